@@ -1,0 +1,85 @@
+"""Finding a model's files in a folder or on the Hugging Face Hub, and pinning their revision."""
+
+import hashlib
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from inferlab.architecture.model_files import Part, folder_files, patterns
+from inferlab.errors import InputError
+from inferlab.records.files import sha256
+from inferlab.records.schema import TEXT, columns
+
+MODEL = columns(model=TEXT, part=TEXT, revision=TEXT)
+
+
+class PinnedModel(NamedTuple):
+    model: str
+    part: Part
+    revision: str
+    """The Hub commit, or for a folder a hash of its files."""
+
+    @classmethod
+    def of(cls, table: pd.DataFrame) -> "PinnedModel":
+        return cls(*table.iloc[0])
+
+    def folder(self) -> Path:
+        return model_folder(self.model, self.part, self.revision)
+
+
+def pin_model(model: str, part: Part) -> PinnedModel:
+    folder = model_folder(model, part)
+    if not Path(model).is_dir():
+        return PinnedModel(model, part, folder.name)
+    hashes = [(Path(file).name, sha256(file)) for file in folder_files(model, part)]
+    return PinnedModel(model, part, hashlib.sha256(repr(hashes).encode()).hexdigest())
+
+
+def model_folder(model: str, part: Part, revision: str | None = None) -> Path:
+    """A local folder with that part of the model. What is already downloaded needs no network."""
+    if Path(model).is_dir():
+        folder = Path(model)
+    else:
+        cached = _cached_snapshot(model, revision)
+        folder = cached if cached and not _lacks(cached, part) else _download(model, part, revision)
+    if missing := _lacks(folder, part):
+        raise InputError(f"Model {model} has no {missing}.")
+    return folder
+
+
+def _lacks(folder: Path, part: Part) -> str | None:
+    if not (folder / "config.json").is_file():
+        return "config.json"
+    if part != "config" and not any(folder.glob("tokenizer*")):
+        return "tokenizer files"
+    if part == "weights":
+        shards = list(folder.glob("model*.safetensors"))
+        # A shard is named model-00001-of-00004.safetensors.
+        counts = [int(shard.stem.rpartition("-of-")[2]) for shard in shards if "-of-" in shard.stem]
+        if len(shards) < max(counts, default=1):
+            return "complete weights in safetensors format"
+    return None
+
+
+def _cached_snapshot(model: str, revision: str | None) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        config = try_to_load_from_cache(model, "config.json", revision=revision)
+    except ValueError:  # not a valid Hub id: the download says so
+        return None
+    return Path(config).parent if isinstance(config, str) else None
+
+
+def _download(model: str, part: Part, revision: str | None) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(model, revision=revision, allow_patterns=patterns(part)))
+    except Exception as error:  # the Hub client's errors share no base class
+        raise InputError(
+            f"Model {model} cannot be found: it is not a folder here, and the Hugging Face Hub did not "
+            f"serve it ({type(error).__name__}). Check the name, the network and, for a gated model, "
+            "`hf auth login`."
+        ) from error

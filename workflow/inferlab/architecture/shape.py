@@ -1,0 +1,49 @@
+"""The dimensions that decide what a step costs."""
+
+from typing import NamedTuple
+
+import pandas as pd
+
+from inferlab.errors import InputError
+from inferlab.records.schema import INT, TEXT, columns, nullable
+from inferlab.records.tables import records
+
+SHAPE = columns(
+    family=TEXT,
+    layers=INT,
+    hidden_size=INT,
+    q_heads=INT,
+    kv_heads=INT,
+    head_dim=INT,
+    vocab_size=INT,
+    max_context=nullable(INT),
+)
+
+
+class ModelShape(NamedTuple):
+    family: str
+    layers: int
+    hidden_size: int
+    q_heads: int
+    kv_heads: int
+    head_dim: int
+    vocab_size: int
+    max_context: int | None
+
+    @classmethod
+    def of(cls, table: pd.DataFrame) -> "ModelShape":
+        row = records(table[list(cls._fields)])[0]
+        return cls(**row | {"max_context": None if pd.isna(row["max_context"]) else row["max_context"]})
+
+    def on_rank(self, tp: int) -> "ModelShape":
+        """One rank's share. KV heads are replicated once there are more ranks than heads."""
+        if self.q_heads % tp or max(self.kv_heads, tp) % min(self.kv_heads, tp):
+            raise InputError(
+                f"Tensor parallelism {tp} does not divide this {self.family} model's "
+                f"{self.q_heads} query heads and {self.kv_heads} KV heads."
+            )
+        return self._replace(
+            q_heads=self.q_heads // tp,
+            kv_heads=max(1, self.kv_heads // tp),
+            vocab_size=-(-self.vocab_size // tp),
+        )

@@ -1,0 +1,60 @@
+"""Text to token ids and back, the way the model was trained to see it."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jinja2 import TemplateError
+from transformers import AutoTokenizer
+
+from inferlab.architecture.config import read_config, shape_of
+from inferlab.errors import InputError
+
+
+class Tokenizer:
+    def __init__(self, folder: Path) -> None:
+        self.backend: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        config = read_config(folder)
+        self.max_context = shape_of(config).max_context
+        generation = folder / "generation_config.json"
+        stated = json.loads(generation.read_bytes()).get("eos_token_id") if generation.exists() else None
+        ends = config.eos_token_id if stated is None else stated
+        self.end_ids = frozenset(ends if isinstance(ends, list) else [ends]) - {None}
+
+    def encode(self, text: str) -> list[int]:
+        return list(self.backend.encode(text, verbose=False))
+
+    def encode_chat(self, messages: Sequence[dict[str, str]]) -> list[int]:
+        """A model with no chat template gets the raw text."""
+        if not self.backend.chat_template:
+            return self.encode("\n\n".join(message["content"] for message in messages))
+        try:
+            text = self.backend.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+        except TemplateError as error:
+            raise InputError(f"The model's chat template refuses these messages: {error}") from error
+        return list(self.backend.encode(text, add_special_tokens=False, verbose=False))
+
+    def encode_prompt(self, text: str, max_new_tokens: int, label: str) -> list[int]:
+        """One user turn, checked to leave room for the answer."""
+        tokens = self.encode_chat([{"role": "user", "content": text}])
+        if self.max_context and len(tokens) + max_new_tokens > self.max_context:
+            raise InputError(
+                f"{label} has {len(tokens)} tokens. With {max_new_tokens} new ones it does not fit the "
+                f"model's context of {self.max_context}. Shorten it or lower max_new_tokens."
+            )
+        return tokens
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return str(self.backend.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False))
+
+
+def require_same_tokens(target: Tokenizer, draft: Tokenizer, target_name: str, draft_name: str) -> None:
+    """Equal sizes prove nothing, and one tokenizer may be padded to two sizes: compare the maps."""
+    ours, theirs = target.backend.get_vocab(), draft.backend.get_vocab()
+    if ours != theirs:
+        differing = sum(ours.get(token) != theirs.get(token) for token in ours.keys() | theirs.keys())
+        raise InputError(
+            f"The draft {draft_name} has another tokenizer than the target {target_name}: "
+            f"{differing} tokens have different ids. Choose a draft from the target's family."
+        )

@@ -1,0 +1,50 @@
+"""95% intervals that stay honest with a handful of samples."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    def columns(self, name: str, unit: str = "") -> dict[str, float]:
+        """The three table columns of an estimate, each ending in its unit."""
+        return {f"{name}{unit}": self.value, f"{name}_low{unit}": self.low, f"{name}_high{unit}": self.high}
+
+    def clipped(self, lowest: float, highest: float = np.inf) -> "Estimate":
+        return Estimate(*np.clip(self, lowest, highest))
+
+    def percent(self) -> "Estimate":
+        return Estimate(*(100 * part for part in self))
+
+
+def jackknife(sums: pd.DataFrame, statistic: Callable[[Any], Any], log: bool = False) -> Estimate:
+    """A statistic of column totals, with a Student interval from leaving out one row at a time.
+
+    A row is one independent unit, such as a prompt with all its repeats. With few units a bootstrap
+    is far too narrow, and this is not. With one unit there is no interval.
+    """
+    sums = sums.astype(float)
+    total, units = sums.sum(), len(sums)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        value = float(statistic(total))
+        if units < 2 or not np.isfinite(value):
+            return Estimate(value if np.isfinite(value) else np.nan, np.nan, np.nan)
+        left_out = np.asarray(statistic(-sums + total), dtype=float)
+        spread = np.sqrt((units - 1) * np.var(np.log(left_out) if log else left_out))
+        margin = special.stdtrit(units - 1, 0.975) * spread
+        if log:
+            return Estimate(value, value * np.exp(-margin), value * np.exp(margin))
+    return Estimate(value, value - margin, value + margin)
+
+
+def clustered_mean(values: pd.Series, clusters: pd.Series) -> Estimate:
+    """The mean of values of which those in one cluster are not independent."""
+    sums = values.astype(float).groupby(clusters).agg(["sum", "count"])
+    return jackknife(sums[sums["count"] > 0], lambda total: total["sum"] / total["count"])

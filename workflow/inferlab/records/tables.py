@@ -1,0 +1,54 @@
+"""The one writer of tables, and its reader."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from inferlab.records.files import replacing
+from inferlab.records.stamp import KEY, Stamp
+
+Row = dict[str, Any]
+TableData = pd.DataFrame | Sequence[Mapping[str, Any]]
+
+
+def conform(data: TableData, schema: pa.Schema) -> pa.Table:
+    """The data as the schema declares it. A nullable column may be left out; NaN is stored as null."""
+    frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(list(data))
+    if undeclared := sorted(set(frame.columns) - set(schema.names)):
+        raise TypeError(f"columns that the schema does not declare: {undeclared}")
+    arrays = []
+    for field in schema:
+        if field.name in frame and frame[field.name].notna().any():
+            array = pa.array(frame[field.name], type=field.type, from_pandas=True)
+        else:
+            array = pa.nulls(len(frame), field.type)
+        if array.null_count and not field.nullable:
+            raise TypeError(f"column {field.name} is missing or holds nulls")
+        arrays.append(array)
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def as_frame(data: TableData, schema: pa.Schema) -> pd.DataFrame:
+    """The data exactly as it would read back from its table."""
+    frame: pd.DataFrame = conform(data, schema).to_pandas()
+    return frame
+
+
+def write_table(path: str | Path, schema: pa.Schema, data: TableData, stamp: Stamp) -> None:
+    table = conform(data, schema).replace_schema_metadata({KEY: json.dumps(stamp)})
+    with replacing(path) as scratch:
+        pq.write_table(table, scratch, compression="zstd")
+
+
+def read_table(path: str | Path) -> pd.DataFrame:
+    frame: pd.DataFrame = pq.ParquetFile(path).read().to_pandas()
+    return frame
+
+
+def records(frame: pd.DataFrame) -> list[Row]:
+    return [{str(name): value for name, value in row.items()} for row in frame.to_dict("records")]

@@ -1,0 +1,93 @@
+"""What every study's settings are made of."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+)
+
+T = TypeVar("T")
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries the workflow inside the package; a checkout has it two folders up.
+WORKFLOW_ROOT = _PACKAGE / "_workflow" if (_PACKAGE / "_workflow").is_dir() else _PACKAGE.parents[1]
+
+
+def shipped(relative_path: str) -> Any:
+    """A path setting whose default is a file that comes with inferlab."""
+    return Field(
+        default_factory=lambda: str(WORKFLOW_ROOT / relative_path),
+        json_schema_extra={"shipped": relative_path},
+    )
+
+
+def _refuse_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("expected a number, not true or false")
+    return value
+
+
+def _drop_null_entries(value: object) -> object:
+    # Snakemake merges config files deeply, so `NAME: null` is the only way to remove an entry.
+    if isinstance(value, dict):
+        return {str(name): entry for name, entry in value.items() if entry is not None}
+    return {} if value is None else value
+
+
+Integer = Annotated[int, BeforeValidator(_refuse_boolean)]
+Real = Annotated[float, BeforeValidator(_refuse_boolean)]
+Count = Annotated[Integer, Field(ge=1)]
+Natural = Annotated[Integer, Field(ge=0)]
+Positive = Annotated[Real, Field(gt=0)]
+Text = Annotated[str, StringConstraints(min_length=1)]
+FilePath = Annotated[Text, AfterValidator(lambda path: str(Path(path).expanduser()))]
+# Names become folders, wildcards and ids.
+NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}"
+Name = Annotated[str, StringConstraints(pattern=f"^{NAME_PATTERN}$")]
+Named = Annotated[dict[Name, T], BeforeValidator(_drop_null_entries)]
+# Sorted, so that reordering a sweep reruns nothing.
+Sweep = Annotated[
+    list[T],
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+    Field(min_length=1, max_length=256),
+    AfterValidator(lambda values: sorted(set(values))),
+]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Runtime(Settings):
+    """Where and how a model runs. All of it is part of what is measured."""
+
+    device: Annotated[str, StringConstraints(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    """`auto`, `cpu`, `cuda` or `cuda:N`. `auto` is resolved by the job that measures."""
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """`auto` is float32 on a CPU and bfloat16 on a GPU that has it, else float16."""
+    threads: Annotated[Count, Field(le=1024)] = 1
+    """torch's CPU threads, whatever `--cores` says."""
+    cpu_kernel: Literal["auto", "onednn", "stock"] = "auto"
+    """The matrix kernel for float32 on a CPU. `auto` keeps 16-bit checkpoints in 16 bits."""
+
+
+def describe_mistakes(error: ValidationError) -> str:
+    """One line for each mistake, led by the path of its setting."""
+    lines = []
+    for mistake in error.errors():
+        path = ".".join(str(part) for part in mistake["loc"])
+        problem = mistake["msg"].removeprefix("Value error, ")
+        if mistake["type"] == "extra_forbidden":
+            # Its value is not echoed: a misplaced key may hold a secret.
+            problem = "unknown setting"
+        elif mistake["type"] != "value_error" and not isinstance(mistake["input"], dict):
+            problem += f" (got {mistake['input']!r:.60})"
+        lines.append(f"  {path}: {problem}" if path else f"  {problem}")
+    return "\n".join(lines)

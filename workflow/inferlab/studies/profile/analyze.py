@@ -1,0 +1,47 @@
+"""From every sample to a time for each point, and how far those can be trusted."""
+
+import pandas as pd
+import pyarrow as pa
+
+from inferlab.records.tables import Row
+
+
+def calmest_attempts(samples: pd.DataFrame) -> pd.DataFrame:
+    """Of each visit, the attempt with the quickest probe. The choice never looks at the timed work."""
+    probe = samples["probe_ms"].where(samples["time_ms"].notna(), float("inf"))
+    return samples[probe == probe.groupby([samples["point"], samples["visit"]]).transform("min")]
+
+
+def medians(samples: pd.DataFrame, schema: pa.Schema) -> pd.DataFrame:
+    kept = calmest_attempts(samples)
+    by_point = kept.groupby("point")
+    table = kept.drop_duplicates("point").set_index("point").sort_index()
+    table["median_ms"] = by_point["time_ms"].median()
+    table["reason"] = table["reason"].where(table["median_ms"].isna())
+    table["disturbed"] = by_point["disturbed"].mean() > 0.5
+    return table[schema.names].reset_index(drop=True)
+
+
+def ceilings(samples: pd.DataFrame) -> list[Row]:
+    """The best kernel's best visit: a ceiling is what the device can do, not what it usually does."""
+    rates = samples["amount"] / samples["time_ms"] / 1e6
+    visits = rates.groupby([samples[name] for name in ("resource", "point", "visit", "attempt")]).median()
+    best = visits.groupby("resource").max()
+    return [{"bandwidth_gb_per_s": best["bandwidth"], "matmul_gflop_per_s": best["matmul"]}]
+
+
+def quality(part: str, samples: pd.DataFrame) -> Row:
+    kept = calmest_attempts(samples)
+    visits = kept.groupby(["point", "visit"])["time_ms"].median().groupby("point")
+    return {
+        "part": part,
+        "points": samples["point"].nunique(),
+        "samples": samples["time_ms"].count(),
+        "out_of_memory": (visits.count() == 0).sum(),
+        "retimed_visits": len(samples[samples["attempt"] > 0].groupby(["point", "visit"])),
+        "disturbed_points": (kept.groupby("point")["disturbed"].mean() > 0.5).sum(),
+        "visit_spread_pct": 100 * (visits.std() / visits.mean()).median(),
+        "reference_error": samples["reference_error"].max() if "reference_error" in samples else None,
+        "method": ", ".join(samples["method"].unique()),
+        "backend": ", ".join(samples["backend"].unique()),
+    }

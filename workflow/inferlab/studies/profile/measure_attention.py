@@ -1,0 +1,59 @@
+"""One layer's attention on one rank, as the engine runs it: storing the new keys and reading the cache."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from inferlab.architecture.shape import ModelShape
+from inferlab.engine.attention import Scoring, Span, StepAttention, backend_name
+from inferlab.engine.kv_store import KVStore
+from inferlab.formats.timing_tables import Step, step_row
+from inferlab.hardware.device import Device
+from inferlab.hardware.noise import fill_with_noise
+from inferlab.studies.profile.sweep import Point, Prepared
+
+TOLERANCE = {torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 3e-2}
+
+
+def attention_point(step: Step, tp: int, shape: ModelShape, device: Device) -> Point:
+    rank = shape.on_rank(tp)._replace(layers=1)
+    sequences = step.sequences()
+    cache = len(sequences) * step.longest() * 2 * rank.kv_heads
+    activations = sum(new for _, new in sequences) * 4 * rank.q_heads
+    heads = {"q_heads": rank.q_heads, "kv_heads": rank.kv_heads, "head_dim": rank.head_dim}
+    return Point(
+        step_row(step, tp) | heads | {"backend": backend_name(device)},
+        partial(_prepare, step, rank, device),
+        (cache + activations) * rank.head_dim * device.dtype.itemsize,
+    )
+
+
+def _prepare(step: Step, rank: ModelShape, device: Device) -> Prepared:
+    spans = [Span(slot, cached, new) for slot, (cached, new) in enumerate(step.sequences())]
+    store = KVStore(rank, len(spans), step.longest(), device)
+    fill_with_noise(store.layers[0])
+    size = (sum(span.new for span in spans), rank.q_heads + 2 * rank.kv_heads, rank.head_dim)
+    qkv = torch.randn(size, dtype=device.dtype, device=device.torch_device)
+    q, kv = qkv.split([rank.q_heads, 2 * rank.kv_heads], 1)
+    # A step plans once for all its layers, and the first call builds its masks: neither is timed.
+    work = partial(StepAttention(store, spans), 0, q, kv, Scoring(rank.head_dim**-0.5))
+    error = reference_error(work(), q, kv, store, spans)
+    if not error <= TOLERANCE[device.dtype]:
+        raise ArithmeticError(f"Attention for {step} is off its float64 reference by {error:.2g}.")
+    return Prepared(work, {"reference_error": error})
+
+
+def reference_error(output: Tensor, q: Tensor, kv: Tensor, store: KVStore, spans: list[Span]) -> float:
+    """The worst relative error of a few output rows, against the definition in float64."""
+    errors = []
+    for span, first_row in ((spans[0], 0), (spans[-1], len(q) - spans[-1].new)):
+        new = kv[first_row : first_row + span.new].transpose(0, 1)
+        k, v = torch.cat([store.layers[0][span.slot, :, : span.cached], new], 1).double().chunk(2)
+        for offset in {0, span.new // 2, span.new - 1}:
+            seen = span.cached + offset + 1
+            query = q[first_row + offset].double().unflatten(0, (store.kv_heads, -1))
+            weights = (query @ k[:, :seen].transpose(1, 2) / q.shape[-1] ** 0.5).softmax(-1)
+            truth = (weights @ v[:, :seen]).flatten(0, 1)
+            errors.append((output[first_row + offset] - truth).norm() / truth.norm())
+    return float(torch.stack(errors).max())
