@@ -1,0 +1,12 @@
+include: "workflow/rules/common.smk"
+include: "workflow/rules/models.smk"
+include: "workflow/rules/profile.smk"
+include: "workflow/rules/predictor.smk"
+include: "workflow/rules/speculative.smk"
+include: "workflow/rules/report.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        "results/report.md",

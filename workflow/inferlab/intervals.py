@@ -48,3 +48,13 @@ def clustered_mean(values: pd.Series, clusters: pd.Series) -> Estimate:
     """The mean of values of which those in one cluster are not independent."""
     sums = values.astype(float).groupby(clusters).agg(["sum", "count"])
     return jackknife(sums[sums["count"] > 0], lambda total: total["sum"] / total["count"])
+
+
+def wilson(successes: float, trials: float) -> Estimate:
+    """A share of independent trials. Unlike a normal interval it has width at none and at all."""
+    if not trials:
+        return Estimate(np.nan, np.nan, np.nan)
+    share, z = successes / trials, special.ndtri(0.975)
+    centre = (successes + z**2 / 2) / (trials + z**2)
+    margin = z * np.sqrt(trials * share * (1 - share) + z**2 / 4) / (trials + z**2)
+    return Estimate(share, min(share, max(0, centre - margin)), max(share, min(1, centre + margin)))

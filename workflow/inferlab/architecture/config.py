@@ -7,6 +7,8 @@ from typing import Any
 from inferlab.architecture.shape import ModelShape
 from inferlab.errors import InputError
 
+EXPERT_COUNTS = ("num_experts", "num_local_experts", "n_routed_experts")
+
 
 def read_config(folder: Path) -> Any:
     """The model's transformers config. Code that comes with a model is never run."""
@@ -39,6 +41,7 @@ def shape_of(config: Any) -> ModelShape:
         kv_heads=getattr(text, "num_key_value_heads", None) or heads,
         head_dim=getattr(text, "head_dim", None) or text.hidden_size // heads,
         vocab_size=text.vocab_size,
+        experts=max(getattr(text, name, None) or 0 for name in EXPERT_COUNTS),
         max_context=getattr(text, "max_position_embeddings", None),
     )
 

@@ -16,6 +16,7 @@ SHAPE = columns(
     kv_heads=INT,
     head_dim=INT,
     vocab_size=INT,
+    experts=INT,
     max_context=nullable(INT),
 )
 
@@ -28,6 +29,7 @@ class ModelShape(NamedTuple):
     kv_heads: int
     head_dim: int
     vocab_size: int
+    experts: int
     max_context: int | None
 
     @classmethod

@@ -196,7 +196,9 @@ class StepAttention:
         if (queries, keys, window) not in self._masks:
             positions = torch.arange(keys, device=q.device)
             age = positions[-queries:, None] - positions
-            self._masks[queries, keys, window] = _additive_mask((age >= 0) & (age < (window or keys)), q.dtype)
+            self._masks[queries, keys, window] = _additive_mask(
+                (age >= 0) & (age < (window or keys)), q.dtype
+            )
         return self._masks[queries, keys, window]
 
     def _causal_on_cuda(self, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:

@@ -12,7 +12,7 @@ from inferlab.engine.speculation import Draw, Proposal
 
 class DraftModel:
     def __init__(self, runner: Runner, target_vocab_size: int) -> None:
-        self._runner, self._target_vocab_size = runner, target_vocab_size
+        self.runner, self._target_vocab_size = runner, target_vocab_size
         self._sequence = runner.open()
 
     def logits(self, tokens: Sequence[int], keep: int = 1) -> Tensor:
@@ -21,13 +21,16 @@ class DraftModel:
         One tokenizer may be padded to two embedding sizes. An id that the draft lacks is read as 0,
         which can only cost acceptances, and it never proposes an id that the target lacks.
         """
-        size = self._runner.shape.vocab_size
+        size = self.runner.shape.vocab_size
         known = [token if token < size else 0 for token in tokens]
-        logits = self._runner.step([Feed(self._sequence, known, keep)])
+        logits = self.runner.step([Feed(self._sequence, known, keep)])
         return pad(logits, (0, self._target_vocab_size - size), value=-torch.inf)
 
-    def start(self, prompt: Sequence[int]) -> None:
+    def forget(self) -> None:
         self._sequence.length = 0
+
+    def start(self, prompt: Sequence[int]) -> None:
+        self.forget()
         self.logits(prompt, keep=0)
 
     def propose(self, tokens: Sequence[int], k: int, draw: Draw) -> Proposal:

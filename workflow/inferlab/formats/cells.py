@@ -121,5 +121,7 @@ class Rows:
         marked = as_point & (pointed != commaed)
         if whole and not text[marked].str.endswith("000").all():
             return text.where(~marked, text.str.replace("[.,]", "", regex=True))
-        self.refuse(marked, name, "could have a decimal mark or a thousands separator; save it without grouping")
+        self.refuse(
+            marked, name, "could have a decimal mark or a thousands separator; save it without grouping"
+        )
         return text

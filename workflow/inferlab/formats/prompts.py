@@ -29,7 +29,9 @@ def read_prompts(path: str | Path, limit: int | None = None) -> list[Prompt]:
     else:
         id_column, text_column = SPEC_BENCH
         texts = rows.lists("turns").map(lambda turns: turns[0] if turns else None)
-        rows.refuse(texts.map(lambda text: not isinstance(text, str) or not text), "turns", "has no first turn")
+        rows.refuse(
+            texts.map(lambda text: not isinstance(text, str) or not text), "turns", "has no first turn"
+        )
     broken = texts.map(lambda text: any("\ud800" <= character <= "\udfff" for character in text))
     rows.refuse(broken, text_column, "holds half of a surrogate pair")
     ids = rows.text(id_column, required=True)

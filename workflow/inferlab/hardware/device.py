@@ -7,7 +7,7 @@ import psutil
 import torch
 
 from inferlab.errors import InputError
-from inferlab.records.job import describe_machine
+from inferlab.records.job import Job, describe_machine
 from inferlab.settings import Runtime
 
 
@@ -70,6 +70,12 @@ def open_device(runtime: Runtime) -> Device:
     if runtime.dtype != "auto":
         dtype = getattr(torch, runtime.dtype)
     return Device(torch_device, dtype, runtime.threads, runtime.cpu_kernel)
+
+
+def open_job_device(job: Job) -> Device:
+    device = open_device(job.setting("runtime", Runtime))
+    job.measures_on(device.describe())
+    return device
 
 
 def is_out_of_memory(error: BaseException) -> bool:

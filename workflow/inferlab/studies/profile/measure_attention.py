@@ -11,12 +11,18 @@ from inferlab.engine.kv_store import KVStore
 from inferlab.formats.timing_tables import Step, step_row
 from inferlab.hardware.device import Device
 from inferlab.hardware.noise import fill_with_noise
+from inferlab.studies.profile.grid import grid_steps
+from inferlab.studies.profile.settings import Grid
 from inferlab.studies.profile.sweep import Point, Prepared
 
 TOLERANCE = {torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 3e-2}
 
 
-def attention_point(step: Step, tp: int, shape: ModelShape, device: Device) -> Point:
+def attention_points(grid: Grid, degrees: list[int], shape: ModelShape, device: Device) -> list[Point]:
+    return [_point(step, tp, shape, device) for tp in degrees for step in grid_steps(grid)]
+
+
+def _point(step: Step, tp: int, shape: ModelShape, device: Device) -> Point:
     rank = shape.on_rank(tp)._replace(layers=1)
     sequences = step.sequences()
     cache = len(sequences) * step.longest() * 2 * rank.kv_heads

@@ -95,7 +95,9 @@ def measure_dense(config: Any, tp: int, grid: DenseGrid, device: Device, sweep: 
         layer, embedding = partial(_layers, runner), partial(_embedding, runner)
         kernel = kernel_names(runner.network)
     if sweep.fits(2.5 * rank.vocab_size * rank.hidden_size * itemsize):
-        weight = torch.empty(rank.vocab_size, rank.hidden_size, dtype=device.dtype, device=device.torch_device)
+        weight = torch.empty(
+            rank.vocab_size, rank.hidden_size, dtype=device.dtype, device=device.torch_device
+        )
         projection = make_projection(random_weight(weight, config), None, device)
         del weight
         head = partial(_head, projection, rank.hidden_size, device)

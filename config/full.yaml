@@ -1,0 +1,26 @@
+# Sized for a GPU with 24 GB or more.
+device: cuda
+
+profile:
+  model: Qwen/Qwen3-8B  # only its config.json is downloaded
+  tensor_parallel: [1, 2, 4]
+  attention:
+    chunks: [16, 64, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192]
+    contexts: [0, 64, 128, 256, 512, 1024, 2048, 3072, 4096, 6144, 8192, 12288, 16384, 24576, 32768, 40960]
+    decode_batches: [1, 2, 4, 8, 16, 32, 64, 128, 256]
+    prefill_batches: [2, 4]
+    mixed_points: 300
+  dense:
+    tokens: [1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 4096, 8192]
+    sequences: [1, 2, 4, 8, 16, 32, 64, 128, 256]
+  steps: {chunks: [128, 512, 2048], contexts: [0, 1024, 4096], decode_batches: [1, 8, 32], mixed_points: 8}
+  timing: {samples: 10}
+
+predictor: {draws: 10}
+
+speculative:
+  target: HuggingFaceTB/SmolLM2-1.7B-Instruct
+  prompts: data/prompts/speculative_full.jsonl
+  k: [1, 2, 3, 4, 6, 8]
+  max_new_tokens: 64
+  repeats: 3

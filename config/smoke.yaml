@@ -1,0 +1,14 @@
+# Every rule on real weights, as small as it gets. It proves that the pipeline runs, not what to choose.
+profile:
+  attention:
+    chunks: [8, 16, 32, 64, 128, 256]
+    contexts: [0, 16, 32, 64, 96, 128, 192, 256, 384, 512]
+    decode_batches: [1, 2, 4]
+    mixed_points: 26
+  dense: {tokens: [1, 2, 4, 8, 16, 64, 128], sequences: [1, 2, 4]}
+  steps: {chunks: [32], contexts: [0, 64], decode_batches: [1, 4], mixed_points: 1}
+  timing: {passes: 2, samples: 3, visit_s: 0.05, retimes: 1}
+
+predictor: {draws: 2, curve_points: []}
+
+speculative: {max_prompts: 2, k: [1, 2], max_new_tokens: 8, repeats: 1}

@@ -1,0 +1,15 @@
+from inferlab.architecture.shape import ModelShape
+from inferlab.hardware.device import open_job_device
+from inferlab.hardware.timers import operator_timer
+from inferlab.records.job import job_of
+from inferlab.studies.profile.measure_attention import attention_points
+from inferlab.studies.profile.settings import Grid, Timing
+from inferlab.studies.profile.sweep import Sweep
+from inferlab.studies.profile.tables import ATTENTION_SAMPLES
+
+with job_of(globals()) as job:
+    device = open_job_device(job)
+    shape, grid = ModelShape.of(job.read("shape")), job.setting("grid", Grid)
+    points = attention_points(grid, job.spec["tensor_parallel"], shape, device)
+    sweep = Sweep(device, operator_timer(device), job.setting("timing", Timing), job.journal())
+    job.write("samples", ATTENTION_SAMPLES, sweep.run(points, "Attention"))

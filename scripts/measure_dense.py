@@ -1,0 +1,19 @@
+from inferlab.architecture.config import read_config
+from inferlab.architecture.hub import PinnedModel
+from inferlab.hardware.device import open_job_device
+from inferlab.hardware.timers import operator_timer
+from inferlab.records.job import job_of
+from inferlab.studies.profile.measure_dense import measure_dense
+from inferlab.studies.profile.settings import DenseGrid, Timing
+from inferlab.studies.profile.sweep import Sweep
+from inferlab.studies.profile.tables import DENSE_SAMPLES
+
+with job_of(globals()) as job:
+    device = open_job_device(job)
+    config = read_config(PinnedModel.of(job.read("model")).folder())
+    sweep = Sweep(device, operator_timer(device), job.setting("timing", Timing), job.journal())
+    grid = job.setting("grid", DenseGrid)
+    samples = [
+        row for tp in job.spec["tensor_parallel"] for row in measure_dense(config, tp, grid, device, sweep)
+    ]
+    job.write("samples", DENSE_SAMPLES, samples)

@@ -1,0 +1,67 @@
+"""LLMServingSim's profiles: a folder `tpN` for each degree, in microseconds."""
+
+import numpy as np
+import pandas as pd
+
+from inferlab.errors import InputError
+from inferlab.formats.cells import Rows
+from inferlab.formats.timing_tables import step_columns
+
+ATTENTION_LAYOUT = ("prefill_chunk", "kv_prefill", "n_decode", "kv_decode")
+SKEW_LAYOUT = ("n", "nb", "pc", "kp", "kvs", "kv_big", "t_mean_us", "t_skew_us")
+PER_STEP = ("embedding", "final_layernorm")
+
+
+def _steps(tp: int, chunk: pd.Series, context: pd.Series, **decodes: pd.Series) -> pd.DataFrame:
+    prefills = (chunk > 0).astype(int)
+    return step_columns(
+        pd.DataFrame({"tp": tp, "chunk": chunk, "context": context, "prefills": prefills} | decodes)
+    )
+
+
+def read_attention(rows: Rows, tp: int) -> pd.DataFrame:
+    chunk, context, count, length = (rows.counts(name) for name in ATTENTION_LAYOUT)
+    rows.refuse(chunk + count == 0, "n_decode", "leaves the step with no tokens")
+    length = length.where(count > 0, 0)
+    steps = _steps(tp, chunk, context, n_decodes=count, decode_kv_mean=length, decode_kv_max=length)
+    return steps.assign(median_ms=rows.durations("time_us") / 1e3)
+
+
+def read_skew(rows: Rows, attention: pd.DataFrame, tp: int) -> pd.DataFrame:
+    """Steps with unequal decodes, brought to the scale of the attention table.
+
+    The two files need not share a scale: published skew files read three times their attention files.
+    Each skew row also times its step with equal lengths, which gives the factor.
+    """
+    count, long_count, chunk, context, short, long = (rows.counts(name) for name in SKEW_LAYOUT[:6])
+    rows.refuse((long_count > count) | (long_count == 0), "nb", "is not between 1 and n")
+    mean = (long_count * long + (count - long_count) * short) / count
+    steps = _steps(tp, chunk, context, n_decodes=count, decode_kv_mean=mean, decode_kv_max=long)
+
+    def curves(table: pd.DataFrame) -> dict[object, pd.DataFrame]:
+        keys = [table["prefill_chunk_size"], table["kv_cache_size"] * table["is_prefill"], table["n_decodes"]]
+        return dict(iter(table.sort_values("decode_kv_mean").groupby(keys)))
+
+    equal, ratios = curves(attention), list[float]()
+    for key, group in curves(steps.assign(equal_ms=rows.durations("t_mean_us") / 1e3)).items():
+        if key in equal:
+            curve = equal[key]["decode_kv_mean"], equal[key]["median_ms"]
+            ratios += list(group["equal_ms"] / np.interp(group["decode_kv_mean"], *curve, np.nan, np.nan))
+    if np.isnan(ratios).all():
+        raise InputError(f"{rows.path} shares no step with the attention table, so its scale is unknown.")
+    scale = np.nanmedian(ratios)
+    return steps.assign(
+        median_ms=rows.durations("t_skew_us") / 1e3 / scale,
+        reason=f"{rows.path.name} reads {scale:.2f} times the attention table, and was divided by that",
+    )
+
+
+def read_dense(rows: Rows, tp: int, sized_by: str) -> pd.DataFrame:
+    names = rows.text("layer", required=True).str.lower()
+    table = pd.DataFrame({"tp": tp, "operator": names, "sized_by": sized_by}).assign(
+        per=np.where(names.isin(PER_STEP) | (sized_by == "sequences"), "step", "layer"),
+        size=rows.counts(sized_by, 1),
+        median_ms=rows.durations("time_us") / 1e3,
+    )
+    # The file times one norm, and a layer runs two.
+    return pd.concat([table, table[names == "layernorm"].assign(operator="post_attention_layernorm")])

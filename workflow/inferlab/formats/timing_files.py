@@ -1,0 +1,39 @@
+"""Which files of a folder hold timings. Light enough to import while the workflow is parsed."""
+
+from pathlib import Path
+
+from inferlab.errors import InputError
+
+SUFFIXES = (".csv", ".tsv", ".parquet", ".json", ".jsonl")
+ROLE_OF_PREFIX = {
+    "attention": "attention",
+    "skew": "skew",
+    "dense": "dense",
+    "per_sequence": "per_sequence",
+    "mlp": "mlp",
+    "linear_op": "mlp",
+}
+# Written beside the tables, by inferlab and by LLMServingSim.
+NOT_TIMINGS = ("_samples", "_vidur", "_fit")
+
+
+def role_of(file: Path) -> str | None:
+    stem = file.stem.lower()
+    if file.suffix.lower() not in SUFFIXES or stem.endswith(NOT_TIMINGS):
+        return None
+    return next((role for prefix, role in ROLE_OF_PREFIX.items() if stem.startswith(prefix)), None)
+
+
+def timing_files(path: str) -> list[str]:
+    """A file is read alone. A folder gives its tables and those of its `tpN` folders."""
+    if Path(path).is_file():
+        return [path]
+    if not Path(path).is_dir():
+        raise InputError(f"{path} does not exist.")
+    files = sorted(file for file in (*Path(path).glob("*"), *Path(path).glob("[tT][pP]*/*")) if role_of(file))
+    if not any(role_of(file) == "attention" for file in files):
+        raise InputError(
+            f"{path} has an unknown format: expected Vidur's or Frontier's attention*.csv, "
+            "LLMServingSim's tpN/attention.csv, or inferlab's attention.parquet."
+        )
+    return [str(file) for file in files]

@@ -1,0 +1,121 @@
+"""Vidur's and Frontier's profiling CSVs, in milliseconds."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from inferlab.errors import InputError
+from inferlab.formats.cells import Rows
+from inferlab.formats.timing_tables import step_columns
+
+ATTENTION_LAYOUT = ("prefill_chunk_size", "kv_cache_size", "batch_size", "is_prefill")
+TP = "num_tensor_parallel_workers"
+PREFILL_TIME, DECODE_TIME = "time_stats.attn_prefill.median", "time_stats.attn_decode.median"
+CACHE_SAVE_TIME = "time_stats.attn_kv_cache_save.median"
+PRECISIONS = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32", "fp8": "float8"}
+
+
+def _labels(rows: Rows, q_heads: str) -> pd.DataFrame:
+    """What tells one run's rows from another's."""
+
+    def stated(name: str) -> pd.Series:
+        return rows.text(name).str.lower().str.removeprefix("attentionbackend.").replace("", "unstated")
+
+    def count(name: str) -> pd.Series | None:
+        return rows.counts(name, 1) if rows.has(name) else None
+
+    return pd.DataFrame(
+        {
+            "tp": rows.counts(TP, 1) if rows.has(TP) else 1,
+            "method": stated("measurement_type"),
+            "backend": stated("attention_backend"),
+            "precision": stated("profiling_precision").replace(PRECISIONS),
+            "quantisation": stated("quant_signature").replace("unstated", "none"),
+            "block_size": count("block_size"),
+            "hidden_size": count("n_embd"),
+            "q_heads": count(q_heads),
+            "kv_heads": count("n_kv_head"),
+        }
+    )
+
+
+def read_attention(rows: Rows) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The attention rows, and the KV cache writes as a dense operator."""
+    mixed = rows.flags("is_true_mixed_batch")
+    prefill = rows.flags("is_prefill") | mixed
+    chunk, context, batch = (rows.counts(name, int(name == "batch_size")) for name in ATTENTION_LAYOUT[:3])
+    # A batch of prefills states its lengths in other columns, and a chunk of 0.
+    tokens = rows.numbers("total_tokens", required=False, whole=True).fillna(0)
+    chunk = chunk.where(chunk > 0, (tokens / batch).round()).where(prefill, 0)
+    rows.refuse(prefill & ~mixed & (chunk == 0), "prefill_chunk_size", "is no size for a prefill")
+    labels = _labels(rows, "n_q_head")
+    steps = pd.DataFrame({"tp": labels["tp"], "chunk": chunk, "context": context}).assign(
+        prefills=batch.where(prefill, 0),
+        n_decodes=batch.where(~prefill, 0),
+        decode_kv_mean=context.where(~prefill, 0).astype(float),
+        decode_kv_max=context.where(~prefill, 0),
+    )
+    if mixed.any():
+        steps.loc[mixed, steps.columns[1:]] = _mixed_shapes(rows.where(mixed)).to_numpy()
+
+    # A timer shows a time even where its operator did not run, so the flags choose between them.
+    times = [rows.where(prefill).durations(PREFILL_TIME), rows.where(~prefill | mixed).durations(DECODE_TIME)]
+    table = labels.assign(**step_columns(steps), median_ms=pd.concat(times).groupby(level=0).sum())
+    saves = labels.assign(
+        operator="attn_kv_cache_save",
+        per="layer",
+        sized_by="tokens",
+        size=steps["chunk"] * steps["prefills"] + steps["n_decodes"],
+        median_ms=rows.numbers(CACHE_SAVE_TIME, required=False),
+    )
+    return table, saves[saves["median_ms"] > 0]
+
+
+def _mixed_shapes(rows: Rows) -> pd.DataFrame:
+    lengths = []
+    for name in ("prefill_seq_lens", "prefill_kv_cache_sizes", "decode_kv_cache_sizes"):
+        lists = rows.lists(name)
+        is_valid = lists.map(lambda values: bool(values) and all(type(n) is int and n >= 0 for n in values))
+        rows.refuse(~is_valid, name, "is not a list of lengths")
+        lengths.append(lists.explode().astype("int64").groupby(level=0))
+    chunks, contexts, decodes = lengths
+    shapes = [chunks.mean().round(), contexts.mean().round(), chunks.size(), decodes.size(), decodes.mean()]
+    return pd.concat([*shapes, decodes.max()], axis=1)
+
+
+def read_dense(rows: Rows) -> pd.DataFrame:
+    labels = _labels(rows, "n_head").assign(sized_by="tokens", size=rows.counts("num_tokens", 1))
+    operators = []
+    for name in rows.frame.columns:
+        if name.startswith("time_stats.") and name.endswith(".median"):
+            times = rows.numbers(name, required=False).dropna()
+            if times.any():  # a column of zeros is an operator that this model does not have
+                rows.refuse(times <= 0, name, "is not a positive time")
+                operator = name.split(".")[1]
+                per = "step" if operator == "emb" else "layer"
+                operators.append(labels.loc[times.index].assign(operator=operator, per=per, median_ms=times))
+    if not operators:
+        raise InputError(f"{rows.path} has no timing column such as time_stats.mlp_up_proj.median.")
+    return pd.concat(operators)
+
+
+def export_attention(attention: pd.DataFrame, model: pd.Series, path: Path) -> None:
+    """Vidur has no mixed steps or unequal decodes, and models the prefills of a batch as one."""
+    equal = attention["decode_kv_mean"] == attention["decode_kv_max"]
+    rows = attention[attention["kind"].isin(["prefill", "decode"]) & equal & attention["median_ms"].notna()]
+    short_names = {long: short.upper() for short, long in PRECISIONS.items()}
+    table = {
+        PREFILL_TIME: rows["median_ms"].where(rows["is_prefill"]),
+        DECODE_TIME: rows["median_ms"].where(~rows["is_prefill"]),
+        "n_embd": model["hidden_size"],
+        "n_q_head": model["q_heads"],
+        "n_kv_head": model["kv_heads"],
+        "block_size": 16,  # the engine has no blocks, and Vidur selects on its own default
+        TP: rows["tp"],
+        "max_model_len": (rows["kv_cache_size"] + rows["prefill_chunk_size"].clip(lower=1)).max(),
+        **{name: rows[name] for name in ATTENTION_LAYOUT},
+        "attention_backend": rows["backend"],
+        "profiling_precision": rows["precision"].replace(short_names),
+        "measurement_type": rows["method"].str.upper(),
+    }
+    pd.DataFrame(table).to_csv(path, index=False)

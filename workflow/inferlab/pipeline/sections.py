@@ -1,0 +1,7 @@
+"""Each study's part of the report."""
+
+from inferlab.studies.predictor.section import section as predictor
+from inferlab.studies.profile.section import section as profile
+from inferlab.studies.speculative.section import section as speculative
+
+SECTIONS = {"profile": profile, "predictor": predictor, "speculative": speculative}

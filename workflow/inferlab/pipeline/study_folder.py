@@ -1,0 +1,29 @@
+"""A folder in which the packaged workflow runs on the user's own config and data."""
+
+import shutil
+from pathlib import Path
+
+from inferlab.errors import InputError
+from inferlab.settings import WORKFLOW_ROOT
+
+SNAKEFILE = """from inferlab.settings import WORKFLOW_ROOT
+
+
+include: WORKFLOW_ROOT / "Snakefile"
+"""
+
+
+def create_study_folder(folder: Path) -> None:
+    """Nothing that is already there is overwritten."""
+    copies = {
+        folder / file.relative_to(WORKFLOW_ROOT): file
+        for name in ("config", "data", "profiles")
+        for file in sorted((WORKFLOW_ROOT / name).rglob("*"))
+        if file.is_file()
+    }
+    if taken := [path for path in (folder / "Snakefile", *copies) if path.exists()]:
+        raise InputError(f"{taken[0]} already exists. Choose a new folder.")
+    for target, source in copies.items():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, target)
+    (folder / "Snakefile").write_text(SNAKEFILE)

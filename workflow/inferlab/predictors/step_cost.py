@@ -1,0 +1,217 @@
+"""What a whole step costs on one rank: every layer's attention and dense operators, and the head."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from inferlab.architecture.shape import ModelShape
+from inferlab.errors import InputError
+from inferlab.predictors.attention import REGRESSOR_OF_KIND, rows_of_kind
+from inferlab.predictors.dense import StructuredDenseRegressor
+from inferlab.predictors.fitted import Fitted
+from inferlab.records.schema import FLOAT, FLOATS, INT, TEXT, TEXTS, columns, nullable
+from inferlab.records.tables import Row, read_table
+
+COST_MODEL = columns(
+    tp=INT,
+    part=TEXT,
+    sized_by=TEXT,  # attention, tokens or sequences
+    calls=nullable(INT),  # in a step; null for a layer's part when the model is not known
+    formula=TEXT,
+    weight_ms=FLOAT,
+    interval_low_ratio=nullable(FLOAT),
+    interval_high_ratio=nullable(FLOAT),
+    range_formulas=TEXTS,
+    range_low=FLOATS,
+    range_high=FLOATS,
+    estimated=nullable(TEXT),
+    refusal=nullable(TEXT),
+)
+LEAST_ATTENTION_POINTS = {"prefill": 4, "decode": 4, "mixed": 24}
+QKV_OPERATORS = ("qkv_proj", "attn_pre_proj")
+
+
+class Part(NamedTuple):
+    fitted: Fitted
+    sized_by: str
+    calls: int | None
+    estimated: str | None = None
+    """How a part that the timings lack was made from the others."""
+
+
+class StepPrice(NamedTuple):
+    ms: float
+    low_ms: float
+    high_ms: float
+    """A 90% interval, which takes the parts' errors to go the same way."""
+    extrapolating: bool
+    estimated: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class StepCostModel:
+    tp: int
+    parts: dict[str, Part]
+    refusal: str | None = None
+    """Why whole steps cannot be priced. Nothing that is missing is ever priced at 0."""
+
+    def price(
+        self,
+        prefills: Sequence[tuple[int, int]] = (),
+        decodes: Sequence[int] = (),
+        logit_rows: int | None = None,
+    ) -> StepPrice:
+        """`prefills` are (chunk, cached context), and `decodes` are cached contexts.
+
+        Each sequence gets one row of logits unless `logit_rows` says otherwise. Communication between
+        ranks is not included.
+        """
+        if self.refusal:
+            raise InputError(f"These timings cannot price a step at TP {self.tp}: {self.refusal}.")
+        sizes = {
+            "tokens": sum(chunk for chunk, _ in prefills) + len(decodes),
+            "sequences": len(prefills) + len(decodes) if logit_rows is None else logit_rows,
+        }
+        uses = self._attention_uses(prefills, decodes)
+        uses += [
+            (name, {"size": sizes[part.sized_by]}, 1)
+            for name, part in self.parts.items()
+            if sizes.get(part.sized_by)
+        ]
+        total, extrapolating = np.zeros(3), False
+        for name, values, sign in uses:
+            fitted, _, calls, _ = self.parts[name]
+            variables = {variable: np.array([float(value)]) for variable, value in values.items()}
+            total += sign * (calls or 0) * fitted.predict(variables)[0] * np.array([1, *fitted.interval])
+            extrapolating |= bool(fitted.is_extrapolating(variables)[0])
+        notes = dict.fromkeys(note for name, _, _ in uses if (note := self.parts[name].estimated))
+        ms, low_ms, high_ms = total.tolist()
+        return StepPrice(ms, low_ms, high_ms, extrapolating, tuple(notes))
+
+    def _attention_uses(
+        self, prefills: Sequence[tuple[int, int]], decodes: Sequence[int]
+    ) -> list[tuple[str, dict[str, int], int]]:
+        if not prefills and not decodes:
+            raise ValueError("A step needs a prefill or a decode.")
+        batch = {"decodes": len(decodes), "decode_tokens": sum(decodes), "longest": max(decodes, default=0)}
+        if not prefills:
+            return [("decode", batch, 1)]
+        (chunk, context), *others = sorted(prefills, key=lambda each: -each[0] * (each[1] + each[0] / 2))
+        uses = [("mixed" if decodes else "prefill", batch | {"chunk": chunk, "context": context}, 1)]
+        for chunk, context in others:  # they share the first one's launch
+            uses += [
+                ("prefill", {"chunk": chunk, "context": context}, 1),
+                ("prefill", {"chunk": 1, "context": 0}, -1),
+            ]
+        return uses
+
+    def rows(self) -> list[Row]:
+        return [
+            {
+                "tp": self.tp,
+                "part": name,
+                "sized_by": sized_by,
+                "calls": calls,
+                "formula": formula,
+                "weight_ms": weight,
+                "interval_low_ratio": fitted.interval[0],
+                "interval_high_ratio": fitted.interval[1],
+                "range_formulas": list(fitted.ranges),
+                "range_low": [low for low, _ in fitted.ranges.values()],
+                "range_high": [high for _, high in fitted.ranges.values()],
+                "estimated": estimated,
+                "refusal": self.refusal,
+            }
+            for name, (fitted, sized_by, calls, estimated) in self.parts.items()
+            for formula, weight in fitted.weights.items()
+        ]
+
+    @classmethod
+    def load(cls, path: str | Path, tp: int = 1) -> "StepCostModel":
+        """Read a `cost_model.parquet`."""
+        return cls.from_table(read_table(path), tp)
+
+    @classmethod
+    def from_table(cls, table: pd.DataFrame, tp: int) -> "StepCostModel":
+        if tp not in set(table["tp"]):
+            raise InputError(f"The cost model has no TP {tp}. It has {sorted(set(table['tp'].tolist()))}.")
+        parts = {}
+        for name, terms in table[table["tp"] == tp].groupby("part", sort=False):
+            first = terms.iloc[0]
+            ends = zip(first["range_low"].tolist(), first["range_high"].tolist(), strict=True)
+            fitted = Fitted(
+                dict(zip(terms["formula"], terms["weight_ms"].tolist(), strict=True)),
+                (float(first["interval_low_ratio"]), float(first["interval_high_ratio"])),
+                dict(zip(first["range_formulas"], ends, strict=True)),
+            )
+            stated = first.dropna()
+            calls = int(stated["calls"]) if "calls" in stated else None
+            parts[name] = Part(fitted, first["sized_by"], calls, stated.get("estimated"))
+        return cls(tp, parts, stated.get("refusal"))
+
+    @classmethod
+    def fit(
+        cls, attention: pd.DataFrame, dense: pd.DataFrame, shape: ModelShape | None, tp: int
+    ) -> "StepCostModel":
+        layers = shape.layers if shape else None
+        parts = _attention_parts(attention[attention["tp"] == tp], layers) | _dense_parts(dense, tp, layers)
+        qkv = next((parts[name] for name in QKV_OPERATORS if name in parts), None)
+        if shape and qkv and "lm_head" not in parts:
+            rank = shape.on_rank(tp)
+            ratio = rank.vocab_size / ((rank.q_heads + 2 * rank.kv_heads) * rank.head_dim)
+            weights = {formula: weight * ratio for formula, weight in qkv.fitted.weights.items()}
+            note = "the output head is the QKV projection scaled by its width"
+            parts["lm_head"] = Part(replace(qkv.fitted, weights=weights), "sequences", 1, note)
+        return cls(tp, parts, _refusal(parts, shape))
+
+
+def _attention_parts(attention: pd.DataFrame, layers: int | None) -> dict[str, Part]:
+    parts = {}
+    for kind, regressor in REGRESSOR_OF_KIND.items():
+        if len(rows := rows_of_kind(attention, kind)) >= LEAST_ATTENTION_POINTS[kind]:
+            parts[kind] = Part(regressor().fit(rows, rows["median_ms"]).fitted_, "attention", layers)
+    if parts.keys() == {"prefill", "decode"}:
+        prefill, decode = parts["prefill"].fitted, parts["decode"].fitted
+        weights = prefill.weights | {
+            formula: weight + prefill.weights.get(formula, 0) for formula, weight in decode.weights.items()
+        }
+        summed = Fitted(weights, min(prefill.interval, decode.interval), prefill.ranges | decode.ranges)
+        parts["mixed"] = Part(
+            summed, "attention", layers, "a mixed step's attention is its prefill plus its decodes"
+        )
+    return parts
+
+
+def _dense_parts(dense: pd.DataFrame, tp: int, layers: int | None) -> dict[str, Part]:
+    parts = {}
+    for name, rows in dense[dense["median_ms"].notna()].groupby("operator", sort=False):
+        # Some profilers time the operators that ranks do not split at one degree only.
+        is_split = name in ("layer", "lm_head") or any(word in name for word in ("proj", "act", "moe"))
+        source = tp if is_split or tp in set(rows["tp"]) else rows["tp"].min()
+        if len(rows := rows[rows["tp"] == source]):
+            fitted = StructuredDenseRegressor().fit(rows, rows["median_ms"]).fitted_
+            calls = layers if rows["per"].iloc[0] == "layer" else 1
+            note = None if source == tp else f"{name} is taken from TP {source}"
+            parts[name] = Part(fitted, rows["sized_by"].iloc[0], calls, note)
+    return parts
+
+
+def _refusal(parts: dict[str, Part], shape: ModelShape | None) -> str | None:
+    if shape is None:
+        return "they name no model, so the number of layers is unknown"
+    needs = {"prefill attention": ("prefill",), "decode attention": ("decode",)}
+    if "layer" not in parts:
+        needs["the QKV projection"] = QKV_OPERATORS
+        needs["the attention's output projection"] = ("o_proj", "attn_post_proj")
+        if shape.experts:
+            needs["the experts"] = ("moe",)
+        else:
+            needs["the MLP's up projection"] = ("gate_up_proj", "mlp_up_proj")
+            needs["the MLP's down projection"] = ("down_proj", "mlp_down_proj")
+    needs["the output head"] = ("lm_head",)
+    missing = [what for what, names in needs.items() if not parts.keys() & set(names)]
+    return f"they lack {', '.join(missing)}" if missing else None

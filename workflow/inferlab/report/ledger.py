@@ -1,0 +1,130 @@
+"""The only way from a table's cell into the report: every citation becomes a row of numbers.parquet."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from inferlab.records.schema import FLOAT, INT, TEXT, columns, nullable
+from inferlab.records.stamp import Stamp, read_stamp
+from inferlab.records.tables import Row, read_table, records
+from inferlab.report.text import code, escaped, format_number, unit_of
+
+NUMBERS = columns(
+    id=TEXT,
+    value=nullable(FLOAT),  # null for a quoted sentence
+    unit=TEXT,
+    shown=TEXT,
+    table=TEXT,  # under the results folder
+    row=INT,
+    column=TEXT,
+)
+ABSENT = "n/a"
+
+
+def _id_part(value: object) -> str:
+    text = str(value)
+    plain = re.sub(r"[^A-Za-z0-9_+-]", "_", text)[:40]
+    return plain if plain == text else f"{plain}~{hashlib.sha256(text.encode()).hexdigest()[:6]}"
+
+
+class Ledger:
+    def __init__(self, results: Path, tables: Iterable[str]) -> None:
+        """Only `tables` may be cited, so that the report's rule declares all that it reads."""
+        self.results, self.tables = results, [Path(table) for table in tables]
+        self._numbers: dict[str, tuple[int, Row]] = {}
+
+    def has(self, name: str) -> bool:
+        return self.results / f"{name}.parquet" in self.tables
+
+    def source(self, name: str, *key: str) -> "Source":
+        """A table such as `predictor/gate`, and the columns that tell its rows apart."""
+        path = self.results / f"{name}.parquet"
+        if not self.has(name) or (stamp := read_stamp(path)) is None:
+            raise LookupError(f"{path} is not a stamped input of the report")
+        return Source(self, name, key, read_table(path), stamp)
+
+    def enter(self, number: Row) -> str:
+        """A Markdown reference link to the number's row."""
+        label, first = self._numbers.setdefault(number["id"], (len(self._numbers) + 1, number))
+        if first["row"] != number["row"]:
+            raise LookupError(f"{number['id']} names two rows")
+        shown = number["shown"] if number["value"] is not None else escaped(number["shown"])
+        return f"[{shown}][{label}]"
+
+    def entries(self) -> list[tuple[int, Row]]:
+        return list(self._numbers.values())
+
+
+@dataclass(frozen=True)
+class Source:
+    ledger: Ledger
+    name: str
+    key: Sequence[str]
+    frame: pd.DataFrame
+    stamp: Stamp
+
+    def rows(self, **equal: object) -> list["Cited"]:
+        frame = self.frame
+        for column, value in equal.items():
+            frame = frame[frame[column] == value]
+        return [Cited(self, index, values) for index, values in zip(frame.index, records(frame), strict=True)]
+
+    def row(self, **equal: object) -> "Cited":
+        (only,) = self.rows(**equal)
+        return only
+
+    def __iter__(self) -> Iterator["Cited"]:
+        return iter(self.rows())
+
+
+@dataclass(frozen=True)
+class Cited:
+    """One row. Indexing gives a raw value to decide with, and the methods give Markdown to print."""
+
+    source: Source
+    index: int
+    values: Row
+
+    def __getitem__(self, column: str) -> Any:
+        return self.values[column]
+
+    def has(self, column: str) -> bool:
+        return bool(pd.notna(self[column]))
+
+    def name(self, column: str) -> str:
+        return code(self[column])
+
+    def yes_no(self, column: str) -> str:
+        return ("yes" if self[column] else "**no**") if self.has(column) else ABSENT
+
+    def number(self, column: str) -> str:
+        if not self.has(column):
+            return ABSENT
+        value, unit = float(self[column]), unit_of(column)
+        return self._enter(column, value, unit, format_number(value, unit))
+
+    def estimate(self, stem: str, unit: str = "") -> str:
+        value = self.number(stem + unit)
+        if not self.has(f"{stem}_low{unit}"):
+            return value
+        return f"{value} ({self.number(f'{stem}_low{unit}')} to {self.number(f'{stem}_high{unit}')})"
+
+    def quote(self, column: str) -> str:
+        """A sentence that an analysis wrote."""
+        return self._enter(column, None, "text", self[column]) if self.has(column) else ""
+
+    def _enter(self, column: str, value: float | None, unit: str, shown: str) -> str:
+        labels = [
+            _id_part(self[name] if isinstance(self[name], str) else f"{name}{self[name]}")
+            for name in self.source.key
+        ]
+        identifier = ".".join([*self.source.name.split("/"), *labels, column])
+        place = {"table": f"{self.source.name}.parquet", "row": self.index, "column": column}
+        return self.source.ledger.enter(
+            {"id": identifier, "value": value, "unit": unit, "shown": shown} | place
+        )

@@ -1,0 +1,58 @@
+"""A study's part of the report."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+
+from inferlab.report.ledger import Cited, Source
+from inferlab.report.text import table_cell
+
+Column = str | Callable[[Cited], str]
+
+
+class Exhibit(NamedTuple):
+    caption: str
+    sources: Sequence[Source]
+    headers: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    figure: Figure | None = None
+    figure_name: str = ""
+
+
+@dataclass
+class Section:
+    """Its strings are Markdown. A result enters one only through a `Cited` row."""
+
+    title: str
+    method: str
+    findings: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+    exhibits: list[Exhibit] = field(default_factory=list)
+
+    def add_table(
+        self, caption: str, rows: Iterable[Cited], columns: Mapping[str, Column], also: Sequence[Source] = ()
+    ) -> None:
+        """A column is the name of a numeric one, or a function of the row. No rows, no table."""
+        rows = list(rows)
+        cells = [
+            [
+                table_cell(row.number(column) if isinstance(column, str) else column(row))
+                for column in columns.values()
+            ]
+            for row in rows
+        ]
+        if rows:
+            self.exhibits.append(Exhibit(caption, [rows[0].source, *also], list(columns), cells))
+
+    def add_figure(self, name: str, caption: str, figure: Figure, *sources: Source) -> None:
+        self.exhibits.append(Exhibit(caption, sources, figure=figure, figure_name=name))
+
+
+def name_of(column: str) -> Column:
+    return lambda row: row.name(column)
+
+
+def estimate_of(stem: str, unit: str = "") -> Column:
+    return lambda row: row.estimate(stem, unit)

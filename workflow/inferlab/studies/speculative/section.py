@@ -1,0 +1,136 @@
+import pandas as pd
+from matplotlib.figure import Figure
+
+from inferlab.report.figures import COLOURS, error_bars, panels
+from inferlab.report.ledger import Cited, Ledger, Source
+from inferlab.report.section import Column, Section, estimate_of, name_of
+
+METHOD = (
+    "Each prompt ran with every setting and with plain decoding, interleaved in one process. α is the share "
+    "of judged draft tokens that were accepted. c and v are the costs of drafting a token and of verifying a "
+    "round, in plain steps. Intervals are across prompts, and a setting is recommended only when its whole "
+    "end-to-end interval is a gain."
+)
+TITLES = {"draft": "Draft model", "ngram": "Prompt lookup"}
+FEW_PROMPTS = 5
+SETTING: dict[str, Column] = {"Method": name_of("method"), "k": "k"}
+
+
+def _figure(summary: pd.DataFrame) -> Figure:
+    methods = list(summary.groupby("method"))
+    figure, all_axes = panels(len(methods))
+    for axes, (method, rows) in zip(all_axes, methods, strict=True):
+        axes.axhline(1, color="black", linewidth=0.8)
+        axes.plot(rows["k"], rows["textbook_speedup"], "s:", color=COLOURS[6], label="Textbook")
+        axes.plot(
+            rows["k"], rows["predicted_speedup"], "^--", color=COLOURS[1], label="With verification cost"
+        )
+        axes.plot(
+            rows["k"], rows["forecast_speedup"], "x-.", color=COLOURS[3], label="Forecast without a sweep"
+        )
+        bars = error_bars(rows, "measured_speedup")
+        axes.errorbar(rows["k"], rows["measured_speedup"], bars, fmt="o-", capsize=3, label="Measured")
+        axes.set(title=TITLES[method], xlabel="Tokens drafted a round (k)", xticks=rows["k"])
+    all_axes[0].set_ylabel("Decoding speed-up (above 1 pays)")
+    for axes in all_axes[1:]:
+        axes.sharey(all_axes[0])
+        axes.autoscale()
+    figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    return figure
+
+
+def _setting(row: Cited) -> str:
+    return f"{row.name('method')} with k = {row.number('k')}"
+
+
+def _verdict(tried: list[Cited]) -> str:
+    if chosen := next((row for row in tried if row["recommended"]), None):
+        return (
+            f"**Speculation pays: use {_setting(chosen)}.** Requests finish "
+            f"{chosen.estimate('end_to_end_speedup')} as fast, with α = {chosen.estimate('alpha')}."
+        )
+    best = max(tried, key=lambda row: row["end_to_end_speedup"])
+    loses = all(row["end_to_end_speedup_high"] < 1 for row in tried)
+    verdict = "Speculation loses here" if loses else "Speculation shows no clear gain here"
+    return (
+        f"**{verdict}: decode plainly.** The best setting, {_setting(best)}, finishes requests "
+        f"{best.estimate('end_to_end_speedup')} as fast."
+    )
+
+
+def _add_divergences(result: Section, divergences: Source) -> None:
+    if rows := sorted(
+        divergences, key=lambda row: -row["baseline_margin"] if row.has("baseline_margin") else 0
+    ):
+        result.findings.append(
+            "**Some speculative runs differ from plain decoding.** The widest gap between the two best logits "
+            f"at a first difference is {rows[0].number('baseline_margin')}. Only a near tie is rounding."
+        )
+    columns = SETTING | {"Prompt": name_of("prompt_id"), "Token": "position", "Gap there": "baseline_margin"}
+    result.add_table("Where runs first left the baseline, widest gaps first.", rows[:10], columns)
+
+
+def section(ledger: Ledger) -> Section:
+    result = Section("Speculative decoding", METHOD)
+    summary = ledger.source("speculative/summary", "method", "k")
+    forecast, floor = (
+        ledger.source("speculative/forecast", "method", "k"),
+        ledger.source("speculative/floor", "model"),
+    )
+    baseline, tried = summary.row(method="baseline"), [row for row in summary if row["k"]]
+
+    best = forecast.row(best=True)
+    result.findings.append(
+        f"{_verdict(tried)} Without the sweep, the forecast picks {_setting(best)}, "
+        f"at {best.number('forecast_speedup')} in decoding."
+    )
+    speed = f"**Plain decoding** yields {baseline.number('tokens_per_s')} in tokens."
+    if (target := floor.row(model="target")).has("floor_ms"):
+        speed += (
+            f" That is {target.number('floor_share_pct')} of the speed of reading the weights once a step."
+        )
+    result.findings.append(speed)
+    if baseline["prompts"] < FEW_PROMPTS:
+        result.caveats.append(
+            f"With so few prompts ({baseline.number('prompts')}), intervals are wide or absent."
+        )
+
+    joined = summary.frame.merge(forecast.frame, on=["method", "k"])
+    result.add_figure("speculative", "Predicted and measured speed-up.", _figure(joined), summary, forecast)
+    speedups = SETTING | {
+        "Textbook": "textbook_speedup",
+        "With v": "predicted_speedup",
+        "Forecast": lambda row: forecast.row(method=row["method"], k=row["k"]).number("forecast_speedup"),
+        "Measured": estimate_of("measured_speedup"),
+        "End to end": estimate_of("end_to_end_speedup"),
+        "Same tokens": lambda row: row.yes_no("identical"),
+    }
+    result.add_table("Speed-up in decoding, and end to end with both prefills.", tried, speedups, [forecast])
+    causes = SETTING | {
+        "α": estimate_of("alpha"),
+        "Rounds with a draft": "drafting_rounds_pct",
+        "Tokens a round": "tokens_per_round",
+        "c": "c",
+        "v": "v",
+    }
+    result.add_table("What the speed-up comes from.", tried, causes)
+    acceptance = ledger.source("speculative/acceptance", "method", "by", "group")
+    groups = SETTING | {
+        "By": name_of("by"),
+        "Group": name_of("group"),
+        "Tokens judged": "trials",
+        "α": estimate_of("alpha"),
+    }
+    caption = "α by prompt category and by place in the draft. These intervals take tokens as independent."
+    result.add_table(caption, acceptance, groups)
+    limits = {
+        "Model": name_of("model"),
+        "Step": "step_ms",
+        "Weights read": "weight_bytes",
+        "Bandwidth": "bandwidth_gb_per_s",
+        "Floor": "floor_ms",
+        "Share reached": "floor_share_pct",
+    }
+    result.add_table("A one-token step against the floor of reading its weights.", floor, limits)
+    _add_divergences(result, ledger.source("speculative/divergences", "prompt_id", "method", "k", "repeat"))
+    return result

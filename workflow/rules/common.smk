@@ -1,0 +1,189 @@
+import hashlib
+import os
+import re
+import shutil
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from inferlab.architecture.model_files import folder_files
+from inferlab.errors import InputError
+from inferlab.formats.timing_files import timing_files
+from inferlab.pipeline.config import load_config
+from inferlab.pipeline.freshness import Freshness
+from inferlab.records.fingerprint import PACKAGE
+from inferlab.records.stamp import canonical_json, read_stamp
+from inferlab.settings import NAME_PATTERN, WORKFLOW_ROOT
+from inferlab.studies.predictor.settings import LOCAL
+
+
+@contextmanager
+def one_message():
+    """Snakemake would wrap the message in a traceback."""
+    try:
+        yield
+    except InputError as error:
+        print(f"\ninferlab: {error}", file=sys.stderr, flush=True)
+        os._exit(1)
+
+
+if os.path.exists("config/config.yaml"):
+
+    configfile: "config/config.yaml"
+
+
+with one_message():
+    CONFIG = load_config(config)
+
+ENVIRONMENT = str(WORKFLOW_ROOT / "envs/environment.yaml")
+FRESHNESS = Freshness(Path(".snakemake/inferlab-memo.json"))
+REPORT_FILES = ["results/report.md", "results/report/numbers.parquet"]
+MODELS = {}
+REPORTED = {}  # each study's rule file lists its tables here, the raw ones included
+
+
+def spec(**settings):
+    """Only a string param triggers a rerun reliably. A function keeps its braces from being expanded."""
+    text = canonical_json(settings)
+    return lambda wildcards: text
+
+
+def code(script):
+    return FRESHNESS.code(WORKFLOW_ROOT / "scripts" / f"{script}.py")
+
+
+def template_hash():
+    text = (PACKAGE / "report/templates/report.md.j2").read_text(encoding="utf-8")
+    return hashlib.sha256(re.sub(r"{#.*?#}\n?", "", text, flags=re.DOTALL).encode()).hexdigest()
+
+
+def user_file(path, setting):
+    """A touch must not rerun anything, so the file's age is ignored and its stamped hash decides."""
+    with one_message():
+        if not os.path.isfile(path):
+            raise InputError(f"{setting}: {path} does not exist, or is not a file.")
+    return ancient(path)
+
+
+def named_entry(entries, name, setting):
+    with one_message():
+        if name not in entries:
+            raise InputError(f"{setting} has no entry {name}. It has: {', '.join(entries) or 'none'}.")
+    return entries[name]
+
+
+def model_table(model, part):
+    """The table that pins a model's config, tokenizer or weights to a revision."""
+    readable = re.sub(r"[^A-Za-z0-9.-]+", "_", Path(model).name)[:40].lstrip("._-")
+    slug = f"{readable or 'model'}-{hashlib.sha256(model.encode()).hexdigest()[:6]}"
+    MODELS[slug] = model
+    return f"results/models/{slug}/{part}.parquet"
+
+
+def shape_table(model):
+    return model_table(model, "shape")
+
+
+def timings_source(wildcards):
+    return named_entry(CONFIG.timings, wildcards.timings, "timings")
+
+
+def imported_files(wildcards):
+    source = timings_source(wildcards)
+    with one_message():
+        files = [ancient(file) for file in timing_files(source.path)]
+    return {"files": files} | ({"shape": shape_table(source.model)} if source.model else {})
+
+
+def timings_table(name, table):
+    return f"results/profile/{table}.parquet" if name == LOCAL else f"results/timings/{name}/{table}.parquet"
+
+
+def cost_model_inputs(wildcards):
+    model = CONFIG.profile.model if wildcards.timings == LOCAL else timings_source(wildcards).model
+    tables = {table: timings_table(wildcards.timings, table) for table in ("attention", "dense")}
+    return tables | ({"shape": shape_table(model)} if model else {})
+
+
+def speculative_inputs(wildcards):
+    models = {role: model_table(name, "weights") for role, name in CONFIG.speculative.models().items()}
+    return models | {"prompts": user_file(CONFIG.speculative.prompts, "speculative.prompts")}
+
+
+def stale_tables(jobs):
+    for job in jobs:
+        for table in job.output:
+            if table.endswith(".parquet") and os.path.exists(table):
+                inputs = [str(path) for path in job.input]
+                if reason := FRESHNESS.why_stale(str(table), job.params.spec, job.params.code, inputs):
+                    yield table, reason
+    FRESHNESS.save()
+
+
+def rerun_stale_tables(dag_class):
+    """Snakemake sees edits only through .snakemake/, and skips a missing table whose products exist.
+
+    A table's stamp has neither gap. There is no public way to force a job once the graph is built,
+    so this wraps the method that first decides what to run.
+    """
+    decide = dag_class.update_needrun
+
+    async def decide_with_stamps(dag, *args, **kwargs):
+        dag_class.update_needrun = decide
+        with one_message():
+            for table, reason in stale_tables(dag.jobs):
+                logger.info(f"{table} is stale: {reason}.")
+                dag.forcefiles.add(table)
+        await decide(dag, *args, **kwargs)
+
+    dag_class.update_needrun = decide_with_stamps
+
+
+def prepare_run():
+    from filelock import FileLock, Timeout
+
+    from inferlab.pipeline.preflight import check_pending
+
+    pending = [(job.rule.name, dict(job.wildcards.items())) for job in workflow.dag.needrun_jobs()]
+    with one_message():
+        # Unlike Snakemake's own lock, this one dies with its process: a killed run needs no --unlock.
+        workflow.inferlab_lock = FileLock(".snakemake/inferlab.lock")
+        try:
+            workflow.inferlab_lock.acquire(blocking=False)
+        except Timeout as error:
+            raise InputError("Another run is at work in this folder.") from error
+        check_pending(CONFIG, pending, measures_here=workflow.local_exec)
+    # Should this run fail, no report of the old tables may be left looking current.
+    changing = {str(path) for job in workflow.dag.needrun_jobs() for path in job.output}
+    if changing & {*REPORT_FILES, *reported_tables(), *tables_of_last_report()}:
+        for path in REPORT_FILES:
+            Path(path).unlink(missing_ok=True)
+        shutil.rmtree("results/report/figures", ignore_errors=True)
+
+
+def reported_tables():
+    return [table for study in CONFIG.reported_studies() for table in REPORTED[study]]
+
+
+def tables_of_last_report():
+    return [entry["path"] for entry in (read_stamp(REPORT_FILES[1]) or {"inputs": []})["inputs"]]
+
+
+if workflow.is_main_process:
+    from snakemake.dag import DAG
+
+    rerun_stale_tables(DAG)
+
+
+wildcard_constraints:
+    model=NAME_PATTERN,
+    part="config|tokenizer|weights",
+    timings=NAME_PATTERN,
+
+
+onstart:
+    prepare_run()
+
+
+onsuccess:
+    list(stale_tables(workflow.dag.jobs))  # reads the new stamps now, so the next run need not

@@ -1,0 +1,34 @@
+rule fetch_model:
+    """Download what is needed of a model, and pin its revision."""
+    input:
+        files=lambda wildcards: [ancient(file) for file in folder_files(MODELS[wildcards.model], wildcards.part)],
+    output:
+        model="results/models/{model}/{part}.parquet",
+    log:
+        "results/logs/fetch_model/{model}-{part}.log",
+    conda:
+        ENVIRONMENT
+    params:
+        spec=lambda wildcards: canonical_json({"model": MODELS[wildcards.model]}),
+        code=code("fetch_model"),
+    script:
+        "../../scripts/fetch_model.py"
+
+
+rule describe_model:
+    """The dimensions that decide what a step costs."""
+    input:
+        model="results/models/{model}/config.parquet",
+    output:
+        shape="results/models/{model}/shape.parquet",
+    log:
+        "results/logs/describe_model/{model}.log",
+    conda:
+        ENVIRONMENT
+    params:
+        spec=spec(),
+        code=code("describe_model"),
+    script:
+        "../../scripts/describe_model.py"
+
+

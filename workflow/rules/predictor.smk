@@ -1,0 +1,145 @@
+TIMINGS = CONFIG.timings_names()
+for source in CONFIG.timings.values():
+    if source.model:
+        shape_table(source.model)
+
+
+rule import_timings:
+    """Someone else's timings, in inferlab's schema."""
+    input:
+        unpack(imported_files),
+    output:
+        attention="results/timings/{timings}/attention.parquet",
+        dense="results/timings/{timings}/dense.parquet",
+    log:
+        "results/logs/import_timings/{timings}.log",
+    conda:
+        ENVIRONMENT
+    params:
+        spec=lambda wildcards: canonical_json({"select": timings_source(wildcards).selection()}),
+        code=code("import_timings"),
+    script:
+        "../../scripts/import_timings.py"
+
+
+rule audit_timings:
+    """Duplicates, coverage, inversions and physics, before anything is fitted."""
+    input:
+        attention=[timings_table(name, "attention") for name in TIMINGS],
+        ceilings=["results/profile/ceilings.parquet"] if LOCAL in TIMINGS else [],
+    output:
+        audit="results/predictor/audit.parquet",
+    log:
+        "results/logs/audit_timings.log",
+    conda:
+        ENVIRONMENT
+    params:
+        spec=spec(timings=TIMINGS, peaks={name: source.peaks() for name, source in CONFIG.timings.items()}),
+        code=code("audit_timings"),
+    script:
+        "../../scripts/audit_timings.py"
+
+
+rule compare_predictors:
+    """Every candidate's predictions under every protocol."""
+    input:
+        attention=lambda wildcards: timings_table(wildcards.timings, "attention"),
+    output:
+        fits="results/predictor/{timings}/fits.parquet",
+        predictions="results/predictor/{timings}/predictions.parquet",
+    log:
+        "results/logs/compare_predictors/{timings}.log",
+    conda:
+        ENVIRONMENT
+    params:
+        spec=spec(ablation=CONFIG.predictor.ablation()),
+        code=code("compare_predictors"),
+    script:
+        "../../scripts/compare_predictors.py"
+
+
+rule score_predictors:
+    """The ablation, and error against the number of points."""
+    input:
+        fits=expand("results/predictor/{timings}/fits.parquet", timings=TIMINGS),
+        predictions=expand("results/predictor/{timings}/predictions.parquet", timings=TIMINGS),
+        attention=[timings_table(name, "attention") for name in TIMINGS],
+    output:
+        ablation="results/predictor/ablation.parquet",
+        curve="results/predictor/curve.parquet",
+        kinds="results/predictor/kinds.parquet",
+    log:
+        "results/logs/score_predictors.log",
+    conda:
+        ENVIRONMENT
+    params:
+        spec=spec(timings=TIMINGS),
+        code=code("score_predictors"),
+    script:
+        "../../scripts/score_predictors.py"
+
+
+rule gate_predictor:
+    """Whether the structured predictor can be trusted on each table."""
+    input:
+        ablation="results/predictor/ablation.parquet",
+        audit="results/predictor/audit.parquet",
+    output:
+        gate="results/predictor/gate.parquet",
+    log:
+        "results/logs/gate_predictor.log",
+    conda:
+        ENVIRONMENT
+    params:
+        spec=spec(gate_mape_pct=CONFIG.predictor.gate_mape_pct),
+        code=code("gate_predictor"),
+    script:
+        "../../scripts/gate_predictor.py"
+
+
+rule fit_cost_model:
+    """The step cost model of one set of timings."""
+    input:
+        unpack(cost_model_inputs),
+    output:
+        cost_model="results/predictor/{timings}/cost_model.parquet",
+    log:
+        "results/logs/fit_cost_model/{timings}.log",
+    conda:
+        ENVIRONMENT
+    params:
+        spec=spec(),
+        code=code("fit_cost_model"),
+    script:
+        "../../scripts/fit_cost_model.py"
+
+
+rule check_cost_model:
+    """The cost model against whole steps that it was not fitted to."""
+    input:
+        cost_model="results/predictor/local/cost_model.parquet",
+        steps="results/profile/steps.parquet",
+    output:
+        steps="results/predictor/steps.parquet",
+        step_errors="results/predictor/step_errors.parquet",
+    log:
+        "results/logs/check_cost_model.log",
+    conda:
+        ENVIRONMENT
+    params:
+        spec=spec(),
+        code=code("check_cost_model"),
+    script:
+        "../../scripts/check_cost_model.py"
+
+
+REPORTED["predictor"] = [
+    *(timings_table(name, table) for name in TIMINGS for table in ("attention", "dense")),
+    *expand(
+        "results/predictor/{timings}/{table}.parquet", timings=TIMINGS, table=["fits", "predictions", "cost_model"]
+    ),
+    *rules.audit_timings.output,
+    *rules.score_predictors.output,
+    *rules.gate_predictor.output,
+    *(rules.check_cost_model.output if LOCAL in TIMINGS else []),
+]

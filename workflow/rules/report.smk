@@ -1,0 +1,17 @@
+rule write_report:
+    """The report. It takes the raw tables too, so that it cannot outlive one."""
+    input:
+        tables=reported_tables(),
+    output:
+        report="results/report.md",
+        numbers="results/report/numbers.parquet",
+        figures=directory("results/report/figures"),
+    log:
+        "results/logs/write_report.log",
+    conda:
+        ENVIRONMENT
+    params:
+        spec=spec(studies=CONFIG.reported_studies(), template=template_hash()),
+        code=code("write_report"),
+    script:
+        "../../scripts/write_report.py"
