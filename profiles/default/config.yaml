@@ -7,3 +7,4 @@ max-checksum-file-size: 1GB
 rerun-incomplete: true
 nolock: true
 scheduler: greedy
+quiet: [reason]

@@ -1,7 +1,9 @@
 rule fetch_model:
     """Download what is needed of a model, and pin its revision."""
     input:
-        files=lambda wildcards: [ancient(file) for file in folder_files(MODELS[wildcards.model], wildcards.part)],
+        files=lambda wildcards: [
+            ancient(file) for file in folder_files(MODELS[wildcards.model], wildcards.part)
+        ],
     output:
         model="results/models/{model}/{part}.parquet",
     log:
@@ -30,5 +32,3 @@ rule describe_model:
         code=code("describe_model"),
     script:
         "../../scripts/describe_model.py"
-
-

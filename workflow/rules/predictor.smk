@@ -136,7 +136,9 @@ rule check_cost_model:
 REPORTED["predictor"] = [
     *(timings_table(name, table) for name in TIMINGS for table in ("attention", "dense")),
     *expand(
-        "results/predictor/{timings}/{table}.parquet", timings=TIMINGS, table=["fits", "predictions", "cost_model"]
+        "results/predictor/{timings}/{table}.parquet",
+        timings=TIMINGS,
+        table=["fits", "predictions", "cost_model"],
     ),
     *rules.audit_timings.output,
     *rules.score_predictors.output,

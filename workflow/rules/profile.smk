@@ -1,7 +1,11 @@
 PROFILE = CONFIG.profile
 TIMED = {"runtime": CONFIG.runtime(), "timing": PROFILE.timing}
 ATTENTION_SCRIPT = "measure_attention_adaptively" if PROFILE.budget_s else "measure_attention"
-BUDGET = {"budget_s": PROFILE.budget_s, "gate_mape_pct": CONFIG.predictor.gate_mape_pct} if PROFILE.budget_s else {}
+BUDGET = (
+    {"budget_s": PROFILE.budget_s, "gate_mape_pct": CONFIG.predictor.gate_mape_pct}
+    if PROFILE.budget_s
+    else {}
+)
 
 
 rule measure_attention:

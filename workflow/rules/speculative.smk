@@ -15,7 +15,11 @@ rule measure_speculation:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     params:
-        spec=spec(runtime=CONFIG.runtime(), decoding=CONFIG.speculative.decoding(), repeats=CONFIG.speculative.repeats),
+        spec=spec(
+            runtime=CONFIG.runtime(),
+            decoding=CONFIG.speculative.decoding(),
+            repeats=CONFIG.speculative.repeats,
+        ),
         code=code("measure_speculation"),
     script:
         "../../scripts/measure_speculation.py"

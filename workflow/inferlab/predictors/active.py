@@ -23,7 +23,7 @@ def choose_points(
     else:
         # Errors are relative, so a point's terms count in proportion to its expected time.
         expected = regressor().fit(candidates.loc[known.index], known).predict(candidates)
-        design = evaluate(regressor.usable_formulas(variables), variables)
+        design = evaluate([term.formula for term in regressor.usable_terms(variables)], variables)
         design /= np.maximum(expected, known.min() / 2)[:, None]
         design /= np.maximum(np.sqrt(np.square(design).mean(axis=0)), 1e-12)
         chosen = _most_informative(design, design[candidates.index.get_indexer(known.index)], tried, count)

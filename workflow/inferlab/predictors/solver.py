@@ -1,6 +1,7 @@
 """Non-negative least squares on relative error, reweighted so that outliers lose their pull."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,18 +20,18 @@ def deal_folds(groups: Array) -> NDArray[np.int64]:
     return np.where(groups > 0, rank % FOLDS, -1)
 
 
-def _solve(gram: Array, moments: Array, ridge: float) -> Array:
+def _solve(gram: Array, moments: Array, penalties: Array) -> Array:
     # Through the normal equations the cost no longer grows with the rows.
-    root = cholesky(gram + np.eye(len(gram)) * (ridge + 1e-10 * gram.trace()), check_finite=False)
+    root = cholesky(gram + np.diag(penalties + 1e-10 * gram.trace()), check_finite=False)
     target = solve_triangular(root, moments, trans="T", check_finite=False)
     weights: Array = nnls(root, target, maxiter=50 * len(gram))[0]
     return weights
 
 
 def fit_weights(
-    terms: Array, times: Array, groups: Array, ridge: float, reweightings: int
+    terms: Array, times: Array, groups: Array, penalty_options: Sequence[Array], reweightings: int
 ) -> tuple[Array, tuple[float, float]]:
-    """The terms' weights, and the interval that errors on held-out groups give."""
+    """The terms' weights under the ridge penalties that do best on held-out groups, and their interval."""
     design = terms / times[:, None]  # a perfect fit makes every row sum to one
     # Scaled by a high quantile, not the mean square, which a single wild time would decide.
     scale = np.quantile(design[:: 1 + len(design) // 256], 0.9, axis=0)
@@ -41,20 +42,23 @@ def fit_weights(
     for remaining in range(reweightings, -1, -1):
         trusted = design * trust[:, None]
         gram, moments = trusted.T @ design, trusted.sum(axis=0)
-        weights = _solve(gram, moments, ridge)
         if remaining:
-            trust = _trust(design @ weights)
+            trust = _trust(design @ _solve(gram, moments, penalty_options[0]))
 
+    if len(times) < 3:
+        return _solve(gram, moments, penalty_options[0]) / scale, (math.nan, math.nan)
     folds = deal_folds(groups if len(np.unique(groups)) > FOLDS else np.arange(1.0, len(times) + 1))
-    errors = []
-    for fold in range(folds.max() + 1 if len(times) > FOLDS else 0):
+    errors = np.zeros((len(penalty_options), len(times)))
+    for fold in range(folds.max() + 1):
         out = folds == fold
-        partial = _solve(gram - trusted[out].T @ design[out], moments - trusted[out].sum(axis=0), ridge)
-        errors += np.abs(np.log(np.maximum(design[out] @ partial, 1e-3))).tolist()
+        rest = gram - trusted[out].T @ design[out], moments - trusted[out].sum(axis=0)
+        for row, penalties in zip(errors, penalty_options, strict=True):
+            row[out] = np.abs(np.log(np.maximum(design[out] @ _solve(*rest, penalties), 1e-3)))
+    best = int(errors.sum(axis=1).argmin())
+    held_out = np.sort(errors[best, folds >= 0])
     # The rank that conformal prediction asks for; with few errors, the largest.
-    rank = min(len(errors), math.ceil(COVERAGE * (len(errors) + 1)))
-    width = sorted(errors)[rank - 1] if errors else math.nan
-    return weights / scale, (math.exp(-width), math.exp(width))
+    width = held_out[min(len(held_out), math.ceil(COVERAGE * (len(held_out) + 1))) - 1]
+    return _solve(gram, moments, penalty_options[best]) / scale, (math.exp(-width), math.exp(width))
 
 
 def _first_trust(design: Array) -> Array:

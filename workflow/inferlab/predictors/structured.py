@@ -14,6 +14,10 @@ from inferlab.predictors.formula import Array, Variables, evaluate
 from inferlab.predictors.solver import fit_weights
 from inferlab.predictors.terms import Term
 
+LEAST_SUPPORT = 3  # points on each side of a bend
+# A smooth device, such as a CPU, is best fitted with its bends held back, and a GPU with them free.
+BEND_PENALTIES = (1, 30, 1000)
+
 
 def column(X: pd.DataFrame, name: str) -> Array:
     if name not in X:
@@ -51,12 +55,12 @@ class StructuredRegressor(RegressorMixin, BaseEstimator):
         raise NotImplementedError
 
     @classmethod
-    def usable_formulas(cls, variables: Variables) -> list[str]:
+    def usable_terms(cls, variables: Variables) -> list[Term]:
         terms = cls.candidate_terms(variables)
         bends = list({term.bend for term in terms} - {""})
         sides = evaluate(bends, variables)
-        straddled = {"", *np.array(bends, dtype=object)[sides.any(axis=0) & ~sides.all(axis=0)]}
-        return [term.formula for term in terms if term.bend in straddled]
+        support = dict(zip(bends, np.minimum(sides.sum(axis=0), (1 - sides).sum(axis=0)), strict=True))
+        return [term for term in terms if not term.bend or support[term.bend] >= LEAST_SUPPORT]
 
     def _read(self, X: Any) -> Variables:
         if not isinstance(X, pd.DataFrame):
@@ -72,9 +76,13 @@ class StructuredRegressor(RegressorMixin, BaseEstimator):
             raise ValueError(f"X has {len(X)} rows and y has {len(times)}. Both need the same, above 0.")
         if not (np.isfinite(times) & (times > 0)).all():
             raise ValueError("Every time in y must be finite and positive.")
-        formulas = self.usable_formulas(variables)
+        terms = self.usable_terms(variables)
+        formulas = [term.formula for term in terms]
+        penalties = [
+            self.ridge * np.array([factor if term.bend else 1 for term in terms]) for factor in BEND_PENALTIES
+        ]
         weights, interval = fit_weights(
-            evaluate(formulas, variables), times, variables[self.grouped_by], self.ridge, self.reweightings
+            evaluate(formulas, variables), times, variables[self.grouped_by], penalties, self.reweightings
         )
         seen = evaluate(self.ranged, variables).T
         self.terms_ = {name: float(weight) for name, weight in zip(formulas, weights, strict=True) if weight}

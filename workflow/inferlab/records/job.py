@@ -1,5 +1,6 @@
 """What a rule's script sees: its settings, its inputs and a way to write stamped tables."""
 
+import gc
 import hashlib
 import json
 import logging
@@ -124,6 +125,8 @@ def job_of(script_globals: dict[str, Any]) -> Iterator[Job]:
     log.handlers = [logging.FileHandler(rule.log[0], encoding="utf-8"), terminal]
     log.setLevel(logging.INFO)
     log.propagate = False
+    # A full collection walks every object of the imports: a third of a second, in the middle of a timing.
+    gc.freeze()
     try:
         with ExitStack() as cleanup:
             job = Job(rule, cleanup)

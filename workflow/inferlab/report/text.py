@@ -10,6 +10,7 @@ UNITS = {
     "_gb_per_s": "GB/s",
     "_gflop_per_s": "GFLOP/s",
     "_tflop_per_s": "TFLOP/s",
+    "_tokens_per_s": "tokens/s",
     "_per_s": "/s",
     "_pct": "%",
     "_ms": "ms",

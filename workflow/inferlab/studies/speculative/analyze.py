@@ -19,9 +19,11 @@ def predicted_speedup(alpha: float, k: int, c: float, v: float = 1, drafting: fl
 def acceptance_rate(rounds: pd.DataFrame) -> Estimate:
     """Accepted over judged. Accepted over drafted is another quantity, which falls as k grows."""
     sums = rounds[rounds["drafted"] > 0].groupby("prompt_id")[["accepted", "rejected"]].sum()
-    return jackknife(sums, lambda total: total["accepted"] / (total["accepted"] + total["rejected"])).clipped(
-        0, 1
-    )
+    alpha = jackknife(sums, lambda total: total["accepted"] / (total["accepted"] + total["rejected"]))
+    # Prompts that happen to agree leave the jackknife no width, yet a few tokens prove little.
+    accepted, rejected = sums.sum() / rounds["repeat"].nunique()
+    _, low, high = wilson(accepted, accepted + rejected)
+    return Estimate(alpha.value, np.minimum(alpha.low, low), np.maximum(alpha.high, high)).clipped(0, 1)
 
 
 def _speedup(ours: pd.DataFrame, baseline: pd.DataFrame, tokens: str, seconds: str) -> Estimate:
@@ -57,7 +59,7 @@ def summary(runs: pd.DataFrame, rounds: pd.DataFrame, temperature: float) -> lis
     rows = []
     for (method, k), ours in runs.groupby(["method", "k"]):
         row = {"method": method, "k": k, "prompts": ours["prompt_id"].nunique(), "recommended": False}
-        row["tokens_per_s"] = ours["decoded"].sum() / ours["decode_s"].sum()
+        row["speed_tokens_per_s"] = ours["decoded"].sum() / ours["decode_s"].sum()
         if method != "baseline":
             row |= _costs(rounds[(rounds["method"] == method) & (rounds["k"] == k)], k, step_s)
             row |= _speedup(ours, baseline, "decoded", "decode_s").columns("measured_speedup")

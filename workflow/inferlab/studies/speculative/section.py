@@ -84,7 +84,7 @@ def section(ledger: Ledger) -> Section:
         f"{_verdict(tried)} Without the sweep, the forecast picks {_setting(best)}, "
         f"at {best.number('forecast_speedup')} in decoding."
     )
-    speed = f"**Plain decoding** yields {baseline.number('tokens_per_s')} in tokens."
+    speed = f"**Plain decoding** yields {baseline.number('speed_tokens_per_s')}."
     if (target := floor.row(model="target")).has("floor_ms"):
         speed += (
             f" That is {target.number('floor_share_pct')} of the speed of reading the weights once a step."

@@ -22,7 +22,7 @@ ROUNDS = columns(
 SUMMARY = columns(
     _SETTING,
     prompts=INT,
-    tokens_per_s=nullable(FLOAT),
+    speed_tokens_per_s=nullable(FLOAT),
     **estimate("alpha"),
     drafting_rounds_pct=nullable(FLOAT),
     tokens_per_round=nullable(FLOAT),
