@@ -35,7 +35,8 @@ class ModelShape(NamedTuple):
     @classmethod
     def of(cls, table: pd.DataFrame) -> "ModelShape":
         row = records(table[list(cls._fields)])[0]
-        return cls(**row | {"max_context": None if pd.isna(row["max_context"]) else row["max_context"]})
+        row["max_context"] = None if pd.isna(row["max_context"]) else row["max_context"]
+        return cls(**row)
 
     def on_rank(self, tp: int) -> "ModelShape":
         """One rank's share. KV heads are replicated once there are more ranks than heads."""

@@ -104,8 +104,8 @@ class Rows:
         """Without grouping, and with a decimal point. Which mark is which is decided for the column."""
         text = text.str.replace("(?:[ '\u2019\u00a0\u202f])(\\d{3})", r"\1", regex=True)
         has_comma = text.str.contains(",", regex=False)
-        # Where commas separate the fields, or there are no fields, a point is always a decimal point.
-        if not has_comma.any() and self.delimiter in (",", None):
+        # Points that group thousands come with semicolons, or in a count.
+        if not has_comma.any() and (self.delimiter in (",", None) or (self.delimiter != ";" and not whole)):
             return text
         as_point = text.str.fullmatch(r"[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+)?")
         as_comma = text.str.fullmatch(r"[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][+-]?\d+)?")

@@ -11,12 +11,12 @@ from inferlab.architecture.shape import ModelShape
 from inferlab.errors import InputError
 from inferlab.formats import llmservingsim, vidur
 from inferlab.formats.cells import Rows
-from inferlab.formats.rows import read_rows
+from inferlab.formats.rows import Layouts, read_rows
 from inferlab.formats.timing_files import role_of
 from inferlab.formats.timing_tables import ATTENTION, CONDITIONS, DENSE, OPERATOR_SHAPE, STEP_SHAPE
 from inferlab.records.tables import as_frame
 
-LAYOUTS = {
+LAYOUTS: dict[str, Layouts] = {
     "attention": [vidur.ATTENTION_LAYOUT, llmservingsim.ATTENTION_LAYOUT],
     "skew": [llmservingsim.SKEW_LAYOUT],
     "dense": [("layer", "tokens", "time_us"), OPERATOR_SHAPE.names],
@@ -104,10 +104,15 @@ def _read_own(rows: Rows, role: str) -> pd.DataFrame:
     schema = ATTENTION if role == "attention" else DENSE
     if missing := [field.name for field in schema if not field.nullable and not rows.has(field.name)]:
         raise InputError(f"{rows.path} lacks the column {', '.join(missing)}.")
-    readers = {"int64": rows.counts, "double": rows.numbers, "bool": rows.flags, "string": rows.text}
+    readers: dict[str, Any] = {
+        "int64": rows.counts,
+        "double": rows.numbers,
+        "bool": rows.flags,
+        "string": rows.text,
+    }
     table = pd.DataFrame(
         {field.name: readers[str(field.type)](field.name) for field in schema if not field.nullable}
-    )  # type: ignore[operator]
+    )
     times = rows.numbers("median_ms", required=False)
     rows.refuse(times <= 0, "median_ms", "is not a positive time")
     heads = {

@@ -18,7 +18,7 @@ class Fitted:
     """By formula, its least and greatest value among the fitted points."""
 
     def predict(self, variables: Variables) -> Array:
-        return evaluate(list(self.weights), variables) @ np.array(list(self.weights.values()))
+        return np.asarray(evaluate(list(self.weights), variables) @ list(self.weights.values()))
 
     def is_extrapolating(self, variables: Variables) -> NDArray[np.bool_]:
         """Beyond the largest fitted size. Below the smallest, the time there is an upper bound."""

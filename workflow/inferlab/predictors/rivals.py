@@ -85,7 +85,7 @@ class TableInterpolation:
         nearest = KDTree(np.log1p(self.features_[:, 1:3])).query(np.log1p(features[:, 1:3]))[1]
         outside = self.times_[nearest] + self.slope_ * (features[:, 3] - self.features_[nearest, 3])
         inside = self.inside_(features[:, :2])
-        return np.where(np.isnan(inside), outside, inside)
+        return np.asarray(np.where(np.isnan(inside), outside, inside))
 
 
 class Polynomial(StructuredAttentionPrefillRegressor):

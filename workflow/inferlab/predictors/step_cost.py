@@ -203,7 +203,7 @@ def _dense_parts(dense: pd.DataFrame, tp: int, layers: int | None) -> dict[str, 
 def _refusal(parts: dict[str, Part], shape: ModelShape | None) -> str | None:
     if shape is None:
         return "they name no model, so the number of layers is unknown"
-    needs = {"prefill attention": ("prefill",), "decode attention": ("decode",)}
+    needs: dict[str, tuple[str, ...]] = {"prefill attention": ("prefill",), "decode attention": ("decode",)}
     if "layer" not in parts:
         needs["the QKV projection"] = QKV_OPERATORS
         needs["the attention's output projection"] = ("o_proj", "attn_post_proj")

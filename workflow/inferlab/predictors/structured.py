@@ -70,7 +70,7 @@ class StructuredRegressor(RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: ArrayLike) -> Self:
         if self.ridge < 0 or self.reweightings < 0:
             raise ValueError("ridge and reweightings must not be negative.")
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         variables, times = self._read(X), np.asarray(y, dtype=float).ravel()
         if not len(times) or len(times) != len(X):
             raise ValueError(f"X has {len(X)} rows and y has {len(times)}. Both need the same, above 0.")

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -13,7 +13,7 @@ from inferlab.records.files import replacing
 from inferlab.records.stamp import KEY, Stamp
 
 Row = dict[str, Any]
-TableData = pd.DataFrame | Sequence[Mapping[str, Any]]
+TableData: TypeAlias = pd.DataFrame | Sequence[Mapping[str, Any]]
 
 
 def conform(data: TableData, schema: pa.Schema) -> pa.Table:

@@ -63,7 +63,8 @@ def _add_audit(result: Section, audit: Source, gates: Source) -> None:
             result.caveats.append(f"For {_label(row)}, {row.quote('reason')}.")
         if row.has("note"):
             result.caveats.append(f"In {_label(row)}, {row.quote('note')}.")
-    columns = TABLE | {
+    columns: dict[str, Column] = {
+        **TABLE,
         "Gate passed": lambda row: gates.row(timings=row["timings"], tp=row["tp"]).yes_no("passed"),
         "Rows": "rows",
         "Largest chunk": "max_chunk",
@@ -74,7 +75,8 @@ def _add_audit(result: Section, audit: Source, gates: Source) -> None:
         "Inversions": "inversions",
     }
     result.add_table("The audit of each table. A noise floor needs repeated shapes.", audit, columns, [gates])
-    rates = TABLE | {
+    rates: dict[str, Column] = {
+        **TABLE,
         "Best compute": "implied_tflop_per_s",
         "Of the matmul ceiling": "flop_share_pct",
         "Best bandwidth": "implied_bandwidth_gb_per_s",

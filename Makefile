@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV ?= .venv
+# Such as: make report ARGS="--configfile config/smoke.yaml"
+ARGS ?=
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+
+.PHONY: report test lint setup
+
+report: setup
+	$(VENV)/bin/snakemake --cores 1 results/report.md $(ARGS)
+
+test: setup
+	$(VENV)/bin/pytest -n 2 --dist loadfile $(ARGS)
+
+lint: setup
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+	$(VENV)/bin/snakefmt --check Snakefile workflow/rules
+	$(VENV)/bin/snakemake --lint
+
+setup: $(VENV)/.installed
+
+$(VENV)/.installed: envs/requirements.txt envs/requirements-dev.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "inferlab needs Python 3.11 or newer: set PYTHON.")'
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet -r envs/requirements.txt -r envs/requirements-dev.txt
+	$(VENV)/bin/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@

@@ -1,0 +1,51 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from inferlab.report.text import code, escaped, format_number, table_cell, unit_of
+
+PIECES = [
+    "<script>",
+    "|",
+    "\\",
+    "`",
+    "``",
+    "\n",
+    "[x](http://a.b)",
+    "![",
+    "*",
+    "_",
+    "$",
+    "&amp;",
+    "# ",
+    "a",
+    " ",
+]
+HOSTILE = st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join)
+
+
+@given(text=HOSTILE, wrap=st.sampled_from([code, escaped]))
+def test_hostile_text_stays_text_in_one_cell(text, wrap):
+    tokens = (
+        MarkdownIt("commonmark")
+        .enable("table")
+        .parse(f"| a | b |\n|---|---|\n| {table_cell(wrap(text))} | end |\n")
+    )
+    *_, cell, last = [token for token in tokens if token.type == "inline"]
+    assert last.content == "end" and {child.type for child in cell.children} <= {"text", "code_inline"}
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "shown"),
+    [
+        ("step_ms", 1234.5, "1,234 ms"),
+        ("ttft_s", 0.04567, "0.0457 s"),
+        ("error_pct", 4.96, "5.0%"),
+        ("measured_speedup_low", 1.5, "1.50×"),
+        ("kv_cache_bytes", 3 * 2**29, "1.50 GiB"),
+        ("rows", 48, "48"),
+    ],
+)
+def test_a_columns_name_gives_its_unit(column, value, shown):
+    assert format_number(value, unit_of(column)) == shown

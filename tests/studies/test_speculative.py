@@ -1,0 +1,104 @@
+import pandas as pd
+import pytest
+import torch
+
+from inferlab.errors import InputError
+from inferlab.records.journal import Journal
+from inferlab.records.tables import as_frame
+from inferlab.studies.speculative import analyze, tables
+from inferlab.studies.speculative.bench import Bench, encode_prompts
+from inferlab.studies.speculative.forecast import expected_decode_ms
+from inferlab.studies.speculative.measure import sweep
+from inferlab.studies.speculative.measure_agreement import measure_agreement
+from inferlab.studies.speculative.settings import Decoding
+from tiny import save_tiny_model, tiny_model
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("speculative")
+    models = {role: (role, save_tiny_model(folder / role)) for role in ("target", "draft")}
+    draft = tiny_model(eos_token_id=256)
+    with torch.no_grad():
+        draft.lm_head.weight.add_(0.08 * torch.randn_like(draft.lm_head.weight))
+    draft.save_pretrained(folder / "draft")
+    every_pair = "".join(a + b for a in "abc" for b in "abc")
+    (folder / "prompts.csv").write_text(f"id,text,category\na,one two,x\nb,{every_pair},y\nc,hm,y\n")
+    return models, str(folder / "prompts.csv")
+
+
+def test_the_formulas_give_the_papers_values():
+    assert analyze.predicted_speedup(0.8, 5, 0) == pytest.approx(3.69, abs=0.005)
+    assert analyze.predicted_speedup(0.8, 4, 0.1) == pytest.approx(2.4011, abs=1e-4)
+    assert analyze.predicted_speedup(1, 3, 0.25, v=1.25) == 2
+
+
+def test_alpha_counts_judged_tokens_not_drafted_ones():
+    rounds = pd.DataFrame({"accepted": [4, 0, 2], "rejected": [False, True, True]})
+    assert analyze.acceptance_rate(rounds.assign(prompt_id="a", repeat=0, drafted=4)).value == 0.75
+
+
+def test_the_forecast_counts_the_rounds_that_the_sweep_really_takes(study, cpu):
+    decoding = Decoding(k=[1, 3, 6], max_new_tokens=40)
+    bench = Bench.load(*study, decoding, cpu)
+    runs, rounds = sweep(bench, 1, Journal())
+    agreement = as_frame(measure_agreement(bench, Journal()), tables.AGREEMENT)
+    one_a_round = dict.fromkeys(range(1, 8), 1.0)
+    for run in (run for run in runs if run["k"]):
+        answer = agreement[agreement["prompt_id"] == run["prompt_id"]]
+        assert (
+            expected_decode_ms(answer, run["method"], run["k"], 40, one_a_round, 0) == run["target_calls"] - 1
+        )
+    rows = analyze.summary(as_frame(runs, tables.RUNS), as_frame(rounds, tables.ROUNDS), 0)
+    assert all(row["identical"] for row in rows if row["k"])
+    assert all(0 < row["alpha"] < 1 for row in rows if row["method"] == "draft")
+
+
+def made_up_sweep(verify_s):
+    """Three prompts of seven tokens. A plain step takes 1 s, and k = 2 takes two perfect rounds."""
+    runs, rounds = [], []
+    for prompt in "abc":
+        for method, k, count, draft_s, step_s in (("baseline", 0, 6, 0, 1), ("draft", 2, 2, 0.2, verify_s)):
+            key = {"prompt_id": prompt, "category": "c", "method": method, "k": k, "repeat": 0}
+            times = {"prefill_s": 1, "draft_prefill_s": 0, "total_s": 1 + count * (draft_s + step_s)}
+            runs.append(key | times | {"token_ids": [1] * 7, "margins": [0.5] * 7})
+            each = {"drafted": k, "accepted": k, "rejected": False, "emitted": k + 1}
+            rounds += [
+                key | each | {"round": i, "draft_s": draft_s, "verify_s": step_s} for i in range(count)
+            ]
+    return pd.DataFrame(runs), pd.DataFrame(rounds)
+
+
+@pytest.mark.parametrize(("verify_s", "speedup"), [(1.3, 2), (5.8, 0.5)])
+def test_speedups_and_the_recommendation_follow_from_the_times(verify_s, speedup):
+    row = analyze.summary(*made_up_sweep(verify_s), 0)[1]
+    assert (row["c"], row["v"], row["textbook_speedup"]) == pytest.approx((0.1, verify_s, 2.5))
+    assert (row["predicted_speedup"], row["measured_speedup"]) == pytest.approx((speedup, speedup))
+    assert row["recommended"] == (speedup > 1)
+
+
+def test_a_divergence_is_found_with_the_margin_there():
+    runs, rounds = made_up_sweep(1)
+    runs.at[1, "token_ids"] = [1, 1, 1, 2, 1, 1, 1]
+    (found,) = analyze.divergences(runs, 0)
+    assert (found["prompt_id"], found["position"], found["baseline_margin"]) == ("a", 3, 0.5)
+    assert analyze.summary(runs, rounds, 0)[1]["identical"] is False
+
+
+def test_a_draft_with_another_tokenizer_of_the_same_size_is_refused(study, tmp_path):
+    models, prompts = study
+    other = ("other", save_tiny_model(tmp_path, reverse_tokens=True))
+    with pytest.raises(InputError, match="other has another tokenizer"):
+        encode_prompts(models | {"draft": other}, prompts, Decoding())
+
+
+def test_a_prompt_that_does_not_fit_is_named(study):
+    with pytest.raises(InputError, match=r"prompt 'b' has \d+ tokens.* context of 1024"):
+        encode_prompts(*study, Decoding(max_new_tokens=995))
+
+
+def test_a_model_with_no_chat_template_gets_the_raw_prompt(study, tmp_path):
+    tokenizer, prompts = encode_prompts(
+        {"target": ("m", save_tiny_model(tmp_path, chat=False))}, study[1], Decoding()
+    )
+    assert [tokenizer.decode(tokens) for tokens in prompts.values()] == [prompt.text for prompt in prompts]

@@ -1,0 +1,104 @@
+"""A study folder on tiny models, with a copy of the workflow that a test may edit."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import yaml
+
+from inferlab.pipeline.study_folder import create_study_folder
+from inferlab.settings import WORKFLOW_ROOT
+from made_up_timings import vidur_table
+from tiny import save_tiny_model
+
+REPORT = "results/report.md"
+GRID = {
+    "chunks": [2, 4, 8, 16],
+    "contexts": [0, 4, 8, 16, 24, 32],
+    "decode_batches": [1, 2],
+    "mixed_points": 2,
+}
+CONFIG = {
+    "device": "cpu",
+    "profile": {
+        "model": "models/target",
+        "tensor_parallel": [1, 2],
+        "attention": GRID,
+        "steps": GRID | {"chunks": [4], "contexts": [8]},
+        "dense": {"tokens": [1, 4, 16], "sequences": [1, 2]},
+        "timing": {"passes": 1, "samples": 2, "retimes": 0},
+    },
+    "timings": {"gpu": {"path": "timings.csv"}},
+    "predictor": {"candidates": ["polynomial"], "draws": 2},
+    "speculative": {
+        "target": "models/target",
+        "draft": "models/draft",
+        "prompts": "prompts.csv",
+        "k": [1, 2],
+        "max_new_tokens": 6,
+        "repeats": 1,
+    },
+}
+
+
+def merged(base, changes):
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: merged(base.get(key), value) for key, value in changes.items()}
+
+
+class Study:
+    def __init__(self, folder):
+        self.folder = folder
+
+    @classmethod
+    def create(cls, folder):
+        create_study_folder(folder)
+        for name in ("workflow", "scripts", "envs", "data"):
+            shutil.copytree(WORKFLOW_ROOT / name, folder / "source" / name)
+        shutil.copy(WORKFLOW_ROOT / "Snakefile", folder / "source")
+        save_tiny_model(folder / "models/target")
+        save_tiny_model(folder / "models/draft", seed=1)
+        (folder / "prompts.csv").write_text("id,text,category\na,Hello,<b>|`x`\n../$b$,Why not?,json\n")
+        vidur_table().to_csv(folder / "timings.csv", index=False)
+        study = cls(folder)
+        study.configure()
+        return study
+
+    def copy_to(self, folder):
+        shutil.copytree(self.folder, folder)
+        return Study(folder)
+
+    def configure(self, **changes):
+        (self.folder / "config/config.yaml").write_text(
+            yaml.safe_dump(merged(CONFIG, changes), sort_keys=False)
+        )
+
+    def append(self, path, text):
+        with open(self.folder / path, "a") as file:
+            file.write(text)
+
+    def start(self, *arguments, python=("-m", "snakemake", "--cores", "1")):
+        return subprocess.Popen(
+            [sys.executable, *python, *arguments],
+            cwd=self.folder,
+            env=os.environ | {"PYTHONPATH": str(self.folder / "source/workflow")},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+
+    def run(self, *arguments, succeeds=True, **options):
+        process = self.start(*arguments, **options)
+        output = process.communicate()[0]
+        assert (process.returncode == 0) == succeeds, output
+        return output
+
+    def pending(self, target=REPORT):
+        return set(re.findall(r"^(?:local)?rule (\w+):", self.run(target, "--dry-run"), re.MULTILINE))
+
+    def results(self):
+        return {path: path.read_bytes() for path in (self.folder / "results").rglob("*") if path.is_file()}

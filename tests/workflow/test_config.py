@@ -1,0 +1,45 @@
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from inferlab.cli import app
+from inferlab.errors import InputError
+from inferlab.pipeline.config import Config, load_config
+from inferlab.settings import WORKFLOW_ROOT
+from tiny_study import merged
+
+
+def shipped(name):
+    return yaml.safe_load((WORKFLOW_ROOT / f"config/{name}.yaml").read_text())
+
+
+@pytest.mark.parametrize("name", ["smoke", "full"])
+def test_the_shipped_configs_are_valid(name):
+    assert load_config(merged(shipped("config"), shipped(name))).studies == sorted(Config().studies)
+
+
+def test_command_line_strings_are_coerced_and_null_drops_an_entry():
+    config = load_config({"speculative": {"k": ["4", "2"], "repeats": "3"}, "timings": {"old": None}})
+    assert (config.speculative.k, config.speculative.repeats, config.timings) == ([2, 4], 3, {})
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"threads": True},
+        {"device": "gpu"},
+        {"studies": []},
+        {"timings": {"../x": {"path": "a"}}},
+        {"timings": {"local": {"path": "a"}}},
+    ],
+)
+def test_mistakes_are_named_by_their_path(values):
+    with pytest.raises(InputError, match=next(iter(values))):
+        load_config(values)
+
+
+def test_init_overwrites_nothing(tmp_path):
+    assert CliRunner().invoke(app, ["init", str(tmp_path)]).exit_code == 0
+    (tmp_path / "config/config.yaml").write_text("mine")
+    assert "already exists" in str(CliRunner().invoke(app, ["init", str(tmp_path)]).exception)
+    assert (tmp_path / "config/config.yaml").read_text() == "mine"

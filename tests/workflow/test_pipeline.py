@@ -1,0 +1,201 @@
+"""The real workflow, run once on tiny models. Each test then works on a copy of its results."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import signal
+import time
+
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+from tiny import save_tiny_model
+from tiny_study import REPORT, Study
+
+LIBRARY = "source/workflow/inferlab"
+SWEEP = {"measure_speculation", "summarize_speculation", "write_report"}
+SPECULATION = SWEEP | {"measure_agreement", "forecast_speculation"}
+GATE = {"gate_predictor", "write_report"}
+PUBLIC_COLUMNS = {
+    "profile/attention": "prefill_chunk_size kv_cache_size batch_size is_prefill median_ms",
+    "predictor/ablation": "timings tp candidate heldout_context_mape_pct monotone_and_nonnegative",
+    "predictor/gate": "timings tp passed reason",
+    "speculative/runs": "prompt_id method k repeat token_ids total_s",
+    "report/numbers": "id value unit",
+}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    study = Study.create(tmp_path_factory.mktemp("finished") / "my study")
+    study.log = study.run(REPORT, "--cores", "3")
+    return study
+
+
+@pytest.fixture
+def study(finished, tmp_path):
+    return finished.copy_to(tmp_path / "moved study")
+
+
+def stamp_of(path):
+    return json.loads(pq.read_schema(path).metadata[b"inferlab"])
+
+
+def test_every_table_is_stamped_with_its_true_inputs(finished):
+    for name, columns in PUBLIC_COLUMNS.items():
+        assert set(columns.split()) <= set(pq.read_schema(finished.folder / f"results/{name}.parquet").names)
+    for table in finished.folder.glob("results/**/*.parquet"):
+        stamp = stamp_of(table)
+        assert {"rule", "wildcards", "spec", "code", "machine", "packages", "created"} < stamp.keys()
+        assert stamp["format"] == 1
+        for entry in stamp["inputs"]:
+            assert (
+                hashlib.sha256((finished.folder / entry["path"]).read_bytes()).hexdigest() == entry["sha256"]
+            )
+    stamp = stamp_of(finished.folder / "results/speculative/summary.parquet")
+    assert stamp["models"].keys() == {"models/target", "models/draft"}
+    assert [(each["device"], each["dtype"], each["threads"]) for each in stamp["measured_on"]] == [
+        ("cpu", "float32", 1)
+    ]
+    assert not list(finished.folder.glob("results/**/*.journal"))
+
+
+def test_every_cited_number_is_its_tables_cell(finished):
+    report = (finished.folder / REPORT).read_text()
+    numbers = pd.read_parquet(finished.folder / "results/report/numbers.parquet").set_index("id")
+    assert set(re.findall(r'^\[\d+\]: \S+ "(.+)"$', report, re.MULTILINE)) == set(numbers.index)
+    for table, cited in numbers.dropna(subset="value").groupby("table"):
+        cells = pd.read_parquet(finished.folder / "results" / table)
+        assert [cells.at[each.row, each.column] for each in cited.itertuples()] == cited["value"].tolist()
+    figures = re.findall(r"!\[.*\]\((.+)\)", report)
+    assert len(figures) >= 3 and all((finished.folder / "results" / figure).is_file() for figure in figures)
+
+
+def test_timing_jobs_ran_alone_on_three_cores(finished):
+    running, crowded = set(), set()
+    events = r"^localrule (\w+):\n(?:    .*\n)*?    jobid: (\d+)|^Finished jobid: (\d+)"
+    for rule, started, ended in re.findall(events, finished.log, re.MULTILINE):
+        running = running | {(rule, started)} if started else {job for job in running if job[1] != ended}
+        crowded |= {name for name, _ in running if len(running) > 1}
+    assert crowded and not [name for name in crowded if name.startswith("measure_")]
+
+
+def test_parsing_the_workflow_imports_neither_torch_nor_pandas(study):
+    output = study.run(REPORT, python=("-X", "importtime", "-m", "snakemake", "--cores", "1"))
+    assert "Nothing to be done" in output and not re.search(r"\| +(torch|pandas)$", output, re.MULTILINE)
+
+
+@pytest.mark.parametrize("forget", [False, True], ids=["with .snakemake", "without"])
+def test_comments_touches_and_reordering_rerun_nothing(study, forget):
+    study.configure(speculative={"k": [2, 1]})
+    for path in ("config/config.yaml", f"{LIBRARY}/engine/runner.py", "source/scripts/measure_dense.py"):
+        study.append(path, "\n# a comment\n")
+    touched = ["prompts.csv", "timings.csv", "models/target/model.safetensors", f"{LIBRARY}/records/job.py"]
+    if forget:
+        shutil.rmtree(study.folder / ".snakemake")
+    else:
+        touched.append("results/profile/attention_samples.parquet")
+    for path in touched:
+        os.utime(study.folder / path)
+    assert study.pending() == set()
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"speculative": {"k": [1, 2, 3]}}, SPECULATION),
+        ({"speculative": {"repeats": 2}}, SWEEP),
+        ({"predictor": {"gate_mape_pct": 7}}, GATE),
+        ({"studies": ["profile", "predictor"]}, {"write_report"}),
+    ],
+)
+@pytest.mark.parametrize("forget", [False, True], ids=["with .snakemake", "without"])
+def test_a_setting_reruns_exactly_what_it_affects(study, changes, expected, forget):
+    study.configure(**changes)
+    if forget:
+        shutil.rmtree(study.folder / ".snakemake")
+    assert study.pending() == expected
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "expected"),
+    [
+        (f"{LIBRARY}/studies/speculative/measure.py", "EDITED = 1\n", SWEEP),
+        (f"{LIBRARY}/studies/predictor/gate.py", "EDITED = 1\n", GATE),
+        (f"{LIBRARY}/report/templates/report.md.j2", "The end.\n", {"write_report"}),
+        ("models/draft/config.json", "\n", SPECULATION | {"fetch_model"}),
+        (
+            "timings.csv",
+            "\n",
+            GATE
+            | {"import_timings", "audit_timings", "compare_predictors", "score_predictors", "fit_cost_model"},
+        ),
+    ],
+)
+def test_code_or_an_input_reruns_exactly_what_it_affects(study, path, text, expected):
+    before = (study.folder / path).stat()
+    study.append(path, text)
+    os.utime(study.folder / path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert study.pending() == expected
+
+
+def test_a_failed_run_leaves_no_report_and_the_retry_has_work(study):
+    study.append(f"{LIBRARY}/studies/speculative/measure.py", "raise RuntimeError('broken')\n")
+    study.run(REPORT, succeeds=False)
+    assert not (study.folder / REPORT).exists()
+    assert study.pending() == SWEEP
+    assert "measure_speculation" in study.pending("results/speculative/summary.parquet")
+
+
+def test_rerunning_one_table_retires_the_report(study):
+    study.configure(predictor={"gate_mape_pct": 1e-9})
+    study.run("results/predictor/gate.parquet")
+    assert not (study.folder / REPORT).exists()
+    study.run(REPORT)
+    assert "fails the gate" in (study.folder / REPORT).read_text()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"speculative": {"kk": 1}}, "speculative.kk: unknown setting"),
+        ({"threads": "many"}, "threads: Input should be a valid integer"),
+        ({"speculative": {"prompts": "none.csv"}}, "speculative.prompts: none.csv does not exist"),
+        ({"profile": {"model": "models/no/such"}}, "models/no/such cannot be found"),
+        ({"device": "cuda:99"}, "device is cuda:99"),
+        ({"speculative": {"draft": "models/other"}}, "another tokenizer"),
+        ({"timings": {"gpu": {"tp": 8}}}, "no timings match"),
+    ],
+)
+def test_bad_input_gets_one_message_and_costs_nothing(study, changes, message):
+    save_tiny_model(study.folder / "models/other", reverse_tokens=True)
+    before = study.results()
+    study.configure(**changes)
+    output = study.run(REPORT, succeeds=False)
+    assert output.count(message) == 1 and "Traceback" not in output
+    assert study.results() == before
+
+
+def test_a_killed_sweep_resumes_without_repeating_a_cell(study):
+    study.configure(speculative={"repeats": 15, "max_new_tokens": 30})
+    target, journal = "results/speculative/runs.parquet", study.folder / "results/speculative/.runs.journal"
+    process = study.start(target)
+    while not journal.exists() or journal.read_bytes().count(b"\n") < 20:
+        assert process.poll() is None
+        time.sleep(0.01)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+    done = [json.loads(line)[1][0]["total_s"] for line in journal.read_bytes().split(b"\n")[1:-1]]
+    assert f"Resuming after {len(done)} finished cells" in study.run(target)
+    times = pd.read_parquet(study.folder / target)["total_s"].tolist()
+    assert len(times) == 150 > len(done) and times[: len(done)] == done and not journal.exists()
+
+
+def test_the_adaptive_profile_exports_for_vidur(study):
+    study.configure(profile={"budget_s": 1e-6})
+    study.run("results/profile/attention_vidur.csv")
+    exported = pd.read_csv(study.folder / "results/profile/attention_vidur.csv")
+    assert len(exported) == 6 and (exported["time_stats.attn_prefill.median"] > 0).all()
