@@ -1,7 +1,7 @@
 # Sized for a laptop CPU. config/README.md lists every setting.
 device: auto
 threads: 1
-studies: [profile, predictor, speculative]
+studies: [profile, predictor, speculative, sampling]
 
 profile:
   model: HuggingFaceTB/SmolLM2-135M-Instruct
@@ -18,3 +18,20 @@ speculative:
   k: [1, 2, 4]
   max_new_tokens: 32
   repeats: 2
+
+embedded:
+  model: HuggingFaceTB/SmolLM2-135M-Instruct
+
+sampling:
+  server: embedded
+  prompts: data/prompts/sampling.jsonl
+  max_new_tokens: 128
+  settings:  # the others are compared with the first
+    t0.7: {temperature: 0.7, top_p: 0.9}
+    t0.3: {temperature: 0.3, top_p: 0.9}
+    t1.0: {temperature: 1.0, top_p: 0.9}
+    t0.7-minp: {temperature: 0.7, min_p: 0.05}
+    t1.0-minp: {temperature: 1.0, min_p: 0.1}
+    repetition: {temperature: 0.7, top_p: 0.9, repetition_penalty: 1.1}
+    presence: {temperature: 0.7, top_p: 0.9, presence_penalty: 0.5}
+    dry: {temperature: 0.7, top_p: 0.9, dry_multiplier: 0.8, dry_base: 1.75, dry_allowed_length: 2}

@@ -24,3 +24,13 @@ speculative:
   k: [1, 2, 3, 4, 6, 8]
   max_new_tokens: 64
   repeats: 3
+
+embedded:
+  model: HuggingFaceTB/SmolLM2-1.7B-Instruct
+  max_num_batched_tokens: 2048
+  max_model_len: 2048
+
+sampling:
+  prompts: data/prompts/sampling_full.jsonl
+  max_new_tokens: 1536
+  samples: 4

@@ -12,3 +12,8 @@ profile:
 predictor: {draws: 2, curve_points: []}
 
 speculative: {max_prompts: 2, k: [1, 2], max_new_tokens: 8, repeats: 1}
+
+sampling:
+  max_prompts: 3
+  max_new_tokens: 24
+  settings: {t0.3: null, t1.0: null, t0.7-minp: null, t1.0-minp: null, repetition: null, presence: null}

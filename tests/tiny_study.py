@@ -32,6 +32,8 @@ CONFIG = {
     },
     "timings": {"gpu": {"path": "timings.csv"}},
     "predictor": {"candidates": ["polynomial"], "draws": 2},
+    "embedded": {"model": "models/target"},
+    "sampling": {"prompts": "prompts.csv", "max_new_tokens": 24, "settings": {"greedy": {"temperature": 0}}},
     "speculative": {
         "target": "models/target",
         "draft": "models/draft",

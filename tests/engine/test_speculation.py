@@ -21,12 +21,12 @@ def runner_of(model, device):
     return runner
 
 
-def nudged(model, noise):
-    near = copy.deepcopy(model)
-    with torch.no_grad():
-        for parameter in near.parameters():
-            parameter.add_(noise * torch.randn_like(parameter))
-    return near
+class SometimesWrong(DraftModel):
+    def propose(self, tokens, k, draw):
+        proposal = super().propose(tokens, k, draw)
+        if len(tokens) % 5 < 2:
+            proposal.tokens[len(tokens) % k] ^= 1
+        return proposal
 
 
 @pytest.mark.parametrize("k", [1, 3, 8])
@@ -34,7 +34,7 @@ def nudged(model, noise):
 def test_greedy_speculation_gives_the_tokens_of_generate(family, k, device):
     model = tiny_model(family)
     expected, target = greedy(model, PROMPT, 30), runner_of(model, device)
-    draft = DraftModel(runner_of(nudged(model, 0.02), device), 264)
+    draft = SometimesWrong(runner_of(model, device), 264)
     for proposer in (PromptLookup(), draft):
         result = generate(target, PROMPT, 30, (), Draw(0, 0, device.torch_device), proposer, k)
         assert result.token_ids == expected and len(result.margins) == 30

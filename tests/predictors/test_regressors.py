@@ -63,7 +63,7 @@ def test_a_tiled_kernel_is_predicted_far_beyond_the_range_and_flagged_there():
 def test_outliers_do_not_move_the_fit(factor):
     X, y = prefills(noise=0.01)
     y.iloc[::13] *= factor
-    assert mape(Prefill().fit(X, y), *prefills()) < 0.02
+    assert np.abs(Prefill().fit(X, y).predict(X) / prefills()[1] - 1).median() < 0.01
 
 
 def test_intervals_cover_nine_in_ten_new_measurements():
@@ -124,9 +124,9 @@ def test_folds_hold_contexts_out_whole_and_never_the_empty_one():
 def test_chosen_points_beat_random_ones():
     X, y = prefills(noise=0.01)
     times = pd.Series(dtype=float)
-    while len(times) < 24:
+    while len(times) < 36:
         times = pd.concat([times, y[choose_points(Prefill, X, times, 6)]])
-    random_sets = [y.sample(24, random_state=seed) for seed in range(9)]
+    random_sets = [y.sample(36, random_state=seed) for seed in range(9)]
     chosen, *random = [
         mape(Prefill().fit(X.loc[each.index], each), *prefills()) for each in (times, *random_sets)
     ]

@@ -58,3 +58,32 @@ def wilson(successes: float, trials: float) -> Estimate:
     centre = (successes + z**2 / 2) / (trials + z**2)
     margin = z * np.sqrt(trials * share * (1 - share) + z**2 / 4) / (trials + z**2)
     return Estimate(share, min(share, max(0, centre - margin)), max(share, min(1, centre + margin)))
+
+
+def share_of_clusters(successes: pd.Series, trials: pd.Series) -> Estimate:
+    """Wilson's interval, on as many independent trials as the clusters' disagreement makes them worth."""
+    share = jackknife(
+        pd.DataFrame({"yes": successes, "all": trials}), lambda total: total["yes"] / total["all"]
+    )
+    worth = float(trials.sum())
+    if share.high > share.value:
+        worth = min(
+            worth, share.value * (1 - share.value) * (special.ndtri(0.975) / (share.high - share.value)) ** 2
+        )
+    elif share.value in (0, 1):  # nothing shows that a cluster is more than one trial
+        worth = min(worth, float((trials > 0).sum()))
+    return wilson(share.value * worth, worth)
+
+
+def clustered_share(flags: pd.Series, clusters: pd.Series) -> Estimate:
+    grouped = flags.astype(float).groupby(clusters)
+    return share_of_clusters(grouped.sum(), grouped.count())
+
+
+def paired_share_change(changes: pd.Series) -> Estimate:
+    """The mean of paired changes in a share. Agresti and Min's two added pairs give it width at no change."""
+    pairs = len(changes) + 2
+    centre = changes.sum() / pairs
+    margin = special.ndtri(0.975) * np.sqrt((((changes**2).sum() + 1) / pairs - centre**2) / pairs)
+    mean = float(changes.mean())
+    return Estimate(mean, min(mean, centre - margin), max(mean, centre + margin)).clipped(-1, 1)

@@ -110,6 +110,12 @@ def speculative_inputs(wildcards):
     return models | {"prompts": user_file(CONFIG.speculative.prompts, "speculative.prompts")}
 
 
+def answers_spec(wildcards):
+    sampler = named_entry(CONFIG.sampling.settings, wildcards.setting, "sampling.settings")
+    settings = {"sampler": sampler, "generating": CONFIG.sampling.generating()}
+    return canonical_json(settings | {"runtime": CONFIG.runtime(), "engine": CONFIG.embedded})
+
+
 def stale_tables(jobs):
     for job in jobs:
         for table in job.output:
@@ -178,6 +184,7 @@ if workflow.is_main_process:
 wildcard_constraints:
     model=NAME_PATTERN,
     part="config|tokenizer|weights",
+    setting=NAME_PATTERN,
     timings=NAME_PATTERN,
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,17 @@ class Tokenizer:
         stated = json.loads(generation.read_bytes()).get("eos_token_id") if generation.exists() else None
         ends = config.eos_token_id if stated is None else stated
         self.end_ids = frozenset(ends if isinstance(ends, list) else [ends]) - {None}
+
+        # Each answer scans the vocabulary, and a server's clients choose the texts.
+        self.containing = lru_cache(maxsize=8)(self._containing)
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        """Each token's text."""
+        return list(self.backend.batch_decode([[token] for token in range(len(self.backend))]))
+
+    def _containing(self, texts: tuple[str, ...]) -> frozenset[int]:
+        return frozenset(token for text in texts for token, piece in enumerate(self.pieces) if text in piece)
 
     def encode(self, text: str) -> list[int]:
         return list(self.backend.encode(text, verbose=False))

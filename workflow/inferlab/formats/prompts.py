@@ -23,17 +23,15 @@ def read_prompts(path: str | Path, limit: int | None = None) -> list[Prompt]:
     if len(rows) > MAX_PROMPTS:
         raise InputError(f"{path} has {len(rows)} prompts, and the limit is {MAX_PROMPTS}.")
     if rows.has(*OWN):
-        id_column, text_column, texts = "id", "text", rows.text("text", required=True, strip=False)
+        id_column, texts = "id", rows.text("text", required=True, strip=False)
         nested = rows.frame["text"].map(lambda cell: isinstance(cell, list | dict))
         rows.refuse(nested, "text", "is not text")
     else:
-        id_column, text_column = SPEC_BENCH
+        id_column = "question_id"
         texts = rows.lists("turns").map(lambda turns: turns[0] if turns else None)
         rows.refuse(
             texts.map(lambda text: not isinstance(text, str) or not text), "turns", "has no first turn"
         )
-    broken = texts.map(lambda text: any("\ud800" <= character <= "\udfff" for character in text))
-    rows.refuse(broken, text_column, "holds half of a surrogate pair")
     ids = rows.text(id_column, required=True)
     rows.refuse(ids.duplicated(), id_column, "is already the id of an earlier prompt")
     category = rows.text("category").str.lower().replace("", "uncategorised")

@@ -21,6 +21,9 @@ MAX_YAML_BYTES = 8 * 2**20
 MAX_TITLE_ROWS = 20
 DELIMITERS = ",;\t|"
 
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_AS_JSON = json.JSONEncoder(ensure_ascii=False, skipkeys=True, default=str).encode
+
 Layouts = Sequence[Collection[str]]
 
 
@@ -128,6 +131,8 @@ def _from_objects(path: Path, objects: Mapping[int, Any], unit: str) -> Rows:
     for number, fields in objects.items():
         if not isinstance(fields, dict):
             raise InputError(f"{path}, {unit} {number}: expected an object with named fields.")
+        if _LONE_SURROGATE.search(_AS_JSON(list(fields.values()))):
+            raise InputError(f"{path}, {unit} {number}: an escape is half of a surrogate pair.")
         if (keys := tuple(fields)) not in named:
             named[keys] = _names(path, keys, f"{unit} {number}")
         rows.append(dict(zip(named[keys], fields.values(), strict=True)))

@@ -119,7 +119,12 @@ def _read_own(rows: Rows, role: str) -> pd.DataFrame:
         f"rank_{name}": rows.numbers(name, required=False) for name in ("q_heads", "kv_heads", "head_dim")
     }
     reason = rows.text("reason").replace("", None)
-    return table.assign(median_ms=times, reason=reason, disturbed=rows.flags("disturbed"), **heads)
+    return table.assign(
+        median_ms=times,
+        reason=reason,
+        disturbed=rows.flags("disturbed").astype(object).where(rows.text("disturbed") != ""),
+        **heads,
+    )
 
 
 def _join(tables: dict[Path, pd.DataFrame], shape_columns: list[str]) -> pd.DataFrame:

@@ -5,13 +5,15 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, ValidationError, model_validator
 
+from inferlab.engine.settings import EngineSettings
 from inferlab.errors import InputError
 from inferlab.settings import Named, Runtime, Sweep, describe_mistakes
 from inferlab.studies.predictor.settings import LOCAL, PredictorSettings, TimingsSource
 from inferlab.studies.profile.settings import ProfileSettings
+from inferlab.studies.sampling.settings import SamplingSettings
 from inferlab.studies.speculative.settings import SpeculativeSettings
 
-Study = Literal["profile", "predictor", "speculative"]
+Study = Literal["profile", "predictor", "speculative", "sampling"]
 STUDIES: tuple[Study, ...] = get_args(Study)
 
 
@@ -22,6 +24,8 @@ class Config(Runtime):
     profile: ProfileSettings = Field(default_factory=ProfileSettings)
     predictor: PredictorSettings = Field(default_factory=PredictorSettings)
     speculative: SpeculativeSettings = Field(default_factory=SpeculativeSettings)
+    embedded: EngineSettings = Field(default_factory=EngineSettings)
+    sampling: SamplingSettings = Field(default_factory=SamplingSettings)
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:

@@ -6,6 +6,7 @@ The imports are slow, and wait until there is work to do.
 
 from collections.abc import Iterable, Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from inferlab.architecture.hub import model_folder
@@ -56,6 +57,25 @@ def _check_speculative(config: Config) -> None:
         model_folder(name, "weights")
 
 
+def _check_sampling(config: Config) -> None:
+    from inferlab.engine.tokenizer import Tokenizer
+    from inferlab.formats.prompts import read_prompts
+    from inferlab.studies.sampling.measure import encode_prompts
+
+    settings = config.sampling
+    prompts = read_prompts(settings.prompts, settings.max_prompts)
+    tokenizer = Tokenizer(_embedded_model(config))
+    encode_prompts(prompts, settings.prompts, tokenizer, config.embedded, settings.max_new_tokens)
+
+
+def _embedded_model(config: Config) -> Path:
+    from inferlab.architecture.config import read_config
+    from inferlab.engine.families import require_supported
+
+    require_supported(read_config(model_folder(config.embedded.model, "config")), config.embedded.model)
+    return model_folder(config.embedded.model, "weights")
+
+
 def check_pending(config: Config, pending: Pending, measures_here: bool) -> None:
     """`pending` has each job's rule and wildcards."""
 
@@ -67,7 +87,7 @@ def check_pending(config: Config, pending: Pending, measures_here: bool) -> None
             raise InputError(f"{where}: {error}") from error
 
     for rule, wildcards in pending:
-        if rule.startswith("measure_") and measures_here:
+        if rule.startswith(("measure_", "generate_")) and measures_here:
             check("device", _check_device)
         if rule in ("measure_attention", "measure_dense", "measure_steps"):
             check("profile", _check_profile, rule == "measure_dense")
@@ -75,3 +95,5 @@ def check_pending(config: Config, pending: Pending, measures_here: bool) -> None
             check(f"timings.{wildcards['timings']}", _check_timings, wildcards["timings"])
         elif rule in ("measure_speculation", "measure_agreement"):
             check("speculative", _check_speculative)
+        elif rule == "generate_answers":
+            check("sampling", _check_sampling)

@@ -69,8 +69,8 @@ def _first_trust(design: Array) -> Array:
 
 
 def _trust(ratios: Array) -> Array:
-    """Huber's weights, falling faster for a time that is a small fraction of its prediction."""
+    """Huber's weights, falling faster for an error so gross that the time cannot be right."""
     errors = np.abs(ratios - 1)
     usual = max(1.5 * float(np.median(errors)), 0.005)
-    trust: Array = usual / np.maximum(errors, usual) / np.maximum(errors, 1) ** 2
+    trust: Array = usual / np.maximum(errors, usual) / np.maximum(errors / max(6 * usual, 0.3), 1) ** 2
     return trust

@@ -3,8 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from inferlab.intervals import Estimate, jackknife, wilson
+from inferlab.intervals import Estimate, jackknife, share_of_clusters, wilson
 from inferlab.records.tables import Row, records
+
+# The best of several settings is a few percent ahead by luck alone.
+LEAST_GAIN = 1.05
 
 
 def expected_tokens(alpha: float, k: int) -> float:
@@ -19,11 +22,9 @@ def predicted_speedup(alpha: float, k: int, c: float, v: float = 1, drafting: fl
 def acceptance_rate(rounds: pd.DataFrame) -> Estimate:
     """Accepted over judged. Accepted over drafted is another quantity, which falls as k grows."""
     sums = rounds[rounds["drafted"] > 0].groupby("prompt_id")[["accepted", "rejected"]].sum()
-    alpha = jackknife(sums, lambda total: total["accepted"] / (total["accepted"] + total["rejected"]))
-    # Prompts that happen to agree leave the jackknife no width, yet a few tokens prove little.
-    accepted, rejected = sums.sum() / rounds["repeat"].nunique()
-    _, low, high = wilson(accepted, accepted + rejected)
-    return Estimate(alpha.value, np.minimum(alpha.low, low), np.maximum(alpha.high, high)).clipped(0, 1)
+    repeats = rounds["repeat"].nunique()
+    # Greedy repeats are the same tokens again, so only one repeat's worth counts as trials.
+    return share_of_clusters(sums["accepted"] / repeats, sums.sum(axis=1) / repeats)
 
 
 def _speedup(ours: pd.DataFrame, baseline: pd.DataFrame, tokens: str, seconds: str) -> Estimate:
@@ -67,8 +68,9 @@ def summary(runs: pd.DataFrame, rounds: pd.DataFrame, temperature: float) -> lis
             row["prediction_error_pct"] = 100 * (row["predicted_speedup"] / row["measured_speedup"] - 1)
             row["identical"] = None if temperature else (method, k) not in diverged
         rows.append(row)
-    # A proposer that never drafted can only have won by noise.
-    if gains := [row for row in rows if row.get("end_to_end_speedup_low", 0) > 1 and row["alpha"] > 0]:
+    if gains := [
+        row for row in rows if row.get("end_to_end_speedup_low", 0) > LEAST_GAIN and row["alpha"] > 0
+    ]:
         max(gains, key=lambda row: row["end_to_end_speedup"])["recommended"] = True
     return rows
 

@@ -9,7 +9,7 @@ METHOD = (
     "Each prompt ran with every setting and with plain decoding, interleaved in one process. α is the share "
     "of judged draft tokens that were accepted. c and v are the costs of drafting a token and of verifying a "
     "round, in plain steps. Intervals are across prompts, and a setting is recommended only when its whole "
-    "end-to-end interval is a gain."
+    "end-to-end interval is a gain of over 5%."
 )
 TITLES = {"draft": "Draft model", "ngram": "Prompt lookup"}
 FEW_PROMPTS = 5

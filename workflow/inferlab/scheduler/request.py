@@ -1,0 +1,27 @@
+"""A request as the scheduler sees it: lengths, and no tokens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(slots=True, eq=False)
+class Request:
+    prompt_tokens: int
+    max_new_tokens: int
+    prefix: Sequence[int] = ()
+    """A hash for each whole span of the prompt, which stands for all the text up to its end."""
+    length: int = field(init=False)
+    """Prompt and generated tokens."""
+    computed: int = 0
+    """How many of those have their keys and values in the cache."""
+    blocks: int = 0
+    shared_spans: int = 0
+    preemptions: int = 0
+    prefix_hit_tokens: int = 0
+
+    def __post_init__(self) -> None:
+        self.length = self.prompt_tokens
+
+    @property
+    def generated(self) -> int:
+        return self.length - self.prompt_tokens

@@ -1,0 +1,86 @@
+"""Continuous batching by vLLM's policy. The engine runs it on a real clock, and replay on a simulated one."""
+
+from collections import deque
+from typing import Generic, NamedTuple, TypeVar
+
+from inferlab.scheduler.blocks import BlockPool
+from inferlab.scheduler.request import Request
+
+R = TypeVar("R", bound=Request)
+
+
+class Batch(NamedTuple, Generic[R]):
+    chunks: list[tuple[R, int]]
+    """Each request in the step, and how many of its tokens run."""
+    preempted: list[R]
+
+
+class Scheduler(Generic[R]):
+    def __init__(self, max_num_seqs: int, max_num_batched_tokens: int, pool: BlockPool) -> None:
+        self.max_num_seqs, self.max_num_batched_tokens, self.pool = max_num_seqs, max_num_batched_tokens, pool
+        self.waiting: deque[R] = deque()
+        self.running: list[R] = []
+
+    def __len__(self) -> int:
+        return len(self.waiting) + len(self.running)
+
+    def can_ever_fit(self, request: R) -> bool:
+        # The last token is never fed back, so it needs no room.
+        return self.pool.blocks_for(request.prompt_tokens + request.max_new_tokens - 1) <= self.pool.total
+
+    def add(self, request: R) -> None:
+        if not self.can_ever_fit(request):
+            raise ValueError("The request would not fit in the KV cache even alone.")
+        self.waiting.append(request)
+
+    def schedule(self) -> Batch[R]:
+        """Running requests first, then waiting ones in order of arrival, within the token budget."""
+        batch: Batch[R] = Batch([], [])
+        budget, pool = self.max_num_batched_tokens, self.pool
+        for request in self.running:  # preemption shortens this list from its end
+            if not budget:
+                break
+            tokens = min(request.length - request.computed, budget)
+            has_room = request.computed + tokens <= request.blocks * pool.block_size
+            if has_room or self._make_room(request, request.computed + tokens, batch.preempted):
+                batch.chunks.append((request, tokens))
+                budget -= tokens
+        while self.waiting and budget and not batch.preempted and len(self.running) < self.max_num_seqs:
+            if not pool.admit(self.waiting[0]):
+                break
+            request = self.waiting.popleft()
+            tokens = min(request.length - request.computed, budget)
+            pool.grow(request, request.computed + tokens)
+            self.running.append(request)
+            batch.chunks.append((request, tokens))
+            budget -= tokens
+        return batch
+
+    def _make_room(self, request: R, tokens: int, preempted: list[R]) -> bool:
+        """The newest request gives up its blocks, and is later computed again from the start."""
+        while not self.pool.grow(request, tokens):
+            victim = self.running.pop()
+            self.pool.release(victim)
+            victim.preemptions += 1
+            self.waiting.appendleft(victim)
+            preempted.append(victim)
+            if victim is request:
+                return False
+        return True
+
+    def complete(self, batch: Batch[R]) -> list[R]:
+        """Count the step as run, and return the requests that it gave a token."""
+        advanced = []
+        for request, tokens in batch.chunks:
+            request.computed += tokens
+            if request.shared_spans < len(request.prefix):
+                self.pool.share(request)
+            if request.computed == request.length:
+                request.length += 1
+                advanced.append(request)
+        return advanced
+
+    def remove(self, request: R) -> None:
+        """For a request that has finished, or whose client has gone."""
+        (self.running if request.blocks else self.waiting).remove(request)
+        self.pool.release(request)

@@ -1,0 +1,103 @@
+import pandas as pd
+from matplotlib.figure import Figure
+
+from inferlab.report.figures import error_bars, panels
+from inferlab.report.ledger import Cited, Ledger, Source
+from inferlab.report.section import Column, Section, estimate_of, name_of
+from inferlab.report.text import code
+from inferlab.studies.sampling.analyze import ALL
+
+METHOD = (
+    "Every setting answered the same prompts with the same seeds. An answer loops when at least half of the "
+    "16-grams in its last 600 tokens repeat an earlier one. Changes are paired with the first setting, and a "
+    "setting is recommended only when a sign test, corrected for the number tried, shows fewer loops."
+)
+EXAMPLES, EXAMPLE_CHARACTERS = 5, 160
+SHORT_ANSWER_TOKENS = 300
+SETTING: dict[str, Column] = {"Setting": name_of("setting")}
+
+
+def _figure(table: pd.DataFrame) -> Figure:
+    figure, all_axes = panels(3, height=1.3 + 0.28 * len(table))
+    measures = [
+        ("loop", "_pct", "Answers that loop (%)"),
+        ("truncated", "_pct", "Answers cut off (%)"),
+        ("logprob", "_nats", "Likelihood (nats a token)"),
+    ]
+    for axes, (stem, unit, title) in zip(all_axes, measures, strict=True):
+        axes.errorbar(
+            table[stem + unit], range(len(table)), xerr=error_bars(table, stem, unit), fmt="o", capsize=3
+        )
+        axes.axvline(table[stem + unit].iloc[0], color="black", linewidth=0.8)
+        labels = table["setting"] if axes is all_axes[0] else []
+        axes.set(title=title, yticks=range(len(table)), yticklabels=labels, ylim=(len(table) - 0.5, -0.5))
+    return figure
+
+
+def _finding(overall: list[Cited], costs: Source) -> str:
+    first, *others = overall
+    loops = f"{first.estimate('loop', '_pct')} of answers loop with {first.name('setting')}"
+    for cost in costs.rows(recommended=True):
+        cure = next(row for row in others if row["setting"] == cost["setting"])
+        finding = (
+            f"**Sample with {cure.name('setting')}.** {loops}, and {cure.estimate('loop', '_pct')} with it."
+        )
+        if cost.has("logprob_change_nats"):
+            finding += f" A token's likelihood changes by {cost.estimate('logprob_change', '_nats')}."
+        return finding
+    if not first["loop_pct"]:
+        return f"**No reason to change the sampler:** {loops}."
+    return f"**The data single out no sampler.** {loops}, and no other is shown to cure that without harm."
+
+
+def section(ledger: Ledger) -> Section:
+    result = Section("Sampling", METHOD)
+    rates, costs = (
+        ledger.source("sampling/rates", "setting", "language"),
+        ledger.source("sampling/costs", "setting"),
+    )
+    generations = ledger.source("sampling/generations", "setting", "prompt_id", "sample")
+    overall = rates.rows(language=ALL)
+    result.findings.append(_finding(overall, costs))
+    longest = max(generations, key=lambda row: row["n_tokens"])
+    if longest["n_tokens"] < SHORT_ANSWER_TOKENS and overall[0]["truncated_pct"]:
+        result.caveats.append(
+            f"Answers were cut at {longest.number('n_tokens')} tokens, before many loops would show. "
+            "Raise `sampling.max_new_tokens`, and `sampling.samples` for narrower intervals."
+        )
+
+    joined = rates.frame[rates.frame["language"] == ALL].merge(costs.frame, on="setting")
+    result.add_figure("sampling", "Each setting, with a line at the first.", _figure(joined), rates, costs)
+    flags = {
+        "Answers": "generations",
+        "Loop": estimate_of("loop", "_pct"),
+        "Change": estimate_of("loop_change", "_pct"),
+        "Cut off": estimate_of("truncated", "_pct"),
+        "Its change": estimate_of("truncated_change", "_pct"),
+    }
+    result.add_table("Loops and truncation. Changes are in percentage points.", overall, SETTING | flags)
+    prices = {
+        "Valid JSON": estimate_of("json_valid", "_pct"),
+        "Distinct bigrams": estimate_of("distinct_bigrams", "_pct"),
+        "Likelihood a token": estimate_of("logprob", "_nats"),
+        "Its change": estimate_of("logprob_change", "_nats"),
+        "p, fewer loops": "fewer_loops_p",
+    }
+    result.add_table(
+        "What each setting costs. Likelihood is under the unmodified model.", costs, SETTING | prices
+    )
+
+    best = min(overall, key=lambda row: row["loop_pct"])
+    shown = {row["setting"] for row in (overall[0], best, *costs.rows(recommended=True))}
+    by_language = [row for row in rates if row["language"] != ALL and row["setting"] in shown]
+    caption = "By language, for the first setting and the one that loops least. The source has every setting."
+    result.add_table(caption, by_language, {"Language": name_of("language")} | SETTING | flags)
+
+    worst = sorted((row for row in generations if row["loop_score"]), key=lambda row: -row["loop_score"])
+    example: dict[str, Column] = {
+        "Prompt": name_of("prompt_id"),
+        "Loop score": "loop_score",
+        "How it ends": lambda row: code(str(row["text"] or row["reasoning"])[-EXAMPLE_CHARACTERS:]),
+    }
+    result.add_table("The worst answers.", worst[:EXAMPLES], SETTING | example)
+    return result

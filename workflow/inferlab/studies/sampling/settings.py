@@ -1,0 +1,45 @@
+from typing import Annotated
+
+from pydantic import Field
+
+from inferlab.engine.settings import SamplerSettings
+from inferlab.settings import Count, FilePath, Name, Named, Natural, Settings, shipped
+
+
+def _default_settings() -> dict[str, SamplerSettings]:
+    usual = {"temperature": 0.7, "top_p": 0.9}
+    settings = {
+        "t0.7": usual,
+        "t0.3": usual | {"temperature": 0.3},
+        "t1.0": usual | {"temperature": 1.0},
+        "t0.7-minp": {"temperature": 0.7, "min_p": 0.05},
+        "t1.0-minp": {"temperature": 1.0, "min_p": 0.1},
+        "repetition": usual | {"repetition_penalty": 1.1},
+        "presence": usual | {"presence_penalty": 0.5},
+        "dry": usual | {"dry_multiplier": 0.8, "dry_base": 1.75, "dry_allowed_length": 2},
+    }
+    return {name: SamplerSettings.model_validate(values) for name, values in settings.items()}
+
+
+class Generating(Settings):
+    max_new_tokens: Count = 128
+    samples: Count = 1
+    """Answers to each prompt. Every setting gets the same seeds."""
+    seed: Natural = 0
+    max_prompts: Count | None = None
+    """Use only this many prompts, taken from each category in turn."""
+
+
+class SamplingSettings(Generating):
+    """Which sampler settings stop the model from looping, and at what cost."""
+
+    server: Name = "embedded"
+    prompts: FilePath = shipped("data/prompts/sampling.jsonl")
+    """Answers to prompts of the category `json` are checked for being JSON."""
+    settings: Annotated[Named[SamplerSettings], Field(min_length=1)] = Field(
+        default_factory=_default_settings
+    )
+    """The others are compared with the first. Each is a job of its own."""
+
+    def generating(self) -> dict[str, object]:
+        return self.model_dump(include=set(Generating.model_fields))
