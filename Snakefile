@@ -4,6 +4,7 @@ include: "workflow/rules/profile.smk"
 include: "workflow/rules/predictor.smk"
 include: "workflow/rules/speculative.smk"
 include: "workflow/rules/sampling.smk"
+include: "workflow/rules/concurrency.smk"
 include: "workflow/rules/report.smk"
 
 

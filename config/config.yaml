@@ -1,7 +1,7 @@
 # Sized for a laptop CPU. config/README.md lists every setting.
 device: auto
 threads: 1
-studies: [profile, predictor, speculative, sampling]
+studies: [profile, predictor, speculative, sampling, concurrency]
 
 profile:
   model: HuggingFaceTB/SmolLM2-135M-Instruct
@@ -19,6 +19,10 @@ speculative:
   max_new_tokens: 32
   repeats: 2
 
+# Any OpenAI-compatible server. Name it as a study's `server`.
+# servers:
+#   mine: {url: "http://127.0.0.1:8000/v1", model: Qwen/Qwen3-8B, flavor: vllm}
+
 embedded:
   model: HuggingFaceTB/SmolLM2-135M-Instruct
 
@@ -35,3 +39,9 @@ sampling:
     repetition: {temperature: 0.7, top_p: 0.9, repetition_penalty: 1.1}
     presence: {temperature: 0.7, top_p: 0.9, presence_penalty: 0.5}
     dry: {temperature: 0.7, top_p: 0.9, dry_multiplier: 0.8, dry_base: 1.75, dry_allowed_length: 2}
+
+concurrency:
+  server: embedded
+  items: data/items/computed.jsonl
+  levels: [1, 4, 8]
+  objectives: {ttft_s: 2.0, tpot_s: 0.1}

@@ -34,3 +34,8 @@ sampling:
   prompts: data/prompts/sampling_full.jsonl
   max_new_tokens: 1536
   samples: 4
+
+concurrency:
+  levels: [1, 4, 8, 32]
+  generation: {rates_per_s: [1, 4, 16], requests: 200, prompt_tokens: 512, output_tokens: 128}
+  objectives: {ttft_s: 0.5, tpot_s: 0.05}

@@ -17,3 +17,8 @@ sampling:
   max_prompts: 3
   max_new_tokens: 24
   settings: {t0.3: null, t1.0: null, t0.7-minp: null, t1.0-minp: null, repetition: null, presence: null}
+
+concurrency:
+  max_items: 4
+  levels: [1, 4]
+  generation: {requests: 4, prompt_tokens: 40, output_tokens: 4}

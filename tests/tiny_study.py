@@ -34,6 +34,7 @@ CONFIG = {
     "predictor": {"candidates": ["polynomial"], "draws": 2},
     "embedded": {"model": "models/target"},
     "sampling": {"prompts": "prompts.csv", "max_new_tokens": 24, "settings": {"greedy": {"temperature": 0}}},
+    "concurrency": {"max_items": 4, "levels": [1, 3], "generation": {"requests": 4, "output_tokens": 4}},
     "speculative": {
         "target": "models/target",
         "draft": "models/draft",

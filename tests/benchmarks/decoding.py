@@ -89,7 +89,9 @@ def speculative(size, device, options):
                 "forecast_speedup",
                 "measured_speedup",
             ]
-        ].round(2)
+        ]
+        .round(2)
+        .to_string()
     )
     best, picked = table["measured_speedup"].idxmax(), table["best"].idxmax()
     print(
@@ -100,7 +102,6 @@ def speculative(size, device, options):
     if options.no_peer:
         return
 
-    bench.target.reserve(1, 512)
     peer, assistant = peer_of(size), peer_of("135M")
     timed_generate(peer, [1, 2], 2, assistant_model=assistant)
     seconds = dict.fromkeys(["ours", "generate", "assisted", "assisted at our k"], 0)

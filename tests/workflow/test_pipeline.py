@@ -25,6 +25,7 @@ PUBLIC_COLUMNS = {
     "predictor/gate": "timings tp passed reason",
     "speculative/runs": "prompt_id method k repeat token_ids total_s",
     "sampling/generations": "setting prompt_id finish_reason n_tokens loop_score text",
+    "concurrency/levels": "concurrency requests failed accuracy n_differs",
     "report/numbers": "id value unit",
 }
 
@@ -111,6 +112,7 @@ def test_comments_touches_and_reordering_rerun_nothing(study, forget):
         ({"speculative": {"repeats": 2}}, SWEEP),
         ({"predictor": {"gate_mape_pct": 7}}, GATE),
         ({"sampling": {"settings": {"greedy": {"temperature": 0.0}}}}, set()),
+        ({"concurrency": {"objectives": {"ttft_s": 9}}}, {"summarize_generation", "write_report"}),
         ({"studies": ["profile", "predictor"]}, {"write_report"}),
     ],
 )

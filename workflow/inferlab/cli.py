@@ -3,11 +3,16 @@
 import shlex
 import sys
 from pathlib import Path
+from typing import Annotated
 
 import typer
+from pydantic import ValidationError
 
+from inferlab.engine.settings import MAX_QUEUE, EngineSettings
 from inferlab.errors import InputError
+from inferlab.settings import Runtime, describe_mistakes
 
+_ENGINE = EngineSettings()
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
@@ -26,8 +31,41 @@ def init(folder: Path) -> None:
     print("  snakemake --cores 1 results/report.md")
 
 
+@app.command()
+def serve(
+    model: Annotated[str, typer.Argument(help="A Hub id or a folder.")] = _ENGINE.model,
+    host: Annotated[
+        str, typer.Option(help="There is no authentication: think before you widen it.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    device: str = "auto",
+    dtype: str = "auto",
+    threads: int = 1,
+    max_num_seqs: int = _ENGINE.max_num_seqs,
+    max_num_batched_tokens: int = _ENGINE.max_num_batched_tokens,
+    max_model_len: int = _ENGINE.max_model_len,
+    max_queue: Annotated[
+        int, typer.Option(min=0, help="Waiting requests, past which it answers 503.")
+    ] = MAX_QUEUE,
+) -> None:
+    """Serve a model behind OpenAI's chat, completion and model routes."""
+    runtime = Runtime.model_validate({"device": device, "dtype": dtype, "threads": threads})
+    settings = EngineSettings(
+        model=model,
+        max_num_seqs=max_num_seqs,
+        max_num_batched_tokens=max_num_batched_tokens,
+        max_model_len=max_model_len,
+    )
+    from inferlab.architecture.hub import model_folder
+    from inferlab.engine.server.serve import serve
+
+    serve(model_folder(model, "weights"), settings, runtime, host, port, max_queue)
+
+
 def main() -> None:
     try:
         app()
     except (InputError, OSError) as error:
         sys.exit(f"inferlab: {error}")
+    except ValidationError as error:
+        sys.exit(f"inferlab: an option is not valid:\n{describe_mistakes(error)}")

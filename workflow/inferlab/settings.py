@@ -1,5 +1,6 @@
 """What every study's settings are made of."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -14,6 +15,7 @@ from pydantic import (
 )
 
 T = TypeVar("T")
+_MAY_BE_SECRET = re.compile(r"^servers\b")
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries the workflow inside the package; a checkout has it two folders up.
@@ -78,6 +80,16 @@ class Runtime(Settings):
     """The matrix kernel for float32 on a CPU. `auto` keeps 16-bit checkpoints in 16 bits."""
 
 
+class Objectives(Settings):
+    """What a request must meet. A limit that is null is not checked."""
+
+    ttft_s: Positive | None = 2.0
+    tpot_s: Positive | None = 0.1
+    e2e_s: Positive | None = None
+    attainment_pct: Annotated[Positive, Field(le=100)] = 90.0
+    """A load is sustained when this share of its requests meets every limit."""
+
+
 def describe_mistakes(error: ValidationError) -> str:
     """One line for each mistake, led by the path of its setting."""
     lines = []
@@ -87,7 +99,11 @@ def describe_mistakes(error: ValidationError) -> str:
         if mistake["type"] == "extra_forbidden":
             # Its value is not echoed: a misplaced key may hold a secret.
             problem = "unknown setting"
-        elif mistake["type"] != "value_error" and not isinstance(mistake["input"], dict):
+        elif (
+            mistake["type"] != "value_error"
+            and not isinstance(mistake["input"], dict)
+            and not _MAY_BE_SECRET.search(path)
+        ):
             problem += f" (got {mistake['input']!r:.60})"
         lines.append(f"  {path}: {problem}" if path else f"  {problem}")
     return "\n".join(lines)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from inferlab.architecture.model_files import folder_files
+from inferlab.client.settings import EMBEDDED
 from inferlab.errors import InputError
 from inferlab.formats.timing_files import timing_files
 from inferlab.pipeline.config import load_config
@@ -110,10 +111,22 @@ def speculative_inputs(wildcards):
     return models | {"prompts": user_file(CONFIG.speculative.prompts, "speculative.prompts")}
 
 
+def server_settings(name):
+    if name == EMBEDDED:
+        return {"runtime": CONFIG.runtime(), "engine": CONFIG.embedded}
+    return {"server": CONFIG.servers[name]}
+
+
+def server_inputs(name):
+    return {"model": model_table(CONFIG.embedded.model, "weights")} if name == EMBEDDED else {}
+
+
 def answers_spec(wildcards):
     sampler = named_entry(CONFIG.sampling.settings, wildcards.setting, "sampling.settings")
     settings = {"sampler": sampler, "generating": CONFIG.sampling.generating()}
-    return canonical_json(settings | {"runtime": CONFIG.runtime(), "engine": CONFIG.embedded})
+    if CONFIG.sampling.server != EMBEDDED:
+        settings["concurrency"] = CONFIG.sampling.concurrency
+    return canonical_json(settings | server_settings(CONFIG.sampling.server))
 
 
 def stale_tables(jobs):

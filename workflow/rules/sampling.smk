@@ -1,10 +1,12 @@
 SAMPLING = CONFIG.sampling
+IS_EMBEDDED = SAMPLING.server == EMBEDDED
+ANSWER_SCRIPT = "generate_answers" if IS_EMBEDDED else "generate_answers_remotely"
 
 
 rule generate_answers:
     """One sampler setting's answer to every prompt."""
     input:
-        model=model_table(CONFIG.embedded.model, "weights"),
+        model=model_table(CONFIG.sampling_model(), "weights" if IS_EMBEDDED else "tokenizer"),
         prompts=lambda wildcards: user_file(SAMPLING.prompts, "sampling.prompts"),
     output:
         answers="results/sampling/answers/{setting}.parquet",
@@ -15,9 +17,9 @@ rule generate_answers:
     threads: workflow.cores  # one model on the device at a time
     params:
         spec=answers_spec,
-        code=code("generate_answers"),
+        code=code(ANSWER_SCRIPT),
     script:
-        "../../scripts/generate_answers.py"
+        f"../../scripts/{ANSWER_SCRIPT}.py"
 
 
 rule score_answers:

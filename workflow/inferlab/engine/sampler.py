@@ -27,7 +27,7 @@ class SamplerState:
         breakers: frozenset[int] = frozenset(),
     ) -> None:
         self.settings, self.history = settings, History(prompt, settings, breakers)
-        self.stream = random.Random(seed)
+        self.stream, self.order = random.Random(seed), settings.order or "vllm"
 
 
 States = Sequence[SamplerState]
@@ -116,7 +116,7 @@ ORDERS: dict[str, list[Callable[[Tensor, States], Tensor]]] = {
 
 def stages(logits: Tensor, states: States) -> Iterator[tuple[str, Tensor]]:
     """The logits after each stage that is switched on. The states share one order."""
-    for stage in ORDERS[states[0].settings.order]:
+    for stage in ORDERS[states[0].order]:
         if (after := stage(logits, states)) is not logits:
             yield stage.__name__.lstrip("_"), (logits := after)
 
@@ -136,7 +136,7 @@ def sample(logits: Tensor, states: States) -> Tensor:
     """Token ids [sequences], still on the device. The caller appends them to the histories."""
     tokens = torch.empty(len(states), dtype=torch.long, device=logits.device)
     for order in ORDERS:
-        rows = [row for row, state in enumerate(states) if state.settings.order == order]
+        rows = [row for row, state in enumerate(states) if state.order == order]
         if len(rows) == len(states):
             return _draw(logits, states)
         if rows:

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from inferlab.settings import Count, Integer, Real, Settings, Text
 
+MAX_QUEUE = 4096
+
 Share = Annotated[Real, Field(ge=0, le=1)]
 Penalty = Annotated[Real, Field(ge=-2, le=2)]
 
@@ -28,9 +30,9 @@ class SamplerSettings(Settings):
     dry_penalty_last_n: Annotated[Count, Field(le=2**31)] | None = None
     """How many tokens DRY looks back over. All, by default."""
     dry_sequence_breakers: Annotated[tuple[Text, ...], Field(max_length=64)] = ("\n", ":", '"', "*")
-    order: Literal["vllm", "llama.cpp"] = "vllm"
+    order: Literal["vllm", "llama.cpp"] | None = None
     """vLLM applies temperature before it cuts the tail. llama.cpp applies it last, and its penalties see
-    the last 64 tokens, prompt included."""
+    the last 64 tokens, prompt included. By default a server's own order, and vLLM's in the embedded engine."""
 
 
 class EngineSettings(Settings):

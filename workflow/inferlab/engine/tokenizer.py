@@ -34,8 +34,8 @@ class Tokenizer:
     def _containing(self, texts: tuple[str, ...]) -> frozenset[int]:
         return frozenset(token for text in texts for token, piece in enumerate(self.pieces) if text in piece)
 
-    def encode(self, text: str) -> list[int]:
-        return list(self.backend.encode(text, verbose=False))
+    def encode(self, text: str, special: bool = True) -> list[int]:
+        return list(self.backend.encode(text, add_special_tokens=special, verbose=False))
 
     def encode_chat(self, messages: Sequence[dict[str, str]]) -> list[int]:
         """A model with no chat template gets the raw text."""
@@ -45,7 +45,7 @@ class Tokenizer:
             text = self.backend.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
         except TemplateError as error:
             raise InputError(f"The model's chat template refuses these messages: {error}") from error
-        return list(self.backend.encode(text, add_special_tokens=False, verbose=False))
+        return self.encode(text, special=False)
 
     def encode_prompt(self, text: str, max_new_tokens: int, label: str) -> list[int]:
         """One user turn, checked to leave room for the answer."""

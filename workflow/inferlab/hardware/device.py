@@ -36,6 +36,9 @@ class Device:
             return torch.cuda.mem_get_info(self.torch_device)[0]
         return int(psutil.virtual_memory().available)
 
+    def gpu_uuids(self) -> list[str]:
+        return [f"GPU-{torch.cuda.get_device_properties(self.torch_device).uuid}"] if self.is_cuda else []
+
     def describe(self) -> dict[str, Any]:
         name = torch.cuda.get_device_name(self.torch_device) if self.is_cuda else describe_machine()["cpu"]
         return {

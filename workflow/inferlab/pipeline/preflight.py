@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from inferlab.architecture.hub import model_folder
+from inferlab.client.settings import EMBEDDED
 from inferlab.errors import InputError
 from inferlab.pipeline.config import Config
 
@@ -57,6 +58,41 @@ def _check_speculative(config: Config) -> None:
         model_folder(name, "weights")
 
 
+def _check_server(config: Config, name: str, measures_here: bool) -> None:
+    import asyncio
+    import shutil
+
+    from inferlab.client.client import Client
+
+    async def require_an_answer(client: Client) -> None:
+        async with client:
+            status, _ = await client.models(wait_s=min(client.server.stall_s, 20))
+        if status is None:
+            raise InputError(
+                f"Nothing answers at {client.server.url}. Start the server, or give a launch command."
+            )
+        if status == 401:
+            raise InputError(f"{client.server.url} answers 401. Check api_key_env and the key in it.")
+
+    if name == EMBEDDED:
+        _embedded_model(config)
+        if measures_here:
+            _check_device(config)
+    elif measures_here:  # a cluster's nodes may see programs and servers that this machine does not
+        client = Client(server := config.servers[name])
+        if not server.launch:
+            asyncio.run(require_an_answer(client))
+        elif not shutil.which(server.launch[0]):
+            raise InputError(f"The launch command {server.launch[0]} is not a program here.")
+
+
+def _check_sampler(config: Config, name: str) -> None:
+    from inferlab.client.dialects import sampling_fields
+
+    if server := config.servers.get(config.sampling.server):
+        sampling_fields(server.flavor, config.sampling.settings[name])
+
+
 def _check_sampling(config: Config) -> None:
     from inferlab.engine.tokenizer import Tokenizer
     from inferlab.formats.prompts import read_prompts
@@ -64,8 +100,18 @@ def _check_sampling(config: Config) -> None:
 
     settings = config.sampling
     prompts = read_prompts(settings.prompts, settings.max_prompts)
-    tokenizer = Tokenizer(_embedded_model(config))
-    encode_prompts(prompts, settings.prompts, tokenizer, config.embedded, settings.max_new_tokens)
+    folder = model_folder(config.sampling_model(), "tokenizer")
+    if settings.server == EMBEDDED:
+        encode_prompts(prompts, settings.prompts, Tokenizer(folder), config.embedded, settings.max_new_tokens)
+
+
+def _check_concurrency(config: Config) -> None:
+    from inferlab.formats.items import read_items
+    from inferlab.formats.traces import read_trace
+
+    read_items(config.concurrency.items)
+    if config.concurrency.generation.trace:
+        read_trace(config.concurrency.generation.trace)
 
 
 def _embedded_model(config: Config) -> Path:
@@ -87,7 +133,16 @@ def check_pending(config: Config, pending: Pending, measures_here: bool) -> None
             raise InputError(f"{where}: {error}") from error
 
     for rule, wildcards in pending:
-        if rule.startswith(("measure_", "generate_")) and measures_here:
+        if rule in ("measure_readout", "measure_generation"):
+            check("concurrency", _check_concurrency)
+            check(
+                f"server {config.concurrency.server}", _check_server, config.concurrency.server, measures_here
+            )
+        elif rule == "generate_answers":
+            check(f"sampling.settings.{wildcards['setting']}", _check_sampler, wildcards["setting"])
+            check(f"server {config.sampling.server}", _check_server, config.sampling.server, measures_here)
+            check("sampling", _check_sampling)
+        elif rule.startswith("measure_") and measures_here:
             check("device", _check_device)
         if rule in ("measure_attention", "measure_dense", "measure_steps"):
             check("profile", _check_profile, rule == "measure_dense")
@@ -95,5 +150,3 @@ def check_pending(config: Config, pending: Pending, measures_here: bool) -> None
             check(f"timings.{wildcards['timings']}", _check_timings, wildcards["timings"])
         elif rule in ("measure_speculation", "measure_agreement"):
             check("speculative", _check_speculative)
-        elif rule == "generate_answers":
-            check("sampling", _check_sampling)

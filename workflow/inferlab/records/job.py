@@ -49,6 +49,7 @@ class Job:
     def __init__(self, rule: Any, cleanup: ExitStack) -> None:
         self.input, self.output, self.wildcards = rule.input, rule.output, rule.wildcards
         self.spec: dict[str, Any] = json.loads(rule.params.spec)
+        self.log_path: str = rule.log[0]
         self._rule = rule
         self._cleanup = cleanup
         self._journal_path: Path | None = None

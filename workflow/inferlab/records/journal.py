@@ -1,8 +1,10 @@
 """Finished cells of a long job, kept on disk so that a rerun skips them."""
 
+import io
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,40 +17,48 @@ Rows = list[dict[str, Any]]
 class Journal:
     """JSON Lines: the key, then a line a cell. A journal with another key is started afresh.
 
-    Without a path the cells are kept in memory only.
+    Only the cells' offsets stay in memory. Without a path, nothing outlives the process.
     """
 
     def __init__(self, path: Path | None = None, key: str = "") -> None:
-        self.path = path
-        self._cells: dict[str, Rows] = {}
-        if path is None:
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # Whatever follows the last newline is a line that a crash cut short.
-        lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
-        if lines[:1] == [key.encode()]:
-            self._cells = dict(json.loads(line) for line in lines[1:])
-            os.truncate(path, sum(len(line) + 1 for line in lines))
-        else:
-            path.write_text(key + "\n")
+        self._path, self._memory = path, io.BytesIO()
+        self._offsets: dict[str, int] = {}
+        if path is not None:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+        header = key.encode() + b"\n"
+        with self._open() as file:
+            end = len(header)
+            if file.readline() == header:
+                for line in file:
+                    if line.endswith(b"\n"):  # or else a crash cut it short
+                        self._offsets[json.loads(line)[0]] = end
+                        end += len(line)
+            file.seek(0)
+            file.write(header)
+            file.truncate(end)
+
+    def _open(self) -> Any:
+        return nullcontext(self._memory) if self._path is None else self._path.open("r+b")
 
     def __len__(self) -> int:
-        return len(self._cells)
+        return len(self._offsets)
 
     def __contains__(self, cell: object) -> bool:
-        return json.dumps(cell) in self._cells
+        return json.dumps(cell) in self._offsets
 
     def __getitem__(self, cell: object) -> Rows:
-        return self._cells[json.dumps(cell)]
+        with self._open() as file:
+            file.seek(self._offsets[json.dumps(cell)])
+            rows: Rows = json.loads(file.readline())[1]
+        return rows
 
     def record(self, cell: object, rows: Rows) -> None:
         name = json.dumps(cell)
-        line = json.dumps([name, rows])
-        if self.path is not None:
-            with open(self.path, "a") as file:
-                file.write(line + "\n")
-        # Through JSON, so that fresh and resumed rows are alike.
-        self._cells[name] = json.loads(line)[1]
+        with self._open() as file:
+            offset = file.seek(0, os.SEEK_END)
+            file.write(json.dumps([name, rows]).encode() + b"\n")
+        self._offsets[name] = offset
 
     def once(self, cell: object, measure: Callable[[], Rows]) -> Rows:
         """The cell's rows, measured only if no earlier attempt finished them."""
@@ -57,6 +67,10 @@ class Journal:
         return self[cell]
 
 
-def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
+def progress_bar(label: str, total: int | None, items: Iterable[Any] | None = None) -> "tqdm[Any]":
     """A bar on a terminal, and a line now and then in a cluster's log."""
-    yield from tqdm(items, desc=label, total=total, mininterval=1 if os.isatty(2) else 20)
+    return tqdm(items, desc=label, total=total, mininterval=1 if os.isatty(2) else 20)
+
+
+def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
+    yield from progress_bar(label, total, items)

@@ -13,11 +13,13 @@ from inferlab.records.files import replacing
 from inferlab.records.stamp import KEY, Stamp
 
 Row = dict[str, Any]
-TableData: TypeAlias = pd.DataFrame | Sequence[Mapping[str, Any]]
+TableData: TypeAlias = pa.Table | pd.DataFrame | Sequence[Mapping[str, Any]]
 
 
 def conform(data: TableData, schema: pa.Schema) -> pa.Table:
     """The data as the schema declares it. A nullable column may be left out; NaN is stored as null."""
+    if isinstance(data, pa.Table):
+        return data.cast(schema)
     frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(list(data))
     if undeclared := sorted(set(frame.columns) - set(schema.names)):
         raise TypeError(f"columns that the schema does not declare: {undeclared}")

@@ -23,7 +23,9 @@ def save_figures(sections: Sequence[Section], folder: Path) -> None:
 
 def _provenance_caveats(stamps: Sequence[Stamp]) -> list[str]:
     measured = [stamp for stamp in stamps if stamp["measured_on"]]
-    devices = {canonical_json(device) for stamp in measured for device in stamp["measured_on"]}
+    devices = {
+        canonical_json(device) for stamp in measured for device in stamp["measured_on"] if "dtype" in device
+    }
     caveats = ["The tables were measured on more than one device or set-up."] if len(devices) > 1 else []
     if len({canonical_json(stamp["packages"]) for stamp in stamps}) > 1:
         caveats.append(

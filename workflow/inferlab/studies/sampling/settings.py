@@ -34,6 +34,8 @@ class SamplingSettings(Generating):
     """Which sampler settings stop the model from looping, and at what cost."""
 
     server: Name = "embedded"
+    concurrency: Annotated[Count, Field(le=1024)] = 8
+    """Requests in flight at a server. The embedded engine takes them all at once."""
     prompts: FilePath = shipped("data/prompts/sampling.jsonl")
     """Answers to prompts of the category `json` are checked for being JSON."""
     settings: Annotated[Named[SamplerSettings], Field(min_length=1)] = Field(

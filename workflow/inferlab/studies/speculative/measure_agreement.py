@@ -75,7 +75,7 @@ def measure_costs(bench: Bench) -> list[Row]:
     steps += [("draft", bench.draft.runner, 1)] if bench.draft else []
     works: list[tuple[Row, Work]] = []
     for name, runner, tokens in steps:
-        runner.reserve(1, context + longest)
+        runner.reserve(1, max(runner.store.capacity, context + longest))
         columns = {"work": name, "tokens": tokens, "read_bytes": runner.weight_bytes()}
         works.append((columns, partial(_step, runner, context, tokens)))
     for ceiling in ceiling_workloads(device):

@@ -1,0 +1,76 @@
+"""The load studies and the sampling sweep against a real llama.cpp server."""
+
+import pandas as pd
+import pytest
+import torch
+from transformers import AutoModelForCausalLM
+
+from gguf_model import llama_cpp_entry, needs_llama_cpp, write_gguf
+from inferlab.architecture.hub import model_folder
+from inferlab.engine.tokenizer import Tokenizer
+from inferlab.formats.items import read_items
+from inferlab.settings import WORKFLOW_ROOT
+from inferlab.studies.concurrency.measure_readout import messages_of
+from tiny import SMOLLM
+from tiny_study import REPORT, Study
+
+pytestmark = [pytest.mark.llama_cpp, pytest.mark.hub, needs_llama_cpp]
+
+
+@pytest.fixture(scope="module")
+def gguf_path(tmp_path_factory):
+    return write_gguf(tmp_path_factory.mktemp("gguf") / "model.gguf")
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory, gguf_path):
+    study = Study.create(tmp_path_factory.mktemp("llama") / "study")
+    (study.folder / "prompts.csv").write_text(
+        "id,text\nde,Erzähle eine lange Geschichte.\nes,Cuenta una historia larga.\nzh,写一个长故事。\n"
+    )
+    settings = {
+        "dry": {"temperature": 0, "dry_multiplier": 0.8},
+        "dry-off": {"temperature": 0, "dry_base": 3},
+    }
+    study.configure(
+        studies=["sampling", "concurrency"],
+        servers={"llama": llama_cpp_entry(gguf_path) | {"tokenizer": SMOLLM}},
+        sampling={"server": "llama", "max_new_tokens": 128, "settings": settings},
+        concurrency={"server": "llama", "max_items": 8, "generation": {"rates_per_s": [4]}},
+    )
+    study.run(REPORT)
+    return lambda name: pd.read_parquet(study.folder / f"results/{name}.parquet")
+
+
+def test_dry_takes_effect(table):
+    generations = table("sampling/generations").pivot(index="prompt_id", columns="setting")
+    assert generations["text"]["greedy"].equals(generations["text"]["dry-off"])
+    assert generations["loop_score"]["greedy"].max() >= 0.5 > 0.1 > generations["loop_score"]["dry"].max()
+    assert generations["logprob_nats"]["dry"].mean() < generations["logprob_nats"]["greedy"].mean() < 0
+
+
+def test_the_readout_has_transformers_logprobs_and_no_cache_hits(table):
+    levels, first = table("concurrency/levels"), table("concurrency/readout").iloc[0]
+    assert levels[["concurrency", "requests", "failed", "cache_hits"]].to_numpy().tolist() == [
+        [1, 8, 0, 0],
+        [3, 8, 0, 0],
+    ]
+    folder = model_folder(SMOLLM, "weights")
+    prompt = Tokenizer(folder).encode_chat(
+        messages_of(read_items(WORKFLOW_ROOT / "data/items/computed.jsonl")[0])
+    )
+    with torch.no_grad():
+        logits = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)(
+            torch.tensor([prompt])
+        ).logits
+    assert first["prompt_tokens"] == len(prompt)
+    assert first["top_logprobs"][:5] == pytest.approx(
+        logits[0, -1].log_softmax(0).topk(5).values.tolist(), abs=0.1
+    )
+
+
+def test_generation_gets_the_lengths_it_asks_for(table):
+    requests = table("concurrency/requests")
+    assert set(requests["load"]) == {"level-1", "level-3", "rate-4"} and requests["failure"].isna().all()
+    assert set(zip(requests["prompt_tokens"], requests["output_tokens"], strict=True)) == {(64, 4)}
+    assert (requests["ttft_s"] <= requests["e2e_s"]).all() and (requests["cached_tokens"] == 0).all()

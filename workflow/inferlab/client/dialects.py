@@ -1,0 +1,76 @@
+"""What each kind of server calls things, and what it cannot do.
+
+They all ignore unknown fields in silence and fill omitted ones with defaults of their own. So every
+sampling field is stated, and a setting that would be dropped is refused.
+"""
+
+import secrets
+from typing import Any, NamedTuple
+
+from inferlab.client.settings import Flavor
+from inferlab.engine.settings import SamplerSettings
+from inferlab.errors import InputError
+
+Json = dict[str, Any]
+
+_STANDARD = ("temperature", "top_p", "presence_penalty", "frequency_penalty")
+_EXTENDED = (*_STANDARD, "top_k", "min_p", "repetition_penalty")
+_DRY = ("dry_multiplier", "dry_base", "dry_allowed_length", "dry_penalty_last_n", "dry_sequence_breakers")
+_OFF = SamplerSettings()
+WHOLE_CONTEXT = 32_768  # llama.cpp sets this much aside, and newer builds reject -1
+
+
+class Dialect(NamedTuple):
+    fields: tuple[str, ...]
+    orders: tuple[str, ...] = ()
+    ignores_eos: bool = False
+    raw_logprobs: bool = False
+    defeats_cache: bool = False
+
+
+DIALECTS: dict[Flavor, Dialect] = {
+    "inferlab": Dialect((*_EXTENDED, *_DRY, "order"), ("vllm", "llama.cpp"), True, True, True),
+    "llama.cpp": Dialect((*_EXTENDED, *_DRY), ("vllm", "llama.cpp"), True, True, True),
+    "vllm": Dialect(_EXTENDED, ("vllm",), True, True, True),
+    "sglang": Dialect(_EXTENDED, (), True, False, True),
+    "ollama": Dialect(_STANDARD),
+    "openai": Dialect(_STANDARD),
+}
+
+
+def sampling_fields(flavor: Flavor, sampler: SamplerSettings) -> Json:
+    dialect = DIALECTS[flavor]
+    values = sampler.model_dump(mode="json") | {"top_k": max(sampler.top_k, 0)}
+    switched_on = [name for name in (*_EXTENDED, "dry_multiplier") if values[name] != getattr(_OFF, name)]
+    ignored = [name for name in switched_on if name not in dialect.fields]
+    counts_tokens = sampler.presence_penalty or sampler.frequency_penalty
+    # llama.cpp can take the stages in vLLM's order, but its penalties always see the prompt.
+    if sampler.order not in (None, *dialect.orders) or (
+        flavor == "llama.cpp" and sampler.order == "vllm" and counts_tokens
+    ):
+        ignored.append("order")
+    if ignored:
+        raise InputError(
+            f"A server of flavor {flavor} would ignore {', '.join(ignored)}. Remove that setting."
+        )
+    fields = {name: values[name] for name in dialect.fields}
+    if "top_k" in fields:
+        fields["top_k"] = fields["top_k"] or -1
+    if flavor == "llama.cpp":
+        fields["repeat_penalty"] = fields.pop("repetition_penalty")
+        fields["repeat_last_n"] = WHOLE_CONTEXT if sampler.order == "vllm" else 64
+        fields["dry_penalty_last_n"] = sampler.dry_penalty_last_n or WHOLE_CONTEXT
+        cuts = (
+            ["temperature", "min_p", "top_k", "top_p"]
+            if sampler.order == "vllm"
+            else ["top_k", "top_p", "min_p", "temperature"]
+        )
+        fields |= {"samplers": ["penalties", "dry", *cuts], "mirostat": 0, "dynatemp_range": 0}
+    return fields
+
+
+def cache_fields(flavor: Flavor) -> Json:
+    """Resending prompts to a prefix cache can more than double the throughput that is measured."""
+    if flavor == "llama.cpp":
+        return {"cache_prompt": False}
+    return {"cache_salt": secrets.token_hex(16)} if flavor in ("vllm", "sglang") else {}

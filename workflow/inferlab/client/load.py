@@ -1,0 +1,82 @@
+"""Offering timed requests at a fixed concurrency, or at set times whatever the server does."""
+
+import asyncio
+import resource
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from inferlab.client.client import Ask, Client
+from inferlab.client.reply import Reply
+from inferlab.records.journal import progress_bar
+
+MAX_IN_FLIGHT = 16_384
+# Without a success in between. Past it the rest are not sent, or a dead server would cost a timeout each.
+MOST_SILENCES = {"stall": 3, "connection": 64}
+
+
+class Timed(NamedTuple):
+    arrival_s: float
+    """When the request was due, from the start of the load. Its latency counts from then."""
+    due_at: float
+    reply: Reply
+
+
+class Load:
+    def __init__(self, client: Client, ask: Callable[[int], Ask], count: int, label: str) -> None:
+        self._client, self._ask, self._count, self._label = client, ask, count, label
+        self._silences = dict.fromkeys(MOST_SILENCES, 0)
+        self._timed: dict[int, Timed] = {}
+        self._in_flight = 0
+        soft, hard = resource.getrlimit(
+            resource.RLIMIT_NOFILE
+        )  # a socket is a file, and 256 is a usual limit
+        wanted = 2 * MAX_IN_FLIGHT if hard == resource.RLIM_INFINITY else min(hard, 2 * MAX_IN_FLIGHT)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+    async def at_concurrency(self, level: int) -> list[Timed]:
+        async def keep_one_in_flight(positions: Iterable[int]) -> None:
+            for position in positions:
+                await self._one(position)
+
+        await asyncio.gather(*(self._client.models() for _ in range(level)))  # opens the connections
+        positions = iter(range(self._count))
+        with progress_bar(self._label, self._count) as self._bar:
+            self._start = time.perf_counter()
+            await asyncio.gather(*(keep_one_in_flight(positions) for _ in range(level)))
+        return [self._timed[position] for position in range(self._count)]
+
+    async def at_times(self, arrivals_s: Sequence[float]) -> list[Timed]:
+        with progress_bar(self._label, self._count) as self._bar:
+            self._start = time.perf_counter()
+            async with asyncio.TaskGroup() as tasks:
+                for position, arrival_s in enumerate(arrivals_s):
+                    due_at = self._start + arrival_s
+                    await asyncio.sleep(0 if self._has_given_up() else due_at - time.perf_counter())
+                    tasks.create_task(self._one(position, due_at))
+        return [self._timed[position] for position in range(self._count)]
+
+    def _has_given_up(self) -> bool:
+        return any(self._silences[kind] >= most for kind, most in MOST_SILENCES.items())
+
+    async def _one(self, position: int, due_at: float | None = None) -> None:
+        if self._has_given_up() or self._in_flight >= MAX_IN_FLIGHT:
+            why = (
+                "the server had stopped answering"
+                if self._has_given_up()
+                else "too many requests were in flight"
+            )
+            now = time.perf_counter()
+            reply = Reply(now, last_at=now, failure="not_sent", message=why)
+        else:
+            self._in_flight += 1
+            reply = await self._client.send(self._ask(position))
+            self._in_flight -= 1
+        if reply.failure is None:
+            self._silences = dict.fromkeys(MOST_SILENCES, 0)
+        elif reply.failure in self._silences:
+            self._silences[reply.failure] += 1
+        reply.text = reply.reasoning = ""  # a long load would otherwise keep every answer
+        due_at = reply.sent_at if due_at is None else due_at
+        self._timed[position] = Timed(due_at - self._start, due_at, reply)
+        self._bar.update()

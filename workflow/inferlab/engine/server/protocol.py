@@ -1,0 +1,159 @@
+"""The bodies of OpenAI's two completion routes. A field that would be ignored is refused."""
+
+import secrets
+import time
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, model_validator
+
+from inferlab.engine.batching import Token
+from inferlab.engine.settings import SamplerSettings
+from inferlab.engine.tokenizer import Tokenizer
+from inferlab.errors import InputError
+from inferlab.settings import Count, Settings
+
+MAX_TOP_LOGPROBS = 20
+# They ask for nothing that changes an answer. There is no prefix cache to defeat.
+HARMLESS = ("model", "user", "metadata", "store", "cache_salt", "cache_prompt")
+
+Json = dict[str, Any]
+TopCount = Annotated[int, Field(ge=0, le=MAX_TOP_LOGPROBS)]
+Stop = Annotated[str, Field(min_length=1, max_length=256)]
+
+
+class StreamOptions(BaseModel):
+    include_usage: bool = False
+
+
+class Body(SamplerSettings):
+    max_tokens: Count | None = None
+    seed: int = Field(default_factory=lambda: secrets.randbits(63))
+    stop: Stop | Annotated[list[Stop], Field(max_length=16)] = []
+    ignore_eos: bool = False
+    n: Literal[1] = 1
+    stream: bool = False
+    stream_options: StreamOptions = StreamOptions()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_idle_fields(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        renamed = {"max_completion_tokens": "max_tokens"}
+        return {
+            renamed.get(name, name): value
+            for name, value in fields.items()
+            if value is not None and name not in HARMLESS
+        }
+
+    def prompt_ids(self, tokenizer: Tokenizer) -> list[int]:
+        raise NotImplementedError
+
+    def alternatives(self) -> int | None:
+        """How many to list for each token, or None for no logprobs at all."""
+        raise NotImplementedError
+
+    def envelope(self, model: str) -> Json:
+        raise NotImplementedError
+
+    def choice(self, text: str, tokens: list[Token], pieces: list[str]) -> Json:
+        raise NotImplementedError
+
+
+def _piece(pieces: list[str], token: int) -> str:
+    return pieces[token] if token < len(pieces) else ""  # an embedding may be padded past the tokenizer
+
+
+class TextPart(Settings):
+    type: Literal["text"]
+    text: str
+
+
+class Message(BaseModel):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: str | list[TextPart]
+
+    def plain(self) -> dict[str, str]:
+        text = self.content if isinstance(self.content, str) else "".join(part.text for part in self.content)
+        return {"role": "system" if self.role == "developer" else self.role, "content": text}
+
+
+class ChatBody(Body):
+    messages: Annotated[list[Message], Field(min_length=1, max_length=4096)]
+    logprobs: bool = False
+    top_logprobs: TopCount = 0
+
+    def prompt_ids(self, tokenizer: Tokenizer) -> list[int]:
+        if self.top_logprobs and not self.logprobs:
+            raise InputError("top_logprobs needs logprobs to be true.")
+        return tokenizer.encode_chat([message.plain() for message in self.messages])
+
+    def alternatives(self) -> int | None:
+        return self.top_logprobs if self.logprobs else None
+
+    def envelope(self, model: str) -> Json:
+        kind = "chat.completion.chunk" if self.stream else "chat.completion"
+        return {
+            "id": f"chatcmpl-{secrets.token_hex(12)}",
+            "object": kind,
+            "created": int(time.time()),
+            "model": model,
+        }
+
+    def choice(self, text: str, tokens: list[Token], pieces: list[str]) -> Json:
+        def entry(token: int, logprob: float) -> Json:
+            piece = _piece(pieces, token)
+            # Part of a character has no text, and its bytes cannot be had from that.
+            return {
+                "token": piece,
+                "logprob": logprob,
+                "bytes": None if "\ufffd" in piece else list(piece.encode()),
+            }
+
+        content = [
+            entry(token.id, token.logprob) | {"top_logprobs": [entry(*each) for each in token.alternatives]}
+            for token in (tokens if self.logprobs else [])
+        ]
+        said = (
+            {"delta": {"content": text}}
+            if self.stream
+            else {"message": {"role": "assistant", "content": text}}
+        )
+        return said | {"logprobs": {"content": content} if content else None}
+
+
+class CompletionBody(Body):
+    prompt: str | list[int] | Annotated[list[str], Field(min_length=1, max_length=1)]
+    max_tokens: Count | None = 16
+    logprobs: TopCount | None = None
+    echo: Literal[False] = False
+
+    def prompt_ids(self, tokenizer: Tokenizer) -> list[int]:
+        parts = [self.prompt] if isinstance(self.prompt, str) else self.prompt
+        return [
+            token for part in parts for token in (tokenizer.encode(part) if isinstance(part, str) else [part])
+        ]
+
+    def alternatives(self) -> int | None:
+        return self.logprobs
+
+    def envelope(self, model: str) -> Json:
+        return {
+            "id": f"cmpl-{secrets.token_hex(12)}",
+            "object": "text_completion",
+            "created": int(time.time()),
+            "model": model,
+        }
+
+    def choice(self, text: str, tokens: list[Token], pieces: list[str]) -> Json:
+        if self.logprobs is None:
+            return {"text": text, "logprobs": None}
+        logprobs = {
+            "tokens": [_piece(pieces, token.id) for token in tokens],
+            "token_logprobs": [token.logprob for token in tokens],
+            "top_logprobs": [
+                {_piece(pieces, each): value for each, value in reversed(token.alternatives)}
+                for token in tokens
+            ],
+        }
+        return {"text": text, "logprobs": logprobs}

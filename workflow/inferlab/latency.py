@@ -1,0 +1,58 @@
+"""Latency as vLLM defines it, for measured and replayed requests alike."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import special
+
+from inferlab.intervals import Estimate
+from inferlab.records.schema import BOOL, INT, TEXT, columns, estimate
+from inferlab.records.tables import Row
+from inferlab.settings import Objectives
+
+METRICS = ("ttft_s", "tpot_s", "e2e_s")
+QUANTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
+LEAST_IN_TAIL = 5
+STATISTICS = columns(metric=TEXT, statistic=TEXT, samples=INT, **estimate("value", "_s"), too_few=BOOL)
+
+
+def tpot_s(requests: pd.DataFrame) -> pd.Series:
+    """Null for an answer of one token."""
+    later_tokens = requests["output_tokens"].astype(float) - 1
+    return (requests["e2e_s"] - requests["ttft_s"]) / later_tokens.where(later_tokens > 0)
+
+
+def meets(requests: pd.DataFrame, objectives: Objectives) -> pd.Series:
+    """A request that failed meets none. One of a single token has no TPOT to miss."""
+    met = requests["e2e_s"].notna()
+    for metric in METRICS:
+        if (limit := getattr(objectives, metric)) is not None:
+            met &= (requests[metric] <= limit) | ((metric == "tpot_s") & (requests["output_tokens"] == 1))
+    return met
+
+
+def _mean(values: np.ndarray) -> Estimate:
+    count = len(values)
+    margin = special.stdtrit(count - 1, 0.975) * values.std(ddof=1) / count**0.5 if count > 1 else np.nan
+    return Estimate(values.mean(), values.mean() - margin, values.mean() + margin).clipped(0)
+
+
+def _quantile(ordered: np.ndarray, share: float) -> Estimate:
+    """Between two order statistics, which needs no assumption about the distribution."""
+    count = len(ordered)
+    margin = special.ndtri(0.975) * (count * share * (1 - share)) ** 0.5
+    low, high = int(np.floor(count * share - margin)) - 1, int(np.ceil(count * share + margin))
+    ends = (ordered[low], ordered[high]) if low >= 0 and high < count else (np.nan, np.nan)
+    return Estimate(np.quantile(ordered, share), *ends)
+
+
+def statistics(metric: str, samples: ArrayLike) -> list[Row]:
+    values = np.sort(np.asarray(samples, dtype=float))
+    values = values[: np.count_nonzero(~np.isnan(values))]
+    return [
+        {"metric": metric, "statistic": name, "samples": len(values)}
+        | {"too_few": round(len(values) * (1 - share), 6) < LEAST_IN_TAIL}
+        | (_mean(values) if name == "mean" else _quantile(values, share)).columns("value", "_s")
+        for name, share in ({"mean": 0.0} | QUANTILES).items()
+        if len(values)
+    ]

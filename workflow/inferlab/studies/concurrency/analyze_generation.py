@@ -1,0 +1,50 @@
+"""Latency, throughput and goodput of each load."""
+
+import numpy as np
+import pandas as pd
+
+from inferlab.intervals import wilson
+from inferlab.latency import METRICS, meets, statistics, tpot_s
+from inferlab.records.tables import Row
+from inferlab.settings import Objectives
+from inferlab.studies.concurrency.load_summary import energy, health, rate
+
+
+def latencies(requests: pd.DataFrame) -> list[Row]:
+    rows = []
+    for load, ours in requests.assign(tpot_s=tpot_s(requests)).groupby("load", sort=False):
+        samples = {metric: ours[metric] for metric in METRICS} | {
+            "itl_s": np.concatenate(ours["itl_s"].tolist())
+        }
+        rows += [
+            {"load": load} | row for metric, values in samples.items() for row in statistics(metric, values)
+        ]
+    return rows
+
+
+def loads(requests: pd.DataFrame, windows: pd.DataFrame, objectives: Objectives) -> list[Row]:
+    rows = []
+    for load, ours in requests.assign(tpot_s=tpot_s(requests)).groupby("load", sort=False):
+        window, met, succeeded = (
+            windows.set_index("load").loc[load],
+            meets(ours, objectives),
+            ours["failure"].isna(),
+        )
+        row = {name: ours[name].iloc[0] for name in ("load", "kind", "offered")} | health(ours, window)
+        row |= rate(ours, succeeded).columns("requests", "_per_s") | rate(ours, met).columns(
+            "goodput", "_per_s"
+        )
+        # Chunks are not tokens, so without the server's own count there is no rate of tokens.
+        tokens = ours["output_tokens"].where(succeeded, 0)
+        if tokens.notna().all():
+            row |= rate(ours, tokens).columns("output", "_tokens_per_s")
+        row |= wilson(met.sum(), len(met)).percent().columns("attainment", "_pct")
+        row |= energy(window, "token", tokens.sum(skipna=False))
+        sustained = 100 * met.sum() >= objectives.attainment_pct * len(met)
+        rows.append(
+            row | {"sustained": sustained, "highest_sustained": False, "worst_lag_s": ours["lag_s"].max()}
+        )
+    for kind in ("level", "rate"):
+        if sustained_loads := [row for row in rows if row["kind"] == kind and row["sustained"]]:
+            max(sustained_loads, key=lambda row: row["offered"])["highest_sustained"] = True
+    return rows

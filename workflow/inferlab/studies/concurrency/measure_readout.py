@@ -1,0 +1,55 @@
+"""Every item, answered in one greedy token, at each level of concurrency."""
+
+import hashlib
+import json
+from string import ascii_uppercase
+
+from inferlab.client.client import Ask, Client
+from inferlab.client.load import Load
+from inferlab.formats.items import Item
+from inferlab.records.journal import Journal
+from inferlab.records.tables import Row
+from inferlab.studies.concurrency.metering import Metering, outcome
+from inferlab.studies.concurrency.settings import CONTROL, level_name
+
+INSTRUCTION = "Reply with one letter."
+
+
+def messages_of(item: Item) -> list[dict[str, str]]:
+    options = "\n".join(
+        f"{letter}. {option}" for letter, option in zip(ascii_uppercase, item.options, strict=False)
+    )
+    return [{"role": "user", "content": f"{item.text}\n{options}\n{INSTRUCTION}"}]
+
+
+async def measure_readout(
+    client: Client, items: list[Item], levels: list[int], top_logprobs: int, journal: Journal
+) -> tuple[list[Row], list[Row]]:
+    """A row for each request, and one for each level."""
+    metering = Metering(client)
+    asks = [Ask(messages_of(item), 1, stream=False, top_logprobs=top_logprobs) for item in items]
+    # A warm-up that also shows a wrong key or missing logprobs at once. Being no item, it caches none.
+    await client.insist(asks[0]._replace(messages=messages_of(Item("", "Pick any.", ["this", "that"], 0))))
+    requests, windows = [], []
+    for name, level in [*((level_name(level), level) for level in levels), (CONTROL, 1)]:
+        if name not in journal:
+            load = Load(client, asks.__getitem__, len(asks), f"Readout, {name}")
+            window, timed = await metering.run(name, load.at_concurrency(level))
+            rows = [
+                {"load": name, "concurrency": level, "item_id": item.id, "label": item.label}
+                | outcome(position, each)
+                | {
+                    "prompt_sha256": hashlib.sha256(json.dumps(ask.messages).encode()).hexdigest(),
+                    "n_options": len(item.options),
+                    "top_tokens": [
+                        token.encode(errors="replace").decode() for token, _ in each.reply.first_alternatives
+                    ],
+                    "top_logprobs": [logprob for _, logprob in each.reply.first_alternatives],
+                }
+                for position, (item, ask, each) in enumerate(zip(items, asks, timed, strict=True))
+            ]
+            journal.record(name, [window, *rows])
+        window, *rows = journal[name]
+        windows.append(window)
+        requests += rows
+    return requests, windows

@@ -1,0 +1,186 @@
+import pandas as pd
+from matplotlib.figure import Figure
+
+from inferlab.report.figures import error_bars, panels
+from inferlab.report.ledger import ABSENT, Cited, Ledger, Source
+from inferlab.report.section import Column, Section, estimate_of, name_of
+from inferlab.report.text import code
+
+METHOD = (
+    "Multiple-choice items were answered in one greedy token at each concurrency, and once more at the "
+    "first as a control. Streamed requests then ran under each load, timed from when they were due. "
+    "Failures are counted and kept out of the latencies. A † marks a percentile with too few samples."
+)
+BUSY_CLIENT_PCT = 70
+LOAD: dict[str, Column] = {"Load": name_of("load")}
+
+
+def _figure(levels: pd.DataFrame, loads: pd.DataFrame, latencies: pd.DataFrame) -> Figure:
+    figure, (readout, *generation) = panels(3 if len(loads) else 1)
+    readout.errorbar(
+        levels["concurrency"],
+        levels["decisions_per_s"],
+        error_bars(levels, "decisions", "_per_s"),
+        fmt="o-",
+        capsize=3,
+    )
+    readout.set(
+        title="Readout",
+        xlabel="Concurrency",
+        ylabel="Decisions a second",
+        xticks=levels["concurrency"],
+        ylim=0,
+    )
+    medians = latencies[latencies["statistic"] == "p50"].merge(loads, on="load")
+    for axes, metric, title in zip(
+        generation, ("ttft_s", "tpot_s"), ("time to first token", "time a token"), strict=False
+    ):
+        for _, rows in medians[medians["metric"] == metric].groupby("kind"):
+            axes.errorbar(
+                rows["requests_per_s"], rows["value_s"], error_bars(rows, "value", "_s"), fmt="o-", capsize=3
+            )
+            for row in rows.itertuples():
+                axes.annotate(
+                    row.load,
+                    (row.requests_per_s, row.value_s),
+                    (-6, 6),
+                    textcoords="offset points",
+                    ha="right",
+                )
+        axes.set(
+            title=f"Generation: {title}", xlabel="Requests a second", ylabel="Median (s)", xlim=0, ylim=0
+        )
+    return figure
+
+
+def _readout_finding(levels: list[Cited], control: Cited) -> str:
+    first, best = levels[0], max(levels, key=lambda row: row["decisions_per_s"])
+    finding = f"One request at a time gives {first.number('decisions_per_s')} in decisions"
+    if best is not first:
+        finding += f", and {best.number('concurrency')} at a time {best.number('decisions_per_s')}"
+    compared = [row for row in levels[1:] if row.has("n_differs")]
+    if not compared or not any(row["requests"] > row["failed"] + row["unanswered"] for row in levels):
+        return f"**No answers could be compared across concurrency.** {finding}."
+    worst = max(compared, key=lambda row: row["n_differs"])
+    if not worst["n_differs"]:
+        drift = max(compared, key=lambda row: row["largest_drift_nats"]).number("largest_drift_nats")
+        return f"**Concurrency changed no answer:** logprobs drifted by {drift} at most. {finding}."
+    return (
+        f"**Answers differ under concurrency:** {worst.number('n_differs')} of {worst.number('requests')} at "
+        f"{worst.number('concurrency')} at a time, against {control.number('n_differs')} in the control. {finding}."
+    )
+
+
+def _generation_findings(loads: Source) -> list[str]:
+    objectives = {
+        name: value for name, value in loads.stamp["spec"]["objectives"].items() if value is not None
+    }
+    stated = code(", ".join(f"{name}: {value:g}" for name, value in objectives.items()))
+    rows = [row for row in loads if row["highest_sustained"] or (row["kind"] == "trace" and row["sustained"])]
+    findings = [
+        f"**The highest load tried that meets your objectives** ({stated}) is {row.name('load')}, "
+        f"with a goodput of {row.estimate('goodput', '_per_s')}."
+        for row in rows
+    ]
+    return findings or [f"**No load tried meets your objectives** ({stated})."] * bool(len(loads.frame))
+
+
+def _caveats(rows: list[Cited], windows: Source) -> list[str]:
+    caveats = []
+    if hit := next((row for row in rows if row["cache_hits"] and row.has("cache_hits")), None):
+        caveats.append(
+            f"The server reported prefix-cache hits ({hit.number('cache_hits')} requests at {hit.name('load')}), "
+            "which flatter its speed."
+        )
+    if not windows.frame["cache_defeated"].all():
+        caveats.append(
+            "This flavor cannot switch its prefix cache off, so the readout's later levels may gain from it."
+        )
+    if (busy := max(rows, key=lambda row: row["client_cpu_pct"]))["client_cpu_pct"] > BUSY_CLIENT_PCT:
+        caveats.append(
+            f"The client used {busy.number('client_cpu_pct')} of a core at {busy.name('load')}, "
+            "and may have been the limit."
+        )
+    if rows[0]["unanswered"]:
+        caveats.append(f"{rows[0].number('unanswered')} items had no option's letter among the top logprobs.")
+    if unmetered := next((row for row in rows if row.has("energy_reason")), None):
+        caveats.append(f"Energy is missing because {unmetered.quote('energy_reason')}.")
+    return caveats
+
+
+def _latency(latencies: Source, metric: str, statistic: str) -> Column:
+    def cell(load: Cited) -> str:
+        rows = latencies.rows(load=load["load"], metric=metric, statistic=statistic)
+        return rows[0].estimate("value", "_s") + "†" * rows[0]["too_few"] if rows else ABSENT
+
+    return cell
+
+
+def _energy_columns(rows: list[Cited], unit: str) -> dict[str, Column]:
+    if not any(row.has(f"gross_{unit}_j") for row in rows):
+        return {}
+    return {f"Energy a {unit}": f"gross_{unit}_j", "Net of idle": f"net_{unit}_j", "Meter": name_of("meter")}
+
+
+def _letter(column: str) -> Column:
+    return lambda row: row.name(column) if row.has(column) else "none"
+
+
+def section(ledger: Ledger) -> Section:
+    result = Section("Concurrency", METHOD)
+    levels, loads = ledger.source("concurrency/levels", "load"), ledger.source("concurrency/loads", "load")
+    control = ledger.source("concurrency/control")
+    latencies = ledger.source("concurrency/latencies", "load", "metric", "statistic")
+    readouts = [*levels, *control]
+    result.findings += [_readout_finding(levels.rows(), control.row()), *_generation_findings(loads)]
+    result.caveats += _caveats([*readouts, *loads], ledger.source("concurrency/readout_windows"))
+
+    figure = _figure(levels.frame, loads.frame, latencies.frame)
+    result.add_figure(
+        "concurrency", "What more load buys, and what it costs.", figure, levels, loads, latencies
+    )
+    readout: dict[str, Column] = {
+        "Decisions": estimate_of("decisions", "_per_s"),
+        "Median": "median_latency_s",
+        "p95": lambda row: row.number("p95_latency_s") + "†" * (row["p95_too_few"] is True),
+        "Accuracy": estimate_of("accuracy"),
+        "Failed": "failed",
+        "Differ": "n_differs",
+        "Largest drift": "largest_drift_nats",
+    }
+    result.add_table(
+        "The readout.", readouts, LOAD | readout | _energy_columns(readouts, "decision"), [control]
+    )
+    change: dict[str, Column] = {
+        "Position": "position",
+        "Item": name_of("item_id"),
+        "Alone": _letter("reference_choice"),
+        "Here": _letter("choice"),
+        "Drift": "drift_nats",
+        "Margin alone": "reference_margin_nats",
+    }
+    differing = ledger.source("concurrency/decisions", "load", "position").rows(differs=True)
+    result.add_table("Every item whose choice differs from the one it got alone.", differing, LOAD | change)
+
+    throughput: dict[str, Column] = {
+        "Requests": estimate_of("requests", "_per_s"),
+        "Output": estimate_of("output", "_tokens_per_s"),
+        "Goodput": "goodput_per_s",
+        "Met the objectives": estimate_of("attainment", "_pct"),
+        "Failed": "failed",
+        "Client's worst lag": "worst_lag_s",
+    }
+    result.add_table("Generation.", loads, LOAD | throughput | _energy_columns(loads.rows(), "token"))
+    for statistic in ("p50", "p95"):
+        metrics = {"TTFT": "ttft_s", "TPOT": "tpot_s", "ITL": "itl_s", "End to end": "e2e_s"}
+        cells = {title: _latency(latencies, metric, statistic) for title, metric in metrics.items()}
+        result.add_table(f"Latency at {code(statistic)}.", loads, LOAD | cells, [latencies])
+    for study in ("readout", "generation"):
+        failed = ledger.source(f"concurrency/{study}_failures", "load", "failure")
+        why: dict[str, Column] = {
+            "Failure": name_of("failure"),
+            "Requests": "requests",
+            "First message": name_of("message"),
+        }
+        result.add_table(f"Failures in the {study}.", failed, LOAD | why)
+    return result
