@@ -2,9 +2,11 @@ include: "workflow/rules/common.smk"
 include: "workflow/rules/models.smk"
 include: "workflow/rules/profile.smk"
 include: "workflow/rules/predictor.smk"
+include: "workflow/rules/replay.smk"
 include: "workflow/rules/speculative.smk"
 include: "workflow/rules/sampling.smk"
 include: "workflow/rules/concurrency.smk"
+include: "workflow/rules/dissect.smk"
 include: "workflow/rules/report.smk"
 
 

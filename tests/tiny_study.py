@@ -20,6 +20,8 @@ GRID = {
     "decode_batches": [1, 2],
     "mixed_points": 2,
 }
+FEW = {"requests": 6, "rate_per_s": 50, "prompt_tokens": 12, "output_tokens": 4}
+CASE = "model: models/target\nuser: '<script>|`x`'\nmax_output_tokens: 4\nsamples: 2\n"
 CONFIG = {
     "device": "cpu",
     "profile": {
@@ -34,7 +36,19 @@ CONFIG = {
     "predictor": {"candidates": ["polynomial"], "draws": 2},
     "embedded": {"model": "models/target"},
     "sampling": {"prompts": "prompts.csv", "max_new_tokens": 24, "settings": {"greedy": {"temperature": 0}}},
-    "concurrency": {"max_items": 4, "levels": [1, 3], "generation": {"requests": 4, "output_tokens": 4}},
+    "replay": {
+        "cells": {"here": {"synthetic": FEW, "measure": True, "run_if_gate_fails": True}},
+        "capacity": {
+            "here": {"synthetic": FEW, "requests": 20, "run_if_gate_fails": True, "price_per_gpu_hour": 2}
+        },
+    },
+    "dissect": {"cases": {"hello": "case.yaml"}},
+    "concurrency": {
+        "items": "data/items/computed.jsonl",
+        "max_items": 4,
+        "levels": [1, 3],
+        "generation": {"requests": 4, "output_tokens": 4},
+    },
     "speculative": {
         "target": "models/target",
         "draft": "models/draft",
@@ -65,6 +79,7 @@ class Study:
         save_tiny_model(folder / "models/target")
         save_tiny_model(folder / "models/draft", seed=1)
         (folder / "prompts.csv").write_text("id,text,category\na,Hello,<b>|`x`\n../$b$,Why not?,json\n")
+        (folder / "case.yaml").write_text(CASE)
         vidur_table().to_csv(folder / "timings.csv", index=False)
         study = cls(folder)
         study.configure()

@@ -4,6 +4,7 @@ python tests/benchmarks/load_client.py accuracy | memory | efficiency [PATH_TO_G
 """
 
 import asyncio
+import json
 import resource
 import statistics
 import subprocess
@@ -69,9 +70,20 @@ def guidellm_cpu_s(program, url, scratch, requests):
 
     before = children_cpu_s()
     tokenizer = model_folder("HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer")
-    subprocess.run(
-        [program, *GUIDELLM(url.removesuffix("/v1"), tokenizer, requests, scratch)], check=True, cwd=scratch
-    )
+    options = {
+        "backend": f"openai_http,target={url.removesuffix('/v1')},model=scripted",
+        "profile": "concurrent,streams=64",
+        "constraint": f"max_requests,count={requests}",
+        "tokenizer": f"hf_auto,model={tokenizer}",
+        "data": "synthetic_text,prompt_tokens=64,output_tokens=32",
+        "output": "json,path=guidellm.json",
+    }
+    arguments = [f"--{name}=kind={value}" for name, value in options.items()]
+    subprocess.run([program, "run", *arguments, "--disable-console"], check=True, cwd=scratch)
+    totals = json.loads((scratch / "guidellm.json").read_bytes())["benchmarks"][0]["metrics"][
+        "request_totals"
+    ]
+    assert totals["successful"] >= 0.95 * requests, totals
     return children_cpu_s() - before
 
 

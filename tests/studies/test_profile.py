@@ -3,7 +3,8 @@ import itertools
 import pytest
 import torch
 
-from inferlab.architecture.config import count_parameters, shape_of
+from inferlab.architecture.config import shape_of
+from inferlab.architecture.skeleton import count_parameters
 from inferlab.engine.attention import StepAttention
 from inferlab.errors import InputError
 from inferlab.formats.timing_tables import ATTENTION, DENSE, STEPS

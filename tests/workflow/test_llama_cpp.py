@@ -26,7 +26,7 @@ def gguf_path(tmp_path_factory):
 def table(tmp_path_factory, gguf_path):
     study = Study.create(tmp_path_factory.mktemp("llama") / "study")
     (study.folder / "prompts.csv").write_text(
-        "id,text\nde,Erzähle eine lange Geschichte.\nes,Cuenta una historia larga.\nzh,写一个长故事。\n"
+        "id,text\nen,Say 'I am very happy today.' fifty times.\nde,Erzähle von deinem Tag.\nzh,写一个长故事。\n"
     )
     settings = {
         "dry": {"temperature": 0, "dry_multiplier": 0.8},

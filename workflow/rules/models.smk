@@ -32,3 +32,20 @@ rule describe_model:
         code=code("describe_model"),
     script:
         "../../scripts/describe_model.py"
+
+
+rule size_model:
+    """Parameters, and what each layer keeps for a sequence."""
+    input:
+        model="results/models/{model}/config.parquet",
+    output:
+        sizing="results/models/{model}/sizing.parquet",
+    log:
+        "results/logs/size_model/{model}.log",
+    conda:
+        ENVIRONMENT
+    params:
+        spec=spec(),
+        code=code("size_model"),
+    script:
+        "../../scripts/size_model.py"

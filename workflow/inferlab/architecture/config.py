@@ -7,7 +7,7 @@ from typing import Any
 from inferlab.architecture.shape import ModelShape
 from inferlab.errors import InputError
 
-EXPERT_COUNTS = ("num_experts", "num_local_experts", "n_routed_experts")
+EXPERT_COUNTS = ("num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts")
 
 
 def read_config(folder: Path) -> Any:
@@ -28,9 +28,15 @@ def read_config(folder: Path) -> Any:
         raise InputError(f"{path} is malformed: {' '.join(str(error).split())}") from error
 
 
+def setting(config: Any, *names: str) -> Any:
+    """The first of these fields that the config sets. Where layers differ, the first layer's."""
+    layer = config.per_layer_config[0] if getattr(config, "is_heterogeneous", False) else config
+    return next((value for name in names if (value := getattr(layer, name, None))), None)
+
+
 def shape_of(config: Any) -> ModelShape:
     text = config.get_text_config(decoder=True)
-    heads = getattr(text, "num_attention_heads", None)
+    heads = setting(text, "num_attention_heads")
     if not heads:
         raise InputError(f"A {text.model_type} model has no attention heads to time.")
     return ModelShape(
@@ -38,19 +44,9 @@ def shape_of(config: Any) -> ModelShape:
         layers=text.num_hidden_layers,
         hidden_size=text.hidden_size,
         q_heads=heads,
-        kv_heads=getattr(text, "num_key_value_heads", None) or heads,
-        head_dim=getattr(text, "head_dim", None) or text.hidden_size // heads,
+        kv_heads=setting(text, "num_key_value_heads") or heads,
+        head_dim=setting(text, "head_dim") or text.hidden_size // heads,
         vocab_size=text.vocab_size,
-        experts=max(getattr(text, name, None) or 0 for name in EXPERT_COUNTS),
-        max_context=getattr(text, "max_position_embeddings", None),
+        experts=setting(text, *EXPERT_COUNTS) or 0,
+        max_context=setting(text, "max_position_embeddings"),
     )
-
-
-def count_parameters(config: Any) -> int:
-    """Counted on the text model itself, built without memory. Tied weights count once."""
-    import torch
-    from transformers import AutoModelForCausalLM
-
-    with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(config.get_text_config(decoder=True))
-    return sum(parameter.numel() for parameter in model.parameters())

@@ -2,9 +2,7 @@
 
 import hashlib
 from pathlib import Path
-from typing import NamedTuple
-
-import pandas as pd
+from typing import Any, NamedTuple
 
 from inferlab.architecture.model_files import Part, folder_files, patterns
 from inferlab.errors import InputError
@@ -21,7 +19,7 @@ class PinnedModel(NamedTuple):
     """The Hub commit, or for a folder a hash of its files."""
 
     @classmethod
-    def of(cls, table: pd.DataFrame) -> "PinnedModel":
+    def of(cls, table: Any) -> "PinnedModel":
         return cls(*table.iloc[0])
 
     def folder(self) -> Path:
@@ -46,6 +44,12 @@ def model_folder(model: str, part: Part, revision: str | None = None) -> Path:
     if missing := _lacks(folder, part):
         raise InputError(f"Model {model} has no {missing}.")
     return folder
+
+
+def folder_at_hand(model: str, part: Part, revision: str | None) -> Path | None:
+    """Like `model_folder`, but it downloads nothing."""
+    folder = Path(model) if Path(model).is_dir() else _cached_snapshot(model, revision)
+    return folder if folder and not _lacks(folder, part) else None
 
 
 def _lacks(folder: Path, part: Part) -> str | None:

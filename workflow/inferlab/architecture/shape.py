@@ -1,12 +1,9 @@
 """The dimensions that decide what a step costs."""
 
-from typing import NamedTuple
-
-import pandas as pd
+from typing import Any, NamedTuple
 
 from inferlab.errors import InputError
 from inferlab.records.schema import INT, TEXT, columns, nullable
-from inferlab.records.tables import records
 
 SHAPE = columns(
     family=TEXT,
@@ -33,10 +30,13 @@ class ModelShape(NamedTuple):
     max_context: int | None
 
     @classmethod
-    def of(cls, table: pd.DataFrame) -> "ModelShape":
-        row = records(table[list(cls._fields)])[0]
-        row["max_context"] = None if pd.isna(row["max_context"]) else row["max_context"]
+    def of(cls, table: Any) -> "ModelShape":
+        row = table[list(cls._fields)].astype(object).where(table.notna(), None).iloc[0]
         return cls(**row)
+
+    def dimensions(self) -> str:
+        """Equal for models whose steps cost the same."""
+        return ", ".join(f"{name} {value}" for name, value in self._asdict().items() if name != "max_context")
 
     def on_rank(self, tp: int) -> "ModelShape":
         """One rank's share. KV heads are replicated once there are more ranks than heads."""

@@ -50,9 +50,13 @@ class Client:
         self._fields: dict[SamplerSettings, Json] = {}
 
     async def __aenter__(self) -> Self:
+        # A TLS handshake for every request would count as the server's own delay.
+        reuses = self.dialect.keeps_alive or self._url.startswith("https")
         self._session = aiohttp.ClientSession(
             # No cap on connections. Idle ones are dropped before any server would drop them under a request.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=3),
+            connector=aiohttp.TCPConnector(
+                limit=0, keepalive_timeout=3 if reuses else None, force_close=not reuses
+            ),
             timeout=aiohttp.ClientTimeout(
                 self.server.timeout_s, sock_read=self.server.stall_s, sock_connect=self.server.stall_s
             ),

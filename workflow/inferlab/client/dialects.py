@@ -26,15 +26,17 @@ class Dialect(NamedTuple):
     ignores_eos: bool = False
     raw_logprobs: bool = False
     defeats_cache: bool = False
+    keeps_alive: bool = True
+    """llama.cpp closes the connection after a stream without saying so, and `openai` may be llama.cpp."""
 
 
 DIALECTS: dict[Flavor, Dialect] = {
     "inferlab": Dialect((*_EXTENDED, *_DRY, "order"), ("vllm", "llama.cpp"), True, True, True),
-    "llama.cpp": Dialect((*_EXTENDED, *_DRY), ("vllm", "llama.cpp"), True, True, True),
+    "llama.cpp": Dialect((*_EXTENDED, *_DRY), ("vllm", "llama.cpp"), True, True, True, keeps_alive=False),
     "vllm": Dialect(_EXTENDED, ("vllm",), True, True, True),
     "sglang": Dialect(_EXTENDED, (), True, False, True),
     "ollama": Dialect(_STANDARD),
-    "openai": Dialect(_STANDARD),
+    "openai": Dialect(_STANDARD, keeps_alive=False),
 }
 
 

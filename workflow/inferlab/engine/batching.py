@@ -51,16 +51,70 @@ def context_limit(settings: EngineSettings, tokenizer: Tokenizer) -> int:
     return min(filter(None, (settings.max_model_len, tokenizer.max_context, blocks)))
 
 
-class Engine:
-    def __init__(self, runner: Runner, tokenizer: Tokenizer, settings: EngineSettings) -> None:
-        self.runner, self.tokenizer = runner, tokenizer
-        self.max_length = context_limit(settings, tokenizer)
-        runner.reserve(settings.max_num_seqs, self.max_length)
-        blocks = settings.kv_blocks or settings.max_num_seqs * -(-self.max_length // BLOCK_SIZE)
+class Batcher:
+    """Token ids in, token ids out."""
+
+    def __init__(
+        self, runner: Runner, settings: EngineSettings, max_length: int, end_ids: frozenset[int]
+    ) -> None:
+        self.runner, self.max_length, self._end_ids = runner, max_length, end_ids
+        runner.reserve(settings.max_num_seqs, max_length)
+        blocks = settings.kv_blocks or settings.max_num_seqs * -(-max_length // BLOCK_SIZE)
         pool = BlockPool(blocks, BLOCK_SIZE)
         self.scheduler: Scheduler[Completion] = Scheduler(
             settings.max_num_seqs, settings.max_num_batched_tokens, pool
         )
+
+    @torch.inference_mode()
+    def step(self) -> list[Completion]:
+        """Run one step, and return the completions that gained a token."""
+        batch = self.scheduler.schedule()
+        for request in batch.preempted:
+            self._close(request)
+        feeds = []
+        for request, count in batch.chunks:
+            request.cached = request.cached or self.runner.open()
+            end = request.computed + count
+            feeds.append(
+                Feed(request.cached, request.token_ids[request.computed : end], end == request.length)
+            )
+        if not feeds:
+            return []
+        logits = self.runner.step(feeds)
+        advanced = self.scheduler.complete(batch)
+        for request, token in zip(advanced, _draw(logits, advanced) if advanced else [], strict=True):
+            request.output.append(token)
+            request.token_ids.append(token.id)
+            request.sampler.history.append(token.id)
+            if token.id in self._end_ids and not request.ignore_eos:
+                self.finish(request, "stop")
+            elif request.generated == request.max_new_tokens:
+                self.finish(request, "length")
+        return advanced
+
+    def finish(self, request: Completion, reason: str) -> None:
+        if request.finish_reason is None:
+            request.finish_reason = reason
+            self.scheduler.remove(request)
+            self._close(request)
+
+    def run(self, requests: Iterable[Completion]) -> Iterator[Completion]:
+        """Each request as it finishes."""
+        for request in requests:
+            self.scheduler.add(request)
+        while len(self.scheduler):
+            yield from (request for request in self.step() if request.finish_reason)
+
+    def _close(self, request: Completion) -> None:
+        if request.cached is not None:
+            self.runner.close(request.cached)
+            request.cached = None
+
+
+class Engine(Batcher):
+    def __init__(self, runner: Runner, tokenizer: Tokenizer, settings: EngineSettings) -> None:
+        super().__init__(runner, settings, context_limit(settings, tokenizer), tokenizer.end_ids)
+        self.tokenizer = tokenizer
 
     @classmethod
     def load(cls, folder: Path, settings: EngineSettings, device: Device) -> "Engine":
@@ -88,51 +142,6 @@ class Engine:
         )
         state = SamplerState(settings, prompt, seed, breakers)
         return Completion(prompt, max_new_tokens, state, top_logprobs, ignore_eos)
-
-    @torch.inference_mode()
-    def step(self) -> list[Completion]:
-        """Run one step, and return the completions that gained a token."""
-        batch = self.scheduler.schedule()
-        for request in batch.preempted:
-            self._close(request)
-        feeds = []
-        for request, count in batch.chunks:
-            request.cached = request.cached or self.runner.open()
-            end = request.computed + count
-            feeds.append(
-                Feed(request.cached, request.token_ids[request.computed : end], end == request.length)
-            )
-        if not feeds:
-            return []
-        logits = self.runner.step(feeds)
-        advanced = self.scheduler.complete(batch)
-        for request, token in zip(advanced, _draw(logits, advanced) if advanced else [], strict=True):
-            request.output.append(token)
-            request.token_ids.append(token.id)
-            request.sampler.history.append(token.id)
-            if token.id in self.tokenizer.end_ids and not request.ignore_eos:
-                self.finish(request, "stop")
-            elif request.generated == request.max_new_tokens:
-                self.finish(request, "length")
-        return advanced
-
-    def finish(self, request: Completion, reason: str) -> None:
-        if request.finish_reason is None:
-            request.finish_reason = reason
-            self.scheduler.remove(request)
-            self._close(request)
-
-    def run(self, requests: Iterable[Completion]) -> Iterator[Completion]:
-        """Each request as it finishes."""
-        for request in requests:
-            self.scheduler.add(request)
-        while len(self.scheduler):
-            yield from (request for request in self.step() if request.finish_reason)
-
-    def _close(self, request: Completion) -> None:
-        if request.cached is not None:
-            self.runner.close(request.cached)
-            request.cached = None
 
 
 def _draw(logits: Tensor, requests: list[Completion]) -> list[Token]:

@@ -42,6 +42,7 @@ class Runner:
         """Take over a transformers causal model, which cannot be used afterwards."""
         require_supported(model.config, model.name_or_path or "this model")
         self.device, self.shape = device, shape_of(model.config)
+        self.embedding: Tensor = model.get_input_embeddings().weight.detach()
         layout = LlamaNetwork if model.config.model_type in LLAMA_LIKE else WrappedNetwork
         self.network: LlamaNetwork | WrappedNetwork = layout(model.eval().requires_grad_(False), device)
         self.reserve(1, 1)

@@ -9,18 +9,18 @@ from typing import Any
 from jinja2 import TemplateError
 from transformers import AutoTokenizer
 
-from inferlab.architecture.config import read_config, shape_of
+from inferlab.architecture.config import read_config, setting
 from inferlab.errors import InputError
 
 
 class Tokenizer:
     def __init__(self, folder: Path) -> None:
         self.backend: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        config = read_config(folder)
-        self.max_context = shape_of(config).max_context
+        config = read_config(folder).get_text_config(decoder=True)
+        self.max_context: int | None = setting(config, "max_position_embeddings")
         generation = folder / "generation_config.json"
         stated = json.loads(generation.read_bytes()).get("eos_token_id") if generation.exists() else None
-        ends = config.eos_token_id if stated is None else stated
+        ends = getattr(config, "eos_token_id", None) if stated is None else stated
         self.end_ids = frozenset(ends if isinstance(ends, list) else [ends]) - {None}
 
         # Each answer scans the vocabulary, and a server's clients choose the texts.
@@ -37,15 +37,17 @@ class Tokenizer:
     def encode(self, text: str, special: bool = True) -> list[int]:
         return list(self.backend.encode(text, add_special_tokens=special, verbose=False))
 
-    def encode_chat(self, messages: Sequence[dict[str, str]]) -> list[int]:
+    def render_chat(self, messages: Sequence[dict[str, str]]) -> str:
         """A model with no chat template gets the raw text."""
         if not self.backend.chat_template:
-            return self.encode("\n\n".join(message["content"] for message in messages))
+            return "\n\n".join(message["content"] for message in messages)
         try:
-            text = self.backend.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+            return str(self.backend.apply_chat_template(messages, add_generation_prompt=True, tokenize=False))
         except TemplateError as error:
             raise InputError(f"The model's chat template refuses these messages: {error}") from error
-        return self.encode(text, special=False)
+
+    def encode_chat(self, messages: Sequence[dict[str, str]]) -> list[int]:
+        return self.encode(self.render_chat(messages), special=not self.backend.chat_template)
 
     def encode_prompt(self, text: str, max_new_tokens: int, label: str) -> list[int]:
         """One user turn, checked to leave room for the answer."""

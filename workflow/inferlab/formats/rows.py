@@ -10,14 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import yaml
 
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
+from inferlab.formats.documents import MAX_BYTES, read_document, read_text, require_size
 from inferlab.records.tables import read_table
 
-MAX_BYTES = 512 * 2**20
-MAX_YAML_BYTES = 8 * 2**20
 MAX_TITLE_ROWS = 20
 DELIMITERS = ",;\t|"
 
@@ -29,41 +27,6 @@ Layouts = Sequence[Collection[str]]
 
 def column_name(header: object) -> str:
     return re.sub(r"[\s-]+", "_", str(header).strip().lower())
-
-
-def read_text(path: Path, limit: int = MAX_BYTES) -> str:
-    _require_size(path, limit)
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
-
-
-def _require_size(path: Path, limit: int) -> None:
-    if not path.is_file():
-        raise InputError(f"{path} does not exist, or is not a file.")
-    if path.stat().st_size > limit:
-        raise InputError(f"{path} is larger than the limit of {limit // 2**20} MiB.")
-
-
-class _YamlWithoutAliases(yaml.SafeLoader):
-    # Aliases let a small file unfold into a huge one.
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):
-            raise yaml.YAMLError(f"aliases are not supported (line {self.peek_event().start_mark.line + 1})")
-        return super().compose_node(parent, index)
-
-
-def read_document(path: Path) -> Any:
-    """A whole JSON or YAML file."""
-    try:
-        if path.suffix.lower() == ".json":
-            return json.loads(read_text(path))
-        return yaml.load(read_text(path, MAX_YAML_BYTES), _YamlWithoutAliases)
-    except (json.JSONDecodeError, yaml.YAMLError) as error:
-        raise InputError(f"{path} cannot be parsed: {' '.join(str(error).split())}") from error
-    except RecursionError as error:
-        raise InputError(f"{path} is nested too deeply.") from error
 
 
 def read_rows(path: str | Path, layouts: Layouts) -> Rows:
@@ -106,7 +69,7 @@ def _names(path: Path, headers: Collection[object], where: str) -> list[str]:
 
 
 def _read_parquet(path: Path) -> Rows:
-    _require_size(path, MAX_BYTES)
+    require_size(path, MAX_BYTES)
     try:
         frame = read_table(path)
     except (OSError, ValueError) as error:

@@ -10,12 +10,15 @@ from inferlab.engine.settings import EngineSettings
 from inferlab.errors import InputError
 from inferlab.settings import Named, Runtime, Sweep, describe_mistakes
 from inferlab.studies.concurrency.settings import ConcurrencySettings
+from inferlab.studies.dissect.case_file import read_case
+from inferlab.studies.dissect.settings import Case, DissectSettings
 from inferlab.studies.predictor.settings import LOCAL, PredictorSettings, TimingsSource
 from inferlab.studies.profile.settings import ProfileSettings
+from inferlab.studies.replay.settings import Cell, ReplaySettings, Search
 from inferlab.studies.sampling.settings import SamplingSettings
 from inferlab.studies.speculative.settings import SpeculativeSettings
 
-Study = Literal["profile", "predictor", "speculative", "sampling", "concurrency"]
+Study = Literal["profile", "predictor", "replay", "speculative", "sampling", "concurrency", "dissect"]
 STUDIES: tuple[Study, ...] = get_args(Study)
 
 
@@ -26,10 +29,12 @@ class Config(Runtime):
     servers: Named[Server] = {}
     profile: ProfileSettings = Field(default_factory=ProfileSettings)
     predictor: PredictorSettings = Field(default_factory=PredictorSettings)
+    replay: ReplaySettings = Field(default_factory=ReplaySettings)
     speculative: SpeculativeSettings = Field(default_factory=SpeculativeSettings)
     embedded: EngineSettings = Field(default_factory=EngineSettings)
     sampling: SamplingSettings = Field(default_factory=SamplingSettings)
     concurrency: ConcurrencySettings = Field(default_factory=ConcurrencySettings)
+    dissect: DissectSettings = Field(default_factory=DissectSettings)
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
@@ -40,7 +45,42 @@ class Config(Runtime):
         for study, name in (("sampling", self.sampling.server), ("concurrency", self.concurrency.server)):
             if name not in (known := [EMBEDDED, *self.servers]):
                 raise ValueError(f"{study}.server: there is no server {name}. There are: {', '.join(known)}")
+        for where, entry in self.replays().items():
+            if entry.timings not in (known := [LOCAL, *self.timings]):
+                raise ValueError(
+                    f"{where}: there are no timings {entry.timings}. There are: {', '.join(known)}"
+                )
+            if not self.model_of_timings(entry.timings):
+                raise ValueError(f"{where}: timings.{entry.timings} needs a model before it can price a step")
         return self
+
+    def replays(self) -> dict[str, Cell | Search]:
+        """Every cell and search, by the path of its setting."""
+        replay = self.replay.or_default()
+        cells: dict[str, Cell | Search] = {
+            f"replay.cells.{name}": cell for name, cell in replay.cells.items()
+        }
+        return cells | {f"replay.capacity.{name}": search for name, search in replay.capacity.items()}
+
+    def model_of_timings(self, name: str) -> str | None:
+        if name != LOCAL and name not in self.timings:
+            raise InputError(f"timings has no entry {name}. It has: {', '.join(self.timings) or 'none'}.")
+        return self.profile.model if name == LOCAL else self.timings[name].model
+
+    def case(self, name: str) -> Case:
+        """With the timings that it gets by default."""
+        case = read_case(path := self.dissect.files()[name])
+        deployment = case.deployment
+        if deployment.timings and deployment.timings not in self.timings_names():
+            raise InputError(f"{path}: deployment.timings must be one of {', '.join(self.timings_names())}.")
+        if deployment.timings and not self.model_of_timings(deployment.timings):
+            raise InputError(
+                f"{path}: timings.{deployment.timings} needs a model before it can price a step."
+            )
+        is_stated = deployment.timings or deployment.prefill_tokens_per_s or deployment.decode_tokens_per_s
+        if is_stated or "profile" not in self.studies or case.model != self.profile.model:
+            return case
+        return case.model_copy(update={"deployment": deployment.model_copy(update={"timings": LOCAL})})
 
     def sampling_model(self) -> str:
         """The model that generates or, with a server, whose tokenizer measures the loops."""
@@ -54,8 +94,11 @@ class Config(Runtime):
         return [study for study in STUDIES if study in self.studies]
 
     def timings_names(self) -> list[str]:
-        """The local profile is left out only when it is switched off and there is something else."""
-        return [LOCAL] * ("profile" in self.studies or not self.timings) + sorted(self.timings)
+        """The local profile is left out only when it is switched off, nothing needs it and there is something else."""
+        is_replayed = any(entry.timings == LOCAL for entry in self.replays().values()) and (
+            "replay" in self.studies or self.replay.or_default() is self.replay
+        )
+        return [LOCAL] * ("profile" in self.studies or is_replayed or not self.timings) + sorted(self.timings)
 
 
 def load_config(values: Mapping[str, Any]) -> Config:

@@ -13,6 +13,7 @@ from inferlab.architecture.hub import model_folder
 from inferlab.client.settings import EMBEDDED
 from inferlab.errors import InputError
 from inferlab.pipeline.config import Config
+from inferlab.studies.predictor.settings import LOCAL, TimingsSource
 
 Pending = Iterable[tuple[str, Mapping[str, str]]]
 
@@ -38,14 +39,35 @@ def _check_profile(config: Config, builds_layers: bool) -> None:
         rank_config(model, max(config.profile.tensor_parallel), 1)
 
 
-def _check_timings(config: Config, name: str) -> None:
+@cache
+def _imported_degrees(entry: str) -> set[int]:
     from inferlab.architecture.config import read_config, shape_of
     from inferlab.formats.timing_files import timing_files
     from inferlab.formats.timings import read_timings
 
-    source = config.timings[name]
+    source = TimingsSource.model_validate_json(entry)
     shape = shape_of(read_config(model_folder(source.model, "config"))) if source.model else None
-    read_timings(timing_files(source.path), shape, source.selection())
+    return set(read_timings(timing_files(source.path), shape, source.selection()).attention["tp"].tolist())
+
+
+def _check_timings(config: Config, name: str) -> set[int]:
+    """Their tensor-parallel degrees."""
+    if name == LOCAL:
+        return set(config.profile.tensor_parallel)
+    return _imported_degrees(config.timings[name].model_dump_json())
+
+
+def _check_replay(config: Config, where: str) -> None:
+    from inferlab.studies.replay.workload import prepare_trace
+
+    entry = config.replays()[where]
+    if entry.trace is None or Path(entry.trace).exists():  # or else this run makes it
+        prepare_trace(entry.trace, entry)
+    wanted, degrees = entry.tensor_parallel, _check_timings(config, entry.timings)
+    if lacking := set(wanted if isinstance(wanted, list) else [wanted]) - degrees:
+        raise InputError(
+            f"The timings {entry.timings} have no TP {min(lacking)}. They have {sorted(degrees)}."
+        )
 
 
 def _check_speculative(config: Config) -> None:
@@ -114,6 +136,14 @@ def _check_concurrency(config: Config) -> None:
         read_trace(config.concurrency.generation.trace)
 
 
+def _check_case(config: Config, name: str) -> None:
+    from inferlab.architecture.config import read_config
+    from inferlab.architecture.layers import sizing_of
+
+    case = config.case(name)
+    sizing_of(read_config(model_folder(case.model, "config"))).require_split(case.deployment.tensor_parallel)
+
+
 def _embedded_model(config: Config) -> Path:
     from inferlab.architecture.config import read_config
     from inferlab.engine.families import require_supported
@@ -144,9 +174,18 @@ def check_pending(config: Config, pending: Pending, measures_here: bool) -> None
             check("sampling", _check_sampling)
         elif rule.startswith("measure_") and measures_here:
             check("device", _check_device)
-        if rule in ("measure_attention", "measure_dense", "measure_steps"):
+        if rule in ("measure_attention", "measure_dense", "measure_steps", "measure_trace"):
             check("profile", _check_profile, rule == "measure_dense")
         elif rule == "import_timings":
             check(f"timings.{wildcards['timings']}", _check_timings, wildcards["timings"])
+        elif rule in ("replay_trace", "prepare_trace", "search_capacity"):
+            where = (
+                f"replay.cells.{wildcards['cell']}"
+                if "cell" in wildcards
+                else f"replay.capacity.{wildcards['search']}"
+            )
+            check(where, _check_replay, where)
+        elif rule == "inspect_case":
+            check(f"dissect.cases.{wildcards['case']}", _check_case, wildcards["case"])
         elif rule in ("measure_speculation", "measure_agreement"):
             check("speculative", _check_speculative)

@@ -12,7 +12,9 @@ from inferlab.predictors.formula import Variables
 from inferlab.predictors.structured import StructuredRegressor, column
 from inferlab.predictors.terms import Term
 
-MAX_SEGMENTS = 48
+# Enough for a knot at every size of the usual tables. Matrix kernels rise in stairs, and full batches sit
+# at the foot of one, where a smoothed line is a tenth too high.
+MAX_SEGMENTS = 192
 
 
 class StructuredDenseRegressor(StructuredRegressor):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from inferlab.predictors.formula import Array, Variables, evaluate
+from inferlab.predictors.formula import Array, Scalar, Variables, evaluate, scalar_function
 
 
 @dataclass(frozen=True)
@@ -24,3 +24,7 @@ class Fitted:
         """Beyond the largest fitted size. Below the smallest, the time there is an upper bound."""
         greatest = [high for _, high in self.ranges.values()]
         return np.asarray((evaluate(list(self.ranges), variables) > greatest).any(axis=1))
+
+    def scalar(self) -> Scalar:
+        """`predict` and `is_extrapolating` for one point, whose variables are its arguments."""
+        return scalar_function(self.weights, {formula: high for formula, (_, high) in self.ranges.items()})

@@ -1,7 +1,8 @@
 """The terms of a fitted model are short formulas, so people can read them and a table can hold them."""
 
 import ast
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from types import CodeType
 
@@ -12,6 +13,7 @@ from inferlab.errors import InputError
 
 Array = NDArray[np.float64]
 Variables = Mapping[str, Array]
+Scalar = Callable[..., tuple[float, bool]]
 
 VARIABLES = ("chunk", "context", "decodes", "decode_tokens", "longest", "size")
 MAX_LENGTH = 300
@@ -48,3 +50,17 @@ def evaluate(formulas: Sequence[str], variables: Variables) -> Array:
     for row, formula in zip(values, formulas, strict=True):
         row[:] = eval(compile_formula(formula), scope)
     return values.T
+
+
+def scalar_function(weights: Mapping[str, float], limits: Mapping[str, float]) -> Scalar:
+    """One point at a time, without numpy's overhead: the weighted sum, and whether a limit is passed."""
+
+    def checked(formula: str) -> str:
+        compile_formula(formula)
+        return f"({ast.unparse(ast.parse(formula, mode='eval'))})"
+
+    total = " + ".join(f"{float(weight)!r} * {checked(formula)}" for formula, weight in weights.items())
+    beyond = " or ".join(f"{checked(formula)} > {float(limit)!r}" for formula, limit in limits.items())
+    source = f"lambda {', '.join(f'{name}=0' for name in VARIABLES)}: ({total or 0.0}, {beyond or False})"
+    function: Scalar = eval(source, {"__builtins__": {}, "ceil": math.ceil, "max": max, "min": min})
+    return function

@@ -1,7 +1,9 @@
 """What a whole step costs on one rank: every layer's attention and dense operators, and the head."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +15,7 @@ from inferlab.errors import InputError
 from inferlab.predictors.attention import REGRESSOR_OF_KIND, rows_of_kind
 from inferlab.predictors.dense import StructuredDenseRegressor
 from inferlab.predictors.fitted import Fitted
+from inferlab.predictors.formula import Scalar, scalar_function
 from inferlab.records.schema import FLOAT, FLOATS, INT, TEXT, TEXTS, columns, nullable
 from inferlab.records.tables import Row, read_table
 
@@ -52,6 +55,23 @@ class StepPrice(NamedTuple):
     estimated: tuple[str, ...]
 
 
+def attention_uses(
+    prefills: Sequence[tuple[int, int]], decodes: int, decode_tokens: int, longest: int
+) -> list[tuple[str, tuple[int, ...], int]]:
+    """The parts that make up a step's attention, each with its variables and its sign."""
+    if not prefills and not decodes:
+        raise ValueError("A step needs a prefill or a decode.")
+    if not prefills:
+        return [("decode", (0, 0, decodes, decode_tokens, longest), 1)]
+    first, *others = sorted(prefills, key=lambda each: -each[0] * (each[1] + each[0] / 2))
+    uses: list[tuple[str, tuple[int, ...], int]] = [
+        ("mixed" if decodes else "prefill", (*first, decodes, decode_tokens, longest), 1)
+    ]
+    for other in others:  # they share the first one's launch
+        uses += [("prefill", other, 1), ("prefill", (1, 0), -1)]
+    return uses
+
+
 @dataclass(frozen=True)
 class StepCostModel:
     tp: int
@@ -70,44 +90,46 @@ class StepCostModel:
         Each sequence gets one row of logits unless `logit_rows` says otherwise. Communication between
         ranks is not included.
         """
-        if self.refusal:
-            raise InputError(f"These timings cannot price a step at TP {self.tp}: {self.refusal}.")
         sizes = {
             "tokens": sum(chunk for chunk, _ in prefills) + len(decodes),
             "sequences": len(prefills) + len(decodes) if logit_rows is None else logit_rows,
         }
-        uses = self._attention_uses(prefills, decodes)
+        uses = attention_uses(prefills, len(decodes), sum(decodes), max(decodes, default=0))
         uses += [
-            (name, {"size": sizes[part.sized_by]}, 1)
+            (name, (0, 0, 0, 0, 0, sizes[part.sized_by]), 1)
             for name, part in self.parts.items()
             if sizes.get(part.sized_by)
         ]
         total, extrapolating = np.zeros(3), False
         for name, values, sign in uses:
-            fitted, _, calls, _ = self.parts[name]
-            variables = {variable: np.array([float(value)]) for variable, value in values.items()}
-            total += sign * (calls or 0) * fitted.predict(variables)[0] * np.array([1, *fitted.interval])
-            extrapolating |= bool(fitted.is_extrapolating(variables)[0])
+            ms, is_beyond = self.step_functions[name](*values)
+            total += sign * ms * np.array([1, *self.parts[name].fitted.interval])
+            extrapolating |= is_beyond
         notes = dict.fromkeys(note for name, _, _ in uses if (note := self.parts[name].estimated))
         ms, low_ms, high_ms = total.tolist()
         return StepPrice(ms, low_ms, high_ms, extrapolating, tuple(notes))
 
-    def _attention_uses(
-        self, prefills: Sequence[tuple[int, int]], decodes: Sequence[int]
-    ) -> list[tuple[str, dict[str, int], int]]:
-        if not prefills and not decodes:
-            raise ValueError("A step needs a prefill or a decode.")
-        batch = {"decodes": len(decodes), "decode_tokens": sum(decodes), "longest": max(decodes, default=0)}
-        if not prefills:
-            return [("decode", batch, 1)]
-        (chunk, context), *others = sorted(prefills, key=lambda each: -each[0] * (each[1] + each[0] / 2))
-        uses = [("mixed" if decodes else "prefill", batch | {"chunk": chunk, "context": context}, 1)]
-        for chunk, context in others:  # they share the first one's launch
-            uses += [
-                ("prefill", {"chunk": chunk, "context": context}, 1),
-                ("prefill", {"chunk": 1, "context": 0}, -1),
-            ]
-        return uses
+    @cached_property
+    def step_functions(self) -> dict[str, Scalar]:
+        """Each part's milliseconds in a step, all its calls together."""
+        if self.refusal:
+            raise InputError(f"These timings cannot price a step at TP {self.tp}: {self.refusal}.")
+        return {
+            name: replace(
+                fitted, weights={formula: weight * (calls or 0) for formula, weight in fitted.weights.items()}
+            ).scalar()
+            for name, (fitted, _, calls, _) in self.parts.items()
+        }
+
+    def dense_function(self, sized_by: str) -> Scalar:
+        """The milliseconds in a step of all the parts that go by tokens, or by sequences."""
+        weights, largest = defaultdict[str, float](float), list[float]()
+        for part in self.parts.values():
+            if part.sized_by == sized_by:
+                largest.append(part.fitted.ranges["size"][1])
+                for formula, weight in part.fitted.weights.items():
+                    weights[formula] += weight * (part.calls or 0)
+        return scalar_function(weights, {"size": min(largest)})
 
     def rows(self) -> list[Row]:
         return [

@@ -6,7 +6,11 @@ from inferlab.scheduler.request import Request
 
 
 class BlockPool:
-    def __init__(self, total: int, block_size: int, span_tokens: int | None = None) -> None:
+    def __init__(
+        self, total: int, block_size: int, span_tokens: int | None = None, caches: bool = False
+    ) -> None:
+        """With `caches`, a preempted request finds again those of its blocks that nobody has taken since."""
+        self._caches, self._handed_out = caches, 0
         self.total, self.block_size, self.span_tokens = total, block_size, span_tokens or block_size
         if self.span_tokens % block_size:
             raise ValueError("A prefix span must be a whole number of blocks.")
@@ -25,6 +29,7 @@ class BlockPool:
         if needed > self.free:
             return False
         self.free -= needed
+        self._handed_out += needed
         request.blocks += needed
         while len(self._unused) * self._span_blocks > self.free:
             self._unused.popitem(last=False)
@@ -47,7 +52,19 @@ class BlockPool:
         request.computed = len(hits) * self.span_tokens
         if not request.preemptions:
             request.prefix_hit_tokens = request.computed
+        blocks, safe_until = request.left_in_cache
+        kept = (blocks - max(0, self._handed_out - safe_until)) * self.block_size
+        if kept > request.computed:
+            handed_out, request.computed = self._handed_out, kept
+            self.grow(request, kept)
+            self._handed_out = handed_out  # its own blocks, which push no other out
         return True
+
+    def preempt(self, request: Request) -> None:
+        # Free blocks are reused oldest first, and a request's from its tail.
+        if self._caches:
+            request.left_in_cache = request.computed // self.block_size, self._handed_out + self.free
+        self.release(request)
 
     def share(self, request: Request) -> None:
         """Offer the spans that the request has now computed to the others."""

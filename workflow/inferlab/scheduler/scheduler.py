@@ -60,7 +60,7 @@ class Scheduler(Generic[R]):
         """The newest request gives up its blocks, and is later computed again from the start."""
         while not self.pool.grow(request, tokens):
             victim = self.running.pop()
-            self.pool.release(victim)
+            self.pool.preempt(victim)
             victim.preemptions += 1
             self.waiting.appendleft(victim)
             preempted.append(victim)
@@ -79,6 +79,22 @@ class Scheduler(Generic[R]):
                 request.length += 1
                 advanced.append(request)
         return advanced
+
+    def repeats_with_room(self) -> int:
+        """After a scheduled step in which every running request decodes: how many like it the blocks allow."""
+        size = self.pool.block_size
+        rounds, spare = divmod(self.pool.free, len(self.running))
+        slack = sorted([request.blocks * size - request.computed for request in self.running])
+        return rounds * size + slack[spare]
+
+    def complete_decodes(self, steps: int) -> None:
+        """Count that step as run `steps` times over."""
+        pool, size = self.pool, self.pool.block_size
+        for request in self.running:
+            request.computed += steps
+            request.length += steps
+            if request.computed > request.blocks * size:
+                pool.grow(request, request.computed)
 
     def remove(self, request: R) -> None:
         """For a request that has finished, or whose client has gone."""

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from inferlab.architecture.config import count_parameters, shape_of
+from inferlab.architecture.config import shape_of
+from inferlab.architecture.skeleton import count_parameters
 from inferlab.engine.attention import Scoring
 from inferlab.engine.linear import make_projection
 from inferlab.engine.loading import random_runner, random_weight

@@ -3,7 +3,8 @@
 from functools import partial
 from typing import Any
 
-from inferlab.architecture.config import count_parameters, shape_of
+from inferlab.architecture.config import shape_of
+from inferlab.architecture.skeleton import count_parameters
 from inferlab.engine.loading import random_runner
 from inferlab.engine.runner import Feed, Runner, kernel_names
 from inferlab.formats.timing_tables import Step, step_row

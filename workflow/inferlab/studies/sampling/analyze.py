@@ -1,13 +1,12 @@
 """Loops, truncation and what curing them costs. A prompt, with all its samples, is the unit of evidence."""
 
-import json
-import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from inferlab.formats.answers import parse_json
 from inferlab.intervals import Estimate, clustered_mean, clustered_share, paired_share_change
 from inferlab.records.tables import Row
 
@@ -27,12 +26,7 @@ def loop_score(tokens: Sequence[int]) -> float:
 
 
 def is_json(text: str) -> bool:
-    """An object or an array, alone or in one code fence."""
-    fenced = re.fullmatch(r"```(?:json)?(.*)```", text.strip(), re.DOTALL | re.IGNORECASE)
-    try:  # int() refuses NaN and Infinity, which are not JSON
-        return isinstance(json.loads(fenced[1] if fenced else text, parse_constant=int), dict | list)
-    except (ValueError, RecursionError):
-        return False
+    return parse_json(text) is not None
 
 
 def score(answers: pd.DataFrame) -> pd.DataFrame:

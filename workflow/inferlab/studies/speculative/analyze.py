@@ -5,18 +5,10 @@ import pandas as pd
 
 from inferlab.intervals import Estimate, jackknife, share_of_clusters, wilson
 from inferlab.records.tables import Row, records
+from inferlab.speedup import predicted_speedup
 
 # The best of several settings is a few percent ahead by luck alone.
 LEAST_GAIN = 1.05
-
-
-def expected_tokens(alpha: float, k: int) -> float:
-    return float(sum(alpha**power for power in range(k + 1)))
-
-
-def predicted_speedup(alpha: float, k: int, c: float, v: float = 1, drafting: float = 1) -> float:
-    """E / (k·c + v). A proposer that drafts in only a share of its rounds takes plain steps in the rest."""
-    return (drafting * expected_tokens(alpha, k) + 1 - drafting) / (drafting * (k * c + v) + 1 - drafting)
 
 
 def acceptance_rate(rounds: pd.DataFrame) -> Estimate:

@@ -1,0 +1,22 @@
+from inferlab.architecture.hub import PinnedModel
+from inferlab.hardware.device import open_job_device
+from inferlab.records.job import job_of
+from inferlab.studies.dissect.measure import measure_case
+from inferlab.studies.dissect.settings import Drawing
+from inferlab.studies.dissect.tables import ANSWERS, DISTRIBUTION, EMBEDDINGS, STAGES, TIMES
+
+SCHEMAS = {
+    "stages": STAGES,
+    "distribution": DISTRIBUTION,
+    "embeddings": EMBEDDINGS,
+    "answers": ANSWERS,
+    "times": TIMES,
+}
+
+with job_of(globals()) as job:
+    pinned, prompt = PinnedModel.of(job.read("model")), job.read("tokens")["token_id"].tolist()
+    tables = measure_case(
+        pinned, prompt, job.setting("drawing", Drawing), device=open_job_device(job), **job.spec["sizes"]
+    )
+    for name, schema in SCHEMAS.items():
+        job.write(name, schema, tables.get(name, []))

@@ -1,0 +1,14 @@
+from inferlab.architecture.config import read_config
+from inferlab.architecture.hub import PinnedModel
+from inferlab.engine.settings import EngineSettings
+from inferlab.hardware.device import open_job_device
+from inferlab.records.job import job_of
+from inferlab.studies.replay.measure import measure_trace
+from inferlab.studies.replay.tables import MEASURED
+
+with job_of(globals()) as job:
+    config, settings = (
+        read_config(PinnedModel.of(job.read("model")).folder()),
+        job.setting("engine", EngineSettings),
+    )
+    job.write("measured", MEASURED, measure_trace(job.read("trace"), config, settings, open_job_device(job)))

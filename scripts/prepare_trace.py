@@ -1,0 +1,7 @@
+from inferlab.formats.traces import TRACE
+from inferlab.records.job import job_of
+from inferlab.studies.replay.settings import Workload
+from inferlab.studies.replay.workload import prepare_trace
+
+with job_of(globals()) as job:
+    job.write("trace", TRACE, prepare_trace(job.input.get("file"), job.setting("workload", Workload)))

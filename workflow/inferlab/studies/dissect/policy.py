@@ -1,0 +1,146 @@
+"""The case's policy against what was found. A rule that could not be evaluated does not pass."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import pandas as pd
+
+from inferlab.records.tables import Row
+from inferlab.studies.dissect.settings import Case
+
+GIB = 2**30
+
+
+def _limit(
+    rule: str, value: float | None, limit: float | None, unknown: str, advice: Callable[[float, float], str]
+) -> Iterator[Row]:
+    if limit is None:
+        return
+    row: Row = {"rule": rule, "value": value, "limit": limit}
+    if value is None or math.isnan(value):
+        yield row | {"passed": False, "issue": f"{rule} could not be evaluated: {unknown}."}
+    elif value >= limit if rule.startswith("min_") else value <= limit:
+        yield row | {"passed": True}
+    else:
+        found = f"{rule}: the value is {round(value, 4):,g} and the limit is {limit:,g}."
+        yield row | {"passed": False, "issue": f"{found} {advice(value, limit)}"}
+
+
+def _cut(parts: pd.DataFrame, tokens: float) -> str:
+    own = parts.dropna(subset="first_token")
+    advice = f"Cut {math.ceil(tokens):,} tokens from the prompt"
+    if own.empty:
+        return advice
+    largest = own.loc[own["tokens"].idxmax()]
+    return f"{advice}, whose largest part is {largest['part']!r} with {largest['tokens']:,}"
+
+
+def _kv_advice(case: Case, found: Row, value: float, limit: float) -> str:
+    share, bits = limit / value, case.deployment.kv_bits
+    ways = [f"lower the batch to {int(found['batch'] * share)}"] * (found["batch"] * share >= 1)
+    # Exact without windows, and on the safe side with them.
+    tokens = int(limit * GIB / found["kv_token_bytes"] / found["batch"])
+    ways += [f"lower the context to {tokens:,}"] * (tokens > 0)
+    ways += ["keep the cache in 8 bits"] * (bits > 8 and 8 / bits <= share)
+    return f"To fit, {', or '.join(ways) or 'raise the limit'}."
+
+
+def _contract_advice(case: Case, answers: pd.DataFrame) -> str:
+    failed = answers[~answers["meets_contract"]]
+    cause, count = next(iter(failed["fault"].value_counts().items()))
+    remedy = (
+        "raise max_output_tokens or ask for less"
+        if cause == "were cut off"
+        else "show an example answer, or constrain decoding"
+    )
+    cooler = ", or lower the temperature" * (case.sampler.temperature > 0)
+    return f"{count} of {len(answers)} answers {cause}: {remedy}{cooler}."
+
+
+def _first_token(expected: str, stages: pd.DataFrame, not_run: str) -> Row:
+    rule = "expected_first_token"
+    if stages.empty:
+        return {"rule": rule, "passed": False, "issue": f"{rule} could not be evaluated: {not_run}."}
+    last = stages.iloc[-1]
+    if (last["likeliest"].strip() or last["likeliest"]) == (expected.strip() or expected):
+        return {"rule": rule, "passed": True}
+    issue = (
+        f"{rule}: the likeliest is {last['likeliest']!r} at {last['likeliest_pct']:.0f}%, and the policy expects "
+        f"{expected!r}. Tell the model to begin with that, or constrain decoding. It must be a single token."
+    )
+    return {"rule": rule, "passed": False, "issue": issue}
+
+
+def judge(
+    case: Case,
+    found: Row,
+    parts: pd.DataFrame,
+    stages: pd.DataFrame,
+    answers: pd.DataFrame,
+    ttft_s: float | None,
+) -> list[Row]:
+    policy, prompt, output = case.policy, found["prompt_tokens"], found["output_tokens"]
+    uncounted = "there is no tokenizer, and the case states no deployment.prompt_tokens"
+    not_run = f"the model was not run ({found['not_run']})"
+    rules = (
+        [_first_token(policy.expected_first_token, stages, not_run)] if policy.expected_first_token else []
+    )
+    rules += _limit(
+        "min_prompt_tokens",
+        prompt,
+        policy.min_prompt_tokens,
+        uncounted,
+        lambda value, limit: f"Add {limit - value:,.0f} tokens: a document may be missing.",
+    )
+    rules += _limit(
+        "max_prompt_tokens",
+        prompt,
+        policy.max_prompt_tokens,
+        uncounted,
+        lambda value, limit: f"{_cut(parts, value - limit)}.",
+    )
+    rules += _limit(
+        "max_entropy_bits",
+        None if stages.empty else stages["entropy_bits"].iloc[-1],
+        policy.max_entropy_bits,
+        not_run,
+        lambda _, limit: (
+            f"Lower the temperature from {case.sampler.temperature:g}, or set top_k to {int(2 ** min(limit, 30))}."
+        ),
+    )
+    rules += _limit(
+        "max_ttft_s",
+        ttft_s,
+        policy.max_ttft_s,
+        "there are no timings, stated rates or measurement for this prompt",
+        lambda value, limit: (
+            f"{_cut(parts, prompt * (1 - limit / value))}, or prefill {value / limit:.2f} times as fast."
+        ),
+    )
+    rules += _limit(
+        "max_kv_cache_gib",
+        None if found.get("kv_cache_bytes") is None else found["kv_cache_bytes"] / GIB,
+        policy.max_kv_cache_gib,
+        f"{uncounted} or context",
+        lambda value, limit: _kv_advice(case, found, value, limit),
+    )
+    if policy.fits_context or (policy.fits_context is None and found["fits_context"] is not None):
+        rules += _limit(
+            "fits_context",
+            None if found["fits_context"] is None else prompt + output,
+            found["context_limit"] or math.nan,
+            uncounted if prompt is None else "neither the model nor the deployment states a context",
+            lambda value, limit: (
+                _cut(parts, value - limit)
+                + f", or allow {limit - prompt:,.0f} output tokens" * (limit > prompt)
+                + "."
+            ),
+        )
+    rules += _limit(
+        "min_contract_pass_pct",
+        found.get("contract_pass_pct"),
+        policy.min_contract_pass_pct,
+        not_run if case.contract else "the case has no contract",
+        lambda *_: _contract_advice(case, answers),
+    )
+    return rules

@@ -1,0 +1,68 @@
+"""Each cell's latencies beside their measurement, and each configuration's capacity."""
+
+import numpy as np
+import pandas as pd
+
+from inferlab.latency import METRICS, statistics, tpot_s
+from inferlab.records.tables import Row, records
+from inferlab.studies.replay.settings import SWEPT
+
+
+def _latencies(table: pd.DataFrame, prefix: str) -> pd.DataFrame:
+    own = table[["output_tokens"]].assign(ttft_s=table[f"{prefix}ttft_s"], e2e_s=table[f"{prefix}e2e_s"])
+    return own.assign(tpot_s=tpot_s(own))
+
+
+def compare(cell: str, requests: pd.DataFrame, measured: pd.DataFrame) -> list[Row]:
+    """Where there is a measurement, over the requests that have both it and a prediction."""
+    if requests.empty:
+        return []
+    sides = {"predicted": _latencies(requests, ""), "forest": _latencies(requests, "forest_")}
+    sides["measured"] = _latencies(measured, "measured_")
+    rows: dict[tuple[str, str], Row] = {}
+    for metric in METRICS:
+        paired = sides["predicted"][metric].notna() & sides["measured"][metric].notna()
+        for side, table in sides.items():
+            chosen = table[metric][paired if paired.any() else sides["predicted"][metric].notna()]
+            for found in statistics(metric, chosen):
+                labels = {"cell": cell} | {name: found[name] for name in ("metric", "statistic", "too_few")}
+                rows.setdefault((metric, found["statistic"]), labels)[f"{side}_s"] = found["value_s"]
+    for row in rows.values():
+        if row.get("measured_s"):
+            row["error_pct"] = 100 * (row["predicted_s"] / row["measured_s"] - 1)
+            row["forest_error_pct"] = 100 * (row.get("forest_s", np.nan) / row["measured_s"] - 1)
+    return list(rows.values())
+
+
+def summarize_cell(run: pd.DataFrame, requests: pd.DataFrame, measured: pd.DataFrame) -> Row:
+    served, rejected = requests[requests["rejected"].isna()], requests["rejected"].dropna()
+    span_s = (served["arrival_s"] + served["e2e_s"]).max()
+    return records(run)[0] | {
+        "requests": len(measured),
+        "rejected": len(rejected),
+        "first_rejection": next(iter(rejected), None),
+        "offered_per_s": (len(measured) - 1) / (measured["arrival_s"].max() or np.nan),
+        "served_per_s": len(served) / span_s,
+        "output_tokens_per_s": served["output_tokens"].sum() / span_s,
+        "preemptions": served["preemptions"].sum(),
+        "prefix_hit_pct": 100 * served["prefix_hit_tokens"].sum() / (served["prompt_tokens"].sum() or np.nan),
+        "unmeasured": measured["reason"].iloc[0] if "reason" in measured else None,
+    }
+
+
+def capacities(search: str, probes: pd.DataFrame, price_per_gpu_hour: float | None) -> list[Row]:
+    """Each configuration's last probe before the first that fails; where the first fails, that one."""
+    rows = []
+    for _, tried in probes.groupby(list(SWEPT), sort=False):
+        row = records(tried)[max(0, int(tried["sustained"].cummin().sum()) - 1)] | {
+            "search": search,
+            "best": False,
+        }
+        if row["sustained"] and price_per_gpu_hour:
+            row["cost_per_million_tokens"] = (
+                price_per_gpu_hour / (row["gpu_output_tokens_per_s"] * 3600) * 1e6
+            )
+        rows.append(row)
+    if sustained := [row for row in rows if row["sustained"]]:
+        max(sustained, key=lambda row: row["gpu_output_tokens_per_s"])["best"] = True
+    return rows

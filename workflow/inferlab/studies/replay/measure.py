@@ -1,0 +1,64 @@
+"""A trace on the embedded engine and the real clock."""
+
+import math
+import time
+from collections import deque
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferlab.architecture.config import shape_of
+from inferlab.architecture.skeleton import count_parameters
+from inferlab.engine.batching import BLOCK_SIZE, Batcher, Completion
+from inferlab.engine.loading import random_runner
+from inferlab.engine.sampler import SamplerState
+from inferlab.engine.settings import EngineSettings, SamplerSettings
+from inferlab.hardware.device import Device
+from inferlab.records.journal import progress_bar
+from inferlab.studies.replay.simulate import rejection
+
+
+def _completion(prompt_tokens: int, output_tokens: int, vocabulary: int, seed: int) -> Completion:
+    prompt = np.random.default_rng(seed).integers(vocabulary, size=prompt_tokens).tolist()
+    return Completion(prompt, output_tokens, SamplerState(SamplerSettings(temperature=0), prompt, 0), 0, True)
+
+
+def measure_trace(trace: pd.DataFrame, config: Any, settings: EngineSettings, device: Device) -> pd.DataFrame:
+    """The trace with its measured latencies. Weights and prompts are random, which costs the same time."""
+    trace = trace.assign(measured_ttft_s=np.nan, measured_e2e_s=np.nan)
+    shape, cache_tokens = shape_of(config), (settings.kv_blocks or math.inf) * BLOCK_SIZE
+    lengths = {
+        place: (prompt, output)
+        for place, (prompt, output) in enumerate(
+            zip(trace["prompt_tokens"], trace["output_tokens"], strict=True)
+        )
+        if not rejection(prompt, output, settings.max_model_len, cache_tokens)
+    }
+    longest = max(map(sum, lengths.values()), default=0)
+    cache_values = 2 * shape.layers * shape.kv_heads * shape.head_dim * longest * settings.max_num_seqs
+    if not 0 < longest <= (shape.max_context or longest):
+        return trace.assign(reason="its requests are rejected, or longer than the model's context")
+    if (1.3 * count_parameters(config) + cache_values) * device.dtype.itemsize > device.free_bytes():
+        return trace.assign(reason="the model and its cache do not fit this device")
+
+    engine = Batcher(random_runner(config, device), settings, longest, frozenset())
+    warm_up = [
+        _completion(prompt, min(output, 3), shape.vocab_size, 0)
+        for prompt, output in list(lengths.values())[:4]
+    ]
+    list(engine.run(warm_up))
+    places = {_completion(*pair, shape.vocab_size, place): place for place, pair in lengths.items()}
+    arrivals_s, due = trace["arrival_s"].tolist(), deque(places)
+    moments, start = np.full((2, len(trace)), np.nan), time.perf_counter()
+    with progress_bar("Trace", len(places)) as bar:
+        while due or len(engine.scheduler):
+            if not len(engine.scheduler):
+                time.sleep(max(0, arrivals_s[places[due[0]]] - (time.perf_counter() - start)))
+            while due and arrivals_s[places[due[0]]] <= time.perf_counter() - start:
+                engine.scheduler.add(due.popleft())
+            advanced, now_s = engine.step(), time.perf_counter() - start
+            for request in advanced:
+                moments[0 if request.generated == 1 else 1 :, places[request]] = now_s
+            bar.update(sum(request.finish_reason is not None for request in advanced))
+    return trace.assign(measured_ttft_s=moments[0] - arrivals_s, measured_e2e_s=moments[1] - arrivals_s)

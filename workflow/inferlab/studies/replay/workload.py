@@ -1,0 +1,67 @@
+"""The requests that a cell or a search replays."""
+
+import numpy as np
+import pandas as pd
+
+from inferlab.errors import InputError
+from inferlab.formats.traces import TRACE, read_trace
+from inferlab.records.tables import as_frame
+from inferlab.studies.replay.settings import Synthetic, Workload
+
+
+def synthetic_trace(settings: Synthetic) -> pd.DataFrame:
+    rng, count, variance = np.random.default_rng(settings.seed), settings.requests, settings.burstiness**2
+    gaps = rng.gamma(1 / variance, variance, count) if variance else np.ones(count)
+    gaps[0] = 0
+    # Stretched to the rate that was asked for, which a short draw would miss by far.
+    arrivals = np.cumsum(gaps) / (gaps.sum() or 1) * (count - 1) / settings.rate_per_s
+    lengths = {
+        name: np.rint(getattr(settings, name) * (1 + settings.spread * rng.uniform(-1, 1, count))).clip(1)
+        for name in ("prompt_tokens", "output_tokens")
+    }
+    return as_frame(pd.DataFrame({"arrival_s": arrivals} | lengths), TRACE)
+
+
+def capped(trace: pd.DataFrame, limit: int) -> pd.DataFrame:
+    total = trace["prompt_tokens"] + trace["output_tokens"]
+    output = (trace["output_tokens"] / total * limit).round().clip(1, limit - 1).where(total > limit)
+    return trace.assign(
+        output_tokens=output.fillna(trace["output_tokens"]).astype("int64"),
+        prompt_tokens=(limit - output).fillna(trace["prompt_tokens"]).astype("int64"),
+    )
+
+
+def prepare_trace(path: str | None, settings: Workload) -> pd.DataFrame:
+    trace = whole = read_trace(path, settings.load) if path else synthetic_trace(settings.synthetic)
+    if settings.window_s:
+        trace = trace[trace["arrival_s"].between(*settings.window_s, inclusive="left")].reset_index(drop=True)
+        if trace.empty:
+            raise InputError(
+                f"No request of {path or 'the synthetic trace'} arrives within window_s = "
+                f"{list(settings.window_s)}. Its arrivals run from 0 to {whole['arrival_s'].max():g} s."
+            )
+    if settings.cap_tokens:
+        trace = capped(trace, settings.cap_tokens)
+    trace = trace.assign(arrival_s=(trace["arrival_s"] - trace["arrival_s"].min()) / settings.rate_scale)
+    offered = ["arrival_s", "prompt_tokens", "output_tokens"]
+    # What was measured under one load says nothing about another.
+    return (
+        trace
+        if trace[offered].equals(whole[offered])
+        else trace.assign(measured_ttft_s=np.nan, measured_e2e_s=np.nan)
+    )
+
+
+def at_one_a_second(trace: pd.DataFrame, requests: int) -> pd.DataFrame:
+    """Cut or repeated to that many requests, with the same pattern of gaps. A repeat has prefixes of its own."""
+    trace = trace.head(requests)
+    gaps = np.diff(trace["arrival_s"])
+    gaps = np.append(gaps, gaps.mean()) if gaps.sum() else np.ones(1)
+    arrivals = np.append(0, np.cumsum(np.resize(gaps, requests - 1)))
+    rounds, places = np.divmod(np.arange(requests), len(trace))
+    repeated = trace.iloc[places].reset_index(drop=True)
+    hashes = [
+        None if ids is None else [hash((int(turn), int(each))) for each in ids]
+        for turn, ids in zip(rounds, repeated["prefix_hashes"], strict=True)
+    ]
+    return repeated.assign(arrival_s=arrivals / arrivals[-1] * (requests - 1), prefix_hashes=hashes)
