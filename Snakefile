@@ -1,4 +1,7 @@
 include: "workflow/rules/common.smk"
+include: "workflow/rules/freshness.smk"
+include: "workflow/rules/cluster.smk"
+include: "workflow/rules/inputs.smk"
 include: "workflow/rules/models.smk"
 include: "workflow/rules/profile.smk"
 include: "workflow/rules/predictor.smk"

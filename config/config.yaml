@@ -1,7 +1,8 @@
+# yaml-language-server: $schema=config.schema.json
 # Sized for a laptop CPU. config/README.md lists every setting.
 device: auto
 threads: 1
-studies: [profile, predictor, speculative, sampling, concurrency]
+studies: [profile, predictor, replay, speculative, sampling, concurrency, dissect]
 
 profile:
   model: HuggingFaceTB/SmolLM2-135M-Instruct
@@ -10,6 +11,13 @@ profile:
 # Timings from Vidur, Frontier, LLMServingSim or another inferlab study:
 # timings:
 #   a100: {path: profiling/a100/llama-2-7b, model: meta-llama/Llama-2-7b-hf}
+
+# Left out, replay runs a light and a heavy trace on this machine, and searches its capacity.
+# replay:
+#   cells:
+#     monday: {timings: a100, trace: traces/monday.csv, device_memory_gib: 80}
+#   capacity:
+#     a100: {timings: a100, trace: traces/monday.csv, max_num_seqs: [64, 256], price_per_gpu_hour: 2}
 
 speculative:
   target: HuggingFaceTB/SmolLM2-360M-Instruct
@@ -45,3 +53,7 @@ concurrency:
   items: data/items/computed.jsonl
   levels: [1, 4, 8]
   objectives: {ttft_s: 2.0, tpot_s: 0.1}
+
+# Left out, dissect takes the two cases that come with inferlab.
+# dissect:
+#   cases: {invoice: data/cases/invoice.yaml}

@@ -18,6 +18,26 @@ profile:
 
 predictor: {draws: 10}
 
+replay:
+  cells:  # seeded arrivals; give a cell a `trace` instead of `synthetic` to replay your own
+    tp1-light: &cell
+      synthetic: &traffic {requests: 2000, prompt_tokens: 1024, output_tokens: 256, spread: 0.9}
+      device_memory_gib: 24
+    tp1-medium: {<<: *cell, rate_scale: 2}
+    tp1-heavy: {<<: *cell, rate_scale: 4}
+    tp2-medium: {<<: *cell, tensor_parallel: 2, rate_scale: 2}
+    tp2-heavy: {<<: *cell, tensor_parallel: 2, rate_scale: 4}
+    tp4-medium: {<<: *cell, tensor_parallel: 4, rate_scale: 2}
+    tp4-heavy: {<<: *cell, tensor_parallel: 4, rate_scale: 4}
+  capacity:
+    local:
+      synthetic: *traffic
+      device_memory_gib: 24
+      tensor_parallel: [1, 2, 4]
+      max_num_seqs: [32, 128]
+      max_num_batched_tokens: [512, 2048]
+      objectives: {ttft_s: 1, tpot_s: 0.05}
+
 speculative:
   target: HuggingFaceTB/SmolLM2-1.7B-Instruct
   prompts: data/prompts/speculative_full.jsonl

@@ -11,6 +11,12 @@ profile:
 
 predictor: {draws: 2, curve_points: []}
 
+replay:
+  cells:
+    smoke: {synthetic: {requests: 4, rate_per_s: 2, prompt_tokens: 48, output_tokens: 8}, measure: true, run_if_gate_fails: true}
+  capacity:
+    smoke: {max_num_seqs: [4], max_num_batched_tokens: [128], requests: 100, run_if_gate_fails: true}
+
 speculative: {max_prompts: 2, k: [1, 2], max_new_tokens: 8, repeats: 1}
 
 sampling:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import pyarrow.parquet as pq
 import yaml
 
 from inferlab.pipeline.study_folder import create_study_folder
@@ -64,6 +65,16 @@ def merged(base, changes):
     if not (isinstance(base, dict) and isinstance(changes, dict)):
         return changes
     return base | {key: merged(base.get(key), value) for key, value in changes.items()}
+
+
+def edit_a_value(path, column, factor=2, rows=slice(1)):
+    """As a careful forger would, who keeps the stamp."""
+    table = pq.read_table(path)
+    values = table[column].to_numpy().copy()
+    values[rows] *= factor
+    pq.write_table(
+        table.set_column(table.schema.get_field_index(column), table.field(column), [values]), path
+    )
 
 
 class Study:

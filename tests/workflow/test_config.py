@@ -1,3 +1,8 @@
+import json
+import subprocess
+import sys
+
+import jsonschema
 import pytest
 import yaml
 from typer.testing import CliRunner
@@ -43,3 +48,18 @@ def test_init_overwrites_nothing(tmp_path):
     (tmp_path / "config/config.yaml").write_text("mine")
     assert "already exists" in str(CliRunner().invoke(app, ["init", str(tmp_path)]).exception)
     assert (tmp_path / "config/config.yaml").read_text() == "mine"
+
+
+def test_the_reference_and_the_schemas_are_current_and_take_the_shipped_files(tmp_path):
+    subprocess.run([sys.executable, WORKFLOW_ROOT / "docs/build_reference.py", tmp_path], check=True)
+    for file in tmp_path.iterdir():
+        assert file.read_text() == (WORKFLOW_ROOT / "config" / file.name).read_text(), (
+            "run docs/build_reference.py"
+        )
+    config, case = (json.loads((tmp_path / f"{name}.schema.json").read_text()) for name in ("config", "case"))
+    for name in ("config", "smoke", "full"):
+        jsonschema.validate(shipped(name), config)
+    for path in WORKFLOW_ROOT.glob("data/cases/*.yaml"):
+        jsonschema.validate(yaml.safe_load(path.read_text()), case)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"threads": 0}, config)

@@ -1,16 +1,24 @@
 """The load studies and the sampling sweep against a real llama.cpp server."""
 
+import asyncio
+
 import pandas as pd
 import pytest
 import torch
+from openai import AsyncOpenAI
 from transformers import AutoModelForCausalLM
 
 from gguf_model import llama_cpp_entry, needs_llama_cpp, write_gguf
 from inferlab.architecture.hub import model_folder
+from inferlab.client.launch import connect
+from inferlab.client.settings import Server
 from inferlab.engine.tokenizer import Tokenizer
 from inferlab.formats.items import read_items
 from inferlab.settings import WORKFLOW_ROOT
 from inferlab.studies.concurrency.measure_readout import messages_of
+from inferlab.studies.dissect.settings import Prompt
+from inferlab.studies.dissect.tokens import messages_of as messages_of_case
+from inferlab.studies.dissect.tokens import split_tokens
 from tiny import SMOLLM
 from tiny_study import REPORT, Study
 
@@ -74,3 +82,20 @@ def test_generation_gets_the_lengths_it_asks_for(table):
     assert set(requests["load"]) == {"level-1", "level-3", "rate-4"} and requests["failure"].isna().all()
     assert set(zip(requests["prompt_tokens"], requests["output_tokens"], strict=True)) == {(64, 4)}
     assert (requests["ttft_s"] <= requests["e2e_s"]).all() and (requests["cached_tokens"] == 0).all()
+
+
+def test_a_cases_prompt_tokens_are_the_servers_count(gguf_path, tmp_path):
+    texts = ["Déjà vu: 1,234 naïve cafés.", "ما هي عاصمة مصر؟ أجب في ٣ كلمات.", "请用三句话总结这份文件。"]
+    cases = [Prompt(documents=[text], user=text, system=system) for text in texts for system in (None, text)]
+    tokenizer = Tokenizer(model_folder(SMOLLM, "tokenizer"))
+
+    async def counted():
+        async with connect(Server(**llama_cpp_entry(gguf_path)), tmp_path / "server.log") as client:
+            theirs = AsyncOpenAI(base_url=client.server.url, api_key="none")
+            replies = [
+                await theirs.chat.completions.create(model="m", messages=messages_of_case(case), max_tokens=1)
+                for case in cases
+            ]
+        return [reply.usage.prompt_tokens for reply in replies]
+
+    assert asyncio.run(counted()) == [len(split_tokens(case, tokenizer)[0]) for case in cases]

@@ -5,20 +5,18 @@ import json
 import os
 import re
 import shutil
-import signal
-import time
 
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
 from tiny import save_tiny_model
-from tiny_study import REPORT, Study
+from tiny_study import REPORT, edit_a_value
 
 LIBRARY = "source/workflow/inferlab"
 SWEEP = {"measure_speculation", "summarize_speculation", "write_report"}
 SPECULATION = SWEEP | {"measure_agreement", "forecast_speculation"}
-GATE = {"gate_predictor", "write_report"}
+GATE = {"gate_predictor", "replay_trace", "search_capacity", "summarize_replay", "judge_case", "write_report"}
 PUBLIC_COLUMNS = {
     "profile/attention": "prefill_chunk_size kv_cache_size batch_size is_prefill median_ms",
     "predictor/ablation": "timings tp candidate heldout_context_mape_pct monotone_and_nonnegative",
@@ -26,20 +24,10 @@ PUBLIC_COLUMNS = {
     "speculative/runs": "prompt_id method k repeat token_ids total_s",
     "sampling/generations": "setting prompt_id finish_reason n_tokens loop_score text",
     "concurrency/levels": "concurrency requests failed accuracy n_differs",
+    "replay/here/requests": "arrival_s ttft_s tpot_s e2e_s",
+    "dissect/hello": "prompt_tokens kv_cache_bytes gate_valid issues",
     "report/numbers": "id value unit",
 }
-
-
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    study = Study.create(tmp_path_factory.mktemp("finished") / "my study")
-    study.log = study.run(REPORT, "--cores", "3")
-    return study
-
-
-@pytest.fixture
-def study(finished, tmp_path):
-    return finished.copy_to(tmp_path / "moved study")
 
 
 def stamp_of(path):
@@ -63,17 +51,6 @@ def test_every_table_is_stamped_with_its_true_inputs(finished):
         ("cpu", "float32", 1)
     ]
     assert not list(finished.folder.glob("results/**/*.journal"))
-
-
-def test_every_cited_number_is_its_tables_cell(finished):
-    report = (finished.folder / REPORT).read_text()
-    numbers = pd.read_parquet(finished.folder / "results/report/numbers.parquet").set_index("id")
-    assert set(re.findall(r'^\[\d+\]: \S+ "(.+)"$', report, re.MULTILINE)) == set(numbers.index)
-    for table, cited in numbers.dropna(subset="value").groupby("table"):
-        cells = pd.read_parquet(finished.folder / "results" / table)
-        assert [cells.at[each.row, each.column] for each in cited.itertuples()] == cited["value"].tolist()
-    figures = re.findall(r"!\[.*\]\((.+)\)", report)
-    assert len(figures) >= 3 and all((finished.folder / "results" / figure).is_file() for figure in figures)
 
 
 def test_timing_jobs_ran_alone_on_three_cores(finished):
@@ -114,6 +91,7 @@ def test_comments_touches_and_reordering_rerun_nothing(study, forget):
         ({"sampling": {"settings": {"greedy": {"temperature": 0.0}}}}, set()),
         ({"concurrency": {"objectives": {"ttft_s": 9}}}, {"summarize_generation", "write_report"}),
         ({"studies": ["profile", "predictor"]}, {"write_report"}),
+        ({"replay": {"capacity": {"here": {"price_per_gpu_hour": 3}}}}, {"summarize_replay", "write_report"}),
     ],
 )
 @pytest.mark.parametrize("forget", [False, True], ids=["with .snakemake", "without"])
@@ -130,6 +108,7 @@ def test_a_setting_reruns_exactly_what_it_affects(study, changes, expected, forg
         (f"{LIBRARY}/studies/speculative/measure.py", "EDITED = 1\n", SWEEP),
         (f"{LIBRARY}/studies/predictor/gate.py", "EDITED = 1\n", GATE),
         (f"{LIBRARY}/report/templates/report.md.j2", "The end.\n", {"write_report"}),
+        ("case.yaml", "policy: {max_ttft_s: 9}\n", {"judge_case", "write_report"}),
         ("models/draft/config.json", "\n", SPECULATION | {"fetch_model"}),
         (
             "timings.csv",
@@ -169,6 +148,20 @@ def test_rerunning_one_table_retires_the_report(study):
     assert "fails the gate" in (study.folder / REPORT).read_text()
 
 
+def test_check_fails_with_either_gate(study):
+    study.configure(studies=["profile", "dissect"])
+    assert "Every gate passes" in study.run("check")
+    study.append("case.yaml", "policy: {max_prompt_tokens: 3}\n")
+    assert "case hello: max_prompt_tokens" in study.run("check", succeeds=False)
+    study.configure(studies=["predictor"], predictor={"gate_mape_pct": 1e-9})
+    assert "timings gpu at TP 1" in study.run("check", succeeds=False)
+
+
+def test_an_edited_table_is_made_again(study):
+    edit_a_value(study.folder / "results/speculative/runs.parquet", "total_s")
+    assert study.pending() == SWEEP
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -181,6 +174,8 @@ def test_rerunning_one_table_retires_the_report(study):
         ({"device": "cuda:99"}, "device is cuda:99"),
         ({"speculative": {"draft": "models/other"}}, "another tokenizer"),
         ({"timings": {"gpu": {"tp": 8}}}, "no timings match"),
+        ({"replay": {"capacity": {"here": {"tensor_parallel": 4}}}}, "have no TP 4"),
+        ({"dissect": {"cases": {"hello": "prompts.csv"}}}, "is not a valid case"),
     ],
 )
 def test_bad_input_gets_one_message_and_costs_nothing(study, changes, message):
@@ -190,21 +185,6 @@ def test_bad_input_gets_one_message_and_costs_nothing(study, changes, message):
     output = study.run(REPORT, succeeds=False)
     assert output.count(message) == 1 and "Traceback" not in output
     assert study.results() == before
-
-
-def test_a_killed_sweep_resumes_without_repeating_a_cell(study):
-    study.configure(speculative={"repeats": 15, "max_new_tokens": 30})
-    target, journal = "results/speculative/runs.parquet", study.folder / "results/speculative/.runs.journal"
-    process = study.start(target)
-    while not journal.exists() or journal.read_bytes().count(b"\n") < 20:
-        assert process.poll() is None
-        time.sleep(0.01)
-    os.killpg(process.pid, signal.SIGKILL)
-    process.communicate()
-    done = [json.loads(line)[1][0]["total_s"] for line in journal.read_bytes().split(b"\n")[1:-1]]
-    assert f"Resuming after {len(done)} finished cells" in study.run(target)
-    times = pd.read_parquet(study.folder / target)["total_s"].tolist()
-    assert len(times) == 150 > len(done) and times[: len(done)] == done and not journal.exists()
 
 
 def test_the_adaptive_profile_exports_for_vidur(study):

@@ -4,7 +4,8 @@ import gc
 import json
 import shlex
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +16,7 @@ from pydantic import ValidationError
 from inferlab.architecture.memory import Memory
 from inferlab.engine.settings import MAX_QUEUE, EngineSettings
 from inferlab.errors import InputError
+from inferlab.report.text import format_number, one_line, unit_of
 from inferlab.settings import Runtime, describe_mistakes
 
 _ENGINE = EngineSettings()
@@ -34,6 +36,69 @@ def init(folder: Path) -> None:
     create_study_folder(folder)
     print(f"Edit config/config.yaml if you like, then run:\n  cd {shlex.quote(str(folder))}")
     print("  snakemake --cores 1 results/report.md")
+
+
+@app.command()
+def trace(
+    identifier: Annotated[str, typer.Argument(metavar="ID", help="Point at a number in the report for it.")],
+    results: Annotated[Path, typer.Option(help="The results folder.")] = Path("results"),
+) -> None:
+    """Follow a number of the report down to its measurements and input files."""
+    from inferlab.audit.folder import ResultsFolder
+    from inferlab.audit.trace import trace
+
+    _print(trace(ResultsFolder(results), identifier))
+
+
+@app.command()
+def verify(results: Annotated[Path, typer.Argument(help="The results folder.")] = Path("results")) -> None:
+    """Name whatever is edited, missing or stale, and exit with 1 if anything is."""
+    from inferlab.audit.folder import ResultsFolder
+    from inferlab.audit.verify import NOTE, verify
+
+    findings = verify(folder := ResultsFolder(results))
+    _print(f"{state}: {path}: {detail}" for state, path, detail in findings)
+    if any(finding.state != NOTE for finding in findings):
+        raise typer.Exit(1)
+    print(f"The chain of {len(folder.stamps)} tables holds. For settings edited since, ask `snakemake -n`.")
+
+
+@app.command()
+def compare(
+    first: Annotated[Path, typer.Argument(metavar="A")],
+    second: Annotated[Path, typer.Argument(metavar="B")],
+    tolerance_pct: Annotated[float, typer.Option(min=0, help="A smaller change is never a move.")] = 15,
+    only_worse: Annotated[bool, typer.Option("--only-worse", help="Let improvements pass.")] = False,
+) -> None:
+    """Set two results folders side by side, and exit with 1 if a metric moved beyond its noise."""
+    from inferlab.audit.compare import changes, differences
+    from inferlab.audit.folder import ResultsFolder
+
+    folders = ResultsFolder(first), ResultsFolder(second)
+    lines = list(differences(*folders))
+    print("From A to B:" if lines else "Settings, inputs, code and machine are the same.")
+    _print(f"  {line}" for line in lines)
+    found = changes(*folders, tolerance_pct)
+    counts = Counter(change.verdict for change in found)
+    if counts["unpaired"] == len(found):
+        raise InputError("The two folders have no metric in common.")
+    for verdict in ("worse", "better"):
+        _print(
+            f"{verdict}: {each.name}: {each.first} -> {each.second}"
+            for each in found
+            if each.verdict == verdict
+        )
+    print(
+        f"Metrics: {counts['worse']} worse, {counts['better']} better, {counts['steady']} within their noise, "
+        f"{counts['unjudged']} with too few samples to tell, {counts['unpaired']} in one folder only."
+    )
+    if counts["worse"] or (counts["better"] and not only_worse):
+        raise typer.Exit(1)
+
+
+def _print(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(one_line(line))  # a terminal would obey the control characters in an id or a path
 
 
 @app.command()
@@ -84,7 +149,6 @@ def size(
         from inferlab.architecture.config import read_config
         from inferlab.architecture.hub import model_folder
         from inferlab.architecture.layers import sizing_of
-        from inferlab.report.text import format_number, unit_of
 
         folder = Path(model).parent if Path(model).name == "config.json" else model_folder(model, "config")
         sizes = memory.describe(sizing_of(read_config(folder)), context, batch, tensor_parallel)
@@ -116,7 +180,10 @@ def _light_imports() -> Iterator[None]:
 def main() -> None:
     try:
         app()
+        return
     except (InputError, OSError) as error:
-        sys.exit(f"inferlab: {error}")
+        message = str(error)
     except ValidationError as error:
-        sys.exit(f"inferlab: an option is not valid:\n{describe_mistakes(error)}")
+        message = f"an option is not valid:\n{describe_mistakes(error)}"
+    print(f"inferlab: {message}", file=sys.stderr)
+    sys.exit(2)  # 1 is a verdict of `verify` or `compare`

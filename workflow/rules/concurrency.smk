@@ -15,6 +15,8 @@ rule measure_readout:
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
+    resources:
+        **timing_resources(CONCURRENCY.server),
     params:
         spec=spec(**server_settings(CONCURRENCY.server), **CONCURRENCY.readout()),
         code=code("measure_readout"),
@@ -56,6 +58,8 @@ rule measure_generation:
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
+    resources:
+        **timing_resources(CONCURRENCY.server),
     params:
         spec=spec(**server_settings(CONCURRENCY.server), loads=CONCURRENCY.loads()),
         code=code("measure_generation"),

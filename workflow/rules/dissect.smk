@@ -1,5 +1,12 @@
 INSPECTED = ["facts", "sizing", "tensors", "tokens", "parts"]
+for name in CASES if "dissect" in CONFIG.studies else []:
+    model_table(case_of(name).model, "config")
 RUN = ["stages", "distribution", "embeddings", "answers", "times"]
+
+
+localrules:
+    inspect_case,  # it downloads what the run needs
+    check,
 
 
 rule inspect_case:
@@ -33,6 +40,8 @@ rule measure_case:
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
+    resources:
+        **timing_resources(),
     params:
         spec=measure_case_spec,
         code=code("measure_case"),

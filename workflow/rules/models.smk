@@ -1,3 +1,7 @@
+localrules:
+    fetch_model,  # a cluster's nodes may have no internet
+
+
 rule fetch_model:
     """Download what is needed of a model, and pin its revision."""
     input:

@@ -19,6 +19,8 @@ rule measure_attention:
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
+    resources:
+        **timing_resources(),
     params:
         spec=spec(**TIMED, **BUDGET, grid=PROFILE.attention, tensor_parallel=PROFILE.tensor_parallel),
         code=code(ATTENTION_SCRIPT),
@@ -37,6 +39,8 @@ rule measure_dense:
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
+    resources:
+        **timing_resources(),
     params:
         spec=spec(**TIMED, grid=PROFILE.dense, tensor_parallel=PROFILE.tensor_parallel),
         code=code("measure_dense"),
@@ -55,6 +59,8 @@ rule measure_steps:
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
+    resources:
+        **timing_resources(),
     params:
         spec=spec(**TIMED, grid=PROFILE.steps),
         code=code("measure_steps"),
@@ -71,6 +77,8 @@ rule measure_ceilings:
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
+    resources:
+        **timing_resources(),
     params:
         spec=spec(**TIMED),
         code=code("measure_ceilings"),

@@ -30,6 +30,8 @@ rule measure_trace:
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
+    resources:
+        **timing_resources(),
     params:
         spec=lambda wildcards: canonical_json(
             {"runtime": CONFIG.runtime(), "engine": replay_cell(wildcards).engine()}

@@ -4,8 +4,9 @@ rule write_report:
         tables=reported_tables(),
     output:
         report="results/report.md",
+        page=report("results/report.html", category="Report"),
         numbers="results/report/numbers.parquet",
-        figures=directory("results/report/figures"),
+        figures=report(directory("results/report/figures"), patterns=["{figure}.png"], category="Figures"),
     log:
         "results/logs/write_report.log",
     conda:

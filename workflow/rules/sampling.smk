@@ -15,6 +15,8 @@ rule generate_answers:
     conda:
         ENVIRONMENT
     threads: workflow.cores  # one model on the device at a time
+    resources:
+        **timing_resources(SAMPLING.server),
     params:
         spec=answers_spec,
         code=code(ANSWER_SCRIPT),

@@ -14,6 +14,8 @@ rule measure_speculation:
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
+    resources:
+        **timing_resources(),
     params:
         spec=spec(
             runtime=CONFIG.runtime(),
@@ -37,6 +39,8 @@ rule measure_agreement:
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
+    resources:
+        **timing_resources(),
     params:
         spec=spec(runtime=CONFIG.runtime(), decoding=CONFIG.speculative.decoding()),
         code=code("measure_agreement"),

@@ -71,7 +71,8 @@ class Sizing(NamedTuple):
         for layer in self.layers:
             if layer.kv_heads and (layer.q_heads % tp or max(layer.kv_heads, tp) % min(layer.kv_heads, tp)):
                 raise InputError(
-                    f"Tensor parallelism {tp} does not divide {layer.q_heads} query heads and {layer.kv_heads} KV heads."
+                    f"Tensor parallelism {tp} does not divide {layer.q_heads} query heads "
+                    f"and {layer.kv_heads} KV heads."
                 )
 
     def rows(self) -> list[dict[str, Any]]:

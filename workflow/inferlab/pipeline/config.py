@@ -23,10 +23,14 @@ STUDIES: tuple[Study, ...] = get_args(Study)
 
 
 class Config(Runtime):
+    """Where to measure, and what."""
+
     studies: Sweep[Study] = list(STUDIES)
     """What the report holds. Any study's tables can still be asked for by name."""
     timings: Named[TimingsSource] = {}
+    """Imported beside this machine's own profile, which is called `local`."""
     servers: Named[Server] = {}
+    """`embedded` is built in."""
     profile: ProfileSettings = Field(default_factory=ProfileSettings)
     predictor: PredictorSettings = Field(default_factory=PredictorSettings)
     replay: ReplaySettings = Field(default_factory=ReplaySettings)

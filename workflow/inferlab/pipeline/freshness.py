@@ -9,16 +9,14 @@ from typing import Any
 
 from inferlab.records.files import replacing, sha256
 from inferlab.records.fingerprint import code_fingerprint, summarize_source
-from inferlab.records.stamp import canonical_json, read_stamp
+from inferlab.records.stamp import canonical_json, is_intact, read_stamp
 
 
 def _stamp_essentials(path: str) -> list[Any] | None:
     stamp = read_stamp(path)
-    return stamp and [
-        canonical_json(stamp["spec"]),
-        stamp["code"],
-        [each["sha256"] for each in stamp["inputs"]],
-    ]  # type: ignore[return-value]
+    if stamp is None or not is_intact(path, stamp):
+        return None
+    return [canonical_json(stamp["spec"]), stamp["code"], [each["sha256"] for each in stamp["inputs"]]]
 
 
 class Freshness:
@@ -49,7 +47,7 @@ class Freshness:
     def why_stale(self, table: str, spec: str, code: str, inputs: Sequence[str]) -> str | None:
         stamped = self._remembered(_stamp_essentials, table)
         if stamped is None:
-            return "it is damaged, or has no stamp"
+            return "it was edited or damaged"
         if missing := [path for path in inputs if not os.path.isfile(path)]:
             return f"{missing[0]} is missing"
         today = [spec, code, [self._remembered(sha256, path) for path in dict.fromkeys(inputs)]]

@@ -1,12 +1,12 @@
-"""Each study's part of the report."""
+"""Each study's `section` of the report, and the `METRICS` by which two of its runs are compared."""
 
-from inferlab.studies.concurrency.section import section as concurrency
-from inferlab.studies.dissect.section import section as dissect
-from inferlab.studies.predictor.section import section as predictor
-from inferlab.studies.profile.section import section as profile
-from inferlab.studies.replay.section import section as replay
-from inferlab.studies.sampling.section import section as sampling
-from inferlab.studies.speculative.section import section as speculative
+from inferlab.studies.concurrency import section as concurrency
+from inferlab.studies.dissect import section as dissect
+from inferlab.studies.predictor import section as predictor
+from inferlab.studies.profile import section as profile
+from inferlab.studies.replay import section as replay
+from inferlab.studies.sampling import section as sampling
+from inferlab.studies.speculative import section as speculative
 
 SECTIONS = {
     "profile": profile,

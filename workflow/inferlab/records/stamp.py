@@ -1,5 +1,6 @@
 """The provenance stamp in a table's Parquet metadata. Reading one does not import pandas."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,17 @@ def canonical_json(value: object) -> str:
     return json.dumps(
         value, sort_keys=True, separators=(",", ":"), default=lambda model: model.model_dump(mode="json")
     )
+
+
+def data_sha256(parquet: bytes) -> str:
+    """Of all that comes before the footer, which holds the stamp and ends with its own length and PAR1."""
+    footer = int.from_bytes(parquet[-8:-4], "little") + 8
+    return hashlib.sha256(memoryview(parquet)[:-footer]).hexdigest()
+
+
+def is_intact(path: str | Path, stamp: Stamp) -> bool:
+    """Whether the rows are still those that the rule wrote."""
+    return bool(data_sha256(Path(path).read_bytes()) == stamp.get("data_sha256"))
 
 
 def read_stamp(path: str | Path) -> Stamp | None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from inferlab.records.files import replacing
-from inferlab.records.stamp import KEY, Stamp
+from inferlab.records.stamp import KEY, Stamp, data_sha256
 
 Row = dict[str, Any]
 TableData: TypeAlias = pa.Table | pd.DataFrame | Sequence[Mapping[str, Any]]
@@ -42,9 +42,12 @@ def as_frame(data: TableData, schema: pa.Schema) -> pd.DataFrame:
 
 
 def write_table(path: str | Path, schema: pa.Schema, data: TableData, stamp: Stamp) -> None:
-    table = conform(data, schema).replace_schema_metadata({KEY: json.dumps(stamp)})
+    table = conform(data, schema)
     with replacing(path) as scratch:
+        # Twice, since the stamp holds the hash of the rows as they are stored.
         pq.write_table(table, scratch, compression="zstd")
+        stamp = stamp | {"data_sha256": data_sha256(scratch.read_bytes())}
+        pq.write_table(table.replace_schema_metadata({KEY: json.dumps(stamp)}), scratch, compression="zstd")
 
 
 def read_table(path: str | Path) -> pd.DataFrame:

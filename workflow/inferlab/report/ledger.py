@@ -1,6 +1,7 @@
 """The only way from a table's cell into the report: every citation becomes a row of numbers.parquet."""
 
 import hashlib
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ NUMBERS = columns(
     table=TEXT,  # under the results folder
     row=INT,
     column=TEXT,
+    key=TEXT,  # JSON: the columns that tell the row from the others
 )
 ABSENT = "n/a"
 
@@ -97,10 +99,17 @@ class Cited:
         return bool(pd.notna(self[column]))
 
     def name(self, column: str) -> str:
+        if not self.has(column):
+            return ABSENT
+        if not isinstance(self[column], str):
+            raise TypeError(f"{column} is not text, and must be cited as a number")
         return code(self[column])
 
     def yes_no(self, column: str) -> str:
-        return ("yes" if self[column] else "**no**") if self.has(column) else ABSENT
+        if not self.has(column):
+            return ABSENT
+        link = self._enter(column, float(self[column]), "yes/no", "yes" if self[column] else "no")
+        return link if self[column] else f"**{link}**"
 
     def number(self, column: str) -> str:
         if not self.has(column):
@@ -125,6 +134,7 @@ class Cited:
         ]
         identifier = ".".join([*self.source.name.split("/"), *labels, column])
         place = {"table": f"{self.source.name}.parquet", "row": self.index, "column": column}
+        place["key"] = json.dumps({name: self[name] for name in self.source.key})
         return self.source.ledger.enter(
             {"id": identifier, "value": value, "unit": unit, "shown": shown} | place
         )

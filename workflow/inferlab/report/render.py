@@ -10,6 +10,7 @@ from inferlab.records.stamp import Stamp, canonical_json, read_stamp
 from inferlab.report.ledger import Ledger
 from inferlab.report.section import Section
 from inferlab.report.text import code, table_cell
+from inferlab.settings import WORKFLOW_ROOT
 
 
 def save_figures(sections: Sequence[Section], folder: Path) -> None:
@@ -27,11 +28,17 @@ def _provenance_caveats(stamps: Sequence[Stamp]) -> list[str]:
         canonical_json(device) for stamp in measured for device in stamp["measured_on"] if "dtype" in device
     }
     caveats = ["The tables were measured on more than one device or set-up."] if len(devices) > 1 else []
+    if len({canonical_json(stamp["machine"]) for stamp in stamps}) > 1:
+        caveats.append("The tables were made on more than one kind of machine, which their stamps name.")
     if len({canonical_json(stamp["packages"]) for stamp in stamps}) > 1:
         caveats.append(
             "The tables were made with different versions of the packages, which their stamps list."
         )
     return caveats
+
+
+def _short_path(path: str) -> str:
+    return path.removeprefix("results/").removeprefix(f"{WORKFLOW_ROOT}/")
 
 
 def render_markdown(sections: Sequence[Section], ledger: Ledger) -> str:
@@ -41,13 +48,15 @@ def render_markdown(sections: Sequence[Section], ledger: Ledger) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"code": code, "cell": table_cell}
+    environment.filters |= {"code": code, "cell": table_cell, "short_path": _short_path}
     stamps = {
         table.relative_to(ledger.results): stamp for table in ledger.tables if (stamp := read_stamp(table))
     }
     devices = {canonical_json(each): each for stamp in stamps.values() for each in stamp["measured_on"]}
     return environment.get_template("report.md.j2").render(
         sections=sections,
+        decisions=[decision for section in sections for decision in section.decisions],
+        checks=[check for section in sections for check in section.checks],
         stamps=stamps,
         devices=devices.values(),
         models={name: revision for stamp in stamps.values() for name, revision in stamp["models"].items()},

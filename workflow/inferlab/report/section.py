@@ -7,7 +7,6 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from inferlab.report.ledger import Cited, Source
-from inferlab.report.text import table_cell
 
 Column = str | Callable[[Cited], str]
 
@@ -21,15 +20,40 @@ class Exhibit(NamedTuple):
     figure_name: str = ""
 
 
+class Decision(NamedTuple):
+    question: str
+    answer: str
+    how_sure: str
+
+
+class Check(NamedTuple):
+    """A prediction beside its measurement."""
+
+    what: str
+    predicted: str
+    measured: str
+    error: str
+    source: Source
+
+
 @dataclass
 class Section:
     """Its strings are Markdown. A result enters one only through a `Cited` row."""
 
     title: str
     method: str
+    decisions: list[Decision] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
     exhibits: list[Exhibit] = field(default_factory=list)
+
+    def add_check(self, what: str, row: Cited, predicted: str, measured: str, error: str) -> None:
+        """The last three name columns. Without an error, there was nothing to compare."""
+        if row.has(error):
+            self.checks.append(
+                Check(what, row.number(predicted), row.number(measured), row.number(error), row.source)
+            )
 
     def add_table(
         self, caption: str, rows: Iterable[Cited], columns: Mapping[str, Column], also: Sequence[Source] = ()
@@ -37,10 +61,7 @@ class Section:
         """A column is the name of a numeric one, or a function of the row. No rows, no table."""
         rows = list(rows)
         cells = [
-            [
-                table_cell(row.number(column) if isinstance(column, str) else column(row))
-                for column in columns.values()
-            ]
+            [row.number(column) if isinstance(column, str) else column(row) for column in columns.values()]
             for row in rows
         ]
         if rows:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 
 # Control characters, line separators, and the marks that reverse the text around them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -36,6 +37,11 @@ def code(text: object) -> str:
     line = one_line(text).strip() or "(empty)"
     fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
     return f"{fence} {line} {fence}" if len(fence) > 1 else f"`{line}`"
+
+
+def stated_settings(settings: Mapping[str, float | None]) -> str:
+    """As the config spells them. They are the user's, and no result."""
+    return code(", ".join(f"{name}: {value:g}" for name, value in settings.items() if value is not None))
 
 
 def table_cell(markdown: str) -> str:

@@ -3,8 +3,9 @@ from matplotlib.figure import Figure
 
 from inferlab.report.figures import error_bars, panels
 from inferlab.report.ledger import ABSENT, Cited, Ledger, Source
-from inferlab.report.section import Column, Section, estimate_of, name_of
-from inferlab.report.text import code
+from inferlab.report.metric import Metric
+from inferlab.report.section import Column, Decision, Section, estimate_of, name_of
+from inferlab.report.text import code, stated_settings
 
 METHOD = (
     "Multiple-choice items were answered in one greedy token at each concurrency, and once more at the "
@@ -13,6 +14,15 @@ METHOD = (
 )
 BUSY_CLIENT_PCT = 70
 LOAD: dict[str, Column] = {"Load": name_of("load")}
+METRICS = [
+    Metric("concurrency/levels", ("load",), "decisions", "_per_s"),
+    Metric("concurrency/levels", ("load",), "accuracy"),
+    Metric("concurrency/levels", ("load",), "failed", better="lower", exact=True),
+    Metric("concurrency/loads", ("load",), "output", "_tokens_per_s"),
+    Metric("concurrency/loads", ("load",), "attainment", "_pct"),
+    Metric("concurrency/loads", ("load",), "failed", better="lower", exact=True),
+    Metric("concurrency/latencies", ("load", "metric", "statistic"), "value", "_s", "lower"),
+]
 
 
 def _figure(levels: pd.DataFrame, loads: pd.DataFrame, latencies: pd.DataFrame) -> Figure:
@@ -53,36 +63,51 @@ def _figure(levels: pd.DataFrame, loads: pd.DataFrame, latencies: pd.DataFrame) 
     return figure
 
 
-def _readout_finding(levels: list[Cited], control: Cited) -> str:
+def _readout_finding(levels: list[Cited]) -> str:
     first, best = levels[0], max(levels, key=lambda row: row["decisions_per_s"])
     finding = f"One request at a time gives {first.number('decisions_per_s')} in decisions"
     if best is not first:
         finding += f", and {best.number('concurrency')} at a time {best.number('decisions_per_s')}"
+    return f"{finding}."
+
+
+def _sameness(levels: list[Cited], control: Cited) -> Decision:
+    question = "Does batching change answers?"
     compared = [row for row in levels[1:] if row.has("n_differs")]
     if not compared or not any(row["requests"] > row["failed"] + row["unanswered"] for row in levels):
-        return f"**No answers could be compared across concurrency.** {finding}."
+        return Decision(question, "**Not known.**", "No answers could be compared across concurrency.")
     worst = max(compared, key=lambda row: row["n_differs"])
     if not worst["n_differs"]:
         drift = max(compared, key=lambda row: row["largest_drift_nats"]).number("largest_drift_nats")
-        return f"**Concurrency changed no answer:** logprobs drifted by {drift} at most. {finding}."
-    return (
-        f"**Answers differ under concurrency:** {worst.number('n_differs')} of {worst.number('requests')} at "
-        f"{worst.number('concurrency')} at a time, against {control.number('n_differs')} in the control. {finding}."
+        how_sure = f"Measured on {worst.number('requests')} items, whose logprobs drifted by {drift} at most."
+        return Decision(question, "**It changed none.**", how_sure)
+    return Decision(
+        question,
+        f"**Answers differ:** {worst.number('n_differs')} of {worst.number('requests')} at "
+        f"{worst.number('concurrency')} at a time.",
+        f"In the control, with no batching, {control.number('n_differs')} differ.",
     )
 
 
-def _generation_findings(loads: Source) -> list[str]:
-    objectives = {
-        name: value for name, value in loads.stamp["spec"]["objectives"].items() if value is not None
-    }
-    stated = code(", ".join(f"{name}: {value:g}" for name, value in objectives.items()))
+def _load_decisions(loads: Source) -> list[Decision]:
+    question = "How much load meets the objectives?"
+    stated = stated_settings(loads.stamp["spec"]["objectives"])
+
+    def met(row: Cited) -> str:
+        return f"{row.estimate('attainment', '_pct')} of {row.number('requests')} requests met {stated}"
+
     rows = [row for row in loads if row["highest_sustained"] or (row["kind"] == "trace" and row["sustained"])]
-    findings = [
-        f"**The highest load tried that meets your objectives** ({stated}) is {row.name('load')}, "
-        f"with a goodput of {row.estimate('goodput', '_per_s')}."
+    if not rows and len(loads.frame):
+        best = max(loads, key=lambda row: row["attainment_pct"])
+        return [Decision(question, "**No load tried.**", f"At best, under {best.name('load')}, {met(best)}.")]
+    return [
+        Decision(
+            question,
+            f"**Up to {row.name('load')}** of those tried, with a goodput of {row.number('goodput_per_s')}.",
+            f"Measured: {met(row)}.",
+        )
         for row in rows
     ]
-    return findings or [f"**No load tried meets your objectives** ({stated})."] * bool(len(loads.frame))
 
 
 def _caveats(rows: list[Cited], windows: Source) -> list[str]:
@@ -132,7 +157,8 @@ def section(ledger: Ledger) -> Section:
     control = ledger.source("concurrency/control")
     latencies = ledger.source("concurrency/latencies", "load", "metric", "statistic")
     readouts = [*levels, *control]
-    result.findings += [_readout_finding(levels.rows(), control.row()), *_generation_findings(loads)]
+    result.decisions += [*_load_decisions(loads), _sameness(levels.rows(), control.row())]
+    result.findings.append(_readout_finding(levels.rows()))
     result.caveats += _caveats([*readouts, *loads], ledger.source("concurrency/readout_windows"))
 
     figure = _figure(levels.frame, loads.frame, latencies.frame)

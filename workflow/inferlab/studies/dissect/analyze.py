@@ -72,7 +72,7 @@ def analyze_case(case: Case, tables: Tables) -> tuple[Row, list[Row], list[Row]]
     """The summary, the latencies and the rules."""
     times = tables.get("times", as_frame([{"repeat": 0, "reason": "the case says run: false"}], TIMES))
     stages, answers = tables.get("stages", as_frame([], STAGES)), tables.get("answers", as_frame([], ANSWERS))
-    found = _lengths_and_memory(case, tables) | {"model": case.model, "answers": len(answers)}
+    found: Row = _lengths_and_memory(case, tables) | {"model": case.model, "answers": len(answers)}
     found["not_run"] = next(iter(times["reason"].dropna()), None)
     if case.contract and len(answers):
         faults = [

@@ -11,7 +11,7 @@ from inferlab.records.tables import Row
 
 
 def _position_encoding(model: Any) -> str:
-    config, names = model.config, {name: module for name, module in model.named_modules()}
+    config, names = model.config, dict(model.named_modules())
     if setting(config, "alibi") or config.model_type in ("bloom", "mpt"):
         return "ALiBi"
     if any("Rotary" in type(module).__name__ for module in names.values()) or setting(config, "rotary_dim"):

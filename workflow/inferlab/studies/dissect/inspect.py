@@ -1,6 +1,7 @@
 """All that can be known of a case without running it. It fetches what the run will need."""
 
 from contextlib import suppress
+from pathlib import Path
 
 from inferlab.architecture.config import read_config
 from inferlab.architecture.hub import PinnedModel, model_folder
@@ -23,7 +24,8 @@ def inspect_case(pinned: PinnedModel, prompt: Prompt, run: bool | None) -> dict[
     try:
         tokenizer = Tokenizer(model_folder(pinned.model, "tokenizer", pinned.revision))
     except (InputError, OSError, ValueError) as error:
-        known["no_tokenizer"] = " ".join(str(error).split())[:300].rstrip(".")
+        message = " ".join(str(error).replace(pinned.model, Path(pinned.model).name).split())
+        known["no_tokenizer"] = message[:300].rstrip(".")
     else:
         tokens, parts = split_tokens(prompt, tokenizer)
         if run or (run is None and sizing.parameters <= MOST_PARAMETERS_UNASKED):

@@ -21,8 +21,9 @@ from inferlab.hardware.noise import fill_with_noise
 from inferlab.records.journal import progress
 from inferlab.records.tables import Row
 from inferlab.studies.dissect.settings import Drawing
+from inferlab.studies.dissect.tables import PREVIEW_TOKENS, PREVIEW_VALUES
 
-PREVIEW_TOKENS, PREVIEW_VALUES, TOP_TOKENS, REPEATS, MOST_AT_ONCE = 12, 4, 8, 3, 16
+TOP_TOKENS, REPEATS, MOST_AT_ONCE = 8, 3, 16
 
 
 def prefill(runner: Runner, prompt: Sequence[int], chunk: int) -> Tensor:
@@ -136,7 +137,10 @@ def measure_case(
     return {
         "stages": summary,
         "distribution": distribution,
-        "embeddings": [{"position": position, "values": row} for position, row in enumerate(values)],
+        "embeddings": [
+            {"position": position} | {f"value_{n}": value for n, value in enumerate(row)}
+            for position, row in enumerate(values)
+        ],
         "answers": [
             {"sample": sample, "text": engine.tokenizer.decode(request.token_ids[len(prompt) :])}
             | {"n_tokens": request.generated, "finish_reason": request.finish_reason}

@@ -1,5 +1,6 @@
-from inferlab.records.schema import BOOL, FLOAT, FLOATS, INT, TEXT, TEXTS, columns, estimate, nullable
+from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, TEXTS, columns, estimate, nullable
 
+PREVIEW_TOKENS, PREVIEW_VALUES = 12, 4
 _TEXT, _INT, _FLOAT = nullable(TEXT), nullable(INT), nullable(FLOAT)
 
 MODEL_FACTS = columns(
@@ -24,7 +25,7 @@ PARTS = columns(
 )
 TOKENS = columns(position=INT, token_id=INT, text=TEXT, part=TEXT)
 
-EMBEDDINGS = columns(position=INT, values=FLOATS)
+EMBEDDINGS = columns(position=INT, **{f"value_{n}": FLOAT for n in range(PREVIEW_VALUES)})
 STAGES = columns(
     stage=TEXT, entropy_bits=FLOAT, tokens_left=INT, likeliest=TEXT, likeliest_pct=FLOAT, drawn=_TEXT
 )

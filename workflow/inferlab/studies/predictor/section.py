@@ -1,5 +1,6 @@
 from inferlab.report.ledger import Cited, Ledger, Source
-from inferlab.report.section import Column, Section, estimate_of, name_of
+from inferlab.report.metric import Metric
+from inferlab.report.section import Column, Decision, Section, estimate_of, name_of
 from inferlab.studies.predictor.figures import ablation_figure, steps_figure
 
 METHOD = (
@@ -8,30 +9,32 @@ METHOD = (
     "The gate judges the structured fit, which the step cost model uses. Errors are mean absolute percentages."
 )
 TABLE: dict[str, Column] = {"Timings": name_of("timings"), "TP": "tp"}
+METRICS = [
+    Metric("predictor/gate", ("timings", "tp"), "passed", exact=True),
+    Metric("predictor/kinds", ("timings", "tp", "kind"), "heldout_context_mape", "_pct", "lower"),
+]
 
 
 def _label(row: Cited) -> str:
     return f"{row.name('timings')} at TP {row.number('tp')}"
 
 
-def _finding(gate: Cited, ablation: Source) -> str:
+def _add_verdict(result: Section, gate: Cited, ablation: Source) -> None:
+    question = f"Which predictor for {_label(gate)}?"
     if not gate["passed"]:
-        return (
-            f"**Do not rely on the predictor** for {_label(gate)}. It fails the gate: {gate.quote('reason')}."
-        )
+        why = f"The structured fit fails the gate: {gate.quote('reason')}."
+        result.decisions.append(Decision(question, "**Rely on none.**", why))
+        return
     scores = {row["candidate"]: row for row in ablation.rows(timings=gate["timings"], tp=gate["tp"])}
-    ours = scores["structured_single"]
-    finding = (
-        f"**The structured predictor passes the gate** for {_label(gate)}, erring by "
-        f"{ours.number('heldout_context_mape_pct')} on held-out contexts and "
-        f"{ours.number('beyond_range_mape_pct')} beyond its range."
-    )
+    ours, held_out = scores["structured_single"], "heldout_context_mape"
+    how_sure = f"It errs by {ours.estimate(held_out, '_pct')} on held-out contexts."
+    result.decisions.append(Decision(question, "**The structured fit**, which passes the gate.", how_sure))
     if forest := scores.get("rf_single"):
-        finding += (
-            f" Vidur's forest errs by {forest.number('heldout_context_mape_pct')} "
-            f"and {forest.number('beyond_range_mape_pct')}."
+        result.findings.append(
+            f"On {_label(gate)}, the structured fit errs by {ours.number(f'{held_out}_pct')} on held-out contexts "
+            f"and {ours.number('beyond_range_mape_pct')} beyond its range. Vidur's forest errs by "
+            f"{forest.number(f'{held_out}_pct')} and {forest.number('beyond_range_mape_pct')}."
         )
-    return finding
 
 
 def _add_ablation(result: Section, ledger: Ledger, gate: Cited, ablation: Source) -> None:
@@ -104,10 +107,17 @@ def _add_cost_model(result: Section, ledger: Ledger) -> None:
     )
     if not ledger.has("predictor/step_errors"):
         return
-    steps, errors = ledger.source("predictor/steps"), ledger.source("predictor/step_errors", "kind")
+    steps = ledger.source(
+        "predictor/steps", "prefill_chunk_size", "kv_cache_size", "batch_size", "decode_kv_max"
+    )
+    errors = ledger.source("predictor/step_errors", "kind")
     if not len(steps.frame):
         return
     overall = errors.row(kind="all")
+    for kind in steps.frame["kind"].unique():
+        worst = max(steps.rows(kind=kind), key=lambda row: abs(row["error_pct"]))
+        what = f"A whole {worst.name('kind')} step, the worst of {errors.row(kind=kind).number('steps')}"
+        result.add_check(what, worst, "predicted_ms", "measured_ms", "error_pct")
     result.findings.append(
         f"**The cost model** predicts {overall.number('steps')} whole steps on this device with a mean error of "
         f"{overall.number('mape_pct')}, and {overall.number('worst_pct')} at worst."
@@ -131,7 +141,7 @@ def section(ledger: Ledger) -> Section:
     gates = ledger.source("predictor/gate", "timings", "tp")
     ablation = ledger.source("predictor/ablation", "timings", "tp", "candidate")
     for gate in gates:
-        result.findings.append(_finding(gate, ablation))
+        _add_verdict(result, gate, ablation)
         _add_ablation(result, ledger, gate, ablation)
     _add_audit(result, ledger.source("predictor/audit", "timings", "tp"), gates)
     _add_cost_model(result, ledger)

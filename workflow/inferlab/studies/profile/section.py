@@ -4,6 +4,7 @@ from matplotlib.figure import Figure
 
 from inferlab.report.figures import log_axes, panels
 from inferlab.report.ledger import Ledger
+from inferlab.report.metric import Metric
 from inferlab.report.section import Section, name_of
 
 METHOD = (
@@ -12,6 +13,12 @@ METHOD = (
     "A point's time is the median of its samples."
 )
 NOISY_SPREAD_PCT = 5
+STEP = ("prefill_chunk_size", "kv_cache_size", "batch_size", "decode_kv_max")
+METRICS = [
+    Metric("profile/ceilings", (), "bandwidth", "_gb_per_s"),
+    Metric("profile/ceilings", (), "matmul", "_gflop_per_s"),
+    Metric("profile/steps", STEP, "median", "_ms", "lower"),
+]
 
 
 def _figure(attention: pd.DataFrame, dense: pd.DataFrame) -> Figure:
@@ -45,9 +52,7 @@ def section(ledger: Ledger) -> Section:
     ceilings = ledger.source("profile/ceilings").row()
     quality = ledger.source("profile/quality", "part")
     attention, dense = ledger.source("profile/attention"), ledger.source("profile/dense")
-    steps = ledger.source(
-        "profile/steps", "prefill_chunk_size", "kv_cache_size", "batch_size", "decode_kv_max"
-    )
+    steps = ledger.source("profile/steps", *STEP)
 
     finding = (
         f"**This device** reaches {ceilings.number('bandwidth_gb_per_s')} from memory and "

@@ -8,7 +8,7 @@ from inferlab.records.tables import Row, records
 from inferlab.studies.replay.settings import SWEPT
 
 
-def _latencies(table: pd.DataFrame, prefix: str) -> pd.DataFrame:
+def latencies_of(table: pd.DataFrame, prefix: str) -> pd.DataFrame:
     own = table[["output_tokens"]].assign(ttft_s=table[f"{prefix}ttft_s"], e2e_s=table[f"{prefix}e2e_s"])
     return own.assign(tpot_s=tpot_s(own))
 
@@ -17,8 +17,8 @@ def compare(cell: str, requests: pd.DataFrame, measured: pd.DataFrame) -> list[R
     """Where there is a measurement, over the requests that have both it and a prediction."""
     if requests.empty:
         return []
-    sides = {"predicted": _latencies(requests, ""), "forest": _latencies(requests, "forest_")}
-    sides["measured"] = _latencies(measured, "measured_")
+    sides = {"predicted": latencies_of(requests, ""), "forest": latencies_of(requests, "forest_")}
+    sides["measured"] = latencies_of(measured, "measured_")
     rows: dict[tuple[str, str], Row] = {}
     for metric in METRICS:
         paired = sides["predicted"][metric].notna() & sides["measured"][metric].notna()
@@ -52,12 +52,10 @@ def summarize_cell(run: pd.DataFrame, requests: pd.DataFrame, measured: pd.DataF
 
 def capacities(search: str, probes: pd.DataFrame, price_per_gpu_hour: float | None) -> list[Row]:
     """Each configuration's last probe before the first that fails; where the first fails, that one."""
-    rows = []
+    rows: list[Row] = []
     for _, tried in probes.groupby(list(SWEPT), sort=False):
-        row = records(tried)[max(0, int(tried["sustained"].cummin().sum()) - 1)] | {
-            "search": search,
-            "best": False,
-        }
+        row = records(tried)[max(0, int(tried["sustained"].cummin().sum()) - 1)]
+        row |= {"search": search, "best": False}
         if row["sustained"] and price_per_gpu_hour:
             row["cost_per_million_tokens"] = (
                 price_per_gpu_hour / (row["gpu_output_tokens_per_s"] * 3600) * 1e6

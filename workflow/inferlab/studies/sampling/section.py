@@ -3,7 +3,8 @@ from matplotlib.figure import Figure
 
 from inferlab.report.figures import error_bars, panels
 from inferlab.report.ledger import Cited, Ledger, Source
-from inferlab.report.section import Column, Section, estimate_of, name_of
+from inferlab.report.metric import Metric
+from inferlab.report.section import Column, Decision, Section, estimate_of, name_of
 from inferlab.report.text import code
 from inferlab.studies.sampling.analyze import ALL
 
@@ -15,6 +16,12 @@ METHOD = (
 EXAMPLES, EXAMPLE_CHARACTERS = 5, 160
 SHORT_ANSWER_TOKENS = 300
 SETTING: dict[str, Column] = {"Setting": name_of("setting")}
+METRICS = [
+    Metric("sampling/rates", ("setting", "language"), "loop", "_pct", "lower"),
+    Metric("sampling/rates", ("setting", "language"), "truncated", "_pct", "lower"),
+    Metric("sampling/costs", ("setting",), "json_valid", "_pct"),
+    Metric("sampling/costs", ("setting",), "logprob", "_nats", "same"),
+]
 
 
 def _figure(table: pd.DataFrame) -> Figure:
@@ -34,20 +41,22 @@ def _figure(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def _finding(overall: list[Cited], costs: Source) -> str:
-    first, *others = overall
-    loops = f"{first.estimate('loop', '_pct')} of answers loop with {first.name('setting')}"
+def _decision(overall: list[Cited], costs: Source) -> Decision:
+    question, (first, *others) = "Which sampler?", overall
+    loops = (
+        f"Of {first.number('generations')} answers, {first.estimate('loop', '_pct')} loop "
+        f"with {first.name('setting')}"
+    )
     for cost in costs.rows(recommended=True):
         cure = next(row for row in others if row["setting"] == cost["setting"])
-        finding = (
-            f"**Sample with {cure.name('setting')}.** {loops}, and {cure.estimate('loop', '_pct')} with it."
-        )
+        how_sure = f"{loops}, and {cure.estimate('loop', '_pct')} with it."
         if cost.has("logprob_change_nats"):
-            finding += f" A token's likelihood changes by {cost.estimate('logprob_change', '_nats')}."
-        return finding
+            how_sure += f" A token's likelihood changes by {cost.estimate('logprob_change', '_nats')}."
+        return Decision(question, f"**Sample with {cure.name('setting')}.**", how_sure)
     if not first["loop_pct"]:
-        return f"**No reason to change the sampler:** {loops}."
-    return f"**The data single out no sampler.** {loops}, and no other is shown to cure that without harm."
+        return Decision(question, f"**Keep {first.name('setting')}.** It never looped.", f"{loops}.")
+    how_sure = f"{loops}, and no other is shown to cure that without harm."
+    return Decision(question, "**The data single out none.**", how_sure)
 
 
 def section(ledger: Ledger) -> Section:
@@ -58,7 +67,7 @@ def section(ledger: Ledger) -> Section:
     )
     generations = ledger.source("sampling/generations", "setting", "prompt_id", "sample")
     overall = rates.rows(language=ALL)
-    result.findings.append(_finding(overall, costs))
+    result.decisions.append(_decision(overall, costs))
     longest = max(generations, key=lambda row: row["n_tokens"])
     if longest["n_tokens"] < SHORT_ANSWER_TOKENS and overall[0]["truncated_pct"]:
         result.caveats.append(

@@ -3,7 +3,8 @@ from matplotlib.figure import Figure
 
 from inferlab.report.figures import COLOURS, error_bars, panels
 from inferlab.report.ledger import Cited, Ledger, Source
-from inferlab.report.section import Column, Section, estimate_of, name_of
+from inferlab.report.metric import Metric
+from inferlab.report.section import Column, Decision, Section, estimate_of, name_of
 
 METHOD = (
     "Each prompt ran with every setting and with plain decoding, interleaved in one process. α is the share "
@@ -14,6 +15,12 @@ METHOD = (
 TITLES = {"draft": "Draft model", "ngram": "Prompt lookup"}
 FEW_PROMPTS = 5
 SETTING: dict[str, Column] = {"Method": name_of("method"), "k": "k"}
+METRICS = [
+    Metric("speculative/summary", ("method", "k"), "speed", "_tokens_per_s"),
+    Metric("speculative/summary", ("method", "k"), "end_to_end_speedup"),
+    Metric("speculative/summary", ("method", "k"), "alpha"),
+    Metric("speculative/summary", ("method", "k"), "identical", exact=True),
+]
 
 
 def _figure(summary: pd.DataFrame) -> Figure:
@@ -43,18 +50,22 @@ def _setting(row: Cited) -> str:
     return f"{row.name('method')} with k = {row.number('k')}"
 
 
-def _verdict(tried: list[Cited]) -> str:
+def _decision(tried: list[Cited]) -> Decision:
+    question = "Speculate, and at which k?"
     if chosen := next((row for row in tried if row["recommended"]), None):
-        return (
-            f"**Speculation pays: use {_setting(chosen)}.** Requests finish "
-            f"{chosen.estimate('end_to_end_speedup')} as fast, with α = {chosen.estimate('alpha')}."
+        return Decision(
+            question,
+            f"**Use {_setting(chosen)}.**",
+            f"Measured on {chosen.number('prompts')} prompts: requests finish "
+            f"{chosen.estimate('end_to_end_speedup')} as fast, with α = {chosen.estimate('alpha')}.",
         )
     best = max(tried, key=lambda row: row["end_to_end_speedup"])
     loses = all(row["end_to_end_speedup_high"] < 1 for row in tried)
-    verdict = "Speculation loses here" if loses else "Speculation shows no clear gain here"
-    return (
-        f"**{verdict}: decode plainly.** The best setting, {_setting(best)}, finishes requests "
-        f"{best.estimate('end_to_end_speedup')} as fast."
+    return Decision(
+        question,
+        f"**Decode plainly.** Speculation {'loses' if loses else 'shows no clear gain'} here.",
+        f"Measured on {best.number('prompts')} prompts: the best setting, {_setting(best)}, finishes "
+        f"requests {best.estimate('end_to_end_speedup')} as fast.",
     )
 
 
@@ -80,8 +91,12 @@ def section(ledger: Ledger) -> Section:
     baseline, tried = summary.row(method="baseline"), [row for row in summary if row["k"]]
 
     best = forecast.row(best=True)
+    result.decisions.append(_decision(tried))
+    for row in tried:
+        what = f"Decoding speed-up, {_setting(row)}"
+        result.add_check(what, row, "predicted_speedup", "measured_speedup", "prediction_error_pct")
     result.findings.append(
-        f"{_verdict(tried)} Without the sweep, the forecast picks {_setting(best)}, "
+        f"**Without the sweep**, the forecast picks {_setting(best)}, "
         f"at {best.number('forecast_speedup')} in decoding."
     )
     speed = f"**Plain decoding** yields {baseline.number('speed_tokens_per_s')}."

@@ -1,0 +1,130 @@
+import hashlib
+import shutil
+
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+from typer.testing import CliRunner
+
+from inferlab.cli import app
+from inferlab.records.stamp import read_stamp
+from inferlab.records.tables import read_table, write_table
+from tiny_study import edit_a_value
+
+RUNS = "results/speculative/runs.parquet"
+
+
+def inferlab(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return result.exit_code, result.stdout
+
+
+def rewrite(path, change, **stamp):
+    """As if its rule had run again."""
+    write_table(path, pq.read_schema(path), change(read_table(path)), read_stamp(path) | stamp)
+
+
+def test_trace_goes_down_to_the_raw_rows_and_the_input_files(finished):
+    identifier = "speculative.summary.draft.k2.measured_speedup"
+    _, output = inferlab("trace", identifier, "--results", finished.folder / "results")
+    summary = pd.read_parquet(finished.folder / "results/speculative/summary.parquet")
+    (row,) = summary.query("method == 'draft' and k == 2").itertuples()
+    assert f"({row.measured_speedup!r})" in output and f"row {row.Index} " in output
+    runs = pd.read_parquet(finished.folder / RUNS).query("method == 'draft' and k == 2").index
+    assert f'{RUNS}: 10 rows, 2 with method="draft", k=2: {runs[0]}' in output
+    prompts = hashlib.sha256((finished.folder / "prompts.csv").read_bytes()).hexdigest()
+    for expected in ("rule measure_speculation", "decoding.k=[1, 2]", "raw measurement on", prompts):
+        assert expected in output
+
+
+def test_a_number_of_every_table_traces_and_a_wrong_id_gets_suggestions(finished):
+    numbers = pd.read_parquet(finished.folder / "results/report/numbers.parquet")
+    for identifier in numbers.groupby("table")["id"].last():
+        status, output = inferlab("trace", identifier, "--results", finished.folder)
+        assert status == 0 and "rule " in output and "[CHANGED" not in output
+    with pytest.raises(ValueError, match=r"Like it: speculative\.summary"):
+        inferlab("trace", "measured_speedup", "--results", finished.folder)
+
+
+def test_results_that_were_copied_alone_verify(finished, tmp_path):
+    assert inferlab("verify", finished.folder / "results")[0] == 0
+    shutil.copytree(finished.folder / "results", tmp_path / "monday")
+    status, output = inferlab("verify", tmp_path / "monday")
+    assert status == 0 and "note: prompts.csv: this input is not here" in output
+
+
+def lose_the_stamp(path):
+    pd.read_parquet(path).to_parquet(path)
+
+
+def append(path):
+    path.write_bytes(path.read_bytes() + b"\n")
+
+
+@pytest.mark.parametrize(
+    ("path", "damage", "first"),
+    [
+        (RUNS, lambda path: edit_a_value(path, "total_s"), "edited: {}"),
+        (RUNS, lose_the_stamp, "edited: {}"),
+        (RUNS, lambda path: path.write_bytes(path.read_bytes()[:99]), "edited: {}"),
+        (RUNS, lambda path: path.unlink(), "missing: {}"),
+        (RUNS, lambda path: rewrite(path, lambda runs: runs[1:]), "stale: results/report/numbers.parquet"),
+        ("results/report/numbers.parquet", lambda path: edit_a_value(path, "value"), "edited: {}"),
+        ("results/report/numbers.parquet", lambda path: path.unlink(), "missing: {}"),
+        ("results/report.md", append, "edited: {}"),
+        ("results/report/figures/sampling.png", append, "edited: {}"),
+        ("prompts.csv", append, "edited: {}"),
+        ("prompts.csv", lambda path: path.unlink(), "missing: {}"),
+    ],
+)
+def test_verify_names_the_cause_first_and_blames_nothing_else(study, path, damage, first):
+    shutil.rmtree(study.folder / ".snakemake")
+    damage(study.folder / path)
+    status, output = inferlab("verify", study.folder / "results")
+    assert status == 1 and output.startswith(first.format(path)) and path in output
+    assert (
+        all(line.startswith("stale") for line in output.splitlines()[1:]) and "results/profile" not in output
+    )
+
+
+def scaled(factor, widen=1):
+    def change(levels):
+        value = levels["decisions_per_s"] * factor
+        return levels.assign(
+            decisions_per_s=value, decisions_low_per_s=value / widen, decisions_high_per_s=value * widen
+        )
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "status", "said"),
+    [
+        (scaled(1), [], 0, "0 worse, 0 better"),
+        (scaled(0.5), [], 1, "worse: concurrency/levels load=level-1 decisions_per_s"),
+        (scaled(2), [], 1, "2 better"),
+        (scaled(2), ["--only-worse"], 0, "2 better"),
+        (scaled(0.9), [], 0, "0 worse"),
+        (scaled(0.9), ["--tolerance-pct", 5], 1, "2 worse"),
+        (scaled(0.5, widen=3), [], 0, "0 worse"),
+        (lambda levels: scaled(1)(levels).assign(failed=1), [], 1, "failed: 0 -> 1"),
+    ],
+)
+def test_compare_tells_a_move_from_noise(study, tmp_path, change, options, status, said):
+    rewrite(study.folder / "results/concurrency/levels.parquet", scaled(1))
+    other = shutil.copytree(study.folder / "results", tmp_path / "other")
+    rewrite(other / "concurrency/levels.parquet", change)
+    found = inferlab("compare", study.folder / "results", other, *options)
+    assert found[0] == status and said in found[1] and "machine are the same" in found[1]
+
+
+def test_compare_names_what_differs_in_settings_and_machine(finished, study):
+    path = study.folder / "results/predictor/gate.parquet"
+    rewrite(
+        path,
+        lambda gates: gates,
+        spec={"gate_mape_pct": 7},
+        machine=read_stamp(path)["machine"] | {"cpu": "Z80"},
+    )
+    _, output = inferlab("compare", finished.folder, study.folder)
+    assert "setting.gate_mape_pct: 5.0 -> 7  [gate_predictor]" in output and '-> "Z80"' in output

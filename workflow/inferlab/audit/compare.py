@@ -1,0 +1,119 @@
+"""Two results folders: what differs in how they were made, and which metrics moved beyond their noise."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from inferlab.audit.folder import NUMBERS, RESULTS, ResultsFolder, flattened
+from inferlab.intervals import Estimate
+from inferlab.pipeline.sections import SECTIONS
+from inferlab.records.stamp import Stamp
+from inferlab.records.tables import read_table, records
+from inferlab.report.metric import Metric
+from inferlab.report.text import format_number, unit_of
+
+METRICS = [metric for study in SECTIONS.values() for metric in study.METRICS]
+
+
+class Reading(NamedTuple):
+    metric: Metric
+    estimate: Estimate
+    lacks_interval: bool
+    """Its table has a place for one, and there were too few samples."""
+
+    def __str__(self) -> str:
+        unit = unit_of(self.metric.stem + self.metric.unit)
+        value, *ends = (format_number(each, unit) for each in self.estimate if not math.isnan(each))
+        return value + f" ({' to '.join(ends)})" * bool(ends)
+
+
+class Change(NamedTuple):
+    name: str
+    first: Reading | None
+    second: Reading | None
+    verdict: str
+    """better, worse, steady, unjudged or unpaired."""
+
+
+def _stamps_in_use(results: ResultsFolder) -> dict[str, Stamp]:
+    """A table that an earlier config left behind is no part of the run."""
+    used = results.chain(NUMBERS) if results.stamps.get(NUMBERS) else results.stamps
+    return {name: stamp for name, stamp in results.stamps.items() if stamp and name in used}
+
+
+def _circumstances(results: ResultsFolder) -> dict[str, dict[str, object]]:
+    """By job, everything but its tables that went into it."""
+    jobs = {}
+    for stamp in _stamps_in_use(results).values():
+        files = [entry for entry in stamp["inputs"] if not entry["path"].startswith(RESULTS)]
+        known = {name: stamp[name] for name in ("machine", "packages")} | {"setting": stamp["spec"]}
+        known |= {
+            "models": sorted(f"{name}@{revision[:12]}" for name, revision in stamp["models"].items()),
+            "device": stamp["measured_on"][0] if len(stamp["measured_on"]) == 1 else stamp["measured_on"],
+            "input files": [entry["sha256"][:12] for entry in files],
+            "code": stamp["code"][:12],
+        }
+        jobs[" ".join([stamp["rule"], *stamp["wildcards"].values()])] = flattened(known)
+    return jobs
+
+
+def differences(first: ResultsFolder, second: ResultsFolder) -> Iterator[str]:
+    """Each once, with the jobs that it touches."""
+    ours, theirs, jobs_of = _circumstances(first), _circumstances(second), defaultdict(list)
+    for job in sorted(ours.keys() | theirs.keys()):
+        if job not in ours or job not in theirs:
+            jobs_of[f"jobs only in {'A' if job in ours else 'B'}"].append(job)
+            continue
+        for name in sorted(ours[job].keys() | theirs[job].keys()):
+            before, after = (json.dumps(side[job].get(name), ensure_ascii=False) for side in (ours, theirs))
+            if before != after:
+                jobs_of["code differs" if name == "code" else f"{name}: {before} -> {after}"].append(job)
+    for difference, jobs in sorted(jobs_of.items()):
+        more = f" and {len(jobs) - 3} more" * (len(jobs) > 3)
+        yield f"{difference}  [{', '.join(jobs[:3])}{more}]"
+
+
+def _readings(results: ResultsFolder) -> dict[str, Reading]:
+    readings = {}
+    for path in _stamps_in_use(results):
+        table = path.removeprefix(RESULTS).removesuffix(".parquet")
+        metrics = [each for each in METRICS if PurePosixPath("/", table).match(f"/{each.table}")]
+        for row in records(read_table(results.path(path))) if metrics else []:
+            for metric in metrics:
+                names = [f"{metric.stem}{end}{metric.unit}" for end in ("", "_low", "_high")]
+                estimate = Estimate(
+                    *(math.nan if row.get(name) is None else float(row[name]) for name in names)
+                )
+                if not math.isnan(estimate.value):
+                    label = " ".join([table, *(f"{name}={row[name]}" for name in metric.key), names[0]])
+                    readings[label] = Reading(metric, estimate, names[1] in row and math.isnan(estimate.low))
+    return readings
+
+
+def _verdict(first: Reading, second: Reading, tolerance_pct: float) -> str:
+    """An interval knows only the noise within its run, so a move must also pass the tolerance."""
+    metric, before, after = first.metric, first.estimate, second.estimate
+    allowed = 0 if metric.exact else tolerance_pct / 100 * abs(before.value)
+    if abs(after.value - before.value) <= allowed or (after.low <= before.high and before.low <= after.high):
+        return "steady"
+    if first.lacks_interval or second.lacks_interval:
+        return "unjudged"
+    return "better" if metric.better == ("higher" if after.value > before.value else "lower") else "worse"
+
+
+def changes(first: ResultsFolder, second: ResultsFolder, tolerance_pct: float) -> list[Change]:
+    ours, theirs = _readings(first), _readings(second)
+    return [
+        Change(
+            name,
+            ours.get(name),
+            theirs.get(name),
+            _verdict(ours[name], theirs[name], tolerance_pct)
+            if name in ours and name in theirs
+            else "unpaired",
+        )
+        for name in ours | theirs
+    ]

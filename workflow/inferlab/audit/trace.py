@@ -1,0 +1,94 @@
+"""From a number in the report down to the measurements and files that it came from."""
+
+import json
+from collections.abc import Iterator
+from difflib import get_close_matches
+from itertools import groupby
+
+import pandas as pd
+import pyarrow.parquet as pq
+
+from inferlab.audit.folder import NUMBERS, RESULTS, ResultsFolder, flattened
+from inferlab.errors import InputError
+from inferlab.records.stamp import Stamp, is_intact
+from inferlab.records.tables import Row, read_table, records
+
+MOST_RANGES = 6
+
+
+def _pairs(values: Row) -> str:
+    return ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in values.items())
+
+
+def _ranges(rows: list[int]) -> str:
+    runs = [[row for _, row in run] for _, run in groupby(enumerate(rows), lambda pair: pair[1] - pair[0])]
+    shown = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:MOST_RANGES]]
+    return ", ".join(shown + ["..."] * (len(runs) > MOST_RANGES))
+
+
+def _rows(results: ResultsFolder, table: str, key: Row) -> str:
+    """Rows that share the number's key. A rule may read others too, such as a baseline."""
+    file = pq.ParquetFile(results.path(table))
+    total, shared = (
+        file.metadata.num_rows,
+        {name: key[name] for name in key if name in file.schema_arrow.names},
+    )
+    if not shared:
+        return f"{total} rows"
+    rows = (
+        (file.read(list(shared)).to_pandas() == pd.Series(shared))
+        .all(axis=1)
+        .to_numpy()
+        .nonzero()[0]
+        .tolist()
+    )
+    return f"{total} rows, {len(rows)} with {_pairs(shared)}" + f": {_ranges(rows)}" * bool(rows)
+
+
+def _making(stamp: Stamp) -> Iterator[str]:
+    yield f"rule {stamp['rule']} {_pairs(stamp['wildcards'])}".strip() + f", run at {stamp['created']}"
+    if stamp["spec"]:
+        yield f"settings: {_pairs(flattened(stamp['spec']))}"
+
+
+def _descend(results: ResultsFolder, entry: Row, key: Row, seen: set[str]) -> Iterator[str]:
+    name, now = entry["path"], results.sha256(entry["path"])
+    state = " [NOT HERE]" if now is None else " [CHANGED SINCE]" * (now != entry["sha256"])
+    if not (stamp := results.stamps.get(name)):
+        yield f"{name}{state}: {'' if name.startswith(RESULTS) else 'input file, '}sha256 {entry['sha256']}"
+        return
+    if name in seen:
+        yield f"{name}{state}: see above"
+        return
+    seen.add(name)
+    yield f"{name}{state}: {_rows(results, name, key)}"
+    lines = list(_making(stamp))
+    upstream = [
+        each
+        for entry in stamp["inputs"]
+        for each in (results.stamps.get(entry["path"]) or {}).get("measured_on", [])
+    ]
+    lines += [f"raw measurement on {_pairs(each)}" for each in stamp["measured_on"] if each not in upstream]
+    if not upstream and not stamp["measured_on"]:
+        lines += [f"model {model} at revision {revision}" for model, revision in stamp["models"].items()]
+    lines += [line for each in stamp["inputs"] for line in _descend(results, each, key, seen)]
+    yield from (f"  {line}" for line in lines)
+
+
+def trace(results: ResultsFolder, identifier: str) -> Iterator[str]:
+    if not (stamp := results.stamps.get(NUMBERS)):
+        raise InputError(f"{results.path(NUMBERS)} is missing or damaged. Build the report first.")
+    numbers = read_table(results.path(NUMBERS)).set_index("id")
+    if identifier not in numbers.index:
+        alike = [each for each in numbers.index if identifier in each][:10]
+        alike = alike or get_close_matches(identifier, numbers.index)
+        raise InputError(
+            f"The report has no number {identifier}." + f" Like it: {', '.join(alike)}" * bool(alike)
+        )
+    (number,) = records(numbers.loc[[identifier]])
+    table, key = RESULTS + number["table"], json.loads(number["key"])
+    exact = f" ({number['value']!r})" if pd.notna(number["value"]) else ""
+    state = " [NUMBERS.PARQUET WAS EDITED]" * (not is_intact(results.path(NUMBERS), stamp))
+    yield f"{identifier} = {number['shown']}{exact}{state}"
+    yield f"in column {number['column']}, row {number['row']} (from 0) of"
+    yield from _descend(results, next(each for each in stamp["inputs"] if each["path"] == table), key, set())

@@ -1,0 +1,61 @@
+"""Replayed latencies, and the trade between latency and throughput."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from inferlab.report.figures import COLOURS, log_axes, panels
+from inferlab.studies.replay.analyze import latencies_of
+from inferlab.studies.replay.settings import SWEPT
+
+TITLES = {"ttft_s": "Time to first token", "tpot_s": "Time a token", "e2e_s": "End to end"}
+SHORT_NAMES = dict(zip(SWEPT, ("TP", "replicas", "sequences", "budget"), strict=True))
+
+
+def cell_figure(requests: pd.DataFrame, measured: pd.DataFrame, timeline: pd.DataFrame) -> Figure:
+    figure, (*latencies, queue) = panels(4, height=2.9)
+    sides = [
+        ("Measured", latencies_of(measured, "measured_"), "black", "-"),
+        ("Predicted", requests, COLOURS[0], "-"),
+        ("With Vidur's forest", latencies_of(requests, "forest_"), COLOURS[1], ":"),
+    ]
+    shares = np.linspace(0, 1, 201)
+    for axes, (metric, title) in zip(latencies, TITLES.items(), strict=True):
+        for label, table, colour, style in sides:
+            if table[metric].notna().any():
+                axes.plot(table[metric].quantile(shares), 100 * shares, style, color=colour, label=label)
+        axes.set(title=title, xlabel="Seconds", xlim=0)
+    latencies[0].set_ylabel("Requests at most that slow (%)")
+    figure.legend(*latencies[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    # A second in which no step began has no row, so only what is known is drawn.
+    seconds = timeline.groupby("time_s")[["running", "waiting"]].sum()
+    for state, colour in (("running", COLOURS[3]), ("waiting", COLOURS[4])):
+        queue.plot(seconds.index, seconds[state], ".", color=colour, label=state.capitalize())
+    queue.set(title="Simulated requests", xlabel="Time (s)")
+    queue.legend()
+    return figure
+
+
+def capacity_figure(
+    probes: pd.DataFrame, chosen: pd.DataFrame, objectives: dict[str, float | None]
+) -> Figure:
+    """`chosen` has the configurations to draw, each at its capacity."""
+    figure, all_axes = panels(2, height=3.8)
+    varied = [name for name in SWEPT if probes[name].nunique() > 1] or SWEPT
+    for index, best in enumerate(chosen.to_dict("records")):
+        rows = probes[(probes[list(SWEPT)] == [best[name] for name in SWEPT]).all(axis=1)]
+        label = ", ".join(f"{SHORT_NAMES[name]} {best[name]}" for name in varied)
+        for axes, column in zip(all_axes, ("p90_ttft_s", "p90_tpot_s"), strict=True):
+            axes.plot(rows["gpu_output_tokens_per_s"], rows[column], color=COLOURS[index], label=label)
+            if best["sustained"]:
+                axes.plot(best["gpu_output_tokens_per_s"], best[column], "o", ms=7, color=COLOURS[index])
+    for axes, metric in zip(all_axes, ("ttft_s", "tpot_s"), strict=True):
+        if limit := objectives[metric]:
+            axes.axhline(limit, color="black", linewidth=0.8, linestyle="--")
+        axes.set(
+            title=TITLES[metric], xlabel="Output tokens a second for each device", ylabel="p90 (s)", xlim=0
+        )
+        if probes[f"p90_{metric}"].notna().any():
+            log_axes(axes, "y")
+    figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    return figure
