@@ -54,6 +54,6 @@ concurrency:
   levels: [1, 4, 8]
   objectives: {ttft_s: 2.0, tpot_s: 0.1}
 
-# Left out, dissect takes the two cases that come with inferlab.
+# Left out, dissect takes the two cases in data/cases.
 # dissect:
 #   cases: {invoice: data/cases/invoice.yaml}

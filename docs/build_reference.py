@@ -43,7 +43,7 @@ def in_words(kind: Any) -> str:
     if origin is Literal:
         return ", ".join(f"`{part}`" for part in parts)
     if origin in (list, tuple, dict):
-        return f"{'names to' if origin is dict else 'list of'} {in_words(parts[-1])}"
+        return f"{in_words(parts[-1])} by name" if origin is dict else f"list: {in_words(parts[-1])}"
     return WORDS.get(kind, "mapping")
 
 
@@ -53,14 +53,13 @@ def tables(model: type[Settings], path: str, seen: dict[type, str]) -> Iterator[
         yield f"As `{seen[model]}`."
         return
     seen[model], kinds = path, get_type_hints(model)
-    yield from [f"{model.__doc__}\n"] * bool(model.__doc__)
     yield "| Key | Type | Default | Meaning |\n|---|---|---|---|"
     groups = []
     for name, field in model.model_fields.items():
         groups += (inner := list(nested(kinds[name], f"{path}.{name}".lstrip("."))))
         default = None if field.is_required() or inner else field.get_default(call_default_factory=True)
         shown = "required" if field.is_required() else "" if default is None else f"`{json.dumps(default)}`"
-        meaning = " ".join((field.description or "").split())
+        meaning = " ".join((field.description or (inner[0][1].__doc__ if inner else "") or "").split())
         yield f"| `{name}` | {in_words(kinds[name])} | {shown.replace(f'{WORKFLOW_ROOT}/', '')} | {meaning} |"
     for inner_path, inner_model in groups:
         yield from tables(inner_model, inner_path, seen)

@@ -94,7 +94,14 @@ def test_every_cited_number_is_its_tables_cell(finished):
 def test_decisions_come_first_and_every_section_has_a_figure(finished):
     _, decisions, checks, *sections, _ = (finished.folder / REPORT).read_text().split("\n## ")
     assert decisions.startswith("Decisions") and checks.startswith("Predictions") and len(sections) == 7
-    for asked in ("Which predictor", "What rate", "which k", "Which sampler", "How much load", "its policy"):
+    for asked in (
+        "Which predictor",
+        "request rate",
+        "which k",
+        "Which sampler",
+        "Which concurrency",
+        "its policy",
+    ):
         assert asked in decisions
     for section in sections:
         figures = re.findall(r"!\[.*\]\((.+)\)", section)

@@ -21,16 +21,12 @@ def gpus_of_a_timing_job():
 
 def timing_resources(server=EMBEDDED):
     """For a job that times something. The others get a profile's default resources."""
-
-    def on_a_cluster(amount):  # which is not yet known while the workflow is parsed
-        return lambda wildcards, attempt: None if workflow.local_exec else amount(attempt)
-
     runs_a_model = server == EMBEDDED or CONFIG.servers[server].launch
     return {
-        "gpu": on_a_cluster(lambda _: gpus_of_a_timing_job() if runs_a_model else 0),
-        "cpus_per_task": on_a_cluster(lambda _: max(CONFIG.threads, workflow.cores)),
-        "mem_mb": on_a_cluster(lambda attempt: 8000 * attempt),
-        "runtime": on_a_cluster(lambda attempt: 60 * attempt),
-        "exclusive": on_a_cluster(lambda _: 1),
-        "slurm_extra": on_a_cluster(lambda _: "'--exclusive'"),
+        "gpu": lambda wildcards: gpus_of_a_timing_job() if runs_a_model and not workflow.local_exec else 0,
+        "cpus_per_task": max(CONFIG.threads, workflow.cores),
+        "mem_mb": lambda wildcards, attempt: 8000 * attempt,
+        "runtime": lambda wildcards, attempt: 60 * attempt,
+        "exclusive": 1,
+        "slurm_extra": "'--exclusive'",
     }

@@ -21,7 +21,9 @@ class Tokenizer:
         generation = folder / "generation_config.json"
         stated = json.loads(generation.read_bytes()).get("eos_token_id") if generation.exists() else None
         ends = getattr(config, "eos_token_id", None) if stated is None else stated
-        self.end_ids: frozenset[int] = frozenset(ends if isinstance(ends, list) else [ends]) - {None}
+        self.end_ids = frozenset(
+            each for each in (ends if isinstance(ends, list) else [ends]) if each is not None
+        )
 
         # Each answer scans the vocabulary, and a server's clients choose the texts.
         self.containing = lru_cache(maxsize=8)(self._containing)

@@ -39,9 +39,10 @@ def code(text: object) -> str:
     return f"{fence} {line} {fence}" if len(fence) > 1 else f"`{line}`"
 
 
-def stated_settings(settings: Mapping[str, float | None]) -> str:
-    """As the config spells them. They are the user's, and no result."""
-    return code(", ".join(f"{name}: {value:g}" for name, value in settings.items() if value is not None))
+def stated_objectives(objectives: Mapping[str, float | None]) -> str:
+    """The limits as the config spells them. They are the user's, and no result."""
+    limits = [f"{name}: {limit:g}" for name in ("ttft_s", "tpot_s", "e2e_s") if (limit := objectives[name])]
+    return code(", ".join(limits) or "no limits")
 
 
 def table_cell(markdown: str) -> str:

@@ -5,7 +5,7 @@ from inferlab.report.figures import error_bars, panels
 from inferlab.report.ledger import ABSENT, Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Decision, Section, estimate_of, name_of
-from inferlab.report.text import code, stated_settings
+from inferlab.report.text import code, stated_objectives
 
 METHOD = (
     "Multiple-choice items were answered in one greedy token at each concurrency, and once more at the "
@@ -90,8 +90,8 @@ def _sameness(levels: list[Cited], control: Cited) -> Decision:
 
 
 def _load_decisions(loads: Source) -> list[Decision]:
-    question = "How much load meets the objectives?"
-    stated = stated_settings(loads.stamp["spec"]["objectives"])
+    question = "Which concurrency or rate meets the objectives?"
+    stated = stated_objectives(loads.stamp["spec"]["objectives"])
 
     def met(row: Cited) -> str:
         return f"{row.estimate('attainment', '_pct')} of {row.number('requests')} requests met {stated}"

@@ -1,4 +1,4 @@
-from inferlab.report.ledger import ABSENT, Cited, Ledger, Source
+from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Decision, Section, estimate_of, name_of
 from inferlab.report.text import code
@@ -21,7 +21,7 @@ METRICS = [
 ]
 
 
-def _decision(case: Cited, rules: Source) -> Decision:
+def _decision(case: Cited, rules: Source, latency: Source) -> Decision:
     question = f"Does {case.name('case')} pass its policy?"
     if broken := rules.rows(passed=False):
         answer = f"**No:** it breaks {', '.join(rule.name('rule') for rule in broken)}."
@@ -31,6 +31,8 @@ def _decision(case: Cited, rules: Source) -> Decision:
     how_sure = f"It meets {', '.join(rule.name('rule') for rule in rules)}."
     if case["prompt_tokens_given"]:
         how_sure += " Its length is as the case gives it, not counted."
+    if latency.rows(source="given"):
+        how_sure += " Its speeds are given, not measured."
     return Decision(question, "**Yes.**", how_sure)
 
 
@@ -176,7 +178,8 @@ def _add_run(result: Section, ledger: Ledger, case: Cited) -> None:
 def _add_case(result: Section, ledger: Ledger, folder: str) -> None:
     case, facts = ledger.source(folder).row(), ledger.source(f"{folder}/facts").row()
     parts, rules = ledger.source(f"{folder}/parts", "position"), ledger.source(f"{folder}/rules", "rule")
-    result.decisions.append(_decision(case, rules))
+    latency = ledger.source(f"{folder}/latency", "quantity")
+    result.decisions.append(_decision(case, rules, latency))
     result.findings.append(_finding(case, facts))
     result.caveats += _caveats(case, facts)
     run = [ledger.source(f"{folder}/distribution")] if ledger.has(f"{folder}/distribution") else []
@@ -189,10 +192,10 @@ def _add_case(result: Section, ledger: Ledger, folder: str) -> None:
         "Passed": lambda row: row.yes_no("passed"),
         "Value": "value",
         "Limit": "limit",
-        "What to change": lambda row: row.quote("issue") or ABSENT,
+        "What to change": lambda row: row.quote("issue"),
     }
     result.add_table(f"The policy of {case.name('case')}.", rules, verdicts)
-    _add_latency(result, case, ledger.source(f"{folder}/latency", "quantity"))
+    _add_latency(result, case, latency)
     _add_tokens(result, ledger, case, parts)
     _add_memory(result, ledger, case)
     if run:

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -128,6 +129,7 @@ class DissectSettings(Settings):
     """YAML or JSON case files. With none, the two in `data/cases`."""
 
     def files(self) -> dict[str, str]:
+        own = {name: Path(f"data/cases/{name}.yaml") for name in ("invoice", "llama-70b")}
         return self.cases or {
-            name: str(WORKFLOW_ROOT / f"data/cases/{name}.yaml") for name in ("invoice", "llama-70b")
+            name: str(path if path.exists() else WORKFLOW_ROOT / path) for name, path in own.items()
         }

@@ -40,7 +40,11 @@ class Evidence(NamedTuple):
         gates = {row["tp"]: row for row in records(self.gates[self.gates["timings"] == self.timings])}
         if tp not in gates:
             raise InputError(f"The timings {self.timings} have no TP {tp}. They have {sorted(gates)}.")
-        row: Row = {"gate_passed": gates[tp]["passed"], "gate_reason": gates[tp]["reason"]}
+        row: Row = {
+            "timings": self.timings,
+            "gate_passed": gates[tp]["passed"],
+            "gate_reason": gates[tp]["reason"],
+        }
         if not gates[tp]["passed"] and not deployment.run_if_gate_fails:
             why = f"its timings fail the predictor gate ({gates[tp]['reason']}); run_if_gate_fails overrides this"
             return Basis(None, None, row | {"skipped": why})

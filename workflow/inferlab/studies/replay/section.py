@@ -2,7 +2,7 @@ from inferlab.report.figures import COLOURS
 from inferlab.report.ledger import ABSENT, Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Decision, Section
-from inferlab.report.text import code, stated_settings
+from inferlab.report.text import code, stated_objectives
 from inferlab.studies.replay.figures import capacity_figure, cell_figure
 from inferlab.studies.replay.settings import SWEPT
 
@@ -60,13 +60,18 @@ def _cell_caveats(cell: Cited) -> list[str]:
     return caveats
 
 
-def _track_record(latencies: Source) -> str:
-    if not (means := [row for row in latencies.rows(statistic="mean") if row.has("error_pct")]):
-        return "An estimate, and no replay here was held against a measurement."
-    worst = max(means, key=lambda row: abs(row["error_pct"]))
-    return (
-        f"An estimate. Against measured runs, a replayed mean erred by {worst.number('error_pct')} at worst."
-    )
+def _how_sure(row: Cited, cells: Source, latencies: Source) -> str:
+    doubt = "" if row["gate_passed"] else "**Its timings fail the gate.** "
+    alike = {
+        cell["cell"] for cell in cells.rows(timings=row["timings"], tensor_parallel=row["tensor_parallel"])
+    }
+    means = [
+        each for each in latencies.rows(statistic="mean") if each["cell"] in alike and each.has("error_pct")
+    ]
+    if not means:
+        return f"{doubt}An estimate. No replay of these timings was held against a measurement."
+    worst = max(means, key=lambda each: abs(each["error_pct"]))
+    return f"{doubt}An estimate. On measured traces, a replayed mean erred by {worst.number('error_pct')} at worst."
 
 
 def _add_cell(result: Section, ledger: Ledger, cell: Cited, latencies: Source) -> None:
@@ -99,10 +104,8 @@ def _predicted(latencies: Source, cell: Cited, metric: str) -> str:
     rows = {row["statistic"]: row for row in latencies.rows(cell=cell["cell"], metric=metric)}
     if not rows:
         return ABSENT
-    return (
-        f"{rows['mean'].number('predicted_s')}, {rows['p99'].number('predicted_s')}"
-        + "†" * rows["p99"]["too_few"]
-    )
+    mean, tail = (rows[statistic].number("predicted_s") for statistic in ("mean", "p99"))
+    return f"{mean}, {tail}†" if rows["p99"]["too_few"] else f"{mean}, {tail}"
 
 
 def _cell_decision(cell: Cited, latencies: Source) -> Decision:
@@ -110,21 +113,20 @@ def _cell_decision(cell: Cited, latencies: Source) -> Decision:
     if cell.has("skipped"):
         return Decision(question, "**Not known.**", f"It was skipped: {cell.quote('skipped')}.")
     ttft, tpot = (_predicted(latencies, cell, metric) for metric in ("ttft_s", "tpot_s"))
-    doubt = "" if cell["gate_passed"] else "**Its timings fail the gate.** "
     return Decision(
-        question, f"Mean and p99: **TTFT** {ttft}; **TPOT** {tpot}.", doubt + _track_record(latencies)
+        question, f"Mean and p99: **TTFT** {ttft}; **TPOT** {tpot}.", _how_sure(cell, cell.source, latencies)
     )
 
 
-def _capacity_decision(best: Cited, stated: str, latencies: Source) -> Decision:
-    question = f"What rate can {best.name('search')} carry?"
+def _capacity_decision(best: Cited, stated: str, how_sure: str) -> Decision:
+    question = f"What request rate can {best.name('search')} carry?"
     if best.has("skipped"):
         return Decision(question, "**Not known.**", f"The search was skipped: {best.quote('skipped')}.")
-    how_sure = ("" if best["gate_passed"] else "**Its timings fail the gate.** ") + _track_record(latencies)
     if not best["sustained"]:
         return Decision(question, f"**None** that meets {stated}, even when nearly idle.", how_sure)
     answer = (
-        f"**Up to {best.number('rate_per_s')}** within {stated}: TP {best.number('tensor_parallel')}, replicas "
+        f"**Up to {best.number('rate_per_s')}**, of which {best.number('attainment_pct')} meet {stated}. "
+        f"Use TP {best.number('tensor_parallel')}, replicas "
         f"{best.number('replicas')}, sequences {best.number('max_num_seqs')}, token budget "
         f"{best.number('max_num_batched_tokens')}."
     )
@@ -133,14 +135,17 @@ def _capacity_decision(best: Cited, stated: str, latencies: Source) -> Decision:
     return Decision(question, answer, how_sure)
 
 
-def _add_search(result: Section, ledger: Ledger, search: str, capacity: Source, latencies: Source) -> None:
+def _add_search(
+    result: Section, ledger: Ledger, search: str, capacity: Source, cells: Source, latencies: Source
+) -> None:
     probes = ledger.source(f"replay/capacity/{search}/probes")
     objectives = probes.stamp["spec"]["configurations"]["objectives"]
     rows = sorted(
         capacity.rows(search=search),
         key=lambda row: (row.has("skipped"), -row["gpu_output_tokens_per_s"] if row["sustained"] else 0),
     )
-    result.decisions.append(_capacity_decision(rows[0], stated_settings(objectives), latencies))
+    how_sure = _how_sure(rows[0], cells, latencies)
+    result.decisions.append(_capacity_decision(rows[0], stated_objectives(objectives), how_sure))
     label = f"The search {code(search)}"
     result.caveats += _basis_caveats(rows[0], label)
     skipped = {
@@ -178,7 +183,7 @@ def section(ledger: Ledger) -> Section:
     )
     latencies = ledger.source("replay/latencies", "cell", "metric", "statistic")
     for search in capacity.frame["search"].unique():
-        _add_search(result, ledger, search, capacity, latencies)
+        _add_search(result, ledger, search, capacity, cells, latencies)
     if not result.decisions:
         result.decisions += [_cell_decision(cell, latencies) for cell in cells]
     columns: dict[str, Column] = {

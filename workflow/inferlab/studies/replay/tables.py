@@ -4,6 +4,7 @@ from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
 _SECONDS = nullable(FLOAT)
 _CONFIGURATION = columns(tensor_parallel=INT, replicas=INT, max_num_seqs=INT, max_num_batched_tokens=INT)
 _BASIS = columns(
+    timings=TEXT,
     gate_passed=BOOL,
     gate_reason=TEXT,
     skipped=nullable(TEXT),  # why nothing was replayed

@@ -54,7 +54,8 @@ def _decision(overall: list[Cited], costs: Source) -> Decision:
             how_sure += f" A token's likelihood changes by {cost.estimate('logprob_change', '_nats')}."
         return Decision(question, f"**Sample with {cure.name('setting')}.**", how_sure)
     if not first["loop_pct"]:
-        return Decision(question, f"**Keep {first.name('setting')}.** It never looped.", f"{loops}.")
+        cut = f", but {first.number('truncated_pct')} were cut off" if first["truncated_pct"] else ""
+        return Decision(question, f"**Keep {first.name('setting')}.** It never looped.", f"{loops}{cut}.")
     how_sure = f"{loops}, and no other is shown to cure that without harm."
     return Decision(question, "**The data single out none.**", how_sure)
 
