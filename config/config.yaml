@@ -25,7 +25,7 @@ speculative:
   prompts: data/prompts/speculative.jsonl
   k: [1, 2, 4]
   max_new_tokens: 32
-  repeats: 2
+  repeats: 1
 
 # Any OpenAI-compatible server. Name it as a study's `server`.
 # servers:

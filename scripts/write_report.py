@@ -12,10 +12,15 @@ with job_of(globals()) as job:
     sections = [SECTIONS[study].section(ledger) for study in job.spec["studies"]]
     markdown = render_markdown(sections, ledger)
     save_figures(sections, Path(job.output.figures))
-    pages = {job.output.page: render_html(markdown, ledger), job.output.report: markdown}
-    for path, text in pages.items():
-        with replacing(path) as scratch:
-            scratch.write_text(text, encoding="utf-8")
-    written = [*pages, *sorted(map(str, Path(job.output.figures).glob("*.png")))]
-    outputs = [{"path": path, "sha256": sha256(path)} for path in written]
-    job.write("numbers", NUMBERS, [number for _, number in ledger.entries()], outputs=outputs)
+    with replacing(job.output.page) as page:
+        page.write_text(render_html(markdown, ledger), encoding="utf-8")
+    with replacing(job.output.report) as report:  # it comes into place last, so it is never there alone
+        report.write_text(markdown, encoding="utf-8")
+        files = {
+            str(path): path for path in (job.output.page, *sorted(Path(job.output.figures).glob("*.png")))
+        }
+        outputs = [
+            {"path": name, "sha256": sha256(path)}
+            for name, path in ({job.output.report: report} | files).items()
+        ]
+        job.write("numbers", NUMBERS, [number for _, number in ledger.entries()], outputs=outputs)

@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import os
 import re
@@ -11,6 +12,8 @@ from inferlab.pipeline.freshness import Freshness
 from inferlab.records.fingerprint import PACKAGE
 from inferlab.records.stamp import canonical_json
 from inferlab.settings import NAME_PATTERN, WORKFLOW_ROOT
+
+gc.freeze()  # or collections would walk all of Snakemake's imports, again and again
 
 
 @contextmanager

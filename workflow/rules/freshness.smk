@@ -14,23 +14,29 @@ def stale_tables(jobs):
     FRESHNESS.save()
 
 
-def rerun_stale_tables(dag_class):
-    """Snakemake sees edits only through .snakemake/, and skips a missing table whose products exist.
+def go_by_stamps(dag_class):
+    """Snakemake sees edits only through .snakemake/, skips a missing table whose products exist, and
+    repeats a job that was killed after its last table was written.
 
-    A table's stamp has neither gap. There is no public way to force a job once the graph is built,
-    so this wraps the method that first decides what to run.
+    A table's stamp has none of these gaps. There is no public way to force a job once the graph is built,
+    so this wraps the method that runs just before Snakemake decides what to do.
     """
-    decide = dag_class.update_needrun
+    check_incomplete = dag_class.check_incomplete
 
-    async def decide_with_stamps(dag, *args, **kwargs):
-        dag_class.update_needrun = decide
+    async def check_stamps_first(dag):
         with one_message():
             for table, reason in stale_tables(dag.jobs):
                 logger.info(f"{table} is stale: {reason}.")
                 dag.forcefiles.add(table)
-        await decide(dag, *args, **kwargs)
+        for job in dag.jobs:
+            is_stamped = any(path.endswith(".parquet") for path in job.output)
+            if is_stamped and all(map(os.path.exists, job.output)) and dag.forcefiles.isdisjoint(job.output):
+                for path in await workflow.persistence.incomplete(job):
+                    if path:
+                        workflow.persistence.cleanup_metadata(path)
+        await check_incomplete(dag)
 
-    dag_class.update_needrun = decide_with_stamps
+    dag_class.check_incomplete = check_stamps_first
 
 
 def prepare_run():
@@ -66,7 +72,7 @@ def tables_of_last_report():
 if workflow.is_main_process:
     from snakemake.dag import DAG
 
-    rerun_stale_tables(DAG)
+    go_by_stamps(DAG)
 
 
 onstart:

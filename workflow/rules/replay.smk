@@ -91,6 +91,8 @@ rule summarize_replay:
             f"results/replay/{cell}/{'measured' if REPLAY.cells[cell].measure else 'trace'}.parquet"
             for cell in CELLS
         ],
+        profiled=["results/profile/dense_samples.parquet"]
+        * any(cell.measure for cell in REPLAY.cells.values()),
         probes=expand("results/replay/capacity/{search}/probes.parquet", search=SEARCHES),
     output:
         cells="results/replay/cells.parquet",

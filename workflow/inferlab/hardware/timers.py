@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
+from functools import cache
 from typing import Protocol
 
 import torch
@@ -10,6 +11,8 @@ import torch
 from inferlab.hardware.device import Device
 
 Work = Callable[[], object]
+# A CPU would keep one small layer, or its KV, in its cache. A real step never does.
+PAST_CPU_CACHE_BYTES = 192 * 2**20
 
 
 class Timer(Protocol):
@@ -51,6 +54,15 @@ class EventTimer:
         end.record()
         end.synchronize()
         return float(start.elapsed_time(end))
+
+
+@cache
+def _ballast() -> torch.Tensor:
+    return torch.ones(PAST_CPU_CACHE_BYTES // 4)
+
+
+def flush_cpu_cache() -> None:
+    _ballast().sum()
 
 
 def operator_timer(device: Device) -> Timer:

@@ -1,5 +1,6 @@
 """Hashing files, and replacing them in one step."""
 
+import glob
 import hashlib
 import os
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ def replacing(path: str | Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` once it is whole, so no crash leaves half a file."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
+    for left_by_a_kill in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+        left_by_a_kill.unlink(missing_ok=True)
     scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         yield scratch

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -54,10 +55,12 @@ def code_fingerprint(
             continue
         seen.add(name)
         pending.append(name.rpartition(".")[0])  # importing a.b.c runs a and a.b too
-        base = package.parent.joinpath(*name.split("."))
-        for file in (base / "__init__.py", base.with_suffix(".py")):
-            if file.is_file():
-                summary = summarize(str(file))
+        base = os.path.join(
+            package.parent, *name.split(".")
+        )  # pathlib would add a tenth to a run with no work
+        for file in (f"{base}/__init__.py", f"{base}.py"):
+            if os.path.isfile(file):
+                summary = summarize(file)
                 hashes[name] = summary["hash"]
                 pending += summary["imports"]
     return hashlib.sha256(repr(sorted(hashes.items())).encode()).hexdigest()

@@ -36,14 +36,21 @@ class Scheduler(Generic[R]):
     def schedule(self) -> Batch[R]:
         """Running requests first, then waiting ones in order of arrival, within the token budget."""
         batch: Batch[R] = Batch([], [])
-        budget, pool = self.max_num_batched_tokens, self.pool
+        budget, pool, block_size, chunks = (
+            self.max_num_batched_tokens,
+            self.pool,
+            self.pool.block_size,
+            batch.chunks,
+        )
         for request in self.running:  # preemption shortens this list from its end
             if not budget:
                 break
-            tokens = min(request.length - request.computed, budget)
-            has_room = request.computed + tokens <= request.blocks * pool.block_size
-            if has_room or self._make_room(request, request.computed + tokens, batch.preempted):
-                batch.chunks.append((request, tokens))
+            tokens = request.length - request.computed
+            if tokens > budget:  # a replay runs this loop millions of times, and min() is slow
+                tokens = budget
+            end = request.computed + tokens
+            if end <= request.blocks * block_size or self._make_room(request, end, batch.preempted):
+                chunks.append((request, tokens))
                 budget -= tokens
         while self.waiting and budget and not batch.preempted and len(self.running) < self.max_num_seqs:
             if not pool.admit(self.waiting[0]):
@@ -52,7 +59,7 @@ class Scheduler(Generic[R]):
             tokens = min(request.length - request.computed, budget)
             pool.grow(request, request.computed + tokens)
             self.running.append(request)
-            batch.chunks.append((request, tokens))
+            chunks.append((request, tokens))
             budget -= tokens
         return batch
 
@@ -73,7 +80,7 @@ class Scheduler(Generic[R]):
         advanced = []
         for request, tokens in batch.chunks:
             request.computed += tokens
-            if request.shared_spans < len(request.prefix):
+            if request.prefix and request.shared_spans < len(request.prefix):
                 self.pool.share(request)
             if request.computed == request.length:
                 request.length += 1

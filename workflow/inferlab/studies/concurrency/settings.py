@@ -47,8 +47,10 @@ class ConcurrencySettings(Scoring):
     """What concurrency costs and buys, and whether it changes the answers."""
 
     server: Name = "embedded"
+    """An entry of `servers`, or `embedded`."""
     items: FilePath = shipped("data/items/computed.jsonl")
     max_items: Count | None = None
+    """Use only the first so many."""
     levels: Sweep[Level] = [1, 4, 8]
     """Level 1 is always run, first as the reference and last as a control."""
     top_logprobs: Annotated[Count, Field(le=20)] = 20

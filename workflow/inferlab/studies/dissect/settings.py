@@ -83,8 +83,10 @@ class Deployment(Memory):
     """The server's limit, for which the KV cache is sized. By default the model's limit applies, and the
     cache is sized for this prompt and its answer."""
     batch: Annotated[Count, Field(le=65_536)] = 1
+    """Users at once, each with this request."""
     tensor_parallel: Count = 1
     max_num_batched_tokens: Count = 512
+    """A longer prompt is prefilled in chunks."""
     link: Link = Field(default_factory=Link)
     timings: Name | None = None
     """By default the local profile, if it is of this model and no rates are stated."""
@@ -125,6 +127,8 @@ class Case(Prompt, Drawing):
 
 
 class DissectSettings(Settings):
+    """Single requests, each held against its policy."""
+
     cases: Named[FilePath] = {}
     """YAML or JSON case files. With none, the two in `data/cases`."""
 

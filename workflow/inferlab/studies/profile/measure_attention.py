@@ -1,6 +1,7 @@
 """One layer's attention on one rank, as the engine runs it: storing the new keys and reading the cache."""
 
 from functools import partial
+from itertools import cycle
 
 import torch
 from torch import Tensor
@@ -11,11 +12,13 @@ from inferlab.engine.kv_store import KVStore
 from inferlab.formats.timing_tables import Step, step_row
 from inferlab.hardware.device import Device
 from inferlab.hardware.noise import fill_with_noise
+from inferlab.hardware.timers import PAST_CPU_CACHE_BYTES, flush_cpu_cache
 from inferlab.studies.profile.grid import grid_steps
 from inferlab.studies.profile.settings import Grid
 from inferlab.studies.profile.sweep import Point, Prepared
 
 TOLERANCE = {torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 3e-2}
+MOST_COPIES = 7  # the check, the warm-up and a usual visit's samples
 
 
 def attention_points(grid: Grid, degrees: list[int], shape: ModelShape, device: Device) -> list[Point]:
@@ -23,30 +26,44 @@ def attention_points(grid: Grid, degrees: list[int], shape: ModelShape, device: 
 
 
 def _point(step: Step, tp: int, shape: ModelShape, device: Device) -> Point:
-    rank = shape.on_rank(tp)._replace(layers=1)
+    rank = shape.on_rank(tp)
     sequences = step.sequences()
-    cache = len(sequences) * step.longest() * 2 * rank.kv_heads
-    activations = sum(new for _, new in sequences) * 4 * rank.q_heads
+    head_bytes = rank.head_dim * device.dtype.itemsize
+    cache_bytes = len(sequences) * step.longest() * 2 * rank.kv_heads * head_bytes
+    activation_bytes = sum(new for _, new in sequences) * 4 * rank.q_heads * head_bytes
+    # On a CPU, each call reads another copy of the keys, from memory. A GPU's timer flushes its cache.
+    copies = 1 if device.is_cuda else min(MOST_COPIES, -(-PAST_CPU_CACHE_BYTES // cache_bytes))
     heads = {"q_heads": rank.q_heads, "kv_heads": rank.kv_heads, "head_dim": rank.head_dim}
     return Point(
         step_row(step, tp) | heads | {"backend": backend_name(device)},
-        partial(_prepare, step, rank, device),
-        (cache + activations) * rank.head_dim * device.dtype.itemsize,
+        partial(_prepare, step, rank._replace(layers=copies), device),
+        copies * cache_bytes + activation_bytes,
     )
 
 
 def _prepare(step: Step, rank: ModelShape, device: Device) -> Prepared:
     spans = [Span(slot, cached, new) for slot, (cached, new) in enumerate(step.sequences())]
     store = KVStore(rank, len(spans), step.longest(), device)
-    fill_with_noise(store.layers[0])
+    for layer in store.layers:
+        fill_with_noise(layer)
     size = (sum(span.new for span in spans), rank.q_heads + 2 * rank.kv_heads, rank.head_dim)
     qkv = torch.randn(size, dtype=device.dtype, device=device.torch_device)
     q, kv = qkv.split([rank.q_heads, 2 * rank.kv_heads], 1)
     # A step plans once for all its layers, and the first call builds its masks: neither is timed.
-    work = partial(StepAttention(store, spans), 0, q, kv, Scoring(rank.head_dim**-0.5))
+    attention, turns, scoring = (
+        StepAttention(store, spans),
+        cycle(range(rank.layers)),
+        Scoring(rank.head_dim**-0.5),
+    )
+
+    def work() -> Tensor:
+        return attention(next(turns), q, kv, scoring)
+
     error = reference_error(work(), q, kv, store, spans)
     if not error <= TOLERANCE[device.dtype]:
         raise ArithmeticError(f"Attention for {step} is off its float64 reference by {error:.2g}.")
+    if not device.is_cuda:
+        flush_cpu_cache()
     return Prepared(work, {"reference_error": error})
 
 

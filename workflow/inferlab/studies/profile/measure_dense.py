@@ -16,12 +16,11 @@ from inferlab.engine.loading import random_runner, random_weight
 from inferlab.engine.runner import Runner, kernel_names
 from inferlab.errors import InputError
 from inferlab.hardware.device import Device
+from inferlab.hardware.timers import PAST_CPU_CACHE_BYTES
 from inferlab.records.tables import Row
 from inferlab.studies.profile.settings import DenseGrid
 from inferlab.studies.profile.sweep import Point, Prepared, Sweep
 
-# A CPU would keep a single small layer in its cache, which a real step never does.
-PAST_CPU_CACHE_BYTES = 192 * 2**20
 STUB_VOCABULARY = 64
 WIDTHS = ("intermediate_size", "moe_intermediate_size")
 

@@ -11,8 +11,9 @@ class Timing(Settings):
     passes: Count = 3
     """Visits to each point. Every pass takes the points in a new random order."""
     samples: Count = 5
-    """Timed calls a visit, after a warm-up. A visit ends early once it has taken `visit_s`."""
+    """Timed calls a visit, after a warm-up."""
     visit_s: Positive = 0.15
+    """A visit takes no more samples after this long."""
     disturbed_ratio: Annotated[float, Field(gt=1)] = 1.15
     """A visit is disturbed when the probe beside it takes this many times its usual time."""
     retimes: Natural = 2
@@ -38,7 +39,7 @@ class Grid(Settings):
 class StepGrid(Grid):
     """The same lists, for steps of the whole model."""
 
-    chunks: Sweep[Count] = [16, 64, 256]
+    chunks: Sweep[Count] = [16, 48, 160]
     contexts: Sweep[Natural] = [0, 128, 512]
     decode_batches: Sweep[Count] = [1, 4, 16]
     prefill_batches: list[Annotated[int, Field(ge=2)]] = []

@@ -34,6 +34,12 @@ def compare(cell: str, requests: pd.DataFrame, measured: pd.DataFrame) -> list[R
     return list(rows.values())
 
 
+def machine_slowdown_pct(measured: pd.DataFrame, profiled: pd.DataFrame) -> float:
+    """By the probe, against the samples that the cost model rests on."""
+    usual_ms = profiled.loc[~profiled["disturbed"], "probe_ms"].median()
+    return float(100 * (measured["probe_ms"].mean() / usual_ms - 1))
+
+
 def summarize_cell(run: pd.DataFrame, requests: pd.DataFrame, measured: pd.DataFrame) -> Row:
     served, rejected = requests[requests["rejected"].isna()], requests["rejected"].dropna()
     span_s = (served["arrival_s"] + served["e2e_s"]).max()

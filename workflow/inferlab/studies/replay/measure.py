@@ -15,8 +15,11 @@ from inferlab.engine.loading import random_runner
 from inferlab.engine.sampler import SamplerState
 from inferlab.engine.settings import EngineSettings, SamplerSettings
 from inferlab.hardware.device import Device
+from inferlab.hardware.timers import make_probe
 from inferlab.records.journal import progress_bar
 from inferlab.studies.replay.simulate import rejection
+
+PROBE_SPACING = 1000  # in its own times, so that probing takes a third of a percent
 
 
 def _completion(prompt_tokens: int, output_tokens: int, vocabulary: int, seed: int) -> Completion:
@@ -50,7 +53,11 @@ def measure_trace(trace: pd.DataFrame, config: Any, settings: EngineSettings, de
     list(engine.run(warm_up))
     places = {_completion(*pair, shape.vocab_size, place): place for place, pair in lengths.items()}
     arrivals_s, due = trace["arrival_s"].tolist(), deque(places)
+    probe = make_probe(device)
+    probe()  # a warm-up
+    probes_ms: list[float] = []
     moments, start = np.full((2, len(trace)), np.nan), time.perf_counter()
+    probed_s = -math.inf
     with progress_bar("Trace", len(places)) as bar:
         while due or len(engine.scheduler):
             if not len(engine.scheduler):
@@ -60,5 +67,9 @@ def measure_trace(trace: pd.DataFrame, config: Any, settings: EngineSettings, de
             advanced, now_s = engine.step(), time.perf_counter() - start
             for request in advanced:
                 moments[0 if request.generated == 1 else 1 :, places[request]] = now_s
+            if now_s > probed_s + (probes_ms[-1] if probes_ms else 0) / 1e3 * PROBE_SPACING:
+                probed_s = now_s
+                probes_ms.append(probe())
             bar.update(sum(request.finish_reason is not None for request in advanced))
-    return trace.assign(measured_ttft_s=moments[0] - arrivals_s, measured_e2e_s=moments[1] - arrivals_s)
+    ttft_s, e2e_s = moments - arrivals_s
+    return trace.assign(measured_ttft_s=ttft_s, measured_e2e_s=e2e_s, probe_ms=np.mean(probes_ms))

@@ -15,7 +15,7 @@ NAMES = {"ttft_s": "TTFT", "tpot_s": "TPOT", "e2e_s": "End to end"}
 CONFIGURATION: dict[str, Column] = dict(
     zip(("TP", "Replicas", "Sequences", "Token budget"), SWEPT, strict=True)
 )
-NOTABLE_BEYOND_PCT, MOST_CONFIGURATIONS = 1, 12
+NOTABLE_BEYOND_PCT, NOTABLE_SLOWDOWN_PCT, MOST_CONFIGURATIONS = 1, 8, 12
 METRICS = [
     Metric("replay/latencies", ("cell", "metric", "statistic"), "predicted", "_s", "lower"),
     Metric("replay/capacity", ("search", *SWEPT), "rate", "_per_s"),
@@ -54,6 +54,11 @@ def _cell_caveats(cell: Cited) -> list[str]:
         caveats.append(
             f"In {name}, {cell.number('past_model_context')} requests are longer than the model's context. "
             "Set `max_model_len` or `cap_tokens`."
+        )
+    if abs(cell["machine_slowdown_pct"]) > NOTABLE_SLOWDOWN_PCT:
+        caveats.append(
+            f"The machine's own speed changed between the profile and the run of {name}: a fixed probe's time "
+            f"moved by {cell.number('machine_slowdown_pct')}. The replay's error includes that."
         )
     if cell.has("unmeasured"):
         caveats.append(f"{name} was not measured: {cell.quote('unmeasured')}.")

@@ -75,10 +75,12 @@ class Serving(Memory):
     max_model_len: Tokens = MAX_TOKENS
     """A longer request is rejected."""
     prefix_caching: bool = True
+    """Only a trace with `hash_ids` has shared prefixes."""
     prefix_span_tokens: Count = 512
     """How many tokens each of the trace's `hash_ids` stands for."""
     link: Link = Field(default_factory=Link)
     run_if_gate_fails: bool = False
+    """Replay on timings that fail the predictor gate, and mark the numbers."""
 
     @model_validator(mode="after")
     def _check_cache(self) -> Self:
@@ -93,13 +95,16 @@ class Deployment(Serving):
     tensor_parallel: Count = 1
     replicas: Replicas = 1
     max_num_seqs: Count = 128
+    """The most requests that run at once."""
     max_num_batched_tokens: Count = 2048
+    """The token budget of a step."""
 
 
 class Cell(Deployment, Workload):
     """One trace on one deployment."""
 
     timings: Name = "local"
+    """An entry of `timings`, or `local`."""
     measure: bool = False
     """Also run the trace on the embedded engine, with random weights of the profiled model."""
 
@@ -162,7 +167,9 @@ class Search(Configurations, Workload):
     """The highest rate that each configuration sustains, with the trace's lengths and pattern of arrivals."""
 
     timings: Name = "local"
+    """An entry of `timings`, or `local`."""
     price_per_gpu_hour: Positive | None = None
+    """In any currency. It gives the cost of a million output tokens."""
 
     def configurations(self) -> dict[str, Any]:
         return self.model_dump(mode="json", include=set(Configurations.model_fields))
@@ -188,5 +195,5 @@ class ReplaySettings(Settings):
         search = Search(
             max_num_seqs=[4, 16], max_num_batched_tokens=[64, 256], requests=400, run_if_gate_fails=True
         )
-        cells = {"light": _on_this_machine(12, 0.4), "heavy": _on_this_machine(24, 4)}
+        cells = {"light": _on_this_machine(10, 0.4), "heavy": _on_this_machine(24, 4)}
         return ReplaySettings(cells=cells, capacity={"local": search})

@@ -13,7 +13,7 @@ _BASIS = columns(
     beyond_range_pct=nullable(FLOAT),  # of the steps
 )
 
-MEASURED = columns(TRACE, reason=nullable(TEXT))
+MEASURED = columns(TRACE, reason=nullable(TEXT), probe_ms=nullable(FLOAT))  # the probe is the run's mean
 REQUESTS = columns(
     arrival_s=FLOAT,
     prompt_tokens=INT,
@@ -46,6 +46,7 @@ CELLS = columns(
     preemptions=INT,
     prefix_hit_pct=nullable(FLOAT),
     unmeasured=nullable(TEXT),
+    machine_slowdown_pct=nullable(FLOAT),  # of the probe, from the profile to the measured run
 )
 LATENCIES = columns(
     cell=TEXT,

@@ -34,6 +34,7 @@ class SamplingSettings(Generating):
     """Which sampler settings stop the model from looping, and at what cost."""
 
     server: Name = "embedded"
+    """An entry of `servers`, or `embedded`."""
     concurrency: Annotated[Count, Field(le=1024)] = 8
     """Requests in flight at a server. The embedded engine takes them all at once."""
     prompts: FilePath = shipped("data/prompts/sampling.jsonl")
