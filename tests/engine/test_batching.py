@@ -55,6 +55,7 @@ def test_logprobs_are_the_unmodified_models(folder, cpu):
 def test_an_end_token_stops_a_request_unless_it_is_ignored(folder, cpu):
     engine = Engine.load(folder, CRAMPED, cpu)
     engine.tokenizer.end_ids = {greedy(tiny_model(), PROMPTS[0], 1)[0]}
+    engine = Engine(engine.runner, engine.tokenizer, CRAMPED)
     stopped, ignored = run(engine, GREEDY)[0], run(engine, GREEDY, ignore_eos=True)[0]
     assert (stopped.finish_reason, stopped.generated, ignored.finish_reason) == ("stop", 1, "length")
 

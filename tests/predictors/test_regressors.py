@@ -16,7 +16,7 @@ from inferlab.predictors import StructuredDenseRegressor, terms
 from inferlab.predictors.active import choose_points
 from inferlab.predictors.formula import compile_formula, evaluate
 from inferlab.predictors.solver import deal_folds
-from made_up_timings import prefill_ms, prefills
+from made_up_timings import dense_ms, prefill_ms, prefills
 
 LENGTH = st.integers(0, 2**17) | st.sampled_from(
     [2**power + nudge for power in range(17) for nudge in (0, 1)]
@@ -139,3 +139,16 @@ def test_chosen_points_beat_random_ones():
 def test_a_saved_formula_cannot_run_code(formula):
     with pytest.raises(InputError):
         compile_formula(formula)
+
+
+def test_the_dense_fit_holds_at_its_smallest_size_and_its_interval_is_as_narrow_as_its_data():
+    sizes = pd.DataFrame({"size": 2 ** np.arange(12)})
+    model = StructuredDenseRegressor().fit(sizes, dense_ms(sizes["size"]))
+    assert model.predict(sizes) == pytest.approx(dense_ms(sizes["size"]), rel=0.01)
+    assert model.fitted_.interval == pytest.approx((1, 1))
+    sizes, noise = (
+        pd.DataFrame({"size": np.arange(1, 2000, 10)}),
+        np.random.default_rng(0).normal(1, 0.05, (2, 200)),
+    )
+    low, high = model.fit(sizes, dense_ms(sizes["size"]) * noise[0]).predict_interval(sizes + 3).T
+    assert 0.85 <= (dense_ms(sizes["size"] + 3) * noise[1]).between(low, high).mean() <= 0.98

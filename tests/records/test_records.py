@@ -21,7 +21,8 @@ def test_a_table_keeps_its_stamp_and_stores_nan_as_null(tmp_path):
     write_table(tmp_path / "t.parquet", SCHEMA, [{"n": 1, "time_s": float("nan")}, {"n": 2}], STAMP)
     table = pq.read_table(tmp_path / "t.parquet")
     assert table.to_pydict() == {"n": [1, 2], "time_s": [None, None]}
-    assert json.loads(table.schema.metadata[b"inferlab"]) == STAMP
+    stamp = json.loads(table.schema.metadata[b"inferlab"])
+    assert stamp.pop("data_sha256") and stamp == STAMP
 
 
 @pytest.mark.parametrize("row", [{"n": 1, "other": 2}, {"time_s": 1.0}, {"n": None}, {"n": 1.5}, {"n": "x"}])

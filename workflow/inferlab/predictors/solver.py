@@ -55,10 +55,15 @@ def fit_weights(
         for row, penalties in zip(errors, penalty_options, strict=True):
             row[out] = np.abs(np.log(np.maximum(design[out] @ _solve(*rest, penalties), 1e-3)))
     best = int(errors.sum(axis=1).argmin())
-    held_out = np.sort(errors[best, folds >= 0])
-    # The rank that conformal prediction asks for; with few errors, the largest.
-    width = held_out[min(len(held_out), math.ceil(COVERAGE * (len(held_out) + 1))) - 1]
-    return _solve(gram, moments, penalty_options[best]) / scale, (math.exp(-width), math.exp(width))
+    return _solve(gram, moments, penalty_options[best]) / scale, interval_of(errors[best, folds >= 0])
+
+
+def interval_of(log_errors: Array) -> tuple[float, float]:
+    """From held-out errors, at the rank that conformal prediction asks for; with few errors, the largest."""
+    if not len(log_errors):
+        return math.nan, math.nan
+    width = np.sort(log_errors)[min(len(log_errors), math.ceil(COVERAGE * (len(log_errors) + 1))) - 1]
+    return math.exp(-width), math.exp(width)
 
 
 def _first_trust(design: Array) -> Array:

@@ -79,7 +79,7 @@ class StructuredRegressor(RegressorMixin, BaseEstimator):
         terms = self.usable_terms(variables)
         formulas = [term.formula for term in terms]
         penalties = [
-            self.ridge * np.array([factor if term.bend else 1 for term in terms])
+            self.ridge * np.array([(factor if term.bend else 1) * term.shrinks for term in terms])
             for factor in (BEND_PENALTIES if any(term.bend for term in terms) else [1])
         ]
         weights, interval = fit_weights(

@@ -13,6 +13,8 @@ class Term(NamedTuple):
     formula: str
     bend: str = ""
     """Where the term changes shape. Unless points lie on both sides, the data cannot tell its weight."""
+    shrinks: bool = True
+    """Whether the ridge applies."""
 
 
 def _powers(first: int, last: int) -> list[int]:
