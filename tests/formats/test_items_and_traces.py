@@ -99,3 +99,10 @@ def test_a_vllm_log_arrives_when_it_is_queued(tmp_path):
 def test_a_bad_trace_is_refused_with_the_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read_trace(saved(tmp_path, "t.csv", text))
+
+
+def test_spaced_headers_and_hashes_saved_as_floats(tmp_path):
+    (tmp_path / "a.csv").write_text(
+        'Timestamp,Context Tokens,Generated Tokens,Hash Ids\n2024-01-31 10:00:00,5,2,"[1.0, 2]"\n'
+    )
+    assert read_trace(tmp_path / "a.csv").iloc[0].tolist()[:4] == [0, 5, 2, [1, 2]]

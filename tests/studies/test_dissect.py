@@ -133,6 +133,7 @@ def test_the_shipped_cases_are_valid():
     ("text", "message"),
     [
         ("model: m\nuser: hi\npolicy: {max_tft_s: 1}", "policy.max_tft_s: unknown"),
+        ("model: m\nuser: hi\npolicy: {max_ttft_s: 1}\npolicy: {}", "policy appears twice"),
         ("model: m", "give either user"),
         ("model: [", "cannot be parsed"),
     ],

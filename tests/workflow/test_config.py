@@ -63,3 +63,14 @@ def test_the_reference_and_the_schemas_are_current_and_take_the_shipped_files(tm
         jsonschema.validate(yaml.safe_load(path.read_text()), case)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"threads": 0}, config)
+
+
+def test_choices_may_be_typed_in_any_case():
+    config = load_config(
+        {
+            "device": "CPU",
+            "studies": ["Replay"],
+            "servers": {"s": {"url": "http://h/v1", "model": "M", "flavor": "vLLM"}},
+        }
+    )
+    assert (config.device, config.studies, config.servers["s"].flavor) == ("cpu", ["replay"], "vllm")

@@ -43,6 +43,7 @@ def _drop_null_entries(value: object) -> object:
     return {} if value is None else value
 
 
+AnyCase = Annotated[T, BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)]
 Integer = Annotated[int, BeforeValidator(_refuse_boolean)]
 Real = Annotated[float, BeforeValidator(_refuse_boolean)]
 Count = Annotated[Integer, Field(ge=1)]
@@ -70,13 +71,13 @@ class Settings(BaseModel):
 class Runtime(Settings):
     """Where and how a model runs. All of it is part of what is measured."""
 
-    device: Annotated[str, StringConstraints(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    device: AnyCase[Annotated[str, StringConstraints(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]] = "auto"
     """`auto`, `cpu`, `cuda` or `cuda:N`. `auto` is resolved by the job that measures."""
-    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    dtype: AnyCase[Literal["auto", "float32", "bfloat16", "float16"]] = "auto"
     """`auto` is float32 on a CPU and bfloat16 on a GPU that has it, else float16."""
     threads: Annotated[Count, Field(le=1024)] = 1
     """torch's CPU threads, whatever `--cores` says."""
-    cpu_kernel: Literal["auto", "onednn", "stock"] = "auto"
+    cpu_kernel: AnyCase[Literal["auto", "onednn", "stock"]] = "auto"
     """The matrix kernel for float32 on a CPU. `auto` keeps 16-bit checkpoints in 16 bits."""
 
 

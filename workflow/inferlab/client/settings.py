@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
-from inferlab.settings import Positive, Settings, Text
+from inferlab.settings import AnyCase, Positive, Settings, Text
 
 EMBEDDED = "embedded"
 Flavor = Literal["openai", "vllm", "sglang", "llama.cpp", "ollama", "inferlab"]
@@ -18,7 +18,7 @@ class Server(Settings):
     """Up to and including `/v1`. With `launch`, `{port}` stands for a free port."""
     model: Text
     """The name that the server knows the model by."""
-    flavor: Flavor = "openai"
+    flavor: AnyCase[Flavor] = "openai"
     api_key_env: Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
     """The name of the environment variable that holds the API key."""
     launch: Annotated[list[Annotated[str, BeforeValidator(str)]], Field(min_length=1)] | None = None

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from inferlab.settings import Count, Integer, Real, Settings, Text
+from inferlab.settings import AnyCase, Count, Integer, Real, Settings, Text
 
 MAX_QUEUE = 4096
 
@@ -30,7 +30,7 @@ class SamplerSettings(Settings):
     dry_penalty_last_n: Annotated[Count, Field(le=2**31)] | None = None
     """How many tokens DRY looks back over. All, by default."""
     dry_sequence_breakers: Annotated[tuple[Text, ...], Field(max_length=64)] = ("\n", ":", '"', "*")
-    order: Literal["vllm", "llama.cpp"] | None = None
+    order: AnyCase[Literal["vllm", "llama.cpp"]] | None = None
     """vLLM applies temperature before it cuts the tail. llama.cpp applies it last, and its penalties see
     the last 64 tokens, prompt included. By default a server's own order, and vLLM's in the embedded engine."""
 

@@ -1,6 +1,7 @@
 """A user's text, JSON or YAML file, within limits. Light enough to import while the workflow is parsed."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +28,19 @@ def require_size(path: Path, limit: int) -> None:
         raise InputError(f"{path} is larger than the limit of {limit // 2**20} MiB.")
 
 
-class _YamlWithoutAliases(yaml.SafeLoader):
+class _PlainYaml(yaml.SafeLoader):
     # Aliases let a small file unfold into a huge one.
     def compose_node(self, parent: Any, index: Any) -> Any:
         if self.check_event(yaml.AliasEvent):
             raise yaml.YAMLError(f"aliases are not supported (line {self.peek_event().start_mark.line + 1})")
         return super().compose_node(parent, index)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        mapping = super().construct_mapping(node, deep)
+        if len(mapping) < len(node.value):  # the later one would silently win
+            name = Counter(key.value for key, _ in node.value).most_common(1)[0][0]
+            raise yaml.YAMLError(f"{name} appears twice (from line {node.start_mark.line + 1})")
+        return mapping
 
 
 def read_document(path: Path, limit: int = MAX_BYTES) -> Any:
@@ -40,7 +48,7 @@ def read_document(path: Path, limit: int = MAX_BYTES) -> Any:
     try:
         if path.suffix.lower() == ".json":
             return json.loads(read_text(path, limit))
-        return yaml.load(read_text(path, MAX_YAML_BYTES), _YamlWithoutAliases)
+        return yaml.load(read_text(path, MAX_YAML_BYTES), _PlainYaml)
     except (json.JSONDecodeError, yaml.YAMLError) as error:
         raise InputError(f"{path} cannot be parsed: {' '.join(str(error).split())}") from error
     except RecursionError as error:

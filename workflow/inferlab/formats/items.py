@@ -36,7 +36,10 @@ def read_items(path: str | Path, limit: int | None = None) -> list[Item]:
         options = pd.Series(map(list, zip(first, second, strict=True)), index=first.index)
     spellings = {text: index for index, letter in enumerate(ascii_uppercase) for text in (letter, f"{index}")}
     labels = (
-        rows.text("label", required=True).str.upper().str.replace(r"[.,]0+$", "", regex=True).map(spellings)
+        rows.text("label", required=True)
+        .str.upper()
+        .str.replace(r"([.,]0+)?(E\+0+)?$", "", regex=True)
+        .map(spellings)
     )
     rows.refuse(~(labels < options.map(len)), "label", "is neither an option's letter nor its index from 0")
     return [

@@ -18,6 +18,7 @@ from inferlab.records.tables import read_table
 
 MAX_TITLE_ROWS = 20
 DELIMITERS = ",;\t|"
+RUN_TOGETHER = {"context_tokens": "contexttokens", "generated_tokens": "generatedtokens"}  # as Azure has them
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _AS_JSON = json.JSONEncoder(ensure_ascii=False, skipkeys=True, default=str).encode
@@ -26,7 +27,8 @@ Layouts = Sequence[Collection[str]]
 
 
 def column_name(header: object) -> str:
-    return re.sub(r"[\s-]+", "_", str(header).strip().lower())
+    name = re.sub(r"[\s-]+", "_", str(header).strip().lower())
+    return RUN_TOGETHER.get(name, name)
 
 
 def read_rows(path: str | Path, layouts: Layouts) -> Rows:

@@ -5,7 +5,6 @@ import warnings
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from inferlab.errors import InputError
@@ -78,12 +77,12 @@ def _one_load(rows: Rows, load: str | None) -> Rows:
 
 
 def _prefix_hashes(rows: Rows) -> pd.Series:
-    hashes = rows.lists("hash_ids")
-    is_valid = hashes.map(
-        lambda ids: all(isinstance(each, int | np.integer) and abs(int(each)) < 2**63 for each in ids)
+    texts = rows.lists("hash_ids").map(lambda ids: [str(each).removesuffix(".0") for each in ids])
+    is_valid = texts.map(
+        lambda ids: all(re.fullmatch(r"-?\d{1,19}", each) and abs(int(each)) < 2**63 for each in ids)
     )
     rows.refuse(~is_valid, "hash_ids", "is not a list of whole numbers")
-    return hashes
+    return texts.map(lambda ids: list(map(int, ids)))
 
 
 def _seconds_of_dates(rows: Rows, name: str) -> pd.Series:

@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError, model_validator
 from inferlab.client.settings import EMBEDDED, Server
 from inferlab.engine.settings import EngineSettings
 from inferlab.errors import InputError
-from inferlab.settings import Named, Runtime, Sweep, describe_mistakes
+from inferlab.settings import AnyCase, Named, Runtime, Sweep, describe_mistakes
 from inferlab.studies.concurrency.settings import ConcurrencySettings
 from inferlab.studies.dissect.case_file import read_case
 from inferlab.studies.dissect.settings import Case, DissectSettings
@@ -25,7 +25,7 @@ STUDIES: tuple[Study, ...] = get_args(Study)
 class Config(Runtime):
     """Where to measure, and what."""
 
-    studies: Sweep[Study] = list(STUDIES)
+    studies: Sweep[AnyCase[Study]] = list(STUDIES)
     """What the report holds. Any study's tables can still be asked for by name."""
     timings: Named[TimingsSource] = {}
     """Imported beside this machine's own profile, which is called `local`."""

@@ -8,6 +8,7 @@ from inferlab.architecture.memory import Memory
 from inferlab.engine.settings import SamplerSettings, Share
 from inferlab.settings import (
     WORKFLOW_ROOT,
+    AnyCase,
     Count,
     FilePath,
     Name,
@@ -29,7 +30,7 @@ class Document(Settings):
 
 
 class Message(Settings):
-    role: Literal["system", "user", "assistant"]
+    role: AnyCase[Literal["system", "user", "assistant"]]
     content: str
 
 
@@ -70,7 +71,7 @@ class Drawing(Settings):
 
 
 class Speculation(Settings):
-    method: Literal["draft", "ngram"] = "draft"
+    method: AnyCase[Literal["draft", "ngram"]] = "draft"
     k: Annotated[Count, Field(le=64)] = 4
     alpha: Share | None = None
     """Used where the speculative study has not measured this model."""

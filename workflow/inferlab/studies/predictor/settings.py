@@ -1,6 +1,6 @@
 from typing import Literal, get_args
 
-from inferlab.settings import Count, FilePath, Positive, Settings, Sweep, Text
+from inferlab.settings import AnyCase, Count, FilePath, Positive, Settings, Sweep, Text
 
 LOCAL = "local"
 FEW_POINTS = 48
@@ -47,7 +47,7 @@ class TimingsSource(Selection, Peaks):
 
 
 class Ablation(Settings):
-    candidates: Sweep[Candidate] = sorted(CANDIDATE_NAMES)
+    candidates: Sweep[AnyCase[Candidate]] = sorted(CANDIDATE_NAMES)
     """`structured_single`, which the gate judges, is always among them."""
     draws: Count = 5
     """Random training sets of each size."""

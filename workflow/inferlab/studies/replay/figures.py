@@ -26,13 +26,13 @@ def cell_figure(requests: pd.DataFrame, measured: pd.DataFrame, timeline: pd.Dat
                 axes.plot(table[metric].quantile(shares), 100 * shares, style, color=colour, label=label)
         axes.set(title=title, xlabel="Seconds", xlim=0)
     latencies[0].set_ylabel("Requests at most that slow (%)")
-    figure.legend(*latencies[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     # A second in which no step began has no row, so only what is known is drawn.
     seconds = timeline.groupby("time_s")[["running", "waiting"]].sum()
     for state, colour in (("running", COLOURS[3]), ("waiting", COLOURS[4])):
         queue.plot(seconds.index, seconds[state], ".", color=colour, label=state.capitalize())
     queue.set(title="Simulated requests", xlabel="Time (s)")
-    queue.legend()
+    handles = [handle for axes in (latencies[0], queue) for handle in axes.get_legend_handles_labels()[0]]
+    figure.legend(handles=handles, loc="outside lower center", ncols=5)
     return figure
 
 

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 from inferlab.architecture.link import Link
 from inferlab.architecture.memory import Memory
 from inferlab.settings import (
+    AnyCase,
     Count,
     FilePath,
     Name,
@@ -68,7 +69,7 @@ class Workload(Settings):
 class Serving(Memory):
     """What a cell and a capacity search both say about the server."""
 
-    routing: Literal["round_robin", "least_loaded"] = "round_robin"
+    routing: AnyCase[Literal["round_robin", "least_loaded"]] = "round_robin"
     block_size: Count = 16
     kv_blocks: Count | None = None
     """Of each replica. With neither this nor `device_memory_gib`, the cache never fills."""

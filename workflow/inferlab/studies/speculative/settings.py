@@ -2,11 +2,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from inferlab.settings import Count, FilePath, Natural, Real, Settings, Sweep, Text, shipped
+from inferlab.settings import AnyCase, Count, FilePath, Natural, Real, Settings, Sweep, Text, shipped
 
 
 class Decoding(Settings):
-    methods: Sweep[Literal["draft", "ngram"]] = ["draft", "ngram"]
+    methods: Sweep[AnyCase[Literal["draft", "ngram"]]] = ["draft", "ngram"]
     """`draft` runs the draft model. `ngram` looks the last few tokens up in the text so far."""
     k: Sweep[Annotated[Count, Field(le=64)]] = [1, 2, 4]
     """Tokens drafted a round."""
