@@ -43,3 +43,5 @@ def test_nvml_is_read_in_millijoules_from_the_named_gpus(monkeypatch):
     monkeypatch.setattr(pynvml, "nvmlDeviceGetTotalEnergyConsumption", {"GPU-a": 1500, "GPU-b": 9}.get)
     assert [counter.read_j() for counter in nvml_counters(["GPU-a"])[0]] == [1.5]
     assert nvml_counters(None)[0] == []
+    monkeypatch.setattr(energy, "rapl_counters", lambda: ([Counter("rapl", float)], ""))
+    assert Meter.find(None).name is None and Meter.find([]).name == "rapl"

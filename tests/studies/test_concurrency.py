@@ -149,3 +149,23 @@ def test_the_shipped_items_labels_are_what_computation_gives():
             answer = str(eval(item.text[8:-1]))
         assert item.options[item.label] == answer
     assert len(items) == 100
+
+
+def test_without_a_token_count_the_objectives_are_unknown_and_not_missed():
+    shared = {
+        "load": "a",
+        "kind": "level",
+        "offered": 1.0,
+        "lag_s": 0.0,
+        "itl_s": [],
+        "ttft_s": 0.1,
+        "e2e_s": 1.0,
+    }
+    requests = as_frame(
+        [shared | {"position": n, "arrival_s": n, "ended_s": n + 1} for n in range(4)], tables.REQUESTS
+    )
+    windows = as_frame(
+        [{"load": "a", "window_s": 4, "client_cpu_s": 0, "cache_defeated": True}], tables.WINDOWS
+    )
+    assert "attainment_pct" not in analyze_generation.loads(requests, windows, Objectives())[0]
+    assert analyze_generation.loads(requests, windows, Objectives(tpot_s=None))[0]["attainment_pct"] == 100

@@ -80,3 +80,9 @@ def test_the_paired_interval_covers_the_true_change():
         paired_share_change(pd.Series(rng.choice([-1, 0, 1], 16, p=[0.15, 0.83, 0.02]))) for _ in range(400)
     ]
     assert np.mean([each.low <= -0.13 <= each.high for each in estimates]) > 0.93
+
+
+def test_a_cure_that_breaks_the_few_json_answers_is_not_recommended():
+    table = generations({"base": 12, "cure": 0}, broken_json=["cure"])
+    table["json_valid"] = table["json_valid"].where(table["prompt_id"].isin(["0", "1", "2"]), None)
+    assert not any(row["recommended"] for row in costs(table, ["base", "cure"]))

@@ -107,6 +107,7 @@ def scaled(factor, widen=1):
         (scaled(0.9), [], 0, "0 worse"),
         (scaled(0.9), ["--tolerance-pct", 5], 1, "2 worse"),
         (scaled(0.5, widen=3), [], 0, "0 worse"),
+        (lambda levels: scaled(1)(levels)[:1], ["--only-worse"], 1, "lost: concurrency/levels"),
         (lambda levels: scaled(1)(levels).assign(failed=1), [], 1, "failed: 0 -> 1"),
     ],
 )
@@ -128,3 +129,9 @@ def test_compare_names_what_differs_in_settings_and_machine(finished, study):
     )
     _, output = inferlab("compare", finished.folder, study.folder)
     assert "setting.gate_mape_pct: 5.0 -> 7  [gate_predictor]" in output and '-> "Z80"' in output
+
+
+def test_compare_refuses_a_damaged_folder(finished, study):
+    edit_a_value(study.folder / RUNS, "total_s")
+    with pytest.raises(ValueError, match=r"runs\.parquet is missing or edited"):
+        inferlab("compare", finished.folder, study.folder)

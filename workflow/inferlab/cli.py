@@ -4,7 +4,6 @@ import gc
 import json
 import shlex
 import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -70,8 +69,8 @@ def compare(
     tolerance_pct: Annotated[float, typer.Option(min=0, help="A smaller change is never a move.")] = 15,
     only_worse: Annotated[bool, typer.Option("--only-worse", help="Let improvements pass.")] = False,
 ) -> None:
-    """Set two results folders side by side, and exit with 1 if a metric moved beyond its noise."""
-    from inferlab.audit.compare import changes, differences
+    """Set two results folders side by side, and exit with 1 if a metric moved beyond its noise or B lacks it."""
+    from inferlab.audit.compare import changes, describe, differences
     from inferlab.audit.folder import ResultsFolder
 
     folders = ResultsFolder(first), ResultsFolder(second)
@@ -79,20 +78,11 @@ def compare(
     print("From A to B:" if lines else "Settings, inputs, code and machine are the same.")
     _print(f"  {line}" for line in lines)
     found = changes(*folders, tolerance_pct)
-    counts = Counter(change.verdict for change in found)
-    if counts["unpaired"] == len(found):
+    verdicts = {change.verdict for change in found}
+    if verdicts <= {"lost", "new"}:
         raise InputError("The two folders have no metric in common.")
-    for verdict in ("worse", "better"):
-        _print(
-            f"{verdict}: {each.name}: {each.first} -> {each.second}"
-            for each in found
-            if each.verdict == verdict
-        )
-    print(
-        f"Metrics: {counts['worse']} worse, {counts['better']} better, {counts['steady']} within their noise, "
-        f"{counts['unjudged']} with too few samples to tell, {counts['unpaired']} in one folder only."
-    )
-    if counts["worse"] or (counts["better"] and not only_worse):
+    _print(describe(found))
+    if verdicts & {"worse", "lost"} or ("better" in verdicts and not only_worse):
         raise typer.Exit(1)
 
 

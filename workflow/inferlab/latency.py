@@ -6,14 +6,12 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from inferlab.intervals import Estimate
-from inferlab.records.schema import BOOL, INT, TEXT, columns, estimate
 from inferlab.records.tables import Row
 from inferlab.settings import Objectives
 
 METRICS = ("ttft_s", "tpot_s", "e2e_s")
 QUANTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
 LEAST_IN_TAIL = 5
-STATISTICS = columns(metric=TEXT, statistic=TEXT, samples=INT, **estimate("value", "_s"), too_few=BOOL)
 
 
 def tpot_s(requests: pd.DataFrame) -> pd.Series:

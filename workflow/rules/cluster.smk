@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 from functools import cache
 

@@ -6,7 +6,6 @@ RUN = ["stages", "distribution", "embeddings", "answers", "times"]
 
 localrules:
     inspect_case,  # it downloads what the run needs
-    check,
 
 
 rule inspect_case:
@@ -66,22 +65,6 @@ rule judge_case:
         code=code("judge_case"),
     script:
         "../../scripts/judge_case.py"
-
-
-rule check:
-    """Fails when the predictor gate or a case's policy does."""
-    input:
-        gate=["results/predictor/gate.parquet"] if "predictor" in CONFIG.studies else [],
-        cases=expand("results/dissect/{case}.parquet", case=CASES if "dissect" in CONFIG.studies else []),
-    log:
-        "results/logs/check.log",
-    conda:
-        ENVIRONMENT
-    params:
-        spec=spec(),
-        code=code("check"),
-    script:
-        "../../scripts/check.py"
 
 
 REPORTED["dissect"] = [

@@ -2,6 +2,7 @@
 from functools import cache
 
 from inferlab.architecture.model_files import folder_files
+from inferlab.client.settings import EMBEDDED
 from inferlab.formats.timing_files import timing_files
 from inferlab.studies.dissect.settings import Drawing, Prompt
 from inferlab.studies.predictor.settings import LOCAL

@@ -16,3 +16,23 @@ rule write_report:
         code=code("write_report"),
     script:
         "../../scripts/write_report.py"
+
+
+localrules:
+    check,
+
+
+rule check:
+    """Fails when the predictor gate or a case's policy does."""
+    input:
+        gate=["results/predictor/gate.parquet"] if "predictor" in CONFIG.studies else [],
+        cases=expand("results/dissect/{case}.parquet", case=CASES if "dissect" in CONFIG.studies else []),
+    log:
+        "results/logs/check.log",
+    conda:
+        ENVIRONMENT
+    params:
+        spec=spec(),
+        code=code("check"),
+    script:
+        "../../scripts/check.py"

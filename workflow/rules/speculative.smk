@@ -53,6 +53,7 @@ rule summarize_speculation:
     input:
         runs="results/speculative/runs.parquet",
         rounds="results/speculative/rounds.parquet",
+        forecast="results/speculative/forecast.parquet",
     output:
         summary="results/speculative/summary.parquet",
         acceptance="results/speculative/acceptance.parquet",

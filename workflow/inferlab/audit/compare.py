@@ -2,15 +2,16 @@
 
 import json
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from inferlab.audit.folder import NUMBERS, RESULTS, ResultsFolder, flattened
+from inferlab.errors import InputError
 from inferlab.intervals import Estimate
 from inferlab.pipeline.sections import SECTIONS
-from inferlab.records.stamp import Stamp
+from inferlab.records.stamp import Stamp, is_intact
 from inferlab.records.tables import read_table, records
 from inferlab.report.metric import Metric
 from inferlab.report.text import format_number, unit_of
@@ -35,13 +36,18 @@ class Change(NamedTuple):
     first: Reading | None
     second: Reading | None
     verdict: str
-    """better, worse, steady, unjudged or unpaired."""
+    """better, worse, steady or unjudged; lost if only A has it, and new if only B."""
 
 
 def _stamps_in_use(results: ResultsFolder) -> dict[str, Stamp]:
     """A table that an earlier config left behind is no part of the run."""
     used = results.chain(NUMBERS) if results.stamps.get(NUMBERS) else results.stamps
-    return {name: stamp for name, stamp in results.stamps.items() if stamp and name in used}
+    stamps = {}
+    for name in sorted(name for name in used if name.startswith(RESULTS)):
+        if not (stamp := results.stamps.get(name)) or not is_intact(results.path(name), stamp):
+            raise InputError(f"{results.path(name)} is missing or edited. `inferlab verify` says more.")
+        stamps[name] = stamp
+    return stamps
 
 
 def _circumstances(results: ResultsFolder) -> dict[str, dict[str, object]]:
@@ -93,8 +99,10 @@ def _readings(results: ResultsFolder) -> dict[str, Reading]:
     return readings
 
 
-def _verdict(first: Reading, second: Reading, tolerance_pct: float) -> str:
+def _verdict(first: Reading | None, second: Reading | None, tolerance_pct: float) -> str:
     """An interval knows only the noise within its run, so a move must also pass the tolerance."""
+    if first is None or second is None:
+        return "lost" if first else "new"
     metric, before, after = first.metric, first.estimate, second.estimate
     allowed = 0 if metric.exact else tolerance_pct / 100 * abs(before.value)
     if abs(after.value - before.value) <= allowed or (after.low <= before.high and before.low <= after.high):
@@ -106,14 +114,21 @@ def _verdict(first: Reading, second: Reading, tolerance_pct: float) -> str:
 
 def changes(first: ResultsFolder, second: ResultsFolder, tolerance_pct: float) -> list[Change]:
     ours, theirs = _readings(first), _readings(second)
-    return [
-        Change(
-            name,
-            ours.get(name),
-            theirs.get(name),
-            _verdict(ours[name], theirs[name], tolerance_pct)
-            if name in ours and name in theirs
-            else "unpaired",
+    pairs = {name: (ours.get(name), theirs.get(name)) for name in ours | theirs}
+    return [Change(name, *pair, _verdict(*pair, tolerance_pct)) for name, pair in pairs.items()]
+
+
+def describe(found: list[Change]) -> Iterator[str]:
+    for verdict in ("worse", "better"):
+        yield from (
+            f"{verdict}: {each.name}: {each.first} -> {each.second}"
+            for each in found
+            if each.verdict == verdict
         )
-        for name in ours | theirs
-    ]
+    lost = Counter(each.name.split()[0] for each in found if each.verdict == "lost")
+    yield from (f"lost: {table}: B lacks {count} of its metrics" for table, count in lost.items())
+    counts = Counter(each.verdict for each in found)
+    yield (
+        f"Metrics: {counts['worse']} worse, {counts['better']} better, {counts['steady']} within their noise, "
+        f"{counts['unjudged']} with too few samples to tell, {counts['lost']} only in A, {counts['new']} only in B."
+    )

@@ -29,19 +29,16 @@ def _ranges(rows: list[int]) -> str:
 def _rows(results: ResultsFolder, table: str, key: Row) -> str:
     """Rows that share the number's key. A rule may read others too, such as a baseline."""
     file = pq.ParquetFile(results.path(table))
-    total, shared = (
+    total, cells = (
         file.metadata.num_rows,
-        {name: key[name] for name in key if name in file.schema_arrow.names},
+        file.read([name for name in key if name in file.schema_arrow.names]),
     )
+    # A value that never occurs stands for a total, such as the language `all`, or is of another kind.
+    shared = {name: key[name] for name in cells.column_names if key[name] in cells[name].to_pylist()}
     if not shared:
         return f"{total} rows"
-    rows = (
-        (file.read(list(shared)).to_pandas() == pd.Series(shared))
-        .all(axis=1)
-        .to_numpy()
-        .nonzero()[0]
-        .tolist()
-    )
+    matches = (cells.select(list(shared)).to_pandas() == pd.Series(shared)).all(axis=1)
+    rows = matches.index[matches].tolist()
     return f"{total} rows, {len(rows)} with {_pairs(shared)}" + f": {_ranges(rows)}" * bool(rows)
 
 

@@ -20,6 +20,7 @@ STEP_SHAPE = columns(
     decode_kv_mean=FLOAT,
     decode_kv_max=INT,
 )
+STEP_KEY = ("prefill_chunk_size", "kv_cache_size", "batch_size", "decode_kv_max", "decode_kv_mean")
 OPERATOR_SHAPE = columns(
     tp=INT,
     operator=TEXT,

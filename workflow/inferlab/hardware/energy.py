@@ -71,6 +71,13 @@ def nvml_counters(uuids: Sequence[str] | None) -> tuple[list[Counter], str]:
     return counters, "the server uses no GPU"
 
 
+def _has_gpus() -> bool:
+    try:
+        return bool(pynvml.nvmlDeviceGetCount())
+    except pynvml.NVMLError:
+        return False
+
+
 @dataclass
 class Meter:
     counters: Sequence[Counter] = ()
@@ -80,7 +87,7 @@ class Meter:
     @classmethod
     def find(cls, gpus: Sequence[str] | None) -> "Meter":
         (gpu, no_gpu), (cpu, no_cpu) = nvml_counters(gpus), rapl_counters()
-        if gpus and not gpu:  # the CPU's share alone would look like the answer
+        if not gpu and (gpus or (gpus is None and _has_gpus())):  # the CPU's share would look like the answer
             return cls(reason=no_gpu)
         return cls(gpu + cpu, None if gpu or cpu else f"{no_gpu}, and {no_cpu}")
 

@@ -28,8 +28,8 @@ def _provenance_caveats(stamps: Sequence[Stamp]) -> list[str]:
         canonical_json(device) for stamp in measured for device in stamp["measured_on"] if "dtype" in device
     }
     caveats = ["The tables were measured on more than one device or set-up."] if len(devices) > 1 else []
-    if len({canonical_json(stamp["machine"]) for stamp in stamps}) > 1:
-        caveats.append("The tables were made on more than one kind of machine, which their stamps name.")
+    if len({canonical_json(stamp["machine"]) for stamp in measured if "runtime" in stamp["spec"]}) > 1:
+        caveats.append("The tables were measured on more than one kind of machine, which their stamps name.")
     if len({canonical_json(stamp["packages"]) for stamp in stamps}) > 1:
         caveats.append(
             "The tables were made with different versions of the packages, which their stamps list."

@@ -23,7 +23,7 @@ def latencies(requests: pd.DataFrame) -> list[Row]:
 
 
 def loads(requests: pd.DataFrame, windows: pd.DataFrame, objectives: Objectives) -> list[Row]:
-    rows = []
+    rows: list[Row] = []
     for load, ours in requests.assign(tpot_s=tpot_s(requests)).groupby("load", sort=False):
         window, met, succeeded = (
             windows.set_index("load").loc[load],
@@ -31,19 +31,22 @@ def loads(requests: pd.DataFrame, windows: pd.DataFrame, objectives: Objectives)
             ours["failure"].isna(),
         )
         row = {name: ours[name].iloc[0] for name in ("load", "kind", "offered")} | health(ours, window)
-        row |= rate(ours, succeeded).columns("requests", "_per_s") | rate(ours, met).columns(
-            "goodput", "_per_s"
-        )
-        # Chunks are not tokens, so without the server's own count there is no rate of tokens.
+        row |= rate(ours, succeeded).columns("requests", "_per_s")
+        # Chunks are not tokens, so without the server's own count there is no rate of tokens, and no TPOT.
         tokens = ours["output_tokens"].where(succeeded, 0)
-        if tokens.notna().all():
+        if is_counted := tokens.notna().all():
             row |= rate(ours, tokens).columns("output", "_tokens_per_s")
-        row |= wilson(met.sum(), len(met)).percent().columns("attainment", "_pct")
-        row |= energy(window, "token", tokens.sum(skipna=False))
-        sustained = 100 * met.sum() >= objectives.attainment_pct * len(met)
-        rows.append(
-            row | {"sustained": sustained, "highest_sustained": False, "worst_lag_s": ours["lag_s"].max()}
-        )
+            row["mean_output_tokens"] = tokens[succeeded].mean()
+        row |= energy(window, "token", tokens.sum(skipna=False)) | {
+            "sustained": False,
+            "highest_sustained": False,
+        }
+        if is_counted or objectives.tpot_s is None:
+            row |= rate(ours, met).columns("goodput", "_per_s")
+            row |= wilson(met.sum(), len(met)).percent().columns("attainment", "_pct")
+            row["sustained"] = 100 * met.sum() >= objectives.attainment_pct * len(met)
+        # At a fixed concurrency a request is due when it is sent.
+        rows.append(row | {"worst_lag_s": None if row["kind"] == "level" else ours["lag_s"].max()})
     for kind in ("level", "rate"):
         if sustained_loads := [row for row in rows if row["kind"] == kind and row["sustained"]]:
             max(sustained_loads, key=lambda row: row["offered"])["highest_sustained"] = True

@@ -74,6 +74,9 @@ def levels(readout: pd.DataFrame, windows: pd.DataFrame, decided: pd.DataFrame) 
         row |= {
             "unanswered": ours["choice"].isna().sum(),
             "with_floored_letters": (ours["floored_letters"] != "").sum(),
+            "n_compared": (
+                ours["differs"].notna() & ours[["choice", "reference_choice"]].notna().any(axis=1)
+            ).sum(),
             "n_differs": ours["differs"].dropna().sum() if ours["differs"].notna().any() else None,
             "largest_drift_nats": ours["drift_nats"].max(),
         }

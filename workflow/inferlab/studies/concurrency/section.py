@@ -73,17 +73,20 @@ def _readout_finding(levels: list[Cited]) -> str:
 
 def _sameness(levels: list[Cited], control: Cited) -> Decision:
     question = "Does batching change answers?"
-    compared = [row for row in levels[1:] if row.has("n_differs")]
-    if not compared or not any(row["requests"] > row["failed"] + row["unanswered"] for row in levels):
+    compared = [row for row in levels[1:] if row["n_compared"]]
+    if not compared:
         return Decision(question, "**Not known.**", "No answers could be compared across concurrency.")
     worst = max(compared, key=lambda row: row["n_differs"])
     if not worst["n_differs"]:
         drift = max(compared, key=lambda row: row["largest_drift_nats"]).number("largest_drift_nats")
-        how_sure = f"Measured on {worst.number('requests')} items, whose logprobs drifted by {drift} at most."
+        fewest = min(compared, key=lambda row: row["n_compared"])
+        how_sure = (
+            f"Measured on {fewest.number('n_compared')} items, whose logprobs drifted by {drift} at most."
+        )
         return Decision(question, "**It changed none.**", how_sure)
     return Decision(
         question,
-        f"**Answers differ:** {worst.number('n_differs')} of {worst.number('requests')} at "
+        f"**Answers differ:** {worst.number('n_differs')} of {worst.number('n_compared')} at "
         f"{worst.number('concurrency')} at a time.",
         f"In the control, with no batching, {control.number('n_differs')} differ.",
     )
@@ -97,9 +100,16 @@ def _load_decisions(loads: Source) -> list[Decision]:
         return f"{row.estimate('attainment', '_pct')} of {row.number('requests')} requests met {stated}"
 
     rows = [row for row in loads if row["highest_sustained"] or (row["kind"] == "trace" and row["sustained"])]
+    if not all(row.has("attainment_pct") for row in loads):
+        why = "The server does not count its tokens, so there is no TPOT. Set `objectives.tpot_s` to null."
+        return [Decision(question, "**Not known.**", why)]
     if not rows and len(loads.frame):
         best = max(loads, key=lambda row: row["attainment_pct"])
-        return [Decision(question, "**No load tried.**", f"At best, under {best.name('load')}, {met(best)}.")]
+        return [
+            Decision(
+                question, "**None of the loads tried.**", f"At best, under {best.name('load')}, {met(best)}."
+            )
+        ]
     return [
         Decision(
             question,
@@ -125,6 +135,14 @@ def _caveats(rows: list[Cited], windows: Source) -> list[str]:
         caveats.append(
             f"The client used {busy.number('client_cpu_pct')} of a core at {busy.name('load')}, "
             "and may have been the limit."
+        )
+    if (failing := max(rows, key=lambda row: row["failed"]))["failed"]:
+        caveats.append(
+            f"Requests failed: {failing.number('failed')} of {failing.number('requests')} at {failing.name('load')}."
+        )
+    if rows[0]["with_floored_letters"]:
+        caveats.append(
+            f"{rows[0].number('with_floored_letters')} items had a letter that got the floor logprob."
         )
     if rows[0]["unanswered"]:
         caveats.append(f"{rows[0].number('unanswered')} items had no option's letter among the top logprobs.")
@@ -167,7 +185,7 @@ def section(ledger: Ledger) -> Section:
     )
     readout: dict[str, Column] = {
         "Decisions": estimate_of("decisions", "_per_s"),
-        "Median": "median_latency_s",
+        "Median": estimate_of("median_latency", "_s"),
         "p95": lambda row: row.number("p95_latency_s") + "†" * (row["p95_too_few"] is True),
         "Accuracy": estimate_of("accuracy"),
         "Failed": "failed",
@@ -191,7 +209,8 @@ def section(ledger: Ledger) -> Section:
     throughput: dict[str, Column] = {
         "Requests": estimate_of("requests", "_per_s"),
         "Output": estimate_of("output", "_tokens_per_s"),
-        "Goodput": "goodput_per_s",
+        "Tokens an answer": "mean_output_tokens",
+        "Goodput": estimate_of("goodput", "_per_s"),
         "Met the objectives": estimate_of("attainment", "_pct"),
         "Failed": "failed",
         "Client's worst lag": "worst_lag_s",

@@ -2,6 +2,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from inferlab.client.settings import EMBEDDED
 from inferlab.settings import (
     Count,
     FilePath,
@@ -46,7 +47,7 @@ class Scoring(Settings):
 class ConcurrencySettings(Scoring):
     """What concurrency costs and buys, and whether it changes the answers."""
 
-    server: Name = "embedded"
+    server: Name = EMBEDDED
     """An entry of `servers`, or `embedded`."""
     items: FilePath = shipped("data/items/computed.jsonl")
     max_items: Count | None = None

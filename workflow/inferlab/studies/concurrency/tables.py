@@ -1,6 +1,5 @@
 import pyarrow as pa
 
-from inferlab.latency import STATISTICS
 from inferlab.records.schema import BOOL, FLOAT, FLOATS, INT, TEXT, TEXTS, columns, estimate, nullable
 
 _OUTCOME = columns(
@@ -58,6 +57,7 @@ LEVELS = columns(
     unanswered=INT,
     with_floored_letters=INT,
     **estimate("accuracy"),
+    n_compared=INT,
     n_differs=nullable(INT),
     largest_drift_nats=nullable(FLOAT),
     **estimate("decisions", "_per_s"),
@@ -82,9 +82,12 @@ LOADS = columns(
     **estimate("attainment", "_pct"),
     sustained=BOOL,
     highest_sustained=BOOL,
-    worst_lag_s=FLOAT,
+    worst_lag_s=nullable(FLOAT),
+    mean_output_tokens=nullable(FLOAT),
     gross_token_j=nullable(FLOAT),
     net_token_j=nullable(FLOAT),
 )
-LATENCIES = columns(columns(load=TEXT), STATISTICS)
+LATENCIES = columns(
+    load=TEXT, metric=TEXT, statistic=TEXT, samples=INT, **estimate("value", "_s"), too_few=BOOL
+)
 FAILURES = columns(load=TEXT, failure=TEXT, requests=INT, message=TEXT)

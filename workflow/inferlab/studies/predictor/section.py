@@ -1,3 +1,4 @@
+from inferlab.formats.timing_tables import STEP_KEY
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Decision, Section, estimate_of, name_of
@@ -19,16 +20,30 @@ def _label(row: Cited) -> str:
     return f"{row.name('timings')} at TP {row.number('tp')}"
 
 
+def _better_rival(scores: dict[str, Cited], column: str, where: str) -> str:
+    best = min((row for row in scores.values() if row.has(column)), key=lambda row: row[column], default=None)
+    if best is None or best["candidate"] == "structured_single":
+        return ""
+    return f" {where}, {best.name('candidate')} does better, at {best.number(column)}."
+
+
 def _add_verdict(result: Section, gate: Cited, ablation: Source) -> None:
     question = f"Which predictor for {_label(gate)}?"
-    if not gate["passed"]:
-        why = f"The structured fit fails the gate: {gate.quote('reason')}."
-        result.decisions.append(Decision(question, "**Rely on none.**", why))
-        return
     scores = {row["candidate"]: row for row in ablation.rows(timings=gate["timings"], tp=gate["tp"])}
     ours, held_out = scores["structured_single"], "heldout_context_mape"
-    how_sure = f"It errs by {ours.estimate(held_out, '_pct')} on held-out contexts."
+    if not gate["passed"]:
+        why = f"It fails the gate: {gate.quote('reason')}." + _better_rival(
+            scores, f"{held_out}_pct", "On held-out contexts"
+        )
+        result.decisions.append(Decision(question, "**Do not rely on the structured fit.**", why))
+        return
+    how_sure = f"It errs by {ours.estimate(held_out, '_pct')} on held-out contexts"
+    if ours.has("beyond_range_mape_pct"):
+        how_sure += f", and {ours.number('beyond_range_mape_pct')} beyond its range"
+    how_sure += f".{_better_rival(scores, 'beyond_range_mape_pct', 'There')}"
     result.decisions.append(Decision(question, "**The structured fit**, which passes the gate.", how_sure))
+    if rival := _better_rival(scores, f"{held_out}_pct", f"On the held-out contexts of {_label(gate)}"):
+        result.findings.append(rival.strip())
     if forest := scores.get("rf_single"):
         result.findings.append(
             f"On {_label(gate)}, the structured fit errs by {ours.number(f'{held_out}_pct')} on held-out contexts "
@@ -107,9 +122,7 @@ def _add_cost_model(result: Section, ledger: Ledger) -> None:
     )
     if not ledger.has("predictor/step_errors"):
         return
-    steps = ledger.source(
-        "predictor/steps", "prefill_chunk_size", "kv_cache_size", "batch_size", "decode_kv_max"
-    )
+    steps = ledger.source("predictor/steps", *STEP_KEY)
     errors = ledger.source("predictor/step_errors", "kind")
     if not len(steps.frame):
         return

@@ -2,6 +2,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from inferlab.formats.timing_tables import STEP_KEY
 from inferlab.report.figures import log_axes, panels
 from inferlab.report.ledger import Ledger
 from inferlab.report.metric import Metric
@@ -13,11 +14,10 @@ METHOD = (
     "A point's time is the median of its samples."
 )
 NOISY_SPREAD_PCT = 5
-STEP = ("prefill_chunk_size", "kv_cache_size", "batch_size", "decode_kv_max")
 METRICS = [
     Metric("profile/ceilings", (), "bandwidth", "_gb_per_s"),
     Metric("profile/ceilings", (), "matmul", "_gflop_per_s"),
-    Metric("profile/steps", STEP, "median", "_ms", "lower"),
+    Metric("profile/steps", STEP_KEY, "median", "_ms", "lower"),
 ]
 
 
@@ -52,7 +52,7 @@ def section(ledger: Ledger) -> Section:
     ceilings = ledger.source("profile/ceilings").row()
     quality = ledger.source("profile/quality", "part")
     attention, dense = ledger.source("profile/attention"), ledger.source("profile/dense")
-    steps = ledger.source("profile/steps", *STEP)
+    steps = ledger.source("profile/steps", *STEP_KEY)
 
     finding = (
         f"**This device** reaches {ceilings.number('bandwidth_gb_per_s')} from memory and "

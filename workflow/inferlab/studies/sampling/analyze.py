@@ -13,6 +13,7 @@ from inferlab.records.tables import Row
 LOOP_GRAM, LOOP_WINDOW, LOOP_FROM = 16, 600, 0.5
 ALL = "all"
 SIGNIFICANCE = 0.05
+MOST_JSON_LOST = 0.2  # a handful of JSON prompts could all break before a test would show it
 
 
 def _distinct_share(tokens: Sequence[int], size: int) -> float:
@@ -95,7 +96,8 @@ def costs(generations: pd.DataFrame, settings: Sequence[str]) -> list[Row]:
             likelihood = _changes(ours, first, "logprob_nats")
             row |= clustered_mean(likelihood, likelihood.index.to_series()).columns("logprob_change", "_nats")
             row["fewer_loops_p"] = min(1, _sign_test_p(_changes(ours, first, "loop")) * (len(settings) - 1))
-            keeps_json = _sign_test_p(_changes(ours, first, "json_valid")) >= SIGNIFICANCE
+            validity = _changes(ours, first, "json_valid")
+            keeps_json = _sign_test_p(validity) >= SIGNIFICANCE and not validity.mean() < -MOST_JSON_LOST
             if row["fewer_loops_p"] < SIGNIFICANCE and keeps_json:
                 cures.append((ours["loop"].mean(), -np.nan_to_num(row["logprob_nats"]), len(rows)))
         rows.append(row)

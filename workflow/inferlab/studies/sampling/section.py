@@ -50,6 +50,9 @@ def _decision(overall: list[Cited], costs: Source) -> Decision:
     for cost in costs.rows(recommended=True):
         cure = next(row for row in others if row["setting"] == cost["setting"])
         how_sure = f"{loops}, and {cure.estimate('loop', '_pct')} with it."
+        if cost.has("json_valid_pct"):
+            before = costs.row(setting=first["setting"]).number("json_valid_pct")
+            how_sure += f" Valid JSON goes from {before} to {cost.number('json_valid_pct')}."
         if cost.has("logprob_change_nats"):
             how_sure += f" A token's likelihood changes by {cost.estimate('logprob_change', '_nats')}."
         return Decision(question, f"**Sample with {cure.name('setting')}.**", how_sure)

@@ -2,6 +2,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from inferlab.client.settings import EMBEDDED
 from inferlab.engine.settings import SamplerSettings
 from inferlab.settings import Count, FilePath, Name, Named, Natural, Settings, shipped
 
@@ -33,7 +34,7 @@ class Generating(Settings):
 class SamplingSettings(Generating):
     """Which sampler settings stop the model from looping, and at what cost."""
 
-    server: Name = "embedded"
+    server: Name = EMBEDDED
     """An entry of `servers`, or `embedded`."""
     concurrency: Annotated[Count, Field(le=1024)] = 8
     """Requests in flight at a server. The embedded engine takes them all at once."""

@@ -67,6 +67,11 @@ def summary(runs: pd.DataFrame, rounds: pd.DataFrame, temperature: float) -> lis
     return rows
 
 
+def with_forecast(rows: list[Row], forecast: pd.DataFrame) -> pd.DataFrame:
+    table = pd.DataFrame(rows).merge(forecast[["method", "k", "forecast_speedup"]], how="left")
+    return table.assign(forecast_error_pct=100 * (table["forecast_speedup"] / table["measured_speedup"] - 1))
+
+
 def divergences(runs: pd.DataFrame, temperature: float) -> list[Row]:
     """Where a greedy run first left the baseline, and how near a tie the baseline was there."""
     if temperature:

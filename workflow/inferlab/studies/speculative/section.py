@@ -57,9 +57,14 @@ def _decision(tried: list[Cited]) -> Decision:
             question,
             f"**Use {_setting(chosen)}.**",
             f"Measured on {chosen.number('prompts')} prompts: requests finish "
-            f"{chosen.estimate('end_to_end_speedup')} as fast, with α = {chosen.estimate('alpha')}.",
+            f"{chosen.estimate('end_to_end_speedup')} as fast, with α = {chosen.estimate('alpha')}."
+            + " **Its tokens differ from plain decoding's:** see below."
+            * (chosen["identical"] is False),
         )
     best = max(tried, key=lambda row: row["end_to_end_speedup"])
+    if not best.has("end_to_end_speedup_low"):
+        seen = f"On a single prompt, {_setting(best)} was {best.number('end_to_end_speedup')} as fast."
+        return Decision(question, "**Too few prompts to tell.**", seen)
     loses = all(row["end_to_end_speedup_high"] < 1 for row in tried)
     return Decision(
         question,
@@ -93,8 +98,17 @@ def section(ledger: Ledger) -> Section:
     best = forecast.row(best=True)
     result.decisions.append(_decision(tried))
     for row in tried:
-        what = f"Decoding speed-up, {_setting(row)}"
-        result.add_check(what, row, "predicted_speedup", "measured_speedup", "prediction_error_pct")
+        what = f"Speed-up of {_setting(row)}"
+        result.add_check(
+            f"{what}, from its α, c and v",
+            row,
+            "predicted_speedup",
+            "measured_speedup",
+            "prediction_error_pct",
+        )
+        result.add_check(
+            f"{what}, forecast", row, "forecast_speedup", "measured_speedup", "forecast_error_pct"
+        )
     result.findings.append(
         f"**Without the sweep**, the forecast picks {_setting(best)}, "
         f"at {best.number('forecast_speedup')} in decoding."
@@ -110,17 +124,18 @@ def section(ledger: Ledger) -> Section:
             f"With so few prompts ({baseline.number('prompts')}), intervals are wide or absent."
         )
 
-    joined = summary.frame.merge(forecast.frame, on=["method", "k"])
-    result.add_figure("speculative", "Predicted and measured speed-up.", _figure(joined), summary, forecast)
+    result.add_figure(
+        "speculative", "Predicted and measured speed-up.", _figure(summary.frame.query("k > 0")), summary
+    )
     speedups = SETTING | {
         "Textbook": "textbook_speedup",
         "With v": "predicted_speedup",
-        "Forecast": lambda row: forecast.row(method=row["method"], k=row["k"]).number("forecast_speedup"),
+        "Forecast": "forecast_speedup",
         "Measured": estimate_of("measured_speedup"),
         "End to end": estimate_of("end_to_end_speedup"),
         "Same tokens": lambda row: row.yes_no("identical"),
     }
-    result.add_table("Speed-up in decoding, and end to end with both prefills.", tried, speedups, [forecast])
+    result.add_table("Speed-up in decoding, and end to end with both prefills.", tried, speedups)
     causes = SETTING | {
         "α": estimate_of("alpha"),
         "Rounds with a draft": "drafting_rounds_pct",

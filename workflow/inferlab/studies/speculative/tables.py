@@ -32,6 +32,8 @@ SUMMARY = columns(
     predicted_speedup=nullable(FLOAT),
     **estimate("measured_speedup"),
     prediction_error_pct=nullable(FLOAT),
+    forecast_speedup=nullable(FLOAT),
+    forecast_error_pct=nullable(FLOAT),
     **estimate("end_to_end_speedup"),
     identical=nullable(BOOL),
     recommended=BOOL,
