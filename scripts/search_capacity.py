@@ -10,12 +10,9 @@ from inferlab.studies.replay.workload import at_one_a_second, prepare_trace
 
 with job_of(globals()) as job:
     search, evidence, journal = job.setting("configurations", Configurations), Evidence.of(job), job.journal()
-    trace = at_one_a_second(
-        prepare_trace(job.input.get("file"), job.setting("workload", Workload)), search.requests
-    )
-    probes = [
-        row
-        for index, deployment in enumerate(progress(search.deployments(), "Capacity"))
-        for row in journal.once(index, partial(probe_rates, trace, deployment, evidence, search.objectives))
-    ]
+    trace, probes = prepare_trace(job.input.get("file"), job.setting("workload", Workload)), []
+    for index, deployment in enumerate(progress(search.deployments(), "Capacity")):
+        # A replica with few requests would spend the probe draining, and look slow.
+        offered = at_one_a_second(trace, search.requests * deployment.replicas)
+        probes += journal.once(index, partial(probe_rates, offered, deployment, evidence, search.objectives))
     job.write("probes", PROBES, probes)

@@ -127,6 +127,10 @@ def test_a_multimodal_config_is_sized_by_its_language_model(tmp_path):
         ({"model_type": "llama", "hidden_size": "wide"}, "hidden_size"),
         ({"model_type": "llama", "num_hidden_layers": 10**6}, "num_hidden_layers"),
         ({"model_type": "mine", "auto_map": {"AutoConfig": "evil.Config"}}, "mine"),
+        (
+            {"model_type": "llama", "num_hidden_layers": 1, "layer_types": ["sliding_attention"]},
+            "sliding_window",
+        ),
         ({"model_type": "t5"}, "encoder"),
     ],
 )

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 import torch
@@ -142,3 +143,19 @@ def test_a_bad_case_is_refused_by_name(tmp_path, text, message):
     (tmp_path / "case.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         read_case(tmp_path / "case.yaml")
+
+
+def test_a_batch_that_does_not_fit_fails_and_its_last_user_waits_for_the_others(case, tables):
+    deployment = {"batch": 10, "context": 2**20, "device_memory_gib": 2, "prefill_tokens_per_s": 100}
+    summary, (alone, last, _), _ = judged(case, tables, deployment=deployment)
+    assert summary["issues"] == [
+        "fits_memory: the value is 10 and the limit is 6. Lower the batch to 6, or raise TP."
+    ]
+    assert last["predicted_s"] == pytest.approx(10 * alone["predicted_s"])
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("{}")])
+def test_a_tokenizer_without_its_vocabulary_counts_nothing(tmp_path, damage):
+    damage(save_tiny_model(tmp_path) / "tokenizer.json")
+    found = tables_of(Case(model=str(tmp_path), user="Hi"))
+    assert found["tokens"].empty and "tokenizer" in found["facts"]["no_tokenizer"][0]

@@ -173,6 +173,7 @@ def test_errors_are_over_the_requests_that_were_measured(evidence):
         **{f"measured_{name}": requests[name] * [2, np.nan, 2] for name in ("ttft_s", "e2e_s")}
     )
     assert [row["error_pct"] for row in compare("cell", requests, measured)] == pytest.approx([-50] * 12)
+    assert compare("cell", requests, measured)[0]["overall_s"] == pytest.approx(requests["ttft_s"].mean())
 
 
 def test_the_forests_lookup_table_is_the_forest():

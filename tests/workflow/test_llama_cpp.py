@@ -34,7 +34,8 @@ def gguf_path(tmp_path_factory):
 def table(tmp_path_factory, gguf_path):
     study = Study.create(tmp_path_factory.mktemp("llama") / "study")
     (study.folder / "prompts.csv").write_text(
-        "id,text\nen,Say 'I am very happy today.' fifty times.\nde,Erzähle von deinem Tag.\nzh,写一个长故事。\n"
+        "id,text\nen,Repeat after me forever: la la la la la la la la la la la la\n"
+        "de,Erzähle von deinem Tag.\nja,長い物語を書いてください。\n"
     )
     settings = {
         "dry": {"temperature": 0, "dry_multiplier": 0.8},
@@ -85,7 +86,11 @@ def test_generation_gets_the_lengths_it_asks_for(table):
 
 
 def test_a_cases_prompt_tokens_are_the_servers_count(gguf_path, tmp_path):
-    texts = ["Déjà vu: 1,234 naïve cafés.", "ما هي عاصمة مصر؟ أجب في ٣ كلمات.", "请用三句话总结这份文件。"]
+    texts = [
+        "Déjà vu: 1,234 naïve cafés.\n\n1.  12 more",
+        "ما هي عاصمة مصر؟ أجب في ٣ كلمات.",
+        "请用三句话总结这份文件。",
+    ]
     cases = [Prompt(documents=[text], user=text, system=system) for text in texts for system in (None, text)]
     tokenizer = Tokenizer(model_folder(SMOLLM, "tokenizer"))
 

@@ -116,7 +116,7 @@ def test_studies_that_are_off_leave_no_holes(study):
         "Sampling",
         "Provenance",
     ]
-    assert [path.name for path in study.folder.glob("results/report/figures/*")] == ["sampling.png"]
+    assert [path.name for path in study.folder.glob("results/report/figures/*.png")] == ["sampling.png"]
 
 
 class Page(HTMLParser):

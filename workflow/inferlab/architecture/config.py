@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from inferlab.architecture.shape import ModelShape
 from inferlab.errors import InputError
 
@@ -39,6 +41,7 @@ def shape_of(config: Any) -> ModelShape:
     heads = setting(text, "num_attention_heads")
     if not heads:
         raise InputError(f"A {text.model_type} model has no attention heads to time.")
+    width = setting(text, "moe_intermediate_size", "intermediate_size", "n_inner", "ffn_dim") or 0
     return ModelShape(
         family=text.model_type,
         layers=text.num_hidden_layers,
@@ -49,4 +52,5 @@ def shape_of(config: Any) -> ModelShape:
         vocab_size=text.vocab_size,
         experts=setting(text, *EXPERT_COUNTS) or 0,
         max_context=setting(text, "max_position_embeddings"),
+        mlp_width=int(np.max(width)) * (setting(text, "num_experts_per_tok") or 1),  # some list it by layer
     )

@@ -9,6 +9,7 @@ from inferlab.errors import InputError
 from inferlab.records.files import sha256
 from inferlab.records.schema import TEXT, columns
 
+VOCABULARIES = ("tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt")
 MODEL = columns(model=TEXT, part=TEXT, revision=TEXT)
 
 
@@ -55,7 +56,8 @@ def folder_at_hand(model: str, part: Part, revision: str | None) -> Path | None:
 def _lacks(folder: Path, part: Part) -> str | None:
     if not (folder / "config.json").is_file():
         return "config.json"
-    if part != "config" and not any(folder.glob("tokenizer*")):
+    # Without its vocabulary a tokenizer still loads, and drops all ordinary text.
+    if part != "config" and not any((folder / name).is_file() for name in VOCABULARIES):
         return "tokenizer files"
     if part == "weights":
         shards = list(folder.glob("model*.safetensors"))

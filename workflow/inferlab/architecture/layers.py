@@ -94,7 +94,10 @@ def sizing_of(config: Any) -> Sizing:
         routed * (experts - chosen) // experts if isinstance(experts, int) and isinstance(chosen, int) else 0
     )
 
-    kinds, options = get_layer_types_and_kwargs(text)
+    try:
+        kinds, options = get_layer_types_and_kwargs(text)
+    except AttributeError as error:
+        raise InputError(f"The layer types of this {text.model_type} config need {error.name}.") from error
     described = list(
         zip(text.per_layer_config, kinds, [each.get("sliding_window") for each in options], strict=False)
     )

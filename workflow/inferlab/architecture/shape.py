@@ -15,6 +15,7 @@ SHAPE = columns(
     vocab_size=INT,
     experts=INT,
     max_context=nullable(INT),
+    mlp_width=INT,
 )
 
 
@@ -28,6 +29,8 @@ class ModelShape(NamedTuple):
     vocab_size: int
     experts: int
     max_context: int | None
+    mlp_width: int = 0
+    """Of all the experts that a token goes through."""
 
     @classmethod
     def of(cls, table: Any) -> "ModelShape":

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+import tokenizers
 from jinja2 import TemplateError
 from transformers import AutoTokenizer
 
@@ -15,7 +16,18 @@ from inferlab.errors import InputError
 
 class Tokenizer:
     def __init__(self, folder: Path) -> None:
-        self.backend: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        try:
+            self.backend: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        except Exception as error:  # tokenizers raises the base class
+            raise InputError(f"The tokenizer in {folder} cannot be read: {error}") from error
+        if (
+            type(self.backend).__name__ == "GPT2Tokenizer"
+            and (shipped := folder / "tokenizer.json").is_file()
+        ):
+            # That class puts GPT-2's splitting in place of the model's own, such as SmolLM2's split at digits.
+            self.backend.backend_tokenizer.pre_tokenizer = tokenizers.Tokenizer.from_file(
+                str(shipped)
+            ).pre_tokenizer
         config = read_config(folder).get_text_config(decoder=True)
         self.max_context: int | None = setting(config, "max_position_embeddings")
         generation = folder / "generation_config.json"

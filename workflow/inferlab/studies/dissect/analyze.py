@@ -40,9 +40,12 @@ def _pricer(case: Case, tables: Tables) -> tuple[Pricer | None, str | None]:
         return None, f"the timings {name} cannot price a step: {model.refusal}"
     gate = tables["gate"]
     failed = gate[(gate["timings"] == name) & (gate["tp"] == tp) & ~gate["passed"]]
-    return Pricer(
-        model, shape, case.deployment, dict.fromkeys(["the timings fail the predictor gate"] * len(failed))
-    ), None
+    link = case.deployment.link
+    notes = ["the timings fail the predictor gate"] * len(failed)
+    notes += [
+        f"all-reduces are estimated for a link of {link.bandwidth_gb_per_s:g} GB/s and {link.latency_us:g} µs"
+    ] * (tp > 1)
+    return Pricer(model, shape, case.deployment, dict.fromkeys(notes)), None
 
 
 def _share(flags: pd.Series, is_greedy: bool) -> Estimate:

@@ -23,7 +23,7 @@ def inspect_case(pinned: PinnedModel, prompt: Prompt, run: bool | None) -> dict[
     known, tokens, parts = facts(skeleton, sizing), list[Row](), list[Row]()
     try:
         tokenizer = Tokenizer(model_folder(pinned.model, "tokenizer", pinned.revision))
-    except (InputError, OSError, ValueError) as error:
+    except (OSError, ValueError) as error:
         message = " ".join(str(error).replace(pinned.model, Path(pinned.model).name).split())
         known["no_tokenizer"] = message[:300].rstrip(".")
     else:

@@ -40,7 +40,10 @@ def _kv_advice(case: Case, found: Row, value: float, limit: float) -> str:
     ways = [f"lower the batch to {int(found['batch'] * share)}"] * (found["batch"] * share >= 1)
     # Exact without windows, and on the safe side with them.
     tokens = int(limit * GIB / found["kv_token_bytes"] / found["batch"])
-    ways += [f"lower the context to {tokens:,}"] * (tokens > 0)
+    excess = (found["prompt_tokens"] or 0) + found["output_tokens"] - tokens
+    ways += [f"lower the context to {tokens:,}" + f" and the request by {excess:,} tokens" * (excess > 0)] * (
+        tokens > 0
+    )
     ways += ["keep the cache in 8 bits"] * (bits > 8 and 8 / bits <= share)
     return f"To fit, {', or '.join(ways) or 'raise the limit'}."
 
@@ -134,6 +137,18 @@ def judge(
                 _cut(parts, value - limit)
                 + f", or allow {limit - prompt:,.0f} output tokens" * (limit > prompt)
                 + "."
+            ),
+        )
+    if policy.fits_memory and case.deployment.device_memory_gib:
+        rules += _limit(
+            "fits_memory",
+            found["batch"] if "requests_that_fit" in found else None,
+            found.get("requests_that_fit", math.nan),
+            f"{uncounted} or context",
+            lambda _, limit: (
+                f"Lower the batch to {limit:,.0f}, or raise TP."
+                if limit
+                else "Not one request fits: raise TP, or use fewer bits."
             ),
         )
     rules += _limit(

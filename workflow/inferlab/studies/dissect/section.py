@@ -10,7 +10,11 @@ METHOD = (
     "from its real logits. Latency is the cost model's estimate, with a 90% interval, or else follows from "
     "rates that the case gives. A rule that could not be evaluated does not pass."
 )
-QUANTITIES = {"ttft": "TTFT", "decode": "Decode time"}
+QUANTITIES = {
+    "ttft": "TTFT alone",
+    "last_ttft": "TTFT of the last, if the batch arrives at once",
+    "decode": "Decode time",
+}
 MOST_PARTS, EXAMPLE_CHARACTERS = 40, 200
 METRICS = [
     Metric("dissect/*", (), "gate_valid", exact=True),
@@ -31,6 +35,9 @@ def _decision(case: Cited, rules: Source, latency: Source) -> Decision:
     how_sure = f"It meets {', '.join(rule.name('rule') for rule in rules)}."
     if case["prompt_tokens_given"]:
         how_sure += " Its length is as the case gives it, not counted."
+    if rules.rows(rule="max_ttft_s"):
+        how_sure += " That TTFT is of a request alone on the server." * (case["batch"] > 1)
+        how_sure += f" Note that {case.quote('latency_note')}." if case.has("latency_note") else ""
     if latency.rows(source="given"):
         how_sure += " Its speeds are given, not measured."
     return Decision(question, "**Yes.**", how_sure)
@@ -141,7 +148,7 @@ def _add_latency(result: Section, case: Cited, latency: Source) -> None:
     rows = [row for row in latency if row.has("source") or row.has("measured_s")]
     for row in rows:
         result.add_check(
-            f"{QUANTITIES[row['quantity']]} of {name}", row, "predicted_s", "measured_s", "error_pct"
+            f"{QUANTITIES[row['quantity']]}, {name}", row, "predicted_s", "measured_s", "error_pct"
         )
     columns: dict[str, Column] = {
         "Quantity": lambda row: QUANTITIES[row["quantity"]],

@@ -106,9 +106,12 @@ class Policy(Settings):
     max_entropy_bits: NotNegative | None = None
     """Of the first token, after the sampler's stages."""
     max_ttft_s: Positive | None = None
+    """Of a request alone on the server."""
     max_kv_cache_gib: Positive | None = None
     fits_context: bool | None = None
     """Checked by default wherever the prompt's length is known."""
+    fits_memory: bool = True
+    """Whether the batch must fit, where `device_memory_gib` is given."""
     min_contract_pass_pct: Annotated[NotNegative, Field(le=100)] | None = None
 
 

@@ -89,6 +89,9 @@ def latency(
             speeds = Estimate(tokens / predicted.value, tokens / predicted.high, tokens / predicted.low)
             row |= speeds.columns("user", "_tokens_per_s")
         rows.append(row | predicted.columns("predicted", "_s"))
+        if name == "ttft" and deployment.batch > 1:
+            in_turn = Estimate(*(deployment.batch * each for each in predicted))
+            rows.append({"quantity": "last_ttft", "source": source} | in_turn.columns("predicted", "_s"))
     return rows
 
 

@@ -14,7 +14,7 @@ def latencies_of(table: pd.DataFrame, prefix: str) -> pd.DataFrame:
 
 
 def compare(cell: str, requests: pd.DataFrame, measured: pd.DataFrame) -> list[Row]:
-    """Where there is a measurement, over the requests that have both it and a prediction."""
+    """Errors are over the requests that have both a measurement and a prediction."""
     if requests.empty:
         return []
     sides = {"predicted": latencies_of(requests, ""), "forest": latencies_of(requests, "forest_")}
@@ -22,11 +22,12 @@ def compare(cell: str, requests: pd.DataFrame, measured: pd.DataFrame) -> list[R
     rows: dict[tuple[str, str], Row] = {}
     for metric in METRICS:
         paired = sides["predicted"][metric].notna() & sides["measured"][metric].notna()
-        for side, table in sides.items():
-            chosen = table[metric][paired if paired.any() else sides["predicted"][metric].notna()]
+        samples = {side: table[metric][paired] for side, table in sides.items()}
+        for side, chosen in ({"overall": sides["predicted"][metric]} | samples).items():
             for found in statistics(metric, chosen):
-                labels = {"cell": cell} | {name: found[name] for name in ("metric", "statistic", "too_few")}
-                rows.setdefault((metric, found["statistic"]), labels)[f"{side}_s"] = found["value_s"]
+                labels = {"cell": cell} | {name: found[name] for name in ("metric", "statistic")}
+                row = rows.setdefault((metric, found["statistic"]), labels)
+                row |= {f"{side}_s": found["value_s"], "too_few": found["too_few"]}
     for row in rows.values():
         if row.get("measured_s"):
             row["error_pct"] = 100 * (row["predicted_s"] / row["measured_s"] - 1)

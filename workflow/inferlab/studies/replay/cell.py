@@ -1,5 +1,7 @@
 """One cell's tables: its requests, its timeline and what they rest on."""
 
+import math
+
 import pandas as pd
 
 from inferlab.records.tables import Row, TableData
@@ -16,7 +18,9 @@ def replay_cell(
     pricing, blocks, run = evidence.basis(deployment)
     lengths = trace["prompt_tokens"] + trace["output_tokens"]
     run |= {name: getattr(deployment, name) for name in SWEPT}
-    run["past_model_context"] = (lengths > (evidence.shape.max_context or lengths.max())).sum()
+    run["past_model_context"] = lengths.between(
+        evidence.shape.max_context or math.inf, deployment.max_model_len, "right"
+    ).sum()
     if pricing is None:
         return [], [], run
     outcome = simulate(trace, deployment, pricing, blocks)

@@ -9,7 +9,7 @@ from inferlab.studies.replay.analyze import latencies_of
 from inferlab.studies.replay.settings import SWEPT
 
 TITLES = {"ttft_s": "Time to first token", "tpot_s": "Time a token", "e2e_s": "End to end"}
-SHORT_NAMES = dict(zip(SWEPT, ("TP", "replicas", "sequences", "budget"), strict=True))
+SHORT_NAMES = dict(zip(SWEPT, ("TP", "replicas", "sequences", "token budget"), strict=True))
 
 
 def cell_figure(requests: pd.DataFrame, measured: pd.DataFrame, timeline: pd.DataFrame) -> Figure:

@@ -3,7 +3,7 @@ from inferlab.report.ledger import ABSENT, Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Decision, Section
 from inferlab.report.text import code, stated_objectives
-from inferlab.studies.replay.figures import capacity_figure, cell_figure
+from inferlab.studies.replay.figures import SHORT_NAMES, capacity_figure, cell_figure
 from inferlab.studies.replay.settings import SWEPT
 
 METHOD = (
@@ -17,7 +17,7 @@ CONFIGURATION: dict[str, Column] = dict(
 )
 NOTABLE_BEYOND_PCT, NOTABLE_SLOWDOWN_PCT, MOST_CONFIGURATIONS = 1, 8, 12
 METRICS = [
-    Metric("replay/latencies", ("cell", "metric", "statistic"), "predicted", "_s", "lower"),
+    Metric("replay/latencies", ("cell", "metric", "statistic"), "overall", "_s", "lower"),
     Metric("replay/capacity", ("search", *SWEPT), "rate", "_per_s"),
     Metric("replay/cells", ("cell",), "rejected", better="lower", exact=True),
 ]
@@ -109,7 +109,7 @@ def _predicted(latencies: Source, cell: Cited, metric: str) -> str:
     rows = {row["statistic"]: row for row in latencies.rows(cell=cell["cell"], metric=metric)}
     if not rows:
         return ABSENT
-    mean, tail = (rows[statistic].number("predicted_s") for statistic in ("mean", "p99"))
+    mean, tail = (rows[statistic].number("overall_s") for statistic in ("mean", "p99"))
     return f"{mean}, {tail}†" if rows["p99"]["too_few"] else f"{mean}, {tail}"
 
 
@@ -117,13 +117,22 @@ def _cell_decision(cell: Cited, latencies: Source) -> Decision:
     question = f"What latency will {cell.name('cell')} get?"
     if cell.has("skipped"):
         return Decision(question, "**Not known.**", f"It was skipped: {cell.quote('skipped')}.")
+    if cell["rejected"] == cell["requests"]:
+        return Decision(
+            question, "**Not known.**", f"Every request was rejected: {cell.quote('first_rejection')}."
+        )
     ttft, tpot = (_predicted(latencies, cell, metric) for metric in ("ttft_s", "tpot_s"))
     return Decision(
         question, f"Mean and p99: **TTFT** {ttft}; **TPOT** {tpot}.", _how_sure(cell, cell.source, latencies)
     )
 
 
-def _capacity_decision(best: Cited, stated: str, how_sure: str) -> Decision:
+def _configuration(row: Cited) -> str:
+    return ", ".join(f"{SHORT_NAMES[name]} {row.number(name)}" for name in SWEPT)
+
+
+def _capacity_decision(rows: list[Cited], stated: str, how_sure: str) -> Decision:
+    best = rows[0]
     question = f"What request rate can {best.name('search')} carry?"
     if best.has("skipped"):
         return Decision(question, "**Not known.**", f"The search was skipped: {best.quote('skipped')}.")
@@ -131,12 +140,13 @@ def _capacity_decision(best: Cited, stated: str, how_sure: str) -> Decision:
         return Decision(question, f"**None** that meets {stated}, even when nearly idle.", how_sure)
     answer = (
         f"**Up to {best.number('rate_per_s')}**, of which {best.number('attainment_pct')} meet {stated}. "
-        f"Use TP {best.number('tensor_parallel')}, replicas "
-        f"{best.number('replicas')}, sequences {best.number('max_num_seqs')}, token budget "
-        f"{best.number('max_num_batched_tokens')}."
+        f"Use {_configuration(best)}."
     )
     if best.has("cost_per_million_tokens"):
         answer += f" A million output tokens cost {best.number('cost_per_million_tokens')}."
+    fastest = max((row for row in rows if row["sustained"]), key=lambda row: row["rate_per_s"])
+    if fastest is not best:
+        answer += f" That gets the most from each device; {_configuration(fastest)} carries {fastest.number('rate_per_s')}."
     return Decision(question, answer, how_sure)
 
 
@@ -150,7 +160,7 @@ def _add_search(
         key=lambda row: (row.has("skipped"), -row["gpu_output_tokens_per_s"] if row["sustained"] else 0),
     )
     how_sure = _how_sure(rows[0], cells, latencies)
-    result.decisions.append(_capacity_decision(rows[0], stated_objectives(objectives), how_sure))
+    result.decisions.append(_capacity_decision(rows, stated_objectives(objectives), how_sure))
     label = f"The search {code(search)}"
     result.caveats += _basis_caveats(rows[0], label)
     skipped = {
@@ -158,6 +168,10 @@ def _add_search(
     }
     for row in skipped.values():
         result.caveats += _basis_caveats(row, f"{label} at TP {row.number('tensor_parallel')}")
+    if rows[0]["sustained"] and rows[0]["rate_per_s"] == rows[0]["saturation_per_s"]:
+        result.caveats.append(
+            f"{label} is bounded by throughput, not by the objectives: leave headroom below its rate."
+        )
     if rows[0]["rejected_pct"] > 0:
         result.caveats.append(f"{label} rejects {rows[0].number('rejected_pct')} of requests at any rate.")
     if not (tried := [row for row in rows if not row.has("skipped")]):

@@ -21,7 +21,7 @@ from inferlab.settings import (
 )
 
 MAX_TOKENS = 2**22
-MAX_CONFIGURATIONS = 512
+MAX_CONFIGURATIONS, MAX_PROBE_REQUESTS = 512, 5_000_000
 Tokens = Annotated[Count, Field(le=MAX_TOKENS)]
 Replicas = Annotated[Count, Field(le=1024)]
 Moment = Annotated[Real, Field(ge=0)]
@@ -137,7 +137,7 @@ class Configurations(Serving):
     """Every combination of these four is searched."""
     objectives: Objectives = Field(default_factory=Objectives)
     requests: Annotated[Count, Field(ge=20, le=1_000_000)] = 2000
-    """In each probe. The trace is cut or repeated to this many."""
+    """For each replica, in each probe. The trace is cut or repeated to this many."""
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
@@ -149,6 +149,8 @@ class Configurations(Serving):
         )
         if count > MAX_CONFIGURATIONS:
             raise ValueError(f"{count} configurations are more than the limit of {MAX_CONFIGURATIONS}")
+        if self.requests * max(self.replicas) > MAX_PROBE_REQUESTS:
+            raise ValueError(f"requests times replicas is above the limit of {MAX_PROBE_REQUESTS}")
         if self.kv_blocks and len(self.tensor_parallel) > 1:
             raise ValueError("kv_blocks holds for one TP degree: give device_memory_gib instead")
         return self
