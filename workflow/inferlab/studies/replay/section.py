@@ -146,7 +146,8 @@ def _capacity_decision(rows: list[Cited], stated: str, how_sure: str) -> Decisio
         answer += f" A million output tokens cost {best.number('cost_per_million_tokens')}."
     fastest = max((row for row in rows if row["sustained"]), key=lambda row: row["rate_per_s"])
     if fastest is not best:
-        answer += f" That gets the most from each device; {_configuration(fastest)} carries {fastest.number('rate_per_s')}."
+        answer += " That gets the most from each device; "
+        answer += f"{_configuration(fastest)} carries {fastest.number('rate_per_s')}."
     return Decision(question, answer, how_sure)
 
 
