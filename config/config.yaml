@@ -24,7 +24,7 @@ speculative:
   draft: HuggingFaceTB/SmolLM2-135M-Instruct
   prompts: data/prompts/speculative.jsonl
   k: [1, 2, 4]
-  max_new_tokens: 32
+  max_new_tokens: 24
   repeats: 1
 
 # Any OpenAI-compatible server. Name it as a study's `server`.
@@ -37,7 +37,7 @@ embedded:
 sampling:
   server: embedded
   prompts: data/prompts/sampling.jsonl
-  max_new_tokens: 128
+  max_new_tokens: 96
   settings:  # the others are compared with the first
     t0.7: {temperature: 0.7, top_p: 0.9}
     t0.3: {temperature: 0.3, top_p: 0.9}
@@ -50,7 +50,7 @@ sampling:
 
 concurrency:
   server: embedded
-  items: data/items/computed.jsonl
+  items: data/items/computed_short.jsonl  # computed.jsonl has 100
   levels: [1, 4, 8]
   objectives: {ttft_s: 2.0, tpot_s: 0.1}
 

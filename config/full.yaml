@@ -56,6 +56,7 @@ sampling:
   samples: 4
 
 concurrency:
+  items: data/items/computed.jsonl
   levels: [1, 4, 8, 32]
   generation: {rates_per_s: [1, 4, 16], requests: 200, prompt_tokens: 512, output_tokens: 128}
   objectives: {ttft_s: 0.5, tpot_s: 0.05}

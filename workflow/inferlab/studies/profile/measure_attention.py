@@ -12,7 +12,7 @@ from inferlab.engine.kv_store import KVStore
 from inferlab.formats.timing_tables import Step, step_row
 from inferlab.hardware.device import Device
 from inferlab.hardware.noise import fill_with_noise
-from inferlab.hardware.timers import PAST_CPU_CACHE_BYTES, flush_cpu_cache
+from inferlab.hardware.timers import CPU_CACHE_BYTES, flush_cpu_cache
 from inferlab.studies.profile.grid import grid_steps
 from inferlab.studies.profile.settings import Grid
 from inferlab.studies.profile.sweep import Point, Prepared
@@ -32,7 +32,7 @@ def _point(step: Step, tp: int, shape: ModelShape, device: Device) -> Point:
     cache_bytes = len(sequences) * step.longest() * 2 * rank.kv_heads * head_bytes
     activation_bytes = sum(new for _, new in sequences) * 4 * rank.q_heads * head_bytes
     # On a CPU, each call reads another copy of the keys, from memory. A GPU's timer flushes its cache.
-    copies = 1 if device.is_cuda else min(MOST_COPIES, -(-PAST_CPU_CACHE_BYTES // cache_bytes))
+    copies = 1 if device.is_cuda else min(MOST_COPIES, -(-CPU_CACHE_BYTES // cache_bytes))
     heads = {"q_heads": rank.q_heads, "kv_heads": rank.kv_heads, "head_dim": rank.head_dim}
     return Point(
         step_row(step, tp) | heads | {"backend": backend_name(device)},

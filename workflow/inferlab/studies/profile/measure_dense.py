@@ -16,11 +16,13 @@ from inferlab.engine.loading import random_runner, random_weight
 from inferlab.engine.runner import Runner, kernel_names
 from inferlab.errors import InputError
 from inferlab.hardware.device import Device
-from inferlab.hardware.timers import PAST_CPU_CACHE_BYTES
+from inferlab.hardware.timers import CPU_CACHE_BYTES
 from inferlab.records.tables import Row
 from inferlab.studies.profile.settings import DenseGrid
 from inferlab.studies.profile.sweep import Point, Prepared, Sweep
 
+# A CPU would keep a single small layer in its cache, which a real step never does. Packing may halve it.
+PAST_CPU_CACHE_BYTES = 3 * CPU_CACHE_BYTES
 STUB_VOCABULARY = 64
 WIDTHS = ("intermediate_size", "moe_intermediate_size")
 

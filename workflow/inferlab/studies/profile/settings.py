@@ -39,7 +39,7 @@ class Grid(Settings):
 class StepGrid(Grid):
     """The same lists, for steps of the whole model."""
 
-    chunks: Sweep[Count] = [16, 48, 160]
+    chunks: Sweep[Count] = [16, 96]
     contexts: Sweep[Natural] = [0, 128, 512]
     decode_batches: Sweep[Count] = [1, 4, 16]
     prefill_batches: list[Annotated[int, Field(ge=2)]] = []
