@@ -1,15 +1,15 @@
 # Every rule on real weights, as small as it gets. It proves that the pipeline runs, not what to choose.
 profile:
   attention:
-    chunks: [8, 16, 32, 64, 128, 256]
+    chunks: [8, 16, 32, 64, 128]
     contexts: [0, 16, 32, 64, 96, 128, 192, 256, 384, 512]
-    decode_batches: [1, 2, 4]
-    mixed_points: 26
+    decode_batches: [1, 4]
+    mixed_points: 4
   dense: {tokens: [1, 2, 4, 8, 16, 64, 128], sequences: [1, 2, 4]}
   steps: {chunks: [32], contexts: [0, 64], decode_batches: [1, 4], mixed_points: 1}
   timing: {passes: 2, samples: 3, visit_s: 0.05, retimes: 1}
 
-predictor: {draws: 2, curve_points: []}
+predictor: {candidates: [rf_single, rf_all, polynomial], draws: 2, curve_points: []}
 
 replay:
   cells:
@@ -17,7 +17,7 @@ replay:
   capacity:
     smoke: {max_num_seqs: [4], max_num_batched_tokens: [128], requests: 100, run_if_gate_fails: true}
 
-speculative: {max_prompts: 2, k: [1, 2], max_new_tokens: 8, repeats: 1}
+speculative: {target: HuggingFaceTB/SmolLM2-135M-Instruct, max_prompts: 2, k: [1, 2], max_new_tokens: 8, repeats: 1}
 
 sampling:
   max_prompts: 3
@@ -28,3 +28,6 @@ concurrency:
   max_items: 4
   levels: [1, 4]
   generation: {requests: 4, prompt_tokens: 40, output_tokens: 4}
+
+dissect:
+  cases: {invoice: data/cases/invoice.yaml}

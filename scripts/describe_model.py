@@ -1,3 +1,4 @@
+import inferlab.quick_start  # noqa: F401
 from inferlab.architecture.config import read_config, shape_of
 from inferlab.architecture.hub import PinnedModel
 from inferlab.architecture.shape import SHAPE

@@ -1,3 +1,4 @@
+import inferlab.quick_start  # noqa: F401
 from inferlab.architecture.hub import PinnedModel
 from inferlab.engine.batching import Engine
 from inferlab.engine.settings import EngineSettings, SamplerSettings

@@ -1,6 +1,7 @@
 import asyncio
 from functools import partial
 
+import inferlab.quick_start  # noqa: F401
 from inferlab.architecture.hub import PinnedModel
 from inferlab.client.job_server import job_client
 from inferlab.engine.settings import SamplerSettings

@@ -1,3 +1,4 @@
+import inferlab.quick_start  # noqa: F401
 from inferlab.architecture.hub import PinnedModel
 from inferlab.architecture.sizing import SIZING
 from inferlab.records.job import job_of

@@ -1,3 +1,4 @@
+import inferlab.quick_start  # noqa: F401
 from inferlab.architecture.config import read_config
 from inferlab.architecture.hub import PinnedModel
 from inferlab.hardware.device import open_job_device

@@ -1,3 +1,4 @@
+import inferlab.quick_start  # noqa: F401
 from inferlab.records.job import job_of
 from inferlab.studies.speculative.bench import Bench
 from inferlab.studies.speculative.measure import sweep

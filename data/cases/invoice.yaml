@@ -7,9 +7,9 @@ documents:
   - name: Terms
     text: Goods may be returned within 14 days. Delivery is free above 100 euros.
 user: What was bought, and what is the total?
-contract: {required_fields: [item, total], max_output_tokens: 32}
+contract: {required_fields: [item, total], max_output_tokens: 24}
 sampler: {temperature: 0.3, top_p: 0.9}
-samples: 8
+samples: 6
 speculation: {method: ngram, k: 2, alpha: 0.5}  # an assumed α, unless the speculative study measures this model
 deployment: {batch: 1, kv_bits: 32, weight_bits: 16, device_memory_gib: 8}
 policy:

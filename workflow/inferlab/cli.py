@@ -4,8 +4,7 @@ import gc
 import json
 import shlex
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -135,13 +134,14 @@ def size(
 ) -> None:
     """Parameters, weights and KV cache, from config.json alone."""
     memory = Memory(weight_bits=weight_bits, kv_bits=kv_bits, device_memory_gib=device_memory_gib)
-    with _light_imports():
-        from inferlab.architecture.config import read_config
-        from inferlab.architecture.hub import model_folder
-        from inferlab.architecture.layers import sizing_of
+    import inferlab.quick_start  # noqa: F401
+    from inferlab.architecture.config import read_config
+    from inferlab.architecture.hub import model_folder
+    from inferlab.architecture.layers import sizing_of
 
-        folder = Path(model).parent if Path(model).name == "config.json" else model_folder(model, "config")
-        sizes = memory.describe(sizing_of(read_config(folder)), context, batch, tensor_parallel)
+    folder = Path(model).parent if Path(model).name == "config.json" else model_folder(model, "config")
+    sizes = memory.describe(sizing_of(read_config(folder)), context, batch, tensor_parallel)
+    gc.freeze()  # or the exit would walk every object
     if as_json:
         print(json.dumps(sizes, indent=2))
         return
@@ -150,21 +150,6 @@ def size(
             print(
                 f"{name.removesuffix('_bytes').removesuffix('_pct'):22} {format_number(value, unit_of(name))}"
             )
-
-
-@contextmanager
-def _light_imports() -> Iterator[None]:
-    """transformers imports these wherever they are installed, which is a fifth of the time that `size` takes."""
-    hidden = [name for name in ("scipy", "sklearn") if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()  # or the exit would walk every object
-        gc.enable()
-        for name in hidden:
-            del sys.modules[name]
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from aiohttp import web
 
+import inferlab.quick_start  # noqa: F401
 from inferlab.engine.batching import Engine
 from inferlab.engine.server.routes import Routes
 from inferlab.engine.settings import MAX_QUEUE, EngineSettings
