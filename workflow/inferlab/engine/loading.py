@@ -20,7 +20,12 @@ def load_runner(folder: Path, device: Device) -> Runner:
     require_supported(read_config(folder), str(folder))
     transformers_logging.disable_progress_bar()
     model, loading = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=device.dtype, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+        folder,
+        dtype=device.dtype,
+        use_safetensors=True,
+        trust_remote_code=False,
+        use_kernels=False,  # by default they are code from the Hub, and not what the profile timed
+        output_loading_info=True,
     )
     if missing := sorted(loading["missing_keys"]):  # transformers would fill them with noise
         raise InputError(f"The checkpoint in {folder} lacks {len(missing)} weights, such as {missing[0]}.")
