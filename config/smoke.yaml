@@ -5,29 +5,29 @@ profile:
     contexts: [0, 16, 32, 64, 96, 128, 192, 256, 384, 512]
     decode_batches: [1, 4]
     mixed_points: 4
-  dense: {tokens: [1, 2, 4, 8, 16, 64, 128], sequences: [1, 2, 4]}
-  steps: {chunks: [32], contexts: [0, 64], decode_batches: [1, 4], mixed_points: 1}
+  dense: {tokens: [1, 2, 4, 16, 64], sequences: [1, 4]}
+  steps: {chunks: [16], contexts: [64], decode_batches: [1, 4], mixed_points: 1}
   timing: {passes: 2, samples: 3, visit_s: 0.05, retimes: 1}
 
-predictor: {candidates: [rf_single, rf_all, polynomial], draws: 2, curve_points: []}
+predictor: {candidates: [rf_single, polynomial], draws: 1, curve_points: []}
 
 replay:
   cells:
-    smoke: {synthetic: {requests: 4, rate_per_s: 2, prompt_tokens: 48, output_tokens: 8}, measure: true, run_if_gate_fails: true}
+    smoke: {synthetic: {requests: 4, rate_per_s: 4, prompt_tokens: 32, output_tokens: 6}, max_num_batched_tokens: 64, measure: true, run_if_gate_fails: true}
   capacity:
-    smoke: {max_num_seqs: [4], max_num_batched_tokens: [128], requests: 100, run_if_gate_fails: true}
+    smoke: {max_num_seqs: [4], max_num_batched_tokens: [64], requests: 100, run_if_gate_fails: true}
 
 speculative: {target: HuggingFaceTB/SmolLM2-135M-Instruct, max_prompts: 2, k: [1, 2], max_new_tokens: 8, repeats: 1}
 
 sampling:
   max_prompts: 3
-  max_new_tokens: 24
+  max_new_tokens: 16
   settings: {t0.3: null, t1.0: null, t0.7-minp: null, t1.0-minp: null, repetition: null, presence: null}
 
 concurrency:
-  max_items: 4
-  levels: [1, 4]
-  generation: {requests: 4, prompt_tokens: 40, output_tokens: 4}
+  max_items: 3
+  levels: [1, 3]
+  generation: {requests: 3, prompt_tokens: 40, output_tokens: 4}
 
 dissect:
   cases: {invoice: data/cases/invoice.yaml}
