@@ -1,7 +1,6 @@
 # For `--sdm conda`. Snakemake copies this file away, so it repeats requirements.txt; a test keeps them equal.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip

@@ -1,7 +1,8 @@
 import inferlab.quick_start  # noqa: F401
 from inferlab.architecture.hub import PinnedModel
-from inferlab.hardware.device import open_job_device
+from inferlab.hardware.device import open_device
 from inferlab.records.job import job_of
+from inferlab.settings import Runtime
 from inferlab.studies.dissect.measure import measure_case
 from inferlab.studies.dissect.settings import Drawing
 from inferlab.studies.dissect.tables import ANSWERS, DISTRIBUTION, EMBEDDINGS, STAGES, TIMES
@@ -16,8 +17,9 @@ SCHEMAS = {
 
 with job_of(globals()) as job:
     pinned, prompt = PinnedModel.of(job.read("model")), job.read("tokens")["token_id"].tolist()
-    tables = measure_case(
-        pinned, prompt, job.setting("drawing", Drawing), device=open_job_device(job), **job.spec["sizes"]
-    )
+    device = open_device(job.setting("runtime", Runtime))
+    tables = measure_case(pinned, prompt, job.setting("drawing", Drawing), device=device, **job.spec["sizes"])
+    if "stages" in tables:  # or else nothing ran, and the report must not name this device
+        job.measures_on(device.describe())
     for name, schema in SCHEMAS.items():
         job.write(name, schema, tables.get(name, []))

@@ -13,6 +13,6 @@ with job_of(globals()) as job:
     trace, probes = prepare_trace(job.input.get("file"), job.setting("workload", Workload)), []
     for index, deployment in enumerate(progress(search.deployments(), "Capacity")):
         # A replica with few requests would spend the probe draining, and look slow.
-        offered = at_one_a_second(trace, search.requests * deployment.replicas)
+        offered = at_one_a_second(trace.head(search.requests), search.requests * deployment.replicas)
         probes += journal.once(index, partial(probe_rates, offered, deployment, evidence, search.objectives))
     job.write("probes", PROBES, probes)

@@ -48,6 +48,13 @@ def _making(stamp: Stamp) -> Iterator[str]:
         yield f"settings: {_pairs(flattened(stamp['spec']))}"
 
 
+def _is_for_another(stamp: Stamp | None, key: Row) -> bool:
+    """Such as another cell's table, which a summary read too."""
+    return stamp is not None and any(
+        key.get(name, value) != value for name, value in stamp["wildcards"].items()
+    )
+
+
 def _descend(results: ResultsFolder, entry: Row, key: Row, seen: set[str]) -> Iterator[str]:
     name, now = entry["path"], results.sha256(entry["path"])
     state = " [NOT HERE]" if now is None else " [CHANGED SINCE]" * (now != entry["sha256"])
@@ -66,9 +73,10 @@ def _descend(results: ResultsFolder, entry: Row, key: Row, seen: set[str]) -> It
         for each in (results.stamps.get(entry["path"]) or {}).get("measured_on", [])
     ]
     lines += [f"raw measurement on {_pairs(each)}" for each in stamp["measured_on"] if each not in upstream]
-    if not upstream and not stamp["measured_on"]:
+    if stamp["rule"] == "fetch_model":
         lines += [f"model {model} at revision {revision}" for model, revision in stamp["models"].items()]
-    lines += [line for each in stamp["inputs"] for line in _descend(results, each, key, seen)]
+    inputs = sorted(stamp["inputs"], key=lambda each: _is_for_another(results.stamps.get(each["path"]), key))
+    lines += [line for each in inputs for line in _descend(results, each, key, seen)]
     yield from (f"  {line}" for line in lines)
 
 

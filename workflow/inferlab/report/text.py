@@ -29,7 +29,8 @@ def one_line(text: object) -> str:
 
 
 def escaped(text: object) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&!~$#@:])", r"\\\1", one_line(text))
+    # An underscore within a word and a colon before a space are no markup, and the source stays searchable.
+    return re.sub(r"([\\`*\[\]<>|&!~$#@]|:(?! )|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", one_line(text))
 
 
 def code(text: object) -> str:

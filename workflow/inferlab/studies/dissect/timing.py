@@ -61,9 +61,17 @@ class Pricer(NamedTuple):
         return Estimate(*steps * self.mean_s(([], [context] * batch, batch) for context in contexts))
 
     def verification_cost(self, context: int, k: int) -> float:
-        batch = self.deployment.batch
-        verify = self.mean_s([([(k + 1, context)] * batch, [], (k + 1) * batch)])
-        return float(verify[0] / self.mean_s([([], [context] * batch, batch)])[0])
+        """Sequences are verified side by side and each reads its cache once, as the decodes of a mixed step do."""
+        batch, layers = self.deployment.batch, self.model.dense_function("tokens")
+
+        def by_tokens_s(tokens: int) -> float:
+            return (
+                layers(size=tokens)[0] + self.deployment.link.step_ms(self.shape, self.model.tp, tokens)
+            ) / 1e3
+
+        mixed = self.mean_s([([(k + 1, context)], [context] * (batch - 1), (k + 1) * batch)])[0]
+        verify = mixed + by_tokens_s((k + 1) * batch) - by_tokens_s(k + batch)
+        return float(verify / self.mean_s([([], [context] * batch, batch)])[0])
 
 
 def latency(

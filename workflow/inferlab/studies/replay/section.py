@@ -35,7 +35,7 @@ def _basis_caveats(row: Cited, label: str) -> list[str]:
         caveats.append(f"{label}‡ ran although its timings fail the gate: {row.quote('gate_reason')}.")
     if row["beyond_range_pct"] >= NOTABLE_BEYOND_PCT:
         caveats.append(
-            f"In {label}, {row.number('beyond_range_pct')} of steps lie beyond the profiled range."
+            f"{label} prices {row.number('beyond_range_pct')} of its steps beyond the profiled range."
         )
     if row.has("estimated"):
         caveats.append(f"{label} has parts with no timings of their own: {row.quote('estimated')}.")
@@ -67,6 +67,8 @@ def _cell_caveats(cell: Cited) -> list[str]:
 
 def _how_sure(row: Cited, cells: Source, latencies: Source) -> str:
     doubt = "" if row["gate_passed"] else "**Its timings fail the gate.** "
+    if row["beyond_range_pct"] >= NOTABLE_BEYOND_PCT:
+        doubt += f"Of its steps, {row.number('beyond_range_pct')} lie beyond the profile. "
     alike = {
         cell["cell"] for cell in cells.rows(timings=row["timings"], tensor_parallel=row["tensor_parallel"])
     }
