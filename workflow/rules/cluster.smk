@@ -5,7 +5,7 @@ from functools import cache
 from inferlab.client.settings import EMBEDDED
 
 # The conda environment holds the pins. inferlab itself is found through this: see envs/environment.post-deploy.sh.
-os.environ["INFERLAB_PARENT"] = str(PACKAGE.parent)
+os.environ.update(INFERLAB_PARENT=str(PACKAGE.parent))
 
 
 @cache
