@@ -19,6 +19,10 @@ SHAPE = columns(
 )
 
 
+def heads_split(q_heads: int, kv_heads: int, tp: int) -> bool:
+    return q_heads % tp == 0 and max(kv_heads, tp) % min(kv_heads, tp) == 0
+
+
 class ModelShape(NamedTuple):
     family: str
     layers: int
@@ -41,9 +45,13 @@ class ModelShape(NamedTuple):
         """Equal for models whose steps cost the same."""
         return ", ".join(f"{name} {value}" for name, value in self._asdict().items() if name != "max_context")
 
+    def kv_values(self, tokens: int) -> int:
+        """What the engine's store holds for that many tokens, in all layers."""
+        return 2 * self.layers * self.kv_heads * self.head_dim * tokens
+
     def on_rank(self, tp: int) -> "ModelShape":
         """One rank's share. KV heads are replicated once there are more ranks than heads."""
-        if self.q_heads % tp or max(self.kv_heads, tp) % min(self.kv_heads, tp):
+        if not heads_split(self.q_heads, self.kv_heads, tp):
             raise InputError(
                 f"Tensor parallelism {tp} does not divide this {self.family} model's "
                 f"{self.q_heads} query heads and {self.kv_heads} KV heads."

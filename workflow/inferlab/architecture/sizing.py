@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from typing import Any, NamedTuple
 
+from inferlab.architecture.shape import heads_split
 from inferlab.errors import InputError
 from inferlab.records.schema import INT, TEXT, columns, nullable
 
@@ -69,7 +70,7 @@ class Sizing(NamedTuple):
 
     def require_split(self, tp: int) -> None:
         for layer in self.layers:
-            if layer.kv_heads and (layer.q_heads % tp or max(layer.kv_heads, tp) % min(layer.kv_heads, tp)):
+            if layer.kv_heads and not heads_split(layer.q_heads, layer.kv_heads, tp):
                 raise InputError(
                     f"Tensor parallelism {tp} does not divide {layer.q_heads} query heads "
                     f"and {layer.kv_heads} KV heads."

@@ -121,10 +121,7 @@ def measure_case(
         requests = [
             engine.prepare(prompt, output_tokens, drawing.sampler, drawing.seed + n) for n in range(samples)
         ]
-        shape = engine.runner.shape
-        cache_values = (
-            2 * shape.layers * shape.kv_heads * shape.head_dim * length * max(batch, settings.max_num_seqs)
-        )
+        cache_values = engine.runner.shape.kv_values(length * max(batch, settings.max_num_seqs))
         if cache_values * device.dtype.itemsize > device.free_bytes():
             raise InputError("the batch's KV cache does not fit this device")
     except InputError as error:

@@ -39,7 +39,7 @@ def measure_steps(config: Any, grid: Grid, device: Device, sweep: Sweep) -> list
     fits = sweep.fits(copies * count_parameters(config) * itemsize)
     runner = random_runner(config, device) if fits else None
     backend = kernel_names(runner.network) if runner else "none"
-    token_bytes = shape.layers * 2 * shape.kv_heads * shape.head_dim * itemsize
+    token_bytes = shape.kv_values(1) * itemsize
     points = [
         Point(
             step_row(step, 1) | {"backend": backend},

@@ -39,7 +39,7 @@ def measure_trace(trace: pd.DataFrame, config: Any, settings: EngineSettings, de
         if not rejection(prompt, output, settings.max_model_len, cache_tokens)
     }
     longest = max(map(sum, lengths.values()), default=0)
-    cache_values = 2 * shape.layers * shape.kv_heads * shape.head_dim * longest * settings.max_num_seqs
+    cache_values = shape.kv_values(longest * settings.max_num_seqs)
     if not 0 < longest <= (shape.max_context or longest):
         return trace.assign(reason="its requests are rejected, or longer than the model's context")
     if (1.3 * count_parameters(config) + cache_values) * device.dtype.itemsize > device.free_bytes():
