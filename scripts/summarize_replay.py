@@ -5,11 +5,12 @@ from inferlab.studies.replay.tables import CAPACITY, CELLS, LATENCIES
 
 with job_of(globals()) as job:
     cells, latencies, capacity = [], [], []
+    profiled = job.read("profiled") if job.input.profiled else None
     for paths in zip(job.input.runs, job.input.requests, job.input.measured, strict=True):
         run, requests, measured = map(read_table, paths)
         cells.append(summarize_cell(run, requests, measured))
-        if "probe_ms" in measured:
-            cells[-1]["machine_slowdown_pct"] = machine_slowdown_pct(measured, job.read("profiled"))
+        if profiled is not None and "probe_ms" in measured:
+            cells[-1]["machine_slowdown_pct"] = machine_slowdown_pct(measured, profiled)
         latencies += compare(cells[-1]["cell"], requests, measured)
     for (search, price), path in zip(sorted(job.spec["prices"].items()), job.input.probes, strict=True):
         capacity += capacities(search, read_table(path), price)

@@ -4,7 +4,7 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from inferlab.architecture.config import read_config
+from inferlab.architecture.config import read_config, shape_of
 from inferlab.architecture.layers import sizing_of
 from inferlab.architecture.memory import Memory
 from inferlab.architecture.sizing import SIZING, Sizing
@@ -103,6 +103,21 @@ def test_heads_are_copied_once_ranks_outnumber_them_and_a_latent_always_is(tmp_p
     assert latent.token_bytes(tp=8) == 70_272
     with pytest.raises(InputError, match="does not divide"):
         Memory().describe(llama, 1, 1, 3)
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [
+        {"model_type": "qwen3_moe", "num_experts": 8, "num_experts_per_tok": 2},
+        {"model_type": "ernie4_5_moe", "moe_num_experts": 8, "moe_k": 2, "moe_layer_start_index": 0},
+    ],
+)
+def test_each_family_names_the_experts_of_a_token_in_its_own_way(tmp_path, chosen):
+    sizes = {"num_hidden_layers": 2, "hidden_size": 640, "moe_intermediate_size": 32}
+    config = read_config(folder_with(tmp_path, chosen | sizes))
+    sizing = sizing_of(config)
+    assert shape_of(config).mlp_width == 2 * 32
+    assert sizing.parameters - sizing.active_parameters == 2 * 6 * 3 * 640 * 32
 
 
 def test_how_many_requests_fit(tmp_path):

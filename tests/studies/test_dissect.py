@@ -1,4 +1,5 @@
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -109,6 +110,12 @@ def test_an_answer_meets_the_contract_only_whole_and_with_its_fields(case, table
     answers = {"answers": as_frame(rows, schemas.ANSWERS)}
     summary, _, _ = judged(case, tables | answers, policy={"min_contract_pass_pct": 50})
     assert (summary["parsed_pct"], summary["contract_pass_pct"], summary["gate_valid"]) == (75, 25, False)
+
+
+@pytest.mark.parametrize(("temperature", "has_interval"), [(0, False), (1e-6, False), (0.7, True)])
+def test_a_greedy_answer_is_no_sample_and_gets_no_interval(case, tables, temperature, has_interval):
+    summary, _, _ = judged(case, tables, sampler={"temperature": temperature})
+    assert math.isfinite(summary["contract_pass_high_pct"]) == has_interval
 
 
 def test_without_a_tokenizer_the_rest_runs_and_no_rule_passes_unseen(tmp_path, case, cpu):

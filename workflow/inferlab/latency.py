@@ -29,6 +29,10 @@ def meets(requests: pd.DataFrame, objectives: Objectives) -> pd.Series:
     return met
 
 
+def is_sustained(met: pd.Series, objectives: Objectives) -> bool:
+    return bool(100 * met.sum() >= objectives.attainment_pct * len(met))
+
+
 def _mean(values: np.ndarray) -> Estimate:
     count = len(values)
     margin = special.stdtrit(count - 1, 0.975) * values.std(ddof=1) / count**0.5 if count > 1 else np.nan

@@ -36,6 +36,12 @@ def setting(config: Any, *names: str) -> Any:
     return next((value for name in names if (value := getattr(layer, name, None))), None)
 
 
+def experts_a_token(config: Any) -> int | None:
+    """Some families list it by layer, and then it is the most."""
+    chosen = setting(config, "num_experts_per_tok", "top_k_experts", "moe_topk", "moe_k")
+    return chosen and int(np.max(chosen))
+
+
 def shape_of(config: Any) -> ModelShape:
     text = config.get_text_config(decoder=True)
     heads = setting(text, "num_attention_heads")
@@ -52,5 +58,5 @@ def shape_of(config: Any) -> ModelShape:
         vocab_size=text.vocab_size,
         experts=setting(text, *EXPERT_COUNTS) or 0,
         max_context=setting(text, "max_position_embeddings"),
-        mlp_width=int(np.max(width)) * (setting(text, "num_experts_per_tok") or 1),  # some list it by layer
+        mlp_width=int(np.max(width)) * (experts_a_token(text) or 1),  # some list it by layer
     )

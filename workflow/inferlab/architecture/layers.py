@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from transformers import Cache
 from transformers.cache_utils import get_layer_types_and_kwargs
 
-from inferlab.architecture.config import EXPERT_COUNTS, setting
+from inferlab.architecture.config import EXPERT_COUNTS, experts_a_token, setting
 from inferlab.architecture.sizing import LayerCache, Sizing
 from inferlab.architecture.skeleton import build_skeleton, parameters_of
 from inferlab.errors import InputError
@@ -86,13 +86,8 @@ def sizing_of(config: Any) -> Sizing:
         raise InputError(f"The layer type {min(unknown)} of this {text.model_type} model is not known.")
     model = build_skeleton(config)
     parameters, routed = parameters_of(model), sum(parameters_of(module) for _, module in _experts(model))
-    experts, chosen = (
-        setting(text, *EXPERT_COUNTS),
-        setting(text, "num_experts_per_tok", "top_k_experts", "moe_topk", "moe_k"),
-    )
-    idle = (
-        routed * (experts - chosen) // experts if isinstance(experts, int) and isinstance(chosen, int) else 0
-    )
+    experts, chosen = setting(text, *EXPERT_COUNTS), experts_a_token(text)
+    idle = routed * (experts - chosen) // experts if isinstance(experts, int) and chosen else 0
 
     try:
         kinds, options = get_layer_types_and_kwargs(text)

@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cache
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -39,6 +40,7 @@ class Change(NamedTuple):
     """better, worse, steady or unjudged; lost if only A has it, and new if only B."""
 
 
+@cache
 def _stamps_in_use(results: ResultsFolder) -> dict[str, Stamp]:
     """A table that an earlier config left behind is no part of the run."""
     used = results.chain(NUMBERS) if results.stamps.get(NUMBERS) else results.stamps

@@ -11,9 +11,7 @@ import torch
 from torch import Tensor
 
 from inferlab.engine.penalties import Amounts, History, Tokens
-from inferlab.engine.settings import SamplerSettings
-
-GREEDY_BELOW = 1e-5
+from inferlab.engine.settings import GREEDY_BELOW, SamplerSettings
 
 
 class SamplerState:
@@ -68,7 +66,7 @@ def _dry(logits: Tensor, states: States) -> Tensor:
 
 
 def _temperature(logits: Tensor, states: States) -> Tensor:
-    greedy = [state.settings.temperature < GREEDY_BELOW for state in states]
+    greedy = [state.settings.is_greedy for state in states]
     if any(greedy):
         best = torch.full_like(logits, -torch.inf).scatter_(1, logits.argmax(-1, keepdim=True), 0)
         logits = torch.where(_send(greedy, logits, torch.bool)[:, None], best, logits)
@@ -122,7 +120,7 @@ def stages(logits: Tensor, states: States) -> Iterator[tuple[str, Tensor]]:
 
 
 def _draw(logits: Tensor, states: States) -> Tensor:
-    if all(state.settings.temperature < GREEDY_BELOW for state in states):
+    if all(state.settings.is_greedy for state in states):
         return _dry(_penalties(logits, states), states).argmax(-1)
     for _, after in stages(logits, states):
         logits = after

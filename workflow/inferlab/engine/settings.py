@@ -7,6 +7,7 @@ from pydantic import Field
 from inferlab.settings import AnyCase, Count, Integer, Real, Settings, Text
 
 MAX_QUEUE = 4096
+GREEDY_BELOW = 1e-5
 
 Share = Annotated[Real, Field(ge=0, le=1)]
 Penalty = Annotated[Real, Field(ge=-2, le=2)]
@@ -33,6 +34,10 @@ class SamplerSettings(Settings):
     order: AnyCase[Literal["vllm", "llama.cpp"]] | None = None
     """vLLM applies temperature before it cuts the tail. llama.cpp applies it last, and its penalties see
     the last 64 tokens, prompt included. By default a server's own order, and vLLM's in the embedded engine."""
+
+    @property
+    def is_greedy(self) -> bool:
+        return self.temperature < GREEDY_BELOW
 
 
 class EngineSettings(Settings):

@@ -31,7 +31,10 @@ STYLE: Any = {
 def panels(columns: int, rows: int = 1, height: float = 3.4) -> tuple[Figure, Any]:
     matplotlib.rcParams.update(STYLE)
     figure = Figure(figsize=(max(6.5, min(12, 4.4 * columns)), height * rows), layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False).ravel()
+    all_axes = figure.subplots(rows, columns, squeeze=False).ravel()
+    for axes in all_axes:
+        axes.locator_params("x", nbins=5)  # with more, long labels touch
+    return figure, all_axes
 
 
 def log_axes(axes: Any, which: str = "xy") -> None:
@@ -53,3 +56,8 @@ def error_bars(rows: pd.DataFrame, stem: str, unit: str = "") -> Any:
 def diagonal(axes: Any, measured: pd.Series) -> None:
     ends = [measured.min(), measured.max()]
     axes.plot(ends, ends, color="black", linewidth=0.8, zorder=1)
+
+
+def objective_line(axes: Any, limit: float | None) -> None:
+    if limit:
+        axes.axhline(limit, color="black", linewidth=0.8, linestyle="--")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from inferlab.intervals import wilson
-from inferlab.latency import METRICS, meets, statistics, tpot_s
+from inferlab.latency import METRICS, is_sustained, meets, statistics, tpot_s
 from inferlab.records.tables import Row
 from inferlab.settings import Objectives
 from inferlab.studies.concurrency.load_summary import energy, health, rate
@@ -44,7 +44,7 @@ def loads(requests: pd.DataFrame, windows: pd.DataFrame, objectives: Objectives)
         if is_counted or objectives.tpot_s is None:
             row |= rate(ours, met).columns("goodput", "_per_s")
             row |= wilson(met.sum(), len(met)).percent().columns("attainment", "_pct")
-            row["sustained"] = 100 * met.sum() >= objectives.attainment_pct * len(met)
+            row["sustained"] = is_sustained(met, objectives)
         # At a fixed concurrency a request is due when it is sent.
         rows.append(row | {"worst_lag_s": None if row["kind"] == "level" else ours["lag_s"].max()})
     for kind in ("level", "rate"):

@@ -1,11 +1,8 @@
-import pandas as pd
-from matplotlib.figure import Figure
-
-from inferlab.report.figures import error_bars, panels
 from inferlab.report.ledger import ABSENT, Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Decision, Section, estimate_of, name_of
 from inferlab.report.text import code, stated_objectives
+from inferlab.studies.concurrency.figures import load_figure
 
 METHOD = (
     "Multiple-choice items were answered in one greedy token at each concurrency, and once more at the "
@@ -23,44 +20,6 @@ METRICS = [
     Metric("concurrency/loads", ("load",), "failed", better="lower", exact=True),
     Metric("concurrency/latencies", ("load", "metric", "statistic"), "value", "_s", "lower"),
 ]
-
-
-def _figure(levels: pd.DataFrame, loads: pd.DataFrame, latencies: pd.DataFrame) -> Figure:
-    figure, (readout, *generation) = panels(3 if len(loads) else 1)
-    readout.errorbar(
-        levels["concurrency"],
-        levels["decisions_per_s"],
-        error_bars(levels, "decisions", "_per_s"),
-        fmt="o-",
-        capsize=3,
-    )
-    readout.set(
-        title="Readout",
-        xlabel="Concurrency",
-        ylabel="Decisions a second",
-        xticks=levels["concurrency"],
-        ylim=0,
-    )
-    medians = latencies[latencies["statistic"] == "p50"].merge(loads, on="load")
-    for axes, metric, title in zip(
-        generation, ("ttft_s", "tpot_s"), ("time to first token", "time a token"), strict=False
-    ):
-        for _, rows in medians[medians["metric"] == metric].groupby("kind"):
-            axes.errorbar(
-                rows["requests_per_s"], rows["value_s"], error_bars(rows, "value", "_s"), fmt="o-", capsize=3
-            )
-            for row in rows.itertuples():
-                axes.annotate(
-                    row.load,
-                    (row.requests_per_s, row.value_s),
-                    (-6, 6),
-                    textcoords="offset points",
-                    ha="right",
-                )
-        axes.set(
-            title=f"Generation: {title}", xlabel="Requests a second", ylabel="Median (s)", xlim=0, ylim=0
-        )
-    return figure
 
 
 def _readout_finding(levels: list[Cited]) -> str:
@@ -179,10 +138,10 @@ def section(ledger: Ledger) -> Section:
     result.findings.append(_readout_finding(levels.rows()))
     result.caveats += _caveats([*readouts, *loads], ledger.source("concurrency/readout_windows"))
 
-    figure = _figure(levels.frame, loads.frame, latencies.frame)
-    result.add_figure(
-        "concurrency", "What more load buys, and what it costs.", figure, levels, loads, latencies
-    )
+    figure = load_figure(levels.frame, loads.frame, latencies.frame, loads.stamp["spec"]["objectives"])
+    caption = "What more load buys, and what it costs."
+    caption += " A dashed line is an objective, and a cross a load that misses one." * bool(len(loads.frame))
+    result.add_figure("concurrency", caption, figure, levels, loads, latencies)
     readout: dict[str, Column] = {
         "Decisions": estimate_of("decisions", "_per_s"),
         "Median": estimate_of("median_latency", "_s"),

@@ -83,7 +83,7 @@ def analyze_case(case: Case, tables: Tables) -> tuple[Row, list[Row], list[Row]]
             for text, why in zip(answers["text"], answers["finish_reason"], strict=True)
         ]
         answers = answers.assign(fault=faults, meets_contract=[fault is None for fault in faults])
-        is_greedy = not case.sampler.temperature
+        is_greedy = case.sampler.is_greedy
         found |= _share(answers["text"].map(parse_json).notna(), is_greedy).columns("parsed", "_pct")
         found |= _share(answers["meets_contract"], is_greedy).columns("contract_pass", "_pct")
 

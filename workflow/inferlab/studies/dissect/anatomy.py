@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from inferlab.architecture.config import EXPERT_COUNTS, setting, shape_of
+from inferlab.architecture.config import EXPERT_COUNTS, experts_a_token, setting, shape_of
 from inferlab.architecture.sizing import Sizing
 from inferlab.records.tables import Row
 
@@ -40,7 +40,7 @@ def _feed_forward(model: Any) -> str:
         variant, variant
     )
     if any(".experts." in name for name in names):
-        chosen = setting(config, "num_experts_per_tok", "top_k_experts")
+        chosen = experts_a_token(config)
         return f"{variant}, {chosen or 'some'} of {setting(config, *EXPERT_COUNTS)} experts a token"
     return (
         variant
@@ -86,9 +86,7 @@ def tensors(model: Any, sizing: Sizing, tokens: int | None) -> list[Row]:
         for name, weight in layer.named_parameters():
             if weight.dim() > 1 and not name.endswith("bias"):
                 owner = layer.get_submodule(name.rpartition(".")[0])
-                width = getattr(owner, "out_features", None) or getattr(
-                    owner, "nf", None
-                )  # GPT-2's name for it
+                width = setting(owner, "out_features", "nf")  # the second is GPT-2's name for it
                 matrices[
                     name.removesuffix(".weight"), _shape(*weight.shape), width and _shape(length, width)
                 ] += 1

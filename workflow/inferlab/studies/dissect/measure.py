@@ -13,7 +13,7 @@ from inferlab.architecture.skeleton import count_parameters
 from inferlab.engine.batching import Engine
 from inferlab.engine.families import require_supported
 from inferlab.engine.runner import Feed, Runner
-from inferlab.engine.sampler import GREEDY_BELOW, SamplerState, stages
+from inferlab.engine.sampler import SamplerState, stages
 from inferlab.engine.settings import EngineSettings
 from inferlab.errors import InputError
 from inferlab.hardware.device import Device
@@ -111,7 +111,7 @@ def measure_case(
     device: Device,
 ) -> dict[str, list[Row]]:
     """Where the model cannot run, only `times` has a row, with the reason."""
-    samples = 1 if drawing.sampler.temperature < GREEDY_BELOW else drawing.samples
+    samples = 1 if drawing.sampler.is_greedy else drawing.samples
     length = len(prompt) + output_tokens
     settings = EngineSettings(
         max_num_seqs=min(samples, MOST_AT_ONCE), max_num_batched_tokens=chunk, max_model_len=length

@@ -56,7 +56,7 @@ def _contract_advice(case: Case, answers: pd.DataFrame) -> str:
         if cause == "were cut off"
         else "show an example answer, or constrain decoding"
     )
-    cooler = ", or lower the temperature" * (case.sampler.temperature > 0)
+    cooler = ", or lower the temperature" * (not case.sampler.is_greedy)
     return f"{count} of {len(answers)} answers {cause}: {remedy}{cooler}."
 
 

@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from inferlab.latency import meets
+from inferlab.latency import is_sustained, meets
 from inferlab.records.tables import Row
 from inferlab.settings import Objectives
 from inferlab.studies.replay.evidence import Evidence
@@ -36,8 +36,8 @@ def probe_rates(
 
     def sustains(rate: float) -> bool:
         outcome = simulate(trace.assign(arrival_s=trace["arrival_s"] / rate), deployment, pricing, blocks)
-        met = int(meets(outcome.requests, objectives).sum())
-        sustained = 100 * met >= objectives.attainment_pct * len(trace)
+        met = meets(outcome.requests, objectives)
+        sustained = is_sustained(met, objectives)
         rows.append(
             basis
             | {
@@ -46,7 +46,7 @@ def probe_rates(
                 "gpu_output_tokens_per_s": rate * tokens_a_gpu,
             }
             | {f"p90_{metric}": outcome.requests[metric].quantile(0.9) for metric in ("ttft_s", "tpot_s")}
-            | {"attainment_pct": 100 * met / len(trace), "rejected_pct": 100 * (1 - served.mean())}
+            | {"attainment_pct": 100 * met.mean(), "rejected_pct": 100 * (1 - served.mean())}
             | {"beyond_range_pct": outcome.beyond_range_pct(), "sustained": sustained}
         )
         return sustained

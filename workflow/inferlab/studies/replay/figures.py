@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from inferlab.report.figures import COLOURS, log_axes, panels
+from inferlab.report.figures import COLOURS, log_axes, objective_line, panels
 from inferlab.studies.replay.analyze import latencies_of
 from inferlab.studies.replay.settings import SWEPT
 
@@ -50,8 +50,7 @@ def capacity_figure(
             if best["sustained"]:
                 axes.plot(best["gpu_output_tokens_per_s"], best[column], "o", ms=7, color=COLOURS[index])
     for axes, metric in zip(all_axes, ("ttft_s", "tpot_s"), strict=True):
-        if limit := objectives[metric]:
-            axes.axhline(limit, color="black", linewidth=0.8, linestyle="--")
+        objective_line(axes, objectives[metric])
         axes.set(
             title=TITLES[metric], xlabel="Output tokens a second for each device", ylabel="p90 (s)", xlim=0
         )

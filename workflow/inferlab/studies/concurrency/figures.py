@@ -1,0 +1,36 @@
+"""Throughput and latency as the load rises."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from inferlab.report.figures import error_bars, objective_line, panels
+
+TITLES = {"ttft_s": "time to first token", "tpot_s": "time a token"}
+
+
+def load_figure(
+    levels: pd.DataFrame, loads: pd.DataFrame, latencies: pd.DataFrame, objectives: dict[str, float | None]
+) -> Figure:
+    figure, (readout, *generation) = panels(3 if len(loads) else 1)
+    bars = error_bars(levels, "decisions", "_per_s")
+    readout.errorbar(levels["concurrency"], levels["decisions_per_s"], bars, fmt="o-", capsize=3)
+    readout.set(title="Readout", xlabel="Concurrency", ylabel="Decisions a second", ylim=0)
+    readout.set_xticks(levels["concurrency"])
+    medians = latencies[latencies["statistic"] == "p50"].merge(loads, on="load")
+    for axes, (metric, title) in zip(generation, TITLES.items(), strict=False):
+        drawn = medians[medians["metric"] == metric]
+        for _, rows in drawn.groupby("kind"):
+            bars = error_bars(rows, "value", "_s")
+            axes.errorbar(rows["requests_per_s"], rows["value_s"], bars, fmt="o-", capsize=3)
+        missed = drawn[drawn["attainment_pct"].notna() & ~drawn["sustained"]]
+        axes.plot(missed["requests_per_s"], missed["value_s"], "x", color="black", ms=8, zorder=3)
+        for row in drawn.itertuples():
+            place = row.requests_per_s, row.value_s
+            axes.annotate(row.load, place, (-6, 6), textcoords="offset points", ha="right")
+        # A limit far above every load would flatten the curve.
+        if (limit := objectives[metric]) and limit < 4 * drawn["value_s"].max():
+            objective_line(axes, limit)
+        axes.set(
+            title=f"Generation: {title}", xlabel="Requests a second", ylabel="Median (s)", xlim=0, ylim=0
+        )
+    return figure
