@@ -95,6 +95,18 @@ def test_sizes_are_what_transformers_allocates(family):
     assert Sizing.of(as_frame(sizing.rows(), SIZING)).kv_bytes(tokens) == kv_bytes
 
 
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "mamba"])
+def test_short_layers_are_those_whose_cache_stops_growing(family):
+    config = tiny_config(family, **FAMILIES[family])
+    growing = [layer for layer in sizing_of(config).layers if layer.kv_heads and not layer.window]
+    assert shape_of(config).short_layers == config.num_hidden_layers - len(growing)
+
+
+def test_a_window_as_long_as_the_context_shortens_nothing(tmp_path):
+    fields = {"model_type": "phi3", "sliding_window": 262_144}
+    assert shape_of(read_config(folder_with(tmp_path, fields))).short_layers == 0
+
+
 def test_heads_are_copied_once_ranks_outnumber_them_and_a_latent_always_is(tmp_path):
     llama = sizing_of(read_config(folder_with(tmp_path, LLAMA_8B)))
     totals = [Memory().describe(llama, 1, 1, tp)["kv_cache_bytes"] for tp in (1, 8, 16)]

@@ -49,6 +49,19 @@ def test_what_the_timings_lack_is_estimated_and_marked(timings):
 
 
 @pytest.mark.parametrize(
+    ("prefills", "decodes", "notes"), [([(9, 0)], [], 1), ([], [9], 1), ([(9, 0)], [9], 2)]
+)
+def test_layers_with_a_window_are_marked_in_every_kind_of_step(timings, prefills, decodes, notes):
+    attention, dense = timings
+    model = StepCostModel.fit(
+        attention.query("kind != 'mixed'"), dense, gpu.SHAPE._replace(short_layers=5), 1
+    )
+    estimated = model.price(prefills, decodes).estimated
+    assert len(estimated) == notes and estimated[0].startswith("5 of 10 layers have a window")
+    assert len(model.estimates(model.parts)) == 2
+
+
+@pytest.mark.parametrize(
     ("without", "shape", "message"),
     [
         ("decode", gpu.SHAPE, "lack decode attention"),

@@ -1,6 +1,7 @@
 """Reading config.json through transformers' own classes, which know each family's defaults."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,18 @@ def experts_a_token(config: Any) -> int | None:
     return chosen and int(np.max(chosen))
 
 
+def _short_layers(text: Any) -> int:
+    window = setting(text, "sliding_window", "attention_chunk_size") or math.inf
+    is_binding = window < (setting(text, "max_position_embeddings") or math.inf)
+    kinds = getattr(text, "layer_types", None)
+    if not kinds:
+        return text.num_hidden_layers if is_binding else 0
+    whole = {"full_attention", "hybrid"} | (
+        set() if is_binding else {"sliding_attention", "chunked_attention"}
+    )
+    return sum(kind not in whole for kind in kinds)
+
+
 def shape_of(config: Any) -> ModelShape:
     text = config.get_text_config(decoder=True)
     heads = setting(text, "num_attention_heads")
@@ -59,4 +72,5 @@ def shape_of(config: Any) -> ModelShape:
         experts=setting(text, *EXPERT_COUNTS) or 0,
         max_context=setting(text, "max_position_embeddings"),
         mlp_width=int(np.max(width)) * (experts_a_token(text) or 1),  # some list it by layer
+        short_layers=_short_layers(text),
     )

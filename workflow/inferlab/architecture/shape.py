@@ -16,6 +16,7 @@ SHAPE = columns(
     experts=INT,
     max_context=nullable(INT),
     mlp_width=INT,
+    short_layers=INT,
 )
 
 
@@ -35,6 +36,8 @@ class ModelShape(NamedTuple):
     max_context: int | None
     mlp_width: int = 0
     """Of all the experts that a token goes through."""
+    short_layers: int = 0
+    """Those that do not attend to the whole context: windowed, recurrent or with no attention."""
 
     @classmethod
     def of(cls, table: Any) -> "ModelShape":

@@ -28,9 +28,8 @@ class Load:
         self._silences = dict.fromkeys(MOST_SILENCES, 0)
         self._timed: dict[int, Timed] = {}
         self._in_flight = 0
-        soft, hard = resource.getrlimit(
-            resource.RLIMIT_NOFILE
-        )  # a socket is a file, and 256 is a usual limit
+        # A socket is a file, and 256 is a usual limit.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         wanted = 2 * MAX_IN_FLIGHT if hard == resource.RLIM_INFINITY else min(hard, 2 * MAX_IN_FLIGHT)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 

@@ -1,7 +1,7 @@
 """What a whole step costs on one rank: every layer's attention and dense operators, and the head."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -105,9 +105,13 @@ class StepCostModel:
             ms, is_beyond = self.step_functions[name](*values)
             total += sign * ms * np.array([1, *self.parts[name].fitted.interval])
             extrapolating |= is_beyond
-        notes = dict.fromkeys(note for name, _, _ in uses if (note := self.parts[name].estimated))
         ms, low_ms, high_ms = total.tolist()
-        return StepPrice(ms, low_ms, high_ms, extrapolating, tuple(notes))
+        return StepPrice(ms, low_ms, high_ms, extrapolating, self.estimates(name for name, _, _ in uses))
+
+    def estimates(self, parts: Iterable[str]) -> tuple[str, ...]:
+        """What is estimated in these parts, each said once."""
+        notes = (self.parts[name].estimated for name in parts)
+        return tuple(dict.fromkeys(note for joined in notes if joined for note in joined.split("; ")))
 
     @cached_property
     def step_functions(self) -> dict[str, Scalar]:
@@ -179,8 +183,8 @@ class StepCostModel:
     def fit(
         cls, attention: pd.DataFrame, dense: pd.DataFrame, shape: ModelShape | None, tp: int
     ) -> "StepCostModel":
-        layers = shape.layers if shape else None
-        parts = _attention_parts(attention[attention["tp"] == tp], layers) | _dense_parts(dense, tp, layers)
+        parts = _attention_parts(attention[attention["tp"] == tp], shape)
+        parts |= _dense_parts(dense, tp, shape.layers if shape else None)
         qkv = next((parts[name] for name in QKV_OPERATORS if name in parts), None)
         if shape and qkv and "lm_head" not in parts:
             rank = shape.on_rank(tp)
@@ -191,20 +195,24 @@ class StepCostModel:
         return cls(tp, parts, _refusal(parts, shape))
 
 
-def _attention_parts(attention: pd.DataFrame, layers: int | None) -> dict[str, Part]:
-    parts = {}
+def _attention_parts(attention: pd.DataFrame, shape: ModelShape | None) -> dict[str, Part]:
+    parts, layers, unlike = {}, shape.layers if shape else None, None
+    if shape and shape.short_layers:
+        unlike = (
+            f"{shape.short_layers} of {layers} layers have a window or no attention, "
+            "and are priced like the one that was timed"
+        )
     for kind, regressor in REGRESSOR_OF_KIND.items():
         if len(rows := rows_of_kind(attention, kind)) >= LEAST_ATTENTION_POINTS[kind]:
-            parts[kind] = Part(regressor().fit(rows, rows["median_ms"]).fitted_, "attention", layers)
+            parts[kind] = Part(regressor().fit(rows, rows["median_ms"]).fitted_, "attention", layers, unlike)
     if parts.keys() == {"prefill", "decode"}:
         prefill, decode = parts["prefill"].fitted, parts["decode"].fitted
         weights = prefill.weights | {
             formula: weight + prefill.weights.get(formula, 0) for formula, weight in decode.weights.items()
         }
         summed = Fitted(weights, min(prefill.interval, decode.interval), prefill.ranges | decode.ranges)
-        parts["mixed"] = Part(
-            summed, "attention", layers, "a mixed step's attention is its prefill plus its decodes"
-        )
+        notes = filter(None, [unlike, "a mixed step's attention is its prefill plus its decodes"])
+        parts["mixed"] = Part(summed, "attention", layers, "; ".join(notes))
     return parts
 
 

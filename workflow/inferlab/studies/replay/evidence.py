@@ -55,7 +55,7 @@ class Evidence(NamedTuple):
             return Basis(None, None, row | {"skipped": f"its timings cannot price a step: {model.refusal}"})
         if blocks is not None and blocks < 1:
             return Basis(None, None, row | {"skipped": "the weights leave no device memory for the KV cache"})
-        notes = [part.estimated for part in model.parts.values() if part.estimated]
+        notes = list(model.estimates(model.parts))
         notes += ["all-reduces are worked out from the link's bandwidth and latency"] * (tp > 1)
         row |= {"kv_blocks": blocks, "estimated": "; ".join(notes) or None}
         return Basis(Pricing(model, self.shape, deployment.link), blocks, row)
