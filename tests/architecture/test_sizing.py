@@ -136,10 +136,8 @@ def test_how_many_requests_fit(tmp_path):
     sizes = Memory(device_memory_gib=24).describe(
         sizing_of(read_config(folder_with(tmp_path, LLAMA_8B))), 8192, 1, 1
     )
-    assert (sizes["requests_that_fit"], sizes["kv_saving_pct"]) == (
-        5,
-        75,
-    )  # 21.6 - 1 - 14.96 GiB, at 1 GiB each
+    assert sizes["requests_that_fit"] == 5  # 21.6 - 1 - 14.96 GiB, at 1 GiB each
+    assert sizes["kv_saving_pct"] == 75
 
 
 def test_a_multimodal_config_is_sized_by_its_language_model(tmp_path):

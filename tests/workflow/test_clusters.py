@@ -15,6 +15,8 @@ echo "$@" >>submitted
 bash "${@: -1}" &>>jobs.log &
 echo $!
 """
+# Where there is a sinfo, Slurm's plugin looks for the other two as Snakemake starts.
+STAND_INS = {"qsub": QSUB, "sinfo": "#!/bin/sh\necho gpu:4", "squeue": "#!/bin/sh", "scontrol": "#!/bin/sh"}
 FAIL_ONCE = """
 import pathlib
 
@@ -37,7 +39,7 @@ def on_cluster(study, profile):
 
 
 def test_the_generic_profile_asks_for_a_gpu_and_a_node_only_to_time(study, tmp_path, monkeypatch):
-    for name, script in (("qsub", QSUB), ("sinfo", "#!/bin/sh\necho gpu:4")):
+    for name, script in STAND_INS.items():
         (tmp_path / name).write_text(script)
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")

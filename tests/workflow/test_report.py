@@ -70,9 +70,8 @@ def test_no_section_formats_a_number_itself(path):
     labels = {"timings", "tp", "cell", "case"}  # in queries and file names
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.FormattedValue):
-            assert node.format_spec is None or ast.unparse(node.value) == "value", ast.unparse(
-                node
-            )  # a legend
+            is_legend = ast.unparse(node.value) == "value"
+            assert node.format_spec is None or is_legend, ast.unparse(node)
             if isinstance(node.value, ast.Subscript) and isinstance(node.value.slice, ast.Constant):
                 assert node.value.slice.value in labels, ast.unparse(node)
 

@@ -55,9 +55,8 @@ def code_fingerprint(
             continue
         seen.add(name)
         pending.append(name.rpartition(".")[0])  # importing a.b.c runs a and a.b too
-        base = os.path.join(
-            package.parent, *name.split(".")
-        )  # pathlib would add a tenth to a run with no work
+        # pathlib would add a tenth to a run with no work.
+        base = os.path.join(package.parent, *name.split("."))
         for file in (f"{base}/__init__.py", f"{base}.py"):
             if os.path.isfile(file):
                 summary = summarize(file)
