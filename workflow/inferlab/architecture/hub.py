@@ -79,10 +79,15 @@ def _cached_snapshot(model: str, revision: str | None) -> Path | None:
 
 
 def _download(model: str, part: Part, revision: str | None) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub.errors import RemoteEntryNotFoundError
 
     try:
-        return Path(snapshot_download(model, revision=revision, allow_patterns=patterns(part)))
+        # The commit that serves the config, as in transformers: a mirror's index may name one that it lacks.
+        commit = Path(hf_hub_download(model, "config.json", revision=revision)).parent.name
+        return Path(snapshot_download(model, revision=commit, allow_patterns=patterns(part)))
+    except RemoteEntryNotFoundError as error:
+        raise InputError(f"Model {model} has no config.json.") from error
     except Exception as error:  # the Hub client's errors share no base class
         raise InputError(
             f"Model {model} cannot be found: it is not a folder here, and the Hugging Face Hub did not "
