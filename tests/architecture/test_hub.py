@@ -15,7 +15,9 @@ SERVED, INDEXED = "a" * 40, "b" * 40
 REPOSITORIES = {
     "acme/tiny": {"config.json": b"{}", "tokenizer.json": b"[]", "modeling.py": b"pass"},
     "acme/gguf": {"tiny.gguf": b"GGUF"},
+    "acme/partial": {"config.json": b"{}", "tokenizer.json": b"[]"},
 }
+LISTED_BUT_NOT_HELD = f"/acme/partial/resolve/{SERVED}/tokenizer.json"
 PIN = """
 import sys
 from inferlab.architecture.hub import pin_model
@@ -38,6 +40,7 @@ def routes():
                 {"id": name, "sha": commit}
             ).encode()
             found |= {f"/{name}/resolve/{revision}/{path}": body for path, body in files.items()}
+    del found[LISTED_BUT_NOT_HELD]
     return found
 
 
@@ -87,7 +90,12 @@ def test_a_model_is_pinned_to_the_commit_that_is_served_and_then_needs_no_networ
 
 
 @pytest.mark.parametrize(
-    ("model", "cause"), [("acme/gguf", "has no config.json"), ("acme/typo", "cannot be found")]
+    ("model", "cause"),
+    [
+        ("acme/gguf", "has no config.json"),
+        ("acme/typo", "cannot be found"),
+        ("acme/partial", "cannot be found"),
+    ],
 )
 def test_a_model_that_cannot_be_used_is_refused_with_the_cause(mirror, tmp_path, model, cause):
     assert f"InputError: Model {model} {cause}" in pin(model, mirror, tmp_path).stderr

@@ -78,16 +78,25 @@ def _cached_snapshot(model: str, revision: str | None) -> Path | None:
     return Path(config).parent if isinstance(config, str) else None
 
 
-def _download(model: str, part: Part, revision: str | None) -> Path:
-    from huggingface_hub import hf_hub_download, snapshot_download
+def _served_commit(model: str, revision: str | None) -> str:
+    """The commit that serves the config, as in transformers: a mirror's index may name one that it lacks."""
+    from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import RemoteEntryNotFoundError
 
     try:
-        # The commit that serves the config, as in transformers: a mirror's index may name one that it lacks.
-        commit = Path(hf_hub_download(model, "config.json", revision=revision)).parent.name
-        return Path(snapshot_download(model, revision=commit, allow_patterns=patterns(part)))
+        return Path(hf_hub_download(model, "config.json", revision=revision)).parent.name
     except RemoteEntryNotFoundError as error:
         raise InputError(f"Model {model} has no config.json.") from error
+
+
+def _download(model: str, part: Part, revision: str | None) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        commit = _served_commit(model, revision)
+        return Path(snapshot_download(model, revision=commit, allow_patterns=patterns(part)))
+    except InputError:
+        raise
     except Exception as error:  # the Hub client's errors share no base class
         raise InputError(
             f"Model {model} cannot be found: it is not a folder here, and the Hugging Face Hub did not "
