@@ -1,22 +1,23 @@
-from inferlab.records.job import job_of
-from inferlab.records.tables import read_table
-from inferlab.studies.predictor.audit import Ceilings, audit
-from inferlab.studies.predictor.settings import LOCAL
+from inferlab.architecture.shape import ModelShape
+from inferlab.records.job import Job, job_of
+from inferlab.records.stamp import read_stamp
+from inferlab.studies.predictor.audit import audit
+from inferlab.studies.predictor.physics import Ceilings
 from inferlab.studies.predictor.tables import AUDIT
 
+
+def ceilings_of(job: Job, name: str) -> Ceilings:
+    if peaks := job.spec["peaks"].get(name):
+        return Ceilings(peaks["peak_tflop_per_s"], peaks["peak_bandwidth_gb_per_s"])
+    measured, stamp = job.read(f"ceilings:{name}").iloc[0], read_stamp(job.input[f"ceilings:{name}"])
+    is_gpu = stamp is not None and stamp["measured_on"][-1]["device"] == "cuda"
+    return Ceilings(measured["matmul_gflop_per_s"] / 1e3, measured["bandwidth_gb_per_s"], binding=is_gpu)
+
+
 with job_of(globals()) as job:
-    ceilings = {
-        name: Ceilings(peaks["peak_tflop_per_s"], peaks["peak_bandwidth_gb_per_s"])
-        for name, peaks in job.spec["peaks"].items()
-    }
-    if LOCAL in job.spec["timings"]:
-        measured = job.read("ceilings").iloc[0]
-        ceilings[LOCAL] = Ceilings(
-            measured["matmul_gflop_per_s"] / 1e3, measured["bandwidth_gb_per_s"], binding=False
-        )
-    tables = zip(job.spec["timings"], job.input.attention, strict=True)
-    job.write(
-        "audit",
-        AUDIT,
-        [row for name, path in tables for row in audit(name, read_table(path), ceilings[name])],
-    )
+    audits = []
+    for name in job.spec["timings"]:
+        shape = ModelShape.of(job.read(f"shape:{name}")) if job.input.get(f"shape:{name}") else None
+        attention, dense = job.read(f"attention:{name}"), job.read(f"dense:{name}")
+        audits += audit(name, attention, dense, shape, ceilings_of(job, name))
+    job.write("audit", AUDIT, audits)

@@ -1,7 +1,7 @@
 from inferlab.records.job import job_of
 from inferlab.records.tables import as_frame
 from inferlab.studies.predictor.tables import STEP_CHECK, STEP_CHECK_SUMMARY
-from inferlab.studies.predictor.validate import check_steps, summarize_steps
+from inferlab.studies.predictor.whole_steps import check_steps, summarize_steps
 
 with job_of(globals()) as job:
     checked = as_frame(check_steps(job.read("cost_model"), job.read("steps")), STEP_CHECK)

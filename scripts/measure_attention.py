@@ -11,5 +11,12 @@ with job_of(globals()) as job:
     device = open_job_device(job)
     shape, grid = ModelShape.of(job.read("shape")), job.setting("grid", Grid)
     points = attention_points(grid, job.spec["tensor_parallel"], shape, device)
-    sweep = Sweep(device, operator_timer(device), job.setting("timing", Timing), job.journal())
-    job.write("samples", ATTENTION_SAMPLES, sweep.run(points, "Attention"))
+    journal = job.journal()
+    sweep = Sweep(device, operator_timer(device), job.setting("timing", Timing), journal)
+    if "budget_s" in job.spec:
+        from inferlab.studies.profile.measure_adaptively import measure_adaptively  # it imports scikit-learn
+
+        samples = measure_adaptively(points, sweep, journal, job.spec["budget_s"], job.spec["gate_mape_pct"])
+    else:
+        samples = sweep.run(points, "Attention")
+    job.write("samples", ATTENTION_SAMPLES, samples)

@@ -8,8 +8,8 @@ from inferlab.studies.replay.measure import measure_trace
 from inferlab.studies.replay.tables import MEASURED
 
 with job_of(globals()) as job:
-    config, settings = (
-        read_config(PinnedModel.of(job.read("model")).folder()),
-        job.setting("engine", EngineSettings),
-    )
-    job.write("measured", MEASURED, measure_trace(job.read("trace"), config, settings, open_job_device(job)))
+    config = read_config(PinnedModel.of(job.read("model")).folder())
+    settings = job.setting("engine", EngineSettings)
+    device = open_job_device(job)
+    measured = measure_trace(job.read("trace"), config, settings, device, job.spec.get("concurrency"))
+    job.write("measured", MEASURED, measured)

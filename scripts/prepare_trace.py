@@ -4,4 +4,5 @@ from inferlab.studies.replay.settings import Workload
 from inferlab.studies.replay.workload import prepare_trace
 
 with job_of(globals()) as job:
-    job.write("trace", TRACE, prepare_trace(job.input.get("file"), job.setting("workload", Workload)))
+    workload = job.setting("workload", Workload)
+    job.write("trace", TRACE, prepare_trace(job.input.get("file"), workload, job.spec.get("concurrency")))

@@ -2,17 +2,19 @@ from functools import partial
 
 from inferlab.records.job import job_of
 from inferlab.records.journal import progress
-from inferlab.studies.replay.capacity import probe_rates
-from inferlab.studies.replay.evidence import Evidence
+from inferlab.studies.replay.basis import basis_of, inputs_of
+from inferlab.studies.replay.capacity import probe_rates, require_rate
 from inferlab.studies.replay.settings import Configurations, Workload
 from inferlab.studies.replay.tables import PROBES
-from inferlab.studies.replay.workload import at_one_a_second, prepare_trace
+from inferlab.studies.replay.workload import prepare_trace
 
 with job_of(globals()) as job:
-    search, evidence, journal = job.setting("configurations", Configurations), Evidence.of(job), job.journal()
-    trace, probes = prepare_trace(job.input.get("file"), job.setting("workload", Workload)), []
+    search = job.setting("configurations", Configurations)
+    timings, sizing = inputs_of(job)
+    trace = prepare_trace(job.input.get("file"), job.setting("workload", Workload))
+    require_rate(trace, job.input.get("file"))
+    journal, probes = job.journal(), []
     for index, deployment in enumerate(progress(search.deployments(), "Capacity")):
-        # A replica with few requests would spend the probe draining, and look slow.
-        offered = at_one_a_second(trace.head(search.requests), search.requests * deployment.replicas)
-        probes += journal.once(index, partial(probe_rates, offered, deployment, evidence, search.objectives))
+        basis = basis_of(timings, sizing, deployment)
+        probes += journal.once(index, partial(probe_rates, trace, basis, search.objectives, search.requests))
     job.write("probes", PROBES, probes)

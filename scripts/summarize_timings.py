@@ -1,3 +1,5 @@
+from inferlab.architecture.shape import ModelShape
+from inferlab.formats.timing_origin import layer_dimensions
 from inferlab.formats.timing_tables import ATTENTION, DENSE, STEPS
 from inferlab.records.job import job_of
 from inferlab.studies.profile.analyze import ceilings, medians
@@ -8,4 +10,5 @@ with job_of(globals()) as job:
         job.write("table", CEILINGS, ceilings(job.read("samples")))
     else:
         schema = {"attention": ATTENTION, "dense": DENSE, "steps": STEPS}[job.wildcards.timed]
-        job.write("table", schema, medians(job.read("samples"), schema))
+        dimensions = layer_dimensions(ModelShape.of(job.read("shape")))  # by which an import knows its model
+        job.write("table", schema, medians(job.read("samples"), schema), dimensions=dimensions)

@@ -11,7 +11,7 @@ SHAPE = ModelShape("llama", 10, 1024, 8, 2, 128, 6144, 0, 8192)
 CHUNKS = [16, 48, 64, 96, 128, 160, 256, 320, 512, 768, 1024]
 CONTEXTS = [0, 64, 128, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096]
 DECODES = [1, 2, 4, 8, 32]
-LAYER_OPERATORS = ["layernorm", "qkv_proj", "o_proj", "gate_up_proj", "down_proj"]
+LAYER_OPERATORS = ["layernorm", "qkv_proj", "o_proj", "gate_up_proj", "down_proj", "rotary_emb", "act_fn"]
 
 
 def prefill_ms(chunk, context):
@@ -28,6 +28,12 @@ def mixed_ms(chunk, context, total):
 
 def dense_ms(size):
     return 0.05 + 1e-4 * size
+
+
+def step_ms(attention_ms, tokens, logit_rows):
+    """Eight operators a layer, the norm being called twice; two for the tokens of a step, and two for its logits."""
+    head_ms = 2 * dense_ms(logit_rows) if logit_rows else 0
+    return SHAPE.layers * (attention_ms + 8 * dense_ms(tokens)) + 2 * dense_ms(tokens) + head_ms
 
 
 def prefills(noise=0.0, seed=0):
@@ -73,8 +79,8 @@ def write_llmservingsim(folder, tp=1):
         rank / "attention.csv", index=False
     )
     for name, unit, operators in (
-        ("dense", "tokens", [*LAYER_OPERATORS, "embedding"]),
-        ("per_sequence", "sequences", ["lm_head"]),
+        ("dense", "tokens", [*LAYER_OPERATORS, "embedding", "final_layernorm"]),
+        ("per_sequence", "sequences", ["lm_head", "sampler"]),
     ):
         rows = [(operator, 2**i, 1e3 * dense_ms(2**i)) for operator in operators for i in range(12)]
         pd.DataFrame(rows, columns=["layer", unit, "time_us"]).to_csv(rank / f"{name}.csv", index=False)

@@ -12,10 +12,11 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from inferlab.formats.timing_files import timing_files
+from inferlab.formats.timing_tables import rows_of_kind
 from inferlab.formats.timings import read_timings
 from inferlab.predictors import StructuredAttentionPrefillRegressor
 from inferlab.predictors.active import choose_points
-from inferlab.predictors.attention import REGRESSOR_OF_KIND, rows_of_kind
+from inferlab.predictors.attention import REGRESSOR_OF_KIND
 from inferlab.predictors.holdout import heldout_predictions
 from inferlab.studies.predictor import analyze
 from inferlab.studies.predictor.audit import Ceilings, audit

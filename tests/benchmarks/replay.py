@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import pandas as pd
+from inferlab.studies.replay.evidence import Evidence
 
 from inferlab.architecture.config import read_config, shape_of
 from inferlab.formats.timing_files import timing_files
@@ -19,7 +20,6 @@ from inferlab.records.tables import as_frame
 from inferlab.studies.predictor.settings import Selection
 from inferlab.studies.replay.analyze import compare
 from inferlab.studies.replay.cell import replay_cell
-from inferlab.studies.replay.evidence import Evidence
 from inferlab.studies.replay.settings import Deployment, Workload
 from inferlab.studies.replay.tables import REQUESTS
 from inferlab.studies.replay.workload import prepare_trace

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from inferlab.studies.replay.evidence import Evidence
+from inferlab.studies.replay.simulate import simulate
 
 from inferlab.architecture.link import Link
 from inferlab.errors import InputError
@@ -17,10 +19,8 @@ from inferlab.settings import Objectives
 from inferlab.studies.replay.analyze import capacities, compare
 from inferlab.studies.replay.capacity import probe_rates
 from inferlab.studies.replay.cell import replay_cell
-from inferlab.studies.replay.evidence import Evidence
 from inferlab.studies.replay.forest import ForestTable
 from inferlab.studies.replay.settings import Deployment, Synthetic, Workload
-from inferlab.studies.replay.simulate import simulate
 from inferlab.studies.replay.tables import PROBES, REQUESTS
 from inferlab.studies.replay.workload import at_one_a_second, prepare_trace, synthetic_trace
 from made_up_timings import SHAPE, decode_ms, dense_ms, prefill_ms, prefills, write_llmservingsim

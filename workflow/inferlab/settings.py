@@ -15,6 +15,8 @@ from pydantic import (
 )
 
 T = TypeVar("T")
+LOCAL = "local"
+"""The name of the profile that `profile` describes."""
 _MAY_BE_SECRET = re.compile(r"^servers\b")
 
 _PACKAGE = Path(__file__).parent

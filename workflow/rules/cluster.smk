@@ -9,10 +9,10 @@ os.environ.update(INFERLAB_PARENT=str(PACKAGE.parent))
 
 
 @cache
-def gpus_of_a_timing_job():
+def gpus_of_a_timing_job(device):
     """With `auto`, one if the cluster has any. The job itself then sees what its node has."""
-    if CONFIG.device != "auto":
-        return int(CONFIG.device != "cpu")
+    if device != "auto":
+        return int(device != "cpu")
     if not shutil.which("sinfo"):
         return 1
     return int(
@@ -20,12 +20,12 @@ def gpus_of_a_timing_job():
     )
 
 
-def timing_resources(server=EMBEDDED):
+def timing_resources(server=EMBEDDED, runtime_of=lambda wildcards: CONFIG):
     """For a job that times something. The others get a profile's default resources."""
-    runs_a_model = server == EMBEDDED or CONFIG.servers[server].launch
+    needs_gpu = lambda: (server == EMBEDDED or CONFIG.servers[server].launch) and not workflow.local_exec
     return {
-        "gpu": lambda wildcards: gpus_of_a_timing_job() if runs_a_model and not workflow.local_exec else 0,
-        "cpus_per_task": max(CONFIG.threads, workflow.cores),
+        "gpu": lambda wildcards: gpus_of_a_timing_job(runtime_of(wildcards).device) if needs_gpu() else 0,
+        "cpus_per_task": lambda wildcards: max(runtime_of(wildcards).threads, workflow.cores),
         "mem_mb": lambda wildcards, attempt: 8000 * attempt,
         "runtime": lambda wildcards, attempt: 60 * attempt,
         "exclusive": 1,

@@ -9,9 +9,16 @@ from pathlib import Path
 from inferlab.errors import InputError
 from inferlab.pipeline.config import load_config
 from inferlab.pipeline.freshness import Freshness
+from inferlab.pipeline.paths import (
+    model_of_slug,
+    model_table,
+    profile_folder,
+    step_check_table,
+    timings_table,
+)
 from inferlab.records.fingerprint import PACKAGE
 from inferlab.records.stamp import canonical_json
-from inferlab.settings import NAME_PATTERN, WORKFLOW_ROOT
+from inferlab.settings import LOCAL, NAME_PATTERN, WORKFLOW_ROOT
 
 gc.freeze()  # or collections would walk all of Snakemake's imports, again and again
 
@@ -35,12 +42,9 @@ with one_message():
     CONFIG = load_config(config)
 
 ENVIRONMENT = str(WORKFLOW_ROOT / "envs/environment.yaml")
-FRESHNESS = Freshness(Path(".snakemake/inferlab-memo.json"))
-REPORT_FILES = ["results/report.md", "results/report/numbers.parquet", "results/report.html"]
-MODELS = {}
+FRESHNESS = Freshness(Path(".snakemake/inferlab-stamps.json"))
+REPORT_FILES = ("results/report.md", "results/report/numbers.parquet", "results/report.html")
 REPLAY = CONFIG.replay.or_default()
-CASES = dict(sorted(CONFIG.dissect.files().items()))
-REPORTED = {}  # each study's rule file lists its tables here, the raw ones included
 
 
 def spec(**settings):
@@ -50,7 +54,7 @@ def spec(**settings):
 
 
 def code(script):
-    return FRESHNESS.code(WORKFLOW_ROOT / "scripts" / f"{script}.py")
+    return FRESHNESS.code(script)
 
 
 def template_hash():
@@ -73,16 +77,9 @@ def named_entry(entries, name, setting):
     return entries[name]
 
 
-def model_table(model, part):
-    """The table that pins a model's config, tokenizer or weights to a revision."""
-    readable = re.sub(r"[^A-Za-z0-9.-]+", "_", Path(model).name)[:40].lstrip("._-")
-    slug = f"{readable or 'model'}-{hashlib.sha256(model.encode()).hexdigest()[:6]}"
-    MODELS[slug] = model
-    return f"results/models/{slug}/{part}.parquet"
-
-
-def shape_table(model):
-    return model_table(model, "shape")
+def pinned(model, part):
+    """For a job that measures or prepares a measurement, whose stamp alone says whether it must run again."""
+    return ancient(model_table(model, part))
 
 
 wildcard_constraints:
@@ -91,5 +88,6 @@ wildcard_constraints:
     search=NAME_PATTERN,
     model=NAME_PATTERN,
     part="config|tokenizer|weights",
+    profile=NAME_PATTERN,
     setting=NAME_PATTERN,
     timings=NAME_PATTERN,

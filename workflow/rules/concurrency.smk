@@ -1,12 +1,8 @@
-CONCURRENCY = CONFIG.concurrency
-TRACES = [CONCURRENCY.generation.trace] if CONCURRENCY.generation.trace else []
-
-
 rule measure_readout:
     """Every item in one greedy token, at each concurrency."""
     input:
-        **server_inputs(CONCURRENCY.server),
-        item_file=lambda wildcards: user_file(CONCURRENCY.items, "concurrency.items"),
+        **server_inputs(CONFIG.concurrency.server),
+        item_file=lambda wildcards: user_file(CONFIG.concurrency.items, "concurrency.items"),
     output:
         readout="results/concurrency/readout.parquet",
         readout_windows="results/concurrency/readout_windows.parquet",
@@ -16,9 +12,9 @@ rule measure_readout:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(CONCURRENCY.server),
+        **timing_resources(CONFIG.concurrency.server),
     params:
-        spec=spec(**server_settings(CONCURRENCY.server), **CONCURRENCY.readout()),
+        spec=spec(**server_settings(CONFIG.concurrency.server), **CONFIG.concurrency.readout()),
         code=code("measure_readout"),
     script:
         "../../scripts/measure_readout.py"
@@ -39,7 +35,7 @@ rule summarize_readout:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(scoring=CONCURRENCY.scoring()),
+        spec=spec(scoring=CONFIG.concurrency.scoring()),
         code=code("summarize_readout"),
     script:
         "../../scripts/summarize_readout.py"
@@ -48,8 +44,8 @@ rule summarize_readout:
 rule measure_generation:
     """Streamed requests at each concurrency, rate and trace."""
     input:
-        **server_inputs(CONCURRENCY.server),
-        trace=lambda wildcards: [user_file(path, "concurrency.generation.trace") for path in TRACES],
+        **server_inputs(CONFIG.concurrency.server),
+        trace=generation_traces,
     output:
         requests="results/concurrency/requests.parquet",
         generation_windows="results/concurrency/generation_windows.parquet",
@@ -59,9 +55,9 @@ rule measure_generation:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(CONCURRENCY.server),
+        **timing_resources(CONFIG.concurrency.server),
     params:
-        spec=spec(**server_settings(CONCURRENCY.server), loads=CONCURRENCY.loads()),
+        spec=spec(**server_settings(CONFIG.concurrency.server), loads=CONFIG.concurrency.loads()),
         code=code("measure_generation"),
     script:
         "../../scripts/measure_generation.py"
@@ -81,15 +77,7 @@ rule summarize_generation:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(objectives=CONCURRENCY.objectives),
+        spec=spec(objectives=CONFIG.concurrency.objectives),
         code=code("summarize_generation"),
     script:
         "../../scripts/summarize_generation.py"
-
-
-REPORTED["concurrency"] = [
-    *rules.measure_readout.output,
-    *rules.summarize_readout.output,
-    *rules.measure_generation.output,
-    *rules.summarize_generation.output,
-]

@@ -1,27 +1,39 @@
-INSPECTED = ["facts", "sizing", "tensors", "tokens", "parts"]
-for name in CASES if "dissect" in CONFIG.studies else []:
-    model_table(case_of(name).model, "config")
-RUN = ["stages", "distribution", "embeddings", "answers", "times"]
-
-
 localrules:
-    inspect_case,  # it downloads what the run needs
+    tokenize_case,  # it downloads what the run needs
 
 
-rule inspect_case:
-    """Tokens, architecture and sizes, without running the model."""
+rule tokenize_case:
+    """The prompt's tokens. It is apart from the next rule, so that an edit of that one times nothing again."""
     input:
         unpack(lambda wildcards: case_model(wildcards, "tokenizer")),
     output:
-        **case_tables("{case}", INSPECTED),
+        **case_tables("{case}", ["tokens", "parts"]),
     log:
-        "results/logs/inspect_case/{case}.log",
+        "results/logs/tokenize_case/{case}.log",
     conda:
         ENVIRONMENT
     params:
         spec=lambda wildcards: canonical_json(
             {"prompt": case_of(wildcards.case).part(Prompt), "run": case_of(wildcards.case).run}
         ),
+        code=code("tokenize_case"),
+    script:
+        "../../scripts/tokenize_case.py"
+
+
+rule inspect_case:
+    """Architecture and sizes, without running the model."""
+    input:
+        model=lambda wildcards: model_table(case_of(wildcards.case).model, "config"),
+        tokens="results/dissect/{case}/tokens.parquet",
+    output:
+        **case_tables("{case}", ["facts", "sizing", "tensors"]),
+    log:
+        "results/logs/inspect_case/{case}.log",
+    conda:
+        ENVIRONMENT
+    params:
+        spec=spec(),
         code=code("inspect_case"),
     script:
         "../../scripts/inspect_case.py"
@@ -31,9 +43,9 @@ rule measure_case:
     """The first token, sampled answers and times, on the real weights."""
     input:
         unpack(lambda wildcards: case_model(wildcards, "weights")),
-        tokens="results/dissect/{case}/tokens.parquet",
+        tokens=ancient("results/dissect/{case}/tokens.parquet"),
     output:
-        **case_tables("{case}", RUN),
+        **case_tables("{case}", ["stages", "distribution", "embeddings", "answers", "times"]),
     log:
         "results/logs/measure_case/{case}.log",
     conda:
@@ -65,15 +77,3 @@ rule judge_case:
         code=code("judge_case"),
     script:
         "../../scripts/judge_case.py"
-
-
-REPORTED["dissect"] = [
-    table
-    for name in (CASES if "dissect" in CONFIG.studies else [])
-    for table in (
-        f"results/dissect/{name}.parquet",
-        *case_tables(
-            name, [*INSPECTED, *RUN * (case_of(name).run is not False), "latency", "rules"]
-        ).values(),
-    )
-]

@@ -1,17 +1,59 @@
 # What must run again, and what is checked before anything does.
+import atexit
 import shutil
 
+from inferlab.pipeline.freshness import Staleness
+from inferlab.pipeline.measurements import (
+    MEASURING_RULES,
+    PROTECTED_RULES,
+    Measurement,
+    hold_tables,
+    is_kept,
+    refuse_other_devices,
+)
+from inferlab.records import previous
 from inferlab.records.stamp import read_stamp
 
 
 def stale_tables(jobs):
     for job in jobs:
-        for table in job.output:
+        for table in map(str, job.output):
             if table.endswith(".parquet") and os.path.exists(table):
-                inputs = [str(path) for path in job.input]
-                if reason := FRESHNESS.why_stale(str(table), job.params.spec, job.params.code, inputs):
+                causes = FRESHNESS.staleness(
+                    table, job.params.spec, job.params.code, list(map(str, job.input))
+                )
+                only_code = causes == [Staleness.CODE]
+                if causes and not (only_code and is_kept(CONFIG, job.rule.name, table)):
+                    reason = " and ".join(causes)
+                    if only_code and job.rule.name in MEASURING_RULES:
+                        reason += " (`--config keep_measurements=true` would keep it)"
                     yield table, reason
     FRESHNESS.save()
+
+
+def force_after_new_inputs(dag):
+    """A protected job's inputs are `ancient`, so that copying a folder reruns nothing. This does the rest."""
+
+    def will_run(job):
+        is_forced = job.rule in dag.forcerules or not dag.forcefiles.isdisjoint(job.output)
+        return is_forced or not all(map(os.path.exists, job.output))
+
+    for level in dag.toposorted():
+        for job in level:
+            if job.rule.name in PROTECTED_RULES and any(map(will_run, dag.job_dependencies(job))):
+                dag.forcefiles.update(job.output)
+
+
+def ignore_metadata_of_protected_jobs(persistence):
+    """Their stamps alone decide, or a changed `code` param would repeat a measurement that the user keeps."""
+
+    def unless_protected(changed):
+        return lambda job, *args, **options: (
+            () if job.rule.name in PROTECTED_RULES else changed(job, *args, **options)
+        )
+
+    for trigger in ("params_changed", "input_changed", "software_stack_changed"):
+        setattr(persistence, trigger, unless_protected(getattr(persistence, trigger)))
 
 
 def go_by_stamps(dag_class):
@@ -28,6 +70,8 @@ def go_by_stamps(dag_class):
             for table, reason in stale_tables(dag.jobs):
                 logger.info(f"{table} is stale: {reason}.")
                 dag.forcefiles.add(table)
+        force_after_new_inputs(dag)
+        ignore_metadata_of_protected_jobs(workflow.persistence)
         for job in dag.jobs:
             is_stamped = any(path.endswith(".parquet") for path in job.output)
             if is_stamped and all(map(os.path.exists, job.output)) and dag.forcefiles.isdisjoint(job.output):
@@ -39,34 +83,67 @@ def go_by_stamps(dag_class):
     dag_class.check_incomplete = check_stamps_first
 
 
-def prepare_run():
+def measurements_of(jobs):
+    named = set(map(str, workflow.dag_settings.forcerun))
+    return [
+        Measurement(
+            tables=list(map(str, job.output)),
+            spec=job.params.spec,
+            may_replace=CONFIG.replace_measurements or not named.isdisjoint([job.rule.name, *job.output]),
+        )
+        for job in jobs
+        if job.rule.name in MEASURING_RULES
+    ]
+
+
+def lock_the_folder():
+    """Unlike Snakemake's own lock, this one dies with its process: a killed run needs no --unlock."""
     from filelock import FileLock, Timeout
 
+    lock = FileLock(".snakemake/inferlab.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise InputError("Another run is at work in this folder.") from error
+    atexit.register(lock.release)
+
+
+def prepare_run():
     from inferlab.pipeline.preflight import check_pending
 
-    pending = [(job.rule.name, dict(job.wildcards.items())) for job in workflow.dag.needrun_jobs()]
+    jobs = list(workflow.dag.needrun_jobs())
     with one_message():
-        # Unlike Snakemake's own lock, this one dies with its process: a killed run needs no --unlock.
-        workflow.inferlab_lock = FileLock(".snakemake/inferlab.lock")
-        try:
-            workflow.inferlab_lock.acquire(blocking=False)
-        except Timeout as error:
-            raise InputError("Another run is at work in this folder.") from error
+        lock_the_folder()
+        if workflow.local_exec:
+            refuse_other_devices(measurements_of(jobs))
+        pending = [(job.rule.name, dict(job.wildcards.items())) for job in jobs]
         check_pending(CONFIG, pending, measures_here=workflow.local_exec)
+    hold_tables(measurements_of(jobs))
+    atexit.register(restore_measurements, [table for each in measurements_of(jobs) for table in each.tables])
     # Should this run fail, no report of the old tables may be left looking current.
-    changing = {str(path) for job in workflow.dag.needrun_jobs() for path in job.output}
+    changing = {str(path) for job in jobs for path in job.output}
     if changing & {*REPORT_FILES, *reported_tables(), *tables_of_last_report()}:
         for path in REPORT_FILES:
             Path(path).unlink(missing_ok=True)
         shutil.rmtree("results/report/figures", ignore_errors=True)
 
 
-def reported_tables():
-    return [table for study in CONFIG.reported_studies() for table in REPORTED[study]]
+def restore_measurements(tables):
+    for table in tables:
+        previous.restore(table)
 
 
 def tables_of_last_report():
     return [entry["path"] for entry in (read_stamp(REPORT_FILES[1]) or {"inputs": []})["inputs"]]
+
+
+def todays_code():
+    """By which the report tells the measurements that were kept."""
+    if not CONFIG.keep_measurements:
+        return {}
+    scripts = {rule.removesuffix("_named") for rule in PROTECTED_RULES} | {"generate_answers_remotely"}
+    codes = [code(script) for script in sorted(scripts)]
+    return {"today": {"measuring_rules": sorted(MEASURING_RULES), "codes": codes}}
 
 
 if workflow.is_main_process:

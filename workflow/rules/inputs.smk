@@ -3,31 +3,91 @@ from functools import cache
 
 from inferlab.architecture.model_files import folder_files
 from inferlab.client.settings import EMBEDDED
-from inferlab.formats.timing_files import timing_files
+from inferlab.formats.timing_files import WHOLE_STEPS, timing_files
 from inferlab.studies.dissect.settings import Drawing, Prompt
-from inferlab.studies.predictor.settings import LOCAL
+from inferlab.studies.replay.settings import Search
+
+
+def model_of(wildcards):
+    with one_message():
+        return model_of_slug(CONFIG, wildcards.model)
+
+
+def profile_of(wildcards):
+    return named_entry(CONFIG.all_profiles(), wildcards.get("profile", LOCAL), "profiles")
+
+
+def profile_table(wildcards, table):
+    return timings_table(CONFIG, wildcards.get("profile", LOCAL), table)
+
+
+def profile_spec(wildcards, **settings):
+    profile = profile_of(wildcards)
+    return canonical_json({"runtime": profile.runtime(), "timing": profile.timing} | settings)
+
+
+def attention_spec(wildcards):
+    profile = profile_of(wildcards)
+    settings = {"grid": profile.attention, "tensor_parallel": profile.tensor_parallel}
+    if profile.budget_s:
+        settings |= {"budget_s": profile.budget_s, "gate_mape_pct": CONFIG.predictor.gate_mape_pct}
+    return profile_spec(wildcards, **settings)
+
+
+def dense_spec(wildcards):
+    profile = profile_of(wildcards)
+    return profile_spec(wildcards, grid=profile.dense, tensor_parallel=profile.tensor_parallel)
 
 
 def timings_source(wildcards):
     return named_entry(CONFIG.timings, wildcards.timings, "timings")
 
 
+def shape_input(timings):
+    with one_message():
+        model = CONFIG.model_of_timings(timings)
+    return {"shape": model_table(model, "shape")} if model else {}
+
+
 def imported_files(wildcards):
-    source = timings_source(wildcards)
     with one_message():
-        files = [ancient(file) for file in timing_files(source.path)]
-    return {"files": files} | ({"shape": shape_table(source.model)} if source.model else {})
+        files = [ancient(file) for file in timing_files(timings_source(wildcards).path)]
+    return {"files": files} | shape_input(wildcards.timings)
 
 
-def timings_table(name, table):
-    return f"results/profile/{table}.parquet" if name == LOCAL else f"results/timings/{name}/{table}.parquet"
+def has_whole_steps(timings):
+    return timings not in CONFIG.timings or Path(CONFIG.timings[timings].path, WHOLE_STEPS).is_file()
 
 
-def cost_model_inputs(wildcards):
-    with one_message():
-        model = CONFIG.model_of_timings(wildcards.timings)
-    tables = {table: timings_table(wildcards.timings, table) for table in ("attention", "dense")}
-    return tables | ({"shape": shape_table(model)} if model else {})
+def operator_tables(timings):
+    tables = {table: timings_table(CONFIG, timings, table) for table in ("attention", "dense")}
+    return tables | shape_input(timings)
+
+
+def for_all_timings(inputs_of):
+    """Each input is named `TABLE:TIMINGS`."""
+    return {
+        f"{table}:{name}": path for name in CONFIG.timings_names() for table, path in inputs_of(name).items()
+    }
+
+
+def audited_tables(timings):
+    tables = operator_tables(timings)
+    if timings not in CONFIG.timings:
+        tables["ceilings"] = timings_table(CONFIG, timings, "ceilings")
+    return tables
+
+
+def gated_tables(timings):
+    tables = {
+        "dense": timings_table(CONFIG, timings, "dense"),
+        "cost_model": f"results/predictor/{timings}/cost_model.parquet",
+    }
+    if has_whole_steps(timings):
+        tables["step_errors"] = step_check_table(timings, "step_errors")
+    if timings not in CONFIG.timings:
+        tables["quality"] = timings_table(CONFIG, timings, "quality")
+    return tables | shape_input(timings)
 
 
 def replay_cell(wildcards):
@@ -40,26 +100,52 @@ def capacity_search(wildcards):
 
 def trace_file(entry, setting):
     if entry.trace == "results/concurrency/requests.parquet":  # made by this workflow
-        return {"file": entry.trace}
+        return {"file": entry.trace if isinstance(entry, Search) else ancient(entry.trace)}
     return {"file": user_file(entry.trace, f"{setting}.trace")} if entry.trace else {}
 
 
 def priced_inputs(timings):
-    return {
+    return shape_input(timings) | {
         "cost_model": f"results/predictor/{timings}/cost_model.parquet",
         "gate": "results/predictor/gate.parquet",
-        "shape": shape_table(CONFIG.model_of_timings(timings)),
+        "gate_parts": "results/predictor/gate_parts.parquet",
     }
 
 
-def evidence_inputs(entry):
-    sizing = {"sizing": model_table(CONFIG.model_of_timings(entry.timings), "sizing")}
-    return priced_inputs(entry.timings) | (sizing if entry.device_memory_gib else {})
+def basis_inputs(entry):
+    inputs = priced_inputs(entry.timings)
+    if entry.device_memory_gib:
+        inputs["sizing"] = model_table(CONFIG.model_of_timings(entry.timings), "sizing")
+    return inputs
+
+
+def profile_of_cell(wildcards):
+    return named_entry(CONFIG.all_profiles(), replay_cell(wildcards).timings, "profiles")
+
+
+def trace_spec(wildcards):
+    cell = replay_cell(wildcards)
+    return canonical_json({"workload": cell.workload()} | cell.closed_loop())
+
+
+def measure_trace_spec(wildcards):
+    cell = replay_cell(wildcards)
+    settings = {"runtime": profile_of_cell(wildcards).runtime(), "engine": cell.engine()}
+    return canonical_json(settings | cell.closed_loop())
 
 
 def cell_spec(wildcards):
     cell = replay_cell(wildcards)
-    return canonical_json({"timings": cell.timings, "measure": cell.measure, "deployment": cell.deployment()})
+    settings = {"timings": cell.timings, "measure": cell.measure, "deployment": cell.deployment()}
+    return canonical_json(settings | cell.closed_loop())
+
+
+def probes_of_measured_cells():
+    return {
+        f"profiled:{cell.timings}": timings_table(CONFIG, cell.timings, "dense_samples")
+        for _, cell in sorted(REPLAY.cells.items())
+        if cell.measure
+    }
 
 
 def search_spec(wildcards):
@@ -70,7 +156,7 @@ def search_spec(wildcards):
 
 
 def speculative_inputs(wildcards):
-    models = {role: model_table(name, "weights") for role, name in CONFIG.speculative.models().items()}
+    models = {role: pinned(name, "weights") for role, name in CONFIG.speculative.models().items()}
     return models | {"prompts": user_file(CONFIG.speculative.prompts, "speculative.prompts")}
 
 
@@ -81,7 +167,16 @@ def server_settings(name):
 
 
 def server_inputs(name):
-    return {"model": model_table(CONFIG.embedded.model, "weights")} if name == EMBEDDED else {}
+    return {"model": pinned(CONFIG.embedded.model, "weights")} if name == EMBEDDED else {}
+
+
+def generation_traces(wildcards):
+    trace = CONFIG.concurrency.generation.trace
+    return [user_file(trace, "concurrency.generation.trace")] if trace else []
+
+
+def answer_script():
+    return "generate_answers" if CONFIG.sampling.server == EMBEDDED else "generate_answers_remotely"
 
 
 def answers_spec(wildcards):
@@ -94,7 +189,7 @@ def answers_spec(wildcards):
 
 @cache
 def case_of(name):
-    named_entry(CASES, name, "dissect.cases")
+    named_entry(CONFIG.dissect.files(), name, "dissect.cases")
     with one_message():
         return CONFIG.case(name)
 
@@ -107,7 +202,7 @@ def case_model(wildcards, part):
     """A case runs without a tokenizer or weights, so only its config is pinned."""
     model = case_of(wildcards.case).model
     return {
-        "model": model_table(model, "config"),
+        "model": pinned(model, "config"),
         "files": [ancient(file) for file in folder_files(model, part)],
     }
 
@@ -124,10 +219,10 @@ def measure_case_spec(wildcards):
 
 def judge_case_inputs(wildcards):
     case = case_of(wildcards.case)
-    measured = ["stages", "answers", "times"] * (case.run is not False)
+    measured = [] if case.run is False else ["stages", "answers", "times"]
     inputs = case_tables(wildcards.case, ["facts", "sizing", "parts", *measured])
     if case.deployment.timings:
         inputs |= priced_inputs(case.deployment.timings)
     if case.speculation and "speculative" in CONFIG.studies and CONFIG.speculative.target == case.model:
         inputs["speculation"] = "results/speculative/summary.parquet"
-    return inputs | {"case": ancient(CASES[wildcards.case])}
+    return inputs | {"case": ancient(CONFIG.dissect.files()[wildcards.case])}

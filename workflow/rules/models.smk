@@ -5,9 +5,7 @@ localrules:
 rule fetch_model:
     """Download what is needed of a model, and pin its revision."""
     input:
-        files=lambda wildcards: [
-            ancient(file) for file in folder_files(MODELS[wildcards.model], wildcards.part)
-        ],
+        files=lambda wildcards: [ancient(file) for file in folder_files(model_of(wildcards), wildcards.part)],
     output:
         model="results/models/{model}/{part}.parquet",
     log:
@@ -15,7 +13,7 @@ rule fetch_model:
     conda:
         ENVIRONMENT
     params:
-        spec=lambda wildcards: canonical_json({"model": MODELS[wildcards.model]}),
+        spec=lambda wildcards: canonical_json({"model": model_of(wildcards)}),
         code=code("fetch_model"),
     script:
         "../../scripts/fetch_model.py"
@@ -24,7 +22,7 @@ rule fetch_model:
 rule describe_model:
     """The dimensions that decide what a step costs."""
     input:
-        model="results/models/{model}/config.parquet",
+        model=ancient("results/models/{model}/config.parquet"),
     output:
         shape="results/models/{model}/shape.parquet",
     log:

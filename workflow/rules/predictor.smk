@@ -1,9 +1,3 @@
-TIMINGS = CONFIG.timings_names()
-for source in CONFIG.timings.values():
-    if source.model:
-        shape_table(source.model)
-
-
 rule import_timings:
     """Someone else's timings, in inferlab's schema."""
     input:
@@ -11,6 +5,7 @@ rule import_timings:
     output:
         attention="results/timings/{timings}/attention.parquet",
         dense="results/timings/{timings}/dense.parquet",
+        steps="results/timings/{timings}/steps.parquet",
     log:
         "results/logs/import_timings/{timings}.log",
     conda:
@@ -25,8 +20,7 @@ rule import_timings:
 rule audit_timings:
     """Duplicates, coverage, inversions and physics, before anything is fitted."""
     input:
-        attention=[timings_table(name, "attention") for name in TIMINGS],
-        ceilings=["results/profile/ceilings.parquet"] if LOCAL in TIMINGS else [],
+        **for_all_timings(audited_tables),
     output:
         audit="results/predictor/audit.parquet",
     log:
@@ -34,7 +28,10 @@ rule audit_timings:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(timings=TIMINGS, peaks={name: source.peaks() for name, source in CONFIG.timings.items()}),
+        spec=spec(
+            timings=CONFIG.timings_names(),
+            peaks={name: source.peaks() for name, source in CONFIG.timings.items()},
+        ),
         code=code("audit_timings"),
     script:
         "../../scripts/audit_timings.py"
@@ -43,7 +40,7 @@ rule audit_timings:
 rule compare_predictors:
     """Every candidate's predictions under every protocol."""
     input:
-        attention=lambda wildcards: timings_table(wildcards.timings, "attention"),
+        attention=lambda wildcards: timings_table(CONFIG, wildcards.timings, "attention"),
     output:
         fits="results/predictor/{timings}/fits.parquet",
         predictions="results/predictor/{timings}/predictions.parquet",
@@ -61,9 +58,9 @@ rule compare_predictors:
 rule score_predictors:
     """The ablation, and error against the number of points."""
     input:
-        fits=expand("results/predictor/{timings}/fits.parquet", timings=TIMINGS),
-        predictions=expand("results/predictor/{timings}/predictions.parquet", timings=TIMINGS),
-        attention=[timings_table(name, "attention") for name in TIMINGS],
+        fits=expand("results/predictor/{timings}/fits.parquet", timings=CONFIG.timings_names()),
+        predictions=expand("results/predictor/{timings}/predictions.parquet", timings=CONFIG.timings_names()),
+        attention=[timings_table(CONFIG, name, "attention") for name in CONFIG.timings_names()],
     output:
         ablation="results/predictor/ablation.parquet",
         curve="results/predictor/curve.parquet",
@@ -73,19 +70,22 @@ rule score_predictors:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(timings=TIMINGS),
+        spec=spec(timings=CONFIG.timings_names()),
         code=code("score_predictors"),
     script:
         "../../scripts/score_predictors.py"
 
 
 rule gate_predictor:
-    """Whether the structured predictor can be trusted on each table."""
+    """Whether each set of timings can be trusted, part by part."""
     input:
+        **for_all_timings(gated_tables),
         ablation="results/predictor/ablation.parquet",
         audit="results/predictor/audit.parquet",
+        kinds="results/predictor/kinds.parquet",
     output:
         gate="results/predictor/gate.parquet",
+        gate_parts="results/predictor/gate_parts.parquet",
     log:
         "results/logs/gate_predictor.log",
     conda:
@@ -100,7 +100,7 @@ rule gate_predictor:
 rule fit_cost_model:
     """The step cost model of one set of timings."""
     input:
-        unpack(cost_model_inputs),
+        unpack(lambda wildcards: operator_tables(wildcards.timings)),
     output:
         cost_model="results/predictor/{timings}/cost_model.parquet",
     log:
@@ -133,15 +133,12 @@ rule check_cost_model:
         "../../scripts/check_cost_model.py"
 
 
-REPORTED["predictor"] = [
-    *(timings_table(name, table) for name in TIMINGS for table in ("attention", "dense")),
-    *expand(
-        "results/predictor/{timings}/{table}.parquet",
-        timings=TIMINGS,
-        table=["fits", "predictions", "cost_model"],
-    ),
-    *rules.audit_timings.output,
-    *rules.score_predictors.output,
-    *rules.gate_predictor.output,
-    *(rules.check_cost_model.output if LOCAL in TIMINGS else []),
-]
+use rule check_cost_model as check_cost_model_named with:
+    input:
+        cost_model="results/predictor/{timings}/cost_model.parquet",
+        steps=lambda wildcards: timings_table(CONFIG, wildcards.timings, "steps"),
+    output:
+        steps="results/predictor/{timings}/steps.parquet",
+        step_errors="results/predictor/{timings}/step_errors.parquet",
+    log:
+        "results/logs/check_cost_model_named/{timings}.log",

@@ -1,17 +1,7 @@
-PROFILE = CONFIG.profile
-TIMED = {"runtime": CONFIG.runtime(), "timing": PROFILE.timing}
-ATTENTION_SCRIPT = "measure_attention_adaptively" if PROFILE.budget_s else "measure_attention"
-BUDGET = (
-    {"budget_s": PROFILE.budget_s, "gate_mape_pct": CONFIG.predictor.gate_mape_pct}
-    if PROFILE.budget_s
-    else {}
-)
-
-
 rule measure_attention:
     """One layer's attention on one rank, for prefill, decode and mixed steps."""
     input:
-        shape=shape_table(PROFILE.model),
+        shape=lambda wildcards: pinned(profile_of(wildcards).model, "shape"),
     output:
         samples="results/profile/attention_samples.parquet",
     log:
@@ -20,18 +10,18 @@ rule measure_attention:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(),
+        **timing_resources(runtime_of=profile_of),
     params:
-        spec=spec(**TIMED, **BUDGET, grid=PROFILE.attention, tensor_parallel=PROFILE.tensor_parallel),
-        code=code(ATTENTION_SCRIPT),
+        spec=attention_spec,
+        code=code("measure_attention"),
     script:
-        f"../../scripts/{ATTENTION_SCRIPT}.py"
+        "../../scripts/measure_attention.py"
 
 
 rule measure_dense:
     """The rest of a layer by token count, the embedding and the output head."""
     input:
-        model=model_table(PROFILE.model, "config"),
+        model=lambda wildcards: pinned(profile_of(wildcards).model, "config"),
     output:
         samples="results/profile/dense_samples.parquet",
     log:
@@ -40,9 +30,9 @@ rule measure_dense:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(),
+        **timing_resources(runtime_of=profile_of),
     params:
-        spec=spec(**TIMED, grid=PROFILE.dense, tensor_parallel=PROFILE.tensor_parallel),
+        spec=dense_spec,
         code=code("measure_dense"),
     script:
         "../../scripts/measure_dense.py"
@@ -51,7 +41,7 @@ rule measure_dense:
 rule measure_steps:
     """Steps of the whole model, where it fits."""
     input:
-        model=model_table(PROFILE.model, "config"),
+        model=lambda wildcards: pinned(profile_of(wildcards).model, "config"),
     output:
         samples="results/profile/steps_samples.parquet",
     log:
@@ -60,9 +50,9 @@ rule measure_steps:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(),
+        **timing_resources(runtime_of=profile_of),
     params:
-        spec=spec(**TIMED, grid=PROFILE.steps),
+        spec=lambda wildcards: profile_spec(wildcards, grid=profile_of(wildcards).steps),
         code=code("measure_steps"),
     script:
         "../../scripts/measure_steps.py"
@@ -78,9 +68,9 @@ rule measure_ceilings:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(),
+        **timing_resources(runtime_of=profile_of),
     params:
-        spec=spec(**TIMED),
+        spec=lambda wildcards: profile_spec(wildcards),
         code=code("measure_ceilings"),
     script:
         "../../scripts/measure_ceilings.py"
@@ -89,7 +79,8 @@ rule measure_ceilings:
 rule summarize_timings:
     """A median for each point."""
     input:
-        samples="results/profile/{timed}_samples.parquet",
+        samples=lambda wildcards: profile_table(wildcards, f"{wildcards.timed}_samples"),
+        shape=lambda wildcards: model_table(profile_of(wildcards).model, "shape"),
     output:
         table="results/profile/{timed}.parquet",
     log:
@@ -108,9 +99,9 @@ rule summarize_timings:
 rule assess_profile:
     """How noisy the timings were."""
     input:
-        attention="results/profile/attention_samples.parquet",
-        dense="results/profile/dense_samples.parquet",
-        steps="results/profile/steps_samples.parquet",
+        attention=lambda wildcards: profile_table(wildcards, "attention_samples"),
+        dense=lambda wildcards: profile_table(wildcards, "dense_samples"),
+        steps=lambda wildcards: profile_table(wildcards, "steps_samples"),
     output:
         quality="results/profile/quality.parquet",
     log:
@@ -127,8 +118,8 @@ rule assess_profile:
 rule export_vidur:
     """The attention profile as a CSV that Vidur reads."""
     input:
-        attention="results/profile/attention.parquet",
-        shape=shape_table(PROFILE.model),
+        attention=lambda wildcards: profile_table(wildcards, "attention"),
+        shape=lambda wildcards: model_table(profile_of(wildcards).model, "shape"),
     output:
         csv="results/profile/attention_vidur.csv",
     log:
@@ -140,13 +131,3 @@ rule export_vidur:
         code=code("export_vidur"),
     script:
         "../../scripts/export_vidur.py"
-
-
-REPORTED["profile"] = [
-    *expand(
-        "results/profile/{timed}{raw}.parquet",
-        timed=["attention", "dense", "steps", "ceilings"],
-        raw=["_samples", ""],
-    ),
-    *rules.assess_profile.output,
-]

@@ -1,6 +1,3 @@
-CELLS, SEARCHES = sorted(REPLAY.cells), sorted(REPLAY.capacity)
-
-
 rule prepare_trace:
     """A cell's requests: read or drawn, then cut, capped and scaled."""
     input:
@@ -12,7 +9,7 @@ rule prepare_trace:
     conda:
         ENVIRONMENT
     params:
-        spec=lambda wildcards: canonical_json({"workload": replay_cell(wildcards).workload()}),
+        spec=trace_spec,
         code=code("prepare_trace"),
     script:
         "../../scripts/prepare_trace.py"
@@ -21,8 +18,8 @@ rule prepare_trace:
 rule measure_trace:
     """The same requests on the embedded engine."""
     input:
-        trace="results/replay/{cell}/trace.parquet",
-        model=model_table(CONFIG.profile.model, "config"),
+        trace=ancient("results/replay/{cell}/trace.parquet"),
+        model=lambda wildcards: pinned(profile_of_cell(wildcards).model, "config"),
     output:
         measured="results/replay/{cell}/measured.parquet",
     log:
@@ -31,11 +28,9 @@ rule measure_trace:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(),
+        **timing_resources(runtime_of=profile_of_cell),
     params:
-        spec=lambda wildcards: canonical_json(
-            {"runtime": CONFIG.runtime(), "engine": replay_cell(wildcards).engine()}
-        ),
+        spec=measure_trace_spec,
         code=code("measure_trace"),
     script:
         "../../scripts/measure_trace.py"
@@ -44,9 +39,9 @@ rule measure_trace:
 rule replay_trace:
     """One cell on the simulated clock, if the gate allows it."""
     input:
-        unpack(lambda wildcards: evidence_inputs(replay_cell(wildcards))),
+        unpack(lambda wildcards: basis_inputs(replay_cell(wildcards))),
         trace="results/replay/{cell}/trace.parquet",
-        attention=lambda wildcards: timings_table(replay_cell(wildcards).timings, "attention"),
+        attention=lambda wildcards: timings_table(CONFIG, replay_cell(wildcards).timings, "attention"),
     output:
         requests="results/replay/{cell}/requests.parquet",
         timeline="results/replay/{cell}/timeline.parquet",
@@ -63,9 +58,9 @@ rule replay_trace:
 
 
 rule search_capacity:
-    """Each configuration at rising rates."""
+    """Each configuration's highest rate, found on a sample and confirmed on the whole trace."""
     input:
-        unpack(lambda wildcards: evidence_inputs(capacity_search(wildcards))),
+        unpack(lambda wildcards: basis_inputs(capacity_search(wildcards))),
         unpack(
             lambda wildcards: trace_file(capacity_search(wildcards), f"replay.capacity.{wildcards.search}")
         ),
@@ -85,15 +80,14 @@ rule search_capacity:
 rule summarize_replay:
     """Latencies beside their measurements, and capacities."""
     input:
-        runs=expand("results/replay/{cell}/run.parquet", cell=CELLS),
-        requests=expand("results/replay/{cell}/requests.parquet", cell=CELLS),
+        **probes_of_measured_cells(),
+        runs=expand("results/replay/{cell}/run.parquet", cell=sorted(REPLAY.cells)),
+        requests=expand("results/replay/{cell}/requests.parquet", cell=sorted(REPLAY.cells)),
         measured=[
             f"results/replay/{cell}/{'measured' if REPLAY.cells[cell].measure else 'trace'}.parquet"
-            for cell in CELLS
+            for cell in sorted(REPLAY.cells)
         ],
-        profiled=["results/profile/dense_samples.parquet"]
-        * any(cell.measure for cell in REPLAY.cells.values()),
-        probes=expand("results/replay/capacity/{search}/probes.parquet", search=SEARCHES),
+        probes=expand("results/replay/capacity/{search}/probes.parquet", search=sorted(REPLAY.capacity)),
     output:
         cells="results/replay/cells.parquet",
         latencies="results/replay/latencies.parquet",
@@ -103,14 +97,10 @@ rule summarize_replay:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(prices={name: search.price_per_gpu_hour for name, search in REPLAY.capacity.items()}),
+        spec=spec(
+            prices={name: search.price_per_gpu_hour for name, search in REPLAY.capacity.items()},
+            objectives={name: cell.objectives for name, cell in REPLAY.cells.items()},
+        ),
         code=code("summarize_replay"),
     script:
         "../../scripts/summarize_replay.py"
-
-
-REPORTED["replay"] = [
-    *rules.summarize_replay.input,
-    *expand("results/replay/{cell}/timeline.parquet", cell=CELLS),
-    *rules.summarize_replay.output,
-]

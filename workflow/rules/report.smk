@@ -12,7 +12,7 @@ rule write_report:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(studies=CONFIG.reported_studies(), template=template_hash()),
+        spec=spec(studies=CONFIG.reported_studies(), template=template_hash(), **todays_code()),
         code=code("write_report"),
     script:
         "../../scripts/write_report.py"
@@ -23,16 +23,20 @@ localrules:
 
 
 rule check:
-    """Fails when the predictor gate or a case's policy does."""
+    """Fails when the predictor gate or a case's policy does, or when a cell or a search is skipped."""
     input:
-        gate=["results/predictor/gate.parquet"] if "predictor" in CONFIG.studies else [],
-        cases=expand("results/dissect/{case}.parquet", case=CASES if "dissect" in CONFIG.studies else []),
+        gate=if_studied("predictor", ["results/predictor/gate.parquet"]),
+        cells=expand("results/replay/{cell}/run.parquet", cell=if_studied("replay", REPLAY.cells)),
+        probes=expand(
+            "results/replay/capacity/{search}/probes.parquet", search=if_studied("replay", REPLAY.capacity)
+        ),
+        cases=expand("results/dissect/{case}.parquet", case=if_studied("dissect", CONFIG.dissect.files())),
     log:
         "results/logs/check.log",
     conda:
         ENVIRONMENT
     params:
-        spec=spec(),
+        spec=spec(searches=if_studied("replay", REPLAY.capacity)),
         code=code("check"),
     script:
         "../../scripts/check.py"

@@ -1,13 +1,10 @@
-SAMPLING = CONFIG.sampling
-IS_EMBEDDED = SAMPLING.server == EMBEDDED
-ANSWER_SCRIPT = "generate_answers" if IS_EMBEDDED else "generate_answers_remotely"
-
-
 rule generate_answers:
     """One sampler setting's answer to every prompt."""
     input:
-        model=model_table(CONFIG.sampling_model(), "weights" if IS_EMBEDDED else "tokenizer"),
-        prompts=lambda wildcards: user_file(SAMPLING.prompts, "sampling.prompts"),
+        model=pinned(
+            CONFIG.sampling_model(), "weights" if CONFIG.sampling.server == EMBEDDED else "tokenizer"
+        ),
+        prompts=lambda wildcards: user_file(CONFIG.sampling.prompts, "sampling.prompts"),
     output:
         answers="results/sampling/answers/{setting}.parquet",
     log:
@@ -16,18 +13,18 @@ rule generate_answers:
         ENVIRONMENT
     threads: workflow.cores  # one model on the device at a time
     resources:
-        **timing_resources(SAMPLING.server),
+        **timing_resources(CONFIG.sampling.server),
     params:
         spec=answers_spec,
-        code=code(ANSWER_SCRIPT),
+        code=code(answer_script()),
     script:
-        f"../../scripts/{ANSWER_SCRIPT}.py"
+        f"../../scripts/{answer_script()}.py"
 
 
 rule score_answers:
     """Each answer's loop score, diversity and JSON validity."""
     input:
-        answers=expand("results/sampling/answers/{setting}.parquet", setting=sorted(SAMPLING.settings)),
+        answers=expand("results/sampling/answers/{setting}.parquet", setting=sorted(CONFIG.sampling.settings)),
     output:
         generations="results/sampling/generations.parquet",
     log:
@@ -53,14 +50,7 @@ rule compare_samplers:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(settings=list(SAMPLING.settings)),
+        spec=spec(settings=list(CONFIG.sampling.settings)),
         code=code("compare_samplers"),
     script:
         "../../scripts/compare_samplers.py"
-
-
-REPORTED["sampling"] = [
-    *rules.score_answers.input,
-    *rules.score_answers.output,
-    *rules.compare_samplers.output,
-]

@@ -1,7 +1,3 @@
-for name in CONFIG.speculative.models().values():
-    model_table(name, "weights")
-
-
 rule measure_speculation:
     """Every method and k beside plain decoding."""
     input:
@@ -86,11 +82,3 @@ rule forecast_speculation:
         code=code("forecast_speculation"),
     script:
         "../../scripts/forecast_speculation.py"
-
-
-REPORTED["speculative"] = [
-    *rules.measure_speculation.output,
-    *rules.measure_agreement.output,
-    *rules.summarize_speculation.output,
-    *rules.forecast_speculation.output,
-]

@@ -11,6 +11,7 @@ from inferlab.architecture.shape import ModelShape
 from inferlab.errors import InputError
 
 EXPERT_COUNTS = ("num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts")
+WINDOWS = ("sliding_window", "attention_chunk_size")
 
 
 def read_config(folder: Path) -> Any:
@@ -44,7 +45,7 @@ def experts_a_token(config: Any) -> int | None:
 
 
 def _short_layers(text: Any) -> int:
-    window = setting(text, "sliding_window", "attention_chunk_size") or math.inf
+    window = setting(text, *WINDOWS) or math.inf
     is_binding = window < (setting(text, "max_position_embeddings") or math.inf)
     kinds = getattr(text, "layer_types", None)
     if not kinds:
@@ -73,4 +74,6 @@ def shape_of(config: Any) -> ModelShape:
         max_context=setting(text, "max_position_embeddings"),
         mlp_width=int(np.max(width)) * (experts_a_token(text) or 1),  # some list it by layer
         short_layers=_short_layers(text),
+        window=setting(text, *WINDOWS) if _short_layers(text) else None,
+        experts_per_token=experts_a_token(text),
     )

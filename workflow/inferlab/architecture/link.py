@@ -4,11 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from inferlab.architecture.shape import ModelShape
+from inferlab.architecture.operators import ACTIVATION_BYTES, AllReduce
 from inferlab.settings import Positive, Real, Settings
-
-ACTIVATION_BYTES = 2
-ALL_REDUCES_A_LAYER = 2
 
 
 class Link(Settings):
@@ -18,8 +15,14 @@ class Link(Settings):
     latency_us: Annotated[Real, Field(ge=0)] = 20.0
     """Of one hop."""
 
-    def step_ms(self, shape: ModelShape, tp: int, tokens: int) -> float:
-        """A ring all-reduce takes 2 (TP - 1) hops, and each carries 1 / TP of the activations."""
-        hop_bytes = tokens * shape.hidden_size * ACTIVATION_BYTES / tp
+    def all_reduce_ms(self, operator: AllReduce, tokens: int) -> float:
+        """A ring takes 2 (ranks - 1) hops, and each carries one rank's share of the activations."""
+        hop_bytes = tokens * operator.values * ACTIVATION_BYTES / operator.ranks
         hop_ms = self.latency_us / 1e3 + hop_bytes / self.bandwidth_gb_per_s / 1e6
-        return ALL_REDUCES_A_LAYER * shape.layers * 2 * (tp - 1) * hop_ms
+        return 2 * (operator.ranks - 1) * hop_ms
+
+    def describe(self) -> str:
+        figures = f"{self.bandwidth_gb_per_s:g} GB/s and {self.latency_us:g} µs"
+        if self == Link():
+            return f"a PCIe link of {figures} (the default; for NVLink, set link)"
+        return f"a link of {figures}"

@@ -17,6 +17,8 @@ SHAPE = columns(
     max_context=nullable(INT),
     mlp_width=INT,
     short_layers=INT,
+    window=nullable(INT),
+    experts_per_token=nullable(INT),
 )
 
 
@@ -38,15 +40,20 @@ class ModelShape(NamedTuple):
     """Of all the experts that a token goes through."""
     short_layers: int = 0
     """Those that do not attend to the whole context: windowed, recurrent or with no attention."""
+    window: int | None = None
+    """Of the short layers that have one."""
+    experts_per_token: int | None = None
 
     @classmethod
     def of(cls, table: Any) -> "ModelShape":
-        row = table[list(cls._fields)].astype(object).where(table.notna(), None).iloc[0]
-        return cls(**row)
+        """A table that was kept from an earlier release may lack the last fields."""
+        row = table.astype(object).where(table.notna(), None).iloc[0]
+        return cls(**{name: row[name] for name in cls._fields if name in row})
 
     def dimensions(self) -> str:
         """Equal for models whose steps cost the same."""
-        return ", ".join(f"{name} {value}" for name, value in self._asdict().items() if name != "max_context")
+        ignored = ("max_context", "window", "experts_per_token")
+        return ", ".join(f"{name} {value}" for name, value in self._asdict().items() if name not in ignored)
 
     def kv_values(self, tokens: int) -> int:
         """What the engine's store holds for that many tokens, in all layers."""

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from inferlab.architecture.operators import Role
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
 from inferlab.formats.timing_tables import step_columns
@@ -10,6 +11,22 @@ from inferlab.formats.timing_tables import step_columns
 ATTENTION_LAYOUT = ("prefill_chunk", "kv_prefill", "n_decode", "kv_decode")
 SKEW_LAYOUT = ("n", "nb", "pc", "kp", "kvs", "kv_big", "t_mean_us", "t_skew_us")
 PER_STEP = ("embedding", "final_layernorm")
+ROLES: dict[str, tuple[Role, ...]] = {
+    "embedding": (Role.EMBEDDING,),
+    "layernorm": (Role.ATTENTION_NORM,),
+    "qkv_proj": (Role.QKV,),
+    "qk_norm": (Role.QK_NORM,),
+    "rotary_emb": (Role.ROPE,),
+    "o_proj": (Role.ATTENTION_OUTPUT,),
+    "post_attention_layernorm": (Role.MLP_NORM,),
+    "gate_up_proj": (Role.MLP_UP,),
+    "act_fn": (Role.MLP_ACTIVATION,),
+    "down_proj": (Role.MLP_DOWN,),
+    "moe": (Role.EXPERTS,),
+    "final_layernorm": (Role.FINAL_NORM,),
+    "lm_head": (Role.HEAD,),
+    "sampler": (Role.SAMPLER,),
+}
 
 
 def _steps(tp: int, chunk: pd.Series, context: pd.Series, **decodes: pd.Series) -> pd.DataFrame:

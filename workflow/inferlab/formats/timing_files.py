@@ -1,5 +1,6 @@
 """Which files of a folder hold timings. Light enough to import while the workflow is parsed."""
 
+import re
 from pathlib import Path
 
 from inferlab.errors import InputError
@@ -15,17 +16,28 @@ ROLE_OF_PREFIX = {
 }
 # Written beside the tables, by inferlab and by LLMServingSim.
 NOT_TIMINGS = ("_samples", "_vidur", "_fit")
+ORIGIN_NAMES = ("meta.json", "meta.yaml")
+WHOLE_STEPS = "steps.parquet"
 
 
 def role_of(file: Path) -> str | None:
     stem = file.stem.lower()
+    if file.name.lower() in ORIGIN_NAMES:
+        return "origin"
+    if file.name == WHOLE_STEPS:
+        return "steps"
     if file.suffix.lower() not in SUFFIXES or stem.endswith(NOT_TIMINGS):
         return None
     return next((role for prefix, role in ROLE_OF_PREFIX.items() if stem.startswith(prefix)), None)
 
 
+def degree_of_folder(folder: Path) -> int | None:
+    named = re.fullmatch(r"tp(\d+)", folder.name.lower())
+    return int(named[1]) if named else None
+
+
 def timing_files(path: str) -> list[str]:
-    """A file is read alone. A folder gives its tables and those of its `tpN` folders."""
+    """A file is read alone. A folder gives its tables, those of its `tpN` folders, and what names its model."""
     if Path(path).is_file():
         return [path]
     if not Path(path).is_dir():
@@ -36,4 +48,6 @@ def timing_files(path: str) -> list[str]:
             f"{path} has an unknown format: expected Vidur's or Frontier's attention*.csv, "
             "LLMServingSim's tpN/attention.csv, or inferlab's attention.parquet."
         )
+    if degree_of_folder(Path(path)):
+        files += [file for file in sorted(Path(path).parent.glob("*")) if role_of(file) == "origin"]
     return [str(file) for file in files]

@@ -1,13 +1,11 @@
 """The one schema of timings, whether they were measured here or imported."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
 from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
 from inferlab.records.tables import Row
+from inferlab.step import Chunk, Step
 
 STEP_SHAPE = columns(
     tp=INT,
@@ -38,22 +36,6 @@ DENSE = columns(OPERATOR_SHAPE, _MEDIAN, CONDITIONS)
 STEPS = columns(STEP_SHAPE, _MEDIAN, CONDITIONS)  # the whole model
 
 
-class Step(NamedTuple):
-    """Equal prefills, and decodes at any contexts."""
-
-    chunk: int = 0
-    context: int = 0
-    prefills: int = 0
-    decodes: Sequence[int] = ()
-
-    def sequences(self) -> list[tuple[int, int]]:
-        """Cached and new tokens of each."""
-        return [(cached, 1) for cached in self.decodes] + [(self.context, self.chunk)] * self.prefills
-
-    def longest(self) -> int:
-        return max(cached + new for cached, new in self.sequences())
-
-
 def step_columns(steps: pd.DataFrame) -> pd.DataFrame:
     """STEP_SHAPE from tp, chunk, context, prefills, n_decodes, decode_kv_mean and decode_kv_max."""
     prefills, decodes = steps["prefills"], steps["n_decodes"]
@@ -68,10 +50,33 @@ def step_columns(steps: pd.DataFrame) -> pd.DataFrame:
 
 
 def step_row(step: Step, tp: int) -> Row:
-    fields = {"tp": tp, "chunk": step.chunk, "context": step.context, "prefills": step.prefills}
-    mean, longest = sum(step.decodes) / max(1, len(step.decodes)), max(step.decodes, default=0)
-    frame = pd.DataFrame([fields]).assign(
-        n_decodes=len(step.decodes), decode_kv_mean=mean, decode_kv_max=longest
-    )
-    row: Row = step_columns(frame).to_dict("records")[0]
+    """For a step whose prefills are equal."""
+    chunk = step.prefills[0] if step.prefills else Chunk(tokens=0, cached=0)
+    fields = {
+        "tp": tp,
+        "chunk": chunk.tokens,
+        "context": chunk.cached,
+        "prefills": len(step.prefills),
+        "n_decodes": len(step.decodes),
+        "decode_kv_mean": sum(step.decodes) / max(1, len(step.decodes)),
+        "decode_kv_max": max(step.decodes, default=0),
+    }
+    row: Row = step_columns(pd.DataFrame([fields])).to_dict("records")[0]
     return row
+
+
+def step_of_row(row: Row) -> Step:
+    """Its decodes have the row's count, total and longest, which is all that the row says of them."""
+    count, longest = row["n_decodes"], row["decode_kv_max"]
+    decodes = []
+    if count:
+        each, spare = divmod(round(row["decode_kv_mean"] * count) - longest, max(count - 1, 1))
+        decodes = [longest, *(each + (index < spare) for index in range(count - 1))]
+    chunk = Chunk(tokens=row["prefill_chunk_size"], cached=row["kv_cache_size"])
+    return Step(prefills=[chunk] * (row["batch_size"] - count), decodes=decodes)
+
+
+def rows_of_kind(attention: pd.DataFrame, kind: str) -> pd.DataFrame:
+    """The timed rows that a regressor of that kind describes: at most one prefill a step."""
+    one_prefill = attention["batch_size"] - attention["n_decodes"] <= 1
+    return attention[(attention["kind"] == kind) & one_prefill & attention["median_ms"].notna()]

@@ -1,19 +1,20 @@
 """Importing other people's timings into inferlab's schema, one set of conditions at a time."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+import pyarrow as pa
 
 from inferlab.architecture.shape import ModelShape
 from inferlab.errors import InputError
 from inferlab.formats import llmservingsim, vidur
 from inferlab.formats.cells import Rows
 from inferlab.formats.rows import Layouts, read_rows
-from inferlab.formats.timing_files import role_of
-from inferlab.formats.timing_tables import ATTENTION, CONDITIONS, DENSE, OPERATOR_SHAPE, STEP_SHAPE
+from inferlab.formats.stray_copies import refuse_stray_copies
+from inferlab.formats.timing_files import degree_of_folder, role_of
+from inferlab.formats.timing_tables import ATTENTION, CONDITIONS, DENSE, OPERATOR_SHAPE, STEP_SHAPE, STEPS
 from inferlab.records.tables import as_frame
 
 LAYOUTS: dict[str, Layouts] = {
@@ -37,8 +38,9 @@ def read_timings(
 ) -> Timings:
     """`select` has the wanted value of anything in NEVER_POOLED, and a list of degrees as `tp`."""
     select = {name: value for name, value in (select or {}).items() if value is not None}
-    where = files[0] if len(files) == 1 else str(Path(files[0]).parent)
-    attention, dense = _read_files([Path(file) for file in files], select.get("tp"))
+    tables = [Path(file) for file in files if len(files) == 1 or role_of(Path(file)) in LAYOUTS]
+    where = str(tables[0] if len(tables) == 1 else tables[0].parent)
+    attention, dense = _read_files(tables, select.get("tp"))
     wanted = select | ({name: getattr(shape, name) for name in MODEL_LABELS} if shape else {})
     chosen = _select(attention, wanted)
     if chosen.empty:
@@ -56,13 +58,38 @@ def read_timings(
     same = chosen.iloc[0][["method", "precision", "quantisation", *MODEL_LABELS]].dropna().to_dict()
     dense = _select(dense, {name: value for name, value in same.items() if value != "unstated"}, lenient=True)
     dense = dense[(dense["operator"] != "attn_kv_cache_save") | dense["origin"].isin(chosen["origin"])]
+    if shape and not shape.experts and shape.mlp_width and "mlp_width" in dense:
+        dense = _of_width(dense, shape.mlp_width, where)
     for name in ("method", "precision"):
         if len(values := set(dense[name]) - {"unstated"}) > 1:
             raise InputError(f"{where}: the dense operators mix {name} {sorted(values)}. Keep one file.")
+    refuse_stray_copies(chosen, STEP_SHAPE.names)
+    # Cache writes come with the attention rows, and steps of different shapes write as many tokens.
+    refuse_stray_copies(dense[dense["operator"] != "attn_kv_cache_save"], OPERATOR_SHAPE.names)
     return Timings(
         as_frame(_with_rank_heads(chosen, shape, where).reindex(columns=ATTENTION.names), ATTENTION),
         as_frame(dense.reindex(columns=DENSE.names), DENSE),
     )
+
+
+def _of_width(dense: pd.DataFrame, width: int, where: str) -> pd.DataFrame:
+    """Models can share their heads and differ in their MLP."""
+    stated = set(dense["mlp_width"].dropna())
+    if stated and width not in stated:
+        raise InputError(
+            f"{where} was timed on another model, whose MLP is {min(stated):.0f} wide where this one's is "
+            f"{width}. Set `model` to the one that was timed."
+        )
+    return dense[dense["mlp_width"].fillna(width) == width]
+
+
+def read_whole_steps(files: Sequence[str]) -> pd.DataFrame:
+    """Only inferlab's own profiles have them."""
+    found = [Path(file) for file in files if role_of(Path(file)) == "steps"]
+    if not found:
+        return as_frame([], STEPS)
+    steps = _read_own(read_rows(found[0], [STEP_SHAPE.names]), STEPS)
+    return as_frame(steps[STEPS.names], STEPS)
 
 
 def _read_files(files: list[Path], degrees: Sequence[int] | None) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -71,8 +98,10 @@ def _read_files(files: list[Path], degrees: Sequence[int] | None) -> tuple[pd.Da
     roles = {file: "attention" if len(files) == 1 else role_of(file) or "" for file in files}
     for file, role in sorted(roles.items(), key=lambda entry: entry[1] != "attention"):
         rows = read_rows(file, LAYOUTS[role])
-        if rows.has("median_ms"):
-            (attention if role == "attention" else dense)[file] = _read_own(rows, role)
+        if rows.has("median_ms") and role == "attention":
+            attention[file] = _read_own(rows, ATTENTION)
+        elif rows.has("median_ms"):
+            dense[file] = _read_own(rows, DENSE)
         elif role == "mlp":
             dense[file] = vidur.read_dense(rows)
         elif rows.has(*vidur.ATTENTION_LAYOUT):
@@ -91,17 +120,17 @@ def _read_files(files: list[Path], degrees: Sequence[int] | None) -> tuple[pd.Da
 
 
 def _degree(file: Path, degrees: Sequence[int] | None) -> int:
-    if named := re.fullmatch(r"tp(\d+)", file.resolve().parent.name.lower()):
-        return int(named[1])
+    if degree := degree_of_folder(file.resolve().parent):
+        return degree
     if degrees is None or len(degrees) != 1:
         raise InputError(
-            f"{file} does not state its TP degree. Keep it in a folder such as tp1, or set `tp`."
+            f"{file} does not state its TP degree. Keep it in a folder such as tp1, or set `tp`. "
+            "If its folder is a stray copy, move that away."
         )
     return degrees[0]
 
 
-def _read_own(rows: Rows, role: str) -> pd.DataFrame:
-    schema = ATTENTION if role == "attention" else DENSE
+def _read_own(rows: Rows, schema: pa.Schema) -> pd.DataFrame:
     if missing := [field.name for field in schema if not field.nullable and not rows.has(field.name)]:
         raise InputError(f"{rows.path} lacks the column {', '.join(missing)}.")
     readers: dict[str, Any] = {
@@ -128,16 +157,16 @@ def _read_own(rows: Rows, role: str) -> pd.DataFrame:
 
 
 def _join(tables: dict[Path, pd.DataFrame], shape_columns: list[str]) -> pd.DataFrame:
-    names = [*shape_columns, "median_ms", *NEVER_POOLED, *MODEL_LABELS, "file", "origin"]
+    names = [*shape_columns, "median_ms", *NEVER_POOLED, *MODEL_LABELS, "file", "path", "origin"]
     labelled = [
-        table.assign(file=number, origin=[f"{file}:{line}" for line in table.index])
+        table.assign(file=number, path=str(file), origin=[f"{file}:{line}" for line in table.index])
         for number, (file, table) in enumerate(tables.items())
     ]
     joined = pd.concat(labelled or [pd.DataFrame()], ignore_index=True)
     joined = joined.reindex(columns=list(dict.fromkeys([*names, *joined.columns])))
     joined[CONDITIONS.names] = joined[CONDITIONS.names].astype(object).fillna("unstated")
     # Frontier's combined files repeat the rows of the others. Those are not second measurements.
-    first_file = joined.groupby(names[:-2], dropna=False)["file"].transform("min")
+    first_file = joined.groupby(names[:-3], dropna=False)["file"].transform("min")
     return joined[joined["file"] == first_file]
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from inferlab.architecture.operators import Role
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
 from inferlab.formats.timing_tables import step_columns
@@ -13,6 +14,17 @@ TP = "num_tensor_parallel_workers"
 PREFILL_TIME, DECODE_TIME = "time_stats.attn_prefill.median", "time_stats.attn_decode.median"
 CACHE_SAVE_TIME = "time_stats.attn_kv_cache_save.median"
 PRECISIONS = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32", "fp8": "float8"}
+ROLES: dict[str, tuple[Role, ...]] = {
+    "emb": (Role.EMBEDDING,),
+    "input_layernorm": (Role.ATTENTION_NORM,),
+    "attn_pre_proj": (Role.QKV, Role.QK_NORM),
+    "attn_rope": (Role.ROPE,),
+    "attn_post_proj": (Role.ATTENTION_OUTPUT,),
+    "post_attention_layernorm": (Role.MLP_NORM,),
+    "mlp_up_proj": (Role.MLP_UP,),
+    "mlp_act": (Role.MLP_ACTIVATION,),
+    "mlp_down_proj": (Role.MLP_DOWN,),
+}
 
 
 def _labels(rows: Rows, q_heads: str) -> pd.DataFrame:
@@ -85,6 +97,8 @@ def _mixed_shapes(rows: Rows) -> pd.DataFrame:
 
 def read_dense(rows: Rows) -> pd.DataFrame:
     labels = _labels(rows, "n_head").assign(sized_by="tokens", size=rows.counts("num_tokens", 1))
+    if rows.has("n_expanded_embd"):
+        labels["mlp_width"] = rows.numbers("n_expanded_embd", required=False, whole=True)
     operators = []
     for name in rows.frame.columns:
         if name.startswith("time_stats.") and name.endswith(".median"):

@@ -1,6 +1,6 @@
 """The whole configuration. Jobs never import this, so editing one study's settings leaves the rest alone."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, ValidationError, model_validator
@@ -8,11 +8,12 @@ from pydantic import Field, ValidationError, model_validator
 from inferlab.client.settings import EMBEDDED, Server
 from inferlab.engine.settings import EngineSettings
 from inferlab.errors import InputError
-from inferlab.settings import AnyCase, Named, Runtime, Sweep, describe_mistakes
+from inferlab.pipeline.profiles import Profile, merged
+from inferlab.settings import LOCAL, AnyCase, Named, Runtime, Sweep, describe_mistakes
 from inferlab.studies.concurrency.settings import ConcurrencySettings
 from inferlab.studies.dissect.case_file import read_case
 from inferlab.studies.dissect.settings import Case, DissectSettings
-from inferlab.studies.predictor.settings import LOCAL, PredictorSettings, TimingsSource
+from inferlab.studies.predictor.settings import PredictorSettings, TimingsSource
 from inferlab.studies.profile.settings import ProfileSettings
 from inferlab.studies.replay.settings import Cell, ReplaySettings, Search
 from inferlab.studies.sampling.settings import SamplingSettings
@@ -27,6 +28,12 @@ class Config(Runtime):
 
     studies: Sweep[AnyCase[Study]] = list(STUDIES)
     """What the report holds. Any study's tables can still be asked for by name."""
+    keep_measurements: bool = False
+    """Keep stored measurements although the code that takes them has changed. The report says so."""
+    replace_measurements: bool = False
+    """Let a measurement that is repeated replace one from another device."""
+    profiles: Named[Profile] = {}
+    """More models or devices to time, beside `profile`. Each name can be used like one of `timings`."""
     timings: Named[TimingsSource] = {}
     """Imported beside this machine's own profile, which is called `local`."""
     servers: Named[Server] = {}
@@ -42,21 +49,43 @@ class Config(Runtime):
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
-        if LOCAL in self.timings:
-            raise ValueError(f"timings.{LOCAL}: that name is taken by this machine's own profile")
+        for where, names in (("timings", self.timings), ("profiles", self.profiles)):
+            if LOCAL in names:
+                raise ValueError(f"{where}.{LOCAL}: that name is taken by this machine's own profile")
+        if both := self.profiles.keys() & self.timings.keys():
+            raise ValueError(f"profiles.{min(both)}: that name is also an entry of timings")
         if EMBEDDED in self.servers:
             raise ValueError(f"servers.{EMBEDDED}: that name is taken by the built-in engine")
         for study, name in (("sampling", self.sampling.server), ("concurrency", self.concurrency.server)):
             if name not in (known := [EMBEDDED, *self.servers]):
                 raise ValueError(f"{study}.server: there is no server {name}. There are: {', '.join(known)}")
         for where, entry in self.replays().items():
-            if entry.timings not in (known := [LOCAL, *self.timings]):
+            if entry.timings not in (known := [LOCAL, *self.profiles, *self.timings]):
                 raise ValueError(
                     f"{where}: there are no timings {entry.timings}. There are: {', '.join(known)}"
                 )
             if not self.model_of_timings(entry.timings):
                 raise ValueError(f"{where}: timings.{entry.timings} needs a model before it can price a step")
+            if isinstance(entry, Cell) and entry.measure and entry.timings in self.timings:
+                raise ValueError(
+                    f"{where}: measure needs a profile, and the timings {entry.timings} are imported"
+                )
         return self
+
+    def all_profiles(self) -> dict[str, Profile]:
+        """The local one first, and each with what it inherits."""
+        shared = self.runtime() | self.profile.model_dump()
+        profiles = {LOCAL: Profile(**shared)}
+        for name, own in sorted(self.profiles.items()):
+            profiles[name] = Profile(**merged(shared, own.model_dump(exclude_unset=True)))
+        return profiles
+
+    def models(self) -> Iterator[str]:
+        """Every model that a rule may ask for. The cases' come last, since their files must be read."""
+        yield from (profile.model for profile in self.all_profiles().values())
+        yield from (source.model for source in self.timings.values() if source.model)
+        yield from (*self.speculative.models().values(), self.embedded.model, self.sampling_model())
+        yield from (self.case(name).model for name in self.dissect.files())
 
     def replays(self) -> dict[str, Cell | Search]:
         """Every cell and search, by the path of its setting."""
@@ -67,9 +96,11 @@ class Config(Runtime):
         return cells | {f"replay.capacity.{name}": search for name, search in replay.capacity.items()}
 
     def model_of_timings(self, name: str) -> str | None:
-        if name != LOCAL and name not in self.timings:
+        if name in self.all_profiles():
+            return self.all_profiles()[name].model
+        if name not in self.timings:
             raise InputError(f"timings has no entry {name}. It has: {', '.join(self.timings) or 'none'}.")
-        return self.profile.model if name == LOCAL else self.timings[name].model
+        return self.timings[name].model
 
     def case(self, name: str) -> Case:
         """With the timings that it gets by default."""
@@ -102,7 +133,8 @@ class Config(Runtime):
         is_replayed = any(entry.timings == LOCAL for entry in self.replays().values()) and (
             "replay" in self.studies or self.replay.or_default() is self.replay
         )
-        return [LOCAL] * ("profile" in self.studies or is_replayed or not self.timings) + sorted(self.timings)
+        others = sorted([*self.profiles, *self.timings])
+        return [LOCAL, *others] if "profile" in self.studies or is_replayed or not others else others
 
 
 def load_config(values: Mapping[str, Any]) -> Config:

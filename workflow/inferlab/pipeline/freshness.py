@@ -4,19 +4,36 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from enum import StrEnum
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from inferlab.pipeline.measurements import PROTECTED_RULES
 from inferlab.records.files import replacing, sha256
 from inferlab.records.fingerprint import code_fingerprint, summarize_source
 from inferlab.records.stamp import canonical_json, is_intact, read_stamp
+from inferlab.settings import WORKFLOW_ROOT
+
+
+class Staleness(StrEnum):
+    DAMAGED = "it was edited or damaged"
+    SETTINGS = "its settings changed"
+    CODE = "its code changed"
+    INPUTS = "an input changed or is missing"
+
+
+def _deciding(spec: dict[str, Any]) -> str:
+    # An adaptive profile stops at the gate's limit, but another limit makes none of its times wrong.
+    ignored = "gate_mape_pct" if "budget_s" in spec else None
+    return canonical_json({name: value for name, value in spec.items() if name != ignored})
 
 
 def _stamp_essentials(path: str) -> list[Any] | None:
     stamp = read_stamp(path)
     if stamp is None or not is_intact(path, stamp):
         return None
-    return [canonical_json(stamp["spec"]), stamp["code"], [each["sha256"] for each in stamp["inputs"]]]
+    return [_deciding(stamp["spec"]), stamp["code"], [each["sha256"] for each in stamp["inputs"]]]
 
 
 class Freshness:
@@ -27,6 +44,7 @@ class Freshness:
         self._memo: dict[str, list[Any]] = {}
         with suppress(OSError, ValueError):
             self._memo = json.loads(memo.read_bytes())
+        self._summary = cache(lambda path: self._remembered(summarize_source, path))
 
     def _remembered(self, read: Callable[[str], Any], path: str) -> Any:
         status, key = os.stat(path), f"{read.__name__}:{path}"
@@ -41,16 +59,19 @@ class Freshness:
             with suppress(OSError), replacing(self._path) as scratch:
                 scratch.write_text(json.dumps(self._memo))
 
-    def code(self, script: Path) -> str:
-        return code_fingerprint(script, lambda path: self._remembered(summarize_source, path))
+    def code(self, script: str) -> str:
+        """A script is named after its rule."""
+        measures = script.removesuffix("_remotely") in PROTECTED_RULES
+        return code_fingerprint(WORKFLOW_ROOT / f"scripts/{script}.py", self._summary, measures=measures)
 
-    def why_stale(self, table: str, spec: str, code: str, inputs: Sequence[str]) -> str | None:
+    def staleness(self, table: str, spec: str, code: str, inputs: Sequence[str]) -> list[Staleness]:
         stamped = self._remembered(_stamp_essentials, table)
         if stamped is None:
-            return "it was edited or damaged"
-        if missing := [path for path in inputs if not os.path.isfile(path)]:
-            return f"{missing[0]} is missing"
-        today = [spec, code, [self._remembered(sha256, path) for path in dict.fromkeys(inputs)]]
-        names = ("settings", "code", "inputs")
-        changed = [name for name, then, now in zip(names, stamped, today, strict=True) if then != now]
-        return f"its {' and '.join(changed)} changed" if changed else None
+            return [Staleness.DAMAGED]
+        hashes = [os.path.isfile(path) and self._remembered(sha256, path) for path in dict.fromkeys(inputs)]
+        today = {
+            Staleness.SETTINGS: _deciding(json.loads(spec)),
+            Staleness.CODE: code,
+            Staleness.INPUTS: hashes,
+        }
+        return [cause for (cause, now), then in zip(today.items(), stamped, strict=True) if then != now]

@@ -13,56 +13,66 @@ from inferlab.architecture.hub import model_folder
 from inferlab.client.settings import EMBEDDED
 from inferlab.errors import InputError
 from inferlab.pipeline.config import Config
-from inferlab.studies.predictor.settings import LOCAL, TimingsSource
+from inferlab.settings import LOCAL
+from inferlab.studies.predictor.settings import TimingsSource
+from inferlab.studies.replay.settings import Search
 
 Pending = Iterable[tuple[str, Mapping[str, str]]]
 
 
-def _check_device(config: Config) -> None:
-    if config.device.startswith("cuda"):
+def _check_device(config: Config, profile: str = LOCAL) -> None:
+    if (device := config.all_profiles()[profile].device).startswith("cuda"):
         from inferlab.hardware.device import find_device
 
-        find_device(config.device)
+        find_device(device)
 
 
-def _check_profile(config: Config, builds_layers: bool) -> None:
+def _check_profile(config: Config, name: str, builds_layers: bool) -> None:
     from inferlab.architecture.config import read_config, shape_of
     from inferlab.engine.families import require_supported
 
-    model = read_config(model_folder(config.profile.model, "config"))
-    for tp in config.profile.tensor_parallel:
+    profile = config.all_profiles()[name]
+    model = read_config(model_folder(profile.model, "config"))
+    for tp in profile.tensor_parallel:
         shape_of(model).on_rank(tp)
-    require_supported(model, config.profile.model)
-    if builds_layers and max(config.profile.tensor_parallel) > 1:
+    require_supported(model, profile.model)
+    if builds_layers and max(profile.tensor_parallel) > 1:
         from inferlab.studies.profile.measure_dense import rank_config
 
-        rank_config(model, max(config.profile.tensor_parallel), 1)
+        rank_config(model, max(profile.tensor_parallel), 1)
 
 
 @cache
 def _imported_degrees(entry: str) -> set[int]:
     from inferlab.architecture.config import read_config, shape_of
     from inferlab.formats.timing_files import timing_files
+    from inferlab.formats.timing_origin import read_origin, require_model
     from inferlab.formats.timings import read_timings
 
     source = TimingsSource.model_validate_json(entry)
-    shape = shape_of(read_config(model_folder(source.model, "config"))) if source.model else None
-    return set(read_timings(timing_files(source.path), shape, source.selection()).attention["tp"].tolist())
+    files, shape = timing_files(source.path), None
+    if source.model:
+        shape = shape_of(read_config(model_folder(source.model, "config")))
+        require_model(read_origin(files), source.model, shape)
+    return set(read_timings(files, shape, source.selection()).attention["tp"].tolist())
 
 
 def _check_timings(config: Config, name: str) -> set[int]:
     """Their tensor-parallel degrees."""
-    if name == LOCAL:
-        return set(config.profile.tensor_parallel)
+    if name not in config.timings:
+        return set(config.all_profiles()[name].tensor_parallel)
     return _imported_degrees(config.timings[name].model_dump_json())
 
 
 def _check_replay(config: Config, where: str) -> None:
+    from inferlab.studies.replay.capacity import require_rate
     from inferlab.studies.replay.workload import prepare_trace
 
     entry = config.replays()[where]
     if entry.trace is None or Path(entry.trace).exists():  # or else this run makes it
-        prepare_trace(entry.trace, entry)
+        trace = prepare_trace(entry.trace, entry)
+        if isinstance(entry, Search):
+            require_rate(trace, entry.trace)
     wanted, degrees = entry.tensor_parallel, _check_timings(config, entry.timings)
     if lacking := set(wanted if isinstance(wanted, list) else [wanted]) - degrees:
         raise InputError(
@@ -152,6 +162,13 @@ def _embedded_model(config: Config) -> Path:
     return model_folder(config.embedded.model, "weights")
 
 
+def _profile_of_job(config: Config, rule: str, wildcards: Mapping[str, str]) -> str:
+    """Whose device it runs on. The local profile has the top-level one."""
+    if rule == "measure_trace":
+        return config.replay.or_default().cells[wildcards["cell"]].timings
+    return wildcards.get("profile", LOCAL)
+
+
 def check_pending(config: Config, pending: Pending, measures_here: bool) -> None:
     """`pending` has each job's rule and wildcards."""
 
@@ -162,7 +179,10 @@ def check_pending(config: Config, pending: Pending, measures_here: bool) -> None
         except InputError as error:
             raise InputError(f"{where}: {error}") from error
 
-    for rule, wildcards in pending:
+    for name, wildcards in pending:
+        rule = name.removesuffix("_named")
+        profile = _profile_of_job(config, rule, wildcards)
+        where = "profile" if profile == LOCAL else f"profiles.{profile}"
         if rule in ("measure_readout", "measure_generation"):
             check("concurrency", _check_concurrency)
             check(
@@ -173,9 +193,9 @@ def check_pending(config: Config, pending: Pending, measures_here: bool) -> None
             check(f"server {config.sampling.server}", _check_server, config.sampling.server, measures_here)
             check("sampling", _check_sampling)
         elif rule.startswith("measure_") and measures_here:
-            check("device", _check_device)
+            check("device" if profile == LOCAL else where, _check_device, profile)
         if rule in ("measure_attention", "measure_dense", "measure_steps", "measure_trace"):
-            check("profile", _check_profile, rule == "measure_dense")
+            check(where, _check_profile, profile, rule == "measure_dense")
         elif rule == "import_timings":
             check(f"timings.{wildcards['timings']}", _check_timings, wildcards["timings"])
         elif rule in ("replay_trace", "prepare_trace", "search_capacity"):
@@ -185,7 +205,7 @@ def check_pending(config: Config, pending: Pending, measures_here: bool) -> None
                 else f"replay.capacity.{wildcards['search']}"
             )
             check(where, _check_replay, where)
-        elif rule == "inspect_case":
+        elif rule in ("tokenize_case", "inspect_case"):
             check(f"dissect.cases.{wildcards['case']}", _check_case, wildcards["case"])
         elif rule in ("measure_speculation", "measure_agreement"):
             check("speculative", _check_speculative)

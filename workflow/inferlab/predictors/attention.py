@@ -77,9 +77,3 @@ REGRESSOR_OF_KIND: dict[str, type[StructuredRegressor]] = {
     "decode": StructuredAttentionDecodeRegressor,
     "mixed": StructuredAttentionMixedRegressor,
 }
-
-
-def rows_of_kind(attention: pd.DataFrame, kind: str) -> pd.DataFrame:
-    """The timed rows that the kind's regressor describes: at most one prefill a step."""
-    one_prefill = attention["batch_size"] - attention["n_decodes"] <= 1
-    return attention[(attention["kind"] == kind) & one_prefill & attention["median_ms"].notna()]

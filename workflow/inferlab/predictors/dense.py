@@ -46,6 +46,8 @@ class StructuredDenseRegressor(StructuredRegressor):
         middle = max(smallest, largest / 2)
         lower, upper = self.fitted_.predict({"size": np.array([middle, largest])})
         slope = (upper - lower) / (largest - middle) if largest > middle else upper / max(largest, 1)
+        # No operator goes on growing faster than its size, so a steeper end is one stair, or noise.
+        slope = min(slope, upper / max(largest, 1))
         self.terms_[f"max(size - {largest:.10g}, 0)"] = max(float(slope), 0)
         errors = _left_out_errors(self._read(X)["size"], np.asarray(y, dtype=float).ravel())
         self.fitted_ = replace(self.fitted_, interval=interval_of(errors))

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from types import CodeType
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,15 +53,44 @@ def evaluate(formulas: Sequence[str], variables: Variables) -> Array:
     return values.T
 
 
+class _Statements(ast.NodeTransformer):
+    """Formulas as lines of Python that work out each call once. Calling max and min would be most of a replay."""
+
+    def __init__(self) -> None:
+        self.names: dict[str, str] = {}
+
+    def expression(self, formula: str) -> str:
+        compile_formula(formula)
+        return f"({ast.unparse(self.visit(ast.parse(formula, mode='eval')))})"
+
+    def _named(self, expression: str) -> str:
+        return self.names.setdefault(expression, f"_{len(self.names)}")
+
+    def _operand(self, node: ast.expr) -> str:
+        node = self.visit(node)
+        return (
+            ast.unparse(node) if isinstance(node, ast.Name | ast.Constant) else self._named(ast.unparse(node))
+        )
+
+    def visit_Call(self, node: ast.Call) -> ast.Name:
+        function, first = ast.unparse(node.func), self._operand(node.args[0])
+        if function == "ceil":
+            return ast.Name(self._named(f"ceil({first})"))
+        second, wins = self._operand(node.args[1]), ">" if function == "max" else "<"
+        return ast.Name(self._named(f"{first} if {first} {wins} {second} else {second}"))
+
+
 def scalar_function(weights: Mapping[str, float], limits: Mapping[str, float]) -> Scalar:
     """One point at a time, without numpy's overhead: the weighted sum, and whether a limit is passed."""
-
-    def checked(formula: str) -> str:
-        compile_formula(formula)
-        return f"({ast.unparse(ast.parse(formula, mode='eval'))})"
-
-    total = " + ".join(f"{float(weight)!r} * {checked(formula)}" for formula, weight in weights.items())
-    beyond = " or ".join(f"{checked(formula)} > {float(limit)!r}" for formula, limit in limits.items())
-    source = f"lambda {', '.join(f'{name}=0' for name in VARIABLES)}: ({total or 0.0}, {beyond or False})"
-    function: Scalar = eval(source, {"__builtins__": {}, "ceil": math.ceil, "max": max, "min": min})
+    code = _Statements()
+    total = " + ".join(f"{float(weight)!r} * {code.expression(each)}" for each, weight in weights.items())
+    beyond = " or ".join(f"{code.expression(each)} > {float(limit)!r}" for each, limit in limits.items())
+    lines = [
+        f"def function({', '.join(f'{name}=0' for name in VARIABLES)}):",
+        *(f" {name} = {expression}" for expression, name in code.names.items()),
+        f" return {total or 0.0}, {beyond or False}",
+    ]
+    scope: dict[str, Any] = {"__builtins__": {}, "ceil": math.ceil}
+    exec("\n".join(lines), scope)
+    function: Scalar = scope["function"]
     return function

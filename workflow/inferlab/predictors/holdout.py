@@ -9,14 +9,19 @@ from inferlab.predictors.structured import StructuredRegressor
 LEAST_POINTS = 24
 
 
-def too_little_data(rows: pd.DataFrame, regressor: type[StructuredRegressor]) -> str | None:
+def too_little_data(
+    rows: pd.DataFrame,
+    regressor: type[StructuredRegressor],
+    least_points: int = LEAST_POINTS,
+    least_contexts: int = FOLDS,
+) -> str | None:
     groups = regressor.variables(rows)[regressor.grouped_by]
     contexts = len(np.unique(groups[groups > 0]))
-    if len(rows) >= LEAST_POINTS and contexts >= FOLDS:
+    if len(rows) >= least_points and contexts >= least_contexts:
         return None
     return (
         f"too little data: {len(rows)} points at {contexts} non-zero contexts, "
-        f"where judging a fit takes {LEAST_POINTS} at {FOLDS}"
+        f"where judging a fit takes {least_points} at {least_contexts}"
     )
 
 

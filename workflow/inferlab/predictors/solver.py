@@ -1,7 +1,6 @@
 """Non-negative least squares on relative error, reweighted so that outliers lose their pull."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +11,7 @@ from inferlab.predictors.formula import Array
 
 FOLDS = 5
 COVERAGE = 0.9
+CONVINCING_GAIN = 2  # in standard errors
 
 
 def deal_folds(groups: Array) -> NDArray[np.int64]:
@@ -28,10 +28,32 @@ def _solve(gram: Array, moments: Array, penalties: Array) -> Array:
     return weights
 
 
+def _solve_plain(gram: Array, moments: Array, penalties: Array, plain: NDArray[np.bool_]) -> Array:
+    weights = np.zeros(len(gram))
+    weights[plain] = _solve(gram[np.ix_(plain, plain)], moments[plain], penalties[plain])
+    return weights
+
+
+def _log_errors(ratios: Array) -> Array:
+    errors: Array = np.abs(np.log(np.maximum(ratios, 1e-3)))
+    return errors
+
+
+def _support(bent_ratios: Array, plain_ratios: Array) -> float:
+    """From 0, where bends predict held-out points no better, to 1, where their gain is beyond noise."""
+    gains = _log_errors(plain_ratios) - _log_errors(bent_ratios)
+    standard_error = max(float(gains.std()) / math.sqrt(len(gains)), 1e-12)
+    return float(np.clip(gains.mean() / standard_error / CONVINCING_GAIN, 0, 1))
+
+
 def fit_weights(
-    terms: Array, times: Array, groups: Array, penalty_options: Sequence[Array], reweightings: int
+    terms: Array, times: Array, groups: Array, penalties: Array, bends: NDArray[np.bool_], reweightings: int
 ) -> tuple[Array, tuple[float, float]]:
-    """The terms' weights under the ridge penalties that do best on held-out groups, and their interval."""
+    """The terms' weights, and their interval.
+
+    A bend that follows noise costs little within the range and much beyond it. So the fit is a blend of one
+    with the terms that bend and one without, by how clearly held-out groups favour the first.
+    """
     design = terms / times[:, None]  # a perfect fit makes every row sum to one
     # Scaled by a high quantile, not the mean square, which a single wild time would decide.
     scale = np.quantile(design[:: 1 + len(design) // 256], 0.9, axis=0)
@@ -43,19 +65,24 @@ def fit_weights(
         trusted = design * trust[:, None]
         gram, moments = trusted.T @ design, trusted.sum(axis=0)
         if remaining:
-            trust = _trust(design @ _solve(gram, moments, penalty_options[0]))
+            trust = _trust(design @ _solve(gram, moments, penalties))
 
+    weights = _solve(gram, moments, penalties)
     if len(times) < 3:
-        return _solve(gram, moments, penalty_options[0]) / scale, (math.nan, math.nan)
+        return weights / scale, (math.nan, math.nan)
     folds = deal_folds(groups if len(np.unique(groups)) > FOLDS else np.arange(1.0, len(times) + 1))
-    errors = np.zeros((len(penalty_options), len(times)))
+    bent, plain = np.zeros((2, len(times)))
     for fold in range(folds.max() + 1):
         out = folds == fold
         rest = gram - trusted[out].T @ design[out], moments - trusted[out].sum(axis=0)
-        for row, penalties in zip(errors, penalty_options, strict=True):
-            row[out] = np.abs(np.log(np.maximum(design[out] @ _solve(*rest, penalties), 1e-3)))
-    best = int(errors.sum(axis=1).argmin())
-    return _solve(gram, moments, penalty_options[best]) / scale, interval_of(errors[best, folds >= 0])
+        bent[out] = design[out] @ _solve(*rest, penalties)
+        if bends.any():
+            plain[out] = design[out] @ _solve_plain(*rest, penalties, ~bends)
+    bent, plain = bent[folds >= 0], plain[folds >= 0]
+    support = _support(bent, plain) if bends.any() else 1
+    if support < 1:
+        weights = support * weights + (1 - support) * _solve_plain(gram, moments, penalties, ~bends)
+    return weights / scale, interval_of(_log_errors(support * bent + (1 - support) * plain))
 
 
 def interval_of(log_errors: Array) -> tuple[float, float]:

@@ -1,23 +1,22 @@
 """What a whole step costs on one rank: every layer's attention and dense operators, and the head."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from inferlab.architecture.shape import ModelShape
 from inferlab.errors import InputError
-from inferlab.predictors.attention import REGRESSOR_OF_KIND, rows_of_kind
-from inferlab.predictors.dense import StructuredDenseRegressor
 from inferlab.predictors.fitted import Fitted
 from inferlab.predictors.formula import Scalar, scalar_function
-from inferlab.records.schema import FLOAT, FLOATS, INT, TEXT, TEXTS, columns, nullable
+from inferlab.pricing.pricer import StepPrice
+from inferlab.records.schema import BOOL, FLOAT, FLOATS, INT, TEXT, TEXTS, columns, nullable
 from inferlab.records.tables import Row, read_table
+from inferlab.step import Chunk, Step
 
 COST_MODEL = columns(
     tp=INT,
@@ -33,43 +32,34 @@ COST_MODEL = columns(
     range_high=FLOATS,
     estimated=nullable(TEXT),
     refusal=nullable(TEXT),
+    bounds_mixed_steps=BOOL,
 )
 LEAST_ATTENTION_POINTS = {"prefill": 4, "decode": 4, "mixed": 24}
-QKV_OPERATORS = ("qkv_proj", "attn_pre_proj")
+NOTE_SEPARATOR = "; "
+DRAFTS_ESTIMATED = "drafts are verified at the cost of a mixed step, since no verification was timed"
 
 
 class Part(NamedTuple):
     fitted: Fitted
     sized_by: str
     calls: int | None
-    estimated: str | None = None
+    estimated: tuple[str, ...] = ()
     """How a part that the timings lack was made from the others."""
 
 
-class StepPrice(NamedTuple):
+class AttentionCost(NamedTuple):
+    kind: str
     ms: float
-    low_ms: float
-    high_ms: float
-    """A 90% interval, which takes the parts' errors to go the same way."""
-    extrapolating: bool
-    estimated: tuple[str, ...]
+    other_prefills_ms: float
+    """The share of `ms` that is priced as prefills, beside the one prefill that a mixed step was timed with."""
+    is_beyond: bool
 
 
-def attention_uses(
-    prefills: Sequence[tuple[int, int]], decodes: int, decode_tokens: int, longest: int
-) -> list[tuple[str, tuple[int, ...], int]]:
-    """The parts that make up a step's attention, each with its variables and its sign."""
-    if not prefills and not decodes:
-        raise ValueError("A step needs a prefill or a decode.")
-    if not prefills:
-        return [("decode", (0, 0, decodes, decode_tokens, longest), 1)]
-    first, *others = sorted(prefills, key=lambda each: -each[0] * (each[1] + each[0] / 2))
-    uses: list[tuple[str, tuple[int, ...], int]] = [
-        ("mixed" if decodes else "prefill", (*first, decodes, decode_tokens, longest), 1)
-    ]
-    for other in others:  # they share the first one's launch
-        uses += [("prefill", other, 1), ("prefill", (1, 0), -1)]
-    return uses
+def _drafts_as_a_mixed_step(step: Step) -> Step:
+    """They are verified side by side and each reads its cache once, as the decodes of a mixed step do."""
+    *others, longest = sorted(chunk.cached for chunk in step.drafts)
+    chunk = Chunk(tokens=max(chunk.tokens for chunk in step.drafts), cached=longest)
+    return Step(prefills=[*step.prefills, chunk], decodes=[*step.decodes, *others])
 
 
 @dataclass(frozen=True)
@@ -78,6 +68,9 @@ class StepCostModel:
     parts: dict[str, Part]
     refusal: str | None = None
     """Why whole steps cannot be priced. Nothing that is missing is ever priced at 0."""
+    bounds_mixed_steps: bool = True
+    """Whether a mixed step costs at least what any part of it would alone. Separate fits do not ensure that.
+    It is false for a table that was stored without it, whose prices stay as they were."""
 
     def price(
         self,
@@ -90,40 +83,82 @@ class StepCostModel:
         Each sequence gets one row of logits unless `logit_rows` says otherwise. Communication between
         ranks is not included.
         """
-        sizes = {
-            "tokens": sum(chunk for chunk, _ in prefills) + len(decodes),
-            "sequences": len(prefills) + len(decodes) if logit_rows is None else logit_rows,
-        }
-        uses = attention_uses(prefills, len(decodes), sum(decodes), max(decodes, default=0))
-        uses += [
-            (name, (0, 0, 0, 0, 0, sizes[part.sized_by]), 1)
-            for name, part in self.parts.items()
-            if sizes.get(part.sized_by)
-        ]
-        total, extrapolating = np.zeros(3), False
-        for name, values, sign in uses:
-            ms, is_beyond = self.step_functions[name](*values)
-            total += sign * ms * np.array([1, *self.parts[name].fitted.interval])
-            extrapolating |= is_beyond
-        ms, low_ms, high_ms = total.tolist()
-        return StepPrice(ms, low_ms, high_ms, extrapolating, self.estimates(name for name, _, _ in uses))
+        chunks = [Chunk(*each) for each in prefills]
+        return self.price_step(Step(prefills=chunks, decodes=list(decodes), logit_rows=logit_rows))
+
+    def price_step(self, step: Step) -> StepPrice:
+        attention = self.attention(step)
+        shares = [(attention.kind, attention.ms - attention.other_prefills_ms)]
+        if attention.other_prefills_ms:
+            shares.append(("prefill", attention.other_prefills_ms))
+        sizes, is_beyond = {"tokens": step.tokens(), "sequences": step.logits()}, attention.is_beyond
+        for name, part in self.parts.items():
+            if size := sizes.get(part.sized_by):
+                ms, is_part_beyond = self.function(name)(size=size)
+                shares.append((name, ms))
+                is_beyond |= is_part_beyond
+        estimated = self.estimates(name for name, _ in shares)
+        return StepPrice(
+            ms=sum(ms for _, ms in shares),
+            low_ms=sum(ms * self.parts[name].fitted.interval[0] for name, ms in shares),
+            high_ms=sum(ms * self.parts[name].fitted.interval[1] for name, ms in shares),
+            extrapolating=is_beyond,
+            estimated=(*estimated, DRAFTS_ESTIMATED) if step.drafts else estimated,
+        )
+
+    def attention(self, step: Step) -> AttentionCost:
+        """Of all layers."""
+        if step.drafts:
+            step = _drafts_as_a_mixed_step(step)
+        chunks, contexts, function = step.prefills, step.decodes, self.function
+        if not chunks and not contexts:
+            raise ValueError("A step needs a prefill or a decode.")
+        count, total, longest = len(contexts), sum(contexts), max(contexts, default=0)
+        if not chunks:
+            ms, is_beyond = function("decode")(decodes=count, decode_tokens=total, longest=longest)
+            return AttentionCost("decode", ms, 0, is_beyond)
+
+        # The prefills of a step share one launch.
+        alone = [function("prefill")(chunk=chunk.tokens, context=chunk.cached) for chunk in chunks]
+        prefills_ms = sum([ms for ms, _ in alone]) - (len(chunks) - 1) * self._launch_ms
+        prefills_beyond = sum([is_beyond for _, is_beyond in alone])
+        if not contexts:
+            return AttentionCost("prefill", prefills_ms, 0, prefills_beyond > 0)
+
+        # Mixed steps are timed with one prefill. The step is as dear as it would be with any of them as that one.
+        options = []
+        for chunk, (alone_ms, is_alone_beyond) in zip(chunks, alone, strict=True):
+            ms, is_beyond = function("mixed")(
+                chunk=chunk.tokens, context=chunk.cached, decodes=count, decode_tokens=total, longest=longest
+            )
+            others_ms = prefills_ms - alone_ms
+            options.append((ms + others_ms, others_ms, is_beyond or prefills_beyond > is_alone_beyond))
+        if not self.bounds_mixed_steps:
+            work = [chunk.tokens * (chunk.cached + chunk.tokens / 2) for chunk in chunks]
+            return AttentionCost("mixed", *options[work.index(max(work))])
+        ms, others_ms, is_beyond = max(options)
+        decodes_ms, _ = function("decode")(decodes=count, decode_tokens=total, longest=longest)
+        return AttentionCost("mixed", max(ms, prefills_ms, decodes_ms), others_ms, is_beyond)
 
     def estimates(self, parts: Iterable[str]) -> tuple[str, ...]:
         """What is estimated in these parts, each said once."""
-        notes = (self.parts[name].estimated for name in parts)
-        return tuple(dict.fromkeys(note for joined in notes if joined for note in joined.split("; ")))
+        return tuple(dict.fromkeys(note for name in parts for note in self.parts[name].estimated))
 
     @cached_property
-    def step_functions(self) -> dict[str, Scalar]:
-        """Each part's milliseconds in a step, all its calls together."""
+    def function(self) -> Callable[[str], Scalar]:
+        """By a part's name, its milliseconds in a step, all its calls together."""
         if self.refusal:
             raise InputError(f"These timings cannot price a step at TP {self.tp}: {self.refusal}.")
-        return {
-            name: replace(
-                fitted, weights={formula: weight * (calls or 0) for formula, weight in fitted.weights.items()}
-            ).scalar()
-            for name, (fitted, _, calls, _) in self.parts.items()
-        }
+        return cache(self._compile)
+
+    def _compile(self, name: str) -> Scalar:
+        part = self.parts[name]
+        weights = {formula: weight * (part.calls or 0) for formula, weight in part.fitted.weights.items()}
+        return replace(part.fitted, weights=weights).scalar()
+
+    @cached_property
+    def _launch_ms(self) -> float:
+        return self.function("prefill")(chunk=1, context=0)[0]
 
     def dense_function(self, sized_by: str) -> Scalar:
         """The milliseconds in a step of all the parts that go by tokens, or by sequences."""
@@ -134,6 +169,9 @@ class StepCostModel:
                 for formula, weight in part.fitted.weights.items():
                     weights[formula] += weight * (part.calls or 0)
         return scalar_function(weights, {"size": min(largest)})
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "function"}  # compiled code
 
     def rows(self) -> list[Row]:
         return [
@@ -149,8 +187,9 @@ class StepCostModel:
                 "range_formulas": list(fitted.ranges),
                 "range_low": [low for low, _ in fitted.ranges.values()],
                 "range_high": [high for _, high in fitted.ranges.values()],
-                "estimated": estimated,
+                "estimated": NOTE_SEPARATOR.join(estimated) or None,
                 "refusal": self.refusal,
+                "bounds_mixed_steps": self.bounds_mixed_steps,
             }
             for name, (fitted, sized_by, calls, estimated) in self.parts.items()
             for formula, weight in fitted.weights.items()
@@ -176,72 +215,14 @@ class StepCostModel:
             )
             stated = first.dropna()
             calls = int(stated["calls"]) if "calls" in stated else None
-            parts[name] = Part(fitted, first["sized_by"], calls, stated.get("estimated"))
-        return cls(tp, parts, stated.get("refusal"))
+            estimated = stated["estimated"].split(NOTE_SEPARATOR) if "estimated" in stated else ()
+            parts[name] = Part(fitted, first["sized_by"], calls, tuple(estimated))
+        return cls(tp, parts, stated.get("refusal"), bool(stated.get("bounds_mixed_steps", False)))
 
     @classmethod
     def fit(
         cls, attention: pd.DataFrame, dense: pd.DataFrame, shape: ModelShape | None, tp: int
     ) -> "StepCostModel":
-        parts = _attention_parts(attention[attention["tp"] == tp], shape)
-        parts |= _dense_parts(dense, tp, shape.layers if shape else None)
-        qkv = next((parts[name] for name in QKV_OPERATORS if name in parts), None)
-        if shape and qkv and "lm_head" not in parts:
-            rank = shape.on_rank(tp)
-            ratio = rank.vocab_size / ((rank.q_heads + 2 * rank.kv_heads) * rank.head_dim)
-            weights = {formula: weight * ratio for formula, weight in qkv.fitted.weights.items()}
-            note = "the output head is the QKV projection scaled by its width"
-            parts["lm_head"] = Part(replace(qkv.fitted, weights=weights), "sequences", 1, note)
-        return cls(tp, parts, _refusal(parts, shape))
+        from inferlab.predictors.step_fit import fit_parts  # it imports scikit-learn
 
-
-def _attention_parts(attention: pd.DataFrame, shape: ModelShape | None) -> dict[str, Part]:
-    parts, layers, unlike = {}, shape.layers if shape else None, None
-    if shape and shape.short_layers:
-        unlike = (
-            f"{shape.short_layers} of {layers} layers have a window or no attention, "
-            "and are priced like the one that was timed"
-        )
-    for kind, regressor in REGRESSOR_OF_KIND.items():
-        if len(rows := rows_of_kind(attention, kind)) >= LEAST_ATTENTION_POINTS[kind]:
-            parts[kind] = Part(regressor().fit(rows, rows["median_ms"]).fitted_, "attention", layers, unlike)
-    if parts.keys() == {"prefill", "decode"}:
-        prefill, decode = parts["prefill"].fitted, parts["decode"].fitted
-        weights = prefill.weights | {
-            formula: weight + prefill.weights.get(formula, 0) for formula, weight in decode.weights.items()
-        }
-        summed = Fitted(weights, min(prefill.interval, decode.interval), prefill.ranges | decode.ranges)
-        notes = filter(None, [unlike, "a mixed step's attention is its prefill plus its decodes"])
-        parts["mixed"] = Part(summed, "attention", layers, "; ".join(notes))
-    return parts
-
-
-def _dense_parts(dense: pd.DataFrame, tp: int, layers: int | None) -> dict[str, Part]:
-    parts = {}
-    for name, rows in dense[dense["median_ms"].notna()].groupby("operator", sort=False):
-        # Some profilers time the operators that ranks do not split at one degree only.
-        is_split = name in ("layer", "lm_head") or any(word in name for word in ("proj", "act", "moe"))
-        source = tp if is_split or tp in set(rows["tp"]) else rows["tp"].min()
-        if len(rows := rows[rows["tp"] == source]):
-            fitted = StructuredDenseRegressor().fit(rows, rows["median_ms"]).fitted_
-            calls = layers if rows["per"].iloc[0] == "layer" else 1
-            note = None if source == tp else f"{name} is taken from TP {source}"
-            parts[name] = Part(fitted, rows["sized_by"].iloc[0], calls, note)
-    return parts
-
-
-def _refusal(parts: dict[str, Part], shape: ModelShape | None) -> str | None:
-    if shape is None:
-        return "they name no model, so the number of layers is unknown"
-    needs: dict[str, tuple[str, ...]] = {"prefill attention": ("prefill",), "decode attention": ("decode",)}
-    if "layer" not in parts:
-        needs["the QKV projection"] = QKV_OPERATORS
-        needs["the attention's output projection"] = ("o_proj", "attn_post_proj")
-        if shape.experts:
-            needs["the experts"] = ("moe",)
-        else:
-            needs["the MLP's up projection"] = ("gate_up_proj", "mlp_up_proj")
-            needs["the MLP's down projection"] = ("down_proj", "mlp_down_proj")
-    needs["the output head"] = ("lm_head",)
-    missing = [what for what, names in needs.items() if not parts.keys() & set(names)]
-    return f"they lack {', '.join(missing)}" if missing else None
+        return cls(tp, *fit_parts(attention, dense, shape, tp))

@@ -15,8 +15,6 @@ from inferlab.predictors.solver import fit_weights
 from inferlab.predictors.terms import Term
 
 LEAST_SUPPORT = 3  # points on each side of a bend
-# A smooth device, such as a CPU, is best fitted with its bends held back, and a GPU with them free.
-BEND_PENALTIES = (1, 30, 1000)
 
 
 def column(X: pd.DataFrame, name: str) -> Array:
@@ -78,12 +76,13 @@ class StructuredRegressor(RegressorMixin, BaseEstimator):
             raise ValueError("Every time in y must be finite and positive.")
         terms = self.usable_terms(variables)
         formulas = [term.formula for term in terms]
-        penalties = [
-            self.ridge * np.array([(factor if term.bend else 1) * term.shrinks for term in terms])
-            for factor in (BEND_PENALTIES if any(term.bend for term in terms) else [1])
-        ]
         weights, interval = fit_weights(
-            evaluate(formulas, variables), times, variables[self.grouped_by], penalties, self.reweightings
+            evaluate(formulas, variables),
+            times,
+            groups=variables[self.grouped_by],
+            penalties=np.array([self.ridge if term.shrinks else 0.0 for term in terms]),
+            bends=np.array([bool(term.bend) for term in terms]),
+            reweightings=self.reweightings,
         )
         seen = evaluate(self.ranged, variables).T
         self.terms_ = {name: float(weight) for name, weight in zip(formulas, weights, strict=True) if weight}

@@ -21,6 +21,7 @@ from filelock import FileLock
 from pydantic import TypeAdapter
 
 from inferlab.errors import InputError
+from inferlab.records import previous
 from inferlab.records.files import sha256
 from inferlab.records.journal import Journal
 from inferlab.records.stamp import FORMAT, Stamp, canonical_json, read_stamp
@@ -73,6 +74,7 @@ class Job:
 
     def measures_on(self, device: dict[str, Any]) -> None:
         """Record the device, dtype and threads. Tables derived from this job's inherit them."""
+        previous.require_same_device(self.output[0], device)
         self._measured_on.append(device)
 
     @cached_property
@@ -115,6 +117,8 @@ class Job:
         # A journal that outlived its job would make --force replay it and measure nothing.
         if self._journal_path is not None:
             self._journal_path.unlink()
+        for table in self.output:
+            previous.discard(table)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,27 @@ class Ledger:
         """Only `tables` may be cited, so that the report's rule declares all that it reads."""
         self.results, self.tables = results, [Path(table) for table in tables]
         self._numbers: dict[str, tuple[int, Row]] = {}
+        self._stamps = cache(lambda name: read_stamp(results / f"{name}.parquet"))
+
+    def names(self) -> list[str]:
+        return [table.relative_to(self.results).with_suffix("").as_posix() for table in self.tables]
+
+    def stamp(self, name: str) -> Stamp:
+        """Of any table that the report rests on, cited or not."""
+        if (stamp := self._stamps(name)) is None:
+            raise LookupError(f"{name} is not a stamped table")
+        return stamp
+
+    def chain(self, names: Iterable[str]) -> dict[str, Stamp]:
+        """The stamps of these tables, and of all that they were made from."""
+        found: dict[str, Stamp] = {}
+        pending = list(names)
+        while pending:
+            if (name := pending.pop()) not in found and (stamp := self._stamps(name)):
+                found[name] = stamp
+                paths = [each["path"] for each in stamp["inputs"] if each["path"].startswith("results/")]
+                pending += [path.removeprefix("results/").removesuffix(".parquet") for path in paths]
+        return found
 
     def has(self, name: str) -> bool:
         return self.results / f"{name}.parquet" in self.tables
@@ -46,9 +68,9 @@ class Ledger:
     def source(self, name: str, *key: str) -> "Source":
         """A table such as `predictor/gate`, and the columns that tell its rows apart."""
         path = self.results / f"{name}.parquet"
-        if not self.has(name) or (stamp := read_stamp(path)) is None:
-            raise LookupError(f"{path} is not a stamped input of the report")
-        return Source(self, name, key, read_table(path), stamp)
+        if not self.has(name):
+            raise LookupError(f"{path} is not an input of the report")
+        return Source(self, name, key, read_table(path), self.stamp(name))
 
     def enter(self, number: Row) -> str:
         """A Markdown reference link to the number's row."""

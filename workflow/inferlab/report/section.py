@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
+from inferlab.report.decision import Decision
 from inferlab.report.ledger import Cited, Source
 
 Column = str | Callable[[Cited], str]
@@ -18,12 +19,6 @@ class Exhibit(NamedTuple):
     rows: Sequence[Sequence[str]] = ()
     figure: Figure | None = None
     figure_name: str = ""
-
-
-class Decision(NamedTuple):
-    question: str
-    answer: str
-    how_sure: str
 
 
 class Check(NamedTuple):

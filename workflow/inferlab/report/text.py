@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Mapping
 
+from inferlab.settings import WORKFLOW_ROOT
+
 # Control characters, line separators, and the marks that reverse the text around them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
@@ -15,7 +17,9 @@ UNITS = {
     "_per_s": "/s",
     "_pct": "%",
     "_ms": "ms",
+    "_us": "µs",
     "_s": "s",
+    "_gib": "GiB",
     "_bytes": "bytes",
     "_bits": "bits",
     "_nats": "nats",
@@ -38,6 +42,10 @@ def code(text: object) -> str:
     line = one_line(text).strip() or "(empty)"
     fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
     return f"{fence} {line} {fence}" if len(fence) > 1 else f"`{line}`"
+
+
+def short_path(path: str) -> str:
+    return path.removeprefix("results/").removeprefix(f"{WORKFLOW_ROOT}/")
 
 
 def stated_objectives(objectives: Mapping[str, float | None]) -> str:

@@ -15,11 +15,8 @@ class Request:
     computed: int = 0
     """How many of those have their keys and values in the cache."""
     blocks: int = 0
-    shared_spans: int = 0
     preemptions: int = 0
     prefix_hit_tokens: int = 0
-    left_in_cache: tuple[int, int] = (0, 0)
-    """After a preemption: its whole blocks, and how many the pool will have handed out when they start to go."""
 
     def __post_init__(self) -> None:
         self.length = self.prompt_tokens

@@ -5,6 +5,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from inferlab.scheduler.blocks import BlockPool
 from inferlab.scheduler.request import Request
+from inferlab.step import Chunk, Step
 
 R = TypeVar("R", bound=Request)
 
@@ -13,6 +14,19 @@ class Batch(NamedTuple, Generic[R]):
     chunks: list[tuple[R, int]]
     """Each request in the step, and how many of its tokens run."""
     preempted: list[R]
+
+    def step(self) -> Step:
+        """Before it is completed."""
+        prefills, decodes, logit_rows = [], [], 0
+        for request, tokens in self.chunks:
+            cached = request.computed
+            if cached + 1 == request.length > request.prompt_tokens:
+                decodes.append(cached)
+            else:
+                prefills.append(Chunk(tokens=tokens, cached=cached))
+                if cached + tokens == request.length:
+                    logit_rows += 1
+        return Step(prefills=prefills, decodes=decodes, logit_rows=logit_rows + len(decodes))
 
 
 class Scheduler(Generic[R]):
@@ -36,12 +50,8 @@ class Scheduler(Generic[R]):
     def schedule(self) -> Batch[R]:
         """Running requests first, then waiting ones in order of arrival, within the token budget."""
         batch: Batch[R] = Batch([], [])
-        budget, pool, block_size, chunks = (
-            self.max_num_batched_tokens,
-            self.pool,
-            self.pool.block_size,
-            batch.chunks,
-        )
+        budget, pool, chunks = self.max_num_batched_tokens, self.pool, batch.chunks
+        block_size = pool.block_size
         for request in self.running:  # preemption shortens this list from its end
             if not budget:
                 break
@@ -50,18 +60,24 @@ class Scheduler(Generic[R]):
                 tokens = budget
             end = request.computed + tokens
             if end <= request.blocks * block_size or self._make_room(request, end, batch.preempted):
+                if end <= request.prompt_tokens or tokens > 1:
+                    pool.offer(request, end)
                 chunks.append((request, tokens))
                 budget -= tokens
-        while self.waiting and budget and not batch.preempted and len(self.running) < self.max_num_seqs:
-            if not pool.admit(self.waiting[0]):
-                break
+        while budget and not batch.preempted and self.can_admit():
             request = self.waiting.popleft()
+            pool.admit(request)
             tokens = min(request.length - request.computed, budget)
             pool.grow(request, request.computed + tokens)
+            pool.offer(request, request.computed + tokens)
             self.running.append(request)
             chunks.append((request, tokens))
             budget -= tokens
         return batch
+
+    def can_admit(self) -> bool:
+        has_seat = len(self.running) < self.max_num_seqs
+        return has_seat and bool(self.waiting) and self.pool.can_admit(self.waiting[0])
 
     def _make_room(self, request: R, tokens: int, preempted: list[R]) -> bool:
         """The newest request gives up its blocks, and is later computed again from the start."""
@@ -80,28 +96,10 @@ class Scheduler(Generic[R]):
         advanced = []
         for request, tokens in batch.chunks:
             request.computed += tokens
-            if request.prefix and request.shared_spans < len(request.prefix):
-                self.pool.share(request)
             if request.computed == request.length:
                 request.length += 1
                 advanced.append(request)
         return advanced
-
-    def repeats_with_room(self) -> int:
-        """After a scheduled step in which every running request decodes: how many like it the blocks allow."""
-        size = self.pool.block_size
-        rounds, spare = divmod(self.pool.free, len(self.running))
-        slack = sorted([request.blocks * size - request.computed for request in self.running])
-        return rounds * size + slack[spare]
-
-    def complete_decodes(self, steps: int) -> None:
-        """Count that step as run `steps` times over."""
-        pool, size = self.pool, self.pool.block_size
-        for request in self.running:
-            request.computed += steps
-            request.length += steps
-            if request.computed > request.blocks * size:
-                pool.grow(request, request.computed)
 
     def remove(self, request: R) -> None:
         """For a request that has finished, or whose client has gone."""

@@ -1,6 +1,7 @@
+from inferlab.report.decision import Decision, files_of, subject_of
 from inferlab.report.ledger import ABSENT, Cited, Ledger, Source
 from inferlab.report.metric import Metric
-from inferlab.report.section import Column, Decision, Section, estimate_of, name_of
+from inferlab.report.section import Column, Section, estimate_of, name_of
 from inferlab.report.text import code, stated_objectives
 from inferlab.studies.concurrency.figures import load_figure
 
@@ -30,84 +31,108 @@ def _readout_finding(levels: list[Cited]) -> str:
     return f"{finding}."
 
 
-def _sameness(levels: list[Cited], control: Cited) -> Decision:
-    question = "Does batching change answers?"
+def _sameness(levels: list[Cited], control: Cited) -> tuple[str, str]:
+    """The answer and its evidence."""
     compared = [row for row in levels[1:] if row["n_compared"]]
     if not compared:
-        return Decision(question, "**Not known.**", "No answers could be compared across concurrency.")
+        return "**Not known.**", "No answers could be compared across concurrency."
     worst = max(compared, key=lambda row: row["n_differs"])
     if not worst["n_differs"]:
         drift = max(compared, key=lambda row: row["largest_drift_nats"]).number("largest_drift_nats")
         fewest = min(compared, key=lambda row: row["n_compared"])
-        how_sure = (
+        evidence = (
             f"Measured on {fewest.number('n_compared')} items, whose logprobs drifted by {drift} at most."
         )
-        return Decision(question, "**It changed none.**", how_sure)
-    return Decision(
-        question,
+        return "**It changed none.**", evidence
+    return (
         f"**Answers differ:** {worst.number('n_differs')} of {worst.number('n_compared')} at "
         f"{worst.number('concurrency')} at a time.",
         f"In the control, with no batching, {control.number('n_differs')} differ.",
     )
 
 
+def _sameness_decision(levels: Source, control: Source, windows: Source) -> Decision:
+    answer, evidence = _sameness(levels.rows(), control.row())
+    first, weaknesses = levels.rows()[0], _load_weaknesses([*levels, *control])
+    if not windows.frame["cache_defeated"].all():
+        weaknesses.append(
+            "This flavor cannot switch its prefix cache off, so the readout's later levels may gain from it."
+        )
+    if first["with_floored_letters"]:
+        weaknesses.append(
+            f"{first.number('with_floored_letters')} items had a letter that got the floor logprob."
+        )
+    if first["unanswered"]:
+        weaknesses.append(
+            f"{first.number('unanswered')} items had no option's letter among the top logprobs."
+        )
+    return Decision(
+        question="Does batching change answers?",
+        subject=subject_of(windows.stamp, files_of(windows.stamp, "the items")),
+        answer=answer,
+        evidence=[evidence],
+        weaknesses=weaknesses,
+        rests_on=[levels.name],
+    )
+
+
 def _load_decisions(loads: Source) -> list[Decision]:
-    question = "Which concurrency or rate meets the objectives?"
-    stated = stated_objectives(loads.stamp["spec"]["objectives"])
+    objectives = loads.stamp["spec"]["objectives"]
+
+    def decision(answer: str, evidence: str, doubts: list[str]) -> Decision:
+        return Decision(
+            question="Which concurrency or rate meets the objectives?",
+            subject=subject_of(loads.stamp, "streamed requests of made-up words"),
+            answer=answer,
+            evidence=[evidence],
+            weaknesses=[*doubts, *_load_weaknesses(loads.rows())],
+            rests_on=[loads.name],
+        )
 
     def met(row: Cited) -> str:
-        return f"{row.estimate('attainment', '_pct')} of {row.number('requests')} requests met {stated}"
+        share, stated = row.estimate("attainment", "_pct"), stated_objectives(objectives)
+        return f"{share} of {row.number('requests')} requests met {stated}"
 
-    rows = [row for row in loads if row["highest_sustained"] or (row["kind"] == "trace" and row["sustained"])]
     if not all(row.has("attainment_pct") for row in loads):
         why = "The server does not count its tokens, so there is no TPOT. Set `objectives.tpot_s` to null."
-        return [Decision(question, "**Not known.**", why)]
+        return [decision("**Not known.**", why, [])]
+    rows = [row for row in loads if row["highest_sustained"] or (row["kind"] == "trace" and row["sustained"])]
     if not rows and len(loads.frame):
         best = max(loads, key=lambda row: row["attainment_pct"])
         return [
-            Decision(
-                question, "**None of the loads tried.**", f"At best, under {best.name('load')}, {met(best)}."
-            )
+            decision("**None of the loads tried.**", f"At best, under {best.name('load')}, {met(best)}.", [])
         ]
-    return [
-        Decision(
-            question,
-            f"**Up to {row.name('load')}** of those tried, with a goodput of {row.number('goodput_per_s')}.",
-            f"Measured: {met(row)}.",
+    decisions = []
+    for row in rows:
+        doubts = []
+        if row["attainment_low_pct"] < objectives["attainment_pct"]:
+            doubts.append(
+                "With this few requests, the share that meets the objectives may be below its target."
+            )
+        answer = (
+            f"**Up to {row.name('load')}** of those tried, with a goodput of {row.number('goodput_per_s')}."
         )
-        for row in rows
-    ]
+        decisions.append(decision(answer, f"Measured: {met(row)}.", doubts))
+    return decisions
 
 
-def _caveats(rows: list[Cited], windows: Source) -> list[str]:
-    caveats = []
+def _load_weaknesses(rows: list[Cited]) -> list[str]:
+    weaknesses = []
     if hit := next((row for row in rows if row["cache_hits"] and row.has("cache_hits")), None):
-        caveats.append(
+        weaknesses.append(
             f"The server reported prefix-cache hits ({hit.number('cache_hits')} requests at {hit.name('load')}), "
             "which flatter its speed."
         )
-    if not windows.frame["cache_defeated"].all():
-        caveats.append(
-            "This flavor cannot switch its prefix cache off, so the readout's later levels may gain from it."
-        )
     if (busy := max(rows, key=lambda row: row["client_cpu_pct"]))["client_cpu_pct"] > BUSY_CLIENT_PCT:
-        caveats.append(
+        weaknesses.append(
             f"The client used {busy.number('client_cpu_pct')} of a core at {busy.name('load')}, "
             "and may have been the limit."
         )
     if (failing := max(rows, key=lambda row: row["failed"]))["failed"]:
-        caveats.append(
+        weaknesses.append(
             f"Requests failed: {failing.number('failed')} of {failing.number('requests')} at {failing.name('load')}."
         )
-    if rows[0]["with_floored_letters"]:
-        caveats.append(
-            f"{rows[0].number('with_floored_letters')} items had a letter that got the floor logprob."
-        )
-    if rows[0]["unanswered"]:
-        caveats.append(f"{rows[0].number('unanswered')} items had no option's letter among the top logprobs.")
-    if unmetered := next((row for row in rows if row.has("energy_reason")), None):
-        caveats.append(f"Energy is missing because {unmetered.quote('energy_reason')}.")
-    return caveats
+    return weaknesses
 
 
 def _latency(latencies: Source, metric: str, statistic: str) -> Column:
@@ -134,13 +159,16 @@ def section(ledger: Ledger) -> Section:
     control = ledger.source("concurrency/control")
     latencies = ledger.source("concurrency/latencies", "load", "metric", "statistic")
     readouts = [*levels, *control]
-    result.decisions += [*_load_decisions(loads), _sameness(levels.rows(), control.row())]
+    windows = ledger.source("concurrency/readout_windows")
+    result.decisions += [*_load_decisions(loads), _sameness_decision(levels, control, windows)]
     result.findings.append(_readout_finding(levels.rows()))
-    result.caveats += _caveats([*readouts, *loads], ledger.source("concurrency/readout_windows"))
+    if unmetered := next((row for row in (*readouts, *loads) if row.has("energy_reason")), None):
+        result.caveats.append(f"Energy is missing because {unmetered.quote('energy_reason')}.")
 
     figure = load_figure(levels.frame, loads.frame, latencies.frame, loads.stamp["spec"]["objectives"])
     caption = "What more load buys, and what it costs."
-    caption += " A dashed line is an objective, and a cross a load that misses one." * bool(len(loads.frame))
+    if len(loads.frame):
+        caption += " A dashed line is an objective, and a cross a load that misses one."
     result.add_figure("concurrency", caption, figure, levels, loads, latencies)
     readout: dict[str, Column] = {
         "Decisions": estimate_of("decisions", "_per_s"),

@@ -4,16 +4,15 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
 from inferlab.formats.answers import parse_json
 from inferlab.intervals import Estimate, wilson
-from inferlab.predictors.step_cost import StepCostModel
+from inferlab.predictors.stored import StoredTimings
 from inferlab.records.tables import Row, as_frame
 from inferlab.studies.dissect.policy import judge
 from inferlab.studies.dissect.settings import Case, Contract
 from inferlab.studies.dissect.tables import ANSWERS, STAGES, TIMES
-from inferlab.studies.dissect.timing import Pricer, latency, speculation_gain
+from inferlab.studies.dissect.timing import Predictor, latency, speculation_gain
 
 Tables = Mapping[str, pd.DataFrame]
 
@@ -27,25 +26,15 @@ def _fault(text: str, finish_reason: str, contract: Contract) -> str | None:
     return f"lacked the field {missing[0]!r}" if missing else None
 
 
-def _pricer(case: Case, tables: Tables) -> tuple[Pricer | None, str | None]:
-    """Or else, why the timings cannot be used."""
-    if "cost_model" not in tables:
-        return None, None
-    shape, tp, name = ModelShape.of(tables["shape"]), case.deployment.tensor_parallel, case.deployment.timings
-    if shape.dimensions() != tables["facts"]["dimensions"].iloc[0]:
-        return None, f"the timings {name} are of another model"
-    if tp not in set(tables["cost_model"]["tp"]):
-        return None, f"the timings {name} have no TP {tp}"
-    if (model := StepCostModel.from_table(tables["cost_model"], tp)).refusal:
-        return None, f"the timings {name} cannot price a step: {model.refusal}"
-    gate = tables["gate"]
-    failed = gate[(gate["timings"] == name) & (gate["tp"] == tp) & ~gate["passed"]]
-    link = case.deployment.link
-    notes = ["the timings fail the predictor gate"] * len(failed)
-    notes += [
-        f"all-reduces are estimated for a link of {link.bandwidth_gb_per_s:g} GB/s and {link.latency_us:g} µs"
-    ] * (tp > 1)
-    return Pricer(model, shape, case.deployment, dict.fromkeys(notes)), None
+def _why_unusable(timings: StoredTimings, case: Case, tables: Tables) -> str | None:
+    tp = case.deployment.tensor_parallel
+    if timings.shape.dimensions() != tables["facts"]["dimensions"].iloc[0]:
+        return f"the timings {timings.name} are of another model"
+    if tp not in timings.degrees():
+        return f"the timings {timings.name} have no TP {tp}"
+    if refusal := timings.pricer(tp, case.deployment.link).verdict.refusal:
+        return f"the timings {timings.name} cannot price a step: {refusal}"
+    return None
 
 
 def _share(flags: pd.Series, is_greedy: bool) -> Estimate:
@@ -71,7 +60,9 @@ def _lengths_and_memory(case: Case, tables: Tables) -> Row:
     }
 
 
-def analyze_case(case: Case, tables: Tables) -> tuple[Row, list[Row], list[Row]]:
+def analyze_case(
+    case: Case, tables: Tables, timings: StoredTimings | None = None
+) -> tuple[Row, list[Row], list[Row]]:
     """The summary, the latencies and the rules."""
     times = tables.get("times", as_frame([{"repeat": 0, "reason": "the case says run: false"}], TIMES))
     stages, answers = tables.get("stages", as_frame([], STAGES)), tables.get("answers", as_frame([], ANSWERS))
@@ -87,14 +78,18 @@ def analyze_case(case: Case, tables: Tables) -> tuple[Row, list[Row], list[Row]]
         found |= _share(answers["text"].map(parse_json).notna(), is_greedy).columns("parsed", "_pct")
         found |= _share(answers["meets_contract"], is_greedy).columns("contract_pass", "_pct")
 
-    (pricer, refusal), prompt, output = _pricer(case, tables), found["prompt_tokens"], found["output_tokens"]
-    latencies = latency(prompt, output, case.deployment, pricer, times) if prompt else []
+    deployment, prompt, output = case.deployment, found["prompt_tokens"], found["output_tokens"]
+    refusal = _why_unusable(timings, case, tables) if timings else None
+    predictor = None
+    if timings and prompt and not refusal:
+        predictor = Predictor(timings.pricer(deployment.tensor_parallel, deployment.link), deployment)
+    latencies = latency(prompt, output, deployment, predictor, times) if prompt else []
     if case.speculation:
         context = (prompt or 0) + output // 2
-        found |= speculation_gain(
-            case.speculation, tables.get("speculation"), pricer if prompt else None, context
-        )
-    found["latency_note"] = "; ".join(pricer.notes) or None if pricer else refusal
+        found |= speculation_gain(case.speculation, tables.get("speculation"), predictor, context)
+    found["latency_note"] = refusal
+    if predictor and predictor.notes():
+        found["latency_note"] = "; ".join(predictor.notes())
 
     # What was measured here speaks for the deployment only if nothing names other hardware.
     is_here = case.deployment.timings in (None, "local") and case.deployment.tensor_parallel == 1

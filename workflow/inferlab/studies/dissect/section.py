@@ -1,7 +1,8 @@
+from inferlab.report.decision import Decision, Subject, files_of, subject_of
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
-from inferlab.report.section import Column, Decision, Section, estimate_of, name_of
-from inferlab.report.text import code
+from inferlab.report.section import Column, Section, estimate_of, name_of
+from inferlab.report.text import code, short_path
 from inferlab.studies.dissect.figures import case_figure
 from inferlab.studies.dissect.tables import PREVIEW_TOKENS, PREVIEW_VALUES
 
@@ -25,28 +26,54 @@ METRICS = [
 ]
 
 
-def _decision(case: Cited, rules: Source, latency: Source) -> Decision:
-    question = f"Does {case.name('case')} pass its policy?"
+def _weaknesses(case: Cited, facts: Cited, rules: Source, latency: Source) -> list[str]:
+    weaknesses = []
+    if case["prompt_tokens_given"]:
+        weaknesses.append("Its length is as the case gives it, not counted.")
+    elif facts.has("no_tokenizer"):
+        weaknesses.append(f"Its tokens were not counted: {facts.quote('no_tokenizer')}.")
+    if rules.rows(rule="max_ttft_s") and case["batch"] > 1:
+        weaknesses.append("The TTFT is of a request alone on the server.")
+    if rules.rows(rule="max_ttft_s") and case.has("latency_note"):
+        weaknesses.append(f"On its predicted latency: {case.quote('latency_note')}.")
+    if latency.rows(source="given"):
+        weaknesses.append("Its speeds are given, not measured.")
+    if rules.rows(rule="fits_memory"):
+        weaknesses.append("What fits in memory is an estimate, with a flat allowance for activations.")
+    return weaknesses
+
+
+def _decision(case: Cited, facts: Cited, rules: Source, latency: Source) -> Decision:
     if broken := rules.rows(passed=False):
         answer = f"**No:** it breaks {', '.join(rule.name('rule') for rule in broken)}."
-        return Decision(question, answer, " ".join(rule.quote("issue") for rule in broken))
-    if not len(rules.frame):
-        return Decision(question, "**It has no rules.**", "Give the case a `policy`.")
-    how_sure = f"It meets {', '.join(rule.name('rule') for rule in rules)}."
-    if case["prompt_tokens_given"]:
-        how_sure += " Its length is as the case gives it, not counted."
-    if rules.rows(rule="max_ttft_s"):
-        how_sure += " That TTFT is of a request alone on the server." * (case["batch"] > 1)
-        how_sure += f" Note that {case.quote('latency_note')}." if case.has("latency_note") else ""
-    if latency.rows(source="given"):
-        how_sure += " Its speeds are given, not measured."
-    return Decision(question, "**Yes.**", how_sure)
+        evidence = [rule.quote("issue") for rule in broken]
+    elif len(rules.frame):
+        answer = "**Yes.**"
+        evidence = [f"It meets {', '.join(rule.name('rule') for rule in rules)}."]
+    else:
+        answer, evidence = "**It has no rules.**", ["Give the case a `policy`."]
+    ledger, stamp = case.source.ledger, case.source.stamp
+    timings = stamp["spec"]["case"]["deployment"]["timings"]
+    rests_on = [f"dissect/{case['case']}/times"] if ledger.has(f"dissect/{case['case']}/times") else []
+    if timings:
+        rests_on.append(f"predictor/{timings}/cost_model")
+    hardware = "the deployment that the case describes"
+    if timings or not case.has("not_run"):
+        hardware = subject_of(ledger.stamp(rests_on[-1]), "").hardware
+    return Decision(
+        question=f"Does {case.name('case')} pass its policy?",
+        subject=Subject(code(short_path(case["model"])), hardware, files_of(stamp, "the case")),
+        answer=answer,
+        evidence=evidence,
+        weaknesses=_weaknesses(case, facts, rules, latency),
+        rests_on=rests_on,
+    )
 
 
 def _length(case: Cited) -> str:
     if not case.has("prompt_tokens"):
         return ""
-    given = ", as the case gives it" * case["prompt_tokens_given"]
+    given = ", as the case gives it" if case["prompt_tokens_given"] else ""
     text = f" Its prompt has {case.number('prompt_tokens')} tokens{given}"
     if case.has("fits_context"):
         text += (
@@ -186,7 +213,7 @@ def _add_case(result: Section, ledger: Ledger, folder: str) -> None:
     case, facts = ledger.source(folder).row(), ledger.source(f"{folder}/facts").row()
     parts, rules = ledger.source(f"{folder}/parts", "position"), ledger.source(f"{folder}/rules", "rule")
     latency = ledger.source(f"{folder}/latency", "quantity")
-    result.decisions.append(_decision(case, rules, latency))
+    result.decisions.append(_decision(case, facts, rules, latency))
     result.findings.append(_finding(case, facts))
     result.caveats += _caveats(case, facts)
     run = [ledger.source(f"{folder}/distribution")] if ledger.has(f"{folder}/distribution") else []

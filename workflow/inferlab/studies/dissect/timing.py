@@ -1,81 +1,65 @@
 """A request's latency from the cost model or from stated rates, and what speculation would gain."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from inferlab.architecture.shape import ModelShape
 from inferlab.intervals import Estimate
-from inferlab.predictors.step_cost import StepCostModel
+from inferlab.pricing.pricer import StepPricer
 from inferlab.records.tables import Row
 from inferlab.speedup import predicted_speedup
+from inferlab.step import Chunk, Step
 from inferlab.studies.dissect.settings import Deployment, Speculation
 
 MOST_PRICED_STEPS = 64
-Work = tuple[list[tuple[int, int]], list[int], int]
-"""A step's prefills, decodes and rows of logits."""
 
 
-class Pricer(NamedTuple):
-    model: StepCostModel
-    shape: ModelShape
-    deployment: Deployment
-    notes: dict[str, None]
-    """Filled as steps are priced."""
+class Predictor:
+    """A case's steps under a pricer. It notes what weakens the prices that it was asked for."""
 
-    def mean_s(self, steps: Iterable[Work]) -> np.ndarray:
-        """A step's mean seconds, with the ends of their 90% interval."""
-        prices = []
-        for prefills, decodes, logit_rows in steps:
-            price = self.model.price(prefills, decodes, logit_rows)
-            tokens = sum(chunk for chunk, _ in prefills) + len(decodes)
-            prices.append(
-                np.array(price[:3]) + self.deployment.link.step_ms(self.shape, self.model.tp, tokens)
-            )
-            self.notes.update(
-                dict.fromkeys(
-                    [*price.estimated, *["some steps lie beyond the profiled range"] * price.extrapolating]
-                )
-            )
-        return np.asarray(np.mean(prices, axis=0) / 1e3)
+    def __init__(self, pricer: StepPricer, deployment: Deployment) -> None:
+        self._pricer, self._deployment = pricer, deployment
+        self._notes = list(pricer.verdict.doubts)
+        if not pricer.verdict.passed:
+            self._notes.insert(0, f"the timings fail the predictor gate ({pricer.verdict.reason})")
+
+    def notes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self._notes))
+
+    def _total_s(self, steps: Iterable[Step], count: int) -> Estimate:
+        """Of that many steps like these, with the ends of their 90% interval."""
+        prices = [self._pricer.price(step) for step in steps]
+        for price in prices:
+            self._notes += price.estimated
+            if price.extrapolating:
+                self._notes.append("some steps lie beyond the profiled range")
+        means_ms = np.mean([(price.ms, price.low_ms, price.high_ms) for price in prices], axis=0)
+        return Estimate(*(count * means_ms / 1e3))
 
     def ttft(self, prompt: int) -> Estimate:
         """Alone on the server."""
-        chunk = self.deployment.max_num_batched_tokens
-        starts = range(0, prompt, chunk)
-        steps = (
-            ([(min(chunk, prompt - start), start)], list[int](), int(start == starts[-1])) for start in starts
-        )
-        return Estimate(*len(starts) * self.mean_s(steps))
+        budget = self._deployment.max_num_batched_tokens
+        chunks = [
+            Chunk(tokens=min(budget, prompt - start), cached=start) for start in range(0, prompt, budget)
+        ]
+        steps = [Step(prefills=[chunk], logit_rows=int(chunk is chunks[-1])) for chunk in chunks]
+        return self._total_s(steps, len(steps))
 
     def decode(self, prompt: int, steps: int) -> Estimate:
-        contexts = (
-            np.linspace(prompt, prompt + steps - 1, min(steps, MOST_PRICED_STEPS))
-            .round()
-            .astype(int)
-            .tolist()
-        )
-        batch = self.deployment.batch
-        return Estimate(*steps * self.mean_s(([], [context] * batch, batch) for context in contexts))
+        contexts = np.linspace(prompt, prompt + steps - 1, min(steps, MOST_PRICED_STEPS))
+        batch = self._deployment.batch
+        return self._total_s((Step(decodes=[round(context)] * batch) for context in contexts), steps)
 
     def verification_cost(self, context: int, k: int) -> float:
-        """Sequences are verified side by side and each reads its cache once, as the decodes of a mixed step do."""
-        batch, layers = self.deployment.batch, self.model.dense_function("tokens")
-
-        def by_tokens_s(tokens: int) -> float:
-            return (
-                layers(size=tokens)[0] + self.deployment.link.step_ms(self.shape, self.model.tp, tokens)
-            ) / 1e3
-
-        mixed = self.mean_s([([(k + 1, context)], [context] * (batch - 1), (k + 1) * batch)])[0]
-        verify = mixed + by_tokens_s((k + 1) * batch) - by_tokens_s(k + batch)
-        return float(verify / self.mean_s([([], [context] * batch, batch)])[0])
+        """In plain steps."""
+        batch = self._deployment.batch
+        verifying = self._total_s([Step(drafts=[Chunk(tokens=k + 1, cached=context)] * batch)], 1)
+        return float(verifying.value / self.decode(context, 1).value)
 
 
 def latency(
-    prompt: int, output: int, deployment: Deployment, pricer: Pricer | None, times: pd.DataFrame
+    prompt: int, output: int, deployment: Deployment, predictor: Predictor | None, times: pd.DataFrame
 ) -> list[Row]:
     rows = []
     for name, tokens, rate in (
@@ -84,14 +68,15 @@ def latency(
     ):
         if not tokens:
             continue
-        predicted, source = Estimate(tokens / (rate or np.nan), np.nan, np.nan), "given" if rate else None
-        if pricer:
-            predicted, source = (
-                pricer.ttft(prompt) if name == "ttft" else pricer.decode(prompt, tokens),
-                "cost model",
-            )
+        predicted = Estimate(tokens / (rate or np.nan), np.nan, np.nan)
+        source = "given" if rate else None
+        if predictor:
+            predicted = predictor.ttft(prompt) if name == "ttft" else predictor.decode(prompt, tokens)
+            source = "cost model"
         row: Row = {"quantity": name, "source": source, "measured_s": times[f"{name}_s"].median()}
-        if pricer and deployment.timings == "local" and deployment.tensor_parallel == 1:  # the same machine
+        if (
+            predictor and deployment.timings == "local" and deployment.tensor_parallel == 1
+        ):  # the same machine
             row["error_pct"] = 100 * (predicted.value / row["measured_s"] - 1)
         if name == "decode":
             speeds = Estimate(tokens / predicted.value, tokens / predicted.high, tokens / predicted.low)
@@ -104,26 +89,25 @@ def latency(
 
 
 def speculation_gain(
-    settings: Speculation, measured: pd.DataFrame | None, pricer: Pricer | None, context: int
+    settings: Speculation, measured: pd.DataFrame | None, predictor: Predictor | None, context: int
 ) -> Row:
     """`measured` is the speculative study's summary for this model."""
-    alpha, cost, drafting, origin = settings.alpha, settings.draft_cost, 1.0, "as the case gives them"
-    if measured is not None and len(
-        rows := measured[measured["method"] == settings.method].dropna(subset=["alpha", "c"])
-    ):
-        nearest = rows.loc[(rows["k"] - settings.k).abs().idxmin()]
-        alpha, cost, drafting = (
-            nearest["alpha"],
-            nearest["c"],
-            np.nan_to_num(nearest["drafting_rounds_pct"], nan=100) / 100,
-        )
+    alpha, cost = settings.alpha, settings.draft_cost
+    drafting = 1.0
+    origin = "as the case gives them"
+    if measured is not None:
+        measured = measured[measured["method"] == settings.method].dropna(subset=["alpha", "c"])
+    if measured is not None and len(measured):
+        nearest = measured.loc[(measured["k"] - settings.k).abs().idxmin()]
+        alpha, cost = nearest["alpha"], nearest["c"]
+        drafting = np.nan_to_num(nearest["drafting_rounds_pct"], nan=100) / 100
         origin = "as the speculative study measured them on its own prompts"
     if cost is None and settings.method == "ngram":
         cost = 0
     if alpha is None or cost is None:
         return {"speculation_note": "no α or draft cost was measured for this model, and the case gives none"}
-    verify = pricer.verification_cost(context, settings.k) if pricer else 1
-    how = "from the cost model" if pricer else "taken as one plain step, which flatters it"
+    verify = predictor.verification_cost(context, settings.k) if predictor else 1
+    how = "from the cost model" if predictor else "taken as one plain step, which flatters it"
     return {
         "alpha": alpha,
         "speculation_speedup": predicted_speedup(alpha, settings.k, cost, verify, drafting),

@@ -35,7 +35,9 @@ def turns_of(prompt: Prompt) -> list[Turn]:
     if prompt.contract and prompt.contract.required_fields:
         fields = ", ".join(f'"{field}"' for field in prompt.contract.required_fields)
         parts.append(("contract", f"Answer with one JSON object that has the fields {fields}."))
-    return [Turn("system", [("system", prompt.system or "")])] * bool(prompt.system) + [Turn("user", parts)]
+    if prompt.system:
+        return [Turn("system", [("system", prompt.system)]), Turn("user", parts)]
+    return [Turn("user", parts)]
 
 
 def messages_of(prompt: Prompt) -> list[dict[str, str]]:

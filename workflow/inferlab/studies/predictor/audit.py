@@ -1,27 +1,15 @@
 """What is wrong with a table of timings, found before anything is fitted to it."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
-from inferlab.formats.timing_tables import STEP_SHAPE
-from inferlab.predictors.attention import rows_of_kind
+from inferlab.architecture.shape import ModelShape
+from inferlab.formats.timing_tables import STEP_SHAPE, rows_of_kind
 from inferlab.records.tables import Row
+from inferlab.studies.predictor.physics import Ceilings, Rates, attention_rates, dense_rates
 
-# Above any single device, for tables whose own limits are not stated.
-MOST_TFLOP_PER_S, MOST_GB_PER_S = 5_000, 25_000
-# A small shape can be served from a cache, a little faster than memory allows.
-STATED_PEAK_MARGIN = 1.5
 INVERSION_PCT = 5
-VALUE_BYTES = {"float32": 4, "float8": 1}
-
-
-class Ceilings(NamedTuple):
-    tflop_per_s: float | None = None
-    gb_per_s: float | None = None
-    binding: bool = True
-    """False for measured ceilings, which a kernel that works from a CPU's cache may pass."""
+MOST_NAMED = 3
 
 
 def _duplicates(rows: pd.DataFrame) -> Row:
@@ -44,45 +32,30 @@ def _inversions(prefills: pd.DataFrame) -> Row:
     return {"inversions": len(falls), "worst_inversion_pct": falls.max()}
 
 
-def implied_rates(rows: pd.DataFrame) -> tuple[float, float]:
-    """The highest TFLOP/s and GB/s that any row implies, from the least work that it could have done."""
-    prefills, chunk = rows["batch_size"] - rows["n_decodes"], rows["prefill_chunk_size"]
-    context, decode_keys = rows["kv_cache_size"], rows["n_decodes"] * rows["decode_kv_mean"]
-    scores = prefills * chunk * (context + chunk / 2) + decode_keys
-    keys = prefills * (context + chunk) + decode_keys
-    value_bytes = rows["precision"].map(VALUE_BYTES).fillna(2)
-    flops = 4 * rows["q_heads"] * rows["head_dim"] * scores
-    read = 2 * rows["kv_heads"] * rows["head_dim"] * value_bytes * keys
-    return (flops / rows["median_ms"]).max() / 1e9, (read / rows["median_ms"]).max() / 1e6
-
-
-def _physics(rows: pd.DataFrame, ceilings: Ceilings) -> Row:
-    tflops, bandwidth = implied_rates(rows)
-    if np.isnan(tflops):
+def _physics(attention: Rates, dense: list[Rates], ceilings: Ceilings) -> Row:
+    if np.isnan(attention.tflop_per_s):
         return {
             "possible": None,
             "reason": "the head counts are unknown: name the model to check the physics",
         }
-    problems = []
-    for rate, peak, most, unit in (
-        (tflops, ceilings.tflop_per_s, MOST_TFLOP_PER_S, "TFLOP/s"),
-        (bandwidth, ceilings.gb_per_s, MOST_GB_PER_S, "GB/s"),
-    ):
-        if peak and ceilings.binding and rate > STATED_PEAK_MARGIN * peak:
-            problems.append(f"{rate:,.0f} {unit}, where the device's stated peak is {peak:,.0f}")
-        elif rate > most:
-            problems.append(f"{rate:,.0f} {unit}, which no device reaches")
+    problems = [problem for rates in (attention, *dense) for problem in rates.impossibilities(ceilings)]
+    reason = (
+        f"physically impossible: {'; '.join(problems[:MOST_NAMED])}. "
+        "Check the model, the TP degree and the unit of the times"
+    )
     return {
-        "implied_tflop_per_s": tflops,
-        "implied_bandwidth_gb_per_s": bandwidth,
-        "flop_share_pct": 100 * tflops / (ceilings.tflop_per_s or np.nan),
-        "bandwidth_share_pct": 100 * bandwidth / (ceilings.gb_per_s or np.nan),
+        "implied_tflop_per_s": attention.tflop_per_s,
+        "implied_bandwidth_gb_per_s": attention.gb_per_s,
+        "flop_share_pct": 100 * attention.tflop_per_s / (ceilings.tflop_per_s or np.nan),
+        "bandwidth_share_pct": 100 * attention.gb_per_s / (ceilings.gb_per_s or np.nan),
         "possible": not problems,
-        "reason": f"physically impossible: the timings imply {' and '.join(problems)}" if problems else None,
+        "reason": reason if problems else None,
     }
 
 
-def audit(name: str, attention: pd.DataFrame, ceilings: Ceilings) -> list[Row]:
+def audit(
+    name: str, attention: pd.DataFrame, dense: pd.DataFrame, shape: ModelShape | None, ceilings: Ceilings
+) -> list[Row]:
     audits = []
     for tp, table in attention.groupby("tp"):
         rows = table[table["median_ms"].notna()]
@@ -96,6 +69,7 @@ def audit(name: str, attention: pd.DataFrame, ceilings: Ceilings) -> list[Row]:
             "note": "; ".join(rows["reason"].dropna().unique()) or None,
             "method": table["method"].iloc[0],
         }
-        checks = _duplicates(rows) | _inversions(prefills) | _physics(rows, ceilings)
+        physics = _physics(attention_rates(rows), dense_rates(dense, shape, tp) if shape else [], ceilings)
+        checks = _duplicates(rows) | _inversions(prefills) | physics
         audits.append({"timings": name, "tp": tp} | coverage | checks)
     return audits

@@ -1,31 +1,156 @@
-"""Whether the structured predictor may be trusted on a table of timings."""
+"""Whether a set of timings may be trusted. Every part that a step uses is judged on its own."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
 import pandas as pd
 
+from inferlab.architecture.link import Link
+from inferlab.architecture.shape import ModelShape
+from inferlab.formats.operator_names import dense_timings
+from inferlab.predictors.operator_pricer import OperatorPricer
+from inferlab.predictors.step_cost import LEAST_ATTENTION_POINTS, StepCostModel
+from inferlab.predictors.stored import model_or_refusal
+from inferlab.pricing.checks import broken_promises
+from inferlab.pricing.pricer import Verdict
 from inferlab.records.tables import Row, records
 
+# In multiples of `gate_mape_pct`, which is the prefills' limit. Decodes of unequal lengths are not fully
+# described by their count, total and longest. A whole step also holds the host's work and the machine's drift.
+LIMIT_FACTORS = {"decode": 1.5, "mixed": 1.5, "dense": 2.0, "whole": 3.0}
+NOISY_SPREAD_PCT = 5
+MOST_NAMED = 4
 
-def gate(scores: pd.DataFrame, audits: pd.DataFrame, limit_pct: float) -> list[Row]:
-    judged = scores[scores["candidate"] == "structured_single"].merge(
-        audits, on=["timings", "tp"], suffixes=("", "_audit")
+
+class Judged(NamedTuple):
+    part: str
+    failure: str | None
+    rows: int | None = None
+    error_pct: float | None = None
+    limit_pct: float | None = None
+
+
+class Scores(NamedTuple):
+    """The predictor study's tables, cut to one set of timings and one TP degree."""
+
+    prefill: Row
+    """Of the structured fit."""
+    audit: Row
+    kinds: pd.DataFrame
+    dense: dict[str, pd.DataFrame]
+    """The timings of each operator."""
+    model: StepCostModel
+    shape: ModelShape | None
+    step_errors: pd.DataFrame | None = None
+    quality: pd.DataFrame | None = None
+
+
+def scores_of(name: str, tp: int, tables: Mapping[str, pd.DataFrame]) -> Scores:
+    def own(table: str) -> pd.DataFrame:
+        return tables[table][(tables[table]["timings"] == name) & (tables[table]["tp"] == tp)]
+
+    shape = ModelShape.of(tables["shape"]) if "shape" in tables else None
+    return Scores(
+        prefill=records(own("ablation").query("candidate == 'structured_single'"))[0],
+        audit=records(own("audit"))[0],
+        kinds=own("kinds"),
+        dense=dense_timings(tables["dense"], tp, shape),
+        model=model_or_refusal(tables["cost_model"], tp),
+        shape=shape,
+        step_errors=tables.get("step_errors") if tp == 1 else None,
+        quality=tables.get("quality"),
     )
-    verdicts = []
-    for row in records(judged):
-        error = row["heldout_context_mape_pct"]
-        failures = [row["reason_audit"]] if row["possible"] is False else []
-        if pd.notna(row["reason"]):
-            failures.append(row["reason"])
-        elif not error <= limit_pct:
-            failures.append(
-                f"the error on held-out contexts is {error:.2f}%, above the limit of {limit_pct:g}%"
+
+
+def _within(part: str, rows: int, error_pct: float, limit_pct: float, errs: str) -> Judged:
+    failure = None
+    if not error_pct <= limit_pct:
+        failure = f"{part} {errs.format(f'{error_pct:.1f}%')}, above the limit of {limit_pct:g}%"
+    return Judged(part, failure, rows, error_pct, limit_pct)
+
+
+def _attention(kind: str, score: Row, rows: int, limit_pct: float) -> Judged:
+    part = f"{kind} attention"
+    if pd.notna(score["reason"]):
+        return Judged(part, f"{part} has {score['reason']}", rows)
+    if score.get("monotone_and_nonnegative") is False:
+        return Judged(part, f"{part} is predicted to be negative, or to fall as a step grows", rows)
+    return _within(
+        part, rows, score["heldout_context_mape_pct"], limit_pct, "errs by {} on held-out contexts"
+    )
+
+
+def dense_error_pct(rows: pd.DataFrame, model: StepCostModel, name: str) -> float:
+    """How far the times are from any that an operator can have.
+
+    Its fit has a knot at every size, so holding sizes out would fault a sparse table for its true bends. But
+    from one size to the next, a time neither falls nor grows by more than the size does.
+    """
+    medians = rows.groupby("size")["median_ms"].median()
+    sizes, times = medians.index.to_numpy(float), medians.to_numpy()
+    growth = np.diff(np.log(times))
+    jumps = np.abs(growth - np.clip(growth, 0, np.diff(np.log(np.maximum(sizes, 1)))))
+    misses = np.abs(model.parts[name].fitted.predict({"size": sizes}) / times - 1)
+    return float(100 * max(misses.mean(), np.expm1(jumps).mean() if len(jumps) else 0))
+
+
+def judge_parts(scores: Scores, limit_pct: float) -> list[Judged]:
+    audit, model = scores.audit, scores.model
+    judged = []
+    if pd.notna(audit["possible"]):
+        judged.append(Judged("physics", None if audit["possible"] else audit["reason"]))
+    judged.append(_attention("prefill", scores.prefill, scores.prefill["rows_used"], limit_pct))
+    for kind in records(scores.kinds[scores.kinds["kind"] != "prefill"]):
+        # Fewer are not fitted: mixed steps are then estimated and marked, and without decodes nothing is priced.
+        if kind["rows"] >= LEAST_ATTENTION_POINTS[kind["kind"]]:
+            judged.append(
+                _attention(kind["kind"], kind, kind["rows"], limit_pct * LIMIT_FACTORS[kind["kind"]])
             )
-        if row["monotone_and_nonnegative"] is False:
-            failures.append("predictions are negative, or fall as a step grows")
-        success = (
-            f"the error on held-out contexts is {error:.2f}%, within {limit_pct:g}%, and the fit is monotone"
-        )
-        verdicts.append(
-            {name: row[name] for name in ("timings", "tp", "heldout_context_mape_pct")}
-            | {"passed": not failures, "reason": "; ".join(failures) or success, "limit_pct": limit_pct}
-        )
-    return verdicts
+    for name, rows in scores.dense.items():
+        error_pct, most_pct = dense_error_pct(rows, model, name), limit_pct * LIMIT_FACTORS["dense"]
+        strays = "strays by {} from a time that rises with its size"
+        judged.append(_within(f"the operator {name}", len(rows), error_pct, most_pct, strays))
+    if scores.step_errors is not None:
+        for kind in records(scores.step_errors[scores.step_errors["kind"] != "all"]):
+            part, most_pct = f"a whole {kind['kind']} step", limit_pct * LIMIT_FACTORS["whole"]
+            differs = "differs by {} from the sum of its operators"
+            judged.append(_within(part, kind["steps"], kind["mape_pct"], most_pct, differs))
+    if scores.shape and not model.refusal:
+        broken = broken_promises(OperatorPricer(model, scores.shape, Link(), Verdict(True, "")))
+        judged.append(Judged("the prices", " and ".join(broken) or None))
+    return judged
+
+
+def _doubts(scores: Scores) -> list[str]:
+    doubts = []
+    if pd.isna(scores.audit["possible"]):
+        doubts.append(scores.audit["reason"])
+    if scores.quality is not None and (spread := scores.quality["visit_spread_pct"].max()) > NOISY_SPREAD_PCT:
+        doubts.append(f"the machine was noisy, and visits to one point typically differ by {spread:.1f}%")
+    return doubts
+
+
+def gate_row(scores: Scores, judged: list[Judged], limit_pct: float) -> Row:
+    failed = [each for each in judged if each.failure]
+    failures = [each.failure for each in failed if each.failure]
+    if len(failures) > MOST_NAMED:
+        failures[MOST_NAMED:] = [f"also failing: {', '.join(each.part for each in failed[MOST_NAMED:])}"]
+    errors = [each for each in judged if each.error_pct is not None]
+    worst = max(errors, key=lambda each: each.error_pct or 0, default=None)
+    success = (
+        f"every part is within its limit, and {worst.part} errs most, by {worst.error_pct:.1f}%"
+        if worst
+        else ""
+    )
+    is_impossible = any(each.part == "physics" for each in failed)
+    return {
+        "passed": not failed,
+        "reason": "; ".join(failures) or success,
+        "heldout_context_mape_pct": scores.prefill["heldout_context_mape_pct"],
+        "limit_pct": limit_pct,
+        "failed_parts": ", ".join(each.part for each in failed) or None,
+        "refusal": f"they are {scores.audit['reason']}" if is_impossible else scores.model.refusal,
+        "estimated": "; ".join(scores.model.estimates(scores.model.parts)) or None,
+        "doubts": "; ".join(_doubts(scores)) or None,
+    }

@@ -1,13 +1,16 @@
 from inferlab.formats.timing_tables import STEP_KEY
+from inferlab.report.decision import Decision, subject_of
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
-from inferlab.report.section import Column, Decision, Section, estimate_of, name_of
+from inferlab.report.section import Column, Section, estimate_of, name_of
+from inferlab.settings import LOCAL
 from inferlab.studies.predictor.figures import ablation_figure, steps_figure
 
 METHOD = (
     "Each candidate predicts one layer's prefill attention, and is tested on single requests that it has "
     "not seen: contexts held out whole, steps over half the longest length, and all but a few random points. "
-    "The gate judges the structured fit, which the step cost model uses. Errors are mean absolute percentages."
+    "The gate judges every part that the step cost model uses: each kind of attention, each other operator, "
+    "and whole steps where they were measured. Errors are mean absolute percentages."
 )
 TABLE: dict[str, Column] = {"Timings": name_of("timings"), "TP": "tp"}
 METRICS = [
@@ -27,21 +30,49 @@ def _better_rival(scores: dict[str, Cited], column: str, where: str) -> str:
     return f" {where}, {best.name('candidate')} does better, at {best.number(column)}."
 
 
-def _add_verdict(result: Section, gate: Cited, ablation: Source) -> None:
-    question = f"Which predictor for {_label(gate)}?"
+def _decision(ledger: Ledger, gate: Cited, scores: dict[str, Cited]) -> Decision:
+    ours, held_out = scores["structured_single"], "heldout_context_mape"
+    evidence, weaknesses = [], []
+    if gate["passed"]:
+        answer = "**The structured fit**, which passes the gate."
+        evidence.append(f"In the gate, {gate.quote('reason')}.")
+    else:
+        answer = f"**Do not rely on these timings.** Their fit fails the gate: {gate.quote('reason')}."
+    if ours.has(f"{held_out}_pct"):
+        evidence.append(f"On prefills at held-out contexts it errs by {ours.estimate(held_out, '_pct')}.")
+    if ours.has("beyond_range_mape_pct"):
+        evidence.append(f"Beyond its range it errs by {ours.number('beyond_range_mape_pct')}.")
+    if rival := _better_rival(scores, "beyond_range_mape_pct", "Beyond the range"):
+        weaknesses.append(rival.strip())
+    if gate.has("refusal"):
+        weaknesses.append(f"**The timings cannot price a step:** {gate.quote('refusal')}.")
+    elif gate.has("estimated"):
+        weaknesses.append(f"Some parts have no timings of their own: {gate.quote('estimated')}.")
+    if gate.has("doubts"):
+        weaknesses.append(f"Note that {gate.quote('doubts')}.")
+    cost_model = f"predictor/{gate['timings']}/cost_model"
+    checked_on = [name for name in [_step_table(ledger, gate["timings"], "steps")] if name]
+    return Decision(
+        question=f"Which predictor for {_label(gate)}, and can its timings be trusted?",
+        subject=subject_of(ledger.stamp(cost_model), "steps of the sizes that were timed"),
+        answer=answer,
+        evidence=evidence or ["There are too few prefills to score a fit."],
+        weaknesses=weaknesses,
+        rests_on=[cost_model, *checked_on],
+    )
+
+
+def _step_table(ledger: Ledger, timings: str, table: str) -> str | None:
+    name = f"predictor/{table}" if timings == LOCAL else f"predictor/{timings}/{table}"
+    return name if ledger.has(name) else None
+
+
+def _add_verdict(result: Section, ledger: Ledger, gate: Cited, ablation: Source) -> None:
     scores = {row["candidate"]: row for row in ablation.rows(timings=gate["timings"], tp=gate["tp"])}
     ours, held_out = scores["structured_single"], "heldout_context_mape"
-    if not gate["passed"]:
-        why = f"It fails the gate: {gate.quote('reason')}." + _better_rival(
-            scores, f"{held_out}_pct", "On held-out contexts"
-        )
-        result.decisions.append(Decision(question, "**Do not rely on the structured fit.**", why))
+    result.decisions.append(_decision(ledger, gate, scores))
+    if not ours.has(f"{held_out}_pct"):
         return
-    how_sure = f"It errs by {ours.estimate(held_out, '_pct')} on held-out contexts"
-    if ours.has("beyond_range_mape_pct"):
-        how_sure += f", and {ours.number('beyond_range_mape_pct')} beyond its range"
-    how_sure += f".{_better_rival(scores, 'beyond_range_mape_pct', 'There')}"
-    result.decisions.append(Decision(question, "**The structured fit**, which passes the gate.", how_sure))
     if rival := _better_rival(scores, f"{held_out}_pct", f"On the held-out contexts of {_label(gate)}"):
         result.findings.append(rival.strip())
     if forest := scores.get("rf_single"):
@@ -77,8 +108,6 @@ def _add_ablation(result: Section, ledger: Ledger, gate: Cited, ablation: Source
 
 def _add_audit(result: Section, audit: Source, gates: Source) -> None:
     for row in audit:
-        if not row.has("possible"):
-            result.caveats.append(f"For {_label(row)}, {row.quote('reason')}.")
         if row.has("note"):
             result.caveats.append(f"In {_label(row)}, {row.quote('note')}.")
     columns: dict[str, Column] = {
@@ -120,25 +149,53 @@ def _add_cost_model(result: Section, ledger: Ledger) -> None:
     result.add_table(
         "The cost model's attention, by kind of step.", [row for row in kinds if row["rows"]], columns
     )
-    if not ledger.has("predictor/step_errors"):
+
+
+def _add_gate_parts(result: Section, gates: Source, parts: Source) -> None:
+    """A column for each set of timings, so that they stand side by side."""
+
+    def cell(gate: Cited) -> Column:
+        def text(first: Cited) -> str:
+            found = parts.rows(timings=gate["timings"], tp=gate["tp"], part=first["part"])
+            if not found:
+                return ""
+            if not found[0].has("error_pct"):
+                return found[0].yes_no("passed")
+            return f"{found[0].yes_no('passed')}, {found[0].number('error_pct')} of {found[0].number('limit_pct')}"
+
+        return text
+
+    firsts = {row["part"]: row for row in parts}
+    columns: dict[str, Column] = {"Part": name_of("part")}
+    columns |= {_label(gate): cell(gate) for gate in gates}
+    result.add_table(
+        "Whether each part passes the gate, with its error and its limit.", firsts.values(), columns
+    )
+
+
+def _add_whole_steps(result: Section, ledger: Ledger, gate: Cited) -> None:
+    tables = [_step_table(ledger, gate["timings"], table) for table in ("steps", "step_errors")]
+    if not tables[0] or not tables[1]:
         return
-    steps = ledger.source("predictor/steps", *STEP_KEY)
-    errors = ledger.source("predictor/step_errors", "kind")
+    steps, errors, name = (
+        ledger.source(tables[0], *STEP_KEY),
+        ledger.source(tables[1], "kind"),
+        gate.name("timings"),
+    )
     if not len(steps.frame):
         return
     overall = errors.row(kind="all")
     for kind in steps.frame["kind"].unique():
         worst = max(steps.rows(kind=kind), key=lambda row: abs(row["error_pct"]))
-        what = f"A whole {worst.name('kind')} step, the worst of {errors.row(kind=kind).number('steps')}"
+        what = f"A whole {worst.name('kind')} step of {name}, the worst of {errors.row(kind=kind).number('steps')}"
         result.add_check(what, worst, "predicted_ms", "measured_ms", "error_pct")
     result.findings.append(
-        f"**The cost model** predicts {overall.number('steps')} whole steps on this device with a mean error of "
+        f"**The cost model** predicts {overall.number('steps')} whole steps of {name} with a mean error of "
         f"{overall.number('mape_pct')}, and {overall.number('worst_pct')} at worst."
     )
-    caption = (
-        "Whole steps against the sum of their operators, with 90% intervals. Nothing was fitted to them."
-    )
-    result.add_figure("cost-model", caption, steps_figure(steps.frame), steps)
+    caption = f"Whole steps of {name} against the sum of their operators, with 90% intervals. Nothing was fitted to them."
+    figure_name = "cost-model" if gate["timings"] == LOCAL else f"cost-model-{gate['timings']}"
+    result.add_figure(figure_name, caption, steps_figure(steps.frame), steps)
     by_kind = {
         "Step": name_of("kind"),
         "Steps": "steps",
@@ -153,9 +210,12 @@ def section(ledger: Ledger) -> Section:
     result = Section("Latency predictors", METHOD)
     gates = ledger.source("predictor/gate", "timings", "tp")
     ablation = ledger.source("predictor/ablation", "timings", "tp", "candidate")
+    _add_gate_parts(result, gates, ledger.source("predictor/gate_parts", "timings", "tp", "part"))
     for gate in gates:
-        _add_verdict(result, gate, ablation)
+        _add_verdict(result, ledger, gate, ablation)
         _add_ablation(result, ledger, gate, ablation)
     _add_audit(result, ledger.source("predictor/audit", "timings", "tp"), gates)
     _add_cost_model(result, ledger)
+    for gate in gates.rows(tp=1):
+        _add_whole_steps(result, ledger, gate)
     return result

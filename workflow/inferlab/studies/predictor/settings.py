@@ -2,7 +2,6 @@ from typing import Literal, get_args
 
 from inferlab.settings import AnyCase, Count, FilePath, Positive, Settings, Sweep, Text
 
-LOCAL = "local"
 FEW_POINTS = 48
 
 Candidate = Literal[
@@ -37,7 +36,7 @@ class TimingsSource(Selection, Peaks):
     path: FilePath
     """A file or a folder, from Vidur, Frontier, LLMServingSim or inferlab."""
     model: Text | None = None
-    """Selects the rows of its shape. A step cost model needs it, and the ablation does not."""
+    """Selects the rows of its shape. Pricing a step needs it. Timings that name another model are refused."""
 
     def selection(self) -> dict[str, object]:
         return self.model_dump(include=set(Selection.model_fields))
@@ -56,10 +55,11 @@ class Ablation(Settings):
 
 
 class PredictorSettings(Ablation):
-    """Comparing predictors on the local profile and on each entry of `timings`."""
+    """Comparing predictors on each profile and each entry of `timings`."""
 
     gate_mape_pct: Positive = 5.0
-    """The most error on held-out contexts that passes the gate."""
+    """The most error of prefills on held-out contexts that passes the gate. Decode and mixed steps may have
+    1.5 times as much, each other operator twice, and whole steps three times."""
 
     def ablation(self) -> dict[str, object]:
         return self.model_dump(include=set(Ablation.model_fields))

@@ -55,7 +55,26 @@ ABLATION = columns(
     **estimate("from_48_points_mape", "_pct"),
 )
 CURVE = columns(_TABLE, candidate=TEXT, points=INT, **estimate("mape", "_pct"))
-GATE = columns(_TABLE, passed=BOOL, reason=TEXT, heldout_context_mape_pct=nullable(FLOAT), limit_pct=FLOAT)
+GATE = columns(
+    _TABLE,
+    passed=BOOL,
+    reason=TEXT,
+    heldout_context_mape_pct=nullable(FLOAT),  # of prefills, as is the limit
+    limit_pct=FLOAT,
+    failed_parts=nullable(TEXT),
+    refusal=nullable(TEXT),  # why no step can be priced, even with run_if_gate_fails
+    estimated=nullable(TEXT),
+    doubts=nullable(TEXT),
+)
+GATE_PARTS = columns(
+    _TABLE,
+    part=TEXT,
+    passed=BOOL,
+    failure=nullable(TEXT),
+    rows=nullable(INT),
+    error_pct=nullable(FLOAT),
+    limit_pct=nullable(FLOAT),
+)
 KINDS = columns(
     _TABLE,
     kind=TEXT,

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from inferlab.formats.timing_tables import ATTENTION
+from inferlab.formats.timing_tables import ATTENTION, rows_of_kind
 from inferlab.predictors.active import choose_points
-from inferlab.predictors.attention import REGRESSOR_OF_KIND, rows_of_kind
+from inferlab.predictors.attention import REGRESSOR_OF_KIND
 from inferlab.predictors.holdout import heldout_predictions, too_little_data
 from inferlab.records.journal import Journal
 from inferlab.records.tables import Row, as_frame

@@ -9,10 +9,11 @@ from torch import Tensor
 from inferlab.architecture.shape import ModelShape
 from inferlab.engine.attention import Scoring, Span, StepAttention, backend_name
 from inferlab.engine.kv_store import KVStore
-from inferlab.formats.timing_tables import Step, step_row
+from inferlab.formats.timing_tables import step_row
 from inferlab.hardware.device import Device
 from inferlab.hardware.noise import fill_with_noise
 from inferlab.hardware.timers import CPU_CACHE_BYTES, flush_cpu_cache
+from inferlab.step import Step
 from inferlab.studies.profile.grid import grid_steps
 from inferlab.studies.profile.settings import Grid
 from inferlab.studies.profile.sweep import Point, Prepared
@@ -30,7 +31,7 @@ def _point(step: Step, tp: int, shape: ModelShape, device: Device) -> Point:
     sequences = step.sequences()
     head_bytes = rank.head_dim * device.dtype.itemsize
     cache_bytes = len(sequences) * step.longest() * 2 * rank.kv_heads * head_bytes
-    activation_bytes = sum(new for _, new in sequences) * 4 * rank.q_heads * head_bytes
+    activation_bytes = step.tokens() * 4 * rank.q_heads * head_bytes
     # On a CPU, each call reads another copy of the keys, from memory. A GPU's timer flushes its cache.
     copies = 1 if device.is_cuda else min(MOST_COPIES, -(-CPU_CACHE_BYTES // cache_bytes))
     heads = {"q_heads": rank.q_heads, "kv_heads": rank.kv_heads, "head_dim": rank.head_dim}
@@ -42,7 +43,7 @@ def _point(step: Step, tp: int, shape: ModelShape, device: Device) -> Point:
 
 
 def _prepare(step: Step, rank: ModelShape, device: Device) -> Prepared:
-    spans = [Span(slot, cached, new) for slot, (cached, new) in enumerate(step.sequences())]
+    spans = [Span(slot, chunk.cached, chunk.tokens) for slot, chunk in enumerate(step.sequences())]
     store = KVStore(rank, len(spans), step.longest(), device)
     for layer in store.layers:
         fill_with_noise(layer)
@@ -50,11 +51,9 @@ def _prepare(step: Step, rank: ModelShape, device: Device) -> Prepared:
     qkv = torch.randn(size, dtype=device.dtype, device=device.torch_device)
     q, kv = qkv.split([rank.q_heads, 2 * rank.kv_heads], 1)
     # A step plans once for all its layers, and the first call builds its masks: neither is timed.
-    attention, turns, scoring = (
-        StepAttention(store, spans),
-        cycle(range(rank.layers)),
-        Scoring(rank.head_dim**-0.5),
-    )
+    attention = StepAttention(store, spans)
+    turns = cycle(range(rank.layers))
+    scoring = Scoring(rank.head_dim**-0.5)
 
     def work() -> Tensor:
         return attention(next(turns), q, kv, scoring)

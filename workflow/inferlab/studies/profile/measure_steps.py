@@ -7,10 +7,11 @@ from inferlab.architecture.config import shape_of
 from inferlab.architecture.skeleton import count_parameters
 from inferlab.engine.loading import random_runner
 from inferlab.engine.runner import Feed, Runner, kernel_names
-from inferlab.formats.timing_tables import Step, step_row
+from inferlab.formats.timing_tables import step_row
 from inferlab.hardware.device import Device
 from inferlab.hardware.noise import fill_with_noise
 from inferlab.records.tables import Row
+from inferlab.step import Step
 from inferlab.studies.profile.grid import grid_steps
 from inferlab.studies.profile.settings import Grid
 from inferlab.studies.profile.sweep import Point, Prepared, Sweep
@@ -19,15 +20,15 @@ from inferlab.studies.profile.sweep import Point, Prepared, Sweep
 def _prepare(runner: Runner | None, step: Step) -> Prepared:
     if runner is None:
         raise MemoryError
-    shapes = step.sequences()
-    runner.reserve(len(shapes), step.longest())
+    chunks = step.sequences()
+    runner.reserve(len(chunks), step.longest())
     for layer in runner.store.layers:
         fill_with_noise(layer)  # untouched pages would all be one page of zeros, always in the cache
-    feeds = [Feed(runner.open(), [0] * new) for _, new in shapes]
+    feeds = [Feed(runner.open(), [0] * chunk.tokens) for chunk in chunks]
 
     def work() -> object:
-        for feed, (cached, _) in zip(feeds, shapes, strict=True):
-            feed.sequence.length = cached
+        for feed, chunk in zip(feeds, chunks, strict=True):
+            feed.sequence.length = chunk.cached
         return runner.step(feeds).argmax(-1).tolist()
 
     return Prepared(work, {})

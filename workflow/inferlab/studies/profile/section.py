@@ -3,10 +3,13 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from inferlab.formats.timing_tables import STEP_KEY
+from inferlab.report.decision import subject_of
 from inferlab.report.figures import log_axes, panels
-from inferlab.report.ledger import Ledger
+from inferlab.report.ledger import ABSENT, Cited, Ledger
 from inferlab.report.metric import Metric
-from inferlab.report.section import Section, name_of
+from inferlab.report.section import Column, Exhibit, Section, name_of
+from inferlab.report.text import code
+from inferlab.settings import LOCAL
 
 METHOD = (
     "The engine's own operators were timed on random weights, in shuffled passes after a warm-up. "
@@ -15,9 +18,13 @@ METHOD = (
 )
 NOISY_SPREAD_PCT = 5
 METRICS = [
-    Metric("profile/ceilings", (), "bandwidth", "_gb_per_s"),
-    Metric("profile/ceilings", (), "matmul", "_gflop_per_s"),
-    Metric("profile/steps", STEP_KEY, "median", "_ms", "lower"),
+    metric
+    for folder in ("profile", "profiles/*")
+    for metric in (
+        Metric(f"{folder}/ceilings", (), "bandwidth", "_gb_per_s"),
+        Metric(f"{folder}/ceilings", (), "matmul", "_gflop_per_s"),
+        Metric(f"{folder}/steps", STEP_KEY, "median", "_ms", "lower"),
+    )
 ]
 
 
@@ -47,15 +54,47 @@ def _figure(attention: pd.DataFrame, dense: pd.DataFrame) -> Figure:
     return figure
 
 
-def section(ledger: Ledger) -> Section:
-    result = Section("Profile", METHOD)
-    ceilings = ledger.source("profile/ceilings").row()
-    quality = ledger.source("profile/quality", "part")
-    attention, dense = ledger.source("profile/attention"), ledger.source("profile/dense")
-    steps = ledger.source("profile/steps", *STEP_KEY)
+def _add_side_by_side(result: Section, ledger: Ledger, folders: dict[str, str]) -> None:
+    ceilings = [ledger.source(f"{folder}/ceilings") for folder in folders.values()]
+    steps = [ledger.source(f"{folder}/steps", *STEP_KEY) for folder in folders.values()]
+    subjects = [subject_of(source.stamp, "") for source in steps]
+    rows = [
+        ["Model", *(subject.model for subject in subjects)],
+        ["Device", *(subject.hardware for subject in subjects)],
+        ["Precision", *(code(source.stamp["measured_on"][-1]["dtype"]) for source in steps)],
+        ["Memory bandwidth", *(source.row().number("bandwidth_gb_per_s") for source in ceilings)],
+        ["Matrix products", *(source.row().number("matmul_gflop_per_s") for source in ceilings)],
+    ]
+    headers = ["Profile", *map(code, folders)]
+    result.exhibits.append(Exhibit("The profiles side by side.", ceilings, headers, rows))
+
+    def time_in(index: int) -> Column:
+        def cell(step: Cited) -> str:
+            same = steps[index].rows(**{name: step[name] for name in STEP_KEY})
+            return same[0].number("median_ms") if same else ABSENT
+
+        return cell
+
+    shapes = {tuple(row[name] for name in STEP_KEY): row for source in steps for row in source}
+    columns: dict[str, Column] = {
+        "Step": name_of("kind"),
+        "Prefill tokens": "prefill_chunk_size",
+        "Decodes": "n_decodes",
+        "Context": "kv_cache_size",
+    }
+    columns |= {code(name): time_in(index) for index, name in enumerate(folders)}
+    unmixed = [row for row in shapes.values() if row["kind"] != "mixed"]
+    result.add_table("Whole steps of each profile.", unmixed, columns, steps)
+
+
+def _add_profile(result: Section, ledger: Ledger, name: str, folder: str) -> None:
+    ceilings = ledger.source(f"{folder}/ceilings").row()
+    quality = ledger.source(f"{folder}/quality", "part")
+    attention, dense = ledger.source(f"{folder}/attention"), ledger.source(f"{folder}/dense")
+    steps = ledger.source(f"{folder}/steps", *STEP_KEY)
 
     finding = (
-        f"**This device** reaches {ceilings.number('bandwidth_gb_per_s')} from memory and "
+        f"**The device of {code(name)}** reaches {ceilings.number('bandwidth_gb_per_s')} from memory and "
         f"{ceilings.number('matmul_gflop_per_s')} in matrix products."
     )
     decodes = [row for row in steps.rows(kind="decode") if row.has("median_ms")]
@@ -70,17 +109,26 @@ def section(ledger: Ledger) -> Section:
     for row in quality:
         part = row.name("part")
         if row["out_of_memory"]:
-            result.caveats.append(f"{row.number('out_of_memory')} {part} points did not fit in memory.")
+            result.caveats.append(
+                f"{row.number('out_of_memory')} {part} points of {code(name)} did not fit in memory."
+            )
     if noisy := [row for row in quality if row["visit_spread_pct"] > NOISY_SPREAD_PCT]:
         worst = max(noisy, key=lambda row: row["visit_spread_pct"])
         result.caveats.append(
-            f"This machine is noisy: visits to the same {worst.name('part')} point typically differ by "
+            f"The machine of {code(name)} is noisy: visits to the same {worst.name('part')} point typically differ by "
             f"{worst.number('visit_spread_pct')}. Close other programs, or raise `profile.timing.passes`."
         )
 
     lowest = attention.frame["tp"].min()
     timed = [source.frame.query(f"tp == {lowest} and median_ms > 0") for source in (attention, dense)]
-    result.add_figure("profile", "Operator times at the lowest TP degree.", _figure(*timed), attention, dense)
+    figure_name = "profile" if name == LOCAL else f"profile-{name}"
+    result.add_figure(
+        figure_name,
+        f"Operator times of {code(name)} at the lowest TP degree.",
+        _figure(*timed),
+        attention,
+        dense,
+    )
     columns = {
         "Part": name_of("part"),
         "Points": "points",
@@ -92,5 +140,17 @@ def section(ledger: Ledger) -> Section:
         "Timer": name_of("method"),
         "Kernel": name_of("backend"),
     }
-    result.add_table("How far the timings can be trusted.", quality, columns)
+    result.add_table(f"How steady the timings of {code(name)} were.", quality, columns)
+
+
+def section(ledger: Ledger) -> Section:
+    result = Section("Profile", METHOD)
+    folders = {LOCAL: "profile"}
+    for table in ledger.names():
+        if table.startswith("profiles/") and table.endswith("/quality"):
+            folders[table.split("/")[1]] = table.removesuffix("/quality")
+    if len(folders) > 1:
+        _add_side_by_side(result, ledger, folders)
+    for name, folder in folders.items():
+        _add_profile(result, ledger, name, folder)
     return result

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from inferlab.latency import METRICS, statistics, tpot_s
+from inferlab.latency import METRICS, is_sustained, meets, statistics, tpot_s
 from inferlab.records.tables import Row, records
-from inferlab.studies.replay.settings import SWEPT
+from inferlab.settings import Objectives
+from inferlab.simulator.traffic import rate_per_s
 
 
 def latencies_of(table: pd.DataFrame, prefix: str) -> pd.DataFrame:
@@ -41,14 +42,21 @@ def machine_slowdown_pct(measured: pd.DataFrame, profiled: pd.DataFrame) -> floa
     return float(100 * (measured["probe_ms"].mean() / usual_ms - 1))
 
 
-def summarize_cell(run: pd.DataFrame, requests: pd.DataFrame, measured: pd.DataFrame) -> Row:
+def summarize_cell(
+    run: pd.DataFrame, requests: pd.DataFrame, measured: pd.DataFrame, objectives: Objectives
+) -> Row:
+    (row,) = records(run)
     served, rejected = requests[requests["rejected"].isna()], requests["rejected"].dropna()
     span_s = (served["arrival_s"] + served["e2e_s"]).max()
-    return records(run)[0] | {
+    if len(requests):
+        met = meets(requests, objectives)
+        row["attainment_pct"] = 100 * met.mean()
+        row["sustained"] = is_sustained(met, objectives) and not row["overloaded"]
+    return row | {
         "requests": len(measured),
         "rejected": len(rejected),
         "first_rejection": next(iter(rejected), None),
-        "offered_per_s": (len(measured) - 1) / (measured["arrival_s"].max() or np.nan),
+        "offered_per_s": rate_per_s(measured) if pd.isna(row["concurrency"]) else None,
         "served_per_s": len(served) / span_s,
         "output_tokens_per_s": served["output_tokens"].sum() / span_s,
         "preemptions": served["preemptions"].sum(),
@@ -58,16 +66,16 @@ def summarize_cell(run: pd.DataFrame, requests: pd.DataFrame, measured: pd.DataF
 
 
 def capacities(search: str, probes: pd.DataFrame, price_per_gpu_hour: float | None) -> list[Row]:
-    """Each configuration's last probe before the first that fails; where the first fails, that one."""
-    rows: list[Row] = []
-    for _, tried in probes.groupby(list(SWEPT), sort=False):
-        row = records(tried)[max(0, int(tried["sustained"].cummin().sum()) - 1)]
-        row |= {"search": search, "best": False}
-        if row["sustained"] and price_per_gpu_hour:
-            row["cost_per_million_tokens"] = (
-                price_per_gpu_hour / (row["gpu_output_tokens_per_s"] * 3600) * 1e6
-            )
-        rows.append(row)
+    """Each configuration's confirming replay. One that sustains no rate has that of a nearly idle server."""
+    rows: list[Row] = [
+        row | {"search": search, "best": False} for row in records(probes[probes["is_answer"]])
+    ]
+    for row in rows:
+        if not row["sustained"]:
+            row["rate_per_s"] = row["gpu_output_tokens_per_s"] = None
+        elif price_per_gpu_hour:
+            tokens_an_hour = row["gpu_output_tokens_per_s"] * 3600
+            row["cost_per_million_tokens"] = price_per_gpu_hour / tokens_an_hour * 1e6
     if sustained := [row for row in rows if row["sustained"]]:
         max(sustained, key=lambda row: row["gpu_output_tokens_per_s"])["best"] = True
     return rows

@@ -1,61 +1,64 @@
-"""The highest rate that a configuration sustains."""
+"""One configuration's capacity search, as rows of its probes."""
 
 import math
 
 import pandas as pd
 
-from inferlab.latency import is_sustained, meets
+from inferlab.errors import InputError
 from inferlab.records.tables import Row
+from inferlab.scheduler.limits import rejection
 from inferlab.settings import Objectives
-from inferlab.studies.replay.evidence import Evidence
-from inferlab.studies.replay.settings import SWEPT, Deployment
-from inferlab.studies.replay.simulate import simulate
+from inferlab.simulator.capacity import Probe, find_capacity
+from inferlab.simulator.traffic import rate_per_s
+from inferlab.studies.replay.basis import Basis
 
-SHARES_OF_SATURATION = (0.01, 0.1, 0.3, 0.5, 0.7, 0.85, 1.0)
-TOLERANCE = 1.02
+
+def require_rate(trace: pd.DataFrame, path: str | None) -> None:
+    if math.isnan(rate_per_s(trace)):
+        raise InputError(
+            f"All requests of {path or 'the synthetic trace'} arrive at one instant, so it has no rate to scale. "
+            "Give it arrival times, use `synthetic` traffic of these lengths, or replay it in a cell with "
+            "`concurrency`."
+        )
+
+
+def _why_none_is_served(trace: pd.DataFrame, basis: Basis) -> str | None:
+    server = basis.server()
+    cache_tokens = (server.kv_blocks or math.inf) * server.block_size
+    reason = None
+    for prompt, output in zip(trace["prompt_tokens"], trace["output_tokens"], strict=True):
+        if (own := rejection(prompt, output, server.max_model_len, cache_tokens)) is None:
+            return None
+        reason = reason or own
+    return f"every request is rejected, the first because {reason}"
+
+
+def _probe_columns(probe: Probe, gpus: int) -> Row:
+    row = probe._asdict()
+    row["attainment_pct"] = probe.attainment_pct.value
+    row["gpu_output_tokens_per_s"] = row.pop("output_tokens_per_s") / gpus
+    return row
 
 
 def probe_rates(
-    trace: pd.DataFrame, deployment: Deployment, evidence: Evidence, objectives: Objectives
+    trace: pd.DataFrame, basis: Basis, objectives: Objectives, requests_a_replica: int
 ) -> list[Row]:
-    """A row for each rate tried on a trace of one request a second.
-
-    None is above the throughput with every request waiting from the start: a finite trace can meet its
-    objectives at a rate whose queue would grow without end.
-    """
-    pricing, blocks, basis = evidence.basis(deployment)
-    basis |= {name: getattr(deployment, name) for name in SWEPT} | {"sustained": False}
-    if pricing is None:
-        return [basis]
-    at_once = simulate(trace.assign(arrival_s=0.0), deployment, pricing, blocks).requests
-    if not (served := at_once["rejected"].isna()).any():
-        return [basis | {"skipped": f"every request is rejected: {at_once['rejected'].iloc[0]}"}]
-    saturation = len(trace) / at_once["e2e_s"].max()
-    tokens_a_gpu = (trace["output_tokens"] * served).mean() / deployment.tensor_parallel / deployment.replicas
-    rows = []
-
-    def sustains(rate: float) -> bool:
-        outcome = simulate(trace.assign(arrival_s=trace["arrival_s"] / rate), deployment, pricing, blocks)
-        met = meets(outcome.requests, objectives)
-        sustained = is_sustained(met, objectives)
-        rows.append(
-            basis
-            | {
-                "rate_per_s": rate,
-                "saturation_per_s": saturation,
-                "gpu_output_tokens_per_s": rate * tokens_a_gpu,
-            }
-            | {f"p90_{metric}": outcome.requests[metric].quantile(0.9) for metric in ("ttft_s", "tpot_s")}
-            | {"attainment_pct": 100 * met.mean(), "rejected_pct": 100 * (1 - served.mean())}
-            | {"beyond_range_pct": outcome.beyond_range_pct(), "sustained": sustained}
-        )
-        return sustained
-
-    rates = [share * saturation for share in SHARES_OF_SATURATION]
-    verdicts = [sustains(rate) for rate in rates]
-    if verdicts[0] and False in verdicts:
-        low, high = rates[verdicts.index(False) - 1], rates[verdicts.index(False)]
-        while high > low * TOLERANCE:
-            middle = math.sqrt(low * high)
-            low, high = (middle, high) if sustains(middle) else (low, middle)
-    return sorted(rows, key=lambda row: row["rate_per_s"])
+    """A row for each replay. One of them is the answer."""
+    shared, deployment = basis.columns(trace), basis.deployment
+    if skipped := basis.skipped or _why_none_is_served(trace, basis):
+        return [shared | {"skipped": skipped, "sustained": False, "is_answer": True}]
+    sampled = requests_a_replica * deployment.replicas
+    capacity = find_capacity(trace, basis.server(), basis.pricer, objectives, sampled)
+    shared |= capacity.saturation_per_s.columns("saturation", "_per_s")
+    answer: Row = {"is_answer": True, "sustained": capacity.rate_per_s is not None}
+    if capacity.rate_per_s and capacity.above:
+        answer |= capacity.rate_per_s.columns("rate", "_per_s")
+        answer["rate_scale"] = capacity.rate_per_s.value / rate_per_s(trace)
+        answer["tenth_above_attainment_pct"] = capacity.above.attainment_pct.value
+    gpus = deployment.tensor_parallel * deployment.replicas
+    return [
+        shared
+        | _probe_columns(probe, gpus)
+        | (answer if probe is capacity.confirmation else {"is_answer": False})
+        for probe in capacity.probes
+    ]

@@ -1,36 +1,44 @@
 """One cell's tables: its requests, its timeline and what they rest on."""
 
-import math
+from typing import NamedTuple
 
 import pandas as pd
 
 from inferlab.records.tables import Row, TableData
-from inferlab.studies.replay.evidence import Evidence
-from inferlab.studies.replay.forest import ForestPricing
-from inferlab.studies.replay.settings import SWEPT, Deployment
-from inferlab.studies.replay.simulate import simulate
+from inferlab.simulator.simulate import simulate
+from inferlab.simulator.steady import rate_if_overloaded
+from inferlab.studies.replay.basis import Basis
+
+
+class CellTables(NamedTuple):
+    requests: TableData
+    timeline: list[Row]
+    run: Row
 
 
 def replay_cell(
-    trace: pd.DataFrame, deployment: Deployment, evidence: Evidence, attention: pd.DataFrame | None
-) -> tuple[TableData, list[Row], Row]:
+    trace: pd.DataFrame, basis: Basis, concurrency: int | None = None, attention: pd.DataFrame | None = None
+) -> CellTables:
     """With the `attention` timings, Vidur's forest is fitted to them and replayed too."""
-    pricing, blocks, run = evidence.basis(deployment)
-    lengths = trace["prompt_tokens"] + trace["output_tokens"]
-    run |= {name: getattr(deployment, name) for name in SWEPT}
-    run["past_model_context"] = lengths.between(
-        evidence.shape.max_context or math.inf, deployment.max_model_len, "right"
-    ).sum()
-    if pricing is None:
-        return [], [], run
-    outcome = simulate(trace, deployment, pricing, blocks)
-    requests = outcome.requests.assign(gate_passed=run["gate_passed"])
+    run = basis.columns(trace) | {"concurrency": concurrency}
+    if basis.skipped:
+        return CellTables([], [], run)
+    server, pricer = basis.server(), basis.pricer
+    outcome = simulate(trace, server, pricer, concurrency, keeps_timeline=True)
+    requests = outcome.requests.assign(gate_passed=pricer.verdict.passed)
     if attention is not None:
-        forest = ForestPricing(pricing.model, evidence.shape, deployment.link, attention)
-        theirs = simulate(trace, deployment, forest, blocks).requests
+        from inferlab.studies.replay.forest import ForestPricer  # it imports scikit-learn
+
+        timed = attention[attention["tp"] == basis.deployment.tensor_parallel]
+        forest = ForestPricer(pricer, timed, basis.timings.shape.layers)
+        theirs = simulate(trace, server, forest, concurrency).requests
         requests = requests.assign(forest_ttft_s=theirs["ttft_s"], forest_e2e_s=theirs["e2e_s"])
-    return (
-        requests,
-        outcome.timeline(),
-        run | {"steps": outcome.steps(), "beyond_range_pct": outcome.beyond_range_pct()},
-    )
+    # A closed loop sends no more than is served.
+    saturation = None if concurrency else rate_if_overloaded(trace, requests, server, pricer)
+    replayed = {
+        "steps": outcome.steps(),
+        "beyond_range_pct": outcome.beyond_range_pct(),
+        "overloaded": saturation is not None,
+        "saturation_per_s": saturation,
+    }
+    return CellTables(requests, outcome.timeline(), run | replayed)

@@ -8,7 +8,7 @@ from inferlab.report.figures import COLOURS, log_axes, objective_line, panels
 from inferlab.studies.replay.analyze import latencies_of
 from inferlab.studies.replay.settings import SWEPT
 
-TITLES = {"ttft_s": "Time to first token", "tpot_s": "Time a token", "e2e_s": "End to end"}
+TITLES = {"ttft_s": "Time to first token", "tpot_s": "Time per output token", "e2e_s": "End to end"}
 SHORT_NAMES = dict(zip(SWEPT, ("TP", "replicas", "sequences", "token budget"), strict=True))
 
 
@@ -44,15 +44,20 @@ def capacity_figure(
     varied = [name for name in SWEPT if probes[name].nunique() > 1] or SWEPT
     for index, best in enumerate(chosen.to_dict("records")):
         rows = probes[(probes[list(SWEPT)] == [best[name] for name in SWEPT]).all(axis=1)]
+        # The sample's curve would zigzag with the whole trace's, and only the second is an answer.
+        curves = [(rows[rows["is_whole_trace"].eq(False)], ":"), (rows[rows["is_whole_trace"].eq(True)], "-")]
         label = ", ".join(f"{SHORT_NAMES[name]} {best[name]}" for name in varied)
         for axes, column in zip(all_axes, ("p90_ttft_s", "p90_tpot_s"), strict=True):
-            axes.plot(rows["gpu_output_tokens_per_s"], rows[column], color=COLOURS[index], label=label)
+            for curve, style in curves:
+                named = label if style == "-" else None
+                place = curve["gpu_output_tokens_per_s"], curve[column]
+                axes.plot(*place, style, color=COLOURS[index], label=named)
             if best["sustained"]:
                 axes.plot(best["gpu_output_tokens_per_s"], best[column], "o", ms=7, color=COLOURS[index])
     for axes, metric in zip(all_axes, ("ttft_s", "tpot_s"), strict=True):
         objective_line(axes, objectives[metric])
         axes.set(
-            title=TITLES[metric], xlabel="Output tokens a second for each device", ylabel="p90 (s)", xlim=0
+            title=TITLES[metric], xlabel="Output tokens per second on each device", ylabel="p90 (s)", xlim=0
         )
         if probes[f"p90_{metric}"].notna().any():
             log_axes(axes, "y")

@@ -1,18 +1,20 @@
 """The same steps with attention priced as Vidur prices it: a forest for prefills plus one for decodes."""
 
 from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import count
+from math import nan
 
 import numpy as np
 import pandas as pd
 
-from inferlab.architecture.link import Link
-from inferlab.architecture.shape import ModelShape
-from inferlab.predictors.attention import rows_of_kind
+from inferlab.formats.timing_tables import rows_of_kind
 from inferlab.predictors.formula import Array
+from inferlab.predictors.operator_pricer import OperatorPricer
 from inferlab.predictors.rivals import vidur_forest
-from inferlab.predictors.step_cost import StepCostModel
-from inferlab.studies.replay.pricing import Prefills, Priced, Pricing
+from inferlab.pricing.pricer import Cost, StepPrice, StepPricer, Verdict
+from inferlab.step import Step
 
 
 class ForestTable:
@@ -41,23 +43,31 @@ class ForestTable:
         return float(self._strip(bisect_left(self._edges[0], first))[bisect_left(self._edges[1], second)])
 
 
-class ForestPricing(Pricing):
-    def __init__(self, model: StepCostModel, shape: ModelShape, link: Link, attention: pd.DataFrame) -> None:
-        super().__init__(model, shape, link)
-        prefill, decode = (
-            rows_of_kind(attention[attention["tp"] == model.tp], kind) for kind in ("prefill", "decode")
-        )
-        squared = prefill["prefill_chunk_size"].astype(float) ** 2
-        self._prefill = ForestTable(prefill["kv_cache_size"], squared, prefill["median_ms"] * shape.layers)
-        self._decode = ForestTable(
-            decode["batch_size"], decode["kv_cache_size"], decode["median_ms"] * shape.layers
-        )
-        self.decode = lambda _chunk, _context, *batch: self.attention((), *batch)
+class ForestPricer(StepPricer):
+    """Only for comparison. A forest follows the noise of its timings, so it need not be monotone."""
 
-    def attention(self, prefills: Prefills, decodes: int, decode_tokens: int, longest: int) -> Priced:
-        ms = self._decode(decodes, decode_tokens / decodes) if decodes else 0
-        if prefills:
-            ms += self._prefill(
-                sum(context for _, context in prefills), sum(chunk**2 for chunk, _ in prefills)
-            )
-        return ms, False
+    verdict = Verdict(passed=False, reason="Vidur's forest is not put through the gate")
+
+    def __init__(self, others: OperatorPricer, attention: pd.DataFrame, layers: int) -> None:
+        """`others` prices all but attention."""
+        self._others = others
+        prefill, decode = rows_of_kind(attention, "prefill"), rows_of_kind(attention, "decode")
+        squared = prefill["prefill_chunk_size"].astype(float) ** 2
+        self._prefill = ForestTable(prefill["kv_cache_size"], squared, prefill["median_ms"] * layers)
+        self._decode = ForestTable(
+            decode["batch_size"], decode["kv_cache_size"], decode["median_ms"] * layers
+        )
+
+    def price(self, step: Step) -> StepPrice:
+        ms, is_beyond = self._others.without_attention(step.tokens(), step.logits())
+        if step.decodes:
+            ms += self._decode(len(step.decodes), sum(step.decodes) / len(step.decodes))
+        if chunks := [*step.prefills, *step.drafts]:
+            ms += self._prefill(sum(each.cached for each in chunks), sum(each.tokens**2 for each in chunks))
+        return StepPrice(ms, nan, nan, is_beyond, ())
+
+    def decode_costs(self, contexts: Sequence[int]) -> Iterator[Cost]:
+        batch = len(contexts)
+        dense_ms, is_beyond = self._others.without_attention(batch, batch)
+        for total in count(sum(contexts), batch):
+            yield dense_ms + self._decode(batch, total / batch), is_beyond

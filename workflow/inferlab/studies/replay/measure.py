@@ -17,7 +17,7 @@ from inferlab.engine.settings import EngineSettings, SamplerSettings
 from inferlab.hardware.device import Device
 from inferlab.hardware.timers import make_probe
 from inferlab.records.journal import progress_bar
-from inferlab.studies.replay.simulate import rejection
+from inferlab.scheduler.limits import rejection
 
 PROBE_SPACING = 1000  # in its own times, so that probing takes a third of a percent
 
@@ -27,7 +27,9 @@ def _completion(prompt_tokens: int, output_tokens: int, vocabulary: int, seed: i
     return Completion(prompt, output_tokens, SamplerState(SamplerSettings(temperature=0), prompt, 0), 0, True)
 
 
-def measure_trace(trace: pd.DataFrame, config: Any, settings: EngineSettings, device: Device) -> pd.DataFrame:
+def measure_trace(
+    trace: pd.DataFrame, config: Any, settings: EngineSettings, device: Device, concurrency: int | None = None
+) -> pd.DataFrame:
     """The trace with its measured latencies. Weights and prompts are random, which costs the same time."""
     trace = trace.assign(measured_ttft_s=np.nan, measured_e2e_s=np.nan)
     shape, cache_tokens = shape_of(config), (settings.kv_blocks or math.inf) * BLOCK_SIZE
@@ -52,11 +54,19 @@ def measure_trace(trace: pd.DataFrame, config: Any, settings: EngineSettings, de
     ]
     list(engine.run(warm_up))
     places = {_completion(*pair, shape.vocab_size, place): place for place, pair in lengths.items()}
-    arrivals_s, due = trace["arrival_s"].tolist(), deque(places)
+    due = deque(places)
+    arrivals_s = trace["arrival_s"].tolist()
+    unsent = deque[int]()
+    if concurrency:  # a request's time is set when the one before it, of the same user, ends
+        unsent.extend(list(places.values())[concurrency:])
+        arrivals_s = [0.0] * len(trace)
+        for place in unsent:
+            arrivals_s[place] = math.inf
     probe = make_probe(device)
     probe()  # a warm-up
     probes_ms: list[float] = []
-    moments, start = np.full((2, len(trace)), np.nan), time.perf_counter()
+    first_token_s, ended_s = np.full((2, len(trace)), np.nan)
+    start = time.perf_counter()
     probed_s = -math.inf
     with progress_bar("Trace", len(places)) as bar:
         while due or len(engine.scheduler):
@@ -66,10 +76,18 @@ def measure_trace(trace: pd.DataFrame, config: Any, settings: EngineSettings, de
                 engine.scheduler.add(due.popleft())
             advanced, now_s = engine.step(), time.perf_counter() - start
             for request in advanced:
-                moments[0 if request.generated == 1 else 1 :, places[request]] = now_s
+                if request.generated == 1:
+                    first_token_s[places[request]] = now_s
+                if request.finish_reason:
+                    ended_s[places[request]] = now_s
+                    if unsent:
+                        arrivals_s[unsent.popleft()] = now_s
             if now_s > probed_s + (probes_ms[-1] if probes_ms else 0) / 1e3 * PROBE_SPACING:
                 probed_s = now_s
                 probes_ms.append(probe())
             bar.update(sum(request.finish_reason is not None for request in advanced))
-    ttft_s, e2e_s = moments - arrivals_s
-    return trace.assign(measured_ttft_s=ttft_s, measured_e2e_s=e2e_s, probe_ms=np.mean(probes_ms))
+    return trace.assign(
+        measured_ttft_s=first_token_s - arrivals_s,
+        measured_e2e_s=ended_s - arrivals_s,
+        probe_ms=np.mean(probes_ms),
+    )

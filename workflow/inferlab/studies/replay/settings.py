@@ -1,5 +1,6 @@
+from dataclasses import fields, replace
 from itertools import product
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -19,8 +20,8 @@ from inferlab.settings import (
     Sweep,
     Text,
 )
+from inferlab.simulator.settings import MAX_TOKENS, FrontEnd, Routing, Server
 
-MAX_TOKENS = 2**22
 MAX_CONFIGURATIONS, MAX_PROBE_REQUESTS = 512, 5_000_000
 Tokens = Annotated[Count, Field(le=MAX_TOKENS)]
 Replicas = Annotated[Count, Field(le=1024)]
@@ -69,7 +70,7 @@ class Workload(Settings):
 class Serving(Memory):
     """What a cell and a capacity search both say about the server."""
 
-    routing: AnyCase[Literal["round_robin", "least_loaded"]] = "round_robin"
+    routing: AnyCase[Routing] = "round_robin"
     block_size: Count = 16
     kv_blocks: Count | None = None
     """Of each replica. With neither this nor `device_memory_gib`, the cache never fills."""
@@ -80,8 +81,9 @@ class Serving(Memory):
     prefix_span_tokens: Count = 512
     """How many tokens each of the trace's `hash_ids` stands for."""
     link: Link = Field(default_factory=Link)
+    front_end: FrontEnd = Field(default_factory=FrontEnd)
     run_if_gate_fails: bool = False
-    """Replay on timings that fail the predictor gate, and mark the numbers."""
+    """Replay on timings that fail the predictor gate, and mark the numbers. Impossible timings never run."""
 
     @model_validator(mode="after")
     def _check_cache(self) -> Self:
@@ -100,23 +102,35 @@ class Deployment(Serving):
     max_num_batched_tokens: Count = 2048
     """The token budget of a step."""
 
+    def server(self, kv_blocks: int | None) -> Server:
+        stated: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(Server)}
+        return replace(Server(**stated), kv_blocks=kv_blocks)
+
 
 class Cell(Deployment, Workload):
     """One trace on one deployment."""
 
     timings: Name = "local"
-    """An entry of `timings`, or `local`."""
+    """An entry of `timings` or `profiles`, or `local`."""
+    concurrency: Annotated[Count, Field(le=1_000_000)] | None = None
+    """A closed loop in place of the arrival times: this many users, each of whom sends the trace's next
+    request as soon as their last has ended."""
+    objectives: Objectives = Field(default_factory=Objectives)
     measure: bool = False
     """Also run the trace on the embedded engine, with random weights of the profiled model."""
 
     @model_validator(mode="after")
-    def _check_measurable(self) -> Self:
-        ours = (self.timings, self.tensor_parallel, self.replicas, self.block_size, self.device_memory_gib)
-        if self.measure and ours != ("local", 1, 1, 16, None):
-            raise ValueError(
-                "measure needs the local timings, TP 1, one replica, blocks of 16 and no device_memory_gib"
-            )
+    def _check_load(self) -> Self:
+        if self.concurrency and self.rate_scale != 1:
+            raise ValueError("a closed loop has no arrival times to scale: give concurrency or rate_scale")
+        ours = (self.tensor_parallel, self.replicas, self.block_size, self.device_memory_gib)
+        if self.measure and ours != (1, 1, 16, None):
+            raise ValueError("measure needs TP 1, one replica, blocks of 16 and no device_memory_gib")
         return self
+
+    def closed_loop(self) -> dict[str, int]:
+        """Empty for an open loop, so that its measurements keep the settings that they were stamped with."""
+        return {"concurrency": self.concurrency} if self.concurrency else {}
 
     def deployment(self) -> dict[str, Any]:
         # The embedded engine has no prefix cache.
@@ -137,7 +151,7 @@ class Configurations(Serving):
     """Every combination of these four is searched."""
     objectives: Objectives = Field(default_factory=Objectives)
     requests: Annotated[Count, Field(ge=20, le=1_000_000)] = 2000
-    """For each replica, in each probe. The trace is cut or repeated to this many."""
+    """For each replica, in the sample that is searched first. The answer is confirmed on the whole trace."""
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
@@ -170,7 +184,7 @@ class Search(Configurations, Workload):
     """The highest rate that each configuration sustains, with the trace's lengths and pattern of arrivals."""
 
     timings: Name = "local"
-    """An entry of `timings`, or `local`."""
+    """An entry of `timings` or `profiles`, or `local`."""
     price_per_gpu_hour: Positive | None = None
     """In any currency. It gives the cost of a million output tokens."""
 

@@ -1,5 +1,5 @@
 from inferlab.formats.traces import TRACE
-from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
+from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, estimate, nullable
 
 _SECONDS = nullable(FLOAT)
 _CONFIGURATION = columns(tensor_parallel=INT, replicas=INT, max_num_seqs=INT, max_num_batched_tokens=INT)
@@ -9,7 +9,13 @@ _BASIS = columns(
     gate_reason=TEXT,
     skipped=nullable(TEXT),  # why nothing was replayed
     kv_blocks=nullable(INT),  # null when there is no limit
+    device_memory_gib=nullable(FLOAT),
+    link_bandwidth_gb_per_s=nullable(FLOAT),  # null at TP 1
+    link_latency_us=nullable(FLOAT),
+    has_front_end=BOOL,
     estimated=nullable(TEXT),  # what was priced without timings of its own
+    doubts=nullable(TEXT),  # what else the gate says against the timings
+    past_model_context=INT,  # requests
     beyond_range_pct=nullable(FLOAT),  # of the steps
 )
 
@@ -34,12 +40,22 @@ REQUESTS = columns(
 TIMELINE = columns(
     replica=INT, time_s=FLOAT, running=INT, waiting=INT, kv_blocks_used=INT, steps=INT, tokens=INT
 )
-RUN = columns(columns(cell=TEXT), _CONFIGURATION, _BASIS, steps=nullable(INT), past_model_context=INT)
+RUN = columns(
+    columns(cell=TEXT),
+    _CONFIGURATION,
+    _BASIS,
+    concurrency=nullable(INT),
+    steps=nullable(INT),
+    overloaded=nullable(BOOL),
+    saturation_per_s=nullable(FLOAT),  # worked out only for an overloaded cell
+)
 CELLS = columns(
     RUN,
     requests=INT,
     rejected=INT,
     first_rejection=nullable(TEXT),
+    attainment_pct=nullable(FLOAT),  # of all requests, the rejected ones too
+    sustained=nullable(BOOL),
     offered_per_s=nullable(FLOAT),
     served_per_s=nullable(FLOAT),
     output_tokens_per_s=nullable(FLOAT),
@@ -63,8 +79,15 @@ LATENCIES = columns(
 PROBES = columns(
     _CONFIGURATION,
     _BASIS,
-    **dict.fromkeys(("rate_per_s", "saturation_per_s", "gpu_output_tokens_per_s"), nullable(FLOAT)),
+    is_whole_trace=nullable(BOOL),  # or else its sample
+    requests=nullable(INT),
+    **estimate("rate", "_per_s"),  # only the answer has an interval
+    **estimate("saturation", "_per_s"),
+    gpu_output_tokens_per_s=nullable(FLOAT),
     **dict.fromkeys(("p90_ttft_s", "p90_tpot_s", "attainment_pct", "rejected_pct"), nullable(FLOAT)),
     sustained=BOOL,
+    is_answer=BOOL,
+    rate_scale=nullable(FLOAT),  # the rate over the trace's own
+    tenth_above_attainment_pct=nullable(FLOAT),
 )
 CAPACITY = columns(columns(search=TEXT), PROBES, cost_per_million_tokens=nullable(FLOAT), best=BOOL)

@@ -10,7 +10,8 @@ from inferlab.studies.replay.settings import Synthetic, Workload
 
 
 def synthetic_trace(settings: Synthetic) -> pd.DataFrame:
-    rng, count, variance = np.random.default_rng(settings.seed), settings.requests, settings.burstiness**2
+    rng = np.random.default_rng(settings.seed)
+    count, variance = settings.requests, settings.burstiness**2
     gaps = rng.gamma(1 / variance, variance, count) if variance else np.ones(count)
     gaps[0] = 0
     # Stretched to the rate that was asked for, which a short draw would miss by far.
@@ -31,7 +32,7 @@ def capped(trace: pd.DataFrame, limit: int) -> pd.DataFrame:
     )
 
 
-def prepare_trace(path: str | None, settings: Workload) -> pd.DataFrame:
+def prepare_trace(path: str | None, settings: Workload, concurrency: int | None = None) -> pd.DataFrame:
     trace = whole = read_trace(path, settings.load) if path else synthetic_trace(settings.synthetic)
     if settings.window_s:
         trace = trace[trace["arrival_s"].between(*settings.window_s, inclusive="left")].reset_index(drop=True)
@@ -44,24 +45,8 @@ def prepare_trace(path: str | None, settings: Workload) -> pd.DataFrame:
         trace = capped(trace, settings.cap_tokens)
     trace = trace.assign(arrival_s=(trace["arrival_s"] - trace["arrival_s"].min()) / settings.rate_scale)
     offered = ["arrival_s", "prompt_tokens", "output_tokens"]
-    # What was measured under one load says nothing about another.
-    return (
-        trace
-        if trace[offered].equals(whole[offered])
-        else trace.assign(measured_ttft_s=np.nan, measured_e2e_s=np.nan)
-    )
-
-
-def at_one_a_second(trace: pd.DataFrame, requests: int) -> pd.DataFrame:
-    """Cut or repeated to that many requests, with the same pattern of gaps. A repeat has prefixes of its own."""
-    trace = trace.head(requests)
-    gaps = np.diff(trace["arrival_s"])
-    gaps = np.append(gaps, gaps.mean()) if gaps.sum() else np.ones(1)
-    arrivals = np.append(0, np.cumsum(np.resize(gaps, requests - 1)))
-    rounds, places = np.divmod(np.arange(requests), len(trace))
-    repeated = trace.iloc[places].reset_index(drop=True)
-    hashes = [
-        None if ids is None else [hash((int(turn), int(each))) for each in ids]
-        for turn, ids in zip(rounds, repeated["prefix_hashes"], strict=True)
-    ]
-    return repeated.assign(arrival_s=arrivals / arrivals[-1] * (requests - 1), prefix_hashes=hashes)
+    # What was measured under one load says nothing about another. `load` names a closed loop by its level.
+    is_same_loop = concurrency is None or settings.load == f"level-{concurrency}"
+    if is_same_loop and trace[offered].equals(whole[offered]):
+        return trace
+    return trace.assign(measured_ttft_s=np.nan, measured_e2e_s=np.nan)

@@ -1,10 +1,11 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
+from inferlab.report.decision import Decision, files_of, subject_of
 from inferlab.report.figures import error_bars, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
-from inferlab.report.section import Column, Decision, Section, estimate_of, name_of
+from inferlab.report.section import Column, Section, estimate_of, name_of
 from inferlab.report.text import code
 from inferlab.studies.sampling.analyze import ALL
 
@@ -41,8 +42,9 @@ def _figure(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def _decision(overall: list[Cited], costs: Source) -> Decision:
-    question, (first, *others) = "Which sampler?", overall
+def _answer(overall: list[Cited], costs: Source) -> tuple[str, str]:
+    """With its evidence."""
+    first, *others = overall
     loops = (
         f"Of {first.number('generations')} answers, {first.estimate('loop', '_pct')} loop "
         f"with {first.name('setting')}"
@@ -55,12 +57,32 @@ def _decision(overall: list[Cited], costs: Source) -> Decision:
             how_sure += f" Valid JSON goes from {before} to {cost.number('json_valid_pct')}."
         if cost.has("logprob_change_nats"):
             how_sure += f" A token's likelihood changes by {cost.estimate('logprob_change', '_nats')}."
-        return Decision(question, f"**Sample with {cure.name('setting')}.**", how_sure)
+        return f"**Sample with {cure.name('setting')}.**", how_sure
     if not first["loop_pct"]:
         cut = f", but {first.number('truncated_pct')} were cut off" if first["truncated_pct"] else ""
-        return Decision(question, f"**Keep {first.name('setting')}.** It never looped.", f"{loops}{cut}.")
+        return f"**Keep {first.name('setting')}.** It never looped.", f"{loops}{cut}."
     how_sure = f"{loops}, and no other is shown to cure that without harm."
-    return Decision(question, "**The data single out none.**", how_sure)
+    return "**The data single out none.**", how_sure
+
+
+def _decision(overall: list[Cited], costs: Source, generations: Source) -> Decision:
+    answer, evidence = _answer(overall, costs)
+    weaknesses = []
+    longest = max(generations, key=lambda row: row["n_tokens"])
+    if longest["n_tokens"] < SHORT_ANSWER_TOKENS and overall[0]["truncated_pct"]:
+        weaknesses.append(
+            f"Answers were cut at {longest.number('n_tokens')} tokens, before many loops would show. "
+            "Raise `sampling.max_new_tokens`, and `sampling.samples` for narrower intervals."
+        )
+    answers = generations.ledger.stamp("sampling/answers/" + overall[0]["setting"])
+    return Decision(
+        question="Which sampler?",
+        subject=subject_of(answers, files_of(answers, "the prompts")),
+        answer=answer,
+        evidence=[evidence],
+        weaknesses=weaknesses,
+        rests_on=[generations.name],
+    )
 
 
 def section(ledger: Ledger) -> Section:
@@ -71,13 +93,7 @@ def section(ledger: Ledger) -> Section:
     )
     generations = ledger.source("sampling/generations", "setting", "prompt_id", "sample")
     overall = rates.rows(language=ALL)
-    result.decisions.append(_decision(overall, costs))
-    longest = max(generations, key=lambda row: row["n_tokens"])
-    if longest["n_tokens"] < SHORT_ANSWER_TOKENS and overall[0]["truncated_pct"]:
-        result.caveats.append(
-            f"Answers were cut at {longest.number('n_tokens')} tokens, before many loops would show. "
-            "Raise `sampling.max_new_tokens`, and `sampling.samples` for narrower intervals."
-        )
+    result.decisions.append(_decision(overall, costs, generations))
 
     joined = rates.frame[rates.frame["language"] == ALL].merge(costs.frame, on="setting")
     result.add_figure("sampling", "Each setting, with a line at the first.", _figure(joined), rates, costs)

@@ -1,10 +1,11 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
+from inferlab.report.decision import Decision, files_of, subject_of
 from inferlab.report.figures import COLOURS, error_bars, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
-from inferlab.report.section import Column, Decision, Section, estimate_of, name_of
+from inferlab.report.section import Column, Section, estimate_of, name_of
 
 METHOD = (
     "Each prompt ran with every setting and with plain decoding, interleaved in one process. α is the share "
@@ -50,27 +51,43 @@ def _setting(row: Cited) -> str:
     return f"{row.name('method')} with k = {row.number('k')}"
 
 
-def _decision(tried: list[Cited]) -> Decision:
-    question = "Speculate, and at which k?"
+def _answer(tried: list[Cited]) -> tuple[Cited, str, str]:
+    """The setting that it is about, the answer and its evidence."""
     if chosen := next((row for row in tried if row["recommended"]), None):
-        return Decision(
-            question,
+        return (
+            chosen,
             f"**Use {_setting(chosen)}.**",
             f"Measured on {chosen.number('prompts')} prompts: requests finish "
-            f"{chosen.estimate('end_to_end_speedup')} as fast, with α = {chosen.estimate('alpha')}."
-            + " **Its tokens differ from plain decoding's:** see below."
-            * (chosen["identical"] is False),
+            f"{chosen.estimate('end_to_end_speedup')} as fast, with α = {chosen.estimate('alpha')}.",
         )
     best = max(tried, key=lambda row: row["end_to_end_speedup"])
     if not best.has("end_to_end_speedup_low"):
         seen = f"On a single prompt, {_setting(best)} was {best.number('end_to_end_speedup')} as fast."
-        return Decision(question, "**Too few prompts to tell.**", seen)
+        return best, "**Too few prompts to tell.**", seen
     loses = all(row["end_to_end_speedup_high"] < 1 for row in tried)
-    return Decision(
-        question,
+    return (
+        best,
         f"**Decode plainly.** Speculation {'loses' if loses else 'shows no clear gain'} here.",
         f"Measured on {best.number('prompts')} prompts: the best setting, {_setting(best)}, finishes "
         f"requests {best.estimate('end_to_end_speedup')} as fast.",
+    )
+
+
+def _decision(ledger: Ledger, tried: list[Cited]) -> Decision:
+    row, answer, evidence = _answer(tried)
+    weaknesses = ["It was measured for one request at a time, where speculation does best."]
+    if row["identical"] is False:
+        weaknesses.insert(0, "**Its tokens differ from plain decoding's:** see below.")
+    if row["prompts"] < FEW_PROMPTS:
+        weaknesses.append(f"With so few prompts ({row.number('prompts')}), intervals are wide or absent.")
+    runs = ledger.stamp("speculative/runs")
+    return Decision(
+        question="Speculate, and at which k?",
+        subject=subject_of(runs, files_of(runs, "the prompts")),
+        answer=answer,
+        evidence=[evidence],
+        weaknesses=weaknesses,
+        rests_on=["speculative/runs"],
     )
 
 
@@ -96,7 +113,7 @@ def section(ledger: Ledger) -> Section:
     baseline, tried = summary.row(method="baseline"), [row for row in summary if row["k"]]
 
     best = forecast.row(best=True)
-    result.decisions.append(_decision(tried))
+    result.decisions.append(_decision(ledger, tried))
     for row in tried:
         what = f"Speed-up of {_setting(row)}"
         result.add_check(
@@ -119,10 +136,6 @@ def section(ledger: Ledger) -> Section:
             f" That is {target.number('floor_share_pct')} of the speed of reading the weights once a step."
         )
     result.findings.append(speed)
-    if baseline["prompts"] < FEW_PROMPTS:
-        result.caveats.append(
-            f"With so few prompts ({baseline.number('prompts')}), intervals are wide or absent."
-        )
 
     result.add_figure(
         "speculative", "Predicted and measured speed-up.", _figure(summary.frame.query("k > 0")), summary

@@ -1,0 +1,43 @@
+"""Which of a model's operators a name in a table of timings stands for."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from inferlab.architecture.operators import Role, dense_operators
+from inferlab.architecture.shape import ModelShape
+from inferlab.formats import llmservingsim, vidur
+
+_OF_A_STEP = (Role.EMBEDDING, Role.FINAL_NORM, Role.HEAD, Role.SAMPLER)
+OWN_ROLES = {
+    "layer": tuple(role for role in Role if role not in _OF_A_STEP),
+    "embedding": (Role.EMBEDDING, Role.FINAL_NORM),
+    "lm_head": (Role.HEAD, Role.SAMPLER),
+}
+IMPORTED_ROLES = vidur.ROLES | llmservingsim.ROLES
+
+
+def roles_by_name(names: Iterable[str]) -> dict[str, tuple[Role, ...]]:
+    """The main role comes first. A name that is not known has none, and is priced as its file describes it."""
+    unique = list(dict.fromkeys(names))
+    known = OWN_ROLES if "layer" in unique else IMPORTED_ROLES
+    return {name: known.get(name, ()) for name in unique}
+
+
+def dense_timings(dense: pd.DataFrame, tp: int, shape: ModelShape | None) -> dict[str, pd.DataFrame]:
+    """By operator, the rows that price it at that degree.
+
+    Some profilers time what ranks do not split at one degree only, and then those rows stand for it.
+    """
+    timed = dense[dense["median_ms"].notna()]
+    roles = roles_by_name(timed["operator"])
+    split = (
+        {role for role, use in dense_operators(shape, tp).items() if use.operator.is_split} if shape else None
+    )
+    found = {}
+    for name, rows in timed.groupby("operator", sort=False):
+        if tp in set(rows["tp"]):
+            found[name] = rows[rows["tp"] == tp]
+        elif split is not None and split.isdisjoint(roles[name]):
+            found[name] = rows[rows["tp"] == rows["tp"].min()]
+    return found

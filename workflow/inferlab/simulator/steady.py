@@ -1,0 +1,68 @@
+"""The rate that a server keeps up with for ever, and whether a replay was above it."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from inferlab.intervals import Estimate, clustered_mean, jackknife
+from inferlab.pricing.pricer import StepPricer
+from inferlab.simulator.settings import Server
+from inferlab.simulator.simulate import simulate
+from inferlab.simulator.traffic import cycled, rate_per_s, stand_in
+
+STRETCHES, LEAST_STRETCHES = 10, 4
+# In full batches. Requests of like length start and end in waves, so a moment is a mean over more than one.
+WARM_UP, WINDOW = 3, 2
+MOST_SEATS = 100_000
+SAMPLED_REQUESTS = 2000
+LONG_TRACE_BATCHES = 20
+NOTABLE_BACKLOG = 0.005  # of the trace's duration
+
+
+def steady_rate(trace: pd.DataFrame, server: Server, pricer: StepPricer) -> Estimate:
+    """Requests a second with a queue that never empties, with an interval over stretches of the trace.
+
+    The trace's own end runs before it and its own start after it, and the time is taken from one round's
+    start to the next's. So neither the filling of the batch nor its drain counts.
+    """
+    seats = min(server.seats(), MOST_SEATS)
+    warm_up, window = WARM_UP * seats, WINDOW * seats
+    rounds = -(-LEAST_STRETCHES * window // len(trace))
+    count = rounds * len(trace)
+    padded = cycled(trace, -warm_up, count + window).assign(arrival_s=0.0)
+    started_s = simulate(padded, server, pricer).requests["queued_s"].ffill().bfill().to_numpy()[warm_up:]
+    edges = np.linspace(0, count, min(STRETCHES, count // window) + 1).astype(int)
+    moments_s = [started_s[edge : edge + window].mean() for edge in edges]
+    sums = pd.DataFrame({"requests": np.diff(edges), "seconds": np.diff(moments_s)})
+    rate = jackknife(sums, lambda total: total["requests"] / total["seconds"], log=True)
+    if rounds == 1:
+        return rate
+    # Repeats agree with each other, whatever the traffic. It is then known as well as its mean lengths are.
+    ratio = float(np.nanmax([rate.high / rate.value, *_length_ratios(trace)]))
+    return Estimate(rate.value, rate.value / ratio, rate.value * ratio)
+
+
+def _length_ratios(trace: pd.DataFrame) -> list[float]:
+    stretches = pd.Series(np.arange(len(trace)) * STRETCHES // len(trace), trace.index)
+    means = [clustered_mean(trace[name], stretches) for name in ("prompt_tokens", "output_tokens")]
+    return [mean.high / mean.value for mean in means]
+
+
+def rate_if_overloaded(
+    trace: pd.DataFrame, replayed: pd.DataFrame, server: Server, pricer: StepPricer
+) -> float | None:
+    """The steady rate, if the trace offers more. Its latencies then grow with its length."""
+    offered, waits_s = rate_per_s(trace), replayed["queued_s"].dropna()
+    if math.isnan(offered) or waits_s.empty:
+        return None
+    # A long trace that is overloaded ends with a queue. A short one may end before the batch has filled.
+    is_long = len(trace) >= LONG_TRACE_BATCHES * server.seats()
+    has_backlog = waits_s.tail(server.seats()).max() > NOTABLE_BACKLOG * len(trace) / offered
+    if is_long and not has_backlog:
+        return None
+    sample = stand_in(trace, SAMPLED_REQUESTS * server.replicas) if is_long else trace
+    steady = steady_rate(sample, server, pricer)
+    if len(sample) < len(trace) and offered < steady.high:  # the sample does not settle it
+        steady = steady_rate(trace, server, pricer)
+    return steady.value if offered > steady.value else None

@@ -1,0 +1,251 @@
+"""What latency a cell gets and what rate a search finds, each with all that weakens it."""
+
+from typing import NamedTuple
+
+from inferlab.report.decision import Decision, Subject, files_of, subject_of
+from inferlab.report.ledger import ABSENT, Cited, Ledger, Source
+from inferlab.report.text import stated_objectives
+from inferlab.studies.replay.figures import SHORT_NAMES
+from inferlab.studies.replay.settings import SWEPT
+
+NOTABLE_BEYOND_PCT, NOTABLE_SLOWDOWN_PCT, NOTABLE_ERROR_PCT = 1, 8, 10
+FEW_REQUESTS = 1000
+
+
+class Replays(NamedTuple):
+    ledger: Ledger
+    cells: Source
+    latencies: Source
+
+
+def predicted(latencies: Source, cell: Cited, metric: str) -> str:
+    """The mean, then the tail."""
+    rows = {row["statistic"]: row for row in latencies.rows(cell=cell["cell"], metric=metric)}
+    if not rows:
+        return ABSENT
+    mean, tail = (rows[statistic].number("overall_s") for statistic in ("mean", "p99"))
+    return f"{mean}, {tail}†" if rows["p99"]["too_few"] else f"{mean}, {tail}"
+
+
+def _configuration(row: Cited) -> str:
+    return ", ".join(f"{SHORT_NAMES[name]} {row.number(name)}" for name in SWEPT)
+
+
+def _cost_model(row: Cited) -> str:
+    return f"predictor/{row['timings']}/cost_model"
+
+
+def _subject(replays: Replays, row: Cited, trace_table: str, load: str = "") -> Subject:
+    traffic = files_of(replays.ledger.stamp(trace_table), "")
+    if not traffic:
+        is_drawn = "synthetic" in replays.ledger.stamp(trace_table)["spec"]["workload"]
+        traffic = "synthetic traffic" if is_drawn else "the load that this study measured"
+    subject = subject_of(replays.ledger.stamp(_cost_model(row)), traffic + load)
+    return subject._replace(hardware=f"{subject.hardware} (the timings {row.name('timings')})")
+
+
+def _assumptions(row: Cited) -> list[str]:
+    sentences = []
+    if row.has("device_memory_gib"):
+        sentences.append(
+            f"It assumes {row.number('device_memory_gib')} of memory on each GPU, which leaves "
+            f"{row.number('kv_blocks')} KV blocks."
+        )
+    elif row.has("kv_blocks"):
+        sentences.append(f"It assumes memory for {row.number('kv_blocks')} KV blocks on each replica.")
+    if row.has("link_bandwidth_gb_per_s"):
+        sentences.append(
+            f"It assumes a link of {row.number('link_bandwidth_gb_per_s')} and "
+            f"{row.number('link_latency_us')} between ranks."
+        )
+    return sentences
+
+
+def _against_measurements(replays: Replays, row: Cited) -> tuple[list[str], list[str], list[str]]:
+    """What measured cells on the same timings show: as evidence, as weaknesses, and their tables."""
+    alike = replays.cells.rows(timings=row["timings"], tensor_parallel=row["tensor_parallel"])
+    means = [
+        each
+        for cell in alike
+        for each in replays.latencies.rows(cell=cell["cell"], statistic="mean")
+        if each.has("error_pct")
+    ]
+    if not means:
+        return [], ["No replay of these timings was held against a measurement."], []
+    worst = max(means, key=lambda each: abs(each["error_pct"]))
+    sentence = f"On measured traces, a replayed mean erred by {worst.number('error_pct')} at worst."
+    tables = [table for each in means if replays.ledger.has(table := f"replay/{each['cell']}/measured")]
+    if abs(worst["error_pct"]) <= NOTABLE_ERROR_PCT:
+        return [sentence], [], tables
+    cell = replays.cells.row(cell=worst["cell"])
+    if abs(cell["machine_slowdown_pct"]) > NOTABLE_SLOWDOWN_PCT:
+        sentence += (
+            f" A fixed probe's time had moved by {cell.number('machine_slowdown_pct')} since the profile."
+        )
+    return [], [sentence], tables
+
+
+def basis_weaknesses(row: Cited) -> list[str]:
+    weaknesses = []
+    if not row["gate_passed"]:
+        weaknesses.append(f"**Its timings fail the gate:** {row.quote('gate_reason')}.")
+    if not row.has("kv_blocks"):
+        weaknesses.append(
+            "**It assumes unlimited memory** for the KV cache, so a real device may carry far less. "
+            "Set `device_memory_gib`."
+        )
+    if row["beyond_range_pct"] >= NOTABLE_BEYOND_PCT:
+        weaknesses.append(f"Of its steps, {row.number('beyond_range_pct')} lie beyond the profiled range.")
+    if row["past_model_context"]:
+        weaknesses.append(
+            f"{row.number('past_model_context')} requests are longer than the model's context, and a server "
+            "would reject them. Set `max_model_len` or `cap_tokens`."
+        )
+    if row.has("estimated"):
+        weaknesses.append(f"Some parts have no timings of their own: {row.quote('estimated')}.")
+    if row.has("doubts"):
+        weaknesses.append(f"Of the timings, note that {row.quote('doubts')}.")
+    if not row["has_front_end"]:
+        weaknesses.append("The API server's own time is left out; `front_end` adds it.")
+    return weaknesses
+
+
+def _estimate(
+    replays: Replays,
+    row: Cited,
+    question: str,
+    subject: Subject,
+    answer: str,
+    evidence: list[str],
+    doubts: list[str],
+) -> Decision:
+    agreeing, disagreeing, measured = _against_measurements(replays, row)
+    return Decision(
+        question=question,
+        subject=subject,
+        answer=answer,
+        evidence=[*evidence, *_assumptions(row), *agreeing],
+        weaknesses=[*doubts, *basis_weaknesses(row), *disagreeing],
+        rests_on=[_cost_model(row), *measured],
+    )
+
+
+def _not_known(row: Cited, question: str, subject: Subject, why: str) -> Decision:
+    return Decision(
+        question=question,
+        subject=subject,
+        answer=f"**Not known.** {why}",
+        evidence=["Nothing was replayed."],
+        weaknesses=[],
+        rests_on=[_cost_model(row)],
+    )
+
+
+def _cell_answer(replays: Replays, cell: Cited) -> str:
+    ttft, tpot = (predicted(replays.latencies, cell, metric) for metric in ("ttft_s", "tpot_s"))
+    latencies = f"**TTFT** {ttft}; **TPOT** {tpot} (mean, then p99)."
+    objectives = stated_objectives(replays.cells.stamp["spec"]["objectives"][cell["cell"]])
+    answer = f"Of all its requests, {cell.number('attainment_pct')} meet {objectives}."
+    if cell["rejected"]:
+        answer = (
+            f"**{cell.number('rejected')} of {cell.number('requests')} requests are rejected**, the first "
+            f"because {cell.quote('first_rejection')}. {answer} The latencies are of the rest:"
+        )
+    if cell["overloaded"]:
+        return (
+            f"**It is overloaded:** it is offered {cell.number('offered_per_s')} and can serve "
+            f"{cell.number('saturation_per_s')}, so its latencies grow with the trace's length. {answer} {latencies}"
+        )
+    return f"{answer} {latencies}"
+
+
+def cell_decision(replays: Replays, cell: Cited) -> Decision:
+    question, load = f"What latency will {cell.name('cell')} get?", ", all sent at one instant"
+    if cell.has("concurrency"):
+        load = f" from {cell.number('concurrency')} concurrent users"
+    elif cell.has("offered_per_s"):
+        load = f" at {cell.number('offered_per_s')}"
+    subject = _subject(replays, cell, f"replay/{cell['cell']}/trace", load)
+    if cell.has("skipped"):
+        return _not_known(cell, question, subject, f"It was skipped: {cell.quote('skipped')}.")
+    if cell["rejected"] == cell["requests"]:
+        why = f"Every request was rejected, the first because {cell.quote('first_rejection')}."
+        return _not_known(cell, question, subject, why)
+    evidence = [
+        f"An estimate, from a replay of {cell.number('requests')} requests with {_configuration(cell)}."
+    ]
+    doubts = []
+    if any(row["too_few"] for row in replays.latencies.rows(cell=cell["cell"], statistic="p99")):
+        doubts.append("A † marks a percentile with too few samples.")
+    if cell.has("unmeasured"):
+        doubts.append(f"It was not measured: {cell.quote('unmeasured')}.")
+    return _estimate(replays, cell, question, subject, _cell_answer(replays, cell), evidence, doubts)
+
+
+def _no_rate(best: Cited, stated: str) -> tuple[str, list[str]]:
+    """The answer and its evidence."""
+    answer = f"**None** meets {stated}, even on a nearly idle server."
+    if best["rejected_pct"] > 0:
+        answer += (
+            f" At any rate, {best.number('rejected_pct')} of the requests are rejected: they have no tokens, or "
+            "exceed `max_model_len` or the KV cache. Raise those, or set `cap_tokens`."
+        )
+    else:
+        answer += " Loosen the objectives, or try more ranks or a faster device."
+    evidence = (
+        f"An estimate. At best, with {_configuration(best)}, {best.number('attainment_pct')} meet the objectives. "
+        f"Nine in ten have a TTFT within {best.number('p90_ttft_s')} and a TPOT within {best.number('p90_tpot_s')}."
+    )
+    return answer, [evidence]
+
+
+def _rate(rows: list[Cited], stated: str) -> tuple[str, list[str]]:
+    """The answer and its evidence."""
+    best = rows[0]
+    answer = (
+        f"**Up to {best.number('rate_per_s')}** ({best.number('rate_low_per_s')} to "
+        f"{best.number('rate_high_per_s')}), of which {best.number('attainment_pct')} meet {stated}. "
+        f"Use {_configuration(best)}."
+    )
+    if best.has("cost_per_million_tokens"):
+        answer += f" A million output tokens cost {best.number('cost_per_million_tokens')}."
+    fastest = max((row for row in rows if row["sustained"]), key=lambda row: row["rate_per_s"])
+    if fastest["rate_per_s"] > best["rate_per_s"]:
+        answer += " That gets the most from each device; "
+        answer += f"{_configuration(fastest)} carries {fastest.number('rate_per_s')}."
+    evidence = (
+        f"An estimate, confirmed by a replay of all {best.number('requests')} requests at that rate "
+        f"(`rate_scale` {best.number('rate_scale')}). A tenth faster, {best.number('tenth_above_attainment_pct')} "
+        f"meet the objectives. Above {best.number('saturation_per_s')} the queue grows without end."
+    )
+    return answer, [evidence]
+
+
+def _search_doubts(rows: list[Cited]) -> list[str]:
+    best, doubts = rows[0], []
+    if best["sustained"] and best["rate_per_s"] == best["saturation_per_s"]:
+        doubts.append("The rate is bounded by throughput, not by the objectives: leave headroom below it.")
+    if best["sustained"] and best["rejected_pct"] > 0:
+        doubts.append(
+            f"At any rate, {best.number('rejected_pct')} of the requests are rejected, and count as misses."
+        )
+    if best["requests"] < FEW_REQUESTS:
+        doubts.append(f"The trace has only {best.number('requests')} requests.")
+    skipped = {row["tensor_parallel"]: row for row in rows if row.has("skipped")}
+    for row in skipped.values():
+        doubts.append(f"TP {row.number('tensor_parallel')} was skipped: {row.quote('skipped')}.")
+    return doubts
+
+
+def capacity_decision(replays: Replays, rows: list[Cited], probes: Source) -> Decision:
+    """`rows` has the search's configurations, the best first."""
+    best = rows[0]
+    question, subject = (
+        f"What request rate can {best.name('search')} carry?",
+        _subject(replays, best, probes.name),
+    )
+    if best.has("skipped"):
+        return _not_known(best, question, subject, f"The search was skipped: {best.quote('skipped')}.")
+    stated = stated_objectives(probes.stamp["spec"]["configurations"]["objectives"])
+    answer, evidence = _rate(rows, stated) if best["sustained"] else _no_rate(best, stated)
+    return _estimate(replays, best, question, subject, answer, evidence, _search_doubts(rows))

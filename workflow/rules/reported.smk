@@ -1,0 +1,85 @@
+# Each study's tables in the report, the raw ones included.
+def profile_tables():
+    timed = ["attention", "dense", "steps", "ceilings"]
+    return expand(
+        "results/{folder}/{table}.parquet",
+        folder=map(profile_folder, CONFIG.all_profiles()),
+        table=[*(f"{name}_samples" for name in timed), *timed, "quality"],
+    )
+
+
+def predictor_tables():
+    names = CONFIG.timings_names()
+    return [
+        *(timings_table(CONFIG, name, table) for name in names for table in ("attention", "dense")),
+        *expand(
+            "results/predictor/{timings}/{table}.parquet",
+            timings=names,
+            table=["fits", "predictions", "cost_model"],
+        ),
+        *rules.audit_timings.output,
+        *rules.score_predictors.output,
+        *rules.gate_predictor.output,
+        *(
+            step_check_table(name, table)
+            for name in filter(has_whole_steps, names)
+            for table in ("steps", "step_errors")
+        ),
+    ]
+
+
+def replay_tables():
+    return [
+        *rules.summarize_replay.input,
+        *expand("results/replay/{cell}/timeline.parquet", cell=sorted(REPLAY.cells)),
+        *rules.summarize_replay.output,
+    ]
+
+
+def speculative_tables():
+    return [
+        *rules.measure_speculation.output,
+        *rules.measure_agreement.output,
+        *rules.summarize_speculation.output,
+        *rules.forecast_speculation.output,
+    ]
+
+
+def sampling_tables():
+    return [*rules.score_answers.input, *rules.score_answers.output, *rules.compare_samplers.output]
+
+
+def concurrency_tables():
+    return [
+        *rules.measure_readout.output,
+        *rules.summarize_readout.output,
+        *rules.measure_generation.output,
+        *rules.summarize_generation.output,
+    ]
+
+
+def dissect_tables():
+    tables = []
+    for name in sorted(CONFIG.dissect.files()):
+        own = ["facts", "sizing", "tensors", "tokens", "parts", "latency", "rules"]
+        if case_of(name).run is not False:
+            own += rules.measure_case.output.keys()
+        tables += [f"results/dissect/{name}.parquet", *case_tables(name, own).values()]
+    return tables
+
+
+def reported_tables():
+    tables_of = {
+        "profile": profile_tables,
+        "predictor": predictor_tables,
+        "replay": replay_tables,
+        "speculative": speculative_tables,
+        "sampling": sampling_tables,
+        "concurrency": concurrency_tables,
+        "dissect": dissect_tables,
+    }
+    return [table for study in CONFIG.reported_studies() for table in tables_of[study]()]
+
+
+def if_studied(study, values):
+    return sorted(values) if study in CONFIG.studies else []
