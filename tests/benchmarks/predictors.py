@@ -19,7 +19,8 @@ from inferlab.predictors.active import choose_points
 from inferlab.predictors.attention import REGRESSOR_OF_KIND
 from inferlab.predictors.holdout import heldout_predictions
 from inferlab.studies.predictor import analyze
-from inferlab.studies.predictor.audit import Ceilings, audit
+from inferlab.studies.predictor.audit import audit
+from inferlab.studies.predictor.physics import Ceilings
 from inferlab.studies.predictor.measure import CANDIDATES, FEATURES, compare_candidates
 from inferlab.studies.predictor.settings import Ablation
 
@@ -91,7 +92,7 @@ def main():
         error = adaptive_error_pct(rows_of_kind(load(H800, tp), "prefill"), 64)
         print(f"64 points chosen adaptively from {H800}, TP {tp}: {error:.2f}% on the rest")
     for folder in ("vidur-format/a100-qwen2-moe", H800):
-        for row in audit(folder, load(folder), Ceilings()):
+        for row in audit(folder, load(folder), pd.DataFrame(), None, Ceilings()):
             print(f"audit of {folder}, TP {row['tp']}: {row['reason'] or 'possible'}")
 
 

@@ -113,7 +113,7 @@ class StepCostModel:
         chunks, contexts, function = step.prefills, step.decodes, self.function
         if not chunks and not contexts:
             raise ValueError("A step needs a prefill or a decode.")
-        count, total, longest = len(contexts), sum(contexts), max(contexts, default=0)
+        count, total, longest = len(contexts), sum(contexts), max(contexts) if contexts else 0
         if not chunks:
             ms, is_beyond = function("decode")(decodes=count, decode_tokens=total, longest=longest)
             return AttentionCost("decode", ms, 0, is_beyond)

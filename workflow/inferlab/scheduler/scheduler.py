@@ -1,6 +1,7 @@
 """Continuous batching by vLLM's policy. The engine runs it on a real clock, and replay on a simulated one."""
 
 from collections import deque
+from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from inferlab.scheduler.blocks import BlockPool
@@ -15,9 +16,9 @@ class Batch(NamedTuple, Generic[R]):
     """Each request in the step, and how many of its tokens run."""
     preempted: list[R]
 
-    def step(self) -> Step:
-        """Before it is completed."""
-        prefills, decodes, logit_rows = [], [], 0
+    def step(self, decodes: list[int]) -> Step:
+        """Before it is completed. `decodes` are the contexts of those that run beside it, and gain its own."""
+        prefills, logit_rows = [], 0
         for request, tokens in self.chunks:
             cached = request.computed
             if cached + 1 == request.length > request.prompt_tokens:
@@ -47,24 +48,26 @@ class Scheduler(Generic[R]):
             raise ValueError("The request would not fit in the KV cache even alone.")
         self.waiting.append(request)
 
-    def schedule(self) -> Batch[R]:
-        """Running requests first, then waiting ones in order of arrival, within the token budget."""
-        batch: Batch[R] = Batch([], [])
-        budget, pool, chunks = self.max_num_batched_tokens, self.pool, batch.chunks
+    def schedule(self, beside: int = 0, preempted: Sequence[R] = ()) -> Batch[R]:
+        """Running requests first, then waiting ones in order of arrival, within the token budget.
+
+        `beside` counts older requests that the caller decodes itself. Each takes a seat and a token.
+        `preempted` are those that have already made room for them.
+        """
+        batch: Batch[R] = Batch([], list(preempted))
+        budget, pool, chunks = self.max_num_batched_tokens - beside, self.pool, batch.chunks
         block_size = pool.block_size
         for request in self.running:  # preemption shortens this list from its end
             if not budget:
                 break
-            tokens = request.length - request.computed
-            if tokens > budget:  # a replay runs this loop millions of times, and min() is slow
-                tokens = budget
+            tokens = min(request.length - request.computed, budget)
             end = request.computed + tokens
             if end <= request.blocks * block_size or self._make_room(request, end, batch.preempted):
                 if end <= request.prompt_tokens or tokens > 1:
                     pool.offer(request, end)
                 chunks.append((request, tokens))
                 budget -= tokens
-        while budget and not batch.preempted and self.can_admit():
+        while budget and not batch.preempted and self.can_admit(beside):
             request = self.waiting.popleft()
             pool.admit(request)
             tokens = min(request.length - request.computed, budget)
@@ -75,21 +78,24 @@ class Scheduler(Generic[R]):
             budget -= tokens
         return batch
 
-    def can_admit(self) -> bool:
-        has_seat = len(self.running) < self.max_num_seqs
+    def can_admit(self, beside: int = 0) -> bool:
+        has_seat = len(self.running) + beside < self.max_num_seqs
         return has_seat and bool(self.waiting) and self.pool.can_admit(self.waiting[0])
 
     def _make_room(self, request: R, tokens: int, preempted: list[R]) -> bool:
-        """The newest request gives up its blocks, and is later computed again from the start."""
         while not self.pool.grow(request, tokens):
-            victim = self.running.pop()
-            self.pool.preempt(victim)
-            victim.preemptions += 1
-            self.waiting.appendleft(victim)
-            preempted.append(victim)
-            if victim is request:
+            preempted.append(self.preempt_newest())
+            if preempted[-1] is request:
                 return False
         return True
+
+    def preempt_newest(self) -> R:
+        """It gives up its blocks, and is later computed again as far as they are gone."""
+        victim = self.running.pop()
+        self.pool.preempt(victim)
+        victim.preemptions += 1
+        self.waiting.appendleft(victim)
+        return victim
 
     def complete(self, batch: Batch[R]) -> list[R]:
         """Count the step as run, and return the requests that it gave a token."""

@@ -1,14 +1,15 @@
 """One server on a simulated clock: the engine's scheduler picks each step, and a pricer times it."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from inferlab.pricing.pricer import StepPricer
+from inferlab.pricing.pricer import Cost, StepPricer
 from inferlab.scheduler.blocks import BlockPool
 from inferlab.scheduler.prefix_cache import PrefixCache
 from inferlab.scheduler.request import Request
 from inferlab.scheduler.scheduler import Scheduler
-from inferlab.simulator.decode_run import DecodeRun
+from inferlab.simulator.decoders import Decoders
 from inferlab.simulator.settings import Server
 
 UNLIMITED_BLOCKS = 2**60
@@ -54,23 +55,22 @@ class Replica:
         self.timeline: list[Second] = []
         self._pricer, self._step_by_step = pricer, step_by_step
         self._next_second_s = 0.0 if keeps_timeline else math.inf
-        self._only_decodes = False
-        self._run: DecodeRun | None = None
+        self._decoders: Decoders[Replayed] = Decoders(self.pool)
+        self._decode_costs: Iterator[Cost] | None = None
+        """Of the decoders' next steps, while nothing else runs."""
         self._just_ended = 0
 
     def is_busy(self) -> bool:
-        return bool(self.scheduler.running or self.scheduler.waiting)
+        return bool(self.scheduler.waiting or self.scheduler.running or self._decoders)
 
     def load(self, now_s: float) -> int:
         """Requests that are not done at that moment, which may fall inside the last step."""
         self.advance(now_s)
-        return len(self.scheduler) + (self._just_ended if self.clock_s > now_s else 0)
+        return len(self.scheduler) + len(self._decoders) + (self._just_ended if self.clock_s > now_s else 0)
 
     def submit(self, request: Replayed, now_s: float) -> None:
         self.advance(now_s)
         self.clock_s = max(self.clock_s, now_s)
-        if not self.scheduler.waiting:  # behind another that waits, it changes no step
-            self._end_run()
         self.scheduler.add(request)
 
     def advance(self, until_s: float) -> None:
@@ -80,66 +80,70 @@ class Replica:
 
     def work(self, until_s: float) -> list[Replayed]:
         """Run the next step, and any like it that begin before then. Return the requests that the last ended."""
-        if self.clock_s >= self._next_second_s:
-            self._end_run()
-        elif self._run is None and self._only_decodes and not self._step_by_step:
-            self._run = DecodeRun.start(self.scheduler, self._pricer)
-        ended = self._decode(self._run, min(until_s, self._next_second_s)) if self._run else self._step()
+        scheduler, decoders = self.scheduler, self._decoders
+        preempted = []
+        while not decoders.take_blocks():
+            if not scheduler.running:
+                scheduler.running.append(decoders.hand_back_newest())
+            preempted.append(scheduler.preempt_newest())
+        only_decodes = decoders and not scheduler.running and not scheduler.can_admit(len(decoders))
+        if only_decodes and not preempted and self.clock_s < self._next_second_s:
+            ended = self._decode(min(until_s, self._next_second_s))
+        else:
+            ended = self._step(preempted)
         self._just_ended = len(ended)
         for request in ended:
             request.ended_s = self.clock_s
-            self.scheduler.remove(request)
-        if not self.scheduler.running:
-            self._only_decodes = False
+            self.pool.release(request)
         return ended
 
-    def _step(self) -> list[Replayed]:
-        scheduler = self.scheduler
-        # A prefill takes all that is left of the budget, so only the newest request can be in the middle of one.
-        first_prefill = max(0, len(scheduler.running) - 1)
-        batch = scheduler.schedule()
+    def _step(self, preempted: list[Replayed]) -> list[Replayed]:
+        scheduler, decoders = self.scheduler, self._decoders
+        self._decode_costs = None
+        batch = scheduler.schedule(beside=len(decoders), preempted=preempted)
         if self.clock_s >= self._next_second_s:
-            used = self.pool.total - self.pool.free
-            second = Second(math.floor(self.clock_s), len(scheduler.running), len(scheduler.waiting), used)
-            self.timeline.append(second)
-            self._next_second_s = second.time_s + 1
-        self._only_decodes = False
-        if not batch.chunks:  # the first request gave up its blocks to none
+            running, used = len(scheduler.running) + len(decoders), self.pool.total - self.pool.free
+            self.timeline.append(Second(math.floor(self.clock_s), running, len(scheduler.waiting), used))
+            self._next_second_s = self.timeline[-1].time_s + 1
+        if not batch.chunks and not decoders:  # the first request gave up its blocks to none
             return []
-        step, started_s = batch.step(), self.clock_s
+        step, started_s = batch.step(decoders.contexts()), self.clock_s
         ms, is_beyond = self._pricer.cost(step)
         self.clock_s += ms / 1e3
         self._count(1, step.tokens(), is_beyond)
-        advanced = scheduler.complete(batch)
-        self._only_decodes = len(advanced) == len(scheduler.running)
-        for request, _ in batch.chunks[first_prefill:]:
+        for request, _ in batch.chunks:
             if math.isnan(request.scheduled_s):
                 request.scheduled_s = started_s
-            if request.generated and math.isnan(request.first_token_s):
+        ended = decoders.complete_step()
+        for request in scheduler.complete(batch):
+            if request.generated == 1:
                 request.first_token_s = self.clock_s
-        return _finished(advanced)
+            if request.generated == request.max_new_tokens:
+                scheduler.running.remove(request)
+                ended.append(request)
+            elif not self._step_by_step:
+                scheduler.running.remove(request)
+                decoders.add(request)
+        return ended
 
-    def _decode(self, run: DecodeRun, until_s: float) -> list[Replayed]:
-        clock_s, most, steps, beyond = self.clock_s, run.steps_left, 0, 0
-        for ms, is_beyond in run.costs:
+    def _decode(self, until_s: float) -> list[Replayed]:
+        """The first step has its blocks."""
+        decoders, batch = self._decoders, len(self._decoders)
+        if self._decode_costs is None:
+            self._decode_costs = self._pricer.decode_costs(decoders.contexts())
+        clock_s, steps, beyond = self.clock_s, 0, 0
+        for ms, is_beyond in self._decode_costs:
             clock_s += ms / 1e3
             beyond += is_beyond
             steps += 1
-            if steps == most or clock_s >= until_s:
+            ended = decoders.complete_step()
+            if ended or clock_s >= until_s or not decoders.take_blocks():
                 break
         self.clock_s = clock_s
-        self._count(steps, steps * len(self.scheduler.running), beyond)
-        run.steps_left -= steps
-        run.steps_done += steps
-        if run.steps_left:
-            return []
-        self._end_run()
-        return _finished(self.scheduler.running)
-
-    def _end_run(self) -> None:
-        if self._run:
-            self._run.settle(self.scheduler)
-            self._run = None
+        self._count(steps, steps * batch, beyond)
+        if ended:
+            self._decode_costs = None
+        return ended
 
     def _count(self, steps: int, tokens: int, beyond: int) -> None:
         self.steps += steps
@@ -147,7 +151,3 @@ class Replica:
         if self.timeline:
             self.timeline[-1].steps += steps
             self.timeline[-1].tokens += tokens
-
-
-def _finished(requests: list[Replayed]) -> list[Replayed]:
-    return [each for each in requests if each.length - each.prompt_tokens == each.max_new_tokens]

@@ -46,7 +46,7 @@ class Scores(NamedTuple):
     quality: pd.DataFrame | None = None
 
 
-def scores_of(name: str, tp: int, tables: Mapping[str, pd.DataFrame]) -> Scores:
+def _scores(name: str, tp: int, tables: Mapping[str, pd.DataFrame]) -> Scores:
     def own(table: str) -> pd.DataFrame:
         return tables[table][(tables[table]["timings"] == name) & (tables[table]["tp"] == tp)]
 
@@ -81,7 +81,7 @@ def _attention(kind: str, score: Row, rows: int, limit_pct: float) -> Judged:
     )
 
 
-def dense_error_pct(rows: pd.DataFrame, model: StepCostModel, name: str) -> float:
+def _dense_error_pct(rows: pd.DataFrame, model: StepCostModel, name: str) -> float:
     """How far the times are from any that an operator can have.
 
     Its fit has a knot at every size, so holding sizes out would fault a sparse table for its true bends. But
@@ -95,7 +95,7 @@ def dense_error_pct(rows: pd.DataFrame, model: StepCostModel, name: str) -> floa
     return float(100 * max(misses.mean(), np.expm1(jumps).mean() if len(jumps) else 0))
 
 
-def judge_parts(scores: Scores, limit_pct: float) -> list[Judged]:
+def _judge_parts(scores: Scores, limit_pct: float) -> list[Judged]:
     audit, model = scores.audit, scores.model
     judged = []
     if pd.notna(audit["possible"]):
@@ -108,7 +108,7 @@ def judge_parts(scores: Scores, limit_pct: float) -> list[Judged]:
                 _attention(kind["kind"], kind, kind["rows"], limit_pct * LIMIT_FACTORS[kind["kind"]])
             )
     for name, rows in scores.dense.items():
-        error_pct, most_pct = dense_error_pct(rows, model, name), limit_pct * LIMIT_FACTORS["dense"]
+        error_pct, most_pct = _dense_error_pct(rows, model, name), limit_pct * LIMIT_FACTORS["dense"]
         strays = "strays by {} from a time that rises with its size"
         judged.append(_within(f"the operator {name}", len(rows), error_pct, most_pct, strays))
     if scores.step_errors is not None:
@@ -131,7 +131,7 @@ def _doubts(scores: Scores) -> list[str]:
     return doubts
 
 
-def gate_row(scores: Scores, judged: list[Judged], limit_pct: float) -> Row:
+def _gate_row(scores: Scores, judged: list[Judged], limit_pct: float) -> Row:
     failed = [each for each in judged if each.failure]
     failures = [each.failure for each in failed if each.failure]
     if len(failures) > MOST_NAMED:
@@ -154,3 +154,14 @@ def gate_row(scores: Scores, judged: list[Judged], limit_pct: float) -> Row:
         "estimated": "; ".join(scores.model.estimates(scores.model.parts)) or None,
         "doubts": "; ".join(_doubts(scores)) or None,
     }
+
+
+def gate_tables(name: str, tables: Mapping[str, pd.DataFrame], limit_pct: float) -> tuple[list[Row], list[Row]]:
+    """For one set of timings, a row for each TP degree, and one for each part that was judged."""
+    gates, parts = [], []
+    for tp in tables["audit"].loc[tables["audit"]["timings"] == name, "tp"].tolist():
+        scores, labels = _scores(name, tp, tables), {"timings": name, "tp": tp}
+        judged = _judge_parts(scores, limit_pct)
+        gates.append(labels | _gate_row(scores, judged, limit_pct))
+        parts += [labels | each._asdict() | {"passed": each.failure is None} for each in judged]
+    return gates, parts

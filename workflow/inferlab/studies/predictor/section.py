@@ -193,7 +193,8 @@ def _add_whole_steps(result: Section, ledger: Ledger, gate: Cited) -> None:
         f"**The cost model** predicts {overall.number('steps')} whole steps of {name} with a mean error of "
         f"{overall.number('mape_pct')}, and {overall.number('worst_pct')} at worst."
     )
-    caption = f"Whole steps of {name} against the sum of their operators, with 90% intervals. Nothing was fitted to them."
+    caption = f"Whole steps of {name} against the sum of their operators, with 90% intervals. "
+    caption += "Nothing was fitted to them."
     figure_name = "cost-model" if gate["timings"] == LOCAL else f"cost-model-{gate['timings']}"
     result.add_figure(figure_name, caption, steps_figure(steps.frame), steps)
     by_kind = {
