@@ -5,8 +5,11 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 import pytest
 from hypothesis import settings
 
+from inferlab.formats.timing_files import timing_files
+from inferlab.formats.timings import read_timings
 from inferlab.hardware.device import open_device
 from inferlab.settings import Runtime
+from made_up_timings import SHAPE, write_llmservingsim
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -27,3 +30,9 @@ def cpu():
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def device(request):
     return open_device(Runtime(device=request.param, dtype="float32"))
+
+
+@pytest.fixture(scope="session")
+def clean_timings(tmp_path_factory):
+    """Of the made-up GPU. No test may change them."""
+    return read_timings(timing_files(str(write_llmservingsim(tmp_path_factory.mktemp("gpu")))), SHAPE)

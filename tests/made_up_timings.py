@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 
 from inferlab.architecture.shape import ModelShape
+from inferlab.formats.traces import TRACE
+from inferlab.pricing.pricer import StepPrice, StepPricer, Verdict
+from inferlab.records.tables import as_frame
 
-SHAPE = ModelShape("llama", 10, 1024, 8, 2, 128, 6144, 0, 8192)
+SHAPE = ModelShape("llama", 10, 1024, 8, 2, 128, 6144, 0, 8192, 4096)
 CHUNKS = [16, 48, 64, 96, 128, 160, 256, 320, 512, 768, 1024]
 CONTEXTS = [0, 64, 128, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096]
 DECODES = [1, 2, 4, 8, 32]
@@ -85,3 +88,19 @@ def write_llmservingsim(folder, tp=1):
         rows = [(operator, 2**i, 1e3 * dense_ms(2**i)) for operator in operators for i in range(12)]
         pd.DataFrame(rows, columns=["layer", unit, "time_us"]).to_csv(rank / f"{name}.csv", index=False)
     return folder
+
+
+class LinearPricer(StepPricer):
+    """The least that a pricer must have."""
+
+    verdict = Verdict(True, "made up")
+
+    def price(self, step):
+        cached = sum(step.decodes) + sum(chunk.cached for chunk in (*step.prefills, *step.drafts))
+        ms = 5 + 0.05 * step.tokens() + 1e-4 * cached + 0.01 * step.logits()
+        return StepPrice(ms, ms, ms, False, ())
+
+
+def trace_of(*requests):
+    names = ["arrival_s", "prompt_tokens", "output_tokens", "prefix_hashes"]
+    return as_frame([dict(zip(names, each, strict=False)) for each in requests], TRACE)

@@ -20,8 +20,8 @@ from inferlab.predictors.attention import REGRESSOR_OF_KIND
 from inferlab.predictors.holdout import heldout_predictions
 from inferlab.studies.predictor import analyze
 from inferlab.studies.predictor.audit import audit
-from inferlab.studies.predictor.physics import Ceilings
 from inferlab.studies.predictor.measure import CANDIDATES, FEATURES, compare_candidates
+from inferlab.studies.predictor.physics import Ceilings
 from inferlab.studies.predictor.settings import Ablation
 
 H800 = "vidur-format/h800-llama-3.1-405b"

@@ -49,7 +49,9 @@ def accuracy(data):
         basis = basis_of(gated(attention, dense, shape), None, deployment)
         trace = prepare_trace(str(data / "vllm-runs" / name / "requests.jsonl"), Workload())
         requests, _, run = replay_cell(trace, basis, attention=attention)
-        print(f"{name}: {requests['preemptions'].sum()} preemptions, {run['beyond_range_pct']:.1f}% beyond the range")
+        print(
+            f"{name}: {requests['preemptions'].sum()} preemptions, {run['beyond_range_pct']:.1f}% beyond the range"
+        )
         table = pd.DataFrame(compare(name, as_frame(requests, REQUESTS), trace))
         print(table.drop(columns=["cell", "too_few"]).round(2).to_string(), end="\n\n")
 
@@ -72,7 +74,8 @@ def changing(first, second):
 def capacity(data):
     """Each answer against cells that replay the trace at its rate, and a tenth faster."""
     traces = {
-        path.name: prepare_trace(str(path), Workload(cap_tokens=8192)) for path in sorted(data.glob("traces/*"))
+        path.name: prepare_trace(str(path), Workload(cap_tokens=8192))
+        for path in sorted(data.glob("traces/*"))
     }
     for halves in (((5000, "short"), (5001, "long")), ((2000, "short"), (18000, "long"))):
         traces[str(halves)], traces[str(halves[::-1])] = changing(*halves), changing(*halves[::-1])
@@ -86,7 +89,9 @@ def capacity(data):
             offered = trace.assign(arrival_s=trace["arrival_s"] / scale)
             requests, _, run = replay_cell(offered, basis)
             run = as_frame([run | {"cell": name}], RUN)
-            shares.append(summarize_cell(run, as_frame(requests, REQUESTS), offered, objectives)["attainment_pct"])
+            shares.append(
+                summarize_cell(run, as_frame(requests, REQUESTS), offered, objectives)["attainment_pct"]
+            )
         print(
             "{}: {:.3f}/s ({:.3f} to {:.3f}) in {:.0f} s;".format(name, *found.rate_per_s, seconds),
             f"shown {found.confirmation.attainment_pct.value:.1f}%, cell {shares[0]:.1f}%,",
@@ -102,7 +107,9 @@ def seeds(data):
     def found(requests, seed):
         trace = synthetic_trace(Synthetic(requests=requests, prompt_tokens=256, seed=seed))
         lengths = np.random.default_rng(seed).lognormal(4, 1, requests).clip(1, 4000).astype(int)
-        return find_capacity(trace.assign(output_tokens=lengths), basis.server(), basis.pricer, Objectives(), 2000)
+        return find_capacity(
+            trace.assign(output_tokens=lengths), basis.server(), basis.pricer, Objectives(), 2000
+        )
 
     long, short = found(40_000, 100), [found(2000, seed) for seed in range(20)]
     for name in ("rate_per_s", "saturation_per_s"):
@@ -129,14 +136,19 @@ def gate(data):
             rows = table[column] == part
             table.loc[rows, "median_ms"] = scramble(table.loc[rows, "median_ms"].to_numpy())
             (verdict,) = gated(*spoiled.values(), shape).gate.itertuples()
-            print(f"  {part} {way}: {'PASSES' if verdict.passed else f'fails in {verdict.failed_parts}'}", flush=True)
+            print(
+                f"  {part} {way}: {'PASSES' if verdict.passed else f'fails in {verdict.failed_parts}'}",
+                flush=True,
+            )
 
 
 def speed(data):
     timings = gated(*load(data, "vidur-format/a800-llama-2-7b", "llama-2-7b"))
     hour = prepare_trace(str(data / "traces/azure_conv.csv"), Workload(cap_tokens=4096))
     span = hour["arrival_s"].max()
-    ten = pd.concat([hour.assign(arrival_s=hour["arrival_s"] + turn * span) for turn in range(10)], ignore_index=True)
+    ten = pd.concat(
+        [hour.assign(arrival_s=hour["arrival_s"] + turn * span) for turn in range(10)], ignore_index=True
+    )
     for trace in (hour, ten, hour):
         start = time.perf_counter()
         requests, _, run = replay_cell(trace, basis_of(timings, None, Deployment(kv_blocks=7000)))

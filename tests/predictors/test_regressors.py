@@ -152,3 +152,26 @@ def test_the_dense_fit_holds_at_its_smallest_size_and_its_interval_is_as_narrow_
     )
     low, high = model.fit(sizes, dense_ms(sizes["size"]) * noise[0]).predict_interval(sizes + 3).T
     assert 0.85 <= (dense_ms(sizes["size"] + 3) * noise[1]).between(low, high).mean() <= 0.98
+
+
+@pytest.mark.parametrize(("noise", "most_pct"), [(0.03, 3), (0.08, 8)])
+def test_bends_that_only_noise_supports_are_not_carried_beyond_the_range(noise, most_pct):
+    """A CPU's times are a polynomial, with now and then a disturbed point."""
+    X = pd.MultiIndex.from_product(
+        [[4, 16, 32, 64, 128, 256, 384, 512], [0, 32, 64, 128, 256, 384, 512, 768, 1024, 1536, 2048]],
+        names=["prefill_chunk_size", "kv_cache_size"],
+    ).to_frame(index=False)
+    chunk, context = X["prefill_chunk_size"], X["kv_cache_size"]
+    truth = 0.05 + 2e-4 * context + 1e-3 * chunk + 3e-5 * chunk * (context + chunk / 2)
+    near, errors = chunk + context <= 1280, []
+    for seed in range(100, 130):
+        rng = np.random.default_rng(seed)
+        times = truth * rng.lognormal(0, noise, len(X)) * np.where(rng.random(len(X)) < 0.1, 1.3, 1)
+        errors.append(100 * mape(Prefill().fit(X[near], times[near]), X[~near], truth[~near]))
+    assert np.quantile(errors, 0.9) < most_pct and np.mean(errors) < most_pct / 2
+
+
+def test_a_dense_operators_slow_last_point_is_not_carried_outwards_as_a_slope():
+    sizes = pd.DataFrame({"size": 2 ** np.arange(10)})
+    times = sizes["size"] * np.where(sizes["size"] == 512, 1.5, 1)
+    assert StructuredDenseRegressor().fit(sizes, times).predict([[8192]])[0] <= 1.5 * 8192 * 1.01

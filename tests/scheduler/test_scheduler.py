@@ -3,12 +3,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from inferlab.scheduler.blocks import BlockPool
+from inferlab.scheduler.prefix_cache import PrefixCache
 from inferlab.scheduler.request import Request
 from inferlab.scheduler.scheduler import Scheduler
 
 
 def scheduler_with(requests, seqs=8, budget=100, blocks=100, span=None):
-    scheduler = Scheduler(seqs, budget, BlockPool(blocks, 4, span))
+    scheduler = Scheduler(seqs, budget, PrefixCache(blocks, 4, span) if span else BlockPool(blocks, 4))
     for request in requests:
         scheduler.add(request)
     return scheduler
@@ -87,9 +88,12 @@ def test_limits_hold_blocks_are_conserved_and_every_request_ends(shapes, seqs, b
             break
         batch = step(scheduler)
         assert sum(tokens for _, tokens in batch.chunks) <= budget and len(batch.chunks) <= seqs
-        shared = {span for each in scheduler.running for span in each.prefix[: each.shared_spans]}
-        private = sum(each.blocks - 2 * each.shared_spans for each in scheduler.running)
-        assert 0 <= scheduler.pool.free == blocks - private - 2 * len(shared)
+        blocks_in_use = {
+            (each.prefix[index // 2] if index // 2 < len(each.prefix) else each, index)
+            for each in scheduler.running
+            for index in range(each.blocks)
+        }
+        assert 0 <= scheduler.pool.free == blocks - len(blocks_in_use)
         assert all(each.computed <= 4 * each.blocks for each in scheduler.running)
         for request, tokens in batch.chunks:
             ran[request] += tokens

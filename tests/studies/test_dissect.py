@@ -16,6 +16,7 @@ from inferlab.studies.dissect.analyze import analyze_case
 from inferlab.studies.dissect.case_file import read_case
 from inferlab.studies.dissect.inspect import inspect_case
 from inferlab.studies.dissect.measure import measure_case
+from inferlab.studies.dissect.prepare import prepare_case
 from inferlab.studies.dissect.settings import Case, DissectSettings
 from inferlab.studies.dissect.tokens import messages_of
 from tiny import save_tiny_model
@@ -33,7 +34,8 @@ SPECIAL = {"facts": schemas.MODEL_FACTS, "sizing": SIZING}
 
 def tables_of(case, device=None):
     pinned = pin_model(case.model, "config")
-    found = inspect_case(pinned, case, case.run)
+    tokens, parts, no_tokenizer = prepare_case(pinned, case, case.run)
+    found = inspect_case(pinned, len(tokens), no_tokenizer) | {"tokens": tokens, "parts": parts}
     if device:
         prompt = [row["token_id"] for row in found["tokens"]]
         found |= measure_case(pinned, prompt, case, case.output_tokens(), 2, 50, device)

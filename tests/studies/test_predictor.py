@@ -4,17 +4,18 @@ import pytest
 from sklearn.ensemble import RandomForestRegressor
 
 import made_up_timings as gpu
+from gated import gated
+from gated import scores as ablation_of
+from inferlab.formats.timing_tables import DENSE
 from inferlab.formats.timings import read_timings
 from inferlab.formats.vidur import DECODE_TIME, PREFILL_TIME
 from inferlab.records.tables import as_frame
-from inferlab.studies.predictor import tables
-from inferlab.studies.predictor.analyze import ablation
-from inferlab.studies.predictor.audit import Ceilings, audit
-from inferlab.studies.predictor.gate import gate
-from inferlab.studies.predictor.measure import compare_candidates, is_monotone_and_nonnegative, splits
+from inferlab.studies.predictor.audit import audit
+from inferlab.studies.predictor.measure import is_monotone_and_nonnegative, splits
+from inferlab.studies.predictor.physics import Ceilings
 from inferlab.studies.predictor.settings import CANDIDATE_NAMES, Ablation
 
-UNSTATED = Ceilings()
+NO_OPERATORS = as_frame([], DENSE)
 
 
 @pytest.fixture
@@ -26,15 +27,9 @@ def imported(tmp_path):
     return imported
 
 
-def judge(attention, candidates=("polynomial",), ceilings=UNSTATED):
-    fits, predictions = compare_candidates(
-        "t", attention, Ablation(candidates=candidates, draws=2, curve_points=[])
-    )
-    scores = as_frame(
-        ablation(as_frame(fits, tables.FITS), as_frame(predictions, tables.PREDICTIONS)), tables.ABLATION
-    )
-    (verdict,) = gate(scores, as_frame(audit("t", attention, ceilings), tables.AUDIT), 5)
-    return scores.set_index("candidate"), verdict
+def judge(attention, candidates=("polynomial",)):
+    (verdict,) = gated(attention, NO_OPERATORS, None).gate.to_dict("records")
+    return ablation_of(attention, candidates).set_index("candidate"), verdict
 
 
 def test_the_ablation_scores_the_forest_as_a_plain_script_would(imported):
@@ -92,7 +87,7 @@ def test_the_audit_finds_duplicates_inversions_and_rates(imported):
     table.loc[table.eval("prefill_chunk_size == 16 and kv_cache_size == 4096"), PREFILL_TIME] = (
         gpu.prefill_ms(16, 3072) / 2
     )
-    (row,) = audit("t", imported(pd.concat([table, repeat])), Ceilings(gb_per_s=100))
+    (row,) = audit("t", imported(pd.concat([table, repeat])), NO_OPERATORS, None, Ceilings(gb_per_s=100))
     assert (row["duplicate_groups"], row["inversions"]) == (1, 1)
     assert (row["duplicate_spread_pct"], row["worst_inversion_pct"]) == pytest.approx((10, 50))
     read_bytes = 32 * 4096 * 2 * 2 * 128 * 2

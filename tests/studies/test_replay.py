@@ -3,172 +3,114 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from inferlab.studies.replay.evidence import Evidence
-from inferlab.studies.replay.simulate import simulate
 
-from inferlab.architecture.link import Link
+from gated import gated
+from inferlab.architecture.sizing import LayerCache, Sizing
 from inferlab.errors import InputError
-from inferlab.formats.timing_files import timing_files
-from inferlab.formats.timings import read_timings
-from inferlab.formats.traces import TRACE
-from inferlab.predictors.step_cost import COST_MODEL, StepCostModel
 from inferlab.records.tables import as_frame
 from inferlab.settings import Objectives
-from inferlab.studies.replay.analyze import capacities, compare
-from inferlab.studies.replay.capacity import probe_rates
+from inferlab.studies.replay.analyze import capacities, compare, summarize_cell
+from inferlab.studies.replay.basis import basis_of
+from inferlab.studies.replay.capacity import probe_rates, require_rate
 from inferlab.studies.replay.cell import replay_cell
 from inferlab.studies.replay.forest import ForestTable
 from inferlab.studies.replay.settings import Deployment, Synthetic, Workload
-from inferlab.studies.replay.tables import PROBES, REQUESTS
-from inferlab.studies.replay.workload import at_one_a_second, prepare_trace, synthetic_trace
-from made_up_timings import SHAPE, decode_ms, dense_ms, prefill_ms, prefills, write_llmservingsim
+from inferlab.studies.replay.tables import PROBES, REQUESTS, RUN
+from inferlab.studies.replay.workload import prepare_trace, synthetic_trace
+from made_up_timings import SHAPE, decode_ms, prefill_ms, prefills, step_ms, trace_of
 
-
-def evidence_of(folder, passed=True, without=()):
-    tables = read_timings(timing_files(str(write_llmservingsim(folder))), SHAPE)
-    dense = tables.dense[~tables.dense["operator"].isin(without)]
-    model = as_frame(StepCostModel.fit(tables.attention, dense, SHAPE, 1).rows(), COST_MODEL)
-    gates = pd.DataFrame([{"timings": "gpu", "tp": 1, "passed": passed, "reason": "as told"}])
-    return Evidence("gpu", model, gates, SHAPE, None)
+# 2 GiB of weights, and 10 KiB for a token.
+SIZING = Sizing(2**30, 2**30, [LayerCache("full_attention", 8, 2, 256, 2048)] * 10)
 
 
 @pytest.fixture(scope="module")
-def evidence(tmp_path_factory):
-    return evidence_of(tmp_path_factory.mktemp("timings"))
+def timings(clean_timings):
+    return gated(*clean_timings, SHAPE)
 
 
-@pytest.fixture(scope="module")
-def pricing(evidence):
-    return evidence.basis(Deployment()).pricing
+def basis(timings, **settings):
+    return basis_of(timings, SIZING if "device_memory_gib" in settings else None, Deployment(**settings))
 
 
-def trace_of(*requests):
-    names = ["arrival_s", "prompt_tokens", "output_tokens", "prefix_hashes"]
-    return as_frame([dict(zip(names, each, strict=False)) for each in requests], TRACE)
-
-
-def true_step_s(attention_ms, tokens, logit_rows):
-    """Six operators a layer, the norm being called twice; the embedding; the head."""
-    head_ms = dense_ms(logit_rows) if logit_rows else 0
-    return (SHAPE.layers * (attention_ms + 6 * dense_ms(tokens)) + dense_ms(tokens) + head_ms) / 1e3
-
-
-def test_a_lone_request_takes_what_the_made_up_gpu_would(pricing):
-    deployment = Deployment(max_num_batched_tokens=512)
-    (row,) = simulate(trace_of((3.0, 768, 41)), deployment, pricing, None).requests.itertuples()
-    ttft_s = true_step_s(prefill_ms(512, 0), 512, 0) + true_step_s(prefill_ms(256, 512), 256, 1)
-    tpot_s = np.mean([true_step_s(decode_ms(1, context), 1, 1) for context in range(768, 808)])
-    assert (row.queued_s, row.ttft_s, row.tpot_s) == pytest.approx((0, ttft_s, tpot_s), rel=0.01)
-
-
-def test_one_sequence_at_a_time_is_a_textbook_queue(pricing):
-    """Pollaczek and Khinchine: with Poisson arrivals and a fixed service time, the wait is ρS / 2(1 - ρ)."""
-    deployment = Deployment(max_num_seqs=1)
-    service_s = simulate(trace_of((0, 100, 5)), deployment, pricing, None).requests["e2e_s"][0]
-    arrivals = Synthetic(
-        requests=20_000, rate_per_s=0.5 / service_s, prompt_tokens=100, output_tokens=5, spread=0
-    )
-    waits = simulate(synthetic_trace(arrivals), deployment, pricing, None).requests["queued_s"]
-    assert waits.mean() == pytest.approx(service_s / 2, rel=0.06)
-
-
-REQUEST = st.tuples(
-    st.floats(0, 0.3),
-    st.integers(0, 90),
-    st.integers(0, 60),
-    st.none() | st.lists(st.integers(0, 1), max_size=9),
-)
-DEPLOYMENTS = st.builds(
-    Deployment,
-    replicas=st.integers(1, 3),
-    routing=st.sampled_from(["round_robin", "least_loaded"]),
-    max_num_seqs=st.integers(1, 8),
-    max_num_batched_tokens=st.integers(1, 64),
-    block_size=st.sampled_from([1, 4, 8]),
-    prefix_span_tokens=st.just(8),
-    prefix_caching=st.booleans(),
-)
-
-
-@settings(max_examples=150)
-@given(st.lists(REQUEST, min_size=1, max_size=25), DEPLOYMENTS, st.none() | st.integers(40, 300))
-def test_nothing_is_lost_and_the_fast_path_changes_nothing(pricing, requests, deployment, cache_tokens):
-    trace = trace_of(*sorted(requests, key=lambda each: each[0]))
-    blocks = cache_tokens and cache_tokens // deployment.block_size
-    fast, slow = (
-        simulate(trace, deployment, pricing, blocks, step_by_step) for step_by_step in (False, True)
-    )
-    pd.testing.assert_frame_equal(fast.requests, slow.requests, check_exact=True)
-    assert (fast.timeline(), fast.steps()) == (slow.timeline(), slow.steps())
-
-    served = fast.requests[fast.requests["rejected"].isna()]
-    assert fast.requests["e2e_s"].notna().equals(fast.requests["rejected"].isna())
-    assert ((served["queued_s"] >= 0) & (served["queued_s"] < served["ttft_s"])).all()
-    assert (served["ttft_s"] <= served["e2e_s"]).all()
-    assert all(each.pool.free == each.pool.total and not len(each.scheduler) for each in fast.replicas)
-    needed = (served["prompt_tokens"] + served["output_tokens"] - 1 - served["prefix_hit_tokens"]).sum()
-    computed = sum(second["tokens"] for second in fast.timeline())
-    assert computed >= needed if served["preemptions"].any() else computed == needed
-
-
-def test_a_shared_prefix_is_computed_once_and_only_after_the_same_text(pricing):
-    trace = trace_of((0, 1100, 2, [1, 2, 3]), (9, 1100, 2, [1, 2, 4]), (19, 1100, 2, [7, 2, 3]))
-    requests = simulate(trace, Deployment(), pricing, None).requests
-    assert requests["prefix_hit_tokens"].tolist() == [0, 1024, 0]
-    assert requests["ttft_s"][1] < requests["ttft_s"][0] / 2
-
-
-def test_least_loaded_routing_avoids_the_busy_replica(pricing):
-    trace = trace_of((0, 10, 2000), (0.1, 10, 1), (0.2, 10, 1))
-    for routing, expected in (("round_robin", [0, 1, 0]), ("least_loaded", [0, 1, 1])):
-        outcome = simulate(trace, Deployment(replicas=2, routing=routing), pricing, None)
-        assert outcome.requests["replica"].tolist() == expected
-
-
-def test_a_ring_all_reduce_by_hand():
-    hop_ms = 0.01 + 100 * 1024 * 2 / 4 / 50e6
-    assert Link(bandwidth_gb_per_s=50, latency_us=10).step_ms(SHAPE, 4, 100) == pytest.approx(20 * 6 * hop_ms)
-    assert Link().step_ms(SHAPE, 1, 100) == 0
-
-
-def test_a_request_that_can_never_fit_is_rejected_and_the_rest_go_on(evidence):
-    trace = trace_of((0, 200, 5), (0, 20, 5), (1, 0, 5))
-    requests, _, _ = replay_cell(trace, Deployment(kv_blocks=4), evidence, None)
-    assert requests["e2e_s"].notna().tolist() == [False, True, False]
-    assert "KV cache" in requests["rejected"][0]
-
-
-def test_a_failed_gate_skips_the_cell_unless_it_is_overridden(tmp_path):
-    evidence, trace = evidence_of(tmp_path, passed=False), trace_of((0, 20, 5))
-    requests, _, run = replay_cell(trace, Deployment(), evidence, None)
-    assert not len(requests) and "fail the predictor gate (as told)" in run["skipped"]
-    requests, _, run = replay_cell(trace, Deployment(run_if_gate_fails=True), evidence, None)
-    assert requests["gate_passed"].tolist() == [False] and "skipped" not in run
-
-
-def test_a_missing_operator_is_estimated_or_refused(tmp_path):
-    assert (
-        "output head" in evidence_of(tmp_path / "a", without=["lm_head"]).basis(Deployment()).row["estimated"]
-    )
-    assert (
-        "down projection"
-        in evidence_of(tmp_path / "b", without=["down_proj"]).basis(Deployment()).row["skipped"]
+def summary(trace, basis, concurrency=None):
+    requests, _, run = replay_cell(trace, basis, concurrency)
+    return summarize_cell(
+        as_frame([run | {"cell": "c"}], RUN), as_frame(requests, REQUESTS), trace, Objectives()
     )
 
 
-def test_steps_past_the_profile_are_counted(evidence):
+def capacity(trace, basis, **objectives):
+    probes = as_frame(probe_rates(trace, basis, Objectives(**objectives), 100), PROBES)
+    (row,) = capacities("s", probes, price_per_gpu_hour=3.6)
+    return row
+
+
+def test_a_lone_request_takes_what_the_made_up_gpu_would(timings):
+    (row,) = replay_cell(
+        trace_of((3.0, 768, 41)), basis(timings, max_num_batched_tokens=512)
+    ).requests.itertuples()
+    ttft_ms = step_ms(prefill_ms(512, 0), 512, 0) + step_ms(prefill_ms(256, 512), 256, 1)
+    tpot_ms = np.mean([step_ms(decode_ms(1, context), 1, 1) for context in range(768, 808)])
+    assert (row.queued_s, row.ttft_s, row.tpot_s) == pytest.approx(
+        (0, ttft_ms / 1e3, tpot_ms / 1e3), rel=0.01
+    )
+
+
+def test_a_request_that_can_never_fit_is_rejected_and_misses_the_objectives(timings):
+    trace = trace_of((0, 200, 5), (0, 20, 5), (1, 0, 5), (2, 20, 5))
+    cell = summary(trace, basis(timings, kv_blocks=4))
+    assert (cell["rejected"], cell["attainment_pct"], cell["sustained"]) == (2, 50, False)
+    assert "KV cache" in cell["first_rejection"]
+
+
+def test_a_cell_above_the_steady_rate_is_overloaded_and_a_closed_loop_never(timings):
+    trace, one_by_one = synthetic_trace(Synthetic(requests=40, rate_per_s=20)), basis(timings, max_num_seqs=1)
+    cell = summary(trace, one_by_one)
+    assert cell["overloaded"] and cell["saturation_per_s"] == pytest.approx(cell["served_per_s"], rel=0.02)
+    assert not summary(trace, basis(timings))["overloaded"]
+    closed = summary(trace, one_by_one, concurrency=8)
+    assert not closed["overloaded"] and closed["offered_per_s"] is None
+
+
+def test_a_failed_gate_skips_the_cell_unless_it_is_overridden(clean_timings):
+    failing, trace = gated(*clean_timings, SHAPE, limit_pct=1e-9), trace_of((0, 20, 5))
+    requests, _, run = replay_cell(trace, basis(failing))
+    assert not len(requests) and "fail the predictor gate (prefill attention errs" in run["skipped"]
+    requests, _, run = replay_cell(trace, basis(failing, run_if_gate_fails=True))
+    assert requests["gate_passed"].tolist() == [False] and run["skipped"] is None
+
+
+def test_impossible_timings_are_refused_whatever_the_user_accepts(clean_timings):
+    attention, dense = clean_timings
+    impossible = gated(attention, dense.assign(median_ms=dense["median_ms"] / 1e3), SHAPE)
+    refused = basis(impossible, run_if_gate_fails=True)
+    assert "physically impossible" in refused.skipped
+    with pytest.raises(InputError, match="physically impossible"):
+        refused.pricer.decode_costs([1]).__next__()
+
+
+def test_a_missing_operator_is_estimated_or_refused(clean_timings):
+    attention, dense = clean_timings
+    headless, broken = (
+        gated(attention, dense[dense["operator"] != each], SHAPE) for each in ("lm_head", "down_proj")
+    )
+    assert "output head" in basis(headless).columns(trace_of((0, 1, 1)))["estimated"]
+    assert "down projection" in basis(broken).skipped
+
+
+def test_steps_past_the_profile_are_counted(timings):
     shares = [
-        replay_cell(trace_of((0, prompt, 50)), Deployment(max_num_batched_tokens=512), evidence, None)[2]
+        replay_cell(trace_of((0, prompt, 50)), basis(timings, max_num_batched_tokens=512)).run[
+            "beyond_range_pct"
+        ]
         for prompt in (500, 8000)
     ]
-    assert shares[0]["beyond_range_pct"] == 0 and shares[1]["beyond_range_pct"] > 80
+    assert shares[0] == 0 and shares[1] > 80
 
 
-def test_errors_are_over_the_requests_that_were_measured(evidence):
+def test_errors_are_over_the_requests_that_were_measured(timings):
     trace = trace_of((0, 20, 5), (1, 900, 5), (2, 30, 5))
-    requests = as_frame(replay_cell(trace, Deployment(), evidence, None)[0], REQUESTS)
+    requests = as_frame(replay_cell(trace, basis(timings)).requests, REQUESTS)
     measured = trace.assign(
         **{f"measured_{name}": requests[name] * [2, np.nan, 2] for name in ("ttft_s", "e2e_s")}
     )
@@ -183,23 +125,50 @@ def test_the_forests_lookup_table_is_the_forest():
     assert [table(*point) for point in points] == pytest.approx(table.forest.predict(points))
 
 
-def test_capacity_is_the_edge_of_the_objectives_and_never_above_saturation(evidence, pricing):
-    trace, deployment = at_one_a_second(synthetic_trace(Synthetic()), 300), Deployment(max_num_seqs=4)
+def test_the_rate_the_attainment_and_the_cost_are_those_of_one_replay_of_the_whole_trace(timings):
+    trace = synthetic_trace(Synthetic(requests=600, rate_per_s=3))
+    trace.loc[:99, "output_tokens"] *= 3
+    deployment = basis(timings, max_num_seqs=4, replicas=2)
+    row = capacity(trace, deployment, ttft_s=0.05)
+    requests = replay_cell(
+        trace.assign(arrival_s=trace["arrival_s"] / row["rate_scale"]), deployment
+    ).requests
+    assert row["rate_per_s"] == pytest.approx(3 * row["rate_scale"]) and row["requests"] == 600
+    assert row["attainment_pct"] == pytest.approx(100 * (requests["ttft_s"] <= 0.05).mean())
+    tokens_per_s = row["rate_per_s"] * trace["output_tokens"].mean()
+    assert row["cost_per_million_tokens"] == pytest.approx(2 * 1000 / tokens_per_s)
+    missed = capacity(trace, deployment, ttft_s=1e-6)
+    assert not missed["sustained"] and missed["rate_per_s"] is None
 
-    def capacity(objectives):
-        probes = as_frame(probe_rates(trace, deployment, evidence, objectives), PROBES)
-        return capacities("s", probes, price_per_gpu_hour=3.6)[0]
 
-    def share_within(rate):
-        outcome = simulate(trace.assign(arrival_s=trace["arrival_s"] / rate), deployment, pricing, None)
-        return (outcome.requests["ttft_s"] <= 0.03).mean()
+def test_stated_memory_bounds_the_rate_and_is_recorded(timings):
+    trace = synthetic_trace(Synthetic(requests=100, prompt_tokens=500, output_tokens=100))
+    memory = {"memory_utilization": 1, "reserved_gib": 0}
+    endless, bounded = (
+        capacity(trace, basis(timings)),
+        capacity(trace, basis(timings, device_memory_gib=2.02, **memory)),
+    )
+    assert pd.isna(endless["kv_blocks"]) and bounded["kv_blocks"] == int(0.02 * 2**30 / (16 * 10 * 1024))
+    assert bounded["rate_per_s"] < endless["rate_per_s"] / 2 and bounded["device_memory_gib"] == 2.02
 
-    tight, loose = capacity(Objectives(ttft_s=0.03)), capacity(Objectives(ttft_s=1e6))
-    assert share_within(tight["rate_per_s"]) >= 0.9 > share_within(1.1 * tight["rate_per_s"])
-    assert tight["rate_per_s"] < loose["rate_per_s"] == loose["saturation_per_s"]
-    tokens_per_s = tight["rate_per_s"] * trace["output_tokens"].mean()
-    assert tight["cost_per_million_tokens"] == pytest.approx(1000 / tokens_per_s)
-    assert not capacity(Objectives(ttft_s=1e-6))["sustained"]
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"device_memory_gib": 3}, "the weights take 2 GiB on each GPU.*raise tensor_parallel"),
+        ({"kv_blocks": 1}, "every request is rejected.*give the cache more memory"),
+        ({"max_model_len": 8}, "every request is rejected.*max_model_len; raise that"),
+    ],
+)
+def test_a_configuration_that_nothing_fits_says_why_and_what_to_do(timings, settings, said):
+    row = capacity(synthetic_trace(Synthetic(requests=20)), basis(timings, **settings))
+    assert pd.Series([row["skipped"]]).str.contains(said).all() and not row["sustained"]
+
+
+@pytest.mark.parametrize("requests", [1, 300])
+def test_a_trace_that_arrives_at_one_instant_has_no_rate_to_search(requests):
+    with pytest.raises(InputError, match=r"burst\.csv arrive at one instant.*concurrency"):
+        require_rate(trace_of(*[(0, 10, 10)] * requests), "burst.csv")
 
 
 def test_a_trace_that_is_cut_scaled_or_capped_loses_its_measurements(tmp_path):
@@ -213,3 +182,4 @@ def test_a_trace_that_is_cut_scaled_or_capped_loses_its_measurements(tmp_path):
     assert all(map(math.isnan, trace["measured_e2e_s"]))
     with pytest.raises(InputError, match="run from 0 to 8 s"):
         prepare_trace(str(path), Workload(window_s=(10, 20)))
+    assert prepare_trace(str(path), Workload(), concurrency=2)["measured_e2e_s"].isna().all()

@@ -156,7 +156,9 @@ def _gate_row(scores: Scores, judged: list[Judged], limit_pct: float) -> Row:
     }
 
 
-def gate_tables(name: str, tables: Mapping[str, pd.DataFrame], limit_pct: float) -> tuple[list[Row], list[Row]]:
+def gate_tables(
+    name: str, tables: Mapping[str, pd.DataFrame], limit_pct: float
+) -> tuple[list[Row], list[Row]]:
     """For one set of timings, a row for each TP degree, and one for each part that was judged."""
     gates, parts = [], []
     for tp in tables["audit"].loc[tables["audit"]["timings"] == name, "tp"].tolist():
