@@ -6,7 +6,7 @@ import pytest
 import made_up_timings as gpu
 from inferlab.errors import InputError
 from inferlab.predictors.step_cost import COST_MODEL, StepCostModel
-from inferlab.records.tables import write_table
+from inferlab.records.tables import as_frame, write_table
 
 
 @pytest.fixture
@@ -128,7 +128,19 @@ def test_a_table_stored_without_bounds_on_mixed_steps_keeps_its_prices(timings):
     attention, dense = timings
     cheap = attention.assign(median_ms=attention["median_ms"].where(attention["kind"] != "mixed", 0.001))
     model = StepCostModel.fit(cheap, dense, gpu.SHAPE, 1)
-    stored = StepCostModel.from_table(pd.DataFrame(model.rows()).drop(columns="bounds_mixed_steps"), 1)
+    stored = StepCostModel.from_table(
+        as_frame(model.rows(), COST_MODEL).drop(columns="bounds_mixed_steps"), 1
+    )
     assert stored.price([(512, 4096)], [64]).ms == pytest.approx(gpu.step_ms(0.001, 513, 2), rel=0.01)
     assert model.price([(512, 4096)], [64]).ms >= model.price([(512, 4096)]).ms
     assert pickle.loads(pickle.dumps(model)).price([(9, 0)]) == model.price([(9, 0)])
+
+
+def test_the_parts_functions_take_their_variables_in_the_released_order(timings):
+    functions = StepCostModel.fit(*timings, gpu.SHAPE, 1).step_functions
+    layers = gpu.SHAPE.layers
+    assert functions["prefill"](256, 512)[0] == pytest.approx(layers * gpu.prefill_ms(256, 512), rel=0.01)
+    assert functions["decode"](0, 0, 4, 2048, 512)[0] == pytest.approx(
+        layers * gpu.decode_ms(4, 2048), rel=0.01
+    )
+    assert functions["lm_head"](0, 0, 0, 0, 0, 8)[0] == pytest.approx(gpu.dense_ms(8), rel=0.01)

@@ -39,7 +39,8 @@ def test_a_trace_that_changes_character_gets_the_rate_that_all_of_it_meets(count
         found = find_capacity(trace, server, PRICER, TIGHT, 200)
         rates.append(rate := found.rate_per_s.value)
         assert found.confirmation.attainment_pct.value == pytest.approx(attainment_pct(trace, rate, server))
-        assert attainment_pct(trace, rate, server) >= 90 > attainment_pct(trace, 1.1 * rate, server)
+        assert 91 >= attainment_pct(trace, rate, server) >= 90 > attainment_pct(trace, 1.1 * rate, server)
+        assert rate == float(f"{rate:.3g}")
         assert found.confirmation.output_tokens_per_s == pytest.approx(rate * trace["output_tokens"].mean())
         assert found.rate_per_s.low < rate < found.rate_per_s.high
     assert rates[0] == pytest.approx(rates[1], rel=0.05)
@@ -58,17 +59,18 @@ def test_the_steady_rate_does_not_count_the_drain_of_long_answers():
         output_tokens=np.random.default_rng(0).lognormal(2, 1.2, 500).clip(1).astype(int)
     )
 
-    def rate_with_drain(rounds):
+    def seconds(rounds):
         at_once = cycled(trace, 0, rounds * 500).assign(arrival_s=0.0)
-        return len(at_once) / simulate(at_once, server, PRICER).requests["e2e_s"].max()
+        return simulate(at_once, server, PRICER).requests["e2e_s"].max()
 
     steady = steady_rate(trace, server, PRICER).value
-    assert rate_with_drain(1) < 0.9 * steady and steady == pytest.approx(rate_with_drain(40), rel=0.02)
+    assert 500 / seconds(1) < 0.9 * steady
+    assert steady == pytest.approx(10 * 500 / (seconds(20) - seconds(10)), rel=0.003)  # the drains cancel
 
 
 def test_loose_objectives_are_bounded_by_the_steady_rate_and_impossible_ones_by_none():
     found = find_capacity(drawn(300), SERVER, PRICER, LOOSE, 300)
-    assert found.rate_per_s.value == found.saturation_per_s.value
+    assert 0.99 < found.rate_per_s.value / found.saturation_per_s.value <= 1
     found = find_capacity(drawn(300), SERVER, PRICER, Objectives(ttft_s=1e-6), 300)
     assert found.rate_per_s is None and found.confirmation.attainment_pct.value == 0
 

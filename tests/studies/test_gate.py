@@ -72,6 +72,19 @@ def test_one_scrambled_operator_fails_and_is_named(clean_timings, operator, how)
     assert failed(verdict) == [f"the operator {operator}"] and operator in verdict.reason
 
 
+def test_a_nearly_flat_operator_fails_when_shuffled_and_passes_with_a_little_noise(clean_timings):
+    attention, dense = clean_timings
+    is_head, sizes, rng = dense["operator"] == "lm_head", np.arange(1, 41), np.random.default_rng(0)
+
+    def failures(times):
+        head = dense[is_head].iloc[[0] * len(sizes)].assign(size=sizes, median_ms=times)
+        return failed(verdict_of(attention, pd.concat([dense[~is_head], head], ignore_index=True)))
+
+    stairs = np.where(sizes > 32, 1.25, 1) + sizes / 1e3
+    assert failures(stairs) == failures(rng.normal(1, 0.02, len(sizes))) == []
+    assert failures(rng.permutation(stairs)) == ["the operator lm_head"]
+
+
 def test_a_sparse_table_is_not_faulted_for_its_true_bend(clean_timings):
     attention, dense = clean_timings
     sparse = dense[dense["size"].isin([1, 16, 256, 2048])]

@@ -11,6 +11,10 @@ from inferlab.errors import InputError
 COPY_MARK = re.compile(r"(?<![a-z])(old|copy|kopie|copie|copia|bak|backup|orig|original)(?![a-z])|\(\d+\)")
 
 
+def is_named_as_copy(file: Path) -> bool:
+    return bool(COPY_MARK.search(file.stem.lower()))
+
+
 def refuse_stray_copies(table: pd.DataFrame, shape_columns: list[str]) -> None:
     """`table` has each row's file in `path`, and no longer the rows that one file merely repeats of another."""
     points = {

@@ -12,7 +12,7 @@ from inferlab.errors import InputError
 from inferlab.formats import llmservingsim, vidur
 from inferlab.formats.cells import Rows
 from inferlab.formats.rows import Layouts, read_rows
-from inferlab.formats.stray_copies import refuse_stray_copies
+from inferlab.formats.stray_copies import is_named_as_copy, refuse_stray_copies
 from inferlab.formats.timing_files import degree_of_folder, role_of
 from inferlab.formats.timing_tables import ATTENTION, CONDITIONS, DENSE, OPERATOR_SHAPE, STEP_SHAPE, STEPS
 from inferlab.records.tables import as_frame
@@ -96,7 +96,9 @@ def _read_files(files: list[Path], degrees: Sequence[int] | None) -> tuple[pd.Da
     attention: dict[Path, pd.DataFrame] = {}
     dense: dict[Path, pd.DataFrame] = {}
     roles = {file: "attention" if len(files) == 1 else role_of(file) or "" for file in files}
-    for file, role in sorted(roles.items(), key=lambda entry: entry[1] != "attention"):
+    # A repeated row counts for the first file that has it, which must be the original.
+    for file in sorted(files, key=lambda file: (roles[file] != "attention", is_named_as_copy(file))):
+        role = roles[file]
         rows = read_rows(file, LAYOUTS[role])
         if rows.has("median_ms") and role == "attention":
             attention[file] = _read_own(rows, ATTENTION)

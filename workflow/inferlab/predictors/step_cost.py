@@ -151,6 +151,10 @@ class StepCostModel:
             raise InputError(f"These timings cannot price a step at TP {self.tp}: {self.refusal}.")
         return cache(self._compile)
 
+    @property
+    def step_functions(self) -> dict[str, Scalar]:
+        return {name: self.function(name) for name in self.parts}
+
     def _compile(self, name: str) -> Scalar:
         part = self.parts[name]
         weights = {formula: weight * (part.calls or 0) for formula, weight in part.fitted.weights.items()}

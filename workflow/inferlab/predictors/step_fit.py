@@ -23,7 +23,10 @@ def fit_parts(
         return parts | dense_parts, "they name no model, so the number of layers is unknown; set model"
     estimated, lacking = stand_ins(dense_parts, shape, tp)
     missing += lacking
-    return parts | dense_parts | estimated, f"they lack {', '.join(missing)}" if missing else None
+    refusal = None
+    if missing:
+        refusal = f"they lack {', '.join(missing)}; time those too, or choose other timings"
+    return parts | dense_parts | estimated, refusal
 
 
 def _attention_parts(attention: pd.DataFrame, shape: ModelShape | None) -> dict[str, Part]:

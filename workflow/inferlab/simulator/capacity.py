@@ -20,6 +20,7 @@ SHARES_OF_SATURATION = (0.01, 0.1, 0.3, 0.5, 0.7, 0.85, 1.0)
 IDLE_SHARE = 1e-4
 TOLERANCE = 1.02
 HEADROOM = 1.1
+NEAR_TARGET_PCT, FINE_HALVINGS = 1, 4
 
 
 class Probe(NamedTuple):
@@ -100,6 +101,28 @@ def _bisect(holds: Callable[[float], bool], low: float, high: float) -> float:
     return low
 
 
+def _as_printed(rate: float) -> float:
+    """Rounded down to the report's three digits. Near the edge, rounding up can cost points of attainment."""
+    exponent = math.floor(math.log10(rate)) - 2
+    return float(f"{math.floor(rate / 10**exponent + 1e-9)}e{exponent}")
+
+
+def _closer(
+    holds: Callable[[float], bool], has_slack: Callable[[float], bool], low: float, most: float
+) -> float:
+    """Attainment can fall by many points within the search's tolerance."""
+    high = min(low * TOLERANCE, most)
+    for _ in range(FINE_HALVINGS):
+        if not has_slack(low):
+            break
+        middle = (low + high) / 2
+        if holds(middle):
+            low = middle
+        else:
+            high = middle
+    return low
+
+
 def _first_guess(sample: _Prober, saturation: float) -> float | None:
     rates = [share * saturation for share in SHARES_OF_SATURATION]
     verdicts = [sample(rate).sustained for rate in rates]  # all of them, for the figure
@@ -167,7 +190,11 @@ def find_capacity(
     least, most = IDLE_SHARE * saturation.value, saturation.value
 
     def holds(rate: float) -> bool:
+        rate = _as_printed(rate)
         return (not is_repeated or sample(rate).sustained) and whole(rate).sustained
+
+    def has_slack(rate: float) -> bool:
+        return whole(_as_printed(rate)).attainment_pct.value > objectives.attainment_pct + NEAR_TARGET_PCT
 
     guess = _first_guess(sample, most)
     rate = None
@@ -176,8 +203,10 @@ def find_capacity(
     # Attainment need not fall evenly, so an edge counts only if a tenth more fails too.
     while rate is not None and rate * HEADROOM < most and holds(rate * HEADROOM):
         rate = _edge(holds, rate * HEADROOM, least, most)
+    if rate is not None:
+        rate = _as_printed(_closer(holds, has_slack, rate, most))
 
-    estimate, confirmation, above = None, whole(rate or least), None
+    estimate, confirmation, above = None, whole(rate or _as_printed(least)), None
     if rate is not None:
         above = whole(rate * HEADROOM)
         estimate = _interval(sample if is_repeated else whole, rate, saturation, objectives.attainment_pct)

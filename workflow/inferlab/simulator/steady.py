@@ -13,7 +13,7 @@ from inferlab.simulator.traffic import cycled, rate_per_s, stand_in
 
 STRETCHES, LEAST_STRETCHES = 10, 4
 # In full batches. Requests of like length start and end in waves, so a moment is a mean over more than one.
-WARM_UP, WINDOW = 3, 2
+LEAST_WARM_UP, MOST_WARM_UP, WINDOW = 3, 20, 2
 MOST_SEATS = 100_000
 SAMPLED_REQUESTS = 2000
 LONG_TRACE_BATCHES = 20
@@ -27,7 +27,10 @@ def steady_rate(trace: pd.DataFrame, server: Server, pricer: StepPricer) -> Esti
     start to the next's. So neither the filling of the batch nor its drain counts.
     """
     seats = min(server.seats(), MOST_SEATS)
-    warm_up, window = WARM_UP * seats, WINDOW * seats
+    # A batch has its usual share of long answers only once the longest has had time to end.
+    lengths = trace["output_tokens"].clip(lower=1)
+    warm_up = seats * int(np.clip(lengths.max() / lengths.mean(), LEAST_WARM_UP, MOST_WARM_UP))
+    window = WINDOW * seats
     rounds = -(-LEAST_STRETCHES * window // len(trace))
     count = rounds * len(trace)
     padded = cycled(trace, -warm_up, count + window).assign(arrival_s=0.0)

@@ -20,6 +20,7 @@ from inferlab.records.tables import Row, records
 # described by their count, total and longest. A whole step also holds the host's work and the machine's drift.
 LIMIT_FACTORS = {"decode": 1.5, "mixed": 1.5, "dense": 2.0, "whole": 3.0}
 NOISY_SPREAD_PCT = 5
+LEAST_ORDER, LEAST_ORDERED_SIZES = 0.5, 12  # a rank correlation, and the sizes that it takes to tell
 MOST_NAMED = 4
 
 
@@ -92,7 +93,15 @@ def _dense_error_pct(rows: pd.DataFrame, model: StepCostModel, name: str) -> flo
     growth = np.diff(np.log(times))
     jumps = np.abs(growth - np.clip(growth, 0, np.diff(np.log(np.maximum(sizes, 1)))))
     misses = np.abs(model.parts[name].fitted.predict({"size": sizes}) / times - 1)
-    return float(100 * max(misses.mean(), np.expm1(jumps).mean() if len(jumps) else 0))
+    return float(100 * max(misses.mean(), np.expm1(jumps).mean() if len(jumps) else 0, _disorder(medians)))
+
+
+def _disorder(medians: pd.Series) -> float:
+    """The spread of times that do not follow their sizes. A nearly flat operator shows its faults only so."""
+    if len(medians) < LEAST_ORDERED_SIZES or medians.nunique() == 1:
+        return 0
+    order = np.corrcoef(medians.rank(), np.arange(len(medians)))[0, 1]
+    return 0 if order >= LEAST_ORDER else float(medians.quantile(0.9) / medians.quantile(0.1) - 1)
 
 
 def _judge_parts(scores: Scores, limit_pct: float) -> list[Judged]:

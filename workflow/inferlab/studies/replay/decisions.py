@@ -9,6 +9,7 @@ from inferlab.studies.replay.figures import SHORT_NAMES
 from inferlab.studies.replay.settings import SWEPT
 
 NOTABLE_BEYOND_PCT, NOTABLE_SLOWDOWN_PCT, NOTABLE_ERROR_PCT = 1, 8, 10
+NEAR_SATURATION = 0.99  # the rate is rounded down to three digits
 FEW_REQUESTS = 1000
 
 
@@ -223,7 +224,7 @@ def _rate(rows: list[Cited], stated: str) -> tuple[str, list[str]]:
 
 def _search_doubts(rows: list[Cited]) -> list[str]:
     best, doubts = rows[0], []
-    if best["sustained"] and best["rate_per_s"] == best["saturation_per_s"]:
+    if best["sustained"] and best["rate_per_s"] > NEAR_SATURATION * best["saturation_per_s"]:
         doubts.append("The rate is bounded by throughput, not by the objectives: leave headroom below it.")
     if best["sustained"] and best["rejected_pct"] > 0:
         doubts.append(

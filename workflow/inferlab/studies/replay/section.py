@@ -35,6 +35,14 @@ def _mark(row: Cited) -> str:
     return "" if row["gate_passed"] else "‡"
 
 
+def _load(cell: Cited) -> str:
+    if cell.has("concurrency"):
+        return f"{cell.number('concurrency')} users"
+    if not cell.has("offered_per_s"):
+        return "one burst"
+    return "**overloaded**" if cell["overloaded"] else "below saturation"
+
+
 def _add_cell(result: Section, ledger: Ledger, cell: Cited, latencies: Source) -> None:
     name, folder = cell.name("cell") + _mark(cell), f"replay/{cell['cell']}"
     if abs(cell["machine_slowdown_pct"]) > NOTABLE_SLOWDOWN_PCT:
@@ -121,7 +129,7 @@ def section(ledger: Ledger) -> Section:
         "Requests": "requests",
         "Offered": "offered_per_s",
         "Served": "served_per_s",
-        "Load": lambda row: "**overloaded**" if row["overloaded"] else "keeps up",
+        "Load": _load,
         "Rejected": "rejected",
         "Meet the objectives": "attainment_pct",
         "TTFT": lambda row: predicted(latencies, row, "ttft_s"),
