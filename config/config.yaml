@@ -8,6 +8,10 @@ profile:
   model: HuggingFaceTB/SmolLM2-135M-Instruct
   tensor_parallel: [1]
 
+# More models or devices, each timed like `profile` and set beside it in the report:
+# profiles:
+#   larger: {model: HuggingFaceTB/SmolLM2-360M-Instruct}
+
 # Timings from Vidur, Frontier, LLMServingSim or another inferlab study:
 # timings:
 #   a100: {path: profiling/a100/llama-2-7b, model: meta-llama/Llama-2-7b-hf}
@@ -16,8 +20,9 @@ profile:
 # replay:
 #   cells:
 #     monday: {timings: a100, trace: traces/monday.csv, device_memory_gib: 80}
+#     users: {timings: a100, trace: traces/monday.csv, device_memory_gib: 80, concurrency: 64}
 #   capacity:
-#     a100: {timings: a100, trace: traces/monday.csv, max_num_seqs: [64, 256], price_per_gpu_hour: 2}
+#     a100: {timings: a100, trace: traces/monday.csv, device_memory_gib: 80, max_num_seqs: [64, 256], price_per_gpu_hour: 2}
 
 speculative:
   target: HuggingFaceTB/SmolLM2-360M-Instruct

@@ -8,8 +8,12 @@ import sys
 
 import pyarrow.parquet as pq
 import yaml
+from typer.testing import CliRunner
 
+from inferlab.cli import app
 from inferlab.pipeline.study_folder import create_study_folder
+from inferlab.records.stamp import read_stamp
+from inferlab.records.tables import read_table, write_table
 from inferlab.settings import WORKFLOW_ROOT
 from made_up_timings import vidur_table
 from tiny import save_tiny_model
@@ -75,6 +79,16 @@ def edit_a_value(path, column, factor=2, rows=slice(1)):
     pq.write_table(
         table.set_column(table.schema.get_field_index(column), table.field(column), [values]), path
     )
+
+
+def inferlab(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return result.exit_code, result.stdout
+
+
+def rewrite(path, change, **stamp):
+    """As if its rule had run again."""
+    write_table(path, pq.read_schema(path), change(read_table(path)), read_stamp(path) | stamp)
 
 
 class Study:

@@ -2,26 +2,12 @@ import hashlib
 import shutil
 
 import pandas as pd
-import pyarrow.parquet as pq
 import pytest
-from typer.testing import CliRunner
 
-from inferlab.cli import app
 from inferlab.records.stamp import read_stamp
-from inferlab.records.tables import read_table, write_table
-from tiny_study import edit_a_value
+from tiny_study import edit_a_value, inferlab, rewrite
 
 RUNS = "results/speculative/runs.parquet"
-
-
-def inferlab(*arguments):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    return result.exit_code, result.stdout
-
-
-def rewrite(path, change, **stamp):
-    """As if its rule had run again."""
-    write_table(path, pq.read_schema(path), change(read_table(path)), read_stamp(path) | stamp)
 
 
 def test_trace_goes_down_to_the_raw_rows_and_the_input_files(finished):

@@ -15,7 +15,7 @@ from markdown_it import MarkdownIt
 from inferlab.records.fingerprint import PACKAGE
 from tiny_study import REPORT
 
-SECTIONS = sorted(PACKAGE.glob("studies/*/section.py"))
+SECTIONS = sorted([*PACKAGE.glob("studies/*/section.py"), *PACKAGE.glob("studies/*/decisions.py")])
 WORD_WITH_A_DIGIT = r"\w*\d(?:[\w.]*\w)?%?"
 TAGS = (
     "html head meta title style body nav a h1 h2 p table thead tbody tr th td code em strong img blockquote"
@@ -64,7 +64,7 @@ def test_no_result_bypasses_the_numbers_table(finished):
         assert bypassing(f"{report}\n\n{smuggled}")
 
 
-@pytest.mark.parametrize("path", SECTIONS, ids=lambda path: path.parent.name)
+@pytest.mark.parametrize("path", SECTIONS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_no_section_formats_a_number_itself(path):
     """This covers the branches that the tiny study does not take."""
     labels = {"timings", "tp", "cell", "case"}  # in queries and file names
