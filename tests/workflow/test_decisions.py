@@ -67,10 +67,10 @@ def test_a_named_profile_is_timed_and_gated_apart_and_shown_beside_the_local_one
     assert "`models/wide`" in decision(built, "What latency will `users`")
 
 
-@pytest.mark.parametrize("table", ["requests", "measured"])
-def test_a_closed_loop_keeps_its_users_in_flight_on_both_clocks(built, table):
+@pytest.mark.parametrize(("table", "e2e_s"), [("requests", "e2e_s"), ("measured", "measured_e2e_s")])
+def test_a_closed_loop_keeps_its_users_in_flight_on_both_clocks(built, table, e2e_s):
     requests = pd.read_parquet(built.folder / f"results/replay/users/{table}.parquet")
-    starts, ends = requests["arrival_s"].to_numpy(), (requests["arrival_s"] + requests["e2e_s"]).to_numpy()
+    starts, ends = requests["arrival_s"].to_numpy(), (requests["arrival_s"] + requests[e2e_s]).to_numpy()
     in_flight = ((starts <= starts[:, None]) & (ends > starts[:, None] + 1e-9)).sum(axis=1)
     assert len(requests) == FEW["requests"] and np.max(in_flight) == 2
 

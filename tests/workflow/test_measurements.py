@@ -17,7 +17,7 @@ LIBRARY = "source/workflow/inferlab"
 CEILINGS, DENSE = (f"results/profile/{name}_samples.parquet" for name in ("ceilings", "dense"))
 KEEP, REPLACE = (("--config", f"{name}_measurements=true") for name in ("keep", "replace"))
 JUDGING = (
-    r"inferlab\.(report|audit|simulator|pricing|studies\.\w+\.(section|figures|decisions|gate|policy))\b"
+    r"inferlab\.(report|audit|simulator\.\w+|pricing|studies\.\w+\.(section|figures|decisions|gate|policy))\b"
 )
 
 
@@ -43,6 +43,17 @@ def test_editing_objectives_analyses_and_the_report_times_nothing_again(study):
             study.append(path, "EDITED = 1\n")
     pending = study.pending()
     assert {"search_capacity", "summarize_generation"} < pending and not pending & PROTECTED_RULES
+
+
+def test_a_trace_that_is_prepared_again_is_measured_again_even_if_measurements_are_kept(study):
+    study.configure(keep_measurements=True, replay={"cells": {"here": {"synthetic": {"seed": 1}}}})
+    assert study.pending() == {
+        "prepare_trace",
+        "measure_trace",
+        "replay_trace",
+        "summarize_replay",
+        "write_report",
+    }
 
 
 def test_one_flag_keeps_measurements_whose_code_changed_and_the_report_says_so(study):

@@ -31,17 +31,16 @@ def stale_tables(jobs):
     FRESHNESS.save()
 
 
-def force_after_new_inputs(dag):
-    """A protected job's inputs are `ancient`, so that copying a folder reruns nothing. This does the rest."""
+def rerun_after_new_inputs(dag):
+    """A protected job's inputs are `ancient`, so that copying a folder reruns nothing.
 
-    def will_run(job):
-        is_forced = job.rule in dag.forcerules or not dag.forcefiles.isdisjoint(job.output)
-        return is_forced or not all(map(os.path.exists, job.output))
-
-    for level in dag.toposorted():
-        for job in level:
-            if job.rule.name in PROTECTED_RULES and any(map(will_run, dag.job_dependencies(job))):
-                dag.forcefiles.update(job.output)
+    Snakemake would then pass over it, and all that follows it, even when such an input is made again. So the
+    graph's edges get the same files without the flag.
+    """
+    for job in dag.jobs:
+        for user, files in dag.depending[job].items():
+            if user.rule.name in PROTECTED_RULES:
+                dag.depending[job][user] = {file for file in job.output if file in files}
 
 
 def ignore_metadata_of_protected_jobs(persistence):
@@ -70,7 +69,7 @@ def go_by_stamps(dag_class):
             for table, reason in stale_tables(dag.jobs):
                 logger.info(f"{table} is stale: {reason}.")
                 dag.forcefiles.add(table)
-        force_after_new_inputs(dag)
+        rerun_after_new_inputs(dag)
         ignore_metadata_of_protected_jobs(workflow.persistence)
         for job in dag.jobs:
             is_stamped = any(path.endswith(".parquet") for path in job.output)

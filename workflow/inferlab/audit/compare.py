@@ -54,7 +54,7 @@ def _stamps_in_use(results: ResultsFolder) -> dict[str, Stamp]:
 
 def _circumstances(results: ResultsFolder) -> dict[str, dict[str, object]]:
     """By job, everything but its tables that went into it."""
-    jobs = {}
+    jobs: dict[str, dict[str, object]] = {}
     for stamp in _stamps_in_use(results).values():
         files = [entry for entry in stamp["inputs"] if not entry["path"].startswith(RESULTS)]
         known = {name: stamp[name] for name in ("machine", "packages")} | {"setting": stamp["spec"]}
@@ -64,7 +64,7 @@ def _circumstances(results: ResultsFolder) -> dict[str, dict[str, object]]:
             "input files": [entry["sha256"][:12] for entry in files],
             "code": stamp["code"][:12],
         }
-        jobs[" ".join([stamp["rule"], *stamp["wildcards"].values()])] = flattened(known)
+        jobs.setdefault(" ".join([stamp["rule"], *stamp["wildcards"].values()]), flattened(known))
     return jobs
 
 
