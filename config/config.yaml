@@ -2,7 +2,7 @@
 # Sized for a laptop CPU. config/README.md lists every setting.
 device: auto
 threads: 1
-studies: [profile, predictor, replay, speculative, sampling, concurrency, dissect]
+studies: [plan, profile, predictor, replay, speculative, sampling, concurrency, dissect]
 
 profile:
   model: HuggingFaceTB/SmolLM2-135M-Instruct

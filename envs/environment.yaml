@@ -5,6 +5,7 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - aiconfigurator-core==0.12.0; python_version < '3.14' and ((sys_platform == 'linux' and platform_machine in 'x86_64 aarch64') or (sys_platform == 'darwin' and platform_machine == 'arm64'))
       - aiohappyeyeballs==2.7.1
       - aiohttp==3.14.5
       - aiosignal==1.4.0

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from inferlab.errors import InputError
 from inferlab.records.job import job_of
 from inferlab.records.tables import read_table, records
@@ -5,7 +7,9 @@ from inferlab.report.text import one_line
 
 with job_of(globals()) as job:
     if not len(job.input):
-        raise InputError("There is no gate to check: studies has none of predictor, replay and dissect.")
+        raise InputError(
+            "There is no gate to check: studies has none of plan, predictor, replay and dissect."
+        )
     gates, cells, cases = (
         [row for path in job.input[name] for row in records(read_table(path))]
         for name in ("gate", "cells", "cases")
@@ -22,6 +26,9 @@ with job_of(globals()) as job:
         # A sweep may well hold configurations that do not fit. It is skipped when none was replayed.
         if (reasons := read_table(path)["skipped"]).notna().all():
             failures.append(f"search {search} was skipped: {reasons.iloc[-1]}")
+    failures += [
+        f"plan {Path(path).parent.name} has no option" for path in job.input.plans if read_table(path).empty
+    ]
     failures += [f"case {row['case']}: {issue}" for row in cases for issue in row["issues"]]
     if failures:
         raise InputError("The check fails:\n" + "\n".join(f"  {one_line(each)}" for each in failures))

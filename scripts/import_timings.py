@@ -1,7 +1,7 @@
 from inferlab.architecture.shape import ModelShape
 from inferlab.formats.timing_origin import read_origin, require_model
 from inferlab.formats.timing_tables import ATTENTION, DENSE, STEPS
-from inferlab.formats.timings import read_timings, read_whole_steps
+from inferlab.formats.timings import read_timings, read_whole_steps, states_heads
 from inferlab.records.job import job_of
 
 with job_of(globals()) as job:
@@ -10,9 +10,14 @@ with job_of(globals()) as job:
     if job.input.get("shape"):
         shape = ModelShape.of(job.read("shape"))
         require_model(origin, next(iter(job.models)), shape)
-    if origin.device:
-        job.measures_on({"device": "imported", "name": origin.device})
+    if device := job.spec["gpu"] or origin.device:
+        job.measures_on({"device": "imported", "name": device})
     timings = read_timings(files, shape, job.spec["select"])
+    doubts = [f"{name} was not read, since it is named like a stray copy" for name in job.spec["ignored"]]
+    if shape and origin.model is None and not states_heads(files):
+        doubts.append(
+            "the files name no model and no head counts, so nothing confirms that they are of this model"
+        )
     job.write("attention", ATTENTION, timings.attention)
-    job.write("dense", DENSE, timings.dense)
+    job.write("dense", DENSE, timings.dense, doubts=doubts, is_16_bit=origin.is_16_bit)
     job.write("steps", STEPS, read_whole_steps(files))

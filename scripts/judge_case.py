@@ -1,5 +1,5 @@
-from inferlab.predictors.stored import StoredTimings
 from inferlab.records.job import job_of
+from inferlab.simulator.sources import timings_of
 from inferlab.studies.dissect.analyze import analyze_case
 from inferlab.studies.dissect.settings import Case
 from inferlab.studies.dissect.tables import LATENCY, RULES, SUMMARY
@@ -7,7 +7,7 @@ from inferlab.studies.dissect.tables import LATENCY, RULES, SUMMARY
 with job_of(globals()) as job:
     tables = {name: job.read(name) for name, _ in job.input.items() if name != "case"}
     case = job.setting("case", Case)
-    timings = StoredTimings.of(job, case.deployment.timings) if case.deployment.timings else None
+    timings = timings_of(job, case.deployment.timings) if case.deployment.timings else None
     summary, latencies, rules = analyze_case(case, tables, timings)
     job.write("summary", SUMMARY, [summary | {"case": job.wildcards.case}])
     job.write("latency", LATENCY, latencies)

@@ -5,6 +5,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 import pytest
 from hypothesis import settings
 
+from inferlab.architecture.model_files import installed_catalog
 from inferlab.formats.timing_files import timing_files
 from inferlab.formats.timings import read_timings
 from inferlab.hardware.device import open_device
@@ -36,3 +37,8 @@ def device(request):
 def clean_timings(tmp_path_factory):
     """Of the made-up GPU. No test may change them."""
     return read_timings(timing_files(str(write_llmservingsim(tmp_path_factory.mktemp("gpu")))), SHAPE)
+
+
+@pytest.fixture(scope="session")
+def catalog():
+    return installed_catalog() or pytest.skip("the catalog has no wheel for this machine")

@@ -33,6 +33,7 @@ def gated(attention, dense, shape, ceilings=UNSTATED, steps=None, limit_pct=5):
         "ablation": scores(attention),
         "audit": as_frame(audit(NAME, attention, dense, shape, ceilings), tables.AUDIT),
         "kinds": as_frame(score_kinds(NAME, attention), tables.KINDS),
+        "attention": attention,
         "dense": dense,
         "cost_model": as_frame([row for model in models for row in model.rows()], COST_MODEL),
     }

@@ -23,14 +23,14 @@ from inferlab.formats.timing_files import timing_files
 from inferlab.formats.timings import read_timings
 from inferlab.records.tables import as_frame
 from inferlab.settings import Objectives
+from inferlab.simulator.basis import basis_of
 from inferlab.simulator.capacity import find_capacity
+from inferlab.simulator.settings import Deployment, Synthetic, Workload
 from inferlab.simulator.traffic import rate_per_s
+from inferlab.simulator.workload import prepare_trace, synthetic_trace
 from inferlab.studies.replay.analyze import compare, summarize_cell
-from inferlab.studies.replay.basis import basis_of
 from inferlab.studies.replay.cell import replay_cell
-from inferlab.studies.replay.settings import Deployment, Synthetic, Workload
 from inferlab.studies.replay.tables import REQUESTS, RUN
-from inferlab.studies.replay.workload import prepare_trace, synthetic_trace
 
 RUNS = {
     "rtx4090-llama-3.1-8b": ("llama-3.1-8b", Deployment(max_num_seqs=256, kv_blocks=2588)),
@@ -46,7 +46,7 @@ def load(data, timings, model):
 def accuracy(data):
     for name, (model, deployment) in RUNS.items():
         attention, dense, shape = load(data, f"vllm-runs/{name}", model)
-        basis = basis_of(gated(attention, dense, shape), None, deployment)
+        basis = basis_of(gated(attention, dense, shape), deployment)
         trace = prepare_trace(str(data / "vllm-runs" / name / "requests.jsonl"), Workload())
         requests, _, run = replay_cell(trace, basis, attention=attention)
         print(
@@ -58,7 +58,7 @@ def accuracy(data):
 
 def rtx4090(data, **settings):
     timings = gated(*load(data, "vllm-runs/rtx4090-llama-3.1-8b", "llama-3.1-8b"))
-    return basis_of(timings, None, Deployment(kv_blocks=2588, **settings))
+    return basis_of(timings, Deployment(kv_blocks=2588, **settings))
 
 
 def changing(first, second):
@@ -151,7 +151,7 @@ def speed(data):
     )
     for trace in (hour, ten, hour):
         start = time.perf_counter()
-        requests, _, run = replay_cell(trace, basis_of(timings, None, Deployment(kv_blocks=7000)))
+        requests, _, run = replay_cell(trace, basis_of(timings, Deployment(kv_blocks=7000)))
         print(
             f"{len(trace)} requests, {run['steps']} steps: {time.perf_counter() - start:.2f} s, "
             f"mean end to end {requests['e2e_s'].mean():.2f} s, "

@@ -9,7 +9,7 @@ import pytest
 import made_up_timings as gpu
 from inferlab.architecture.shape import ModelShape
 from inferlab.errors import InputError
-from inferlab.formats.timing_files import timing_files
+from inferlab.formats.timing_files import ignored_copies, timing_files
 from inferlab.formats.timing_origin import layer_dimensions, read_origin, require_model
 from inferlab.formats.timing_tables import ATTENTION
 from inferlab.formats.timings import read_timings
@@ -125,3 +125,19 @@ def test_files_that_divide_the_points_between_them_are_read_together(tmp_path):
             tmp_path / f"attention_tp{tp}.csv", index=False
         )
     assert len(read_timings(timing_files(str(tmp_path))).attention) == 2 * len(gpu.vidur_table())
+
+
+@pytest.mark.parametrize(
+    ("folder", "model"),
+    [("vllm-ollama-compare", "qwen3-32b"), ("qwen3-0_6b", "qwen3-0.6b"), ("llama-2-gpus", "llama-3.1-8b")],
+)
+def test_a_folders_name_that_only_looks_like_another_model_is_accepted(tmp_path, folder, model):
+    files = timing_files(str(gpu.write_llmservingsim(tmp_path / folder)))
+    assert require_model(read_origin(files), model, gpu.SHAPE._replace(family=model[:5])) is None
+
+
+def test_a_copy_that_is_not_read_is_named(tmp_path):
+    folder = gpu.write_llmservingsim(tmp_path)
+    for name in ("Copy of dense.csv", "dense.csv.bak", "notes.txt"):
+        shutil.copy(folder / "tp1/dense.csv", folder / "tp1" / name)
+    assert ignored_copies(str(folder)) == ["tp1/Copy of dense.csv", "tp1/dense.csv.bak"]

@@ -5,12 +5,12 @@ import pytest
 from inferlab.latency import meets
 from inferlab.settings import Objectives
 from inferlab.simulator.capacity import find_capacity
-from inferlab.simulator.settings import Server
+from inferlab.simulator.server import Server
+from inferlab.simulator.settings import Synthetic
 from inferlab.simulator.simulate import simulate
 from inferlab.simulator.steady import rate_if_overloaded, steady_rate
 from inferlab.simulator.traffic import at_rate, cycled, rate_per_s, stand_in
-from inferlab.studies.replay.settings import Synthetic
-from inferlab.studies.replay.workload import synthetic_trace
+from inferlab.simulator.workload import synthetic_trace
 from made_up_timings import LinearPricer, trace_of
 
 PRICER, SERVER = LinearPricer(), Server(max_num_seqs=8)
@@ -123,3 +123,17 @@ def test_a_repeat_does_not_hit_the_prefixes_of_another():
     trace = trace_of((0, 600, 1, [1]), (1, 600, 1, [1]))
     hits = simulate(cycled(trace, -4, 4), SERVER, PRICER).requests["prefix_hit_tokens"]
     assert hits.tolist() == [0, 512] * 4
+
+
+def test_the_replica_that_is_dealt_all_the_long_requests_bounds_the_steady_rate():
+    trace = trace_of(*((place, *((400, 30) if place % 2 else (5, 1))) for place in range(400)))
+    alone = steady_rate(trace[1::2], SERVER, PRICER).value
+    assert steady_rate(trace, Server(max_num_seqs=8, replicas=2), PRICER).value == pytest.approx(
+        2 * alone, rel=0.02
+    )
+
+
+def test_a_trace_that_is_nearly_all_rejected_has_no_rate():
+    trace = trace_of(*((place, 20 if place < 3 else 900, 5) for place in range(600)))
+    found = find_capacity(trace, Server(max_num_seqs=8, max_model_len=100), PRICER, LOOSE, 100)
+    assert found.rate_per_s is None and found.confirmation.rejected_pct == pytest.approx(99.5)

@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inferlab.simulator.settings import FrontEnd, Server
+from inferlab.pricing.settings import FrontEnd
+from inferlab.simulator.server import CacheLayout, Server
+from inferlab.simulator.settings import Synthetic
 from inferlab.simulator.simulate import simulate
-from inferlab.studies.replay.settings import Synthetic
-from inferlab.studies.replay.workload import synthetic_trace
+from inferlab.simulator.workload import synthetic_trace
 from made_up_timings import LinearPricer, trace_of
 
 PRICER = LinearPricer()
@@ -34,6 +35,9 @@ SERVERS = st.sampled_from([1, 4, 8]).flatmap(
     lambda block_size: st.builds(
         Server,
         replicas=st.integers(1, 3),
+        ranks=st.integers(1, 2),
+        async_scheduling=st.booleans(),
+        cache=st.sampled_from([CacheLayout(), CacheLayout(0.5, ((16, 0.5),), 3), CacheLayout(0, ((24, 1),))]),
         routing=st.sampled_from(["round_robin", "least_loaded"]),
         max_num_seqs=st.integers(1, 8),
         max_num_batched_tokens=st.integers(1, 64),
@@ -120,3 +124,32 @@ def test_least_loaded_routing_avoids_the_busy_replica():
             simulate(trace, Server(replicas=2, routing=routing), PRICER).requests["replica"].tolist()
             == expected
         )
+
+
+def test_asynchronous_scheduling_delays_a_new_request_by_one_step():
+    trace = trace_of((0, 10, 50), (0.012, 10, 2))
+    plain, late = (simulate(trace, Server(async_scheduling=each), PRICER).requests for each in (False, True))
+    assert late["ttft_s"][0] == plain["ttft_s"][0]
+    assert late["queued_s"][1] - plain["queued_s"][1] == pytest.approx(0.00506, rel=0.01)
+
+
+def test_each_data_parallel_rank_has_its_own_cap_and_all_wait_for_the_slowest():
+    trace = trace_of((0, 2000, 1), (0, 10, 1), (0, 10, 1))
+    ttft_s = simulate(trace, Server(ranks=2, max_num_seqs=1), PRICER).requests["ttft_s"]
+    assert ttft_s[0] == ttft_s[1] == pytest.approx(0.105, rel=0.01) and ttft_s[2] > ttft_s[0]
+
+
+@pytest.mark.parametrize(
+    ("layout", "at_once"),
+    [
+        (CacheLayout(), 4),
+        (CacheLayout(0.5, ((128, 0.5),)), 7),  # 500 + 72 tokens each
+        (CacheLayout(0, ((128, 1),)), 27),  # 144
+        (CacheLayout(state_tokens=990), 2),
+    ],
+)
+@pytest.mark.parametrize("prefix_caching", [False, True])
+def test_windows_and_states_decide_how_many_requests_the_cache_holds(layout, at_once, prefix_caching):
+    server = Server(kv_blocks=252, cache=layout, max_num_batched_tokens=10**5, prefix_caching=prefix_caching)
+    waits_s = simulate(trace_of(*[(0, 1000, 2)] * 40), server, PRICER).requests["queued_s"]
+    assert abs((waits_s == 0).sum() - at_once) <= (at_once > 20)

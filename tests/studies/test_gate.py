@@ -6,7 +6,7 @@ import pytest
 
 import made_up_timings as gpu
 from gated import gated
-from inferlab.architecture.link import Link
+from inferlab.architecture.parallelism import Parallelism
 from inferlab.formats.timing_tables import step_row
 from inferlab.step import Chunk, Step
 from inferlab.studies.predictor.physics import Ceilings
@@ -19,7 +19,7 @@ SCRAMBLES = {
 
 
 def verdict_of(*tables, **options):
-    return gated(*tables, gpu.SHAPE, **options).pricer(1, Link()).verdict
+    return gated(*tables, gpu.SHAPE, **options).pricer(Parallelism()).verdict
 
 
 def failed(verdict):
@@ -116,3 +116,28 @@ def test_an_operator_in_the_wrong_unit_is_refused_without_a_stated_peak(clean_ti
     attention, dense = clean_timings
     wrong = dense.assign(median_ms=dense["median_ms"] / np.where(dense["operator"] == operator, 1e4, 1))
     assert f"{operator} implies" in verdict_of(attention, wrong).refusal
+
+
+def test_an_operator_with_one_size_fails(clean_timings):
+    attention, dense = clean_timings
+    single = dense[(dense["operator"] != "o_proj") | (dense["size"] == 1)]
+    assert failed(verdict_of(attention, single)) == ["the operator o_proj"]
+
+
+@pytest.mark.parametrize(("kind", "factor"), [("prefill", 10), ("decode", 30), ("mixed", 10), ("mixed", 0.1)])
+def test_a_kind_of_attention_in_another_unit_is_contradicted_by_the_others(clean_timings, kind, factor):
+    attention, dense = clean_timings
+    wrong = attention.assign(
+        median_ms=attention["median_ms"] * np.where(attention["kind"] == kind, factor, 1)
+    )
+    assert failed(verdict_of(wrong, dense)) == ["the kinds of attention together"]
+
+
+def test_weights_that_no_cache_holds_are_read_no_faster_than_the_stated_bandwidth(clean_timings):
+    wide = gpu.SHAPE._replace(mlp_width=2**16)
+    gb_per_s = 2 * 1024 * 2**17 / gpu.dense_ms(1) / 1e6  # of the up projection
+
+    def refusal(peak):
+        return gated(*clean_timings, wide, Ceilings(gb_per_s=peak, weight_bytes=2)).gate["refusal"][0]
+
+    assert pd.isna(refusal(gb_per_s)) and "gate_up_proj implies" in refusal(gb_per_s / 2)

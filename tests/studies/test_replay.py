@@ -5,22 +5,32 @@ import pandas as pd
 import pytest
 
 from gated import gated
+from inferlab.architecture.gpus import GPUS
+from inferlab.architecture.link import Link
+from inferlab.architecture.matrix import Matrix
+from inferlab.architecture.operators import Role
 from inferlab.architecture.sizing import LayerCache, Sizing
 from inferlab.errors import InputError
 from inferlab.records.tables import as_frame
 from inferlab.settings import Objectives
+from inferlab.simulator.basis import basis_of
+from inferlab.simulator.settings import Deployment, Synthetic, Workload
+from inferlab.simulator.traffic import require_rate
+from inferlab.simulator.workload import prepare_trace, synthetic_trace
 from inferlab.studies.replay.analyze import capacities, compare, summarize_cell
-from inferlab.studies.replay.basis import basis_of
-from inferlab.studies.replay.capacity import probe_rates, require_rate
+from inferlab.studies.replay.capacity import probe_rates
 from inferlab.studies.replay.cell import replay_cell
 from inferlab.studies.replay.forest import ForestTable
-from inferlab.studies.replay.settings import Deployment, Synthetic, Workload
 from inferlab.studies.replay.tables import PROBES, REQUESTS, RUN
-from inferlab.studies.replay.workload import prepare_trace, synthetic_trace
 from made_up_timings import SHAPE, decode_ms, prefill_ms, prefills, step_ms, trace_of
 
 # 2 GiB of weights, and 10 KiB for a token.
-SIZING = Sizing(2**30, 2**30, [LayerCache("full_attention", 8, 2, 256, 2048)] * 10)
+SIZING = Sizing(
+    2**30,
+    2**30,
+    [LayerCache("full_attention", 8, 2, 256, 2048)] * 10,
+    (Matrix(Role.MLP_UP, 2**15, 2**15, "bf16", 16),),
+)
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +39,7 @@ def timings(clean_timings):
 
 
 def basis(timings, **settings):
-    return basis_of(timings, SIZING if "device_memory_gib" in settings else None, Deployment(**settings))
+    return basis_of(timings.with_sizing(SIZING), Deployment(**settings))
 
 
 def summary(trace, basis, concurrency=None):
@@ -183,3 +193,22 @@ def test_a_trace_that_is_cut_scaled_or_capped_loses_its_measurements(tmp_path):
     with pytest.raises(InputError, match="run from 0 to 8 s"):
         prepare_trace(str(path), Workload(window_s=(10, 20)))
     assert prepare_trace(str(path), Workload(), concurrency=2)["measured_e2e_s"].isna().all()
+
+
+def test_a_known_gpu_gives_its_memory_and_link_unless_they_are_stated(clean_timings):
+    two = gated(*(table.assign(tp=2) for table in clean_timings), SHAPE)
+    known, trace = two._replace(gpu=GPUS["h100_sxm"]), trace_of((0, 100, 10))
+
+    def assumed(timings, **settings):
+        row = summary(trace, basis(timings, tensor_parallel=2, **settings))
+        return row["device_memory_gib"], row["link_bandwidth_gb_per_s"]
+
+    assert assumed(known) == (80, 315) and pd.isna(assumed(two)[0]) and assumed(two)[1] == 16
+    assert assumed(known, device_memory_gib=40, link=Link(bandwidth_gb_per_s=50)) == (40, 50)
+    assert basis(known, tensor_parallel=2).kv_blocks == (80 * 0.9 - 1 - 1) * 2**30 // (16 * 5 * 1024)
+
+
+def test_the_rate_scale_is_of_the_trace_as_its_file_has_it(timings):
+    trace = prepare_trace(None, Workload(synthetic=Synthetic(requests=100, rate_per_s=2), rate_scale=4))
+    (answer,) = (row for row in probe_rates(trace, basis(timings), Objectives(), 100, 4) if row["is_answer"])
+    assert 2 * answer["rate_scale"] == pytest.approx(answer["rate_per_s"])

@@ -11,12 +11,17 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
+from inferlab.architecture.gpus import GPUS, listed_gpu
 from inferlab.architecture.memory import Memory
+from inferlab.catalog.settings import Precisions
 from inferlab.engine.settings import MAX_QUEUE, EngineSettings
 from inferlab.errors import InputError
+from inferlab.planning.settings import Plan
 from inferlab.report.text import format_number, one_line, unit_of
 from inferlab.settings import Runtime, describe_mistakes
 
+WEIGHTS_HELP = "bf16, fp8, nvfp4, mxfp4 or int4. By default the checkpoint's."
+KV_CACHE_HELP = "bf16 or fp8. By default the checkpoint's."
 _ENGINE = EngineSettings()
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -127,29 +132,106 @@ def size(
     context: Annotated[int, typer.Option(min=1, max=2**40, help="Tokens of each request.")] = 4096,
     batch: Annotated[int, typer.Option(min=1, max=2**40)] = 1,
     tensor_parallel: Annotated[int, typer.Option("--tensor-parallel", "--tp", min=1)] = 1,
-    weight_bits: float = 16,
-    kv_bits: float = 16,
-    device_memory_gib: Annotated[float | None, typer.Option(help="Also say how many requests fit.")] = None,
+    weights: Annotated[str | None, typer.Option(help=WEIGHTS_HELP)] = None,
+    kv_cache: Annotated[str | None, typer.Option(help=KV_CACHE_HELP)] = None,
+    weight_bits: Annotated[float | None, typer.Option(help="In place of --weights.")] = None,
+    kv_bits: Annotated[float | None, typer.Option(help="In place of --kv-cache.")] = None,
+    gpu: Annotated[
+        str | None, typer.Option(help=f"Also say how many requests fit on it: {', '.join(GPUS)}.")
+    ] = None,
+    device_memory_gib: Annotated[float | None, typer.Option(help="The same for any GPU.")] = None,
     as_json: Annotated[bool, typer.Option("--json")] = False,
 ) -> None:
     """Parameters, weights and KV cache, from config.json alone."""
     memory = Memory(weight_bits=weight_bits, kv_bits=kv_bits, device_memory_gib=device_memory_gib)
+    precisions = Precisions.model_validate({"weights": weights, "kv_cache": kv_cache})
+    if (weights and weight_bits) or (kv_cache and kv_bits):
+        raise InputError("Give a precision by its name or by its bits, not both.")
+    device = listed_gpu(gpu) if gpu else None
     import inferlab.quick_start  # noqa: F401
     from inferlab.architecture.config import read_config
     from inferlab.architecture.hub import model_folder
     from inferlab.architecture.layers import sizing_of
 
-    folder = Path(model).parent if Path(model).name == "config.json" else model_folder(model, "config")
-    sizes = memory.describe(sizing_of(read_config(folder)), context, batch, tensor_parallel)
+    sizing = precisions.applied_to(sizing_of(read_config(model_folder(model, "config"))))
+    sizes = memory.describe(sizing, context, batch, tensor_parallel, device)
     gc.freeze()  # or the exit would walk every object
     if as_json:
         print(json.dumps(sizes, indent=2))
         return
     for name, value in sizes.items():
         if value is not None:
-            print(
-                f"{name.removesuffix('_bytes').removesuffix('_pct'):22} {format_number(value, unit_of(name))}"
-            )
+            shown = one_line(value) if isinstance(value, str) else format_number(value, unit_of(name))
+            print(f"{name.removesuffix('_bytes').removesuffix('_pct').removesuffix('_gib'):22} {shown}")
+
+
+def _offer(text: str) -> tuple[str, dict[str, str]]:
+    """From NAME, NAME=PRICE, or either followed by `,KEY=VALUE` for a GPU that is described."""
+    first, *figures = text.split(",")
+    name, _, price = first.partition("=")
+    if not all("=" in figure for figure in figures):
+        raise InputError(
+            f"--gpu {text}: give one GPU for each --gpu, as NAME or NAME=PRICE with a decimal point."
+        )
+    fields = dict(figure.strip().split("=", 1) for figure in figures)
+    return name.strip(), fields | ({"price_per_gpu_hour": price} if price else {})
+
+
+@app.command()
+def plan(
+    model: Annotated[str, typer.Argument(help="A Hub id, a folder or its config.json.")],
+    trace: Annotated[str | None, typer.Option(help="A file of requests, as a replay takes.")] = None,
+    prompt_tokens: Annotated[int | None, typer.Option(help="A typical length, in place of a trace.")] = None,
+    output_tokens: Annotated[int | None, typer.Option(help="The same of answers.")] = None,
+    rate: Annotated[
+        float | None, typer.Option(help="Requests per second. By default the trace's own.")
+    ] = None,
+    ttft: Annotated[float, typer.Option(help="The limit on time to first token, in seconds.")] = 2,
+    tpot: Annotated[float, typer.Option(help="The limit on time per output token, in seconds.")] = 0.1,
+    attainment: Annotated[float, typer.Option(help="The percentage of requests that must meet both.")] = 90,
+    gpu: Annotated[
+        list[str] | None,
+        typer.Option(help=f"NAME or NAME=PRICE of an hour, once for each: {', '.join(GPUS)}."),
+    ] = None,
+    weights: Annotated[str | None, typer.Option(help=WEIGHTS_HELP)] = None,
+    kv_cache: Annotated[str | None, typer.Option(help=KV_CACHE_HELP)] = None,
+    tensor_parallel: Annotated[
+        list[int] | None,
+        typer.Option("--tensor-parallel", "--tp", help="Degrees to try. By default 1, 2, 4 and 8."),
+    ] = None,
+    cap_tokens: Annotated[int | None, typer.Option(help="Shorten longer requests to this.")] = None,
+    max_gpus: Annotated[int | None, typer.Option(help="The largest fleet to try. By default 256.")] = None,
+    as_json: Annotated[bool, typer.Option("--json")] = False,
+) -> None:
+    """Which GPUs, how many, which flags, and at what cost. It needs no GPU, and exits with 1 if none will do."""
+    stated = {
+        "model": model,
+        "trace": trace,
+        "prompt_tokens": prompt_tokens,
+        "output_tokens": output_tokens,
+        "rate_per_s": rate,
+        "objectives": {"ttft_s": ttft, "tpot_s": tpot, "attainment_pct": attainment},
+        "gpus": dict(map(_offer, gpu or [])),
+        "weights": weights,
+        "kv_cache": kv_cache,
+        "tensor_parallel": tensor_parallel,
+        "cap_tokens": cap_tokens,
+        "max_gpus": max_gpus,
+    }
+    settings = Plan.model_validate({name: value for name, value in stated.items() if value is not None})
+    from inferlab.planning.fleets import plan_fleets
+    from inferlab.planning.printing import describe_plan
+
+    options, dropped = plan_fleets(settings)
+    if as_json or not options.num_rows:
+        for each in dropped:
+            print(one_line(each["reason"]), file=sys.stderr)
+    if as_json:
+        print(json.dumps(options.to_pylist(), indent=2))
+    elif options.num_rows:
+        _print(describe_plan(settings, options.to_pylist(), dropped))
+    if not options.num_rows:
+        raise typer.Exit(1)
 
 
 def main() -> None:

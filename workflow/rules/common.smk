@@ -88,6 +88,7 @@ wildcard_constraints:
     search=NAME_PATTERN,
     model=NAME_PATTERN,
     part="config|tokenizer|weights",
+    plan=NAME_PATTERN,
     profile=NAME_PATTERN,
     setting=NAME_PATTERN,
     timings=NAME_PATTERN,

@@ -1,11 +1,11 @@
 # The inputs and specs that depend on a job's wildcards.
 from functools import cache
 
-from inferlab.architecture.model_files import folder_files
+from inferlab.architecture.model_files import folder_files, installed_catalog
 from inferlab.client.settings import EMBEDDED
-from inferlab.formats.timing_files import WHOLE_STEPS, timing_files
+from inferlab.formats.timing_files import WHOLE_STEPS, ignored_copies, timing_files
 from inferlab.studies.dissect.settings import Drawing, Prompt
-from inferlab.studies.replay.settings import Search
+from inferlab.studies.replay.settings import Cell
 
 
 def model_of(wildcards):
@@ -55,6 +55,23 @@ def imported_files(wildcards):
     return {"files": files} | shape_input(wildcards.timings)
 
 
+def import_spec(wildcards):
+    source = timings_source(wildcards)
+    with one_message():
+        return canonical_json(
+            {"select": source.selection(), "gpu": source.gpu, "ignored": ignored_copies(source.path)}
+        )
+
+
+def catalog_spec(**settings):
+    catalog = installed_catalog()
+    return canonical_json(settings | {"catalog": catalog and catalog.release})
+
+
+def plan_of(wildcards):
+    return named_entry(CONFIG.plans(), wildcards.plan, "plan")
+
+
 def has_whole_steps(timings):
     return timings not in CONFIG.timings or Path(CONFIG.timings[timings].path, WHOLE_STEPS).is_file()
 
@@ -80,6 +97,7 @@ def audited_tables(timings):
 
 def gated_tables(timings):
     tables = {
+        "attention": timings_table(CONFIG, timings, "attention"),
         "dense": timings_table(CONFIG, timings, "dense"),
         "cost_model": f"results/predictor/{timings}/cost_model.parquet",
     }
@@ -100,11 +118,16 @@ def capacity_search(wildcards):
 
 def trace_file(entry, setting):
     if entry.trace == "results/concurrency/requests.parquet":  # made by this workflow
-        return {"file": entry.trace if isinstance(entry, Search) else ancient(entry.trace)}
+        return {"file": ancient(entry.trace) if isinstance(entry, Cell) else entry.trace}
     return {"file": user_file(entry.trace, f"{setting}.trace")} if entry.trace else {}
 
 
 def priced_inputs(timings):
+    if CONFIG.is_catalog(timings):
+        return shape_input(timings) | {
+            "catalog": f"results/timings/{timings}/catalog.parquet",
+            "timed_sizing": model_table(CONFIG.model_of_timings(timings), "sizing"),
+        }
     return shape_input(timings) | {
         "cost_model": f"results/predictor/{timings}/cost_model.parquet",
         "gate": "results/predictor/gate.parquet",
@@ -112,11 +135,33 @@ def priced_inputs(timings):
     }
 
 
+@cache
+def may_name_a_gpu(timings):
+    """A profile's device is not known until it has run."""
+    if timings not in CONFIG.timings:
+        return CONFIG.all_profiles()[timings].device != "cpu"
+    from inferlab.architecture.gpus import recognised_gpu
+    from inferlab.formats.timing_origin import read_origin
+
+    source = CONFIG.timings[timings]
+    with one_message():
+        return bool(source.gpu or recognised_gpu(read_origin(timing_files(source.path)).device or ""))
+
+
 def basis_inputs(entry):
     inputs = priced_inputs(entry.timings)
-    if entry.device_memory_gib:
-        inputs["sizing"] = model_table(CONFIG.model_of_timings(entry.timings), "sizing")
+    # The embedded engine has the blocks that a measured cell states, whatever the GPU's memory.
+    is_sized = not entry.kv_blocks and not getattr(entry, "measure", False)
+    if is_sized and (entry.device_memory_gib or may_name_a_gpu(entry.timings)):
+        inputs["timed_sizing"] = model_table(CONFIG.model_of_timings(entry.timings), "sizing")
     return inputs
+
+
+def replay_inputs(wildcards):
+    cell = replay_cell(wildcards)
+    if CONFIG.is_catalog(cell.timings):
+        return basis_inputs(cell)
+    return basis_inputs(cell) | {"attention": timings_table(CONFIG, cell.timings, "attention")}
 
 
 def profile_of_cell(wildcards):

@@ -11,7 +11,7 @@ rule import_timings:
     conda:
         ENVIRONMENT
     params:
-        spec=lambda wildcards: canonical_json({"select": timings_source(wildcards).selection()}),
+        spec=import_spec,
         code=code("import_timings"),
     script:
         "../../scripts/import_timings.py"
@@ -30,7 +30,7 @@ rule audit_timings:
     params:
         spec=spec(
             timings=CONFIG.timings_names(),
-            peaks={name: source.peaks() for name, source in CONFIG.timings.items()},
+            peaks={name: source.peaks() for name, source in CONFIG.timings.items() if source.path},
         ),
         code=code("audit_timings"),
     script:

@@ -39,9 +39,8 @@ rule measure_trace:
 rule replay_trace:
     """One cell on the simulated clock, if the gate allows it."""
     input:
-        unpack(lambda wildcards: basis_inputs(replay_cell(wildcards))),
+        unpack(replay_inputs),
         trace="results/replay/{cell}/trace.parquet",
-        attention=lambda wildcards: timings_table(CONFIG, replay_cell(wildcards).timings, "attention"),
     output:
         requests="results/replay/{cell}/requests.parquet",
         timeline="results/replay/{cell}/timeline.parquet",

@@ -23,13 +23,14 @@ localrules:
 
 
 rule check:
-    """Fails when the predictor gate or a case's policy does, or when a cell or a search is skipped."""
+    """Fails when the predictor gate or a case's policy does, a cell or a search is skipped, or a plan has no option."""
     input:
         gate=if_studied("predictor", ["results/predictor/gate.parquet"]),
         cells=expand("results/replay/{cell}/run.parquet", cell=if_studied("replay", REPLAY.cells)),
         probes=expand(
             "results/replay/capacity/{search}/probes.parquet", search=if_studied("replay", REPLAY.capacity)
         ),
+        plans=expand("results/plan/{plan}/options.parquet", plan=if_studied("plan", CONFIG.plans())),
         cases=expand("results/dissect/{case}.parquet", case=if_studied("dissect", CONFIG.dissect.files())),
     log:
         "results/logs/check.log",

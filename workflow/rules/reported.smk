@@ -1,4 +1,9 @@
 # Each study's tables in the report, the raw ones included.
+def plan_tables():
+    tables = ["winners", "dropped", "trials", "options"]
+    return expand("results/plan/{plan}/{table}.parquet", plan=sorted(CONFIG.plans()), table=tables)
+
+
 def profile_tables():
     timed = ["attention", "dense", "steps", "ceilings"]
     return expand(
@@ -70,6 +75,7 @@ def dissect_tables():
 
 def reported_tables():
     tables_of = {
+        "plan": plan_tables,
         "profile": profile_tables,
         "predictor": predictor_tables,
         "replay": replay_tables,
@@ -82,4 +88,4 @@ def reported_tables():
 
 
 def if_studied(study, values):
-    return sorted(values) if study in CONFIG.studies else []
+    return sorted(values) if study in CONFIG.reported_studies() else []

@@ -2,34 +2,79 @@
 
 import json
 import math
+import textwrap
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from inferlab.architecture.model_files import quantisation_file
 from inferlab.architecture.shape import ModelShape
 from inferlab.errors import InputError
 
 EXPERT_COUNTS = ("num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts")
+LAYER_COUNTS, MAX_LAYERS = ("num_hidden_layers", "n_layer", "n_layers", "num_layers"), 1024
 WINDOWS = ("sliding_window", "attention_chunk_size")
 
 
-def read_config(folder: Path) -> Any:
-    """The model's transformers config. Code that comes with a model is never run."""
-    from transformers import CONFIG_MAPPING
-
-    path = folder / "config.json"
+def _read_object(path: Path) -> dict[str, Any]:
     try:
         fields = json.loads(path.read_bytes())
-        family = fields["model_type"]
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise InputError(f"{path} is not a JSON object with a model_type: {error}") from error
-    if not isinstance(family, str) or family not in CONFIG_MAPPING:
-        raise InputError(f"{path}: transformers does not know the model_type {family!r}.")
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not a JSON object: {error}") from error
+    if not isinstance(fields, dict):
+        raise InputError(f"{path} is not a JSON object.")
+    return fields
+
+
+def _family(path: Path, fields: dict[str, Any]) -> str:
+    """Some models give a name of their own to a family that transformers knows, and name its class."""
+    from transformers import CONFIG_MAPPING
+    from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+    if "model_type" not in fields:
+        raise InputError(f"{path} is not a JSON object with a model_type.")
+    if isinstance(family := fields["model_type"], str) and family in CONFIG_MAPPING:
+        return family
+    for other, name in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.items():
+        if fields.get("architectures") == [name]:
+            return str(other)
+    raise InputError(f"{path}: transformers does not know the model_type {family!r:.80}.")
+
+
+def _require_few_layers(path: Path, fields: Any) -> None:
+    """Before a config class lists them all."""
+    if isinstance(fields, dict):
+        for name in LAYER_COUNTS:
+            if isinstance(count := fields.get(name), int) and count > MAX_LAYERS:
+                raise InputError(f"{path}: {name} must be from 1 to {MAX_LAYERS}.")
+        _require_few_layers(path, fields.get("text_config"))
+
+
+def briefly(error: Exception) -> str:
+    return textwrap.shorten(str(error), 300)
+
+
+def read_config(location: Path) -> Any:
+    """The transformers config in that folder or file. Code that comes with a model is never run."""
+    from transformers import CONFIG_MAPPING
+
+    path = location if location.is_file() else location / "config.json"
+    fields = _read_object(path)
+    _require_few_layers(path, fields)
+    fields["model_type"] = _family(path, fields)
+    if (beside := quantisation_file(path)).is_file():
+        fields["hf_quant_config"] = _read_object(beside)
+    is_tied = fields.get("tie_word_embeddings")
+    inner = fields.get("text_config")
+    is_inner_silent = isinstance(inner, dict) and "tie_word_embeddings" not in inner
     try:
-        return CONFIG_MAPPING[family].from_dict(fields)
+        config = CONFIG_MAPPING[fields["model_type"]].from_dict(fields)
     except Exception as error:  # each config class validates in its own way
-        raise InputError(f"{path} is malformed: {' '.join(str(error).split())}") from error
+        raise InputError(f"{path} is malformed: {briefly(error)}") from error
+    if is_tied is not None and is_inner_silent:  # or the language model would take its family's default
+        config.get_text_config(decoder=True).tie_word_embeddings = is_tied
+    return config
 
 
 def setting(config: Any, *names: str) -> Any:

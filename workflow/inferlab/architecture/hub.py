@@ -1,10 +1,19 @@
 """Finding a model's files in a folder or on the Hugging Face Hub, and pinning their revision."""
 
 import hashlib
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from inferlab.architecture.model_files import Part, folder_files, patterns
+from inferlab.architecture.model_files import (
+    CATALOG_PACKAGE,
+    QUANTISATION,
+    Part,
+    folder_files,
+    installed_catalog,
+    patterns,
+)
 from inferlab.errors import InputError
 from inferlab.records.files import sha256
 from inferlab.records.schema import TEXT, columns
@@ -17,7 +26,7 @@ class PinnedModel(NamedTuple):
     model: str
     part: Part
     revision: str
-    """The Hub commit, or for a folder a hash of its files."""
+    """The Hub commit, the release of the catalog whose copy of the config is used, or a hash of local files."""
 
     @classmethod
     def of(cls, table: Any) -> "PinnedModel":
@@ -29,26 +38,55 @@ class PinnedModel(NamedTuple):
 
 def pin_model(model: str, part: Part) -> PinnedModel:
     folder = model_folder(model, part)
-    if not Path(model).is_dir():
-        return PinnedModel(model, part, folder.name)
+    if not Path(model).exists():
+        catalog = installed_catalog()
+        return PinnedModel(model, part, catalog.release if catalog and folder.is_file() else folder.name)
     hashes = [(Path(file).name, sha256(file)) for file in folder_files(model, part)]
     return PinnedModel(model, part, hashlib.sha256(repr(hashes).encode()).hexdigest())
 
 
 def model_folder(model: str, part: Part, revision: str | None = None) -> Path:
-    """A local folder with that part of the model. What is already downloaded needs no network."""
-    if Path(model).is_dir():
+    """A local folder with that part of the model, or its config file. What is at hand needs no network."""
+    if Path(model).is_file() and part == "config":
+        return Path(model)
+    if Path(model).exists():
         folder = Path(model)
     else:
+        is_copy = (revision or "").startswith(CATALOG_PACKAGE)
+        revision = None if is_copy else revision
         cached = _cached_snapshot(model, revision)
+        if part == "config" and (is_copy or not (cached or revision)) and (copy := _catalogs_copy(model)):
+            return copy
         folder = cached if cached and not _lacks(cached, part) else _download(model, part, revision)
+        _complete_quantisation(model, folder)
     if missing := _lacks(folder, part):
         raise InputError(f"Model {model} has no {missing}.")
     return folder
 
 
+def _catalogs_copy(model: str) -> Path | None:
+    """So a well-known model is sized and planned with no network, and no access to a gated repository."""
+    catalog = installed_catalog()
+    if catalog is None:
+        return None
+    name = f"{model.replace('/', '--')}_config.json".lower()
+    return next((file for file in catalog.folder.glob("model_configs/*") if file.name.lower() == name), None)
+
+
+def _complete_quantisation(model: str, snapshot: Path) -> None:
+    """A snapshot that was downloaded without that file would be sized at 16 bits."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    is_named_so = re.search("fp[48]|awq", model.lower())
+    if is_named_so and try_to_load_from_cache(model, QUANTISATION, revision=snapshot.name) is None:
+        with suppress(Exception):  # most have none, and the cache then remembers that
+            hf_hub_download(model, QUANTISATION, revision=snapshot.name)
+
+
 def folder_at_hand(model: str, part: Part, revision: str | None) -> Path | None:
     """Like `model_folder`, but it downloads nothing."""
+    if (revision or "").startswith(CATALOG_PACKAGE):
+        revision = None
     folder = Path(model) if Path(model).is_dir() else _cached_snapshot(model, revision)
     return folder if folder and not _lacks(folder, part) else None
 

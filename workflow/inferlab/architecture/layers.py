@@ -11,9 +11,11 @@ from torch import Tensor, nn
 from transformers import Cache
 from transformers.cache_utils import get_layer_types_and_kwargs
 
-from inferlab.architecture.config import EXPERT_COUNTS, experts_a_token, setting
-from inferlab.architecture.sizing import LayerCache, Sizing
+from inferlab.architecture.config import EXPERT_COUNTS, briefly, experts_a_token, setting
+from inferlab.architecture.quantisation import quantisation_of
+from inferlab.architecture.sizing import CHECKPOINT, LayerCache, Sizing
 from inferlab.architecture.skeleton import build_skeleton, parameters_of
+from inferlab.architecture.tensors import matrices_of
 from inferlab.errors import InputError
 
 RECURRENT_TYPES = {"linear_attention", "conv", "hybrid", "hybrid_sliding"}
@@ -24,6 +26,7 @@ KNOWN_TYPES = RECURRENT_TYPES | {
     "indexed_attention",
 }
 PROBE_TOKENS = 8
+FP8_GROUP, FP8_SCALE_BYTES = 128, 4
 
 
 class _Unrouted(nn.Module):
@@ -47,7 +50,7 @@ def _probe(model: Any) -> list[Any]:
     except Exception as error:
         raise InputError(
             f"The cache of a {model.config.model_type} model cannot be worked out without its weights "
-            f"({type(error).__name__}: {' '.join(str(error).split())[:200]})."
+            f"({type(error).__name__}: {briefly(error)})."
         ) from error
 
 
@@ -74,6 +77,10 @@ def _layer(config: Any, kind: str, window: int | None, cached: Any) -> LayerCach
             layer = _latent(config, kind, window)
         index = sum(each.numel() for each in _tensors(cached, "compressed_states")) // PROBE_TOKENS
         layer = layer._replace(head_values=layer.head_values + index // layer.kv_heads)
+        if layer.kind == "latent indexed_attention":
+            # vLLM's sparse kernels keep a scale for each group of the latent and the index, and RoPE in 16 bits.
+            scales = (config.kv_lora_rank + index) // FP8_GROUP
+            layer = layer._replace(fp8_extra_bytes=scales * FP8_SCALE_BYTES + config.qk_rope_head_dim)
     state_bytes = sum(each.nbytes for each in _tensors(cached, "conv_states", "recurrent_states"))
     return layer._replace(
         kind=kind if state_bytes else layer.kind.replace("dummy", "no cache"), state_bytes=state_bytes
@@ -88,6 +95,8 @@ def sizing_of(config: Any) -> Sizing:
     parameters, routed = parameters_of(model), sum(parameters_of(module) for _, module in _experts(model))
     experts, chosen = setting(text, *EXPERT_COUNTS), experts_a_token(text)
     idle = routed * (experts - chosen) // experts if isinstance(experts, int) and chosen else 0
+    quantisation = quantisation_of(config)
+    matrices = matrices_of(model, text.hidden_size, quantisation)
 
     try:
         kinds, options = get_layer_types_and_kwargs(text)
@@ -105,4 +114,18 @@ def sizing_of(config: Any) -> Sizing:
         layer.kv_heads or layer.state_bytes for layer in layers
     ):
         raise InputError(f"A {text.model_type} model keeps its state in a way that is not known.")
-    return Sizing(parameters, parameters - idle, layers)
+    origin = CHECKPOINT
+    if quantisation.unknown_method:
+        origin = (
+            f"which is too much, since the checkpoint's method {quantisation.unknown_method} is not known"
+        )
+    return Sizing(
+        parameters=parameters,
+        active_parameters=parameters - idle,
+        layers=layers,
+        matrices=matrices,
+        kv_bits=quantisation.kv_bits,
+        experts_per_token=chosen,
+        max_context=setting(text, "max_position_embeddings"),
+        origin=origin,
+    )

@@ -9,7 +9,7 @@ from inferlab.settings import Positive, Real, Settings
 
 
 class Link(Settings):
-    """Between the GPUs of one replica. The default is PCIe; NVLink is ten to thirty times as fast."""
+    """Between the GPUs of one replica. Left out, these are PCIe; NVLink is ten to thirty times as fast."""
 
     bandwidth_gb_per_s: Positive = 16.0
     latency_us: Annotated[Real, Field(ge=0)] = 20.0

@@ -3,12 +3,12 @@
 from typing import Any
 
 import torch
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoModel, AutoModelForCausalLM
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_MAPPING, AutoModel, AutoModelForCausalLM
 
-from inferlab.architecture.config import EXPERT_COUNTS, setting
+from inferlab.architecture.config import EXPERT_COUNTS, MAX_LAYERS, briefly, setting
 from inferlab.errors import InputError
 
-MAX_LAYERS, MAX_EXPERTS = 1024, 65_536
+MAX_EXPERTS = 65_536
 
 
 def build_skeleton(config: Any) -> Any:
@@ -22,6 +22,8 @@ def build_skeleton(config: Any) -> Any:
     has_head, stored_as = type(text) in MODEL_FOR_CAUSAL_LM_MAPPING, text.dtype
     if not has_head and text is config:
         raise InputError(f"A {config.model_type} model is not a causal language model.")
+    if not has_head and type(text) not in MODEL_MAPPING:
+        raise InputError(f"transformers cannot build the language part of a {config.model_type} model alone.")
     try:
         with torch.device("meta"):
             builder = AutoModelForCausalLM if has_head else AutoModel
@@ -32,9 +34,7 @@ def build_skeleton(config: Any) -> Any:
             ):
                 model.lm_head = torch.nn.Linear(text.hidden_size, text.vocab_size, bias=False)
     except Exception as error:  # each family fails in its own way
-        raise InputError(
-            f"This {text.model_type} config is malformed: {' '.join(str(error).split())}"
-        ) from error
+        raise InputError(f"This {text.model_type} config is malformed: {briefly(error)}") from error
     finally:
         text.dtype = stored_as  # from_config overwrites it
     return model.eval()

@@ -4,12 +4,16 @@ import numpy as np
 import pandas as pd
 
 from inferlab.architecture.operators import Role
+from inferlab.architecture.routing import experts_touched
+from inferlab.architecture.shape import ModelShape
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
 from inferlab.formats.timing_tables import step_columns
 
 ATTENTION_LAYOUT = ("prefill_chunk", "kv_prefill", "n_decode", "kv_decode")
 SKEW_LAYOUT = ("n", "nb", "pc", "kp", "kvs", "kv_big", "t_mean_us", "t_skew_us")
+EXPERTS_LAYOUT = ("tokens", "activated_experts", "time_us")
+NEARLY = 1.05
 PER_STEP = ("embedding", "final_layernorm")
 ROLES: dict[str, tuple[Role, ...]] = {
     "embedding": (Role.EMBEDDING,),
@@ -82,3 +86,24 @@ def read_dense(rows: Rows, tp: int, sized_by: str) -> pd.DataFrame:
     )
     # The file times one norm, and a layer runs two.
     return pd.concat([table, table[names == "layernorm"].assign(operator="post_attention_layernorm")])
+
+
+def read_experts(rows: Rows, tp: int, shape: ModelShape) -> pd.DataFrame:
+    """The file goes by tokens and experts touched. Each number of tokens gets the experts that it would touch."""
+    table = pd.DataFrame({"size": rows.counts("tokens", 1), "touched": rows.counts("activated_experts", 1)})
+    rows.refuse(
+        table["touched"] > shape.experts, "activated_experts", f"is more than the model's {shape.experts}"
+    )
+    times = (rows.durations("time_us") / 1e3).groupby([table["size"], table["touched"]]).median()
+    medians = {}
+    for size, own in times.groupby(level=0):
+        timed = own.index.get_level_values(1)
+        touched = experts_touched(shape.experts, shape.experts_per_token or 1, size)
+        if touched > NEARLY * timed.max():
+            raise InputError(
+                f"{rows.path} times {size} tokens on at most {timed.max()} experts, and this model's would touch "
+                f"about {touched:.0f}. Time more experts, or check `model`."
+            )
+        medians[size] = np.interp(touched, timed, own)
+    labels = {"tp": tp, "operator": "moe", "per": "layer", "sized_by": "tokens"}
+    return pd.DataFrame(labels | {"size": list(medians), "median_ms": list(medians.values())})

@@ -13,6 +13,7 @@ ROLE_OF_PREFIX = {
     "per_sequence": "per_sequence",
     "mlp": "mlp",
     "linear_op": "mlp",
+    "moe": "moe",
 }
 # Written beside the tables, by inferlab and by LLMServingSim.
 NOT_TIMINGS = ("_samples", "_vidur", "_fit")
@@ -51,3 +52,15 @@ def timing_files(path: str) -> list[str]:
     if degree_of_folder(Path(path)):
         files += [file for file in sorted(Path(path).parent.glob("*")) if role_of(file) == "origin"]
     return [str(file) for file in files]
+
+
+def ignored_copies(path: str) -> list[str]:
+    """The files of a folder that are named like a table of timings, and are not read."""
+    read = set(map(Path, timing_files(path)))
+    if Path(path).is_file():
+        return []
+    return [
+        str(file.relative_to(path))
+        for file in sorted((*Path(path).glob("*"), *Path(path).glob("[tT][pP]*/*")))
+        if file not in read and any(other.name.lower() in file.name.lower() for other in read)
+    ]

@@ -14,12 +14,14 @@ from inferlab.records.stamp import read_stamp
 
 # A family, and its generation where the name gives one: Llama-3.1, qwen3, but not the 7 of gemma-7b.
 FAMILY = re.compile(
-    r"(llama|qwen|mistral|mixtral|gemma|deepseek|smollm|granite|olmo|falcon|gpt[-_]?oss|(?<![a-z])phi(?![a-z]))"
-    r"(?:[-_]?v?(\d)(?!\d*(?:[._]\d+)?[bmx](?![a-z])|\d))?"
+    r"((?<!o)llama|qwen|mistral|mixtral|gemma|deepseek|smollm|granite|olmo|falcon|gpt[-_]?oss|(?<![a-z])phi(?![a-z]))"
+    r"(?:[-_]?v?(\d)(?!\d*(?:[._]\d+)?[bmx](?![a-z])|\d|[-_]?gpu))?"
 )
 SIZE = re.compile(r"(?<![a-z0-9.])(\d+(?:\.\d+)?)([bm])(?![a-z0-9])")
 # Names round freely: Gemma 7B has 8.5 billion parameters.
 SIZE_TOLERANCE = 1.3
+SIXTEEN_BITS = ("bf16", "fp16", "bfloat16", "float16")
+QUANTISED = re.compile(r"fp[48]|int[48]|awq|gptq|w[48]a|[48].?bit|oss|deepseek|kimi|minimax")
 LAYER_DIMENSIONS = ("hidden_size", "mlp_width", "experts", "vocab_size")
 
 
@@ -29,6 +31,8 @@ class Origin(NamedTuple):
     device: str | None = None
     dimensions: dict[str, int] | None = None
     """inferlab's own profiles state them, and then the name does not matter."""
+    is_16_bit: bool = False
+    """Whether the weights are stated to be."""
 
 
 def _text(fields: Any, *path: str) -> str | None:
@@ -40,7 +44,10 @@ def _text(fields: Any, *path: str) -> str | None:
 def read_origin(files: Sequence[str]) -> Origin:
     for file in map(Path, files):
         if file.name.lower() in ORIGIN_NAMES and (model := _text(fields := read_document(file), "model")):
-            return Origin(model, str(file), _text(fields, "gpu") or _text(fields, "hardware", "device_name"))
+            device = _text(fields, "gpu") or _text(fields, "hardware", "device_name")
+            variant = _text(fields, "variant") or _text(fields, "engine_kwargs", "dtype")
+            is_quantised = _text(fields, "engine_kwargs", "quantization") or QUANTISED.search(model.lower())
+            return Origin(model, str(file), device, is_16_bit=variant in SIXTEEN_BITS and not is_quantised)
     for file in map(Path, files):
         if file.suffix == ".parquet" and (stamp := read_stamp(file)) and stamp.get("models"):
             device = stamp["measured_on"][-1]["name"] if stamp["measured_on"] else None
@@ -58,7 +65,9 @@ def _families(name: str) -> dict[str, str]:
 
 
 def _sizes(name: str) -> list[float]:
-    return [float(count) * (1e9 if unit == "b" else 1e6) for count, unit in SIZE.findall(name.lower())]
+    """An underscore may part two numbers, as in llama_3_8b, or stand for a point, as in 0_6b."""
+    found = [each for reading in (name, name.replace("_", ".")) for each in SIZE.findall(reading.lower())]
+    return [float(count) * (1e9 if unit == "b" else 1e6) for count, unit in found]
 
 
 def _parameter_counts(shape: ModelShape) -> list[float]:
@@ -107,5 +116,6 @@ def require_model(origin: Origin, model: str, shape: ModelShape) -> None:
     if is_another:
         raise InputError(
             f"These timings are of another model: {origin.stated_in} gives {origin.model}, and `model` is "
-            f"{model}. Set `model` to the one that was timed, or use timings of this one."
+            f"{model}. Set `model` to the one that was timed, or use timings of this one. If it is only the name "
+            "that is wrong, state the model in a meta.json beside the tables, or rename the folder."
         )

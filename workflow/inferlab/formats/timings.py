@@ -23,6 +23,7 @@ LAYOUTS: dict[str, Layouts] = {
     "dense": [("layer", "tokens", "time_us"), OPERATOR_SHAPE.names],
     "per_sequence": [("layer", "sequences", "time_us")],
     "mlp": [("num_tokens",)],
+    "moe": [llmservingsim.EXPERTS_LAYOUT, vidur.EXPERTS_LAYOUT],
 }
 MODEL_LABELS = ["hidden_size", "q_heads", "kv_heads"]
 NEVER_POOLED = [*CONDITIONS.names, "quantisation", "block_size"]
@@ -40,7 +41,7 @@ def read_timings(
     select = {name: value for name, value in (select or {}).items() if value is not None}
     tables = [Path(file) for file in files if len(files) == 1 or role_of(Path(file)) in LAYOUTS]
     where = str(tables[0] if len(tables) == 1 else tables[0].parent)
-    attention, dense = _read_files(tables, select.get("tp"))
+    attention, dense = _read_files(tables, select.get("tp"), shape)
     wanted = select | ({name: getattr(shape, name) for name in MODEL_LABELS} if shape else {})
     chosen = _select(attention, wanted)
     if chosen.empty:
@@ -83,6 +84,13 @@ def _of_width(dense: pd.DataFrame, width: int, where: str) -> pd.DataFrame:
     return dense[dense["mlp_width"].fillna(width) == width]
 
 
+def states_heads(files: Sequence[str]) -> bool:
+    """LLMServingSim's tables do not, and so fit any model."""
+    first = next(Path(file) for file in files if len(files) == 1 or role_of(Path(file)) == "attention")
+    rows = read_rows(first, LAYOUTS["attention"])
+    return rows.has("n_q_head") or rows.has("q_heads")
+
+
 def read_whole_steps(files: Sequence[str]) -> pd.DataFrame:
     """Only inferlab's own profiles have them."""
     found = [Path(file) for file in files if role_of(Path(file)) == "steps"]
@@ -92,13 +100,19 @@ def read_whole_steps(files: Sequence[str]) -> pd.DataFrame:
     return as_frame(steps[STEPS.names], STEPS)
 
 
-def _read_files(files: list[Path], degrees: Sequence[int] | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _read_files(
+    files: list[Path], degrees: Sequence[int] | None, shape: ModelShape | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     attention: dict[Path, pd.DataFrame] = {}
     dense: dict[Path, pd.DataFrame] = {}
     roles = {file: "attention" if len(files) == 1 else role_of(file) or "" for file in files}
     # A repeated row counts for the first file that has it, which must be the original.
     for file in sorted(files, key=lambda file: (roles[file] != "attention", is_named_as_copy(file))):
         role = roles[file]
+        if role == "moe":
+            if shape and shape.experts:
+                dense[file] = _read_experts(file, degrees, shape)
+            continue
         rows = read_rows(file, LAYOUTS[role])
         if rows.has("median_ms") and role == "attention":
             attention[file] = _read_own(rows, ATTENTION)
@@ -119,6 +133,13 @@ def _read_files(files: list[Path], degrees: Sequence[int] | None) -> tuple[pd.Da
             sized_by = "tokens" if role == "dense" else "sequences"
             dense[file] = llmservingsim.read_dense(rows, _degree(file, degrees), sized_by)
     return _join(attention, STEP_SHAPE.names), _join(dense, OPERATOR_SHAPE.names)
+
+
+def _read_experts(file: Path, degrees: Sequence[int] | None, shape: ModelShape) -> pd.DataFrame:
+    rows = read_rows(file, LAYOUTS["moe"])
+    if rows.has(*llmservingsim.EXPERTS_LAYOUT):
+        return llmservingsim.read_experts(rows, _degree(file, degrees), shape)
+    return vidur.read_experts(rows, shape)
 
 
 def _degree(file: Path, degrees: Sequence[int] | None) -> int:

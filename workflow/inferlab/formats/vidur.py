@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from inferlab.architecture.operators import Role
+from inferlab.architecture.shape import ModelShape
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
 from inferlab.formats.timing_tables import step_columns
@@ -24,7 +25,11 @@ ROLES: dict[str, tuple[Role, ...]] = {
     "mlp_up_proj": (Role.MLP_UP,),
     "mlp_act": (Role.MLP_ACTIVATION,),
     "mlp_down_proj": (Role.MLP_DOWN,),
+    "moe_grouped_gemm": (Role.EXPERTS,),
 }
+EXPERTS_LAYOUT = ("num_tokens", "num_experts", "router_topk")
+# Frontier also times variants for its own experiments. These are what a server runs.
+USUAL_ROUTING = {"routing_runtime_path": "standard_fused_topk", "gating_runtime_context": "standalone_legacy"}
 
 
 def _labels(rows: Rows, q_heads: str) -> pd.DataFrame:
@@ -111,6 +116,32 @@ def read_dense(rows: Rows) -> pd.DataFrame:
     if not operators:
         raise InputError(f"{rows.path} has no timing column such as time_stats.mlp_up_proj.median.")
     return pd.concat(operators)
+
+
+def read_experts(rows: Rows, shape: ModelShape) -> pd.DataFrame:
+    """The rows of this model's experts with no expert parallelism."""
+    per_token = shape.experts_per_token or 1
+    wanted = {
+        "num_experts": shape.experts,
+        "router_topk": per_token,
+        "hidden_dim": shape.hidden_size,
+        "expert_hidden_dim": shape.mlp_width // per_token,
+        "expert_parallel_size": 1,
+    }
+    for name in filter(rows.has, wanted):
+        if not (is_wanted := rows.counts(name, 1) == wanted[name]).any():
+            raise InputError(
+                f"{rows.path} has no row whose {name} is {wanted[name]}, which this model needs."
+            )
+        rows = rows.where(is_wanted)
+    for name, usual in USUAL_ROUTING.items():
+        if (is_usual := rows.text(name).str.lower() == usual).any():
+            rows = rows.where(is_usual)
+    table = read_dense(rows)
+    # Routing is the same on any number of ranks, and most degrees have only a few stray rows of it.
+    sizes = table.groupby(["operator", "method", "tp"])["size"].transform("nunique")
+    most_sizes = sizes.groupby([table[name].to_numpy() for name in ("operator", "method")]).transform("max")
+    return table[(table["operator"] == "moe_grouped_gemm").to_numpy() | (sizes == most_sizes).to_numpy()]
 
 
 def export_attention(attention: pd.DataFrame, model: pd.Series, path: Path) -> None:

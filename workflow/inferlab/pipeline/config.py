@@ -5,10 +5,12 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, ValidationError, model_validator
 
+from inferlab.architecture.model_files import installed_catalog
 from inferlab.client.settings import EMBEDDED, Server
 from inferlab.engine.settings import EngineSettings
 from inferlab.errors import InputError
 from inferlab.pipeline.profiles import Profile, merged
+from inferlab.planning.settings import Plan, example_plan
 from inferlab.settings import LOCAL, AnyCase, Named, Runtime, Sweep, describe_mistakes
 from inferlab.studies.concurrency.settings import ConcurrencySettings
 from inferlab.studies.dissect.case_file import read_case
@@ -19,15 +21,16 @@ from inferlab.studies.replay.settings import Cell, ReplaySettings, Search
 from inferlab.studies.sampling.settings import SamplingSettings
 from inferlab.studies.speculative.settings import SpeculativeSettings
 
-Study = Literal["profile", "predictor", "replay", "speculative", "sampling", "concurrency", "dissect"]
+Study = Literal["plan", "profile", "predictor", "replay", "speculative", "sampling", "concurrency", "dissect"]
 STUDIES: tuple[Study, ...] = get_args(Study)
 
 
 class Config(Runtime):
     """Where to measure, and what."""
 
-    studies: Sweep[AnyCase[Study]] = list(STUDIES)
-    """What the report holds. Any study's tables can still be asked for by name."""
+    studies: Sweep[AnyCase[Study]] = [study for study in STUDIES if study != "plan"]
+    """What the report holds. Left out, it is all of these, and `plan` if that has an entry. Any study's tables
+    can still be asked for by name."""
     keep_measurements: bool = False
     """Keep stored measurements although the code that takes them has changed. The report says so."""
     replace_measurements: bool = False
@@ -35,7 +38,9 @@ class Config(Runtime):
     profiles: Named[Profile] = {}
     """More models or devices to time, beside `profile`. Each name can be used like one of `timings`."""
     timings: Named[TimingsSource] = {}
-    """Imported beside this machine's own profile, which is called `local`."""
+    """Imported or from the catalog, beside this machine's own profile, which is called `local`."""
+    plan: Named[Plan] = {}
+    """With no entry, the study `plan` makes an example."""
     servers: Named[Server] = {}
     """`embedded` is built in."""
     profile: ProfileSettings = Field(default_factory=ProfileSettings)
@@ -68,7 +73,7 @@ class Config(Runtime):
                 raise ValueError(f"{where}: timings.{entry.timings} needs a model before it can price a step")
             if isinstance(entry, Cell) and entry.measure and entry.timings in self.timings:
                 raise ValueError(
-                    f"{where}: measure needs a profile, and the timings {entry.timings} are imported"
+                    f"{where}: measure needs a profile, and the timings {entry.timings} are not one"
                 )
         return self
 
@@ -84,8 +89,16 @@ class Config(Runtime):
         """Every model that a rule may ask for. The cases' come last, since their files must be read."""
         yield from (profile.model for profile in self.all_profiles().values())
         yield from (source.model for source in self.timings.values() if source.model)
+        yield from (plan.model for plan in self.plans().values())
         yield from (*self.speculative.models().values(), self.embedded.model, self.sampling_model())
         yield from (self.case(name).model for name in self.dissect.files())
+
+    def plans(self) -> dict[str, Plan]:
+        # Not in config.yaml, whose entries a user's own config file would add to and not replace.
+        return self.plan or ({"example": example_plan()} if installed_catalog() else {})
+
+    def is_catalog(self, timings: str) -> bool:
+        return timings in self.timings and self.timings[timings].path is None
 
     def replays(self) -> dict[str, Cell | Search]:
         """Every cell and search, by the path of its setting."""
@@ -106,8 +119,9 @@ class Config(Runtime):
         """With the timings that it gets by default."""
         case = read_case(path := self.dissect.files()[name])
         deployment = case.deployment
-        if deployment.timings and deployment.timings not in self.timings_names():
-            raise InputError(f"{path}: deployment.timings must be one of {', '.join(self.timings_names())}.")
+        known = [*self.timings_names(), *filter(self.is_catalog, self.timings)]
+        if deployment.timings and deployment.timings not in known:
+            raise InputError(f"{path}: deployment.timings must be one of {', '.join(known)}.")
         if deployment.timings and not self.model_of_timings(deployment.timings):
             raise InputError(
                 f"{path}: timings.{deployment.timings} needs a model before it can price a step."
@@ -126,15 +140,24 @@ class Config(Runtime):
         return self.model_dump(include=set(Runtime.model_fields))
 
     def reported_studies(self) -> list[Study]:
-        return [study for study in STUDIES if study in self.studies]
+        studies = set(self.studies)
+        if self.plan and "studies" not in self.model_fields_set:
+            studies.add("plan")
+        if not self.timings_names():
+            studies.discard("predictor")
+        return [study for study in STUDIES if study in studies]
 
     def timings_names(self) -> list[str]:
-        """The local profile is left out only when it is switched off, nothing needs it and there is something else."""
+        """Those that are fitted and gated, which the catalog's are not.
+
+        The local profile is left out only when it is switched off, nothing needs it and there is something else.
+        """
         is_replayed = any(entry.timings == LOCAL for entry in self.replays().values()) and (
             "replay" in self.studies or self.replay.or_default() is self.replay
         )
         others = sorted([*self.profiles, *self.timings])
-        return [LOCAL, *others] if "profile" in self.studies or is_replayed or not others else others
+        fitted = [name for name in others if not self.is_catalog(name)]
+        return [LOCAL, *fitted] if "profile" in self.studies or is_replayed or not others else fitted
 
 
 def load_config(values: Mapping[str, Any]) -> Config:

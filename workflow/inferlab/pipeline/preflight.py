@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from inferlab.architecture.hub import model_folder
+from inferlab.architecture.parallelism import Parallelism
 from inferlab.client.settings import EMBEDDED
 from inferlab.errors import InputError
 from inferlab.pipeline.config import Config
 from inferlab.settings import LOCAL
 from inferlab.studies.predictor.settings import TimingsSource
-from inferlab.studies.replay.settings import Search
+from inferlab.studies.replay.settings import Cell, Search
 
 Pending = Iterable[tuple[str, Mapping[str, str]]]
 
@@ -50,7 +51,7 @@ def _imported_degrees(entry: str) -> set[int]:
     from inferlab.formats.timings import read_timings
 
     source = TimingsSource.model_validate_json(entry)
-    files, shape = timing_files(source.path), None
+    files, shape = timing_files(str(source.path)), None
     if source.model:
         shape = shape_of(read_config(model_folder(source.model, "config")))
         require_model(read_origin(files), source.model, shape)
@@ -64,15 +65,53 @@ def _check_timings(config: Config, name: str) -> set[int]:
     return _imported_degrees(config.timings[name].model_dump_json())
 
 
+@cache
+def _catalog_timings(entry: str) -> Any:
+    from inferlab.catalog.files import require_catalog
+    from inferlab.catalog.timings import CatalogTimings
+    from inferlab.planning.model import describe_model
+
+    source = TimingsSource.model_validate_json(entry)
+    shape, sizing = describe_model(str(source.model))
+    if (gpu := source.catalog().device()).is_listed:
+        require_catalog()
+    return CatalogTimings(gpu.name, shape, source.applied_to(sizing), gpu)
+
+
+def _check_catalog(config: Config, name: str) -> None:
+    if reason := _catalog_timings(config.timings[name].model_dump_json()).why_not(Parallelism()):
+        raise InputError(reason)
+
+
+def _check_plan(config: Config, name: str) -> None:
+    from inferlab.catalog.files import require_catalog
+    from inferlab.planning.model import describe_model
+    from inferlab.planning.traffic import traffic_of
+
+    plan = config.plans()[name]
+    if any(offer.gpu_named(gpu).is_listed for gpu, offer in plan.offers().items()):
+        require_catalog()
+    if plan.trace is None or Path(plan.trace).exists():  # or else this run makes it
+        traffic_of(plan)
+    describe_model(plan.model)
+
+
 def _check_replay(config: Config, where: str) -> None:
-    from inferlab.studies.replay.capacity import require_rate
-    from inferlab.studies.replay.workload import prepare_trace
+    from inferlab.simulator.traffic import require_rate
+    from inferlab.simulator.workload import prepare_trace
 
     entry = config.replays()[where]
     if entry.trace is None or Path(entry.trace).exists():  # or else this run makes it
         trace = prepare_trace(entry.trace, entry)
         if isinstance(entry, Search):
             require_rate(trace, entry.trace)
+    if config.is_catalog(entry.timings):
+        timings = _catalog_timings(config.timings[entry.timings].model_dump_json())
+        timings = timings.with_sizing(entry.stored(timings.sizing))
+        for deployment in [entry] if isinstance(entry, Cell) else entry.deployments():
+            if reason := timings.why_not(deployment.parallelism()):
+                raise InputError(reason)
+        return
     wanted, degrees = entry.tensor_parallel, _check_timings(config, entry.timings)
     if lacking := set(wanted if isinstance(wanted, list) else [wanted]) - degrees:
         raise InputError(
@@ -151,7 +190,9 @@ def _check_case(config: Config, name: str) -> None:
     from inferlab.architecture.layers import sizing_of
 
     case = config.case(name)
-    sizing_of(read_config(model_folder(case.model, "config"))).require_split(case.deployment.tensor_parallel)
+    sizing_of(read_config(model_folder(case.model, "config"))).require_split(
+        Parallelism(case.deployment.tensor_parallel)
+    )
 
 
 def _embedded_model(config: Config) -> Path:
@@ -196,6 +237,10 @@ def check_pending(config: Config, pending: Pending, measures_here: bool) -> None
             check("device" if profile == LOCAL else where, _check_device, profile)
         if rule in ("measure_attention", "measure_dense", "measure_steps", "measure_trace"):
             check(where, _check_profile, profile, rule == "measure_dense")
+        elif rule == "read_catalog":
+            check(f"timings.{wildcards['timings']}", _check_catalog, wildcards["timings"])
+        elif rule == "search_plan":
+            check(f"plan.{wildcards['plan']}", _check_plan, wildcards["plan"])
         elif rule == "import_timings":
             check(f"timings.{wildcards['timings']}", _check_timings, wildcards["timings"])
         elif rule in ("replay_trace", "prepare_trace", "search_capacity"):

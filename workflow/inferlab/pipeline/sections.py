@@ -2,6 +2,7 @@
 
 from inferlab.studies.concurrency import section as concurrency
 from inferlab.studies.dissect import section as dissect
+from inferlab.studies.plan import section as plan
 from inferlab.studies.predictor import section as predictor
 from inferlab.studies.profile import section as profile
 from inferlab.studies.replay import section as replay
@@ -9,6 +10,7 @@ from inferlab.studies.sampling import section as sampling
 from inferlab.studies.speculative import section as speculative
 
 SECTIONS = {
+    "plan": plan,
     "profile": profile,
     "predictor": predictor,
     "replay": replay,

@@ -11,6 +11,11 @@ from inferlab.predictors.fitted import Fitted
 from inferlab.predictors.stand_ins import stand_ins
 from inferlab.predictors.step_cost import LEAST_ATTENTION_POINTS, Part
 
+ROUTING_NOTES = {
+    "moe": "the experts that a step touches are estimated for uneven routing",
+    "moe_grouped_gemm": "the experts are priced with the routing that their profiler made up",
+}
+
 
 def fit_parts(
     attention: pd.DataFrame, dense: pd.DataFrame, shape: ModelShape | None, tp: int
@@ -55,11 +60,15 @@ def _attention_parts(attention: pd.DataFrame, shape: ModelShape | None) -> dict[
 def _dense_parts(dense: pd.DataFrame, tp: int, shape: ModelShape | None) -> dict[str, Part]:
     parts, layers = {}, shape.layers if shape else None
     for name, rows in dense_timings(dense, tp, shape).items():
-        first = rows.iloc[0]
+        first, notes = rows.iloc[0], []
+        if first["tp"] != tp:
+            notes.append(f"{name} is taken from TP {first['tp']}")
+        if name in ROUTING_NOTES:
+            notes.append(ROUTING_NOTES[name])
         parts[name] = Part(
             fitted=StructuredDenseRegressor().fit(rows, rows["median_ms"]).fitted_,
             sized_by=first["sized_by"],
             calls=layers if first["per"] == "layer" else 1,
-            estimated=() if first["tp"] == tp else (f"{name} is taken from TP {first['tp']}",),
+            estimated=tuple(notes),
         )
     return parts

@@ -4,13 +4,16 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from inferlab.architecture.gpus import Gpu
 from inferlab.architecture.link import Link
+from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.shape import ModelShape
+from inferlab.architecture.sizing import Sizing
 from inferlab.errors import InputError
 from inferlab.predictors.operator_pricer import OperatorPricer
 from inferlab.predictors.step_cost import StepCostModel
 from inferlab.pricing.pricer import Checked, Verdict
-from inferlab.records.job import Job
+from inferlab.pricing.settings import FrontEnd, Host
 from inferlab.records.tables import records
 
 
@@ -26,25 +29,37 @@ class StoredTimings(NamedTuple):
     cost_model: pd.DataFrame
     gate: pd.DataFrame
     gate_parts: pd.DataFrame
+    sizing: Sizing | None = None
+    gpu: Gpu | None = None
 
-    @classmethod
-    def of(cls, job: Job, name: str) -> "StoredTimings":
-        gate, parts = job.read("gate"), job.read("gate_parts")
-        return cls(
-            name,
-            ModelShape.of(job.read("shape")),
-            job.read("cost_model"),
-            gate[gate["timings"] == name],
-            parts[parts["timings"] == name],
+    @property
+    def host(self) -> Host:
+        return Host(FrontEnd(), async_scheduling=False)
+
+    def with_sizing(self, sizing: Sizing) -> "StoredTimings":
+        return self._replace(sizing=sizing)
+
+    def why_not(self, parallelism: Parallelism) -> str | None:
+        degrees = sorted(self.gate["tp"].tolist())
+        if parallelism.tensor not in degrees:
+            return f"The timings {self.name} have no TP {parallelism.tensor}. They have {degrees}."
+        if parallelism.expert > 1 or (parallelism.data > 1 and self.shape.experts):
+            return (
+                f"The timings {self.name} price experts only under tensor parallelism. For data_parallel or "
+                "expert_parallel, use timings from the catalog, such as `gpu: h100_sxm`."
+            )
+        return None
+
+    def link(self, parallelism: Parallelism, stated: Link | None) -> Link:
+        return stated or (self.gpu.link(parallelism.tensor) if self.gpu else Link())
+
+    def pricer(self, parallelism: Parallelism, link: Link | None = None) -> OperatorPricer:
+        if reason := self.why_not(parallelism):
+            raise InputError(reason)
+        model = model_or_refusal(self.cost_model, parallelism.tensor)
+        return OperatorPricer(
+            model, self.shape, self.link(parallelism, link), self._verdict(parallelism.tensor)
         )
-
-    def degrees(self) -> list[int]:
-        return sorted(self.gate["tp"].tolist())
-
-    def pricer(self, tp: int, link: Link) -> OperatorPricer:
-        if tp not in self.degrees():
-            raise InputError(f"The timings {self.name} have no TP {tp}. They have {self.degrees()}.")
-        return OperatorPricer(model_or_refusal(self.cost_model, tp), self.shape, link, self._verdict(tp))
 
     def _verdict(self, tp: int) -> Verdict:
         (gate,) = records(self.gate[self.gate["tp"] == tp])

@@ -46,7 +46,7 @@ class Verdict:
 class StepPricer(Protocol):
     """A pricer that subclasses this need only have a `verdict` and a `price`.
 
-    The other two methods are its fast paths. `pricing.checks` holds them to the same milliseconds.
+    `cost` and `decode_costs` are its fast paths. `pricing.checks` holds them to the same milliseconds.
     """
 
     @property
@@ -64,3 +64,7 @@ class StepPricer(Protocol):
         """Without end: the step that decodes at these contexts, then the next, with each a token longer."""
         for done in count():
             yield self.cost(Step(decodes=[context + done for context in contexts]))
+
+    def cost_together(self, steps: Sequence[Step]) -> Cost:
+        """The steps of data-parallel ranks that wait for each other. An idle rank has none."""
+        return max(map(self.cost, steps))

@@ -65,6 +65,12 @@ class Ledger:
     def has(self, name: str) -> bool:
         return self.results / f"{name}.parquet" in self.tables
 
+    def priced_by(self, timings: str) -> str:
+        """The table from which steps on those timings were priced."""
+        read = {each["path"] for name in self.names() for each in self.stamp(name)["inputs"]}
+        catalog = f"timings/{timings}/catalog"
+        return catalog if f"results/{catalog}.parquet" in read else f"predictor/{timings}/cost_model"
+
     def source(self, name: str, *key: str) -> "Source":
         """A table such as `predictor/gate`, and the columns that tell its rows apart."""
         path = self.results / f"{name}.parquet"

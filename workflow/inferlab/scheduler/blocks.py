@@ -15,10 +15,11 @@ class BlockPool:
 
     def can_admit(self, request: Request) -> bool:
         """Only if all its tokens would fit."""
-        return self.blocks_for(request.length) <= self.free
+        return self.blocks_for(request.length) + request.reserved_blocks <= self.free
 
     def admit(self, request: Request) -> None:
         """Give it what is already computed of its tokens."""
+        self.free -= request.reserved_blocks
 
     def grow(self, request: Request, tokens: int) -> bool:
         """Give the request room for that many tokens in all, if there is any."""
@@ -36,5 +37,6 @@ class BlockPool:
         self.release(request)
 
     def release(self, request: Request) -> None:
-        self.free += request.blocks
+        if request.blocks:  # or it is still waiting
+            self.free += request.blocks + request.reserved_blocks
         request.blocks = request.computed = 0

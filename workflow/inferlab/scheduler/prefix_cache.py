@@ -60,7 +60,7 @@ class PrefixCache(BlockPool):
 
     def can_admit(self, request: Request) -> bool:
         in_use = sum([run.blocks for run in self._hits(request) if run.users])
-        return self.blocks_for(request.length) - in_use <= self.free
+        return self.blocks_for(request.length) + request.reserved_blocks - in_use <= self.free
 
     def admit(self, request: Request) -> None:
         hits = self._hits(request)
@@ -71,6 +71,7 @@ class PrefixCache(BlockPool):
                 self.free -= run.blocks
             run.users += 1
             request.blocks += run.blocks
+        super().admit(request)
         if hits and hits[-1].key is request:
             del self._cached[hits.pop().key]
         if request.prefix:
@@ -105,7 +106,8 @@ class PrefixCache(BlockPool):
         shared = self._shared.pop(request, [])
         shared_blocks = sum([run.blocks for run in shared])
         own_blocks = max(0, findable_blocks - shared_blocks) if len(shared) == len(request.prefix) else 0
-        self._enqueue(Run(None, request.blocks - shared_blocks - own_blocks))
+        reserved_blocks = request.reserved_blocks if request.blocks else 0
+        self._enqueue(Run(None, reserved_blocks + request.blocks - shared_blocks - own_blocks))
         if own_blocks:
             self._cached[request] = Run(request, own_blocks)
             self._enqueue(self._cached[request])

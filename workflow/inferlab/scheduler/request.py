@@ -15,6 +15,8 @@ class Request:
     computed: int = 0
     """How many of those have their keys and values in the cache."""
     blocks: int = 0
+    reserved_blocks: int = 0
+    """Held beside `blocks` while it runs, for the layers whose cache does not grow with its length."""
     preemptions: int = 0
     prefix_hit_tokens: int = 0
 

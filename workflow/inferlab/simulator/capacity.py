@@ -11,7 +11,7 @@ from inferlab.intervals import Estimate, clustered_mean
 from inferlab.latency import is_sustained, meets
 from inferlab.pricing.pricer import StepPricer
 from inferlab.settings import Objectives
-from inferlab.simulator.settings import Server
+from inferlab.simulator.server import Server
 from inferlab.simulator.simulate import simulate
 from inferlab.simulator.steady import STRETCHES, steady_rate
 from inferlab.simulator.traffic import at_rate, rate_per_s, stand_in
@@ -34,6 +34,7 @@ class Probe(NamedTuple):
     rejected_pct: float
     output_tokens_per_s: float
     """Of the requests that were served, over the time in which they arrived."""
+    p90_queued_s: float
     p90_ttft_s: float
     p90_tpot_s: float
     beyond_range_pct: float
@@ -85,6 +86,7 @@ class _Prober:
             attainment_pct=clustered_mean(met, self._stretches).percent(),
             rejected_pct=100 * (1 - served.mean()),
             output_tokens_per_s=rate * (requests["output_tokens"] * served).mean(),
+            p90_queued_s=requests["queued_s"].quantile(0.9),
             p90_ttft_s=requests["ttft_s"].quantile(0.9),
             p90_tpot_s=requests["tpot_s"].quantile(0.9),
             beyond_range_pct=outcome.beyond_range_pct(),

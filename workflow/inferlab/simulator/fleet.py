@@ -1,50 +1,51 @@
 """The replicas behind their router and front ends, joined by the event queue."""
 
+import heapq
 from collections.abc import Callable
 from functools import partial
 from itertools import cycle
 
 from inferlab.pricing.pricer import StepPricer
-from inferlab.scheduler.limits import rejection
+from inferlab.pricing.settings import FrontEnd
 from inferlab.simulator.events import EventQueue, Phase
+from inferlab.simulator.lockstep import Lockstep
 from inferlab.simulator.replica import Replayed, Replica
-from inferlab.simulator.settings import FrontEnd, Server
+from inferlab.simulator.server import Server
 
 
 class ApiServer:
-    """A replica's front end."""
+    """A replica's front end. vLLM starts a process of it for each data-parallel rank."""
 
-    def __init__(self, settings: FrontEnd) -> None:
+    def __init__(self, settings: FrontEnd, processes: int) -> None:
         self._settings = settings
-        self._free_s = 0.0
+        self._free_s = [0.0] * processes
         self.holding = 0
 
     def ready_s(self, request: Replayed) -> float:
         """When the scheduler gets the request."""
-        began_s = max(self._free_s, request.arrival_s)
-        self._free_s = began_s + request.prompt_tokens * self._settings.prompt_token_us / 1e6
-        return self._free_s + self._settings.request_ms / 1e3
+        began_s = max(self._free_s[0], request.arrival_s)
+        done_s = began_s + request.prompt_tokens * self._settings.prompt_token_us / 1e6
+        heapq.heapreplace(self._free_s, done_s)
+        return done_s + self._settings.request_ms / 1e3
 
 
 class Fleet:
     def __init__(self, server: Server, pricer: StepPricer, keeps_timeline: bool, step_by_step: bool) -> None:
         self.events = EventQueue()
-        self.replicas = [
-            Replica(server, pricer, keeps_timeline, step_by_step) for _ in range(server.replicas)
+        kind = Lockstep if server.ranks > 1 else Replica
+        self.replicas: list[Replica | Lockstep] = [
+            kind(server, pricer, keeps_timeline, step_by_step) for _ in range(server.replicas)
         ]
         self.on_end: Callable[[float], None] | None = None
         """Called when a request ends. Without it, a replica need not run until something is asked of it."""
         self._server = server
-        self._front_ends = [ApiServer(server.front_end) for _ in self.replicas]
+        self._front_ends = [ApiServer(server.front_end, server.ranks) for _ in self.replicas]
         self._turns = cycle(range(server.replicas))
-        self._awake: set[Replica] = set()
+        self._awake: set[Replica | Lockstep] = set()
 
     def send(self, request: Replayed, now_s: float) -> None:
         request.arrival_s = now_s
-        cache_tokens = self.replicas[0].pool.total * self._server.block_size
-        request.rejected = rejection(
-            request.prompt_tokens, request.max_new_tokens, self._server.max_model_len, cache_tokens
-        )
+        request.rejected = self._server.rejection(request.prompt_tokens, request.max_new_tokens)
         if request.rejected:
             if self.on_end:
                 self.events.at(now_s, self.on_end)
@@ -79,7 +80,7 @@ class Fleet:
             self._awake.add(replica)
             self.events.at(replica.clock_s, partial(self._wake, replica, self.on_end), Phase.STEP)
 
-    def _wake(self, replica: Replica, on_end: Callable[[float], None], now_s: float) -> None:
+    def _wake(self, replica: Replica | Lockstep, on_end: Callable[[float], None], now_s: float) -> None:
         """It runs no further than the next event, which may send it a request."""
         for _ in replica.work(until_s=self.events.next_s()):
             self.events.at(replica.clock_s, on_end)

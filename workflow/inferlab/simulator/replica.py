@@ -8,9 +8,10 @@ from inferlab.pricing.pricer import Cost, StepPricer
 from inferlab.scheduler.blocks import BlockPool
 from inferlab.scheduler.prefix_cache import PrefixCache
 from inferlab.scheduler.request import Request
-from inferlab.scheduler.scheduler import Scheduler
+from inferlab.scheduler.scheduler import Batch, Scheduler
 from inferlab.simulator.decoders import Decoders
-from inferlab.simulator.settings import Server
+from inferlab.simulator.server import Server
+from inferlab.step import Step
 
 UNLIMITED_BLOCKS = 2**60
 
@@ -36,7 +37,7 @@ class Second:
 
 
 def _pool(server: Server) -> BlockPool:
-    blocks = server.kv_blocks or UNLIMITED_BLOCKS
+    blocks = server.pool_blocks() or UNLIMITED_BLOCKS
     if server.prefix_caching:
         return PrefixCache(blocks, server.block_size, server.prefix_span_tokens)
     return BlockPool(blocks, server.block_size)
@@ -59,19 +60,26 @@ class Replica:
         self._decode_costs: Iterator[Cost] | None = None
         """Of the decoders' next steps, while nothing else runs."""
         self._just_ended = 0
+        self._is_async, self._block_share = server.async_scheduling, server.cache.growing_share()
+        self._too_late: list[Replayed] = []
+        """Those that came after the next step had been scheduled."""
 
     def is_busy(self) -> bool:
-        return bool(self.scheduler.waiting or self.scheduler.running or self._decoders)
+        return bool(self._decoders or self.scheduler.waiting or self.scheduler.running or self._too_late)
 
     def load(self, now_s: float) -> int:
         """Requests that are not done at that moment, which may fall inside the last step."""
         self.advance(now_s)
-        return len(self.scheduler) + len(self._decoders) + (self._just_ended if self.clock_s > now_s else 0)
+        ending = self._just_ended if self.clock_s > now_s else 0
+        return len(self.scheduler) + len(self._decoders) + len(self._too_late) + ending
 
     def submit(self, request: Replayed, now_s: float) -> None:
         self.advance(now_s)
+        if self._is_async and self.clock_s > now_s:
+            self._too_late.append(request)
+        else:
+            self.scheduler.add(request)
         self.clock_s = max(self.clock_s, now_s)
-        self.scheduler.add(request)
 
     def advance(self, until_s: float) -> None:
         """Run every step that begins before then."""
@@ -81,36 +89,44 @@ class Replica:
     def work(self, until_s: float) -> list[Replayed]:
         """Run the next step, and any like it that begin before then. Return the requests that the last ended."""
         scheduler, decoders = self.scheduler, self._decoders
+        preempted = self.make_room()
+        only_decodes = decoders and not scheduler.running and not scheduler.can_admit(len(decoders))
+        if only_decodes and not preempted and self.clock_s < self._next_second_s:
+            last_s = self.clock_s if self._too_late else min(until_s, self._next_second_s)
+            return self._finish(self._decode(last_s))
+        batch, step = self.schedule(preempted)
+        return self.complete(batch, step, self._pricer.cost(step) if step else None)
+
+    def make_room(self) -> list[Replayed]:
+        """For the decoders' next step. Return the requests that were preempted for it."""
+        scheduler, decoders = self.scheduler, self._decoders
         preempted = []
         while not decoders.take_blocks():
             if not scheduler.running:
                 scheduler.running.append(decoders.hand_back_newest())
             preempted.append(scheduler.preempt_newest())
-        only_decodes = decoders and not scheduler.running and not scheduler.can_admit(len(decoders))
-        if only_decodes and not preempted and self.clock_s < self._next_second_s:
-            ended = self._decode(min(until_s, self._next_second_s))
-        else:
-            ended = self._step(preempted)
-        self._just_ended = len(ended)
-        for request in ended:
-            request.ended_s = self.clock_s
-            self.pool.release(request)
-        return ended
+        return preempted
 
-    def _step(self, preempted: list[Replayed]) -> list[Replayed]:
+    def schedule(self, preempted: list[Replayed]) -> tuple[Batch[Replayed], Step | None]:
+        """There is no step when nothing can run yet."""
         scheduler, decoders = self.scheduler, self._decoders
         self._decode_costs = None
         batch = scheduler.schedule(beside=len(decoders), preempted=preempted)
         if self.clock_s >= self._next_second_s:
-            running, used = len(scheduler.running) + len(decoders), self.pool.total - self.pool.free
+            running = len(scheduler.running) + len(decoders)
+            used = round((self.pool.total - self.pool.free) * self._block_share)
             self.timeline.append(Second(math.floor(self.clock_s), running, len(scheduler.waiting), used))
             self._next_second_s = self.timeline[-1].time_s + 1
-        if not batch.chunks and not decoders:  # the first request gave up its blocks to none
-            return []
-        step, started_s = batch.step(decoders.contexts()), self.clock_s
-        ms, is_beyond = self._pricer.cost(step)
-        self.clock_s += ms / 1e3
-        self._count(1, step.tokens(), is_beyond)
+        return batch, batch.step(decoders.contexts()) if batch.chunks or decoders else None
+
+    def complete(self, batch: Batch[Replayed], step: Step | None, cost: Cost | None) -> list[Replayed]:
+        """A rank with no step of its own still waits out that of the others."""
+        scheduler, decoders, started_s = self.scheduler, self._decoders, self.clock_s
+        if cost:
+            self.clock_s += cost[0] / 1e3
+            self._count(1, step.tokens() if step else 0, cost[1])
+        if step is None:
+            return self._finish([])
         for request, _ in batch.chunks:
             if math.isnan(request.scheduled_s):
                 request.scheduled_s = started_s
@@ -124,6 +140,16 @@ class Replica:
             elif not self._step_by_step:
                 scheduler.running.remove(request)
                 decoders.add(request)
+        return self._finish(ended)
+
+    def _finish(self, ended: list[Replayed]) -> list[Replayed]:
+        self._just_ended = len(ended)
+        for request in ended:
+            request.ended_s = self.clock_s
+            self.pool.release(request)
+        if self._too_late:
+            self.scheduler.waiting += self._too_late
+            self._too_late.clear()
         return ended
 
     def _decode(self, until_s: float) -> list[Replayed]:

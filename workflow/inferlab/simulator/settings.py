@@ -1,39 +1,108 @@
-"""The server that is simulated."""
+"""The traffic and the deployment, as a user states them."""
 
-from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from inferlab.settings import Real, Settings
+from inferlab.architecture.link import Link
+from inferlab.architecture.memory import Memory
+from inferlab.architecture.parallelism import Parallelism
+from inferlab.pricing.settings import FrontEnd
+from inferlab.settings import AnyCase, Count, FilePath, Natural, Positive, Real, Settings, Text
 
 MAX_TOKENS = 2**22
 Routing = Literal["round_robin", "least_loaded"]
+Ranks = Annotated[Count, Field(le=256)]
+Tokens = Annotated[Count, Field(le=MAX_TOKENS)]
+Replicas = Annotated[Count, Field(le=1024)]
+Moment = Annotated[Real, Field(ge=0)]
 
 
-class FrontEnd(Settings):
-    """What a replica's API server spends on a request before its scheduler sees it."""
+class Synthetic(Settings):
+    """Seeded arrivals, used where there is no `trace`."""
 
-    request_ms: Annotated[Real, Field(ge=0, le=1e6)] = 0.0
-    """A delay of every request, such as the network's. Requests do not wait for each other's."""
-    prompt_token_us: Annotated[Real, Field(ge=0, le=1e6)] = 0.0
-    """For each prompt token. Prompts are tokenised one at a time, so a burst queues here."""
+    requests: Annotated[Count, Field(le=5_000_000)] = 200
+    rate_per_s: Positive = 1.0
+    burstiness: Annotated[Real, Field(ge=0, le=20)] = 1.0
+    """The gaps' deviation over their mean: 0 is even, 1 is Poisson."""
+    prompt_tokens: Tokens = 96
+    output_tokens: Tokens = 24
+    spread: Annotated[Real, Field(ge=0, le=1)] = 0.5
+    """Lengths are uniform within this share of their mean."""
+    seed: Natural = 0
 
 
-@dataclass(frozen=True)
-class Server:
-    replicas: int = 1
-    routing: Routing = "round_robin"
-    max_num_seqs: int = 128
-    max_num_batched_tokens: int = 2048
-    max_model_len: int = MAX_TOKENS
-    block_size: int = 16
-    kv_blocks: int | None = None
-    """Of each replica. None never fills."""
+class Workload(Settings):
+    trace: FilePath | None = None
+    """Azure's, Vidur's or Mooncake's format, a vLLM request log, or inferlab's own `requests.parquet`."""
+    load: Text | None = None
+    """Which load of inferlab's own results."""
+    synthetic: Synthetic = Field(default_factory=Synthetic)
+    window_s: tuple[Moment, Moment] | None = None
+    """Keep the arrivals from the first of these seconds up to the second."""
+    rate_scale: Positive = 1.0
+    """2 sends the same requests twice as fast."""
+    cap_tokens: Annotated[Tokens, Field(ge=2)] | None = None
+    """A longer request has its prompt and answer shortened in proportion."""
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if self.trace and "synthetic" in self.model_fields_set:
+            raise ValueError("give a trace or synthetic arrivals, not both")
+        return self
+
+    def workload(self) -> dict[str, Any]:
+        # A trace is known by its contents, not its path.
+        unused = {"trace", "synthetic"} if self.trace else {"trace"}
+        return self.model_dump(mode="json", include=set(Workload.model_fields) - unused)
+
+
+class Serving(Memory):
+    """What a cell and a capacity search both say about the server."""
+
+    routing: AnyCase[Routing] = "round_robin"
+    block_size: Count = 16
+    kv_blocks: Count | None = None
+    """Of each data-parallel rank. With neither this nor a known memory, the cache never fills."""
+    max_model_len: Tokens = MAX_TOKENS
+    """A longer request is rejected."""
     prefix_caching: bool = True
-    prefix_span_tokens: int = 512
-    front_end: FrontEnd = field(default_factory=FrontEnd)
+    """Only a trace with `hash_ids` has shared prefixes."""
+    prefix_span_tokens: Count = 512
+    """How many tokens each of the trace's `hash_ids` stands for."""
+    data_parallel: Ranks = 1
+    """Ranks of a replica, each with its own sequence cap, token budget and KV cache, and each on
+    `tensor_parallel` GPUs. They share a model's experts, and then step together."""
+    expert_parallel: Ranks = 1
+    """The groups of a replica's GPUs between which the experts are dealt. vLLM takes 1 or all the GPUs."""
+    link: Link | None = None
+    """By default that of the timings' GPU if it is a known one, and else PCIe."""
+    front_end: FrontEnd | None = None
+    async_scheduling: bool | None = None
+    """Each step is scheduled while the one before runs, so a new request waits a step longer. By default the
+    catalog's timings have vLLM's front end and this, and measured ones have neither."""
+    run_if_gate_fails: bool = False
+    """Replay on timings that fail the predictor gate, and mark the numbers. Impossible timings never run."""
 
-    def seats(self) -> int:
-        """The most requests that can run at once, on all replicas."""
-        return self.replicas * min(self.max_num_seqs, self.max_num_batched_tokens)
+    @model_validator(mode="after")
+    def _check_cache(self) -> Self:
+        if self.prefix_span_tokens % self.block_size:
+            raise ValueError("prefix_span_tokens must be a multiple of block_size")
+        if self.kv_blocks and self.device_memory_gib:
+            raise ValueError("give kv_blocks or device_memory_gib, not both")
+        return self
+
+
+class Deployment(Serving):
+    tensor_parallel: Count = 1
+    replicas: Replicas = 1
+    max_num_seqs: Count = 128
+    """The most requests that run at once."""
+    max_num_batched_tokens: Count = 2048
+    """The token budget of a step."""
+
+    def parallelism(self) -> Parallelism:
+        return Parallelism(self.tensor_parallel, self.data_parallel, self.expert_parallel)
+
+    def gpus(self) -> int:
+        return self.replicas * self.parallelism().gpus()

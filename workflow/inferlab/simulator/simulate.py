@@ -13,13 +13,14 @@ from inferlab.latency import tpot_s
 from inferlab.pricing.pricer import StepPricer
 from inferlab.records.tables import Row
 from inferlab.simulator.fleet import Fleet
+from inferlab.simulator.lockstep import Lockstep
 from inferlab.simulator.replica import Replayed, Replica
-from inferlab.simulator.settings import Server
+from inferlab.simulator.server import Server
 
 
 class Outcome(NamedTuple):
     requests: pd.DataFrame
-    replicas: list[Replica]
+    replicas: list[Replica | Lockstep]
 
     def timeline(self) -> list[Row]:
         return [
@@ -42,6 +43,8 @@ def _prefix(hashes: Iterable[int], whole_spans: int) -> list[int]:
 
 def _requests(trace: pd.DataFrame, server: Server) -> list[Replayed]:
     requests = list(map(Replayed, trace["prompt_tokens"].tolist(), trace["output_tokens"].tolist()))
+    for request in requests:
+        request.reserved_blocks = server.reserved_blocks(request.prompt_tokens, request.max_new_tokens)
     if server.prefix_caching:
         for request, hashes in zip(requests, trace["prefix_hashes"].tolist(), strict=True):
             if hashes is not None:

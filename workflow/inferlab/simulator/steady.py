@@ -7,7 +7,7 @@ import pandas as pd
 
 from inferlab.intervals import Estimate, clustered_mean, jackknife
 from inferlab.pricing.pricer import StepPricer
-from inferlab.simulator.settings import Server
+from inferlab.simulator.server import Server
 from inferlab.simulator.simulate import simulate
 from inferlab.simulator.traffic import cycled, rate_per_s, stand_in
 
@@ -20,30 +20,48 @@ LONG_TRACE_BATCHES = 20
 NOTABLE_BACKLOG = 0.005  # of the trace's duration
 
 
+def _served(trace: pd.DataFrame, server: Server) -> pd.DataFrame:
+    lengths = zip(trace["prompt_tokens"].tolist(), trace["output_tokens"].tolist(), strict=True)
+    return trace[[server.rejection(*each) is None for each in lengths]].reset_index(drop=True)
+
+
 def steady_rate(trace: pd.DataFrame, server: Server, pricer: StepPricer) -> Estimate:
     """Requests a second with a queue that never empties, with an interval over stretches of the trace.
 
     The trace's own end runs before it and its own start after it, and the time is taken from one round's
     start to the next's. So neither the filling of the batch nor its drain counts.
     """
+    served = _served(trace, server)
     seats = min(server.seats(), MOST_SEATS)
     # A batch has its usual share of long answers only once the longest has had time to end.
-    lengths = trace["output_tokens"].clip(lower=1)
-    warm_up = seats * int(np.clip(lengths.max() / lengths.mean(), LEAST_WARM_UP, MOST_WARM_UP))
+    outputs = served["output_tokens"]
+    warm_up = seats * int(np.clip(outputs.max() / outputs.mean(), LEAST_WARM_UP, MOST_WARM_UP))
     window = WINDOW * seats
-    rounds = -(-LEAST_STRETCHES * window // len(trace))
-    count = rounds * len(trace)
-    padded = cycled(trace, -warm_up, count + window).assign(arrival_s=0.0)
-    started_s = simulate(padded, server, pricer).requests["queued_s"].ffill().bfill().to_numpy()[warm_up:]
+    rounds = -(-LEAST_STRETCHES * window // len(served))
+    count = rounds * len(served)
+    padded = cycled(served, -warm_up, count + window).assign(arrival_s=0.0)
+    requests = simulate(padded, server, pricer).requests.iloc[warm_up:]
     edges = np.linspace(0, count, min(STRETCHES, count // window) + 1).astype(int)
-    moments_s = [started_s[edge : edge + window].mean() for edge in edges]
-    sums = pd.DataFrame({"requests": np.diff(edges), "seconds": np.diff(moments_s)})
-    rate = jackknife(sums, lambda total: total["requests"] / total["seconds"], log=True)
-    if rounds == 1:
-        return rate
     # Repeats agree with each other, whatever the traffic. It is then known as well as its mean lengths are.
-    ratio = float(np.nanmax([rate.high / rate.value, *_length_ratios(trace)]))
-    return Estimate(rate.value, rate.value / ratio, rate.value * ratio)
+    least_ratios = _length_ratios(served) if rounds > 1 else []
+
+    def rate_by(started_s: pd.Series) -> Estimate:
+        moments_s = [started_s.iloc[edge : edge + window].mean() for edge in edges]
+        # Rejected requests take no time, and are part of what is offered.
+        sums = pd.DataFrame(
+            {"requests": np.diff(edges) * len(trace) / len(served), "seconds": np.diff(moments_s)}
+        )
+        rate = jackknife(sums, lambda total: total["requests"] / total["seconds"], log=True)
+        ratio = float(np.nanmax([rate.high / rate.value, *least_ratios]))
+        return Estimate(rate.value, rate.value / ratio, rate.value * ratio)
+
+    rate = rate_by(requests["queued_s"])
+    if server.replicas == 1:
+        return rate
+    # Dealt in turn, a trace with a rhythm can give one replica all its long requests.
+    last = requests.groupby("replica")["queued_s"].max().idxmax()
+    slowest = rate_by(requests["queued_s"].where(requests["replica"] == last))
+    return slowest if slowest.high < rate.low else rate
 
 
 def _length_ratios(trace: pd.DataFrame) -> list[float]:
@@ -65,6 +83,8 @@ def rate_if_overloaded(
     if is_long and not has_backlog:
         return None
     sample = stand_in(trace, SAMPLED_REQUESTS * server.replicas) if is_long else trace
+    if _served(sample, server).empty:
+        sample = trace
     steady = steady_rate(sample, server, pricer)
     if len(sample) < len(trace) and offered < steady.high:  # the sample does not settle it
         steady = steady_rate(trace, server, pricer)

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from inferlab.errors import InputError
+
 SAMPLED_STRETCHES = 20
 
 
@@ -51,3 +53,12 @@ def stand_in(trace: pd.DataFrame, requests: int) -> pd.DataFrame:
     middles = (np.arange(SAMPLED_STRETCHES) + 0.5) * len(trace) / SAMPLED_STRETCHES
     starts = (middles - length / 2).astype(np.int64)
     return _at_places(trace, (starts[:, None] + np.arange(length)).ravel())
+
+
+def require_rate(trace: pd.DataFrame, path: str | None) -> None:
+    if math.isnan(rate_per_s(trace)):
+        raise InputError(
+            f"All requests of {path or 'the synthetic trace'} arrive at one instant, so it has no rate to scale. "
+            "Give it arrival times, use `synthetic` traffic of these lengths, or replay it in a cell with "
+            "`concurrency`."
+        )

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.sizing import Sizing
 from inferlab.formats.answers import parse_json
 from inferlab.intervals import Estimate, wilson
-from inferlab.predictors.stored import StoredTimings
+from inferlab.pricing.timings import Timings
 from inferlab.records.tables import Row, as_frame
 from inferlab.studies.dissect.policy import judge
 from inferlab.studies.dissect.settings import Case, Contract
@@ -26,13 +27,17 @@ def _fault(text: str, finish_reason: str, contract: Contract) -> str | None:
     return f"lacked the field {missing[0]!r}" if missing else None
 
 
-def _why_unusable(timings: StoredTimings, case: Case, tables: Tables) -> str | None:
-    tp = case.deployment.tensor_parallel
-    if timings.shape.dimensions() != tables["facts"]["dimensions"].iloc[0]:
+def _are_of_the_model(timings: Timings, tables: Tables) -> bool:
+    return bool(timings.shape.dimensions() == tables["facts"]["dimensions"].iloc[0])
+
+
+def _why_unusable(timings: Timings, case: Case, tables: Tables) -> str | None:
+    parallelism = Parallelism(case.deployment.tensor_parallel)
+    if not _are_of_the_model(timings, tables):
         return f"the timings {timings.name} are of another model"
-    if tp not in timings.degrees():
-        return f"the timings {timings.name} have no TP {tp}"
-    if refusal := timings.pricer(tp, case.deployment.link).verdict.refusal:
+    if reason := timings.why_not(parallelism):
+        return reason[0].lower() + reason[1:].removesuffix(".")
+    if refusal := timings.pricer(parallelism, case.deployment.link).verdict.refusal:
         return f"the timings {timings.name} cannot price a step: {refusal}"
     return None
 
@@ -42,14 +47,15 @@ def _share(flags: pd.Series, is_greedy: bool) -> Estimate:
     return Estimate(share.value, float("nan"), float("nan")) if is_greedy else share
 
 
-def _lengths_and_memory(case: Case, tables: Tables) -> Row:
+def _lengths_and_memory(case: Case, tables: Tables, timings: Timings | None) -> Row:
     deployment, output, counted = case.deployment, case.output_tokens(), int(tables["parts"]["tokens"].sum())
     prompt = counted or deployment.prompt_tokens
     limit = min(filter(None, (deployment.context, *tables["facts"]["max_context"].dropna())), default=None)
     context = deployment.context or (prompt and prompt + output)
-    memory = deployment.describe(
-        Sizing.of(tables["sizing"]), context or 1, deployment.batch, deployment.tensor_parallel
-    )
+    sizing, gpu = Sizing.of(tables["sizing"]), timings.gpu if timings else None
+    if timings and timings.sizing and _are_of_the_model(timings, tables):
+        sizing = timings.sizing
+    memory = deployment.describe(sizing, context or 1, deployment.batch, deployment.tensor_parallel, gpu)
     by_length = ("context", "kv_cache_bytes", "kv_saving_pct", "requests_that_fit")
     return {name: value for name, value in memory.items() if context or not name.endswith(by_length)} | {
         "prompt_tokens": prompt,
@@ -61,12 +67,14 @@ def _lengths_and_memory(case: Case, tables: Tables) -> Row:
 
 
 def analyze_case(
-    case: Case, tables: Tables, timings: StoredTimings | None = None
+    case: Case, tables: Tables, timings: Timings | None = None
 ) -> tuple[Row, list[Row], list[Row]]:
     """The summary, the latencies and the rules."""
     times = tables.get("times", as_frame([{"repeat": 0, "reason": "the case says run: false"}], TIMES))
     stages, answers = tables.get("stages", as_frame([], STAGES)), tables.get("answers", as_frame([], ANSWERS))
-    found: Row = _lengths_and_memory(case, tables) | {"model": case.model, "answers": len(answers)}
+    if timings and timings.sizing:
+        timings = timings.with_sizing(case.deployment.stored(timings.sizing))
+    found: Row = _lengths_and_memory(case, tables, timings) | {"model": case.model, "answers": len(answers)}
     found["not_run"] = next(iter(times["reason"].dropna()), None)
     if case.contract and len(answers):
         faults = [
@@ -82,7 +90,9 @@ def analyze_case(
     refusal = _why_unusable(timings, case, tables) if timings else None
     predictor = None
     if timings and prompt and not refusal:
-        predictor = Predictor(timings.pricer(deployment.tensor_parallel, deployment.link), deployment)
+        predictor = Predictor(
+            timings.pricer(Parallelism(deployment.tensor_parallel), deployment.link), deployment
+        )
     latencies = latency(prompt, output, deployment, predictor, times) if prompt else []
     if case.speculation:
         context = (prompt or 0) + output // 2

@@ -35,16 +35,17 @@ def _cut(parts: pd.DataFrame, tokens: float) -> str:
     return f"{advice}, whose largest part is {largest['part']!r} with {largest['tokens']:,}"
 
 
-def _kv_advice(case: Case, found: Row, value: float, limit: float) -> str:
-    share, bits = limit / value, case.deployment.kv_bits
-    ways = [f"lower the batch to {int(found['batch'] * share)}"] * (found["batch"] * share >= 1)
+def _kv_advice(found: Row, value: float, limit: float) -> str:
+    share, ways = limit / value, []
+    if batch := int(found["batch"] * share):
+        ways.append(f"lower the batch to {batch}")
     # Exact without windows, and on the safe side with them.
-    tokens = int(limit * GIB / found["kv_token_bytes"] / found["batch"])
-    excess = (found["prompt_tokens"] or 0) + found["output_tokens"] - tokens
-    ways += [f"lower the context to {tokens:,}" + f" and the request by {excess:,} tokens" * (excess > 0)] * (
-        tokens > 0
-    )
-    ways += ["keep the cache in 8 bits"] * (bits > 8 and 8 / bits <= share)
+    if tokens := int(limit * GIB / found["kv_token_bytes"] / found["batch"]):
+        ways.append(f"lower the context to {tokens:,}")
+        if (excess := (found["prompt_tokens"] or 0) + found["output_tokens"] - tokens) > 0:
+            ways[-1] += f" and the request by {excess:,} tokens"
+    if found["kv_bits"] > 8 and 8 / found["kv_bits"] <= share:
+        ways.append("keep the cache in 8 bits")
     return f"To fit, {', or '.join(ways) or 'raise the limit'}."
 
 
@@ -125,7 +126,7 @@ def judge(
         None if found.get("kv_cache_bytes") is None else found["kv_cache_bytes"] / GIB,
         policy.max_kv_cache_gib,
         f"{uncounted} or context",
-        lambda value, limit: _kv_advice(case, found, value, limit),
+        lambda value, limit: _kv_advice(found, value, limit),
     )
     if policy.fits_context or (policy.fits_context is None and found["fits_context"] is not None):
         rules += _limit(
@@ -139,7 +140,7 @@ def judge(
                 + "."
             ),
         )
-    if policy.fits_memory and case.deployment.device_memory_gib:
+    if policy.fits_memory and found["device_memory_gib"]:
         rules += _limit(
             "fits_memory",
             found["batch"] if "requests_that_fit" in found else None,

@@ -39,7 +39,12 @@ def _weaknesses(case: Cited, facts: Cited, rules: Source, latency: Source) -> li
     if latency.rows(source="given"):
         weaknesses.append("Its speeds are given, not measured.")
     if rules.rows(rule="fits_memory"):
-        weaknesses.append("What fits in memory is an estimate, with a flat allowance for activations.")
+        weaknesses.append(
+            "What fits in memory is an estimate, with a flat allowance for activations. It assumes that "
+            f"{case.quote('assumed')}."
+        )
+    if case.has("warning"):
+        weaknesses.append(f"Note that {case.quote('warning')}.")
     return weaknesses
 
 
@@ -56,7 +61,7 @@ def _decision(case: Cited, facts: Cited, rules: Source, latency: Source) -> Deci
     timings = stamp["spec"]["case"]["deployment"]["timings"]
     rests_on = [f"dissect/{case['case']}/times"] if ledger.has(f"dissect/{case['case']}/times") else []
     if timings:
-        rests_on.append(f"predictor/{timings}/cost_model")
+        rests_on.append(ledger.priced_by(timings))
     hardware = "the deployment that the case describes"
     if timings or not case.has("not_run"):
         hardware = subject_of(ledger.stamp(rests_on[-1]), "").hardware

@@ -88,7 +88,8 @@ class Deployment(Memory):
     tensor_parallel: Count = 1
     max_num_batched_tokens: Count = 512
     """A longer prompt is prefilled in chunks."""
-    link: Link = Field(default_factory=Link)
+    link: Link | None = None
+    """By default that of the timings' GPU if it is a known one, and else PCIe."""
     timings: Name | None = None
     """By default the local profile, if it is of this model and no rates are stated."""
     prefill_tokens_per_s: Positive | None = None
@@ -111,7 +112,7 @@ class Policy(Settings):
     fits_context: bool | None = None
     """Checked by default wherever the prompt's length is known."""
     fits_memory: bool = True
-    """Whether the batch must fit, where `device_memory_gib` is given."""
+    """Whether the batch must fit, where the memory is given or the GPU is a known one."""
     min_contract_pass_pct: Annotated[NotNegative, Field(le=100)] | None = None
 
 

@@ -57,6 +57,11 @@ SUMMARY = columns(
     **dict.fromkeys(("context", "kv_token_bytes", "kv_cache_bytes", "rank_kv_cache_bytes"), _INT),
     **dict.fromkeys(("multi_head_kv_cache_bytes", "state_bytes", "requests_that_fit"), _INT),
     kv_saving_pct=_FLOAT,
+    device_memory_gib=_FLOAT,
+    max_context=_INT,
+    kv_bits=FLOAT,
+    assumed=TEXT,  # of the precisions
+    warning=_TEXT,
     latency_note=_TEXT,
     alpha=_FLOAT,
     speculation_speedup=_FLOAT,

@@ -69,7 +69,8 @@ def audit(
             "note": "; ".join(rows["reason"].dropna().unique()) or None,
             "method": table["method"].iloc[0],
         }
-        physics = _physics(attention_rates(rows), dense_rates(dense, shape, tp) if shape else [], ceilings)
+        others = dense_rates(dense, shape, tp, ceilings.weight_bytes) if shape else []
+        physics = _physics(attention_rates(rows), others, ceilings)
         checks = _duplicates(rows) | _inversions(prefills) | physics
         audits.append({"timings": name, "tp": tp} | coverage | checks)
     return audits

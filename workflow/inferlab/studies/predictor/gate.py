@@ -1,6 +1,6 @@
 """Whether a set of timings may be trusted. Every part that a step uses is judged on its own."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,8 @@ import pandas as pd
 from inferlab.architecture.link import Link
 from inferlab.architecture.shape import ModelShape
 from inferlab.formats.operator_names import dense_timings
+from inferlab.formats.timing_tables import rows_of_kind
+from inferlab.predictors.attention import REGRESSOR_OF_KIND
 from inferlab.predictors.operator_pricer import OperatorPricer
 from inferlab.predictors.step_cost import LEAST_ATTENTION_POINTS, StepCostModel
 from inferlab.predictors.stored import model_or_refusal
@@ -21,6 +23,8 @@ from inferlab.records.tables import Row, records
 LIMIT_FACTORS = {"decode": 1.5, "mixed": 1.5, "dense": 2.0, "whole": 3.0}
 NOISY_SPREAD_PCT = 5
 LEAST_ORDER, LEAST_ORDERED_SIZES = 0.5, 12  # a rank correlation, and the sizes that it takes to tell
+LEAST_SIZES = {"tokens": 3, "sequences": 2}
+MOST_DISAGREEMENT = 2.5
 MOST_NAMED = 4
 
 
@@ -39,6 +43,7 @@ class Scores(NamedTuple):
     """Of the structured fit."""
     audit: Row
     kinds: pd.DataFrame
+    attention: pd.DataFrame
     dense: dict[str, pd.DataFrame]
     """The timings of each operator."""
     model: StepCostModel
@@ -56,6 +61,7 @@ def _scores(name: str, tp: int, tables: Mapping[str, pd.DataFrame]) -> Scores:
         prefill=records(own("ablation").query("candidate == 'structured_single'"))[0],
         audit=records(own("audit"))[0],
         kinds=own("kinds"),
+        attention=tables["attention"][tables["attention"]["tp"] == tp],
         dense=dense_timings(tables["dense"], tp, shape),
         model=model_or_refusal(tables["cost_model"], tp),
         shape=shape,
@@ -104,6 +110,23 @@ def _disorder(medians: pd.Series) -> float:
     return 0 if order >= LEAST_ORDER else float(medians.quantile(0.9) / medians.quantile(0.1) - 1)
 
 
+def _agreement(scores: Scores) -> Judged:
+    """One kind of step can be wrong by a smooth factor, such as a unit, and fit well. The other kinds then tell."""
+    part, rows = "the kinds of attention together", rows_of_kind(scores.attention, "mixed")
+    if rows.empty:
+        return Judged(part, None)
+    variables = REGRESSOR_OF_KIND["mixed"].variables(rows)
+    halves = np.array([scores.model.parts[kind].fitted.predict(variables) for kind in ("prefill", "decode")])
+    times = rows["median_ms"].to_numpy()
+    too_fast, too_slow = np.quantile(halves.max(axis=0) / times, 0.75), np.median(times / halves.sum(axis=0))
+    failure = None
+    if too_fast > MOST_DISAGREEMENT:
+        failure = f"many mixed steps take under 1/{too_fast:.1f} of the time of their prefill or their decodes alone"
+    elif too_slow > MOST_DISAGREEMENT:
+        failure = f"mixed steps take {too_slow:.1f} times as long as their prefill and their decodes apart"
+    return Judged(part, failure, len(rows))
+
+
 def _judge_parts(scores: Scores, limit_pct: float) -> list[Judged]:
     audit, model = scores.audit, scores.model
     judged = []
@@ -116,7 +139,13 @@ def _judge_parts(scores: Scores, limit_pct: float) -> list[Judged]:
             judged.append(
                 _attention(kind["kind"], kind, kind["rows"], limit_pct * LIMIT_FACTORS[kind["kind"]])
             )
+    if model.parts.keys() >= {"prefill", "decode", "mixed"} and not any(each.failure for each in judged):
+        judged.append(_agreement(scores))
     for name, rows in scores.dense.items():
+        if (sizes := rows["size"].nunique()) < LEAST_SIZES[rows["sized_by"].iloc[0]]:
+            too_few = f"the operator {name} has too little data: {sizes} sizes do not tell how its time grows"
+            judged.append(Judged(f"the operator {name}", too_few, len(rows)))
+            continue
         error_pct, most_pct = _dense_error_pct(rows, model, name), limit_pct * LIMIT_FACTORS["dense"]
         strays = "strays by {} from a time that rises with its size"
         judged.append(_within(f"the operator {name}", len(rows), error_pct, most_pct, strays))
@@ -140,7 +169,7 @@ def _doubts(scores: Scores) -> list[str]:
     return doubts
 
 
-def _gate_row(scores: Scores, judged: list[Judged], limit_pct: float) -> Row:
+def _gate_row(scores: Scores, judged: list[Judged], limit_pct: float, doubts: Sequence[str]) -> Row:
     failed = [each for each in judged if each.failure]
     failures = [each.failure for each in failed if each.failure]
     if len(failures) > MOST_NAMED:
@@ -161,18 +190,21 @@ def _gate_row(scores: Scores, judged: list[Judged], limit_pct: float) -> Row:
         "failed_parts": ", ".join(each.part for each in failed) or None,
         "refusal": f"they are {scores.audit['reason']}" if is_impossible else scores.model.refusal,
         "estimated": "; ".join(scores.model.estimates(scores.model.parts)) or None,
-        "doubts": "; ".join(_doubts(scores)) or None,
+        "doubts": "; ".join([*doubts, *_doubts(scores)]) or None,
     }
 
 
 def gate_tables(
-    name: str, tables: Mapping[str, pd.DataFrame], limit_pct: float
+    name: str, tables: Mapping[str, pd.DataFrame], limit_pct: float, doubts: Sequence[str] = ()
 ) -> tuple[list[Row], list[Row]]:
-    """For one set of timings, a row for each TP degree, and one for each part that was judged."""
+    """For one set of timings, a row for each TP degree, and one for each part that was judged.
+
+    `doubts` are those that their import raised.
+    """
     gates, parts = [], []
     for tp in tables["audit"].loc[tables["audit"]["timings"] == name, "tp"].tolist():
         scores, labels = _scores(name, tp, tables), {"timings": name, "tp": tp}
         judged = _judge_parts(scores, limit_pct)
-        gates.append(labels | _gate_row(scores, judged, limit_pct))
+        gates.append(labels | _gate_row(scores, judged, limit_pct, doubts))
         parts += [labels | each._asdict() | {"passed": each.failure is None} for each in judged]
     return gates, parts

@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from inferlab.architecture.operators import ACTIVATION_BYTES, Elementwise, dense_operators
+from inferlab.architecture.operators import ACTIVATION_BYTES, Elementwise, Experts, dense_operators
 from inferlab.architecture.shape import ModelShape
 from inferlab.formats.operator_names import roles_by_name
 
@@ -13,9 +12,9 @@ from inferlab.formats.operator_names import roles_by_name
 MOST_TFLOP_PER_S, MOST_GB_PER_S = 5_000, 25_000
 # A small shape can be served from a cache, a little faster than memory allows.
 STATED_PEAK_MARGIN = 1.5
-# A profiler that repeats one product finds its weights in the L2 cache, and no GPU's is larger.
-CACHE_BYTES = 2**28
-# The tables do not say how the weights were quantised.
+# A profiler that repeats one product finds its weights in the L2 cache, unless they are larger than it.
+CACHE_BYTES = 2**27
+# Where nothing says how the weights were quantised.
 LEAST_WEIGHT_BYTES = 0.5
 VALUE_BYTES = {"float32": 4, "float8": 1}
 
@@ -25,6 +24,7 @@ class Ceilings(NamedTuple):
     gb_per_s: float | None = None
     binding: bool = True
     """False for a CPU's measured ceilings, which a kernel that works from its cache may pass."""
+    weight_bytes: float = LEAST_WEIGHT_BYTES
 
 
 class Rates(NamedTuple):
@@ -63,7 +63,7 @@ def attention_rates(rows: pd.DataFrame) -> Rates:
     return Rates("attention", (flops / rows["median_ms"]).max() / 1e9, gb_per_s, gb_per_s)
 
 
-def dense_rates(dense: pd.DataFrame, shape: ModelShape, tp: int) -> list[Rates]:
+def dense_rates(dense: pd.DataFrame, shape: ModelShape, tp: int, weight_bytes: float) -> list[Rates]:
     timed = dense[dense["median_ms"].notna()]
     uses, roles = dense_operators(shape, tp), roles_by_name(timed["operator"])
     rates = []
@@ -72,13 +72,15 @@ def dense_rates(dense: pd.DataFrame, shape: ModelShape, tp: int) -> list[Rates]:
         weights = sum(each.weights for each in operators if not isinstance(each, Elementwise))
         # Half of them are written, which a kernel need not wait for.
         values = max([each.values / 2 for each in operators if isinstance(each, Elementwise)], default=0)
-        read = weights * LEAST_WEIGHT_BYTES + rows["size"] * values * ACTIVATION_BYTES
+        read = weights * weight_bytes + rows["size"] * values * ACTIVATION_BYTES
+        if any(isinstance(each, Experts) for each in operators):
+            read = read * LEAST_WEIGHT_BYTES / weight_bytes  # checkpoints often quantise the experts alone
         rates.append(
             Rates(
                 part=name,
                 tflop_per_s=(2 * weights * rows["size"] / rows["median_ms"]).max() / 1e9,
                 gb_per_s=(read / rows["median_ms"]).max() / 1e6,
-                memory_gb_per_s=(np.maximum(read - CACHE_BYTES, 0) / rows["median_ms"]).max() / 1e6,
+                memory_gb_per_s=(read.where(read > CACHE_BYTES, 0) / rows["median_ms"]).max() / 1e6,
             )
         )
     return rates

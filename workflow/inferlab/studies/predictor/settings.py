@@ -1,5 +1,9 @@
-from typing import Literal, get_args
+from typing import Literal, Self, get_args
 
+from pydantic import model_validator
+
+from inferlab.architecture.gpus import GpuFigures
+from inferlab.catalog.settings import CatalogSource, Precisions
 from inferlab.settings import AnyCase, Count, FilePath, Positive, Settings, Sweep, Text
 
 FEW_POINTS = 48
@@ -24,25 +28,41 @@ class Selection(Settings):
     block_size: Count | None = None
 
 
-class Peaks(Settings):
-    peak_bandwidth_gb_per_s: Positive | None = None
-    """The device's limits. The audit reports the share reached, and refuses timings well beyond them."""
-    peak_tflop_per_s: Positive | None = None
+class TimingsSource(Selection, GpuFigures, Precisions):
+    """Timings measured elsewhere: in files at `path`, or in the catalog for `gpu`."""
 
-
-class TimingsSource(Selection, Peaks):
-    """Timings measured elsewhere."""
-
-    path: FilePath
+    path: FilePath | None = None
     """A file or a folder, from Vidur, Frontier, LLMServingSim or inferlab."""
+    gpu: Text | None = None
+    """One of the catalog's GPUs, or a name for one that is described here. Beside `path`, it is the GPU on which
+    those files were timed, whose memory and link are then used."""
     model: Text | None = None
     """Selects the rows of its shape. Pricing a step needs it. Timings that name another model are refused."""
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        stated = self.model_dump(exclude_none=True).keys()
+        if self.path is None and not (self.gpu and self.model):
+            raise ValueError("give a path, or else a gpu and a model")
+        if self.path is None and (unused := stated & Selection.model_fields.keys()):
+            raise ValueError(f"{min(unused)} selects rows of files, and needs a path")
+        if self.path and (unused := stated & {"weights", "kv_cache", "device_memory_gib"}):
+            raise ValueError(
+                f"{min(unused)} is for the catalog; with a path, give a cell its weight_bits, kv_bits or "
+                "device_memory_gib"
+            )
+        if self.gpu:
+            self.gpu_named(self.gpu)
+        return self
 
     def selection(self) -> dict[str, object]:
         return self.model_dump(include=set(Selection.model_fields))
 
     def peaks(self) -> dict[str, object]:
-        return self.model_dump(include=set(Peaks.model_fields))
+        return self.model_dump(include={"peak_bandwidth_gb_per_s", "peak_tflop_per_s"})
+
+    def catalog(self) -> CatalogSource:
+        return CatalogSource(**self.model_dump(include=set(CatalogSource.model_fields)))
 
 
 class Ablation(Settings):

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from inferlab.predictors.operator_pricer import OperatorPricer
 from inferlab.records.tables import Row, TableData
+from inferlab.simulator.basis import Basis
 from inferlab.simulator.simulate import simulate
 from inferlab.simulator.steady import rate_if_overloaded
-from inferlab.studies.replay.basis import Basis
 
 
 class CellTables(NamedTuple):
@@ -26,7 +27,7 @@ def replay_cell(
     server, pricer = basis.server(), basis.pricer
     outcome = simulate(trace, server, pricer, concurrency, keeps_timeline=True)
     requests = outcome.requests.assign(gate_passed=pricer.verdict.passed)
-    if attention is not None:
+    if attention is not None and isinstance(pricer, OperatorPricer):
         from inferlab.studies.replay.forest import ForestPricer  # it imports scikit-learn
 
         timed = attention[attention["tp"] == basis.deployment.tensor_parallel]

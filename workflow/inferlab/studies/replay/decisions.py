@@ -2,14 +2,16 @@
 
 from typing import NamedTuple
 
+from inferlab.report.basis import assumptions, basis_weaknesses
 from inferlab.report.decision import Decision, Subject, files_of, subject_of
 from inferlab.report.ledger import ABSENT, Cited, Ledger, Source
 from inferlab.report.text import stated_objectives
 from inferlab.studies.replay.figures import SHORT_NAMES
 from inferlab.studies.replay.settings import SWEPT
 
-NOTABLE_BEYOND_PCT, NOTABLE_SLOWDOWN_PCT, NOTABLE_ERROR_PCT = 1, 8, 10
+NOTABLE_SLOWDOWN_PCT, NOTABLE_ERROR_PCT = 8, 10
 NEAR_SATURATION = 0.99  # the rate is rounded down to three digits
+FAR_BELOW_SATURATION = 0.1
 FEW_REQUESTS = 1000
 
 
@@ -29,11 +31,15 @@ def predicted(latencies: Source, cell: Cited, metric: str) -> str:
 
 
 def _configuration(row: Cited) -> str:
-    return ", ".join(f"{SHORT_NAMES[name]} {row.number(name)}" for name in SWEPT)
+    parts = [f"{SHORT_NAMES[name]} {row.number(name)}" for name in SWEPT]
+    for name, short_name in (("data_parallel", "DP"), ("expert_parallel", "EP")):
+        if row[name] > 1:
+            parts.append(f"{short_name} {row.number(name)}")
+    return ", ".join(parts)
 
 
 def _cost_model(row: Cited) -> str:
-    return f"predictor/{row['timings']}/cost_model"
+    return row.source.ledger.priced_by(row["timings"])
 
 
 def _subject(replays: Replays, row: Cited, trace_table: str, load: str = "") -> Subject:
@@ -43,23 +49,6 @@ def _subject(replays: Replays, row: Cited, trace_table: str, load: str = "") -> 
         traffic = "synthetic traffic" if is_drawn else "the load that this study measured"
     subject = subject_of(replays.ledger.stamp(_cost_model(row)), traffic + load)
     return subject._replace(hardware=f"{subject.hardware} (the timings {row.name('timings')})")
-
-
-def _assumptions(row: Cited) -> list[str]:
-    sentences = []
-    if row.has("device_memory_gib"):
-        sentences.append(
-            f"It assumes {row.number('device_memory_gib')} of memory on each GPU, which leaves "
-            f"{row.number('kv_blocks')} KV blocks."
-        )
-    elif row.has("kv_blocks"):
-        sentences.append(f"It assumes memory for {row.number('kv_blocks')} KV blocks on each replica.")
-    if row.has("link_bandwidth_gb_per_s"):
-        sentences.append(
-            f"It assumes a link of {row.number('link_bandwidth_gb_per_s')} and "
-            f"{row.number('link_latency_us')} between ranks."
-        )
-    return sentences
 
 
 def _against_measurements(replays: Replays, row: Cited) -> tuple[list[str], list[str], list[str]]:
@@ -86,31 +75,6 @@ def _against_measurements(replays: Replays, row: Cited) -> tuple[list[str], list
     return [], [sentence], tables
 
 
-def basis_weaknesses(row: Cited) -> list[str]:
-    weaknesses = []
-    if not row["gate_passed"]:
-        weaknesses.append(f"**Its timings fail the gate:** {row.quote('gate_reason')}.")
-    if not row.has("kv_blocks"):
-        weaknesses.append(
-            "**It assumes unlimited memory** for the KV cache, so a real device may carry far less. "
-            "Set `device_memory_gib`."
-        )
-    if row["beyond_range_pct"] >= NOTABLE_BEYOND_PCT:
-        weaknesses.append(f"Of its steps, {row.number('beyond_range_pct')} lie beyond the profiled range.")
-    if row["past_model_context"]:
-        weaknesses.append(
-            f"{row.number('past_model_context')} requests are longer than the model's context, and a server "
-            "would reject them. Set `max_model_len` or `cap_tokens`."
-        )
-    if row.has("estimated"):
-        weaknesses.append(f"Some parts have no timings of their own: {row.quote('estimated')}.")
-    if row.has("doubts"):
-        weaknesses.append(f"Of the timings, note that {row.quote('doubts')}.")
-    if not row["has_front_end"]:
-        weaknesses.append("The API server's own time is left out; `front_end` adds it.")
-    return weaknesses
-
-
 def _estimate(
     replays: Replays,
     row: Cited,
@@ -125,7 +89,7 @@ def _estimate(
         question=question,
         subject=subject,
         answer=answer,
-        evidence=[*evidence, *_assumptions(row), *agreeing],
+        evidence=[*evidence, *assumptions(row), *agreeing],
         weaknesses=[*doubts, *basis_weaknesses(row), *disagreeing],
         rests_on=[_cost_model(row), *measured],
     )
@@ -137,7 +101,7 @@ def _not_known(row: Cited, question: str, subject: Subject, why: str) -> Decisio
         subject=subject,
         answer=f"**Not known.** {why}",
         evidence=["Nothing was replayed."],
-        weaknesses=[],
+        weaknesses=["There is no answer to rely on."],
         rests_on=[_cost_model(row)],
     )
 
@@ -185,11 +149,17 @@ def cell_decision(replays: Replays, cell: Cited) -> Decision:
 
 def _no_rate(best: Cited, stated: str) -> tuple[str, list[str]]:
     """The answer and its evidence."""
-    answer = f"**None** meets {stated}, even on a nearly idle server."
+    answer = f"**None** meets {stated}, even at a very low rate."
     if best["rejected_pct"] > 0:
         answer += (
             f" At any rate, {best.number('rejected_pct')} of the requests are rejected: they have no tokens, or "
             "exceed `max_model_len` or the KV cache. Raise those, or set `cap_tokens`."
+        )
+    elif best["p90_queued_s"] > best["p90_ttft_s"] / 2:
+        answer += (
+            " The requests arrive in bursts that stay bursts at any rate, and queue behind each other. If the "
+            "trace's clock is coarse, give it finer arrival times. Otherwise use more replicas, or a cell with "
+            "`concurrency`."
         )
     else:
         answer += " Loosen the objectives, or try more ranks or a faster device."
@@ -226,6 +196,14 @@ def _search_doubts(rows: list[Cited]) -> list[str]:
     best, doubts = rows[0], []
     if best["sustained"] and best["rate_per_s"] > NEAR_SATURATION * best["saturation_per_s"]:
         doubts.append("The rate is bounded by throughput, not by the objectives: leave headroom below it.")
+    if best["sustained"] and best["tenth_above_attainment_pct"] >= best["attainment_pct"] - 1:
+        doubts.append(
+            "A tenth faster still looks good only because the trace ends before its queue has grown."
+        )
+    if best["sustained"] and best["rate_per_s"] < FAR_BELOW_SATURATION * best["saturation_per_s"]:
+        doubts.append(
+            "The rate is the trace's mean, and far below saturation: its bursts or the objectives decide it."
+        )
     if best["sustained"] and best["rejected_pct"] > 0:
         doubts.append(
             f"At any rate, {best.number('rejected_pct')} of the requests are rejected, and count as misses."

@@ -1,23 +1,8 @@
 from inferlab.formats.traces import TRACE
 from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, estimate, nullable
+from inferlab.simulator.tables import BASIS, CONFIGURATION
 
 _SECONDS = nullable(FLOAT)
-_CONFIGURATION = columns(tensor_parallel=INT, replicas=INT, max_num_seqs=INT, max_num_batched_tokens=INT)
-_BASIS = columns(
-    timings=TEXT,
-    gate_passed=BOOL,
-    gate_reason=TEXT,
-    skipped=nullable(TEXT),  # why nothing was replayed
-    kv_blocks=nullable(INT),  # null when there is no limit
-    device_memory_gib=nullable(FLOAT),
-    link_bandwidth_gb_per_s=nullable(FLOAT),  # null at TP 1
-    link_latency_us=nullable(FLOAT),
-    has_front_end=BOOL,
-    estimated=nullable(TEXT),  # what was priced without timings of its own
-    doubts=nullable(TEXT),  # what else the gate says against the timings
-    past_model_context=INT,  # requests
-    beyond_range_pct=nullable(FLOAT),  # of the steps
-)
 
 MEASURED = columns(TRACE, reason=nullable(TEXT), probe_ms=nullable(FLOAT))  # the probe is the run's mean
 REQUESTS = columns(
@@ -42,8 +27,8 @@ TIMELINE = columns(
 )
 RUN = columns(
     columns(cell=TEXT),
-    _CONFIGURATION,
-    _BASIS,
+    CONFIGURATION,
+    BASIS,
     concurrency=nullable(INT),
     steps=nullable(INT),
     overloaded=nullable(BOOL),
@@ -77,14 +62,16 @@ LATENCIES = columns(
     forest_error_pct=nullable(FLOAT),
 )
 PROBES = columns(
-    _CONFIGURATION,
-    _BASIS,
+    CONFIGURATION,
+    BASIS,
     is_whole_trace=nullable(BOOL),  # or else its sample
     requests=nullable(INT),
     **estimate("rate", "_per_s"),  # only the answer has an interval
     **estimate("saturation", "_per_s"),
     gpu_output_tokens_per_s=nullable(FLOAT),
-    **dict.fromkeys(("p90_ttft_s", "p90_tpot_s", "attainment_pct", "rejected_pct"), nullable(FLOAT)),
+    **dict.fromkeys(
+        ("p90_queued_s", "p90_ttft_s", "p90_tpot_s", "attainment_pct", "rejected_pct"), nullable(FLOAT)
+    ),
     sustained=BOOL,
     is_answer=BOOL,
     rate_scale=nullable(FLOAT),  # the rate over the trace's own

@@ -6,7 +6,7 @@ import pandas as pd
 from inferlab.errors import InputError
 from inferlab.formats.traces import TRACE, read_trace
 from inferlab.records.tables import as_frame
-from inferlab.studies.replay.settings import Synthetic, Workload
+from inferlab.simulator.settings import Synthetic, Workload
 
 
 def synthetic_trace(settings: Synthetic) -> pd.DataFrame:

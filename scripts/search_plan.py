@@ -1,0 +1,16 @@
+from inferlab.architecture.hub import PinnedModel
+from inferlab.planning.fleets import search_fleets
+from inferlab.planning.model import describe_pinned
+from inferlab.planning.settings import Plan
+from inferlab.planning.tables import DROPPED, TRIALS, WINNERS
+from inferlab.planning.traffic import traffic_of
+from inferlab.records.job import job_of
+
+with job_of(globals()) as job:
+    plan = job.setting("plan", Plan)
+    found = search_fleets(plan, *describe_pinned(PinnedModel.of(job.read("model"))), traffic_of(plan))
+    for device in found.devices:
+        job.measures_on(device)
+    job.write("winners", WINNERS, found.winners)
+    job.write("dropped", DROPPED, found.dropped)
+    job.write("trials", TRIALS, found.trials)

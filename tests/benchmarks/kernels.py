@@ -1,0 +1,103 @@
+"""How the catalog's pricer does where it has no entry, and against timings and runs from other people.
+
+python tests/benchmarks/kernels.py missing | chunks | runs | plan DATA_FOLDER
+"""
+
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from inferlab.architecture.gpus import GPUS, Gpu
+from inferlab.architecture.link import Link
+from inferlab.architecture.parallelism import Parallelism
+from inferlab.catalog.attention import Heads
+from inferlab.catalog.experts import scaled_from, timed_layers
+from inferlab.catalog.layers import AttentionLayers
+from inferlab.catalog.products import TOKENS
+from inferlab.catalog.timings import CatalogTimings
+from inferlab.planning.model import describe_model
+from inferlab.records.tables import as_frame
+from inferlab.simulator.basis import basis_of
+from inferlab.simulator.settings import Deployment, Workload
+from inferlab.simulator.workload import prepare_trace
+from inferlab.step import Chunk, Step
+from inferlab.studies.replay.analyze import compare
+from inferlab.studies.replay.cell import replay_cell
+from inferlab.studies.replay.tables import REQUESTS
+
+PRO = GPUS["rtx_pro_6000_server"]
+RTX_4090 = Gpu("rtx4090", 23.5, 1008, 165, 330, is_listed=False)  # from NVIDIA's Ada white paper
+
+
+def report(what, ratios):
+    errors = np.abs(np.log(ratios := np.ravel(ratios)))
+    half, most = np.exp(np.quantile(errors, [0.5, 0.9]))
+    print(f"{what}: median ratio {np.median(ratios):.2f}; half within {half:.2f}×, nine in ten within {most:.2f}×")
+
+
+def missing(_):
+    """Each of some timed expert layers from the nearest other, and each GPU from its peaks alone."""
+    ratios, sizes = [], np.isin(TOKENS, [1, 8, 64, 512, 4096])
+    for gpu in GPUS.values():
+        layers = list(timed_layers(gpu))
+        for layer in layers[::25]:
+            nearest = min((each for each in layers if each != layer), key=layer.distance)
+            ratios.append((scaled_from(gpu, nearest, layer) / scaled_from(gpu, layer, layer))[sizes])
+    report("experts from the nearest shape", ratios)
+    steps = [Step(decodes=[2000] * count) for count in (1, 16, 128)] + [Step([Chunk(n, 0)]) for n in (512, 8192)]
+    ratios = []
+    for model in ("Qwen/Qwen3-8B", "Qwen/Qwen3-32B", "Qwen/Qwen3-30B-A3B", "openai/gpt-oss-20b"):
+        for gpu in GPUS.values():
+            timed, described = (
+                CatalogTimings("", *describe_model(model), each).pricer(Parallelism())
+                for each in (gpu, gpu._replace(is_listed=False))
+            )
+            ratios += [described.cost(step)[0] / timed.cost(step)[0] for step in steps]
+    report("steps from the peaks alone", ratios)
+
+
+def chunks(data):
+    """The catalog has no cached prefixes and no mixed steps. LLMServingSim timed them on the same card."""
+    rows = pd.read_csv(data / "vllm-runs/rtxpro6000-qwen3-32b/tp2/attention.csv")
+    layer = AttentionLayers(PRO, Heads(32, 4, 256, 16, False), 1, None)
+    rows["ms"] = [
+        (layer.prefill([Chunk(chunk, cached)])[0] if chunk else 0) + (next(layer.decodes([kv] * n))[0] if n else 0)
+        for chunk, cached, n, kv, _ in rows.itertuples(index=False)
+    ]
+    kinds = {"whole prompts": "kv_prefill == 0 and n_decode == 0", "decodes": "prefill_chunk == 0"}
+    kinds |= {"chunks after a prefix": "kv_prefill > 0 and n_decode == 0", "mixed": "prefill_chunk > 0 and n_decode > 0"}
+    for kind, query in kinds.items():
+        report(kind, rows.query(query).eval("1000 * ms / time_us"))
+
+
+def runs(data):
+    for name, model, gpu, deployment in (
+        ("rtxpro6000-qwen3-32b", "qwen3-32b", PRO, Deployment(tensor_parallel=2, link=Link())),
+        ("rtxpro6000-qwen3-32b", "qwen3-32b", PRO, Deployment(tensor_parallel=2)),
+        ("rtx4090-llama-3.1-8b", "llama-3.1-8b", RTX_4090, Deployment(max_num_seqs=256)),
+    ):
+        basis = basis_of(CatalogTimings(name, *describe_model(data / "models" / model), gpu), deployment)
+        trace = prepare_trace(str(data / "vllm-runs" / name / "requests.jsonl"), Workload())
+        rows = compare(name, as_frame(replay_cell(trace, basis).requests, REQUESTS), trace)
+        errors = {row["metric"]: round(float(row["error_pct"]), 1) for row in rows if row["statistic"] == "mean"}
+        print(f"{name}, link {deployment.link}, {basis.kv_blocks} blocks: errors of the means in % {errors}")
+
+
+def plan(data):
+    command = "plan Qwen/Qwen3-32B --weights fp8 --rate 30 --ttft 1 --tpot 0.05".split()
+    command += ["--trace", str(data / "traces/azure_conv.csv")]
+    for gpu in ("h100_sxm=2.5", "h200_sxm=3.5", "b200_sxm=5.5", "l40s=0.9", "rtx_pro_6000_server=1.8"):
+        command += ["--gpu", gpu]
+    start = time.perf_counter()
+    subprocess.run([Path(sys.executable).with_name("inferlab"), *command], check=True)
+    mib = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    print(f"{time.perf_counter() - start:.0f} s, {mib:.0f} MiB")
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](Path(sys.argv[2]))

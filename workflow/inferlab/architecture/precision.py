@@ -1,0 +1,54 @@
+"""The ways in which weights are stored, and the bits that each really takes."""
+
+from typing import Literal, NamedTuple
+
+Weights = Literal["bf16", "fp8", "nvfp4", "mxfp4", "int4"]
+KvCache = Literal["bf16", "fp8"]
+KV_BITS = {"bf16": 16.0, "fp8": 8.0}
+SCALE_BITS, USUAL_GROUP = 16, 128
+
+
+class Scheme(NamedTuple):
+    precision: str
+    """One of `Weights`, `fp8_block`, or a name of another width such as `int8`."""
+    bits: float
+    group: int | None = None
+    """The weights that share a scale. None is a whole row."""
+    group_bits: float = 0
+    """Of a group's scale and zero point."""
+    input_bits: float = 0
+    """Of what is stored for each input, such as GPTQ's index of its group."""
+
+    def bits_a_weight(self, inputs: int, outputs: int) -> float:
+        return self.bits + self.group_bits / (self.group or inputs) + self.input_bits / outputs
+
+
+def integers(bits: int, group: int | None = USUAL_GROUP, has_zero_points: bool = True) -> Scheme:
+    return Scheme(f"int{bits}", bits, group, SCALE_BITS + (bits if has_zero_points else 0))
+
+
+SCHEMES = {
+    "bf16": Scheme("bf16", 16),
+    "fp8": Scheme("fp8", 8),
+    "mxfp8": Scheme("fp8", 8, group=32, group_bits=8),
+    "nvfp4": Scheme("nvfp4", 4, group=16, group_bits=8),
+    "mxfp4": Scheme("mxfp4", 4, group=32, group_bits=8),
+    "int4": integers(4),
+}
+
+
+def fp8_blocks(weights: int) -> Scheme:
+    return Scheme("fp8_block", 8, group=weights, group_bits=32)
+
+
+def scheme_of_bits(bits: float) -> Scheme:
+    """A whole number below 8 is stored as AWQ does it. A fraction is taken to count the scales already."""
+    if bits in (8, 16):
+        return SCHEMES["fp8" if bits == 8 else "bf16"]
+    if bits < 8 and bits == int(bits):
+        return integers(int(bits))
+    return Scheme(f"{bits:g}-bit", bits)
+
+
+def family_of(precision: str) -> str:
+    return precision.removesuffix("_block")

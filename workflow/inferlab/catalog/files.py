@@ -1,0 +1,70 @@
+"""NVIDIA's kernel timings, as the `aiconfigurator-core` package ships them. Latencies are in milliseconds."""
+
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+import pyarrow.parquet as pq
+
+from inferlab.architecture.gpus import Gpu
+from inferlab.architecture.model_files import CATALOG_PACKAGE, Catalog, installed_catalog
+from inferlab.errors import InputError
+
+VLLM_VERSION = (0, 24, 0)
+Family = Literal[
+    "gemm",
+    "context_attention",
+    "generation_attention",
+    "mla_context_module",
+    "mla_generation_module",
+    "moe",
+    "custom_allreduce",
+]
+_HEADS = ["num_heads", "num_key_value_heads", "head_dim", "kv_cache_dtype", "window_size", "batch_size"]
+_LATENT = ["num_heads", "kv_cache_dtype", "gemm_type", "batch_size"]
+KEYS: dict[Family, list[str]] = {
+    "gemm": ["gemm_dtype", "n", "k", "m"],
+    "context_attention": [*_HEADS, "isl"],
+    "generation_attention": [*_HEADS, "step"],
+    "mla_context_module": [*_LATENT, "isl"],
+    "mla_generation_module": [*_LATENT, "step"],
+    "moe": "moe_dtype hidden_size inter_size topk num_experts moe_tp_size moe_ep_size distribution num_tokens".split(),
+    "custom_allreduce": ["num_gpus", "backend", "message_size"],
+}
+MISSING = (
+    f"The catalog of kernel timings is not installed: run `pip install {CATALOG_PACKAGE}==0.12.0`. It has wheels "
+    "for Linux and macOS on Python 3.11 to 3.13. Without it, a GPU can still be described by its peaks and "
+    "memory, under another name."
+)
+
+
+def require_catalog() -> Catalog:
+    if (catalog := installed_catalog()) is None:
+        raise InputError(MISSING)
+    return catalog
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    parts = path.parent.name.split(".")
+    return tuple(map(int, parts)) if all(part.isdigit() for part in parts) else ()
+
+
+def table_path(gpu: Gpu, family: Family) -> Path | None:
+    """A family may have been timed only in an older vLLM, or not at all."""
+    if not gpu.is_listed:
+        return None
+    found = require_catalog().folder.glob(f"systems/data/{gpu.name}/*/vllm/*/{family}_perf.parquet")
+    return max((path for path in found if () < _version(path) <= VLLM_VERSION), key=_version, default=None)
+
+
+@cache
+def kernel_table(gpu: Gpu, family: Family) -> pd.DataFrame:
+    """Empty where there is none."""
+    names, path = [*KEYS[family], "latency"], table_path(gpu, family)
+    if path is None:
+        return pd.DataFrame(columns=names)
+    file = pq.ParquetFile(path)
+    table: pd.DataFrame = file.read([name for name in names if name in file.schema.names]).to_pandas()
+    table = table.reindex(columns=names, fill_value=0)  # older tables have no windows
+    return table[table["latency"] > 0]

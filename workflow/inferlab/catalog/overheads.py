@@ -1,0 +1,31 @@
+"""What vLLM spends around its kernels. None of it belongs to one model or one GPU.
+
+`tests/benchmarks/catalog.py fit` fits them to the development set, and gives the intervals' ratios.
+"""
+
+from typing import NamedTuple
+
+# vLLM captures CUDA graphs for steps of up to this many tokens.
+MOST_GRAPH_TOKENS = 512
+
+
+class Overheads(NamedTuple):
+    layer_us: float
+    """For each layer: launching its norms, RoPE and activation, which the catalog does not time."""
+    sequence_us: float
+    """For each running sequence in a step: preparing its inputs, and sampling its token."""
+    eager_layer_us: float
+    """The least that a layer takes in a step too large for a graph, where Python launches every kernel."""
+    large_step_pct: float
+    """How much slower kernels run in such a step than when timed alone, as clocks fall under sustained load."""
+    request_ms: float
+    """For each request: HTTP, the chat template, and the hops between the API server and the engine."""
+    prompt_token_us: float
+    """For each prompt token: tokenising, which the API server does for one prompt at a time."""
+
+
+VLLM = Overheads(layer_us=13.2, sequence_us=10.2, eager_layer_us=260, large_step_pct=2.7, request_ms=6.3, prompt_token_us=11.1)
+# Nine measured means in ten lie within these factors of an estimate whose constants were fitted to other models.
+TTFT_RATIO, TPOT_RATIO = 1.5, 1.2
+# The same for a kernel that is scaled from another shape, or worked out from the GPU's peaks.
+ESTIMATE_RATIO = 1.5

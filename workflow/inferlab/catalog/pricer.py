@@ -1,0 +1,113 @@
+"""The pricer of a model on a GPU that the user need not have."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import repeat
+
+from inferlab.catalog.overheads import ESTIMATE_RATIO, MOST_GRAPH_TOKENS, TPOT_RATIO, Overheads
+from inferlab.catalog.products import TOKENS
+from inferlab.catalog.rank import RankKernels
+from inferlab.pricing.pricer import Cost, StepPrice, StepPricer, Verdict
+from inferlab.step import Step
+
+MOST_TOKENS = int(TOKENS[-1])
+DRAFTS_ESTIMATED = "a draft's attention costs what a decode's does, since no verification was timed"
+
+
+def _reading(step: Step) -> Sequence[int]:
+    """The contexts of the sequences that read their cache once."""
+    if not step.drafts:
+        return step.decodes
+    return [*step.decodes, *(chunk.cached + chunk.tokens - 1 for chunk in step.drafts)]
+
+
+class CatalogPricer(StepPricer):
+    def __init__(self, kernels: RankKernels, overheads: Overheads, verdict: Verdict) -> None:
+        self._kernels, self._verdict = kernels, verdict
+        self._by_tokens, self._by_logits, self._by_shared_tokens = (
+            cache(each.curve()) for each in (kernels.by_tokens, kernels.by_logits, kernels.by_shared_tokens)
+        )
+        self._layers_ms = kernels.layers * overheads.layer_us / 1e3
+        self._sequence_ms = overheads.sequence_us / 1e3 + kernels.state_ms
+        self._eager_ms = kernels.layers * overheads.eager_layer_us / 1e3
+        self._large_step_factor = 1 + overheads.large_step_pct / 100
+
+    @property
+    def verdict(self) -> Verdict:
+        return self._verdict
+
+    def price(self, step: Step) -> StepPrice:
+        kernels, tokens = self._kernels, step.tokens()
+        ms, is_beyond = self.cost(step)
+        unsure_ms = kernels.by_tokens.estimated_ms(tokens) + kernels.by_shared_tokens.estimated_ms(tokens)
+        if step.logits():
+            unsure_ms += kernels.by_logits.estimated_ms(step.logits())
+        for layers in kernels.attention:
+            if step.prefills:
+                own_ms, is_own_beyond = layers.prefill(step.prefills)
+                unsure_ms += own_ms if is_own_beyond or layers.prefilling.estimate else 0
+            if contexts := _reading(step):
+                own_ms, is_own_beyond = next(layers.decodes(contexts))
+                unsure_ms += own_ms if is_own_beyond or layers.decoding.estimate else 0
+        unsure = 1 if tokens > MOST_TOKENS else min(1, unsure_ms / ms)
+        ratio = widened(TPOT_RATIO, unsure)
+        estimated = (*self._verdict.estimated, DRAFTS_ESTIMATED) if step.drafts else self._verdict.estimated
+        return StepPrice(ms, ms / ratio, ms * ratio, is_beyond, estimated)
+
+    def cost(self, step: Step) -> Cost:
+        tokens = step.tokens()
+        ms, is_beyond = self._own_cost(step, tokens)
+        return self._whole_ms(ms + self._by_shared_tokens(tokens), tokens), is_beyond
+
+    def cost_together(self, steps: Sequence[Step]) -> Cost:
+        tokens = [step.tokens() for step in steps]
+        costs = list(map(self._own_cost, steps, tokens))
+        ms = max(costs)[0] + self._by_shared_tokens(sum(tokens))
+        return self._whole_ms(ms, max(tokens)), any(is_beyond for _, is_beyond in costs)
+
+    def decode_costs(self, contexts: Sequence[int]) -> Iterator[Cost]:
+        count = len(contexts)
+        fixed_ms, shared_ms = self._fixed_ms(count, count, count), self._by_shared_tokens(count)
+        groups = [layers.decodes(contexts) for layers in self._kernels.attention]
+        for _ in repeat(None):
+            ms, is_beyond = fixed_ms, count > MOST_TOKENS
+            for group in groups:
+                own_ms, is_own_beyond = next(group)
+                ms += own_ms
+                is_beyond |= is_own_beyond
+            yield (
+                ms + shared_ms if count <= MOST_GRAPH_TOKENS else self._whole_ms(ms + shared_ms, count),
+                is_beyond,
+            )
+
+    def _fixed_ms(self, tokens: int, logit_rows: int, sequences: int) -> float:
+        head_ms = self._by_logits(logit_rows) if logit_rows else 0
+        return self._layers_ms + self._by_tokens(tokens) + head_ms + sequences * self._sequence_ms
+
+    def _own_cost(self, step: Step, tokens: int) -> Cost:
+        """What a rank does apart from the others."""
+        if not tokens:
+            raise ValueError("A step needs a prefill or a decode.")
+        contexts = _reading(step)
+        ms = self._fixed_ms(tokens, step.logits(), len(contexts) + len(step.prefills))
+        is_beyond = tokens > MOST_TOKENS
+        for layers in self._kernels.attention:
+            if step.prefills:
+                own_ms, is_own_beyond = layers.prefill(step.prefills)
+                ms += own_ms
+                is_beyond |= is_own_beyond
+            if contexts:
+                own_ms, is_own_beyond = next(layers.decodes(contexts))
+                ms += own_ms
+                is_beyond |= is_own_beyond
+        return ms, is_beyond
+
+    def _whole_ms(self, ms: float, tokens: int) -> float:
+        if tokens <= MOST_GRAPH_TOKENS:
+            return ms
+        return max(ms * self._large_step_factor, self._eager_ms)
+
+
+def widened(ratio: float, unsure_share: float) -> float:
+    """The factor of an interval's ends, when that share of the time is estimated. The errors are independent."""
+    return float(1 + ((ratio - 1) ** 2 + (unsure_share * (ESTIMATE_RATIO - 1)) ** 2) ** 0.5)

@@ -1,0 +1,138 @@
+"""Which ways to spread a replica are worth a replay, and why the others are not."""
+
+import math
+from typing import NamedTuple
+
+from inferlab.architecture.gpus import GPUS
+from inferlab.architecture.memory import GIB, Memory
+from inferlab.architecture.parallelism import Parallelism
+from inferlab.architecture.sizing import Sizing
+from inferlab.catalog.timings import CatalogTimings, why_unsupported
+from inferlab.planning.settings import Plan
+from inferlab.planning.trials import Bench, Fleet, Trial
+from inferlab.simulator.traffic import rate_per_s
+from inferlab.step import Chunk, Step
+
+IDLE_MARGIN_PCT = 5  # for the error of the idle replay's sample
+LARGER_DEGREES = (1, 2, 4, 8, 16, 32, 64)
+
+
+class Start(NamedTuple):
+    parallelism: Parallelism
+    replicas: float
+    """What the mean request would need if every step were full. Bursts and objectives only add to it."""
+
+    def gpus(self) -> float:
+        return max(1, self.replicas) * self.parallelism.gpus()
+
+
+def _parallelisms(plan: Plan, sizing: Sizing) -> list[Parallelism]:
+    """vLLM deals experts to all of a replica's GPUs, or slices each over all of them."""
+    ways = [Parallelism(tensor=gpus) for gpus in plan.tensor_parallel]
+    if sizing.experts():
+        ways += [Parallelism(tensor=gpus, expert=gpus) for gpus in plan.tensor_parallel if gpus > 1]
+        ways += [Parallelism(data=gpus, expert=gpus) for gpus in plan.tensor_parallel if gpus > 1]
+    return ways
+
+
+def _fits(sizing: Sizing, parallelism: Parallelism, memory_gib: float, context: int) -> bool:
+    """vLLM refuses to start unless one request of `max_model_len` fits."""
+    needed = sizing.kv_bytes(context, parallelism.tensor) + sizing.state_bytes(parallelism.tensor)
+    return (
+        not sizing.why_not_split(parallelism)
+        and Memory().cache_bytes(sizing, parallelism, memory_gib) > needed
+    )
+
+
+def _why_it_fits_nowhere(timings: CatalogTimings, ways: list[Parallelism], context: int) -> str:
+    sizing, gpu, largest = timings.sizing, timings.gpu, max(ways, key=Parallelism.gpus)
+    remedies = []
+    if degree := next(
+        (tp for tp in LARGER_DEGREES if _fits(sizing, Parallelism(tp), gpu.memory_gib, context)), None
+    ):
+        remedies.append(f"at TP {degree}")
+    for weights in ("fp8", "int4"):
+        smaller = sizing.stored_as(weights)
+        if not why_unsupported(gpu, smaller) and _fits(smaller, largest, gpu.memory_gib, context):
+            remedies.append(f"with {weights} weights")
+            break
+    for other in sorted(GPUS.values(), key=lambda each: each.memory_gib):
+        if not why_unsupported(other, sizing) and _fits(sizing, largest, other.memory_gib, context):
+            remedies.append(f"on {other.name}")
+            break
+    remedy = f"It would fit {', or '.join(remedies)}." if remedies else "Choose a smaller model or context."
+    return (
+        f"The model does not fit on {largest.gpus()} of {gpu.name}: its weights take "
+        f"{sizing.weight_bytes(largest) / GIB:.3g} GiB of each one's {gpu.memory_gib:g}, and a request of "
+        f"{context:,} tokens needs room too. {remedy}"
+    )
+
+
+def _why_never_met(idle: list[Trial], bench: Bench) -> str:
+    objectives, name = bench.objectives, bench.timings.name
+    if idle[0].rejected_pct > 100 - objectives.attainment_pct:
+        return (
+            f"{idle[0].rejected_pct:.0f}% of the requests have no tokens or are longer than the model's context of "
+            f"{bench.max_model_len:,}, and would be rejected. Set cap_tokens, or choose a model with a longer context."
+        )
+    limits = {
+        metric: limit for metric in ("ttft_s", "tpot_s", "e2e_s") if (limit := getattr(objectives, metric))
+    }
+
+    def worst_miss(trial: Trial) -> float:
+        return float(max(trial.percentiles_s[f"needed_{metric}"] / limit for metric, limit in limits.items()))
+
+    best = min(idle, key=worst_miss)
+    reached = " and ".join(f"{metric} {best.percentiles_s[f'needed_{metric}']:.3g}" for metric in limits)
+    return (
+        f"No fleet of {name} meets the objectives, even with each request alone on a replica. The nearest is "
+        f"TP {best.fleet.parallelism.tensor}, where {objectives.attainment_pct:g}% of the requests are then within "
+        f"{reached}. Loosen the objectives to above that, or try a faster GPU or a lower precision."
+    )
+
+
+def mean_step(bench: Bench, fleet: Fleet, sequences: float) -> Step:
+    """That many decodes, and the prompt tokens that go with them."""
+    prompts, outputs = bench.trace["prompt_tokens"], bench.trace["output_tokens"].clip(lower=1)
+    context = ((prompts + outputs / 2) * outputs).sum() / outputs.sum()
+    hashes = bench.trace["prefix_hashes"].dropna().explode().dropna()
+    shared = hashes.duplicated().sum() * bench.basis(fleet).deployment.prefix_span_tokens
+    prompt_tokens = max(1, round(sequences * max(prompts.sum() - shared, 0) / outputs.sum()))
+    chunk = max(1, min(round(prompts.mean()), prompt_tokens))
+    prefills = [Chunk(chunk, 0)] * (prompt_tokens // chunk)
+    return Step(prefills=prefills, decodes=[round(context)] * max(1, round(sequences)))
+
+
+def _least_replicas(bench: Bench, fleet: Fleet) -> float:
+    basis, trace = bench.basis(fleet), bench.trace
+    server, output = basis.server(), max(1, trace["output_tokens"].mean())
+    length = trace["prompt_tokens"].mean() + output / 2
+    sequences = min(
+        fleet.max_num_seqs, (basis.kv_blocks or math.inf) * server.block_size / server.cache.tokens(length)
+    )
+    step = mean_step(bench, fleet, sequences)
+    ms, _ = basis.pricer.cost_together([step] * server.ranks)
+    return float(rate_per_s(trace) * output / (server.ranks * len(step.decodes) / ms * 1e3))
+
+
+def starts_or_reason(plan: Plan, timings: CatalogTimings, bench: Bench) -> list[Start] | str:
+    """The most promising first."""
+    sizing, ways = timings.sizing, _parallelisms(plan, timings.sizing)
+    if reason := why_unsupported(timings.gpu, sizing):
+        return reason
+    if not (dividing := [way for way in ways if not sizing.why_not_split(way)]):
+        return str(sizing.why_not_split(ways[0]))
+    if not (
+        fitting := [
+            way for way in dividing if _fits(sizing, way, timings.gpu.memory_gib, bench.max_model_len)
+        ]
+    ):
+        return _why_it_fits_nowhere(timings, dividing, bench.max_model_len)
+    budget = max(plan.max_num_batched_tokens)
+    idle = [bench.idle(Fleet(way, 1, min(max(plan.max_num_seqs), budget), budget)) for way in fitting]
+    fast = [
+        each.fleet for each in idle if each.attainment_pct >= plan.objectives.attainment_pct - IDLE_MARGIN_PCT
+    ]
+    if not fast:
+        return _why_never_met(idle, bench)
+    return sorted((Start(fleet.parallelism, _least_replicas(bench, fleet)) for fleet in fast), key=Start.gpus)

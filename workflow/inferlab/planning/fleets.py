@@ -1,0 +1,119 @@
+"""A whole plan: each GPU's winner, or why it has none. The command and the study both use it."""
+
+import gc
+import math
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from inferlab.architecture.shape import ModelShape
+from inferlab.architecture.sizing import Sizing
+from inferlab.catalog.timings import CatalogTimings, why_unsupported
+from inferlab.planning.bounds import starts_or_reason
+from inferlab.planning.margins import margins_of
+from inferlab.planning.model import describe_model
+from inferlab.planning.ranking import ranked
+from inferlab.planning.recipes import replay_config, serve_command
+from inferlab.planning.search import Search
+from inferlab.planning.settings import Offer, Plan
+from inferlab.planning.tables import OPTIONS, PERCENTILES, WINNERS
+from inferlab.planning.traffic import Traffic, traffic_of
+from inferlab.planning.trials import AS_ESTIMATED, Bench, Trial
+from inferlab.records.journal import progress
+from inferlab.records.tables import Row, as_frame, conform
+from inferlab.simulator.traffic import rate_per_s
+
+
+class Found(NamedTuple):
+    winners: list[Row]
+    dropped: list[Row]
+    trials: list[Row]
+    devices: list[Row]
+    """For the stamp."""
+
+
+def _replay_columns(gpu: str, trial: Trial) -> Row:
+    fleet = trial.fleet
+    return {name: trial.percentiles_s[name] for name in PERCENTILES} | {
+        "gpu": gpu,
+        "gpus": fleet.gpus(),
+        "tensor_parallel": fleet.parallelism.tensor,
+        "data_parallel": fleet.parallelism.data,
+        "expert_parallel": fleet.parallelism.expert,
+        "replicas": fleet.replicas,
+        "max_num_seqs": fleet.max_num_seqs,
+        "max_num_batched_tokens": fleet.max_num_batched_tokens,
+        "requests": trial.requests,
+        "attainment_pct": trial.attainment_pct,
+    }
+
+
+def _winner_row(
+    plan: Plan, offer: Offer, checkpoint: Sizing, traffic: Traffic, bench: Bench, winner: Trial
+) -> Row:
+    gpu, basis, rate = bench.timings.name, bench.basis(winner.fleet), rate_per_s(traffic.trace)
+    margins = margins_of(winner, bench, plan.max_gpus)
+    replica_gpus = winner.fleet.parallelism.gpus()
+    return {
+        **basis.columns(traffic.trace),
+        **_replay_columns(gpu, winner),
+        "beyond_range_pct": winner.beyond_range_pct,
+        "rate_per_s": rate,
+        "output_tokens_per_s": rate * winner.output_tokens,
+        "rejected_pct": winner.rejected_pct,
+        "max_model_len": bench.max_model_len,
+        "headroom_pct": margins.headroom_pct,
+        "limit": margins.limit,
+        "step_time_high_pct": margins.step_time_high_pct,
+        "cautious_gpus": margins.cautious_replicas and margins.cautious_replicas * replica_gpus,
+        "command": serve_command(plan, checkpoint, basis.deployment),
+        "config": replay_config(plan, gpu, offer, traffic.workload, basis.deployment),
+    }
+
+
+def _why_too_few(plan: Plan, bench: Bench) -> str:
+    reason = (
+        f"No fleet of up to {plan.max_gpus} of {bench.timings.name} carries this load within the objectives."
+    )
+    if best := max(bench.trials.values(), key=lambda each: each.attainment_pct, default=None):
+        reason += f" The nearest has {best.fleet.gpus()} GPUs, and {best.attainment_pct:.1f}% meet them."
+    return f"{reason} Raise max_gpus, loosen the objectives, or try a faster GPU."
+
+
+def search_fleets(plan: Plan, shape: ModelShape, checkpoint: Sizing, traffic: Traffic) -> Found:
+    found, sizing = Found([], [], [], []), plan.applied_to(checkpoint)
+    for name, offer in progress(list(plan.offers().items()), "Planning"):
+        gpu = offer.gpu_named(name)
+        timings = CatalogTimings(gpu.name, shape, sizing, gpu)
+        bench = Bench(timings, offer.link, traffic.trace, plan.objectives)
+        if not why_unsupported(gpu, sizing):
+            found.devices.append(timings.device())
+        starts = starts_or_reason(plan, timings, bench)
+        if isinstance(starts, str):
+            found.dropped.append({"gpu": gpu.name, "reason": starts})
+        elif winner := Search(plan, bench).winner(starts):
+            found.winners.append(_winner_row(plan, offer, checkpoint, traffic, bench, winner))
+            for more in (1, 2):  # for the figure: what more GPUs would buy
+                bench.sampled(
+                    winner.fleet._replace(
+                        replicas=math.ceil(winner.fleet.replicas * (1 + more / 3)) + more - 1
+                    )
+                )
+        else:
+            found.dropped.append({"gpu": gpu.name, "reason": _why_too_few(plan, bench)})
+        found.trials.extend(
+            _replay_columns(gpu.name, trial)
+            | {"is_whole_trace": trial.is_whole_trace, "sustained": trial.sustained}
+            for trial in bench.trials.values()
+            if trial.stress == AS_ESTIMATED
+        )
+    return found
+
+
+def plan_fleets(plan: Plan) -> tuple[pa.Table, list[Row]]:
+    """The options as the study stores them, and why the other GPUs have none."""
+    traffic = traffic_of(plan)
+    shape, checkpoint = describe_model(plan.model)
+    gc.freeze()  # or collections would walk all of transformers' objects during the replays
+    found = search_fleets(plan, shape, checkpoint, traffic)
+    return conform(ranked(as_frame(found.winners, WINNERS), plan.prices()), OPTIONS), found.dropped

@@ -1,0 +1,22 @@
+"""What a plan needs to know of a model that is named by its Hub id, folder or config file."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from inferlab.architecture.hub import PinnedModel, pin_model
+from inferlab.architecture.shape import ModelShape
+from inferlab.architecture.sizing import Sizing
+
+
+@lru_cache(maxsize=32)
+def describe_pinned(pinned: PinnedModel) -> tuple[ModelShape, Sizing]:
+    import inferlab.quick_start  # noqa: F401
+    from inferlab.architecture.config import read_config, shape_of
+    from inferlab.architecture.layers import sizing_of
+
+    config = read_config(pinned.folder())
+    return shape_of(config), sizing_of(config)
+
+
+def describe_model(model: str | Path) -> tuple[ModelShape, Sizing]:
+    return describe_pinned(pin_model(str(model), "config"))

@@ -1,0 +1,34 @@
+"""A plan's requests, and the settings by which a cell gets the same ones."""
+
+from typing import NamedTuple
+
+import pandas as pd
+
+from inferlab.planning.settings import Plan
+from inferlab.simulator.settings import Synthetic, Workload
+from inferlab.simulator.traffic import rate_per_s, require_rate
+from inferlab.simulator.workload import prepare_trace
+
+DRAWN_SECONDS, LEAST_DRAWN, MOST_DRAWN = 200, 1500, 50_000
+
+
+class Traffic(NamedTuple):
+    workload: Workload
+    trace: pd.DataFrame
+
+
+def traffic_of(plan: Plan) -> Traffic:
+    stated = plan.model_dump(include={"trace", "window_s", "cap_tokens"}, exclude_none=True)
+    if plan.rate_per_s and plan.prompt_tokens and plan.output_tokens:
+        stated["synthetic"] = Synthetic(
+            requests=min(MOST_DRAWN, max(LEAST_DRAWN, round(DRAWN_SECONDS * plan.rate_per_s))),
+            rate_per_s=plan.rate_per_s,
+            prompt_tokens=plan.prompt_tokens,
+            output_tokens=plan.output_tokens,
+        )
+    trace = prepare_trace(plan.trace, Workload(**stated))
+    require_rate(trace, plan.trace)
+    if plan.trace and plan.rate_per_s:
+        stated["rate_scale"] = plan.rate_per_s / rate_per_s(trace)
+        trace = trace.assign(arrival_s=trace["arrival_s"] / stated["rate_scale"])
+    return Traffic(Workload(**stated), trace)

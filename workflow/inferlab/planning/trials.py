@@ -1,0 +1,183 @@
+"""Replaying a fleet, on a sample of the traffic or on all of it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from inferlab.architecture.link import Link
+from inferlab.architecture.parallelism import Parallelism
+from inferlab.latency import is_sustained, meets
+from inferlab.pricing.pricer import Cost, StepPrice, StepPricer, Verdict
+from inferlab.pricing.timings import Timings
+from inferlab.settings import Objectives
+from inferlab.simulator.basis import Basis, basis_of
+from inferlab.simulator.settings import Deployment
+from inferlab.simulator.simulate import simulate
+from inferlab.simulator.steady import rate_if_overloaded
+from inferlab.simulator.traffic import stand_in
+from inferlab.step import Step
+
+SAMPLED_REQUESTS, IDLE_REQUESTS = 1500, 400
+CONTEXT_STEP = 1024
+
+
+class Fleet(NamedTuple):
+    parallelism: Parallelism
+    replicas: int
+    max_num_seqs: int
+    max_num_batched_tokens: int
+
+    def gpus(self) -> int:
+        return self.replicas * self.parallelism.gpus()
+
+
+class Stress(NamedTuple):
+    """How much worse than estimated things are."""
+
+    rate: float = 1
+    step_time: float = 1
+
+
+AS_ESTIMATED = Stress()
+
+
+@dataclass(frozen=True)
+class Trial:
+    fleet: Fleet
+    stress: Stress
+    is_whole_trace: bool
+    requests: int
+    attainment_pct: float
+    sustained: bool
+    """It meets the objectives and, on the whole trace, is not overloaded."""
+    ttft_met_pct: float
+    tpot_met_pct: float
+    rejected_pct: float
+    preempted_pct: float
+    beyond_range_pct: float
+    output_tokens: float
+    """The mean over all requests, of which a rejected one has none."""
+    percentiles_s: dict[str, float]
+    """By their columns' names."""
+
+
+class Slower(StepPricer):
+    """The cautious end of another pricer's interval."""
+
+    def __init__(self, pricer: StepPricer, factor: float) -> None:
+        self._pricer, self._factor = pricer, factor
+
+    @property
+    def verdict(self) -> Verdict:
+        return self._pricer.verdict
+
+    def price(self, step: Step) -> StepPrice:
+        price, factor = self._pricer.price(step), self._factor
+        return price._replace(
+            ms=price.ms * factor, low_ms=price.low_ms * factor, high_ms=price.high_ms * factor
+        )
+
+    def cost(self, step: Step) -> Cost:
+        ms, is_beyond = self._pricer.cost(step)
+        return ms * self._factor, is_beyond
+
+    def cost_together(self, steps: Sequence[Step]) -> Cost:
+        ms, is_beyond = self._pricer.cost_together(steps)
+        return ms * self._factor, is_beyond
+
+    def decode_costs(self, contexts: Sequence[int]) -> Iterator[Cost]:
+        return ((ms * self._factor, is_beyond) for ms, is_beyond in self._pricer.decode_costs(contexts))
+
+
+class Bench:
+    """One GPU's fleets under one traffic. No replay is made twice."""
+
+    def __init__(
+        self, timings: Timings, link: Link | None, trace: pd.DataFrame, objectives: Objectives
+    ) -> None:
+        self.timings, self.trace, self.objectives = timings, trace, objectives
+        self._link = link
+        longest = int((trace["prompt_tokens"] + trace["output_tokens"]).max())
+        enough = max(1, -(-longest // CONTEXT_STEP)) * CONTEXT_STEP
+        self.max_model_len = min(enough, timings.shape.max_context or enough)
+        self.pricer = cache(lambda parallelism: timings.pricer(parallelism, link))
+        self.trials: dict[tuple[Fleet, Stress, bool], Trial] = {}
+
+    def basis(self, fleet: Fleet) -> Basis:
+        deployment = Deployment(
+            tensor_parallel=fleet.parallelism.tensor,
+            data_parallel=fleet.parallelism.data,
+            expert_parallel=fleet.parallelism.expert,
+            replicas=fleet.replicas,
+            max_num_seqs=fleet.max_num_seqs,
+            max_num_batched_tokens=fleet.max_num_batched_tokens,
+            max_model_len=self.max_model_len,
+            link=self._link,
+        )
+        return basis_of(self.timings, deployment, self.pricer(fleet.parallelism))
+
+    def sampled(self, fleet: Fleet, stress: Stress = AS_ESTIMATED) -> Trial:
+        """Requests are dealt in turn, so a few replicas get the same as they would in the whole fleet."""
+        if len(self.trace) < 2 * SAMPLED_REQUESTS:
+            return self.whole(fleet, stress)
+        if (key := (fleet, stress, False)) not in self.trials:
+            replicas = max(1, round(SAMPLED_REQUESTS * fleet.replicas / len(self.trace)))
+            dealt = self.trace[np.arange(len(self.trace)) % fleet.replicas < replicas].reset_index(drop=True)
+            sample = stand_in(dealt, SAMPLED_REQUESTS) if len(dealt) > SAMPLED_REQUESTS else dealt
+            self.trials[key] = self._replay(fleet, stress, sample, replicas)
+        return self.trials[key]
+
+    def whole(self, fleet: Fleet, stress: Stress = AS_ESTIMATED) -> Trial:
+        if (key := (fleet, stress, True)) not in self.trials:
+            self.trials[key] = self._replay(fleet, stress, self.trace, fleet.replicas)
+        return self.trials[key]
+
+    def idle(self, fleet: Fleet) -> Trial:
+        """Each request alone on a replica, which no number of replicas improves on."""
+        has_prefixes = self.trace["prefix_hashes"].notna().any()  # whose hits a sample would lose
+        stride = 1 if has_prefixes else max(1, len(self.trace) // IDLE_REQUESTS)
+        return self._replay(
+            fleet, AS_ESTIMATED, self.trace.iloc[::stride].reset_index(drop=True), 1, concurrency=1
+        )
+
+    def _replay(
+        self, fleet: Fleet, stress: Stress, trace: pd.DataFrame, replicas: int, concurrency: int | None = None
+    ) -> Trial:
+        basis, is_whole, objectives = self.basis(fleet), trace is self.trace, self.objectives
+        server = replace(basis.server(), replicas=replicas)
+        pricer = basis.pricer if stress.step_time == 1 else Slower(basis.pricer, stress.step_time)
+        trace = trace.assign(arrival_s=trace["arrival_s"] / stress.rate)
+        outcome = simulate(trace, server, pricer, concurrency)
+        requests = outcome.requests
+        met, served = meets(requests, objectives), requests["rejected"].isna()
+        sustained = is_sustained(met, objectives)
+        if sustained and is_whole:
+            sustained = rate_if_overloaded(trace, requests, server, pricer) is None
+
+        def met_pct(metric: str) -> float:
+            return float(100 * (1 - (requests[metric] > (getattr(objectives, metric) or np.inf)).mean()))
+
+        shares = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "needed": objectives.attainment_pct / 100}
+        return Trial(
+            fleet=fleet,
+            stress=stress,
+            is_whole_trace=is_whole,
+            requests=len(requests),
+            attainment_pct=100 * met.mean(),
+            sustained=sustained,
+            ttft_met_pct=met_pct("ttft_s"),
+            tpot_met_pct=met_pct("tpot_s"),
+            rejected_pct=100 * (1 - served.mean()),
+            preempted_pct=100 * (requests["preemptions"] > 0).mean(),
+            beyond_range_pct=outcome.beyond_range_pct(),
+            output_tokens=(requests["output_tokens"] * served).mean(),
+            percentiles_s={
+                f"{name}_{metric}": value
+                for metric in ("ttft_s", "tpot_s", "e2e_s")
+                for name, value in zip(shares, requests[metric].quantile(list(shares.values())), strict=True)
+            },
+        )

@@ -1,0 +1,21 @@
+"""What a server does around its steps."""
+
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from inferlab.settings import Real, Settings
+
+
+class FrontEnd(Settings):
+    """What a replica's API server spends on a request before its scheduler sees it."""
+
+    request_ms: Annotated[Real, Field(ge=0, le=1e6)] = 0.0
+    """A delay of every request, such as the network's. Requests do not wait for each other's."""
+    prompt_token_us: Annotated[Real, Field(ge=0, le=1e6)] = 0.0
+    """For each prompt token. Prompts are tokenised one at a time, so a burst queues here."""
+
+
+class Host(NamedTuple):
+    front_end: FrontEnd
+    async_scheduling: bool

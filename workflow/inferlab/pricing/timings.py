@@ -1,0 +1,44 @@
+"""What every source of timings offers to the studies."""
+
+from typing import Protocol
+
+from inferlab.architecture.gpus import Gpu
+from inferlab.architecture.link import Link
+from inferlab.architecture.parallelism import Parallelism
+from inferlab.architecture.shape import ModelShape
+from inferlab.architecture.sizing import Sizing
+from inferlab.pricing.pricer import StepPricer
+from inferlab.pricing.settings import Host
+
+
+class Timings(Protocol):
+    """One model on one kind of device."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def shape(self) -> ModelShape: ...
+
+    @property
+    def sizing(self) -> Sizing | None:
+        """None where nothing asks for the model's memory."""
+
+    @property
+    def gpu(self) -> Gpu | None:
+        """None where the device's memory and links are not known."""
+
+    @property
+    def host(self) -> Host:
+        """What the server that was timed does around its steps, as far as the timings tell."""
+
+    def with_sizing(self, sizing: Sizing) -> "Timings":
+        """The model at another precision."""
+
+    def why_not(self, parallelism: Parallelism) -> str | None:
+        """Why there is no pricer for it, in sentences that say what would work."""
+
+    def link(self, parallelism: Parallelism, stated: Link | None) -> Link | None:
+        """The link for which all-reduces are worked out. None where they were timed."""
+
+    def pricer(self, parallelism: Parallelism, link: Link | None = None) -> StepPricer: ...

@@ -1,0 +1,49 @@
+"""What a replay assumed and what weakens it, from the columns that every replayed row has."""
+
+from inferlab.report.ledger import Cited
+
+NOTABLE_BEYOND_PCT = 1
+
+
+def assumptions(row: Cited) -> list[str]:
+    sentences = []
+    if row.has("device_memory_gib"):
+        sentences.append(
+            f"It assumes {row.number('device_memory_gib')} of memory on each GPU, which leaves "
+            f"{row.number('kv_blocks')} KV blocks, and that {row.quote('precision')}."
+        )
+    elif row.has("kv_blocks"):
+        sentences.append(f"It assumes memory for {row.number('kv_blocks')} KV blocks on each rank.")
+    if row.has("link_bandwidth_gb_per_s"):
+        sentences.append(
+            f"It assumes a link of {row.number('link_bandwidth_gb_per_s')} and "
+            f"{row.number('link_latency_us')} between ranks."
+        )
+    return sentences
+
+
+def basis_weaknesses(row: Cited) -> list[str]:
+    weaknesses = []
+    if not row["gate_passed"]:
+        weaknesses.append(f"**Its timings fail the gate:** {row.quote('gate_reason')}.")
+    if not row.has("kv_blocks"):
+        weaknesses.append(
+            "**It assumes unlimited memory** for the KV cache, so a real device may carry far less. "
+            "Set `device_memory_gib`."
+        )
+    if row["beyond_range_pct"] >= NOTABLE_BEYOND_PCT:
+        weaknesses.append(
+            f"Of its steps, {row.number('beyond_range_pct')} lie beyond the range that was timed."
+        )
+    if row["past_model_context"]:
+        weaknesses.append(
+            f"{row.number('past_model_context')} requests are longer than the model's context, and a server "
+            "would reject them. Set `max_model_len` or `cap_tokens`."
+        )
+    if row.has("estimated"):
+        weaknesses.append(f"Some parts have no timings of their own: {row.quote('estimated')}.")
+    if row.has("doubts"):
+        weaknesses.append(f"Of the timings, note that {row.quote('doubts')}.")
+    if not row["has_front_end"]:
+        weaknesses.append("The API server's own time is left out; `front_end` adds it.")
+    return weaknesses

@@ -1,0 +1,102 @@
+"""What a replay of one deployment rests on: its pricer, its KV blocks, and whether it may run at all."""
+
+from typing import NamedTuple
+
+import pandas as pd
+
+from inferlab.architecture.memory import GIB
+from inferlab.architecture.sizing import Sizing
+from inferlab.pricing.pricer import StepPricer
+from inferlab.pricing.timings import Timings
+from inferlab.records.tables import Row
+from inferlab.simulator.server import CacheLayout, Server
+from inferlab.simulator.settings import Deployment
+from inferlab.simulator.tables import CONFIGURATION
+
+
+class Basis(NamedTuple):
+    timings: Timings
+    deployment: Deployment
+    pricer: StepPricer
+    kv_blocks: int | None
+    skipped: str | None
+    """Why nothing can be replayed, and what to do."""
+
+    def server(self) -> Server:
+        deployment, sizing, host = self.deployment, self.timings.sizing, self.timings.host
+        # Without experts, data-parallel ranks share nothing.
+        ranks = deployment.data_parallel if self.timings.shape.experts else 1
+        cache = CacheLayout()
+        if sizing and not deployment.kv_blocks:
+            longest = min(deployment.max_model_len, sizing.max_context or deployment.max_model_len)
+            cache = CacheLayout.of(sizing, deployment.tensor_parallel, longest)
+        is_async = deployment.async_scheduling
+        return Server(
+            replicas=deployment.replicas * deployment.data_parallel // ranks,
+            ranks=ranks,
+            routing=deployment.routing,
+            max_num_seqs=deployment.max_num_seqs,
+            max_num_batched_tokens=deployment.max_num_batched_tokens,
+            max_model_len=deployment.max_model_len,
+            block_size=deployment.block_size,
+            kv_blocks=self.kv_blocks,
+            cache=cache,
+            prefix_caching=deployment.prefix_caching,
+            prefix_span_tokens=deployment.prefix_span_tokens,
+            front_end=deployment.front_end or host.front_end,
+            async_scheduling=host.async_scheduling if is_async is None else is_async,
+        )
+
+    def columns(self, trace: pd.DataFrame) -> Row:
+        deployment, timings, verdict = self.deployment, self.timings, self.pricer.verdict
+        lengths = trace["prompt_tokens"] + trace["output_tokens"]
+        context = timings.shape.max_context or deployment.max_model_len
+        server, link = self.server(), None
+        if deployment.tensor_parallel * server.ranks > 1:
+            link = timings.link(deployment.parallelism(), deployment.link)
+        is_sized = timings.sizing is not None and not deployment.kv_blocks and self.kv_blocks is not None
+        return {name: getattr(deployment, name) for name in CONFIGURATION.names} | {
+            "timings": timings.name,
+            "gate_passed": verdict.passed,
+            "gate_reason": verdict.reason,
+            "skipped": self.skipped,
+            "kv_blocks": self.kv_blocks,
+            "device_memory_gib": deployment.memory_gib(timings.gpu) if is_sized else None,
+            "precision": timings.sizing.describe_precision() if timings.sizing and is_sized else None,
+            "link_bandwidth_gb_per_s": link and link.bandwidth_gb_per_s,
+            "link_latency_us": link and link.latency_us,
+            "has_front_end": bool(server.front_end.request_ms or server.front_end.prompt_token_us),
+            "estimated": "; ".join(verdict.estimated) or None,
+            "doubts": "; ".join(verdict.doubts) or None,
+            "past_model_context": int(lengths.between(context, deployment.max_model_len, "right").sum()),
+        }
+
+
+def _no_room(deployment: Deployment, sizing: Sizing, memory_gib: float) -> str:
+    weights_gib = sizing.weight_bytes(deployment.parallelism()) / GIB
+    return (
+        f"the weights take {weights_gib:.3g} GiB on each GPU, which leaves no room for the KV cache in "
+        f"{memory_gib:g} GiB (memory_utilization {deployment.memory_utilization:g}, "
+        f"reserved_gib {deployment.reserved_gib:g}); raise tensor_parallel or device_memory_gib, or lower "
+        "weight_bits"
+    )
+
+
+def basis_of(timings: Timings, deployment: Deployment, pricer: StepPricer | None = None) -> Basis:
+    """`pricer` is one that was already made for the same timings, parallelism and link."""
+    parallelism, kv_blocks, skipped = deployment.parallelism(), deployment.kv_blocks, None
+    if timings.sizing:
+        timings = timings.with_sizing(deployment.stored(timings.sizing))
+    pricer = pricer or timings.pricer(parallelism, deployment.link)
+    sizing, memory_gib = timings.sizing, deployment.memory_gib(timings.gpu)
+    if sizing and memory_gib and not kv_blocks:
+        block_bytes = deployment.block_size * sizing.token_bytes(parallelism.tensor)
+        kv_blocks = max(0, int(deployment.cache_bytes(sizing, parallelism, memory_gib) // block_bytes))
+        if not kv_blocks:
+            skipped = _no_room(deployment, sizing, memory_gib)
+    verdict = pricer.verdict
+    if verdict.refusal:
+        skipped = f"its timings cannot price a step: {verdict.refusal}"
+    elif not verdict.passed and not deployment.run_if_gate_fails:
+        skipped = f"its timings fail the predictor gate ({verdict.reason}); run_if_gate_fails overrides this"
+    return Basis(timings, deployment, pricer, kv_blocks, skipped)

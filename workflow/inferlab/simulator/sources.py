@@ -1,0 +1,35 @@
+"""The timings that a job was given, wherever they came from."""
+
+from inferlab.architecture.gpus import Gpu, recognised_gpu
+from inferlab.architecture.shape import ModelShape
+from inferlab.architecture.sizing import Sizing
+from inferlab.catalog.settings import CatalogSource
+from inferlab.predictors.stored import StoredTimings
+from inferlab.pricing.timings import Timings
+from inferlab.records.job import Job
+from inferlab.records.stamp import read_stamp
+
+
+def _timed_gpu(job: Job) -> Gpu | None:
+    devices = (read_stamp(job.input.cost_model) or {}).get("measured_on")
+    return recognised_gpu(devices[-1]["name"]) if devices else None
+
+
+def timings_of(job: Job, name: str) -> Timings:
+    shape = ModelShape.of(job.read("shape"))
+    if job.input.get("catalog"):
+        from inferlab.catalog.timings import CatalogTimings  # it imports scipy's optimisers
+
+        source = CatalogSource.model_validate((read_stamp(job.input.catalog) or {})["spec"]["source"])
+        sizing = source.applied_to(Sizing.of(job.read("timed_sizing")))
+        return CatalogTimings(name, shape, sizing, source.device())
+    gate, parts = job.read("gate"), job.read("gate_parts")
+    return StoredTimings(
+        name=name,
+        shape=shape,
+        cost_model=job.read("cost_model"),
+        gate=gate[gate["timings"] == name],
+        gate_parts=parts[parts["timings"] == name],
+        sizing=Sizing.of(job.read("timed_sizing")) if job.input.get("timed_sizing") else None,
+        gpu=_timed_gpu(job),
+    )

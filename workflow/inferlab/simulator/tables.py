@@ -1,0 +1,28 @@
+"""The columns that say what was replayed, and on what."""
+
+from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
+
+CONFIGURATION = columns(
+    tensor_parallel=INT,
+    data_parallel=INT,
+    expert_parallel=INT,
+    replicas=INT,
+    max_num_seqs=INT,
+    max_num_batched_tokens=INT,
+)
+BASIS = columns(
+    timings=TEXT,
+    gate_passed=BOOL,
+    gate_reason=TEXT,
+    skipped=nullable(TEXT),  # why nothing was replayed
+    kv_blocks=nullable(INT),  # of each rank; null when there is no limit
+    device_memory_gib=nullable(FLOAT),
+    precision=nullable(TEXT),  # of the weights and the cache, where memory was worked out from them
+    link_bandwidth_gb_per_s=nullable(FLOAT),  # null on one GPU, and where all-reduces were timed
+    link_latency_us=nullable(FLOAT),
+    has_front_end=BOOL,
+    estimated=nullable(TEXT),  # what was priced without timings of its own
+    doubts=nullable(TEXT),  # what else is said against the timings
+    past_model_context=INT,  # requests
+    beyond_range_pct=nullable(FLOAT),  # of the steps
+)
