@@ -4,6 +4,15 @@ device: auto
 threads: 1
 studies: [plan, profile, predictor, replay, speculative, sampling, concurrency, dissect]
 
+# Left out, the plan is an example: Qwen3-32B in FP8 on H100s or B200s. It needs no GPU.
+# plan:
+#   chat:
+#     model: Qwen/Qwen3-32B-FP8
+#     trace: traces/monday.csv   # or prompt_tokens and output_tokens
+#     rate_per_s: 20
+#     objectives: {ttft_s: 1, tpot_s: 0.05}
+#     gpus: {h100_sxm: {price_per_gpu_hour: 2.5}, h200_sxm: {price_per_gpu_hour: 3.5}}
+
 profile:
   model: HuggingFaceTB/SmolLM2-135M-Instruct
   tensor_parallel: [1]
@@ -12,8 +21,9 @@ profile:
 # profiles:
 #   larger: {model: HuggingFaceTB/SmolLM2-360M-Instruct}
 
-# Timings from Vidur, Frontier, LLMServingSim or another inferlab study:
+# Timings from the catalog, or from Vidur, Frontier, LLMServingSim or another inferlab study:
 # timings:
+#   h200: {gpu: h200_sxm, model: Qwen/Qwen3-32B, weights: fp8}
 #   a100: {path: profiling/a100/llama-2-7b, model: meta-llama/Llama-2-7b-hf}
 
 # Left out, replay runs a light and a heavy trace on this machine, and searches its capacity.

@@ -37,7 +37,9 @@ RTX_4090 = Gpu("rtx4090", 23.5, 1008, 165, 330, is_listed=False)  # from NVIDIA'
 def report(what, ratios):
     errors = np.abs(np.log(ratios := np.ravel(ratios)))
     half, most = np.exp(np.quantile(errors, [0.5, 0.9]))
-    print(f"{what}: median ratio {np.median(ratios):.2f}; half within {half:.2f}×, nine in ten within {most:.2f}×")
+    print(
+        f"{what}: median ratio {np.median(ratios):.2f}; half within {half:.2f}×, nine in ten within {most:.2f}×"
+    )
 
 
 def missing(_):
@@ -49,7 +51,9 @@ def missing(_):
             nearest = min((each for each in layers if each != layer), key=layer.distance)
             ratios.append((scaled_from(gpu, nearest, layer) / scaled_from(gpu, layer, layer))[sizes])
     report("experts from the nearest shape", ratios)
-    steps = [Step(decodes=[2000] * count) for count in (1, 16, 128)] + [Step([Chunk(n, 0)]) for n in (512, 8192)]
+    steps = [Step(decodes=[2000] * count) for count in (1, 16, 128)] + [
+        Step([Chunk(n, 0)]) for n in (512, 8192)
+    ]
     ratios = []
     for model in ("Qwen/Qwen3-8B", "Qwen/Qwen3-32B", "Qwen/Qwen3-30B-A3B", "openai/gpt-oss-20b"):
         for gpu in GPUS.values():
@@ -66,11 +70,14 @@ def chunks(data):
     rows = pd.read_csv(data / "vllm-runs/rtxpro6000-qwen3-32b/tp2/attention.csv")
     layer = AttentionLayers(PRO, Heads(32, 4, 256, 16, False), 1, None)
     rows["ms"] = [
-        (layer.prefill([Chunk(chunk, cached)])[0] if chunk else 0) + (next(layer.decodes([kv] * n))[0] if n else 0)
+        layer.cost([Chunk(chunk, cached)] if chunk else [], [kv] * n)[0]
         for chunk, cached, n, kv, _ in rows.itertuples(index=False)
     ]
     kinds = {"whole prompts": "kv_prefill == 0 and n_decode == 0", "decodes": "prefill_chunk == 0"}
-    kinds |= {"chunks after a prefix": "kv_prefill > 0 and n_decode == 0", "mixed": "prefill_chunk > 0 and n_decode > 0"}
+    kinds |= {
+        "chunks after a prefix": "kv_prefill > 0 and n_decode == 0",
+        "mixed": "prefill_chunk > 0 and n_decode > 0",
+    }
     for kind, query in kinds.items():
         report(kind, rows.query(query).eval("1000 * ms / time_us"))
 
@@ -84,7 +91,9 @@ def runs(data):
         basis = basis_of(CatalogTimings(name, *describe_model(data / "models" / model), gpu), deployment)
         trace = prepare_trace(str(data / "vllm-runs" / name / "requests.jsonl"), Workload())
         rows = compare(name, as_frame(replay_cell(trace, basis).requests, REQUESTS), trace)
-        errors = {row["metric"]: round(float(row["error_pct"]), 1) for row in rows if row["statistic"] == "mean"}
+        errors = {
+            row["metric"]: round(float(row["error_pct"]), 1) for row in rows if row["statistic"] == "mean"
+        }
         print(f"{name}, link {deployment.link}, {basis.kv_blocks} blocks: errors of the means in % {errors}")
 
 

@@ -66,14 +66,14 @@ def test_attention_agrees_with_the_tables_batches_and_windows(catalog, window, h
     decodes = [next(layer.decodes([each.step] * each.batch_size))[0] for each in timed.itertuples()]
     assert median_error(decodes, timed) < tolerance
     timed = rows(catalog, "context_attention", f"{query} and isl >= 128 and isl * batch_size <= 16384")
-    prefills = [layer.prefill([Chunk(each.isl, 0)] * each.batch_size)[0] for each in timed.itertuples()]
+    prefills = [layer.cost([Chunk(each.isl, 0)] * each.batch_size)[0] for each in timed.itertuples()]
     assert median_error(prefills, timed) < 2 * tolerance
 
 
 def test_timed_experts_are_their_rows_and_a_missing_shape_lies_between_its_neighbours(catalog):
     query = "moe_dtype == 'bfloat16' and hidden_size == 4096 and inter_size == 1536 and moe_tp_size == 2"
-    timed = rows(catalog, "moe", f"{query} and moe_ep_size == 4 and distribution == 'power_law_1.01'")
-    layer = ExpertLayer("bf16", 4096, 1536, 8, 128, 2, 4)
+    timed = rows(catalog, "moe", f"{query} and moe_ep_size == 1 and distribution == 'power_law_1.01'")
+    layer = ExpertLayer("bf16", 4096, 1536, 8, 128, 2, 1)
     assert median_error(np.interp(timed["num_tokens"], TOKENS, experts_ms(H200, layer).ms), timed) < 0.01
     narrow, missing, wide = (experts_ms(H200, layer._replace(slices=slices)) for slices in (4, 3, 2))
     assert missing.estimate and narrow.ms.sum() < missing.ms.sum() < wide.ms.sum()

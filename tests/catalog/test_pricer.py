@@ -71,7 +71,7 @@ def test_a_described_gpu_is_marked_and_its_wider_interval_holds_the_timed_one(st
 
 
 def test_one_user_waits_for_the_front_end_and_one_prefill():
-    found = estimate(QWEN, "H100", prompt_tokens=4096, output_tokens=(2, 2), requests=1)
+    found = estimate(QWEN, "NVIDIA H100 80GB HBM3", prompt_tokens=4096, output_tokens=(2, 2), requests=1)
     assert 0 < found.ttft_s - pricer(QWEN).price(PREFILL).ms / 1e3 < 0.1
     assert found.tpot_s == pytest.approx(pricer(QWEN).price(Step(decodes=[4096])).ms / 1e3)
     assert (

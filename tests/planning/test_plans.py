@@ -51,14 +51,14 @@ def replayed(config, **changes):
 @pytest.mark.parametrize("objectives", [{"ttft_s": 0.3, "tpot_s": 0.1}, {"ttft_s": 3, "tpot_s": 0.02}])
 def test_no_fleet_of_fewer_gpus_meets_the_objectives_and_a_pasted_option_gives_its_numbers(trace, objectives):
     plan = Plan(
-        model=MODEL, trace=trace, rate_per_s=80, objectives=objectives, gpus={"h100_sxm": {}}, **SPACE
+        model=MODEL, trace=trace, rate_per_s=120, objectives=objectives, gpus={"h100_sxm": {}}, **SPACE
     )
     (option,) = plan_fleets(plan)[0].to_pylist()
     config = load_config(json.loads(option["config"]))
     assert option["gpus"] > 2 and replayed(config) == (pytest.approx(option["attainment_pct"]), True)
     (cell,) = config.replay.cells.values()
     assert replayed(config, rate_scale=cell.rate_scale * (1 + option["headroom_pct"] / 100))[1]
-    assert option["cautious_gpus"] > option["gpus"]
+    assert option["cautious_gpus"] >= option["gpus"]
     for values in product(*SPACE.values()):
         flags = dict(zip(SPACE, values, strict=True))
         assert not replayed(config, replicas=(option["gpus"] - 1) // flags["tensor_parallel"], **flags)[1]

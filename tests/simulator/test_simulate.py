@@ -66,7 +66,8 @@ def test_nothing_is_lost_and_the_fast_path_changes_nothing(requests, server, con
     assert fast.requests["e2e_s"].notna().equals(fast.requests["rejected"].isna())
     assert ((served["queued_s"] >= 0) & (served["queued_s"] < served["ttft_s"])).all()
     assert (served["ttft_s"] <= served["e2e_s"]).all()
-    assert all(each.pool.free == each.pool.total and not each.is_busy() for each in fast.replicas)
+    ranks = [rank for replica in fast.replicas for rank in getattr(replica, "ranks", [replica])]
+    assert all(each.pool.free == each.pool.total and not each.is_busy() for each in ranks)
     needed = (served["prompt_tokens"] + served["output_tokens"] - 1 - served["prefix_hit_tokens"]).sum()
     computed = sum(second["tokens"] for second in fast.timeline())
     assert computed >= needed if served["preemptions"].any() else computed == needed

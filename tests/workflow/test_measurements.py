@@ -16,7 +16,8 @@ from tiny_study import REPORT, inferlab, rewrite
 LIBRARY = "source/workflow/inferlab"
 CEILINGS, DENSE = (f"results/profile/{name}_samples.parquet" for name in ("ceilings", "dense"))
 KEEP, REPLACE = (("--config", f"{name}_measurements=true") for name in ("keep", "replace"))
-JUDGING = r"inferlab\.(report|audit|simulator\.(?!workload)\w+|catalog|pricing|studies\.\w+\.(section|figures|decisions|gate|policy))\b"
+JUDGING = r"inferlab\.(report|audit|simulator\.(?!workload)\w+|catalog|pricing|"
+JUDGING += r"studies\.\w+\.(section|figures|decisions|gate|policy))\b"
 
 
 def as_if_measured_on_a_gpu(path):

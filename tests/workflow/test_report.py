@@ -16,6 +16,7 @@ from inferlab.records.fingerprint import PACKAGE
 from tiny_study import REPORT
 
 SECTIONS = sorted([*PACKAGE.glob("studies/*/section.py"), *PACKAGE.glob("studies/*/decisions.py")])
+SECTIONS.append(PACKAGE / "report/basis.py")
 WORD_WITH_A_DIGIT = r"\w*\d(?:[\w.]*\w)?%?"
 TAGS = (
     "html head meta title style body nav a h1 h2 p table thead tbody tr th td code em strong img blockquote"

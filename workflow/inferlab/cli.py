@@ -20,6 +20,7 @@ from inferlab.planning.settings import Plan
 from inferlab.report.text import format_number, one_line, unit_of
 from inferlab.settings import Runtime, describe_mistakes
 
+MOST_PLAN_PROCESSES = 4  # each holds its own copy of the trace
 WEIGHTS_HELP = "bf16, fp8, nvfp4, mxfp4 or int4. By default the checkpoint's."
 KV_CACHE_HELP = "bf16 or fp8. By default the checkpoint's."
 _ENGINE = EngineSettings()
@@ -219,10 +220,12 @@ def plan(
         "max_gpus": max_gpus,
     }
     settings = Plan.model_validate({name: value for name, value in stated.items() if value is not None})
+    from joblib import cpu_count
+
     from inferlab.planning.fleets import plan_fleets
     from inferlab.planning.printing import describe_plan
 
-    options, dropped = plan_fleets(settings)
+    options, dropped = plan_fleets(settings, processes=min(cpu_count(), MOST_PLAN_PROCESSES))
     if as_json or not options.num_rows:
         for each in dropped:
             print(one_line(each["reason"]), file=sys.stderr)

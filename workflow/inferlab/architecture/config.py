@@ -2,7 +2,6 @@
 
 import json
 import math
-import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +51,9 @@ def _require_few_layers(path: Path, fields: Any) -> None:
 
 
 def briefly(error: Exception) -> str:
-    return textwrap.shorten(str(error), 300)
+    """Its start names the field, and its end often the value."""
+    text = " ".join(str(error).split())
+    return text if len(text) <= 300 else f"{text[:200]} … {text[-100:]}"
 
 
 def read_config(location: Path) -> Any:

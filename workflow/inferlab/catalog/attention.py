@@ -106,7 +106,7 @@ class DecodeKernel:
         self.estimate = sweep.estimate if sweep else FROM_PEAKS
         self.most_tokens = np.inf
         if sweep:
-            self.most_tokens = (sweep.rows["batch_size"] * sweep.rows["length"]).max()
+            self.most_tokens = float((sweep.rows["batch_size"] * sweep.rows["length"]).max())
             ratio = heads.reading_ms(gpu) / sweep.heads.reading_ms(gpu)
             grid = rescaled(self._grid(sweep, gpu), ratio, sweep.rows["latency"].min())
         else:
@@ -152,7 +152,7 @@ class PrefillKernel:
         if sweep:
             self.token_pairs = min(TOKEN_COSTS, key=lambda cost: self._error(sweep.rows, cost))
             pairs, times = self._single(sweep.rows, self.token_pairs)
-            self.most_pairs = (sweep.rows["batch_size"] * sweep.rows["length"] ** 2 / 2).max()
+            self.most_pairs = float((sweep.rows["batch_size"] * sweep.rows["length"] ** 2 / 2).max())
             ratio = heads.pair_flops() / sweep.heads.pair_flops()
             times = rescaled(extended(PAIRS, pairs, times), ratio, times[0])
         else:

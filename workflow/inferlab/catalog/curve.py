@@ -50,9 +50,15 @@ class Polyline:
     def __init__(self, sizes: Array, times: Array) -> None:
         slopes = np.diff(times) / np.diff(sizes)
         self._knots: list[float] = sizes[1:-1].tolist()
+        self._ends = [*self._knots, np.inf]
         self._slopes: list[float] = slopes.tolist()
         self._bases: list[float] = (times[:-1] - slopes * sizes[:-1]).tolist()
 
     def __call__(self, size: float) -> float:
         piece = bisect_right(self._knots, size)
         return self._bases[piece] + self._slopes[piece] * size
+
+    def piece(self, size: float) -> tuple[float, float, float]:
+        """The base and slope at that size, and the size at which they end."""
+        piece = bisect_right(self._knots, size)
+        return self._bases[piece], self._slopes[piece], self._ends[piece]

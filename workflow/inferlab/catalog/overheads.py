@@ -24,8 +24,16 @@ class Overheads(NamedTuple):
     """For each prompt token: tokenising, which the API server does for one prompt at a time."""
 
 
-VLLM = Overheads(layer_us=13.2, sequence_us=10.2, eager_layer_us=260, large_step_pct=2.7, request_ms=6.3, prompt_token_us=11.1)
+VLLM = Overheads(
+    layer_us=12.8,
+    sequence_us=11.0,
+    eager_layer_us=300,
+    large_step_pct=3.0,
+    request_ms=6.3,
+    prompt_token_us=11.1,
+)
 # Nine measured means in ten lie within these factors of an estimate whose constants were fitted to other models.
-TTFT_RATIO, TPOT_RATIO = 1.5, 1.2
-# The same for a kernel that is scaled from another shape, or worked out from the GPU's peaks.
-ESTIMATE_RATIO = 1.5
+TTFT_RATIO, TPOT_RATIO = 1.45, 1.25
+# The same for a kernel that is scaled from another shape or worked out from the GPU's peaks, and for experts that
+# are. `tests/benchmarks/kernels.py missing` measures both.
+ESTIMATE_RATIO, EXPERTS_ESTIMATE_RATIO = 1.4, 2.0

@@ -1,10 +1,16 @@
 """The pricer of a model on a GPU that the user need not have."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import repeat
 
-from inferlab.catalog.overheads import ESTIMATE_RATIO, MOST_GRAPH_TOKENS, TPOT_RATIO, Overheads
+from inferlab.catalog.overheads import (
+    ESTIMATE_RATIO,
+    EXPERTS_ESTIMATE_RATIO,
+    MOST_GRAPH_TOKENS,
+    TPOT_RATIO,
+    Overheads,
+)
 from inferlab.catalog.products import TOKENS
 from inferlab.catalog.rank import RankKernels
 from inferlab.pricing.pricer import Cost, StepPrice, StepPricer, Verdict
@@ -19,6 +25,14 @@ def _reading(step: Step) -> Sequence[int]:
     if not step.drafts:
         return step.decodes
     return [*step.decodes, *(chunk.cached + chunk.tokens - 1 for chunk in step.drafts)]
+
+
+def _summed(*costs: Cost) -> Cost:
+    ms, is_beyond = 0.0, False
+    for own_ms, is_own_beyond in costs:
+        ms += own_ms
+        is_beyond |= is_own_beyond
+    return ms, is_beyond
 
 
 class CatalogPricer(StepPricer):
@@ -39,18 +53,17 @@ class CatalogPricer(StepPricer):
     def price(self, step: Step) -> StepPrice:
         kernels, tokens = self._kernels, step.tokens()
         ms, is_beyond = self.cost(step)
-        unsure_ms = kernels.by_tokens.estimated_ms(tokens) + kernels.by_shared_tokens.estimated_ms(tokens)
+        unsure_ms = kernels.by_tokens.estimated_ms(tokens)
         if step.logits():
             unsure_ms += kernels.by_logits.estimated_ms(step.logits())
         for layers in kernels.attention:
-            if step.prefills:
-                own_ms, is_own_beyond = layers.prefill(step.prefills)
-                unsure_ms += own_ms if is_own_beyond or layers.prefilling.estimate else 0
-            if contexts := _reading(step):
-                own_ms, is_own_beyond = next(layers.decodes(contexts))
-                unsure_ms += own_ms if is_own_beyond or layers.decoding.estimate else 0
-        unsure = 1 if tokens > MOST_TOKENS else min(1, unsure_ms / ms)
-        ratio = widened(TPOT_RATIO, unsure)
+            own_ms, is_own_beyond = layers.cost(step.prefills, _reading(step))
+            if is_own_beyond or layers.decoding.estimate or layers.prefilling.estimate:
+                unsure_ms += own_ms
+        unsure_ms = ms if tokens > MOST_TOKENS else min(ms, unsure_ms)
+        error_ms = (ESTIMATE_RATIO - 1) * unsure_ms
+        error_ms += (EXPERTS_ESTIMATE_RATIO - 1) * kernels.by_shared_tokens.estimated_ms(tokens)
+        ratio = 1 + math.hypot(TPOT_RATIO - 1, error_ms / ms)  # the errors are independent
         estimated = (*self._verdict.estimated, DRAFTS_ESTIMATED) if step.drafts else self._verdict.estimated
         return StepPrice(ms, ms / ratio, ms * ratio, is_beyond, estimated)
 
@@ -69,16 +82,10 @@ class CatalogPricer(StepPricer):
         count = len(contexts)
         fixed_ms, shared_ms = self._fixed_ms(count, count, count), self._by_shared_tokens(count)
         groups = [layers.decodes(contexts) for layers in self._kernels.attention]
-        for _ in repeat(None):
-            ms, is_beyond = fixed_ms, count > MOST_TOKENS
-            for group in groups:
-                own_ms, is_own_beyond = next(group)
-                ms += own_ms
-                is_beyond |= is_own_beyond
-            yield (
-                ms + shared_ms if count <= MOST_GRAPH_TOKENS else self._whole_ms(ms + shared_ms, count),
-                is_beyond,
-            )
+        if count > MOST_GRAPH_TOKENS or not groups:
+            return super().decode_costs(contexts)
+        attention = groups[0] if len(groups) == 1 else map(_summed, *groups)
+        return ((fixed_ms + ms + shared_ms, is_beyond) for ms, is_beyond in attention)
 
     def _fixed_ms(self, tokens: int, logit_rows: int, sequences: int) -> float:
         head_ms = self._by_logits(logit_rows) if logit_rows else 0
@@ -89,25 +96,11 @@ class CatalogPricer(StepPricer):
         if not tokens:
             raise ValueError("A step needs a prefill or a decode.")
         contexts = _reading(step)
-        ms = self._fixed_ms(tokens, step.logits(), len(contexts) + len(step.prefills))
-        is_beyond = tokens > MOST_TOKENS
-        for layers in self._kernels.attention:
-            if step.prefills:
-                own_ms, is_own_beyond = layers.prefill(step.prefills)
-                ms += own_ms
-                is_beyond |= is_own_beyond
-            if contexts:
-                own_ms, is_own_beyond = next(layers.decodes(contexts))
-                ms += own_ms
-                is_beyond |= is_own_beyond
-        return ms, is_beyond
+        fixed_ms = self._fixed_ms(tokens, step.logits(), len(contexts) + len(step.prefills))
+        ms, is_beyond = _summed(*[layers.cost(step.prefills, contexts) for layers in self._kernels.attention])
+        return fixed_ms + ms, is_beyond or tokens > MOST_TOKENS
 
     def _whole_ms(self, ms: float, tokens: int) -> float:
         if tokens <= MOST_GRAPH_TOKENS:
             return ms
         return max(ms * self._large_step_factor, self._eager_ms)
-
-
-def widened(ratio: float, unsure_share: float) -> float:
-    """The factor of an interval's ends, when that share of the time is estimated. The errors are independent."""
-    return float(1 + ((ratio - 1) ** 2 + (unsure_share * (ESTIMATE_RATIO - 1)) ** 2) ** 0.5)

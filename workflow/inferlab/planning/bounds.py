@@ -13,7 +13,7 @@ from inferlab.planning.trials import Bench, Fleet, Trial
 from inferlab.simulator.traffic import rate_per_s
 from inferlab.step import Chunk, Step
 
-IDLE_MARGIN_PCT = 5  # for the error of the idle replay's sample
+IDLE_MARGIN_PCT = 7  # for the error of the idle replay's sample
 LARGER_DEGREES = (1, 2, 4, 8, 16, 32, 64)
 
 

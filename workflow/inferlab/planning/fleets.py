@@ -5,6 +5,7 @@ import math
 from typing import NamedTuple
 
 import pyarrow as pa
+from joblib import Parallel, delayed
 
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
@@ -22,6 +23,8 @@ from inferlab.planning.trials import AS_ESTIMATED, Bench, Trial
 from inferlab.records.journal import progress
 from inferlab.records.tables import Row, as_frame, conform
 from inferlab.simulator.traffic import rate_per_s
+
+MORE_REPLICAS = 1.5
 
 
 class Found(NamedTuple):
@@ -80,40 +83,55 @@ def _why_too_few(plan: Plan, bench: Bench) -> str:
     return f"{reason} Raise max_gpus, loosen the objectives, or try a faster GPU."
 
 
-def search_fleets(plan: Plan, shape: ModelShape, checkpoint: Sizing, traffic: Traffic) -> Found:
-    found, sizing = Found([], [], [], []), plan.applied_to(checkpoint)
-    for name, offer in progress(list(plan.offers().items()), "Planning"):
-        gpu = offer.gpu_named(name)
-        timings = CatalogTimings(gpu.name, shape, sizing, gpu)
-        bench = Bench(timings, offer.link, traffic.trace, plan.objectives)
-        if not why_unsupported(gpu, sizing):
-            found.devices.append(timings.device())
-        starts = starts_or_reason(plan, timings, bench)
-        if isinstance(starts, str):
-            found.dropped.append({"gpu": gpu.name, "reason": starts})
-        elif winner := Search(plan, bench).winner(starts):
-            found.winners.append(_winner_row(plan, offer, checkpoint, traffic, bench, winner))
-            for more in (1, 2):  # for the figure: what more GPUs would buy
-                bench.sampled(
-                    winner.fleet._replace(
-                        replicas=math.ceil(winner.fleet.replicas * (1 + more / 3)) + more - 1
-                    )
-                )
-        else:
-            found.dropped.append({"gpu": gpu.name, "reason": _why_too_few(plan, bench)})
-        found.trials.extend(
-            _replay_columns(gpu.name, trial)
-            | {"is_whole_trace": trial.is_whole_trace, "sustained": trial.sustained}
-            for trial in bench.trials.values()
-            if trial.stress == AS_ESTIMATED
-        )
+def _search_gpu(plan: Plan, shape: ModelShape, checkpoint: Sizing, traffic: Traffic, name: str) -> Found:
+    gc.freeze()  # or collections would walk every imported module's objects during the replays
+    found, sizing, offer = Found([], [], [], []), plan.applied_to(checkpoint), plan.offers()[name]
+    gpu = offer.gpu_named(name)
+    timings = CatalogTimings(gpu.name, shape, sizing, gpu)
+    bench = Bench(timings, offer.link, traffic.trace, plan.objectives)
+    if not why_unsupported(gpu, sizing):
+        found.devices.append(timings.device())
+    starts = starts_or_reason(plan, timings, bench)
+    if isinstance(starts, str):
+        found.dropped.append({"gpu": gpu.name, "reason": starts})
+    elif winner := Search(plan, bench).winner(starts):
+        found.winners.append(_winner_row(plan, offer, checkpoint, traffic, bench, winner))
+        # For the figure: what more GPUs would buy.
+        bench.sampled(winner.fleet._replace(replicas=math.ceil(MORE_REPLICAS * winner.fleet.replicas)))
+    else:
+        found.dropped.append({"gpu": gpu.name, "reason": _why_too_few(plan, bench)})
+    for trial in bench.trials.values():
+        if trial.stress == AS_ESTIMATED:
+            verdict = {"is_whole_trace": trial.is_whole_trace, "sustained": trial.sustained}
+            found.trials.append(_replay_columns(gpu.name, trial) | verdict)
     return found
 
 
-def plan_fleets(plan: Plan) -> tuple[pa.Table, list[Row]]:
+def search_fleets(
+    plan: Plan, shape: ModelShape, checkpoint: Sizing, traffic: Traffic, processes: int = 1
+) -> Found:
+    offers = plan.offers()
+    # A slow GPU needs the most replicas, and so the longest search. It goes first.
+    names = sorted(offers, key=lambda name: offers[name].gpu_named(name).bandwidth_gb_per_s)
+    searches = (delayed(_search_gpu)(plan, shape, checkpoint, traffic, name) for name in names)
+    results = Parallel(min(processes, len(names)), batch_size=1, return_as="generator")(searches)
+    found = Found([], [], [], [])
+    for result in progress(results, "Planning", len(names)):
+        for rows, more in zip(found, result, strict=True):
+            rows += more
+    return found
+
+
+def plan_fleets(plan: Plan, processes: int = 1) -> tuple[pa.Table, list[Row]]:
     """The options as the study stores them, and why the other GPUs have none."""
-    traffic = traffic_of(plan)
-    shape, checkpoint = describe_model(plan.model)
-    gc.freeze()  # or collections would walk all of transformers' objects during the replays
-    found = search_fleets(plan, shape, checkpoint, traffic)
+    traffic, processes = traffic_of(plan), min(processes, len(plan.offers()))
+    # The workers import this module while this process imports transformers.
+    starting = Parallel(processes, return_as="generator")(
+        delayed(Found)([], [], [], []) for _ in range(processes)
+    )
+    try:
+        shape, checkpoint = describe_model(plan.model)
+    finally:
+        list(starting)
+    found = search_fleets(plan, shape, checkpoint, traffic, processes)
     return conform(ranked(as_frame(found.winners, WINNERS), plan.prices()), OPTIONS), found.dropped

@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 from inferlab.planning.bounds import mean_step
 from inferlab.planning.search import least_count
-from inferlab.planning.trials import Bench, Stress, Trial
+from inferlab.planning.trials import CLOSER_REQUESTS, Bench, Stress, Trial
+from inferlab.settings import Objectives
 from inferlab.simulator.traffic import rate_per_s
 
 RATE_STEP, MOST_RATE_STEPS = 1.05, 48  # about tenfold
+NO_LIMIT = "nothing up to ten times the rate"
 NOTABLE_PREEMPTED_PCT = 1
+CAUTIOUS_TOLERANCE = 0.08
 
 
 class Margins(NamedTuple):
@@ -18,20 +21,15 @@ class Margins(NamedTuple):
     limit: str
     step_time_high_pct: float
     cautious_replicas: int | None
-    """With the same flags and steps that much slower. None where no number will do."""
+    """On a sample, with the same flags and steps that much slower. None where no number will do."""
 
 
-def _what_gives_way(failed: Trial, bench: Bench) -> str:
-    if failed.sustained:
-        return "nothing up to ten times the rate"
+def _what_gives_way(failed: Trial, objectives: Objectives) -> str:
     if failed.preempted_pct >= NOTABLE_PREEMPTED_PCT:
         return "memory for the KV cache"
-    if failed.attainment_pct >= bench.objectives.attainment_pct:
+    if not failed.sustained and failed.attainment_pct >= objectives.attainment_pct:
         return "throughput"
-    if (
-        min(failed.ttft_met_pct, failed.tpot_met_pct) >= bench.objectives.attainment_pct
-        and bench.objectives.e2e_s
-    ):
+    if objectives.e2e_s and min(failed.ttft_met_pct, failed.tpot_met_pct) >= objectives.attainment_pct:
         return "end-to-end latency"
     return "time to first token" if failed.ttft_met_pct < failed.tpot_met_pct else "time per output token"
 
@@ -41,13 +39,23 @@ def _headroom(winner: Trial, bench: Bench) -> tuple[float, str]:
         return Stress(rate=RATE_STEP**steps)
 
     def sampled(steps: int) -> Trial:
-        return bench.sampled(winner.fleet, stress(steps))
+        return bench.sampled(winner.fleet, stress(steps), CLOSER_REQUESTS)
 
-    first_miss = least_count(lambda steps: not sampled(steps).sustained, 2, MOST_RATE_STEPS)
+    def misses_on_sample(steps: int) -> bool:
+        return sampled(steps).attainment_pct + bias_pct < target_pct
+
+    target_pct = bench.objectives.attainment_pct
+    bias_pct = winner.attainment_pct - sampled(0).attainment_pct
+    quick_miss = least_count(
+        lambda steps: not bench.sampled(winner.fleet, stress(steps)).sustained, 1, MOST_RATE_STEPS
+    )
+    first_miss = least_count(misses_on_sample, quick_miss or MOST_RATE_STEPS, MOST_RATE_STEPS)
     failed, steps, stride = sampled(first_miss or MOST_RATE_STEPS), (first_miss or MOST_RATE_STEPS + 1) - 1, 1
     while steps and not (trial := bench.whole(winner.fleet, stress(steps))).sustained:
         failed, steps, stride = trial, max(0, steps - stride), 2 * stride
-    return 100 * (RATE_STEP**steps - 1), _what_gives_way(failed, bench)
+    return 100 * (RATE_STEP**steps - 1), NO_LIMIT if steps == MOST_RATE_STEPS else _what_gives_way(
+        failed, bench.objectives
+    )
 
 
 def margins_of(winner: Trial, bench: Bench, max_gpus: int) -> Margins:
@@ -56,12 +64,10 @@ def margins_of(winner: Trial, bench: Bench, max_gpus: int) -> Margins:
     price = bench.pricer(fleet.parallelism).price(mean_step(bench, fleet, min(in_flight, fleet.max_num_seqs)))
     slower, most = Stress(step_time=price.high_ms / price.ms), max_gpus // fleet.parallelism.gpus()
 
-    def holds_on_sample(replicas: int) -> bool:
+    def holds(replicas: int) -> bool:
         return (
             replicas >= fleet.replicas and bench.sampled(fleet._replace(replicas=replicas), slower).sustained
         )
 
-    replicas, stride = least_count(holds_on_sample, math.ceil(fleet.replicas * slower.step_time), most), 1
-    while replicas and not bench.whole(fleet._replace(replicas=replicas), slower).sustained:
-        replicas, stride = min(most, replicas + stride) if replicas < most else None, 2 * stride
+    replicas = least_count(holds, math.ceil(fleet.replicas * slower.step_time), most, CAUTIOUS_TOLERANCE)
     return Margins(*_headroom(winner, bench), 100 * (slower.step_time - 1), replicas)

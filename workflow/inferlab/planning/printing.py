@@ -41,10 +41,10 @@ def _about(option: Row) -> str:
     if pd.isna(option["cautious_gpus"]):
         sentences.append(f"{slower} no number of these replicas meets the objectives.")
     elif pd.isna(option["cautious_cost_per_hour"]):
-        sentences.append(f"{slower} it needs {option['cautious_gpus']:.0f} of these GPUs.")
+        sentences.append(f"{slower} it needs about {option['cautious_gpus']:.0f} of these GPUs.")
     else:
         sentences.append(
-            f"{slower} it needs {option['cautious_gpus']:.0f} of these GPUs, at "
+            f"{slower} it needs about {option['cautious_gpus']:.0f} of these GPUs, at "
             f"{option['cautious_cost_per_hour']:,.2f} an hour."
         )
     if option["rejected_pct"]:

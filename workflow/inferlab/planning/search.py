@@ -1,35 +1,34 @@
 """The fewest GPUs of one kind that meet the objectives, and the flags that do it best."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.planning.bounds import Start
 from inferlab.planning.settings import Plan
 from inferlab.planning.trials import Bench, Fleet, Trial
 
-SAMPLE_MARGIN_PCT = 3  # a sample this near the target is worth a replay of the whole trace
 BOUND_MARGIN = 1.25  # for what the mean request leaves out
-MOST_CONFIRMED = 3  # at one number of GPUs
 USUAL_BUDGET = 2048
+HOPELESS_PCT = 40
+GUESS_TOLERANCE = 0.08
+ALIKE_REPLICAS = 1.2  # fleets within this ratio of each other do best with the same flags
+NEAR_PCT, PAIRED_ERROR_PCT = 1, 0.3  # of attainment, between flags that one sample compares
 
 
-def is_promising(trial: Trial, target_pct: float) -> bool:
-    return trial.sustained if trial.is_whole_trace else trial.attainment_pct >= target_pct - SAMPLE_MARGIN_PCT
-
-
-def least_count(holds: Callable[[int], bool], guess: int, most: int) -> int | None:
-    """Of replicas, where more are taken never to hurt."""
-    low, high, stride = 0, max(1, min(guess, most)), 1
+def least_count(holds: Callable[[int], bool], guess: int, most: int, tolerance: float = 0) -> int | None:
+    """Of replicas, where more are taken never to hurt. It may be too high by the share `tolerance`."""
     if most < 1:
         return None
+    low, high = 0, max(1, min(guess, most))
+    stride = max(1, int(tolerance * high))
     while not holds(high):
         if high == most:
             return None
         low, high, stride = high, min(most, high + stride), 2 * stride
-    stride = 1
-    while high - low > 1:
-        middle = max(high - stride, (low + high) // 2)
+    stride = max(1, int(tolerance * high))
+    while high - low > max(1, tolerance * high):
+        middle = (low + high) // 2 if low else max(high - stride, high // 2)
         if holds(middle):
             high, stride = middle, 2 * stride
         else:
@@ -40,46 +39,100 @@ def least_count(holds: Callable[[int], bool], guess: int, most: int) -> int | No
 class Search:
     def __init__(self, plan: Plan, bench: Bench) -> None:
         self._plan, self._bench, self._target_pct = plan, bench, plan.objectives.attainment_pct
+        self._sweeps: dict[tuple[Parallelism, int], list[Fleet]] = {}
+        self._guesses: dict[Start, int] = {}
+        budgets = [each for each in plan.max_num_batched_tokens if each >= min(plan.max_num_seqs)]
+        self._budgets = sorted(budgets, key=lambda each: abs(math.log(each / USUAL_BUDGET)))
 
-    def _with_each_flag(self, parallelism: Parallelism, replicas: int) -> Iterator[Trial]:
+    def _with_each_cap(self, way: Parallelism, replicas: int, budget: int, tries_lower: bool) -> list[Trial]:
         """A lower sequence cap only trades TTFT for TPOT, so it is tried only while that could help."""
-        for budget in sorted(
-            self._plan.max_num_batched_tokens, key=lambda each: abs(math.log(each / USUAL_BUDGET))
-        ):
-            for cap in sorted((each for each in self._plan.max_num_seqs if each <= budget), reverse=True):
-                yield (trial := self._bench.sampled(Fleet(parallelism, replicas, cap, budget)))
-                has_spare_ttft = trial.ttft_met_pct >= self._target_pct - SAMPLE_MARGIN_PCT
-                if trial.tpot_met_pct >= max(self._target_pct, trial.ttft_met_pct) or not has_spare_ttft:
-                    break
+        trials: list[Trial] = []
+        for cap in sorted(self._plan.max_num_seqs, reverse=True):
+            if cap > budget or (trials and cap >= trials[-1].most_running):
+                continue
+            trials.append(trial := self._bench.sampled(Fleet(way, replicas, cap, budget)))
+            is_worse = trial.attainment_pct < trials[0].attainment_pct - NEAR_PCT
+            has_spare_ttft = trial.ttft_met_pct > max(trial.tpot_met_pct, self._target_pct - NEAR_PCT)
+            if is_worse or not has_spare_ttft or not tries_lower:
+                break
+        return trials
 
-    def _least_replicas(self, start: Start, most_gpus: int) -> int:
-        """By the sample. It is one too many for `most_gpus` where no more than those will do."""
+    def _sweep(self, way: Parallelism, replicas: int) -> list[Trial]:
+        """From the usual token budget outwards, each way until attainment falls."""
+        usual, *others = self._budgets
+        trials = self._with_each_cap(way, replicas, usual, tries_lower=True)
+        first, usual_pct = trials[0], max(each.attainment_pct for each in trials)
+        caps_only_hurt = len(trials) > 1 and usual_pct <= first.attainment_pct + PAIRED_ERROR_PCT
+        caps_only_hurt &= first.attainment_pct > HOPELESS_PCT
+        directions = [[each for each in others if each > usual]]
+        if (
+            first.ttft_met_pct > HOPELESS_PCT or first.preempted_pct
+        ):  # a smaller budget makes prompts wait longer
+            directions.append([each for each in others if each < usual])
+        for budgets in directions:
+            last_pct = usual_pct
+            for budget in budgets:
+                trials += (own := self._with_each_cap(way, replicas, budget, tries_lower=not caps_only_hurt))
+                best_pct = max(each.attainment_pct for each in own)
+                if best_pct < last_pct - PAIRED_ERROR_PCT:
+                    break
+                last_pct = best_pct
+        return trials
+
+    def _contenders(self, way: Parallelism, replicas: int) -> list[Fleet]:
+        """The flags that did best on a sample, at this size of fleet or a like one."""
+        for (swept_way, swept), fleets in self._sweeps.items():
+            if swept_way == way and max(swept, replicas) < ALIKE_REPLICAS * min(swept, replicas):
+                return [fleet._replace(replicas=replicas) for fleet in fleets]
+        trials = self._sweep(way, replicas)
+        trials.sort(key=lambda each: (-each.attainment_pct, each.percentiles_s["p90_e2e_s"]))
+        self._sweeps[way, replicas] = [trial.fleet for trial in trials]
+        return self._sweeps[way, replicas]
+
+    def _first_guess(self, start: Start, most: int) -> int | None:
+        """The least replicas with the usual flags, by the quick sample."""
+        budget = self._budgets[0]
+        cap = max(each for each in self._plan.max_num_seqs if each <= budget)
 
         def holds(replicas: int) -> bool:
-            return any(
-                is_promising(each, self._target_pct)
-                for each in self._with_each_flag(start.parallelism, replicas)
-            )
+            return self._bench.sampled(Fleet(start.parallelism, replicas, cap, budget)).sustained
 
-        most = most_gpus // start.parallelism.gpus()
-        if start.gpus() > BOUND_MARGIN * most_gpus:
-            return max(most + 1, int(start.replicas / BOUND_MARGIN))
-        return least_count(holds, math.ceil(start.replicas * BOUND_MARGIN), most) or most + 1
+        return least_count(holds, math.ceil(start.replicas * BOUND_MARGIN), most, GUESS_TOLERANCE)
+
+    def _closer_guess(self, start: Start, most: int) -> int | None:
+        def holds(replicas: int) -> bool:
+            return self._bench.closer(self._contenders(start.parallelism, replicas)[0]).sustained
+
+        return least_count(holds, self._guesses.get(start, most), most)
+
+    def _confirmed(self, way: Parallelism, replicas: int) -> Trial | None:
+        """After a near miss the next flags have their turn, if their sample is within its noise of enough."""
+        bench, fleets = self._bench, self._contenders(way, replicas)
+        first = bench.settled(fleets[0])
+        if first.sustained or not first.is_whole_trace:
+            return first if first.sustained else None
+        bias_pct = first.attainment_pct - bench.sampled(fleets[0]).attainment_pct
+        for fleet in fleets[1:]:
+            if bench.sampled(fleet).attainment_pct + bias_pct < self._target_pct - PAIRED_ERROR_PCT:
+                break
+            if (trial := bench.whole(fleet)).sustained:
+                return trial
+        return None
+
+    def _least(self, start: Start, most: int) -> int | None:
+        def holds(replicas: int) -> bool:
+            return self._confirmed(start.parallelism, replicas) is not None
+
+        return least_count(holds, self._guesses.get(start, most), most)
 
     def winner(self, starts: list[Start]) -> Trial | None:
-        """Its replay of the whole trace."""
-        replicas, most_gpus = {}, self._plan.max_gpus
-        for start in starts:
-            replicas[start.parallelism] = self._least_replicas(start, most_gpus)
-            most_gpus = min(most_gpus, replicas[start.parallelism] * start.parallelism.gpus())
-        while (gpus := min(count * way.gpus() for way, count in replicas.items())) <= self._plan.max_gpus:
-            ways = [way for way, count in replicas.items() if count * way.gpus() == gpus]
-            trials = [each for way in ways for each in self._with_each_flag(way, replicas[way])]
-            trials = [each for each in trials if is_promising(each, self._target_pct)]
-            trials.sort(key=lambda each: (-each.attainment_pct, each.percentiles_s["p90_e2e_s"]))
-            for trial in trials[:MOST_CONFIRMED]:
-                if (confirmed := self._bench.whole(trial.fleet)).sustained:
-                    return confirmed
-            for way in ways:
-                replicas[way] += 1 + replicas[way] // 50
-        return None
+        """Its replay of the whole trace. Each stage looks closer, and the leader of the last goes first."""
+        for stage in (self._first_guess, self._closer_guess, self._least):
+            leader, most_gpus = None, self._plan.max_gpus
+            for start in starts:
+                size = start.parallelism.gpus()
+                if start.gpus() <= BOUND_MARGIN * most_gpus and (replicas := stage(start, most_gpus // size)):
+                    leader, most_gpus = start, replicas * size - 1
+                    self._guesses[start] = replicas
+            starts = sorted(starts, key=lambda each: each != leader)
+        return self._confirmed(leader.parallelism, self._guesses[leader]) if leader else None

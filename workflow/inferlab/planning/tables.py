@@ -20,7 +20,7 @@ WINNERS = columns(
     headroom_pct=FLOAT,  # more load that a replay of the whole trace still carried
     limit=TEXT,  # what gives way above that
     step_time_high_pct=FLOAT,  # the cautious end of the steps' 90% interval
-    cautious_gpus=nullable(INT),  # what that end needs; null when no number of GPUs will do
+    cautious_gpus=nullable(INT),  # what that end needs, by a sample; null when no number of GPUs will do
     command=TEXT,
     config=TEXT,  # the `timings` and `replay` that give the same attainment
 )

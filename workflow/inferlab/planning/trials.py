@@ -1,5 +1,6 @@
 """Replaying a fleet, on a sample of the traffic or on all of it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -21,7 +22,9 @@ from inferlab.simulator.steady import rate_if_overloaded
 from inferlab.simulator.traffic import stand_in
 from inferlab.step import Step
 
-SAMPLED_REQUESTS, IDLE_REQUESTS = 1500, 400
+QUICK_REQUESTS, CLOSER_REQUESTS, IDLE_REQUESTS = 1500, 4500, 200
+# Misses come in bursts, so a sample errs by several times as much as independent requests would.
+SAMPLE_ERRORS, LEAST_MISSED_SHARE = 8, 0.01
 CONTEXT_STEP = 1024
 
 
@@ -58,6 +61,8 @@ class Trial:
     tpot_met_pct: float
     rejected_pct: float
     preempted_pct: float
+    most_running: int
+    """On one replica. Any sequence cap above it gives the same replay."""
     beyond_range_pct: float
     output_tokens: float
     """The mean over all requests, of which a rejected one has none."""
@@ -93,6 +98,14 @@ class Slower(StepPricer):
         return ((ms * self._factor, is_beyond) for ms, is_beyond in self._pricer.decode_costs(contexts))
 
 
+def _most_running(served: pd.DataFrame) -> int:
+    most = 0
+    for _, own in served.groupby("replica"):
+        starts_s, ends_s = (np.sort(own["arrival_s"] + own[name]) for name in ("queued_s", "e2e_s"))
+        most = max(most, int((np.arange(1, len(own) + 1) - np.searchsorted(ends_s, starts_s)).max()))
+    return most
+
+
 class Bench:
     """One GPU's fleets under one traffic. No replay is made twice."""
 
@@ -105,7 +118,7 @@ class Bench:
         enough = max(1, -(-longest // CONTEXT_STEP)) * CONTEXT_STEP
         self.max_model_len = min(enough, timings.shape.max_context or enough)
         self.pricer = cache(lambda parallelism: timings.pricer(parallelism, link))
-        self.trials: dict[tuple[Fleet, Stress, bool], Trial] = {}
+        self.trials: dict[tuple[Fleet, Stress, int], Trial] = {}
 
     def basis(self, fleet: Fleet) -> Basis:
         deployment = Deployment(
@@ -120,21 +133,41 @@ class Bench:
         )
         return basis_of(self.timings, deployment, self.pricer(fleet.parallelism))
 
-    def sampled(self, fleet: Fleet, stress: Stress = AS_ESTIMATED) -> Trial:
+    def sampled(self, fleet: Fleet, stress: Stress = AS_ESTIMATED, requests: int = QUICK_REQUESTS) -> Trial:
         """Requests are dealt in turn, so a few replicas get the same as they would in the whole fleet."""
-        if len(self.trace) < 2 * SAMPLED_REQUESTS:
+        if len(self.trace) < 2 * requests:
             return self.whole(fleet, stress)
-        if (key := (fleet, stress, False)) not in self.trials:
-            replicas = max(1, round(SAMPLED_REQUESTS * fleet.replicas / len(self.trace)))
+        if (key := (fleet, stress, requests)) not in self.trials:
+            replicas = max(1, round(requests * fleet.replicas / len(self.trace)))
             dealt = self.trace[np.arange(len(self.trace)) % fleet.replicas < replicas].reset_index(drop=True)
-            sample = stand_in(dealt, SAMPLED_REQUESTS) if len(dealt) > SAMPLED_REQUESTS else dealt
+            sample = stand_in(dealt, requests) if len(dealt) > requests else dealt
             self.trials[key] = self._replay(fleet, stress, sample, replicas)
         return self.trials[key]
 
     def whole(self, fleet: Fleet, stress: Stress = AS_ESTIMATED) -> Trial:
-        if (key := (fleet, stress, True)) not in self.trials:
+        if (key := (fleet, stress, len(self.trace))) not in self.trials:
             self.trials[key] = self._replay(fleet, stress, self.trace, fleet.replicas)
         return self.trials[key]
+
+    def is_clear(self, trial: Trial) -> bool:
+        """Whether the whole trace would give the same verdict."""
+        target = self.objectives.attainment_pct
+        missed, unseen = max(1 - target / 100, LEAST_MISSED_SHARE), 1 - trial.requests / len(self.trace)
+        error_pct = 100 * math.sqrt(missed * (1 - missed) * max(unseen, 0) / trial.requests)
+        return trial.is_whole_trace or abs(trial.attainment_pct - target) > SAMPLE_ERRORS * error_pct
+
+    def closer(self, fleet: Fleet, stress: Stress = AS_ESTIMATED) -> Trial:
+        """On a larger sample, unless the quick one leaves no doubt."""
+        quick = self.sampled(fleet, stress)
+        return quick if self.is_clear(quick) else self.sampled(fleet, stress, CLOSER_REQUESTS)
+
+    def settled(self, fleet: Fleet, stress: Stress = AS_ESTIMATED) -> Trial:
+        """Only the whole trace can pass a fleet, but a sample can fail it."""
+        if not self.sampled(fleet, stress).sustained:
+            closer = self.closer(fleet, stress)
+            if not closer.sustained and self.is_clear(closer):
+                return closer
+        return self.whole(fleet, stress)
 
     def idle(self, fleet: Fleet) -> Trial:
         """Each request alone on a replica, which no number of replicas improves on."""
@@ -173,6 +206,7 @@ class Bench:
             tpot_met_pct=met_pct("tpot_s"),
             rejected_pct=100 * (1 - served.mean()),
             preempted_pct=100 * (requests["preemptions"] > 0).mean(),
+            most_running=_most_running(requests[served]),
             beyond_range_pct=outcome.beyond_range_pct(),
             output_tokens=(requests["output_tokens"] * served).mean(),
             percentiles_s={

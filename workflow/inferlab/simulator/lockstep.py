@@ -13,25 +13,25 @@ WAITING_WEIGHT = 4  # vLLM's balancer counts a waiting request as this many runn
 
 class Lockstep:
     def __init__(self, server: Server, pricer: StepPricer, keeps_timeline: bool, step_by_step: bool) -> None:
-        self._ranks = [Replica(server, pricer, keeps_timeline, step_by_step) for _ in range(server.ranks)]
+        self.ranks = [Replica(server, pricer, keeps_timeline, step_by_step) for _ in range(server.ranks)]
         self._pricer = pricer
 
     @property
     def clock_s(self) -> float:
-        return self._ranks[0].clock_s
+        return self.ranks[0].clock_s
 
     @property
     def steps(self) -> int:
-        return self._ranks[0].steps
+        return self.ranks[0].steps
 
     @property
     def steps_beyond_range(self) -> int:
-        return self._ranks[0].steps_beyond_range
+        return self.ranks[0].steps_beyond_range
 
     @property
     def timeline(self) -> list[Second]:
         """The sums over its ranks."""
-        seconds = sorted((each for rank in self._ranks for each in rank.timeline), key=attrgetter("time_s"))
+        seconds = sorted((each for rank in self.ranks for each in rank.timeline), key=attrgetter("time_s"))
         summed = []
         for _, group in groupby(seconds, attrgetter("time_s")):
             alike = list(group)
@@ -40,19 +40,19 @@ class Lockstep:
         return summed
 
     def is_busy(self) -> bool:
-        return any(map(Replica.is_busy, self._ranks))
+        return any(map(Replica.is_busy, self.ranks))
 
     def load(self, now_s: float) -> int:
         self.advance(now_s)
-        return sum([rank.load(now_s) for rank in self._ranks])
+        return sum([rank.load(now_s) for rank in self.ranks])
 
     def submit(self, request: Replayed, now_s: float) -> None:
         def burden(rank: Replica) -> int:
             return rank.load(now_s) + (WAITING_WEIGHT - 1) * len(rank.scheduler.waiting)
 
         self.advance(now_s)
-        min(self._ranks, key=burden).submit(request, now_s)
-        for rank in self._ranks:
+        min(self.ranks, key=burden).submit(request, now_s)
+        for rank in self.ranks:
             rank.clock_s = max(rank.clock_s, now_s)
 
     def advance(self, until_s: float) -> None:
@@ -61,11 +61,11 @@ class Lockstep:
 
     def work(self, until_s: float) -> list[Replayed]:
         """One step, whatever the time."""
-        scheduled = [rank.schedule(rank.make_room()) for rank in self._ranks]
+        scheduled = [rank.schedule(rank.make_room()) for rank in self.ranks]
         steps = [step for _, step in scheduled if step]
         cost = self._pricer.cost_together(steps) if steps else None
         return [
             request
-            for rank, (batch, step) in zip(self._ranks, scheduled, strict=True)
+            for rank, (batch, step) in zip(self.ranks, scheduled, strict=True)
             for request in rank.complete(batch, step, cost)
         ]

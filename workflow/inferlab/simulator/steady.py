@@ -1,6 +1,7 @@
 """The rate that a server keeps up with for ever, and whether a replay was above it."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ STRETCHES, LEAST_STRETCHES = 10, 4
 # In full batches. Requests of like length start and end in waves, so a moment is a mean over more than one.
 LEAST_WARM_UP, MOST_WARM_UP, WINDOW = 3, 20, 2
 MOST_SEATS = 100_000
-SAMPLED_REQUESTS = 2000
+SAMPLED_REQUESTS, LEAST_OWN_REQUESTS = 2000, 20
 LONG_TRACE_BATCHES = 20
 NOTABLE_BACKLOG = 0.005  # of the trace's duration
 
@@ -25,6 +26,17 @@ def _served(trace: pd.DataFrame, server: Server) -> pd.DataFrame:
     return trace[[server.rejection(*each) is None for each in lengths]].reset_index(drop=True)
 
 
+def _seats(trace: pd.DataFrame, server: Server) -> int:
+    """A full batch, which the KV cache may keep far below the sequence cap."""
+    if not server.kv_blocks:
+        return server.seats()
+    held = server.cache.tokens(round(trace["prompt_tokens"].mean() + trace["output_tokens"].mean() / 2))
+    if server.prefix_caching and trace["prefix_hashes"].notna().any():  # prompts may be shared
+        held = server.cache.tokens(math.ceil(trace["output_tokens"].mean() / 2))
+    fitting = math.ceil(server.kv_blocks * server.block_size / max(held, 1))
+    return min(server.seats(), server.replicas * server.ranks * fitting)
+
+
 def steady_rate(trace: pd.DataFrame, server: Server, pricer: StepPricer) -> Estimate:
     """Requests a second with a queue that never empties, with an interval over stretches of the trace.
 
@@ -32,7 +44,7 @@ def steady_rate(trace: pd.DataFrame, server: Server, pricer: StepPricer) -> Esti
     start to the next's. So neither the filling of the batch nor its drain counts.
     """
     served = _served(trace, server)
-    seats = min(server.seats(), MOST_SEATS)
+    seats = min(_seats(served, server), MOST_SEATS)
     # A batch has its usual share of long answers only once the longest has had time to end.
     outputs = served["output_tokens"]
     warm_up = seats * int(np.clip(outputs.max() / outputs.mean(), LEAST_WARM_UP, MOST_WARM_UP))
@@ -70,6 +82,24 @@ def _length_ratios(trace: pd.DataFrame) -> list[float]:
     return [mean.high / mean.value for mean in means]
 
 
+def _ends_with_room(trace: pd.DataFrame, replayed: pd.DataFrame, server: Server) -> bool:
+    """After many times the batch that it had reached, that batch was still far from full."""
+    in_flight = int((replayed["arrival_s"] + replayed["e2e_s"] > replayed["arrival_s"].max()).sum())
+    return in_flight <= min(_seats(trace, server) / 2, len(trace) / LONG_TRACE_BATCHES)
+
+
+def _busiest_keeps_up(
+    trace: pd.DataFrame, replayed: pd.DataFrame, server: Server, pricer: StepPricer
+) -> bool:
+    """Clearly so. Filling one replica's batch takes far fewer requests than filling a fleet's."""
+    busiest = replayed.groupby("replica")["e2e_s"].sum().idxmax()
+    own = trace[replayed["replica"].isin([busiest]).to_numpy()].reset_index(drop=True)
+    if server.replicas == 1 or len(own) < LEAST_OWN_REQUESTS:
+        return False
+    steady = steady_rate(stand_in(own, SAMPLED_REQUESTS), replace(server, replicas=1), pricer)
+    return rate_per_s(own) < steady.low
+
+
 def rate_if_overloaded(
     trace: pd.DataFrame, replayed: pd.DataFrame, server: Server, pricer: StepPricer
 ) -> float | None:
@@ -80,7 +110,9 @@ def rate_if_overloaded(
     # A long trace that is overloaded ends with a queue. A short one may end before the batch has filled.
     is_long = len(trace) >= LONG_TRACE_BATCHES * server.seats()
     has_backlog = waits_s.tail(server.seats()).max() > NOTABLE_BACKLOG * len(trace) / offered
-    if is_long and not has_backlog:
+    if not has_backlog and (is_long or _ends_with_room(trace, replayed, server)):
+        return None
+    if not has_backlog and _busiest_keeps_up(trace, replayed, server, pricer):
         return None
     sample = stand_in(trace, SAMPLED_REQUESTS * server.replicas) if is_long else trace
     if _served(sample, server).empty:

@@ -38,7 +38,7 @@ def _cautious(option: Cited) -> str:
     )
     if not option.has("cautious_gpus"):
         return f"{slower} **no number of these replicas meets the objectives**."
-    return f"{slower} it needs {option.number('cautious_gpus')} of these GPUs."
+    return f"{slower} it needs about {option.number('cautious_gpus')} of these GPUs."
 
 
 def _decision(name: str, options: Source, dropped: Source, search: Source) -> Decision:
