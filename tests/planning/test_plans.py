@@ -64,6 +64,15 @@ def test_no_fleet_of_fewer_gpus_meets_the_objectives_and_a_pasted_option_gives_i
         assert not replayed(config, replicas=(option["gpus"] - 1) // flags["tensor_parallel"], **flags)[1]
 
 
+def test_headroom_ends_where_a_short_trace_would_overload_the_server():
+    lengths = LENGTHS | {"prompt_tokens": 1000, "rate_per_s": 12, "objectives": {"ttft_s": 60, "tpot_s": 1}}
+    (option,) = plan_fleets(Plan(model=MODEL, gpus={"h100_sxm": {}}, **SPACE, **lengths))[0].to_pylist()
+    config = load_config(json.loads(option["config"]))
+    scale = 1 + option["headroom_pct"] / 100
+    assert option["limit"] == "throughput"
+    assert [replayed(config, rate_scale=scale * more)[1] for more in (1, 1.05)] == [True, False]
+
+
 @pytest.mark.parametrize("guess", [1, 7, 30])
 def test_the_least_count_is_found_from_any_guess(guess):
     found = [least_count(lambda count, least=least: count >= least, guess, 20) for least in range(1, 22)]

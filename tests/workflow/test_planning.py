@@ -74,9 +74,9 @@ def test_a_stamp_names_the_catalogs_tables(built, table):
 
 def test_the_report_calls_it_an_estimate_and_takes_memory_from_the_gpus_name(built):
     report = (built.folder / REPORT).read_text()
-    for said in ("Nothing was measured on these GPUs", "vllm serve", "a100\\_sxm lacks fp8", "[141 GiB]"):
+    for said in ("Nothing was measured on these GPUs", "vllm serve", "a100_sxm lacks fp8", "[141 GiB]"):
         assert said in report
-    assert "unlimited memory" not in report
+    assert "unlimited memory" not in report and "Measured on" not in report
 
 
 def test_a_new_price_ranks_again_without_a_search(built, tmp_path):

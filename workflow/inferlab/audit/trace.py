@@ -20,6 +20,11 @@ def _pairs(values: Row) -> str:
     return ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in values.items())
 
 
+def _origin(device: Row) -> str:
+    is_estimate = device.get("device") in ("catalog", "described")
+    return f"{'estimate for' if is_estimate else 'raw measurement on'} {_pairs(device)}"
+
+
 def _ranges(rows: list[int]) -> str:
     runs = [[row for _, row in run] for _, run in groupby(enumerate(rows), lambda pair: pair[1] - pair[0])]
     shown = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:MOST_RANGES]]
@@ -72,7 +77,7 @@ def _descend(results: ResultsFolder, entry: Row, key: Row, seen: set[str]) -> It
         for entry in stamp["inputs"]
         for each in (results.stamps.get(entry["path"]) or {}).get("measured_on", [])
     ]
-    lines += [f"raw measurement on {_pairs(each)}" for each in stamp["measured_on"] if each not in upstream]
+    lines += [_origin(each) for each in stamp["measured_on"] if each not in upstream]
     if stamp["rule"] == "fetch_model":
         lines += [f"model {model} at revision {revision}" for model, revision in stamp["models"].items()]
     inputs = sorted(stamp["inputs"], key=lambda each: _is_for_another(results.stamps.get(each["path"]), key))

@@ -42,20 +42,25 @@ def _headroom(winner: Trial, bench: Bench) -> tuple[float, str]:
         return bench.sampled(winner.fleet, stress(steps), CLOSER_REQUESTS)
 
     def misses_on_sample(steps: int) -> bool:
-        return sampled(steps).attainment_pct + bias_pct < target_pct
+        trial = sampled(steps)
+        return not trial.sustained if trial.is_whole_trace else trial.attainment_pct + bias_pct < target_pct
 
-    target_pct = bench.objectives.attainment_pct
+    def misses_quickly(steps: int) -> bool:
+        return not bench.sampled(winner.fleet, stress(steps)).sustained
+
+    def misses(steps: int) -> bool:
+        return steps >= guess or not bench.whole(winner.fleet, stress(steps)).sustained
+
+    target_pct, too_many = bench.objectives.attainment_pct, MOST_RATE_STEPS + 1
     bias_pct = winner.attainment_pct - sampled(0).attainment_pct
-    quick_miss = least_count(
-        lambda steps: not bench.sampled(winner.fleet, stress(steps)).sustained, 1, MOST_RATE_STEPS
-    )
-    first_miss = least_count(misses_on_sample, quick_miss or MOST_RATE_STEPS, MOST_RATE_STEPS)
-    failed, steps, stride = sampled(first_miss or MOST_RATE_STEPS), (first_miss or MOST_RATE_STEPS + 1) - 1, 1
-    while steps and not (trial := bench.whole(winner.fleet, stress(steps))).sustained:
-        failed, steps, stride = trial, max(0, steps - stride), 2 * stride
-    return 100 * (RATE_STEP**steps - 1), NO_LIMIT if steps == MOST_RATE_STEPS else _what_gives_way(
-        failed, bench.objectives
-    )
+    guess = least_count(misses_quickly, 1, MOST_RATE_STEPS) or MOST_RATE_STEPS
+    guess = least_count(misses_on_sample, guess, MOST_RATE_STEPS) or too_many
+    first_miss = least_count(misses, guess, guess) or guess
+    headroom_pct = 100 * (RATE_STEP ** (first_miss - 1) - 1)
+    if first_miss == too_many:
+        return headroom_pct, NO_LIMIT
+    failed = sampled(guess) if first_miss == guess else bench.whole(winner.fleet, stress(first_miss))
+    return headroom_pct, _what_gives_way(failed, bench.objectives)
 
 
 def margins_of(winner: Trial, bench: Bench, max_gpus: int) -> Margins:

@@ -62,15 +62,18 @@ def _decision(name: str, options: Source, dropped: Source, search: Source) -> De
         weaknesses.append(f"{best.number('rejected_pct')} of the requests are rejected as too long or empty.")
     if best["requests"] < FEW_REQUESTS:
         weaknesses.append(f"The trace has only {best.number('requests')} requests.")
-    evidence = (
-        f"An estimate, confirmed by a replay of all {best.number('requests')} requests. It still holds with "
-        f"{best.number('headroom_pct')} more load, beyond which it is limited by {best.quote('limit')}."
-    )
+    evidence = [f"An estimate, confirmed by a replay of all {best.number('requests')} requests."]
+    if best["headroom_pct"]:
+        evidence.append(
+            f"It still holds with {best.number('headroom_pct')} more load, and is limited by {best.quote('limit')}."
+        )
+    else:
+        weaknesses.append(f"It has almost no headroom, and is limited by {best.quote('limit')}.")
     return Decision(
         question=question,
         subject=subject_of(search.stamp, traffic),
         answer=_answer(best, stated_objectives(plan["objectives"])),
-        evidence=[evidence, *assumptions(best)],
+        evidence=[*evidence, *assumptions(best)],
         weaknesses=weaknesses,
         rests_on=[options.name],
     )
@@ -86,7 +89,7 @@ def _add_plan(result: Section, ledger: Ledger, name: str) -> None:
     figure = plan_figure(options.frame, trials.frame, trials.stamp["spec"]["plan"]["objectives"])
     caption = (
         f"{label}: large dots are the options, and dashed lines the objectives. Hollow dots are other sizes of "
-        "fleet that were tried, most of them on a sample."
+        "fleet that were tried, most of them on a sample; those with a cross missed the objectives or were overloaded."
     )
     result.add_figure(f"plan-{name}", caption, figure, options, trials)
     columns: dict[str, Column] = {

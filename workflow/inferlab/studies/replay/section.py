@@ -15,7 +15,7 @@ from inferlab.studies.replay.settings import SWEPT
 
 METHOD = (
     "The engine's own scheduler ran each trace on a simulated clock, with every step priced by the cost model, "
-    "so all but the measured columns are estimates. Nothing was fitted to a measured request. A ‡ marks numbers "
+    "so all but the measured columns are estimates. Nothing was fitted to these requests. A ‡ marks numbers "
     "from timings that fail the predictor gate, and a † a percentile with too few samples."
 )
 NAMES = {"ttft_s": "TTFT", "tpot_s": "TPOT", "e2e_s": "End to end"}

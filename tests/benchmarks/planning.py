@@ -1,16 +1,16 @@
 """How the catalog's pricer does where it has no entry, and against timings and runs from other people.
 
-python tests/benchmarks/kernels.py missing | chunks | runs | plan DATA_FOLDER
+python tests/benchmarks/planning.py missing | chunks | runs | plan DATA_FOLDER
 """
 
-import resource
-import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 
 from inferlab.architecture.gpus import GPUS, Gpu
 from inferlab.architecture.link import Link
@@ -103,9 +103,13 @@ def plan(data):
     for gpu in ("h100_sxm=2.5", "h200_sxm=3.5", "b200_sxm=5.5", "l40s=0.9", "rtx_pro_6000_server=1.8"):
         command += ["--gpu", gpu]
     start = time.perf_counter()
-    subprocess.run([Path(sys.executable).with_name("inferlab"), *command], check=True)
-    mib = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
-    print(f"{time.perf_counter() - start:.0f} s, {mib:.0f} MiB")
+    process, most_bytes = psutil.Popen([Path(sys.executable).with_name("inferlab"), *command]), 0
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            held = sum(each.memory_info().rss for each in (process, *process.children(recursive=True)))
+            most_bytes = max(most_bytes, held)
+        time.sleep(0.2)
+    print(f"{time.perf_counter() - start:.0f} s, {most_bytes / 2**20:.0f} MiB in all of its processes")
 
 
 if __name__ == "__main__":
