@@ -1,4 +1,15 @@
 # Every rule on real weights, as small as it gets. It proves that the pipeline runs, not what to choose.
+plan:
+  smoke:
+    model: HuggingFaceTB/SmolLM2-135M-Instruct
+    prompt_tokens: 32
+    output_tokens: 2
+    rate_per_s: 1
+    tensor_parallel: [1]
+    max_num_seqs: [32]
+    max_num_batched_tokens: [1024]
+    gpus: {made-up: {device_memory_gib: 8, peak_bandwidth_gb_per_s: 200, peak_tflop_per_s: 10}}
+
 profile:
   attention:
     chunks: [8, 16, 32, 64, 128]

@@ -45,6 +45,10 @@ def size(tmp_path, fields, *options, beside=None):
             LINEAR / 2 + LINEAR / 32 * 2.5 + 32 * 38912 * 4,
         ),
         ({"quant_method": "gptq", "bits": 8, "group_size": -1}, LINEAR + 32 * (43008 * 3 + 38912 * 4)),
+        (
+            {"quant_method": "gptq", "bits": 4, "dynamic": {"+:.*mlp.*": {"bits": 8}}},
+            ATTENTION * (0.5 + 2.5 / 128) + MLP * (1 + 3 / 128) + 32 * 38912 * 4,
+        ),
         ({"quant_method": "fp8", "weight_block_size": [128, 128]}, LINEAR + LINEAR / 128**2 * 4),
         ({"quant_method": "bitsandbytes", "load_in_4bit": True}, LINEAR / 2 + LINEAR / 64 * 4),
         (compressed(num_bits=4, type="int", group_size=32), LINEAR / 2 + LINEAR / 32 * 2),
@@ -108,6 +112,16 @@ def test_stated_bits_spare_the_embeddings_count_the_scales_and_are_said(tmp_path
 def test_an_unknown_method_is_sized_at_16_bits_and_said_to_be(tmp_path):
     sizes = size(tmp_path, LLAMA | {"quantization_config": {"quant_method": "mine"}})
     assert sizes["weight_bytes"] == 2 * 8_030_261_248 and "method mine is not known" in sizes["assumed"]
+
+
+def test_a_width_that_no_weight_has_is_refused(tmp_path):
+    with pytest.raises(InputError, match="-4 bits"):
+        size(tmp_path, LLAMA | {"quantization_config": {"quant_method": "awq", "bits": -4}})
+
+
+def test_a_vision_tower_is_said_to_be_left_out(tmp_path):
+    assert "only the language model" in size(tmp_path, {"model_type": "qwen3_vl"})["assumed"]
+    assert "only the language model" not in size(tmp_path, LLAMA)["assumed"]
 
 
 def test_a_language_model_that_is_silent_on_tying_follows_its_wrapper(tmp_path):

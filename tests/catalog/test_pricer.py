@@ -53,6 +53,13 @@ def test_lower_precisions_are_faster():
     assert pricer(QWEN, kv_cache="fp8").price(DECODES).ms < 0.92 * wide.price(DECODES).ms
 
 
+@pytest.mark.parametrize("gpu", [name for name, gpu in GPUS.items() if gpu.fp8_tflop_per_s])
+def test_fp8_experts_decode_faster_than_bf16_on_every_gpu(gpu):
+    narrow = pricer(MOE, gpu, weights="fp8").price(DECODES)
+    assert narrow.ms < pricer(MOE, gpu).price(DECODES).ms
+    assert any("block scales" in each for each in narrow.estimated) == gpu.startswith("h")
+
+
 def test_ranks_that_share_experts_pay_for_each_others_tokens_but_not_their_attention():
     shared = pricer(MOE, parallelism=(1, 2, 2))
     alone_ms, together_ms = shared.cost(DECODES)[0], shared.cost_together([DECODES, DECODES])[0]
@@ -89,6 +96,7 @@ def test_one_user_waits_for_the_front_end_and_one_prefill():
         ({"tensor_parallel": 6}, "does not divide 64 query heads.*nearest that does is 4"),
         ({"expert_parallel": 2, "tensor_parallel": 2}, "has none"),
         ({"gpu": "l40s"}, "does not fit.*raise tensor_parallel"),
+        ({"peak_tflop_per_s": 10}, "peaks cannot be stated"),
         ({"concurrency": 0}, "concurrency"),
     ],
 )

@@ -70,3 +70,18 @@ def test_frontiers_experts_are_priced_from_the_rows_without_expert_parallelism(f
     assert functions["moe_shuffling"](size=64)[0] == pytest.approx(5, rel=0.01)
     with pytest.raises(InputError, match="no row whose num_experts is 32"):
         model_of(folder, SHAPE._replace(experts=32))
+
+
+def test_frontiers_head_runs_once_and_what_the_model_lacks_not_at_all(folder):
+    pd.DataFrame({"tokens": SIZES, "activated_experts": [2, 8, 16, 16], "time_us": 100}).to_csv(
+        folder / "tp1/moe.csv", index=False
+    )
+    (folder / "tp1/per_sequence.csv").unlink()
+    more = pd.DataFrame({"num_tokens": SIZES, "time_stats.lm_head_linear.median": 2.0})
+    more.to_csv(folder / "linear_op.csv", index=False)
+    model = model_of(folder)
+    assert model.function("lm_head_linear")(size=1)[0] == pytest.approx(2, rel=0.01)
+    assert "lm_head" not in model.parts
+    unused = {f"time_stats.{name}.median": 5.0 for name in ("mtp_fusion_proj", "mlp_up_proj", "mlp_act")}
+    more.assign(**unused).to_csv(folder / "linear_op.csv", index=False)
+    assert model_of(folder).price(decodes=[9]).ms == model.price(decodes=[9]).ms

@@ -73,6 +73,17 @@ def test_headroom_ends_where_a_short_trace_would_overload_the_server():
     assert [replayed(config, rate_scale=scale * more)[1] for more in (1, 1.05)] == [True, False]
 
 
+def test_a_few_requests_at_a_high_rate_get_the_fleet_that_could_keep_it_up(tmp_path):
+    path = tmp_path / "short.csv"
+    path.write_text(
+        "arrival_s,prompt_tokens,output_tokens\n" + "".join(f"{at},1000,50\n" for at in range(40))
+    )
+    plan = Plan(model=MODEL, trace=str(path), rate_per_s=300, gpus={"h100_sxm": {}}, tensor_parallel=[1])
+    (option,) = plan_fleets(plan)[0].to_pylist()
+    at_peak = 300 * 1050 * 2 * 7e9 / 989e12
+    assert at_peak < option["gpus"] < 2.5 * at_peak
+
+
 @pytest.mark.parametrize("guess", [1, 7, 30])
 def test_the_least_count_is_found_from_any_guess(guess):
     found = [least_count(lambda count, least=least: count >= least, guess, 20) for least in range(1, 22)]

@@ -182,7 +182,9 @@ def _offer(text: str) -> tuple[str, dict[str, str]]:
 def plan(
     model: Annotated[str, typer.Argument(help="A Hub id, a folder or its config.json.")],
     trace: Annotated[str | None, typer.Option(help="A file of requests, as a replay takes.")] = None,
-    prompt_tokens: Annotated[int | None, typer.Option(help="A typical length, in place of a trace.")] = None,
+    prompt_tokens: Annotated[
+        int | None, typer.Option(help="A typical length, ±50%, in place of a trace.")
+    ] = None,
     output_tokens: Annotated[int | None, typer.Option(help="The same of answers.")] = None,
     rate: Annotated[
         float | None, typer.Option(help="Requests per second. By default the trace's own.")
@@ -205,6 +207,9 @@ def plan(
     as_json: Annotated[bool, typer.Option("--json")] = False,
 ) -> None:
     """Which GPUs, how many, which flags, and at what cost. It needs no GPU, and exits with 1 if none will do."""
+    offers = dict(map(_offer, gpu or []))
+    if len(offers) < len(gpu or []):
+        raise InputError("A GPU is given twice. Give each one --gpu, with one price.")
     stated = {
         "model": model,
         "trace": trace,
@@ -212,7 +217,7 @@ def plan(
         "output_tokens": output_tokens,
         "rate_per_s": rate,
         "objectives": {"ttft_s": ttft, "tpot_s": tpot, "attainment_pct": attainment},
-        "gpus": dict(map(_offer, gpu or [])),
+        "gpus": offers,
         "weights": weights,
         "kv_cache": kv_cache,
         "tensor_parallel": tensor_parallel,

@@ -101,3 +101,13 @@ class GpuFigures(Settings):
             return Gpu(name, memory, bandwidth, peak, *lower, is_listed=False)
         gpu = listed_gpu(name)
         return gpu._replace(memory_gib=memory or gpu.memory_gib)
+
+    def priced_gpu(self, name: str) -> Gpu:
+        """For the catalog, where a listed GPU's kernels were timed and stated peaks could change nothing."""
+        gpu = self.gpu_named(name)
+        if gpu.is_listed and any(getattr(self, each) for each in GpuFigures.model_fields if "peak" in each):
+            raise InputError(
+                f"{gpu.name} is priced from its timed kernels, so its peaks cannot be stated. Leave them out, or "
+                "describe it under another name."
+            )
+        return gpu

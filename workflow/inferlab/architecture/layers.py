@@ -128,4 +128,5 @@ def sizing_of(config: Any) -> Sizing:
         experts_per_token=chosen,
         max_context=setting(text, "max_position_embeddings"),
         origin=origin,
+        has_other_parts=text is not config,
     )

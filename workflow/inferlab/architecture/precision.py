@@ -24,6 +24,8 @@ class Scheme(NamedTuple):
 
 
 def integers(bits: int, group: int | None = USUAL_GROUP, has_zero_points: bool = True) -> Scheme:
+    if not 1 <= bits <= 16:
+        raise ValueError(f"{bits} bits is no width of a weight")
     return Scheme(f"int{bits}", bits, group, SCALE_BITS + (bits if has_zero_points else 0))
 
 

@@ -156,10 +156,13 @@ def _read(fields: dict[str, Any]) -> Quantisation:
     if not targets or fields.get("quant_method") == "fp8":
         default = default or by_method
     named = [(Modules(modules), scheme) for scheme, modules in targets.items()]
+    for rule, changes in (fields.get("dynamic") or {}).items():  # GPTQ's
+        if not rule.startswith("-:") and (own := _of_method(fields | changes)):
+            named.append((Modules([f"re:{rule.removeprefix('+:')}"]), own))
     if default and fields.get("lm_head"):
         named.append((Modules(["lm_head"]), default))
     ignored = [name for key in IGNORE_KEYS for name in fields.get(key) or []]
-    ignored += [f"re:{rule[2:]}" for rule in fields.get("dynamic") or {} if rule.startswith("-:")]  # GPTQ's
+    ignored += [f"re:{rule[2:]}" for rule in fields.get("dynamic") or {} if rule.startswith("-:")]
     method = fields.get("quant_method") or fields.get("quant_algo")
     is_unknown = method and not targets and not default and "config_groups" not in fields
     return Quantisation(

@@ -10,7 +10,7 @@ from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.precision import SCHEMES, family_of, scheme_of_bits
 from inferlab.architecture.shape import heads_split
 from inferlab.errors import InputError
-from inferlab.records.schema import FLOAT, INT, TEXT, columns, nullable
+from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
 
 _OF_THE_MODEL = columns(
     parameters=INT,
@@ -19,6 +19,7 @@ _OF_THE_MODEL = columns(
     experts_per_token=nullable(INT),
     max_context=nullable(INT),
     origin=TEXT,
+    has_other_parts=BOOL,
     matrices=MATRICES,
 )
 # A row for each group of like layers.
@@ -74,6 +75,8 @@ class Sizing(NamedTuple):
     max_context: int | None = None
     origin: str = CHECKPOINT
     """Where the weights' precision comes from."""
+    has_other_parts: bool = False
+    """Such as a vision tower."""
 
     def experts(self) -> int:
         return max(matrix.experts for matrix in self.matrices)
@@ -146,7 +149,8 @@ class Sizing(NamedTuple):
             stored = f"all weights are {self.weights_precision()}"
         else:
             stored = f"{' and '.join(shares)}, scales included"
-        return f"{stored}, {self.origin}; the KV cache has {self.kv_bits:g} bits"
+        assumed = f"{stored}, {self.origin}; the KV cache has {self.kv_bits:g} bits"
+        return f"{assumed}; only the language model is loaded" if self.has_other_parts else assumed
 
     def why_not_split(self, parallelism: Parallelism) -> str | None:
         tp, ep, experts = parallelism.tensor, parallelism.expert, self.experts()

@@ -21,6 +21,12 @@ PRECISIONS = {"bfloat16": "bf16", "int4_wo": "int4", "w4a16_mxfp4": "mxfp4"} | {
 # Choosing and sorting the tokens, two products and the sum.
 LAUNCHES_MS = 4 * LAUNCH_MS
 EXPERT_SHARE = 0.5  # of the peak, since each expert gets few tokens
+# There, experts with plain FP8 scales were timed at two to three times BF16, and those with block scales at 0.6.
+SLOW_PLAIN_FP8 = ("h100_sxm", "h200_sxm")
+FROM_BLOCKS = (
+    "that of a checkpoint with FP8 block scales, which is the kind to serve: NVIDIA timed plain FP8 experts at "
+    "about four times that on this GPU"
+)
 
 
 class ExpertLayer(NamedTuple):
@@ -62,6 +68,8 @@ class ExpertLayer(NamedTuple):
 def timed_layers(gpu: Gpu) -> dict[ExpertLayer, Array]:
     table = kernel_table(gpu, "moe")
     table = table[(table["distribution"] == ROUTING) & table["moe_dtype"].isin(PRECISIONS)]
+    if gpu.name in SLOW_PLAIN_FP8:
+        table = table[table["moe_dtype"] != "fp8"]
     table = table.sort_values("num_tokens")
     values = table[["num_tokens", "latency"]].to_numpy(float)
     return {
@@ -81,6 +89,8 @@ def experts_ms(gpu: Gpu, layer: ExpertLayer) -> Timed:
     """At each of `TOKENS`, with the uneven routing of real models."""
     if not timed_layers(gpu):
         return Timed(LAUNCHES_MS + layer.work_ms(gpu), FROM_PEAKS)
+    if layer.precision == "fp8" and gpu.name in SLOW_PLAIN_FP8:
+        return experts_ms(gpu, layer._replace(precision="fp8_block"))._replace(estimate=FROM_BLOCKS)
     if layer in timed_layers(gpu):
         return Timed(scaled_from(gpu, layer, layer))
     nearest = min(timed_layers(gpu), key=layer.distance)

@@ -21,4 +21,4 @@ class CatalogSource(GpuFigures, Precisions):
     gpu: Text
 
     def device(self) -> Gpu:
-        return self.gpu_named(self.gpu)
+        return self.priced_gpu(self.gpu)

@@ -14,6 +14,8 @@ OWN_ROLES = {
     "embedding": (Role.EMBEDDING, Role.FINAL_NORM),
     "lm_head": (Role.HEAD, Role.SAMPLER),
 }
+# A profiler may time both kinds, whichever the model has.
+FEED_FORWARD = {Role.MLP_UP, Role.MLP_ACTIVATION, Role.MLP_DOWN, Role.EXPERTS}
 IMPORTED_ROLES = vidur.ROLES | llmservingsim.ROLES
 
 
@@ -34,8 +36,11 @@ def dense_timings(dense: pd.DataFrame, tp: int, shape: ModelShape | None) -> dic
     split = (
         {role for role, use in dense_operators(shape, tp).items() if use.operator.is_split} if shape else None
     )
+    unused = FEED_FORWARD - set(dense_operators(shape, tp)) if shape else set()
     found = {}
     for name, rows in timed.groupby("operator", sort=False):
+        if roles[name] and unused.issuperset(roles[name]):
+            continue
         if tp in set(rows["tp"]):
             found[name] = rows[rows["tp"] == tp]
         elif split is not None and split.isdisjoint(roles[name]):

@@ -15,6 +15,7 @@ TP = "num_tensor_parallel_workers"
 PREFILL_TIME, DECODE_TIME = "time_stats.attn_prefill.median", "time_stats.attn_decode.median"
 CACHE_SAVE_TIME = "time_stats.attn_kv_cache_save.median"
 PRECISIONS = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32", "fp8": "float8"}
+HEAD = "lm_head_linear"
 ROLES: dict[str, tuple[Role, ...]] = {
     "emb": (Role.EMBEDDING,),
     "input_layernorm": (Role.ATTENTION_NORM,),
@@ -26,6 +27,7 @@ ROLES: dict[str, tuple[Role, ...]] = {
     "mlp_act": (Role.MLP_ACTIVATION,),
     "mlp_down_proj": (Role.MLP_DOWN,),
     "moe_grouped_gemm": (Role.EXPERTS,),
+    HEAD: (Role.HEAD,),
 }
 EXPERTS_LAYOUT = ("num_tokens", "num_experts", "router_topk")
 # Frontier also times variants for its own experiments. These are what a server runs.
@@ -108,11 +110,13 @@ def read_dense(rows: Rows) -> pd.DataFrame:
     for name in rows.frame.columns:
         if name.startswith("time_stats.") and name.endswith(".median"):
             times = rows.numbers(name, required=False).dropna()
-            if times.any():  # a column of zeros is an operator that this model does not have
+            operator = name.split(".")[1]
+            # A column of zeros is an operator that this model does not have. Those of MTP run only to draft.
+            if times.any() and not operator.startswith("mtp_"):
                 rows.refuse(times <= 0, name, "is not a positive time")
-                operator = name.split(".")[1]
-                per = "step" if operator == "emb" else "layer"
-                operators.append(labels.loc[times.index].assign(operator=operator, per=per, median_ms=times))
+                per = "step" if operator in ("emb", HEAD) else "layer"
+                timed = labels.loc[times.index].assign(operator=operator, per=per, median_ms=times)
+                operators.append(timed.assign(sized_by="sequences") if operator == HEAD else timed)
     if not operators:
         raise InputError(f"{rows.path} has no timing column such as time_stats.mlp_up_proj.median.")
     return pd.concat(operators)

@@ -73,7 +73,8 @@ def _why_never_met(idle: list[Trial], bench: Bench) -> str:
     if idle[0].rejected_pct > 100 - objectives.attainment_pct:
         return (
             f"{idle[0].rejected_pct:.0f}% of the requests have no tokens or are longer than the model's context of "
-            f"{bench.max_model_len:,}, and would be rejected. Set cap_tokens, or choose a model with a longer context."
+            f"{bench.max_model_len:,}, and would be rejected. Set cap_tokens (--cap-tokens), or choose a model "
+            "with a longer context."
         )
     limits = {
         metric: limit for metric in ("ttft_s", "tpot_s", "e2e_s") if (limit := getattr(objectives, metric))

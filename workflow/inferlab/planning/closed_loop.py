@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 
 from inferlab.architecture.gpus import GpuFigures
 from inferlab.architecture.link import Link
+from inferlab.architecture.sizing import CHECKPOINT
 from inferlab.catalog.overheads import TPOT_RATIO, TTFT_RATIO
 from inferlab.catalog.settings import Precisions
 from inferlab.catalog.timings import CatalogTimings
@@ -70,6 +71,8 @@ def replay_users(timings: CatalogTimings, deployment: Deployment, users: Users) 
             f"{len(rejected)} of the requests would be rejected, the first because {rejected.iloc[0]}."
         )
     notes = [*verdict.doubts, *verdict.estimated]
+    if timings.sizing.origin != CHECKPOINT or timings.sizing.has_other_parts:
+        notes.append(timings.sizing.describe_precision())
     if basis.columns(trace)["past_model_context"]:
         notes.append("some requests are longer than the model's context, and a server would reject them")
 
@@ -119,7 +122,7 @@ def estimate(
     `device_memory_gib` and the peaks of a GPU that is not listed, as an entry of `timings` names them.
     """
     try:
-        device = GpuFigures(**figures).gpu_named(gpu)
+        device = GpuFigures(**figures).priced_gpu(gpu)
         precisions = Precisions.model_validate({"weights": weights, "kv_cache": kv_cache})
         lengths = {"prompt_tokens": prompt_tokens, "output_tokens": output_tokens}
         users = Users.model_validate(

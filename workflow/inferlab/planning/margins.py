@@ -10,7 +10,7 @@ from inferlab.settings import Objectives
 from inferlab.simulator.traffic import rate_per_s
 
 RATE_STEP, MOST_RATE_STEPS = 1.05, 48  # about tenfold
-NO_LIMIT = "nothing up to ten times the rate"
+NO_LIMIT = "something that ten times the rate did not reach"
 NOTABLE_PREEMPTED_PCT = 1
 CAUTIOUS_TOLERANCE = 0.08
 

@@ -37,7 +37,7 @@ def _table(options: list[Row]) -> list[str]:
 
 def _about(option: Row) -> str:
     slower = f"If steps take {option['step_time_high_pct']:.0f}% longer, which is the cautious end of the estimate,"
-    sentences = [f"{option['gpu']}: more load is limited by {option['limit']}."]
+    sentences = [f"{option['gpu']}: its load is limited by {option['limit']}."]
     if pd.isna(option["cautious_gpus"]):
         sentences.append(f"{slower} no number of these replicas meets the objectives.")
     elif pd.isna(option["cautious_cost_per_hour"]):
@@ -75,9 +75,7 @@ def describe_plan(plan: Plan, options: list[Row], dropped: list[Row]) -> Iterato
     if best["requests"] < FEW_REQUESTS:
         heading += " So short a trace may end before the servers are as busy as they would get."
     if unpriced := [each["gpu"] for each in options if pd.isna(each["cost_per_hour"])]:
-        heading += (
-            f" No price was given for {', '.join(unpriced)}, so those are ranked by their number of GPUs."
-        )
+        heading += f" No price was given for {', '.join(unpriced)}, where the number of GPUs sets the rank."
     yield from (*textwrap.wrap(heading, 120), "", *_table(options))
     for option in options:
         yield from ("", *textwrap.wrap(_about(option), 120), f"  {option['command']}")

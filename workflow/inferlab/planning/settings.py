@@ -52,7 +52,7 @@ class Plan(Precisions):
         if min(self.max_num_seqs) > max(self.max_num_batched_tokens):
             raise ValueError("vLLM needs a max_num_batched_tokens that is at least max_num_seqs")
         for name, offer in self.gpus.items():
-            offer.gpu_named(name)
+            offer.priced_gpu(name)
         return self
 
     def offers(self) -> dict[str, Offer]:

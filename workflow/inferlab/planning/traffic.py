@@ -1,12 +1,14 @@
 """A plan's requests, and the settings by which a cell gets the same ones."""
 
+import math
 from typing import NamedTuple
 
 import pandas as pd
 
+from inferlab.errors import InputError
 from inferlab.planning.settings import Plan
 from inferlab.simulator.settings import Synthetic, Workload
-from inferlab.simulator.traffic import rate_per_s, require_rate
+from inferlab.simulator.traffic import rate_per_s
 from inferlab.simulator.workload import prepare_trace
 
 DRAWN_SECONDS, LEAST_DRAWN, MOST_DRAWN = 200, 1500, 50_000
@@ -27,7 +29,11 @@ def traffic_of(plan: Plan) -> Traffic:
             output_tokens=plan.output_tokens,
         )
     trace = prepare_trace(plan.trace, Workload(**stated))
-    require_rate(trace, plan.trace)
+    if math.isnan(rate_per_s(trace)):
+        raise InputError(
+            f"All requests of {plan.trace} arrive at one instant, so it has no rate. Give it arrival times, or "
+            "give typical lengths and a rate in its place (--prompt-tokens, --output-tokens and --rate)."
+        )
     if plan.trace and plan.rate_per_s:
         stated["rate_scale"] = plan.rate_per_s / rate_per_s(trace)
         trace = trace.assign(arrival_s=trace["arrival_s"] / stated["rate_scale"])

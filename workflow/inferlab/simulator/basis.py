@@ -77,8 +77,8 @@ def _no_room(deployment: Deployment, sizing: Sizing, memory_gib: float) -> str:
     return (
         f"the weights take {weights_gib:.3g} GiB on each GPU, which leaves no room for the KV cache in "
         f"{memory_gib:g} GiB (memory_utilization {deployment.memory_utilization:g}, "
-        f"reserved_gib {deployment.reserved_gib:g}); raise tensor_parallel or device_memory_gib, or lower "
-        "weight_bits"
+        f"reserved_gib {deployment.reserved_gib:g}); raise tensor_parallel or device_memory_gib, or "
+        "quantise the weights"
     )
 
 
