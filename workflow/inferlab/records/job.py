@@ -143,3 +143,5 @@ def job_of(script_globals: dict[str, Any]) -> Iterator[Job]:
     except Exception:
         log.exception("Rule %s failed.", rule.rule)
         sys.exit(1)
+    finally:
+        gc.freeze()  # again, for what the job imported: the interpreter's exit would walk it all several times
