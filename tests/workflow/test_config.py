@@ -20,7 +20,8 @@ def shipped(name):
 
 @pytest.mark.parametrize("name", ["smoke", "full"])
 def test_the_shipped_configs_are_valid(name):
-    assert load_config(merged(shipped("config"), shipped(name))).studies == sorted(Config().studies)
+    studies = load_config(merged(shipped("config"), shipped(name))).studies
+    assert studies == sorted([*Config().studies, "plan"])
 
 
 def test_command_line_strings_are_coerced_and_null_drops_an_entry():

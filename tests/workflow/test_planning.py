@@ -84,4 +84,4 @@ def test_a_new_price_ranks_again_without_a_search(built, tmp_path):
     study.configure(
         **merged(built.changes, {"plan": {"chat": {"gpus": {"l40s": {"price_per_gpu_hour": 9}}}}})
     )
-    assert study.pending() == {"rank_plan", "report"}
+    assert study.pending() == {"rank_plan", "write_report"}

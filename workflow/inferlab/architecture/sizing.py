@@ -103,10 +103,12 @@ class Sizing(NamedTuple):
             roles = list(Role)
         elif not self.experts() or not scheme.precision.endswith("fp4"):  # as most such checkpoints have it
             roles += ATTENTION_ROLES
-        matrices = (
+        matrices = tuple(
             each.stored_as(scheme if each.role in roles else SCHEMES["bf16"]) for each in self.matrices
         )
-        return sizing._replace(matrices=tuple(matrices), origin="as was asked, not as the checkpoint states")
+        if matrices == self.matrices:
+            return sizing
+        return sizing._replace(matrices=matrices, origin="as was asked, not as the checkpoint states")
 
     def on_rank(self, parallelism: Parallelism) -> list[Matrix]:
         kv_heads = max(layer.kv_heads for layer in self.layers)

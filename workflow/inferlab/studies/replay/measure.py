@@ -87,6 +87,7 @@ def measure_trace(
                 probes_ms.append(probe())
             bar.update(sum(request.finish_reason is not None for request in advanced))
     return trace.assign(
+        arrival_s=arrivals_s,
         measured_ttft_s=first_token_s - arrivals_s,
         measured_e2e_s=ended_s - arrivals_s,
         probe_ms=np.mean(probes_ms),
