@@ -7,9 +7,9 @@ import pandas as pd
 
 from inferlab.planning.settings import Plan
 from inferlab.records.tables import Row
+from inferlab.simulator.tables import FEW_REQUESTS, NOTABLE_BEYOND_PCT
 
 TPOTS = ("p50_tpot_s", "p99_tpot_s")  # null where every answer is one token
-FEW_REQUESTS, NOTABLE_BEYOND_PCT = 1000, 1
 
 
 def _or_dash(value: float, style: str) -> str:

@@ -1,8 +1,7 @@
 """What a replay assumed and what weakens it, from the columns that every replayed row has."""
 
 from inferlab.report.ledger import Cited
-
-NOTABLE_BEYOND_PCT = 1
+from inferlab.simulator.tables import NOTABLE_BEYOND_PCT
 
 
 def assumptions(row: Cited) -> list[str]:

@@ -45,9 +45,8 @@ def steady_rate(trace: pd.DataFrame, server: Server, pricer: StepPricer) -> Esti
     """
     served = _served(trace, server)
     seats = min(_seats(served, server), MOST_SEATS)
-    if (
-        server.replicas > 1 and len(served) < seats
-    ):  # filling them all would take the same few requests over and over
+    # Filling every replica would take the same few requests over and over.
+    if server.replicas > 1 and len(served) < seats:
         one = steady_rate(trace, replace(server, replicas=1), pricer)
         return Estimate(*(server.replicas * each for each in one))
     # A batch has its usual share of long answers only once the longest has had time to end.

@@ -1,10 +1,10 @@
-from inferlab.planning.printing import FEW_REQUESTS
 from inferlab.report.basis import assumptions, basis_weaknesses
 from inferlab.report.decision import Decision, Subject, files_of, subject_of
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, name_of
 from inferlab.report.text import code, stated_objectives
+from inferlab.simulator.tables import FEW_REQUESTS
 from inferlab.studies.plan.figures import plan_figure
 
 METHOD = (

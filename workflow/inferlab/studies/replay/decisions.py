@@ -6,13 +6,13 @@ from inferlab.report.basis import assumptions, basis_weaknesses
 from inferlab.report.decision import Decision, Subject, files_of, subject_of
 from inferlab.report.ledger import ABSENT, Cited, Ledger, Source
 from inferlab.report.text import stated_objectives
+from inferlab.simulator.tables import FEW_REQUESTS
 from inferlab.studies.replay.figures import SHORT_NAMES
 from inferlab.studies.replay.settings import SWEPT
 
 NOTABLE_SLOWDOWN_PCT, NOTABLE_ERROR_PCT = 8, 10
 NEAR_SATURATION = 0.99  # the rate is rounded down to three digits
 FAR_BELOW_SATURATION = 0.1
-FEW_REQUESTS = 1000
 
 
 class Replays(NamedTuple):
