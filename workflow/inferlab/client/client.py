@@ -2,35 +2,32 @@
 
 import asyncio
 import json
+import logging
 import os
+import re
 import time
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import aiohttp
 import tenacity
 
-from inferlab.client.dialects import DIALECTS, Json, cache_fields, sampling_fields
+from inferlab.client.ask import GREEDY, Ask
+from inferlab.client.dialects import DIALECTS, Json, cache_fields, ollama_options, sampling_fields
+from inferlab.client.ollama import native_body
+from inferlab.client.receiving import receive, whole_body
 from inferlab.client.reply import Reply, ServerFault
 from inferlab.client.settings import Server
 from inferlab.engine.settings import SamplerSettings
 from inferlab.errors import InputError
 
-MAX_EVENT_BYTES = 16 * 2**20
+__all__ = ["GREEDY", "Ask", "Client", "api_key"]
+log = logging.getLogger("inferlab")
+
 ATTEMPTS, FIRST_WAIT_S, LONGEST_WAIT_S = 6, 0.5, 60
-GREEDY = SamplerSettings(temperature=0)
-
-
-class Ask(NamedTuple):
-    messages: Sequence[dict[str, str]]
-    max_tokens: int
-    sampler: SamplerSettings = GREEDY
-    seed: int = 0
-    stream: bool = True
-    top_logprobs: int | None = None
-    """0 asks for the drawn tokens' logprobs alone."""
-    fixed_length: bool = False
+PAGE_WAIT_S = 5
+UNMISTAKABLE_KEY = 16  # characters; a shorter key may be a word of an answer
+VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 def api_key(server: Server) -> str:
@@ -43,11 +40,44 @@ def api_key(server: Server) -> str:
     return key
 
 
+def _expanded(header: str, value: str) -> str:
+    if any(name not in os.environ for name in VARIABLE.findall(value)):
+        raise InputError(f"The header {header} names an environment variable that is not set.")
+    value = VARIABLE.sub(lambda found: os.environ[found[1]].strip(), value)
+    if not (value.isascii() and value.isprintable()):
+        raise InputError(f"The header {header} must be one line of ASCII.")
+    return value
+
+
+def _with_extras(body: Json, extras: Json) -> Json:
+    both = {name for name in extras if isinstance(extras[name], dict) and isinstance(body.get(name), dict)}
+    return body | extras | {name: body[name] | extras[name] for name in both}
+
+
 class Client:
     def __init__(self, server: Server) -> None:
-        self.server, self.dialect, self._key = server, DIALECTS[server.flavor], api_key(server)
+        self.server, self.dialect = server, DIALECTS[server.flavor]
+        self.pid: int | None = None
+        """Of a server that was launched."""
         self._url = server.url.rstrip("/")
+        self._root = self._url.removesuffix("/v1")
         self._fields: dict[SamplerSettings, Json] = {}
+        self._omitted, self._max_tokens_field = set(server.omit), server.max_tokens_field
+        key = api_key(server)
+        if len(key) >= UNMISTAKABLE_KEY and key in json.dumps(server.stamped()):
+            raise InputError("The API key is also typed in the server's settings, which are stamped. Remove it.")
+        headers = {name: _expanded(name, value) for name, value in server.headers.items()}
+        own = {"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {key}"} if key else {})
+        replaced = {name.lower() for name in (*server.omit, *headers)}
+        self._headers = {name: value for name, value in own.items() if name.lower() not in replaced} | headers
+        # A server may echo `Bearer KEY` without its first word.
+        credentials = [value.split()[-1] for value in headers.values() if len(value.strip()) >= 8]
+        self.secrets = sorted(filter(None, {key, *credentials}), key=len, reverse=True)
+
+    @property
+    def defeats_cache(self) -> bool:
+        changed = {*self._omitted, *self.server.extra_body}
+        return self.dialect.defeats_cache and changed.isdisjoint(cache_fields(self.server.flavor))
 
     async def __aenter__(self) -> Self:
         # A TLS handshake for every request would count as the server's own delay.
@@ -60,18 +90,32 @@ class Client:
             timeout=aiohttp.ClientTimeout(
                 self.server.timeout_s, sock_read=self.server.stall_s, sock_connect=self.server.stall_s
             ),
-            headers={"Accept-Encoding": "identity"}
-            | ({"Authorization": f"Bearer {self._key}"} if self._key else {}),
+            headers=self._headers,
+            skip_auto_headers=self.server.omit,
         )
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
+    def _is_native(self, ask: Ask) -> bool:
+        return self.server.flavor == "ollama" and (ask.depends_on_sampler() or bool(self.server.extra_body))
+
     def body(self, ask: Ask) -> Json:
+        if self._is_native(ask):
+            body = native_body(self.server.model, ask, self._kept(ollama_options(ask.sampler)))
+        else:
+            body = self._openai_body(ask)
+        return _with_extras(self._kept(body), self.server.extra_body)
+
+    def _kept(self, fields: Json) -> Json:
+        return {name: value for name, value in fields.items() if name not in self._omitted}
+
+    def _openai_body(self, ask: Ask) -> Json:
         if ask.sampler not in self._fields:
             self._fields[ask.sampler] = sampling_fields(self.server.flavor, ask.sampler)
-        body: Json = {"model": self.server.model, "messages": ask.messages, "max_tokens": ask.max_tokens}
+        body: Json = {"model": self.server.model, "messages": ask.messages}
+        body[self._max_tokens_field] = ask.max_tokens
         body |= (
             self._fields[ask.sampler]
             | cache_fields(self.server.flavor)
@@ -97,15 +141,30 @@ class Client:
                 return status, await response.json(content_type=None)
         return status, None
 
+    async def page(self, path: str) -> str:
+        """One of the server's own routes, beside /v1. Empty where it has none."""
+        with suppress(aiohttp.ClientError, OSError, ServerFault):
+            async with (
+                asyncio.timeout(PAGE_WAIT_S),
+                self._session.get(self._root + path, allow_redirects=False) as response,
+            ):
+                if response.status == 200:
+                    return (await whole_body(response)).decode(errors="replace")
+        return ""
+
+    async def document(self, path: str) -> Any:
+        with suppress(ValueError, RecursionError):
+            return json.loads(await self.page(path))
+        return None
+
     async def send(self, ask: Ask) -> Reply:
-        body = self.body(ask)
+        body, is_native = self.body(ask), self._is_native(ask)
+        url = f"{self._root}/api/chat" if is_native else f"{self._url}/chat/completions"
         reply = Reply(time.perf_counter())
         try:
             # A redirect would be timed as the server's own delay, and could carry the key elsewhere.
-            async with self._session.post(
-                f"{self._url}/chat/completions", json=body, allow_redirects=False
-            ) as response:
-                await _receive(response, reply)
+            async with self._session.post(url, json=body, allow_redirects=False) as response:
+                await receive(response, reply, is_native)
             if reply.finish_reason is None:
                 raise ServerFault("cut", "the response ended without a finish reason")
             if ask.top_logprobs and not reply.first_alternatives:
@@ -119,17 +178,54 @@ class Client:
             reply.failure = "cut" if isinstance(error, aiohttp.ClientPayloadError) else "connection"
             # A response error prints the request's headers.
             reply.message = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
+            reply.was_refused = isinstance(error, aiohttp.ClientConnectorError)
         if reply.failure:
-            reply.last_at, reply.message = (
-                time.perf_counter(),
-                " ".join(self._storable(reply.message or "").split())[:300],
-            )
-        reply.text, reply.reasoning = self._storable(reply.text), self._storable(reply.reasoning)
+            reply.last_at = time.perf_counter()
+            reply.message = " ".join(self.scrubbed(reply.message or "").split())[:300]
+        reply.text = self.scrubbed(reply.text, UNMISTAKABLE_KEY)
+        reply.reasoning = self.scrubbed(reply.reasoning, UNMISTAKABLE_KEY)
         return reply
 
-    def _storable(self, text: str) -> str:
+    def scrubbed(self, text: str, shortest_key: int = 1) -> str:
         text = text.encode(errors="replace").decode()  # JSON can carry half a surrogate pair
-        return text.replace(self._key, "[key]") if self._key else text
+        for secret in self.secrets:
+            if len(secret) >= shortest_key:
+                text = text.replace(secret, "[key]")
+        return text
+
+    def _adapt_to(self, message: str) -> bool:
+        """Two fields can change without changing what is measured unseen, since short answers are reported."""
+        if "max_completion_tokens" in message and self._max_tokens_field == "max_tokens":
+            self._max_tokens_field = "max_completion_tokens"
+            log.warning("The server refuses max_tokens, so max_completion_tokens is sent.")
+            return True
+        if "ignore_eos" in message and "ignore_eos" not in self._omitted:
+            self._omitted.add("ignore_eos")
+            log.warning("The server refuses ignore_eos, so it is left out and answers may be short.")
+            return True
+        return False
+
+    async def _send_adapting(self, ask: Ask) -> Reply:
+        while True:
+            fields = self.body(ask).keys()
+            reply = await self.send(ask)
+            # Another request may have adapted the fields meanwhile.
+            if not reply.failure or not (self._adapt_to(reply.message or "") or fields != self.body(ask).keys()):
+                return reply
+
+    def _advice(self, ask: Ask, reply: Reply) -> str:
+        if reply.status in (401, 403):
+            return " Check api_key_env and the key in it."
+        if reply.status == 404 and self._is_native(ask):
+            return (
+                " Check the model's name, and that Ollama's /api/chat can be reached: its /v1 would apply "
+                "sampler settings of its own."
+            )
+        if reply.status == 404:
+            return " Check the model's name, and that url ends in /v1."
+        if reply.failure in ("connection", "stall"):
+            return " Check that it is running, and run again: finished work is kept."
+        return " If it refuses a field, name that under the server's `omit`."
 
     async def insist(self, ask: Ask) -> Reply:
         """For requests that are not timed: passing faults are retried, and any other ends the job."""
@@ -147,47 +243,10 @@ class Client:
             stop=tenacity.stop_after_attempt(ATTEMPTS)
             | tenacity.stop_after_delay(2 * self.server.stall_s + LONGEST_WAIT_S),
             retry_error_callback=last_reply,
-        )(self.send, ask)
+        )(self._send_adapting, ask)
         if reply.failure:
-            hint = " Check api_key_env and the key in it." if reply.status in (401, 403) else ""
-            raise InputError(f"The server at {self._url} failed with {reply.failure}: {reply.message}.{hint}")
+            raise InputError(
+                f"The server at {self._url} failed with {reply.failure}: {reply.message}."
+                + self._advice(ask, reply)
+            )
         return reply
-
-
-def _parse(data: bytes) -> Any:
-    try:
-        return json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise ServerFault("malformed", f"the response is not valid JSON ({error})") from error
-
-
-async def _whole_body(response: aiohttp.ClientResponse) -> bytes:
-    try:
-        await response.content.readexactly(MAX_EVENT_BYTES)
-    except asyncio.IncompleteReadError as ended:
-        return ended.partial
-    raise ServerFault("malformed", f"the response is larger than {MAX_EVENT_BYTES} bytes")
-
-
-async def _receive(response: aiohttp.ClientResponse, reply: Reply) -> None:
-    if response.status != 200:
-        wait = response.headers.get("Retry-After", "")
-        reply.status, reply.retry_after_s = response.status, float(wait) if wait.isdecimal() else 0
-        raise ServerFault(f"http_{response.status}", (await _whole_body(response)).decode(errors="replace"))
-    if response.content_type != "text/event-stream":
-        reply.absorb(_parse(await _whole_body(response)), time.perf_counter())
-        return
-    # Server-sent events, split here so that each is timed by the read that brought it.
-    rest, data = b"", b""
-    async for received in response.content.iter_any():
-        now = time.perf_counter()
-        *lines, rest = (rest + received).split(b"\n")
-        for line in lines:
-            if line.startswith(b"data:"):
-                data += line[5:]
-            elif data and not line.strip():
-                if data.strip() != b"[DONE]":
-                    reply.absorb(_parse(data), now)
-                data = b""
-        if len(rest) + len(data) > MAX_EVENT_BYTES:
-            raise ServerFault("malformed", f"an event is larger than {MAX_EVENT_BYTES} bytes")

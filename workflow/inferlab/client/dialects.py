@@ -7,7 +7,7 @@ sampling field is stated, and a setting that would be dropped is refused.
 import secrets
 from typing import Any, NamedTuple
 
-from inferlab.client.settings import Flavor
+from inferlab.client.settings import Flavor, Server
 from inferlab.engine.settings import SamplerSettings
 from inferlab.errors import InputError
 
@@ -38,23 +38,56 @@ DIALECTS: dict[Flavor, Dialect] = {
     "ollama": Dialect(_STANDARD),
     "openai": Dialect(_STANDARD, keeps_alive=False),
 }
+OLLAMA_NATIVE = Dialect(_EXTENDED)
 
 
-def sampling_fields(flavor: Flavor, sampler: SamplerSettings) -> Json:
-    dialect = DIALECTS[flavor]
-    values = sampler.model_dump(mode="json") | {"top_k": max(sampler.top_k, 0)}
-    switched_on = [name for name in (*_EXTENDED, "dry_multiplier") if values[name] != getattr(_OFF, name)]
-    ignored = [name for name in switched_on if name not in dialect.fields]
+def _values(sampler: SamplerSettings) -> Json:
+    return sampler.model_dump(mode="json") | {"top_k": max(sampler.top_k, 0)}
+
+
+def switched_on(sampler: SamplerSettings) -> list[str]:
+    values = _values(sampler)
+    return [name for name in (*_EXTENDED, "dry_multiplier") if values[name] != getattr(_OFF, name)]
+
+
+def _ignored(flavor: Flavor, dialect: Dialect, sampler: SamplerSettings) -> list[str]:
+    ignored = [name for name in switched_on(sampler) if name not in dialect.fields]
     counts_tokens = sampler.presence_penalty or sampler.frequency_penalty
     # llama.cpp can take the stages in vLLM's order, but its penalties always see the prompt.
     if sampler.order not in (None, *dialect.orders) or (
         flavor == "llama.cpp" and sampler.order == "vllm" and counts_tokens
     ):
         ignored.append("order")
+    return ignored
+
+
+def unsupported(server: Server, sampler: SamplerSettings) -> list[str]:
+    """The settings that the sampling study could not get across."""
+    dialect = OLLAMA_NATIVE if server.flavor == "ollama" else DIALECTS[server.flavor]
+    omitted = {"repetition_penalty" if name == "repeat_penalty" else name for name in server.omit}
+    left_out = [name for name in switched_on(sampler) if name in omitted and name in dialect.fields]
+    return _ignored(server.flavor, dialect, sampler) + left_out
+
+
+def refuse_ignored(flavor: Flavor, ignored: list[str]) -> None:
     if ignored:
         raise InputError(
             f"A server of flavor {flavor} would ignore {', '.join(ignored)}. Remove that setting."
         )
+
+
+def ollama_options(sampler: SamplerSettings) -> Json:
+    refuse_ignored("ollama", _ignored("ollama", OLLAMA_NATIVE, sampler))
+    values = _values(sampler)
+    options = {name: values[name] for name in OLLAMA_NATIVE.fields}
+    options["repeat_penalty"] = options.pop("repetition_penalty")
+    return options | {"repeat_last_n": 64}
+
+
+def sampling_fields(flavor: Flavor, sampler: SamplerSettings) -> Json:
+    """For the OpenAI route."""
+    dialect, values = DIALECTS[flavor], _values(sampler)
+    refuse_ignored(flavor, _ignored(flavor, dialect, sampler))
     fields = {name: values[name] for name in dialect.fields}
     if "top_k" in fields:
         fields["top_k"] = fields["top_k"] or -1

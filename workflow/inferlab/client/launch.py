@@ -6,10 +6,12 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from inferlab.client.client import Client
 from inferlab.client.settings import Server
@@ -27,8 +29,31 @@ def free_port() -> int:
 
 
 @contextmanager
-def _process_group(command: list[str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
-    with open(log, "wb") as output:
+def _log_file(log: Path, secrets: Sequence[str]) -> Iterator[IO[bytes]]:
+    """vLLM prints its arguments, and with them a key that a shell took from the environment."""
+    if not secrets:
+        with open(log, "wb") as file:
+            yield file
+        return
+    reading, writing = os.pipe()
+
+    def copy() -> None:
+        with open(reading, "rb") as lines, open(log, "wb", buffering=0) as file:
+            for line in lines:
+                for secret in secrets:
+                    line = line.replace(secret.encode(), b"[key]")
+                file.write(line)
+
+    threading.Thread(target=copy, daemon=True).start()
+    with open(writing, "wb") as pipe:
+        yield pipe
+
+
+@contextmanager
+def _process_group(
+    command: list[str], log: Path, secrets: Sequence[str] = ()
+) -> Iterator[subprocess.Popen[bytes]]:
+    with _log_file(log, secrets) as output:
         try:
             process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
@@ -63,7 +88,9 @@ async def connect(server: Server, log: Path) -> AsyncIterator[Client]:
             raise InputError(
                 f"Something already answers at {client.server.url}, and would be measured instead."
             )
-        with _process_group([argument.replace("{port}", port) for argument in server.launch], log) as process:
+        command = [argument.replace("{port}", port) for argument in server.launch]
+        with _process_group(command, log, client.secrets) as process:
+            client.pid = process.pid
             deadline = time.monotonic() + server.startup_s
             while (await client.models())[0] in (None, 503):  # llama.cpp answers 503 while it loads
                 if process.poll() is not None:

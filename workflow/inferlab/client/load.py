@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from inferlab.client.client import Ask, Client
 from inferlab.client.reply import Reply
+from inferlab.errors import InputError
 from inferlab.records.journal import progress_bar
 
 MAX_IN_FLIGHT = 16_384
@@ -21,9 +22,24 @@ class Timed(NamedTuple):
     due_at: float
     reply: Reply
 
+    def ttft_s(self) -> float | None:
+        """None where the stream does not reveal it."""
+        if self.reply.failure or self.reply.first_at is None or self.reply.is_held_back():
+            return None
+        return self.reply.first_at - self.due_at
+
 
 class Load:
-    def __init__(self, client: Client, ask: Callable[[int], Ask], count: int, label: str) -> None:
+    def __init__(
+        self,
+        client: Client,
+        ask: Callable[[int], Ask],
+        count: int,
+        label: str | None,
+        most_in_flight: int = MAX_IN_FLIGHT,
+    ) -> None:
+        """Without a label, no progress is shown."""
+        self._most_in_flight = most_in_flight
         self._client, self._ask, self._count, self._label = client, ask, count, label
         self._silences = dict.fromkeys(MOST_SILENCES, 0)
         self._timed: dict[int, Timed] = {}
@@ -59,7 +75,7 @@ class Load:
         return any(self._silences[kind] >= most for kind, most in MOST_SILENCES.items())
 
     async def _one(self, position: int, due_at: float | None = None) -> None:
-        if self._has_given_up() or self._in_flight >= MAX_IN_FLIGHT:
+        if self._has_given_up() or self._in_flight >= self._most_in_flight:
             why = (
                 "the server had stopped answering"
                 if self._has_given_up()
@@ -71,6 +87,8 @@ class Load:
             self._in_flight += 1
             reply = await self._client.send(self._ask(position))
             self._in_flight -= 1
+        if reply.failure is None and reply.is_empty():
+            reply.failure, reply.message = "empty", f"the answer ended with {reply.finish_reason!r:.40} and no token"
         if reply.failure is None:
             self._silences = dict.fromkeys(MOST_SILENCES, 0)
         elif reply.failure in self._silences:
@@ -79,3 +97,18 @@ class Load:
         due_at = reply.sent_at if due_at is None else due_at
         self._timed[position] = Timed(due_at - self._start, due_at, reply)
         self._bar.update()
+
+
+async def require_alive(client: Client, timed: Sequence[Timed], load: str) -> None:
+    """Failures under load are a result. Those of a server that has died say nothing about the load."""
+    replies = [each.reply for each in timed]
+    fault = next((reply for reply in replies if reply.was_refused), None)
+    last = max(replies, key=lambda reply: reply.last_at)
+    if fault is None and last.failure and (last.failure == "not_sent" or last.is_worth_retrying()):
+        alone = await client.send(Ask([{"role": "user", "content": "Hello"}], 1))
+        fault = alone if alone.failure and alone.status != 429 else None
+    if fault:
+        raise InputError(
+            f"The server at {client.server.url} stopped answering during {load} ({fault.failure}: "
+            f"{fault.message}). Start it again and rerun: the loads that had finished are kept."
+        )

@@ -1,14 +1,24 @@
+import hashlib
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, StringConstraints, model_validator
 
+from inferlab.client.keys import holds_key
+from inferlab.engine.settings import SamplerSettings
 from inferlab.settings import AnyCase, Positive, Settings, Text
 
 EMBEDDED = "embedded"
 Flavor = Literal["openai", "vllm", "sglang", "llama.cpp", "ollama", "inferlab"]
-SECRET_FLAG = re.compile(r"(--?(api[-_]key|admin[-_]api[-_]key|hf[-_]token|hft)|\w*(KEY|TOKEN))(=.*)?")
+# What a study varies. One value for all requests would make every setting a copy of the first.
+VARIED_FIELDS = frozenset(
+    "model messages stream n seed max_tokens max_completion_tokens num_predict logprobs top_logprobs "
+    "repeat_penalty".split()
+).union(SamplerSettings.model_fields)
+NEEDED_FIELDS = frozenset({"messages", "stream", "max_tokens", "max_completion_tokens"})
+HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
+Typed = Annotated[str, BeforeValidator(str)]
 
 
 class Server(Settings):
@@ -21,7 +31,7 @@ class Server(Settings):
     flavor: AnyCase[Flavor] = "openai"
     api_key_env: Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
     """The name of the environment variable that holds the API key."""
-    launch: Annotated[list[Annotated[str, BeforeValidator(str)]], Field(min_length=1)] | None = None
+    launch: Annotated[list[Typed], Field(min_length=1)] | None = None
     """A command, as a list of arguments, that each job starts, waits for and stops."""
     startup_s: Positive = 600.0
     stall_s: Positive = 120.0
@@ -33,7 +43,15 @@ class Server(Settings):
     local: bool | None = None
     """Whether this machine's energy meters see the server. By default, if its address is loopback."""
     gpus: list[Text] | None = None
-    """UUIDs of the GPUs that it uses, from `nvidia-smi -L`. Not needed on a machine with one."""
+    """UUIDs of the GPUs that it uses, from `nvidia-smi -L`, or `[]` for none. By default, those on which NVML
+    sees its processes."""
+    extra_body: dict[str, JsonValue] = {}
+    """More fields for every request, such as `chat_template_kwargs: {enable_thinking: false}`."""
+    headers: dict[HeaderName, Typed] = {}
+    """More headers. `${NAME}` in a value is that environment variable. Values are never stamped or logged."""
+    omit: list[Text] = []
+    """Fields and headers of the client's own to leave out, such as `ignore_eos` or `stream_options`."""
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
 
     @model_validator(mode="after")
     def _check_address_and_secrets(self) -> Self:
@@ -42,12 +60,35 @@ class Server(Settings):
             raise ValueError("url must look like http://127.0.0.1:8000/v1")
         if "{port}" in self.url and not self.launch:
             raise ValueError("give the server's url, or a launch command")
-        # Settings are stamped into every table.
-        if "@" in address.netloc or address.query or any(map(SECRET_FLAG.fullmatch, self.launch or [])):
+        typed = self.model_dump(exclude={"headers"})
+        if "@" in address.netloc or address.query or address.fragment or holds_key(list(typed.values())):
             raise ValueError(
-                "keep keys out of url and launch: put them in the environment, and set api_key_env"
+                "keep keys out of url, launch and the other settings, which are stamped into tables: "
+                "put them in the environment, and set api_key_env"
             )
         return self
+
+    @model_validator(mode="after")
+    def _check_fields(self) -> Self:
+        options = self.extra_body.get("options")
+        if varied := VARIED_FIELDS.intersection([*self.extra_body, *(options if isinstance(options, dict) else ())]):
+            raise ValueError(f"extra_body cannot set {min(varied)}, which each study sets for itself")
+        if needed := NEEDED_FIELDS.intersection(self.omit):
+            raise ValueError(
+                f"omit cannot leave out {min(needed)}; max_tokens_field gives the limit its other name"
+            )
+        return self
+
+    def stamped(self) -> dict[str, Any]:
+        """Settings that were added since format 1 appear only if they are used, so stored tables stay fresh."""
+        added = ("extra_body", "headers", "omit", "max_tokens_field")
+        unused = {name for name in added if getattr(self, name) == Server.model_fields[name].default}
+        settings = self.model_dump(mode="json", exclude=unused)
+        if self.headers:  # a short hash, which tells that one has changed and little else
+            settings["headers"] = {
+                name: hashlib.sha256(value.encode()).hexdigest()[:4] for name, value in self.headers.items()
+            }
+        return settings
 
     def is_local(self) -> bool:
         loopback = re.fullmatch(r"localhost|::1|127(\.\d+){3}", urlsplit(self.url).hostname or "")

@@ -1,27 +1,23 @@
-"""Energy counters: NVML for GPUs and RAPL for CPU packages."""
+"""The energy that a server uses in a window of time, from counters that are known to measure it."""
 
-import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
-from pathlib import Path
 from typing import NamedTuple
 
 import pynvml
 
-POWERCAP = Path("/sys/class/powercap")
+from inferlab.hardware.counters import Counter, may_have_gpus, nvml_counters, rapl_counters
+
+__all__ = ["Counter", "Meter", "Reading", "nvml_counters", "rapl_counters"]
+
 POLL_S = 1
 SHORTEST_WINDOW_S = 2.0  # NVML's counter moves in steps
-
-
-class Counter(NamedTuple):
-    name: str
-    read_j: Callable[[], float]
-    wraps_at_j: float = 0
+# A GPU holds its clocks for many seconds after its last work, so two readings that agree early prove nothing.
+LEAST_IDLE_WINDOWS, MOST_IDLE_WINDOWS, SETTLED = 4, 10, 0.05
 
 
 @dataclass
@@ -31,51 +27,10 @@ class Reading:
     reason: str | None = None
 
 
-def _microjoules(path: Path) -> float:
-    return int(path.read_text()) / 1e6
-
-
-def rapl_counters(root: Path = POWERCAP) -> tuple[list[Counter], str]:
-    """Packages and their memory. Core and uncore are inside a package, and psys is around it."""
-    counters = []
-    try:
-        for zone in sorted(root.glob("intel-rapl:*")):
-            if re.fullmatch(r"package-.*|dram", name := (zone / "name").read_text().strip()):
-                read = partial(_microjoules, zone / "energy_uj")
-                read()
-                counters.append(Counter(f"rapl {name}", read, _microjoules(zone / "max_energy_range_uj")))
-    except OSError:
-        return [], "RAPL is not readable, which usually takes root"
-    return counters, "there is no RAPL"
-
-
-def nvml_counters(uuids: Sequence[str] | None) -> tuple[list[Counter], str]:
-    """By UUID, since NVML ignores CUDA_VISIBLE_DEVICES. None stands for the machine's only GPU."""
-
-    def joules(handle: object) -> float:
-        return float(pynvml.nvmlDeviceGetTotalEnergyConsumption(handle) / 1e3)
-
-    try:
-        pynvml.nvmlInit()
-        if uuids is None:
-            if (count := pynvml.nvmlDeviceGetCount()) != 1:
-                return [], f"there are {count} GPUs, and the server's `gpus` does not say which it uses"
-            uuids = [pynvml.nvmlDeviceGetUUID(pynvml.nvmlDeviceGetHandleByIndex(0))]
-        counters = [
-            Counter(f"nvml {each}", partial(joules, pynvml.nvmlDeviceGetHandleByUUID(each))) for each in uuids
-        ]
-        for counter in counters:
-            counter.read_j()
-    except pynvml.NVMLError as error:
-        return [], f"NVML gives no energy ({error})"
-    return counters, "the server uses no GPU"
-
-
-def _has_gpus() -> bool:
-    try:
-        return bool(pynvml.nvmlDeviceGetCount())
-    except pynvml.NVMLError:
-        return False
+class Poll(NamedTuple):
+    joules: list[float]
+    again: dict[int, float]
+    """The dies' counters once more, after all had been read."""
 
 
 @dataclass
@@ -85,9 +40,10 @@ class Meter:
     """Why there are none."""
 
     @classmethod
-    def find(cls, gpus: Sequence[str] | None) -> "Meter":
-        (gpu, no_gpu), (cpu, no_cpu) = nvml_counters(gpus), rapl_counters()
-        if not gpu and (gpus or (gpus is None and _has_gpus())):  # the CPU's share would look like the answer
+    def find(cls, gpus: Sequence[str] | None, pids: Collection[int] = ()) -> "Meter":
+        """`pids` are the server's processes, by which its GPUs are found if they are not named."""
+        (gpu, no_gpu), (cpu, no_cpu) = nvml_counters(gpus, pids), rapl_counters()
+        if not gpu and (gpus or (gpus is None and may_have_gpus())):  # the CPU's share would look like the answer
             return cls(reason=no_gpu)
         return cls(gpu + cpu, None if gpu or cpu else f"{no_gpu}, and {no_cpu}")
 
@@ -95,15 +51,39 @@ class Meter:
     def name(self) -> str | None:
         return ", ".join(counter.name for counter in self.counters) or None
 
+    def _poll(self) -> Poll:
+        joules = [counter.read_j() for counter in self.counters]
+        return Poll(joules, {index: each.read_j() for index, each in enumerate(self.counters) if each.package})
+
+    def _is_mirror(self, index: int, polls: list[Poll]) -> bool:
+        """Every reading of it lay between two readings of an earlier die's counter, unless that wrapped."""
+        package = self.counters[index].package
+        earlier = [each for each in range(index) if package and self.counters[each].package == package]
+        return any(
+            all(
+                poll.joules[die] <= poll.joules[index] <= poll.again[die] or poll.again[die] < poll.joules[die]
+                for poll in polls
+            )
+            for die in earlier
+        )
+
+    def _joules(self, polls: list[Poll]) -> float:
+        total = 0.0
+        for index, counter in enumerate(self.counters):
+            if not self._is_mirror(index, polls):
+                for before, after in pairwise(poll.joules[index] for poll in polls):
+                    total += after - before + (counter.wraps_at_j if after < before else 0)
+        return total
+
     @contextmanager
     def window(self) -> Iterator[Reading]:
         """The reading is filled in on leaving. Counters are polled, since RAPL's wrap within minutes."""
         reading, done, start = Reading(reason=self.reason), threading.Event(), time.perf_counter()
-        polls: list[list[float]] = []
+        polls: list[Poll] = []
 
         def poll() -> None:
             try:
-                polls.append([counter.read_j() for counter in self.counters])
+                polls.append(self._poll())
             except (OSError, pynvml.NVMLError) as error:
                 reading.reason = f"the meter failed ({error})"
 
@@ -124,16 +104,19 @@ class Meter:
         if reading.reason is None and reading.seconds < SHORTEST_WINDOW_S:
             reading.reason = f"the run took under {SHORTEST_WINDOW_S:g} s, too short for the meter"
         if reading.reason is None:
-            reading.joules = sum(
-                after - before + (counter.wraps_at_j if after < before else 0)
-                for earlier, later in pairwise(polls)
-                for counter, before, after in zip(self.counters, earlier, later, strict=True)
-            )
+            reading.joules = self._joules(polls)
             if reading.joules <= 0:
                 reading.joules, reading.reason = None, "the meter did not move"
 
     def idle_w(self, seconds: float = 4) -> float | None:
-        """To be read before any load: hardware stays busy for a while after one."""
-        with self.window() as reading:
-            time.sleep(seconds if self.counters else 0)
-        return None if reading.joules is None else reading.joules / reading.seconds
+        """Over windows of that length, once two in a row agree. None if the power never settles."""
+        watts: list[float] = []
+        while self.counters and len(watts) < MOST_IDLE_WINDOWS:
+            with self.window() as reading:
+                time.sleep(seconds)
+            if reading.joules is None:
+                return None
+            watts.append(reading.joules / reading.seconds)
+            if len(watts) >= LEAST_IDLE_WINDOWS and abs(watts[-1] - watts[-2]) <= SETTLED * watts[-1]:
+                return (watts[-1] + watts[-2]) / 2
+        return None

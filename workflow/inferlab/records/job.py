@@ -62,6 +62,11 @@ class Job:
         }
         self._measured_on = [device for stamp in upstream for device in stamp["measured_on"]]
 
+    @property
+    def config(self) -> dict[str, Any]:
+        """As it was typed. Only for what must stay out of the spec."""
+        return dict(self._rule.config)
+
     def setting(self, name: str, kind: type[T]) -> T:
         return TypeAdapter(kind).validate_python(self.spec[name])
 

@@ -67,9 +67,9 @@ class Journal:
         return self[cell]
 
 
-def progress_bar(label: str, total: int | None, items: Iterable[Any] | None = None) -> "tqdm[Any]":
+def progress_bar(label: str | None, total: int | None, items: Iterable[Any] | None = None) -> "tqdm[Any]":
     """A bar on a terminal, and a line now and then in a cluster's log."""
-    return tqdm(items, desc=label, total=total, mininterval=1 if os.isatty(2) else 20)
+    return tqdm(items, desc=label, total=total, mininterval=1 if os.isatty(2) else 20, disable=label is None)
 
 
 def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:

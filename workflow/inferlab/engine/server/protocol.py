@@ -46,6 +46,10 @@ class Body(SamplerSettings):
             if value is not None and name not in HARMLESS
         }
 
+    def text(self) -> str:
+        """All that must be tokenised."""
+        raise NotImplementedError
+
     def prompt_ids(self, tokenizer: Tokenizer) -> list[int]:
         raise NotImplementedError
 
@@ -82,6 +86,9 @@ class ChatBody(Body):
     messages: Annotated[list[Message], Field(min_length=1, max_length=4096)]
     logprobs: bool = False
     top_logprobs: TopCount = 0
+
+    def text(self) -> str:
+        return "".join(message.plain()["content"] for message in self.messages)
 
     def prompt_ids(self, tokenizer: Tokenizer) -> list[int]:
         if self.top_logprobs and not self.logprobs:
@@ -127,6 +134,11 @@ class CompletionBody(Body):
     max_tokens: Count | None = 16
     logprobs: TopCount | None = None
     echo: Literal[False] = False
+
+    def text(self) -> str:
+        if isinstance(self.prompt, str):
+            return self.prompt
+        return "".join(part for part in self.prompt if isinstance(part, str))
 
     def prompt_ids(self, tokenizer: Tokenizer) -> list[int]:
         parts = [self.prompt] if isinstance(self.prompt, str) else self.prompt

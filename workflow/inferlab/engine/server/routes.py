@@ -18,6 +18,7 @@ from inferlab.settings import describe_mistakes
 
 MAX_BODY_BYTES = 4 * 2**20
 BODY_TIMEOUT_S = 30
+PIECE_CHARACTERS, TOKENS_OF_A_CUT = 16_384, 8  # a cut can split a token into several
 
 
 class EngineError(Exception):
@@ -63,6 +64,7 @@ class Routes:
     async def _complete(self, kind: type[Body], request: web.Request) -> web.StreamResponse:
         try:
             body = kind.model_validate_json(await asyncio.wait_for(request.read(), BODY_TIMEOUT_S))
+            await self._refuse_long(body.text())
             prompt = body.prompt_ids(self._engine.tokenizer)
             budget = body.max_tokens or max(1, self._engine.max_length - len(prompt))
             completion = self._engine.prepare(
@@ -88,6 +90,16 @@ class Routes:
                 return _refusal(500, str(error))
         choices = self._choices(body, "".join(texts), list(tokens), reasons[-1])
         return web.json_response(body.envelope(self._model) | choices | _usage(len(prompt), len(tokens)))
+
+    async def _refuse_long(self, text: str) -> None:
+        """In pieces, so that other requests go on, and no more is tokenised than the context holds."""
+        tokens, limit = 0, self._engine.max_length
+        for start in range(0, len(text) - PIECE_CHARACTERS, PIECE_CHARACTERS):
+            piece = text[start : start + PIECE_CHARACTERS]
+            tokens += len(self._engine.tokenizer.encode(piece, special=False)) - TOKENS_OF_A_CUT
+            if tokens > limit:
+                raise InputError(f"A prompt of {len(text)} characters does not fit the context of {limit} tokens.")
+            await asyncio.sleep(0)
 
     async def _read(self, inbox: Inbox, body: Body) -> AsyncIterator[tuple[str, Token, str | None]]:
         text = TextStream(self._engine.tokenizer, [body.stop] if isinstance(body.stop, str) else body.stop)

@@ -9,6 +9,21 @@ from inferlab.records.tables import Row
 from inferlab.settings import Objectives
 from inferlab.studies.concurrency.load_summary import energy, health, rate
 
+# Made-up words are a token each or more, so a server that counts far fewer has cut the prompt.
+LEAST_COUNTED_SHARE = 0.9
+
+
+def _lengths(answered: pd.DataFrame) -> Row:
+    row: Row = {"mean_prompt_tokens": answered["prompt_tokens"].mean(), "held_back": answered["ttft_s"].isna().sum()}
+    if "asked_prompt_tokens" not in answered:  # a kept measurement may lack them
+        return row
+    return row | {
+        "asked_prompt_tokens": answered["asked_prompt_tokens"].mean(),
+        "asked_output_tokens": answered["asked_output_tokens"].mean(),
+        "truncated": (answered["prompt_tokens"] < LEAST_COUNTED_SHARE * answered["asked_prompt_tokens"]).sum(),
+        "short": (answered["output_tokens"] < answered["asked_output_tokens"]).sum(),
+    }
+
 
 def latencies(requests: pd.DataFrame) -> list[Row]:
     rows = []
@@ -31,6 +46,7 @@ def loads(requests: pd.DataFrame, windows: pd.DataFrame, objectives: Objectives)
             ours["failure"].isna(),
         )
         row = {name: ours[name].iloc[0] for name in ("load", "kind", "offered")} | health(ours, window)
+        row |= _lengths(ours[succeeded]) | {"left_out": window.get("left_out")}
         row |= rate(ours, succeeded).columns("requests", "_per_s")
         # Chunks are not tokens, so without the server's own count there is no rate of tokens, and no TPOT.
         tokens = ours["output_tokens"].where(succeeded, 0)

@@ -13,6 +13,8 @@ from inferlab.records.tables import Row, records
 from inferlab.studies.concurrency.load_summary import energy, health, rate
 from inferlab.studies.concurrency.settings import Scoring, level_name
 
+LEAST_LETTERS_PROBABILITY = 0.001
+
 
 def read_letters(tokens: list[str], logprobs: list[float], options: int, scoring: Scoring) -> Row:
     """`A` and ` A` are one letter. An absent letter is put below every listed one."""
@@ -25,7 +27,8 @@ def read_letters(tokens: list[str], logprobs: list[float], options: int, scoring
     values = np.array([found.get(letter, floor) for letter in letters])
     floored = "".join(letter for letter in letters if letter not in found)
     reading: Row = {"letter_logprobs": values.tolist(), "floored_letters": floored, "choice": None}
-    if floored != letters:
+    # A thinking model's first token is <think>, and what little is left to the letters is no answer.
+    if sum(np.exp(found[letter]) for letter in letters if letter in found) >= LEAST_LETTERS_PROBABILITY:
         probabilities = special.softmax(values / scoring.readout_temperature)
         reading |= {"probabilities": probabilities.tolist(), "choice": letters[probabilities.argmax()]}
     return reading
@@ -66,7 +69,8 @@ def decisions(readout: pd.DataFrame, scoring: Scoring) -> list[Row]:
 
 
 def levels(readout: pd.DataFrame, windows: pd.DataFrame, decided: pd.DataFrame) -> list[Row]:
-    """Failures are counted, and kept out of accuracy and latency. An unanswered item is a wrong one."""
+    """Failures are counted, and kept out of accuracy and latency. An unanswered item is a wrong one,
+    unless none was answered."""
     rows = []
     for load, requests in readout.groupby("load", sort=False):
         ours, window = decided[decided["load"] == load], windows.set_index("load").loc[load]
@@ -80,7 +84,8 @@ def levels(readout: pd.DataFrame, windows: pd.DataFrame, decided: pd.DataFrame) 
             "n_differs": ours["differs"].dropna().sum() if ours["differs"].notna().any() else None,
             "largest_drift_nats": ours["drift_nats"].max(),
         }
-        row |= wilson((ours["choice"] == ours["label"]).sum(), len(ours)).columns("accuracy")
+        if ours["choice"].notna().any():
+            row |= wilson((ours["choice"] == ours["label"]).sum(), len(ours)).columns("accuracy")
         row |= rate(requests, requests["failure"].isna()).columns("decisions", "_per_s")
         for each in statistics("e2e_s", requests["e2e_s"]):
             if name := {"p50": "median_latency", "p95": "p95_latency"}.get(each["statistic"]):

@@ -9,6 +9,11 @@ from inferlab.records.tables import Row
 STRETCHES = 8
 
 
+def most_in_flight(requests: pd.DataFrame) -> int:
+    ends, arrivals = np.sort(requests["ended_s"]), np.sort(requests["arrival_s"])
+    return int((np.arange(1, len(ends) + 1) - np.searchsorted(ends, arrivals, side="right")).max())
+
+
 def rate(requests: pd.DataFrame, amounts: pd.Series) -> Estimate:
     """The amounts a second, from the first arrival to the last end.
 
@@ -16,11 +21,10 @@ def rate(requests: pd.DataFrame, amounts: pd.Series) -> Estimate:
     each no shorter than the most that were in flight.
     """
     order = requests["ended_s"].sort_values()
-    ends, arrivals = order.to_numpy(), np.sort(requests["arrival_s"])
-    in_flight = (np.arange(1, len(ends) + 1) - np.searchsorted(ends, arrivals, side="right")).max()
-    stretches = int(np.clip(len(ends) // max(1, in_flight), 1, STRETCHES))
+    ends = order.to_numpy()
+    stretches = int(np.clip(len(ends) // max(1, most_in_flight(requests)), 1, STRETCHES))
     pieces = pd.DataFrame(
-        {"amount": amounts[order.index].astype(float), "s": np.diff(ends, prepend=arrivals[0])}
+        {"amount": amounts[order.index].astype(float), "s": np.diff(ends, prepend=requests["arrival_s"].min())}
     )
     sums = pieces.groupby(np.arange(len(ends)) * stretches // len(ends)).sum(min_count=1)
     return jackknife(sums, lambda total: total["amount"] / total["s"]).clipped(0)
@@ -32,6 +36,7 @@ def health(requests: pd.DataFrame, window: pd.Series) -> Row:
         "requests": len(requests),
         "failed": requests["failure"].notna().sum(),
         "cache_hits": (cached > 0).sum() if len(cached) else None,
+        "most_in_flight": most_in_flight(requests),
         "client_cpu_pct": 100 * window["client_cpu_s"] / window["window_s"],
     }
 

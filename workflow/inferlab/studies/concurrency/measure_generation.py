@@ -1,7 +1,5 @@
 """Streamed requests under each load."""
 
-import random
-import secrets
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -12,18 +10,14 @@ import pyarrow as pa
 
 from inferlab.client.client import Ask, Client
 from inferlab.client.load import Load, Timed
+from inferlab.client.words import Prompts
+from inferlab.errors import InputError
 from inferlab.records.journal import Journal
 from inferlab.records.tables import Row, conform
 from inferlab.studies.concurrency.metering import Metering, outcome
 from inferlab.studies.concurrency.settings import Generation, level_name
 from inferlab.studies.concurrency.tables import REQUESTS
 
-# Each is one token in the usual tokenizers.
-WORDS = (
-    "time year people way day man thing life child world school state family group country problem hand part "
-    "place case week company system program question work number night point home water room mother area money story "
-    "fact month lot right study book eye job word business issue side kind head house service friend "
-).split()
 ROWS_A_CELL = 1000
 
 
@@ -34,11 +28,16 @@ class Plan(NamedTuple):
     lengths: Sequence[tuple[int, int]]
     """Prompt and output tokens of each request."""
     arrivals_s: Sequence[float] | None = None
+    left_out: int = 0
+    """Rows of a trace that have no prompt or no answer."""
 
 
 def trace_plan(name: str, trace: pd.DataFrame) -> Plan:
-    lengths = list(zip(trace["prompt_tokens"], trace["output_tokens"].clip(lower=1), strict=True))
-    return Plan(name, "trace", None, lengths, trace["arrival_s"].tolist())
+    sent = trace[(trace["prompt_tokens"] > 0) & (trace["output_tokens"] > 0)]
+    if sent.empty:
+        raise InputError("No request of the trace has both a prompt and an answer.")
+    lengths = list(zip(sent["prompt_tokens"].tolist(), sent["output_tokens"].tolist(), strict=True))
+    return Plan(name, "trace", None, lengths, sent["arrival_s"].tolist(), len(trace) - len(sent))
 
 
 def sweep_plans(settings: Generation) -> list[Plan]:
@@ -55,36 +54,28 @@ def sweep_plans(settings: Generation) -> list[Plan]:
     ]
 
 
-def _ask(words: int, output_tokens: int, stream: str) -> Ask:
-    text = " ".join(random.Random(stream).choices(WORDS, k=max(1, words)))
-    return Ask([{"role": "user", "content": text}], output_tokens, fixed_length=True)
-
-
-def _planned_ask(plan: Plan, template_tokens: int, stream: str, position: int) -> Ask:
-    prompt_tokens, output_tokens = plan.lengths[position]
-    return _ask(prompt_tokens - template_tokens, output_tokens, f"{stream}/{plan.name}/{position}")
+def _planned_ask(plan: Plan, prompts: Prompts, seed: int, position: int) -> Ask:
+    return prompts.ask(*plan.lengths[position], f"{seed}/{plan.name}/{position}")
 
 
 def _row(plan: Plan, position: int, timed: Timed) -> Row:
-    row: Row = {"load": plan.name, "kind": plan.kind, "offered": plan.offered, "itl_s": []} | outcome(
-        position, timed
-    )
+    row: Row = {"load": plan.name, "kind": plan.kind, "offered": plan.offered, "itl_s": []}
+    row["asked_prompt_tokens"], row["asked_output_tokens"] = plan.lengths[position]
     reply = timed.reply
-    if reply.failure is None and reply.first_at is not None:
-        row |= {"ttft_s": reply.first_at - timed.due_at, "output_tokens": reply.output_tokens}
-        row["itl_s"] = np.round(np.asarray(reply.gaps_s, dtype=float), 7).tolist()
-    return row
+    if reply.failure is None:
+        row["output_tokens"] = reply.output_tokens
+        if (ttft_s := timed.ttft_s()) is not None:
+            row["ttft_s"] = ttft_s
+            row["itl_s"] = np.round(np.asarray(reply.gaps_s, dtype=float), 7).tolist()
+    return row | outcome(position, timed)
 
 
 async def measure_generation(
     client: Client, plans: Sequence[Plan], seed: int, journal: Journal
 ) -> tuple[pa.Table, list[Row]]:
     """A row for each request, and one for each load. A load that was cut short is run again whole."""
+    prompts = await Prompts.after_warm_up(client)
     metering = Metering(client)
-    # Where the prefix cache cannot be switched off, a rerun must not send the same words.
-    stream = str(seed) if client.dialect.defeats_cache else secrets.token_hex(8)
-    warm_up = await client.insist(_ask(16, 4, "warm-up"))
-    template_tokens = max(0, (warm_up.prompt_tokens or 16) - 16)
     pieces, windows = [conform([], REQUESTS)], []
     for plan in plans:
         count = len(plan.lengths)
@@ -92,7 +83,7 @@ async def measure_generation(
         if plan.name not in journal:
             load = Load(
                 client,
-                partial(_planned_ask, plan, template_tokens, stream),
+                partial(_planned_ask, plan, prompts, seed),
                 count,
                 f"Generation, {plan.name}",
             )
@@ -105,7 +96,7 @@ async def measure_generation(
             for start in starts:
                 positions = range(start, min(count, start + ROWS_A_CELL))
                 journal.record([plan.name, start], [_row(plan, each, timed[each]) for each in positions])
-            journal.record(plan.name, [window])
+            journal.record(plan.name, [window | {"left_out": plan.left_out}])
         pieces += [conform(journal[plan.name, start], REQUESTS) for start in starts]
         windows += journal[plan.name]
     return pa.concat_tables(pieces), windows

@@ -13,6 +13,7 @@ from inferlab.studies.concurrency.metering import Metering, outcome
 from inferlab.studies.concurrency.settings import CONTROL, level_name
 
 INSTRUCTION = "Reply with one letter."
+OVERLAP_TOKENS, OVERLAP_TRIES, SHORTEST_STREAM_S = 12, 3, 0.005
 
 
 def messages_of(item: Item) -> list[dict[str, str]]:
@@ -22,14 +23,32 @@ def messages_of(item: Item) -> list[dict[str, str]]:
     return [{"role": "user", "content": f"{item.text}\n{options}\n{INSTRUCTION}"}]
 
 
+async def _batches(client: Client) -> bool | None:
+    """Whether two streams get their tokens side by side. A readout's one token cannot show that."""
+    ask = Ask([{"role": "user", "content": "Count from 1 to 100."}], OVERLAP_TOKENS, fixed_length=True)
+    batches = None
+    for _ in range(OVERLAP_TRIES):
+        pair = await Load(client, lambda _: ask, 2, None).at_concurrency(2)
+        spans = sorted(
+            (each.reply.first_at, each.reply.last_at)
+            for each in pair
+            if each.reply.first_at and each.ttft_s() and len(each.reply.gaps_s) >= 2
+        )
+        if len(spans) == 2 and spans[0][1] - spans[0][0] > SHORTEST_STREAM_S:
+            if spans[1][0] < spans[0][0] + 0.75 * (spans[0][1] - spans[0][0]):
+                return True
+            batches = False
+    return batches
+
+
 async def measure_readout(
     client: Client, items: list[Item], levels: list[int], top_logprobs: int, journal: Journal
 ) -> tuple[list[Row], list[Row]]:
     """A row for each request, and one for each level."""
-    metering = Metering(client)
     asks = [Ask(messages_of(item), 1, stream=False, top_logprobs=top_logprobs) for item in items]
     # A warm-up that also shows a wrong key or missing logprobs at once. Being no item, it caches none.
     await client.insist(asks[0]._replace(messages=messages_of(Item("", "Pick any.", ["this", "that"], 0))))
+    metering = Metering(client)
     requests, windows = [], []
     for name, level in [*((level_name(level), level) for level in levels), (CONTROL, 1)]:
         if name not in journal:
@@ -52,4 +71,6 @@ async def measure_readout(
         window, *rows = journal[name]
         windows.append(window)
         requests += rows
-    return requests, windows
+    if "batching" not in journal:
+        journal.record("batching", [{"batches": await _batches(client) if max(levels) > 1 else None}])
+    return requests, [window | journal["batching"][0] for window in windows]

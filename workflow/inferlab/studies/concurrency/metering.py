@@ -4,19 +4,28 @@ import time
 from collections.abc import Awaitable
 
 from inferlab.client.client import Client
-from inferlab.client.load import Timed
+from inferlab.client.load import Timed, require_alive
+from inferlab.client.processes import TUNNELS, server_processes
 from inferlab.hardware.energy import Meter
 from inferlab.records.tables import Row
 
 
+def _meter_of(client: Client) -> Meter:
+    if not client.server.is_local():
+        return Meter(reason="the server is remote, and a meter here says nothing about it")
+    processes = server_processes(client)
+    listener = next(iter(processes.values()), None)
+    if listener in TUNNELS and client.server.local is None:
+        return Meter(reason=f"the server is behind {listener}, and a meter here says nothing about it")
+    return Meter.find(client.server.gpus, processes.keys())
+
+
 class Metering:
-    """Made before the first request, while the machine is still idle."""
+    """Made after the warm-up, since a server may load its model only for its first request."""
 
     def __init__(self, client: Client) -> None:
-        remote = Meter(reason="the server is remote, and a meter here says nothing about it")
-        self._meter = Meter.find(client.server.gpus) if client.server.is_local() else remote
+        self._client, self._meter = client, _meter_of(client)
         self._fixed = {"meter": self._meter.name, "idle_w": self._meter.idle_w()}
-        self._defeats_cache = client.dialect.defeats_cache
 
     async def run(self, name: str, load: Awaitable[list[Timed]]) -> tuple[Row, list[Timed]]:
         cpu_s = time.process_time()
@@ -26,8 +35,9 @@ class Metering:
         window |= {
             "energy_j": reading.joules,
             "energy_reason": reading.reason,
-            "cache_defeated": self._defeats_cache,
+            "cache_defeated": self._client.defeats_cache,
         }
+        await require_alive(self._client, timed, name)
         return window | self._fixed, timed
 
 

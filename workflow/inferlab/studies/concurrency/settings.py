@@ -1,6 +1,6 @@
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from inferlab.client.settings import EMBEDDED
 from inferlab.settings import (
@@ -13,11 +13,13 @@ from inferlab.settings import (
     Real,
     Settings,
     Sweep,
+    Text,
     shipped,
 )
 
 CONTROL = "control"
 Level = Annotated[Count, Field(le=16_384)]
+Percent = Annotated[Real, Field(ge=0, le=100)]
 
 
 class Generation(Settings):
@@ -49,6 +51,8 @@ class ConcurrencySettings(Scoring):
 
     server: Name = EMBEDDED
     """An entry of `servers`, or `embedded`."""
+    servers: Annotated[list[Name], Field(max_length=16)] = []
+    """Several of them, in place of `server`. Each gets the same requests, and is compared with the first."""
     items: FilePath = shipped("data/items/computed.jsonl")
     max_items: Count | None = None
     """Use only the first so many."""
@@ -57,6 +61,9 @@ class ConcurrencySettings(Scoring):
     top_logprobs: Annotated[Count, Field(le=20)] = 20
     generation: Generation = Field(default_factory=Generation)
     objectives: Objectives = Field(default_factory=Objectives)
+
+    def server_names(self) -> list[str]:
+        return list(dict.fromkeys(self.servers)) or [self.server]
 
     def readout(self) -> dict[str, object]:
         return {
@@ -78,3 +85,53 @@ class ConcurrencySettings(Scoring):
 
 def level_name(level: int) -> str:
     return f"level-{level}"
+
+
+def server_folder(servers: list[str], name: str) -> str:
+    """Under the results folder."""
+    return "concurrency" if name == servers[0] else f"concurrency/servers/{name}"
+
+
+class LatencyLimits(Settings):
+    mean: Positive | None = None
+    p50: Positive | None = None
+    p95: Positive | None = None
+    p99: Positive | None = None
+
+
+class Limits(Settings):
+    """What the target `check` demands of each server of `concurrency`, which it measures afresh."""
+
+    ttft_s: LatencyLimits = Field(default_factory=LatencyLimits)
+    tpot_s: LatencyLimits = Field(default_factory=LatencyLimits)
+    e2e_s: LatencyLimits = Field(default_factory=LatencyLimits)
+    min_attainment_pct: Percent | None = None
+    """Of the requests that meet `concurrency.objectives`."""
+    max_failed_pct: Percent | None = None
+    min_accuracy_pct: Percent | None = None
+    max_changed_answers_pct: Percent | None = None
+    """Against the same server's answers at concurrency 1, and against `reference`."""
+    reference: FilePath | None = None
+    """A copy of `concurrency/decisions.parquet` from a run whose answers are accepted."""
+    loads: list[Text] = []
+    """The generation loads that the limits hold for, such as `level-8` or `rate-2`. By default, all."""
+
+    @model_validator(mode="after")
+    def _check_reference(self) -> Self:
+        if self.reference and self.max_changed_answers_pct is None:
+            raise ValueError("reference needs max_changed_answers_pct")
+        return self
+
+    def latencies(self) -> list[tuple[str, str, float]]:
+        """Each with its metric and its statistic."""
+        return [
+            (metric, statistic, limit)
+            for metric in ("ttft_s", "tpot_s", "e2e_s")
+            for statistic, limit in getattr(self, metric).model_dump(exclude_none=True).items()
+        ]
+
+    def needs_generation(self) -> bool:
+        return bool(self.latencies()) or self.min_attainment_pct is not None or self.max_failed_pct is not None
+
+    def needs_readout(self) -> bool:
+        return self.min_accuracy_pct is not None or self.max_changed_answers_pct is not None

@@ -22,9 +22,13 @@ WINDOWS = columns(
     idle_w=nullable(FLOAT),
     client_cpu_s=FLOAT,
     cache_defeated=BOOL,
+    batches=nullable(BOOL),  # of the readout: whether the server ran two streams side by side
+    left_out=nullable(INT),  # rows of a trace that have no prompt or no answer
 )
 _LEVEL = columns(load=TEXT, concurrency=INT)
-_HEALTH = columns(requests=INT, failed=INT, cache_hits=nullable(INT), client_cpu_pct=FLOAT)
+_HEALTH = columns(
+    requests=INT, failed=INT, cache_hits=nullable(INT), client_cpu_pct=FLOAT, most_in_flight=nullable(INT)
+)
 
 READOUT = columns(
     _LEVEL,
@@ -41,7 +45,7 @@ DECISIONS = columns(
     position=INT,
     item_id=TEXT,
     label=TEXT,
-    choice=nullable(TEXT),  # null when no letter was among the top logprobs
+    choice=nullable(TEXT),  # null when the letters hold next to none of the probability
     letter_logprobs=FLOATS,
     probabilities=nullable(FLOATS),
     floored_letters=TEXT,
@@ -70,7 +74,13 @@ LEVELS = columns(
 
 _LOAD = columns(load=TEXT, kind=TEXT, offered=nullable(FLOAT))  # a concurrency, or requests a second
 REQUESTS = columns(
-    _LOAD, _OUTCOME, ttft_s=nullable(FLOAT), output_tokens=nullable(INT), itl_s=pa.list_(pa.float32())
+    _LOAD,
+    _OUTCOME,
+    ttft_s=nullable(FLOAT),  # null too where the answer was held back and came at once
+    output_tokens=nullable(INT),
+    itl_s=pa.list_(pa.float32()),
+    asked_prompt_tokens=nullable(INT),
+    asked_output_tokens=nullable(INT),
 )
 LOADS = columns(
     _LOAD,
@@ -86,8 +96,26 @@ LOADS = columns(
     mean_output_tokens=nullable(FLOAT),
     gross_token_j=nullable(FLOAT),
     net_token_j=nullable(FLOAT),
+    mean_prompt_tokens=nullable(FLOAT),
+    asked_prompt_tokens=nullable(FLOAT),
+    asked_output_tokens=nullable(FLOAT),
+    # Requests.
+    truncated=nullable(INT),
+    short=nullable(INT),
+    held_back=nullable(INT),
+    left_out=nullable(INT),
 )
 LATENCIES = columns(
     load=TEXT, metric=TEXT, statistic=TEXT, samples=INT, **estimate("value", "_s"), too_few=BOOL
 )
 FAILURES = columns(load=TEXT, failure=TEXT, requests=INT, message=TEXT)
+DIFFERENCES = columns(
+    server=TEXT,
+    baseline=TEXT,
+    load=TEXT,
+    metric=TEXT,
+    pairs=INT,
+    baseline_value=nullable(FLOAT),
+    value=nullable(FLOAT),
+    **estimate("change", "_pct"),  # of the baseline's value, or in points where the metric is a share
+)

@@ -5,9 +5,21 @@ from collections.abc import Callable, Iterator
 from statistics import fmean
 
 from inferlab.client.client import Ask, Client
+from inferlab.client.dialects import switched_on
+from inferlab.client.effects import ignored_fields
 from inferlab.engine.settings import SamplerSettings
+from inferlab.errors import InputError
 from inferlab.records.journal import Journal, progress_bar
 from inferlab.studies.sampling.plan import Cell
+
+
+async def _require_obeyed(client: Client, sampler: SamplerSettings) -> None:
+    """Ollama has two engines, and what it ignores depends on the model and the version."""
+    if ignored := await ignored_fields(client, [name for name in switched_on(sampler) if name != "temperature"]):
+        raise InputError(
+            f"This Ollama ignores {', '.join(ignored)} for {client.server.model}: an extreme value left its "
+            "answer as it was. Remove that setting from sampling.settings."
+        )
 
 
 async def generate_remotely(
@@ -21,6 +33,8 @@ async def generate_remotely(
 ) -> None:
     """Record each cell that the journal lacks. Servers return text, so `encode` makes tokens of it again."""
     due = [cell for cell in cells if cell.key() not in journal]
+    if due and client.server.flavor == "ollama":
+        await _require_obeyed(client, sampler)
     logprobs = 0 if client.dialect.raw_logprobs else None
 
     async def work_through(shared: Iterator[Cell]) -> None:

@@ -74,6 +74,10 @@ def _decision(overall: list[Cited], costs: Source, generations: Source) -> Decis
             f"Answers were cut at {longest.number('n_tokens')} tokens, before many loops would show. "
             "Raise `sampling.max_new_tokens`, and `sampling.samples` for narrower intervals."
         )
+    if skipped := costs.stamp["spec"].get("skipped"):
+        weaknesses.append(
+            f"These default settings were skipped, since the server lacks them: {', '.join(map(code, skipped))}."
+        )
     answers = generations.ledger.stamp("sampling/answers/" + overall[0]["setting"])
     return Decision(
         question="Which sampler?",

@@ -45,5 +45,8 @@ class SamplingSettings(Generating):
     )
     """The others are compared with the first. Each is a job of its own."""
 
+    def is_shipped(self, name: str) -> bool:
+        return self.settings[name] == _default_settings().get(name)
+
     def generating(self) -> dict[str, object]:
         return self.model_dump(include=set(Generating.model_fields))
