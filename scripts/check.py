@@ -1,22 +1,45 @@
+from collections.abc import Iterator
 from pathlib import Path
 
 from inferlab.errors import InputError
-from inferlab.records.job import job_of
+from inferlab.records.job import Job, job_of
 from inferlab.records.tables import read_table, records
 from inferlab.report.text import one_line
+from inferlab.studies.concurrency.check import Finding, generation_findings, read_reference, readout_findings
+from inferlab.studies.concurrency.settings import Limits
+
+
+def findings(job: Job, server: str) -> Iterator[Finding]:
+    limits = job.setting("limits", Limits)
+    if limits.needs_generation():
+        yield from generation_findings(job.read(f"loads:{server}"), job.read(f"latencies:{server}"), limits)
+    if limits.needs_readout():
+        reference = read_reference(job.input.reference) if limits.reference else None
+        yield from readout_findings(
+            job.read(f"levels:{server}"), job.read(f"decisions:{server}"), reference, limits
+        )
+
 
 with job_of(globals()) as job:
     if not len(job.input):
         raise InputError(
-            "There is no gate to check: studies has none of plan, predictor, replay and dissect."
+            "There is no gate to check: studies has none of plan, predictor, calibration, replay and dissect, "
+            "and check states no limit."
         )
-    gates, cells, cases = (
+    gates, fits, cells, cases = (
         [row for path in job.input[name] for row in records(read_table(path))]
-        for name in ("gate", "cells", "cases")
+        for name in ("gate", "fits", "cells", "cases")
     )
     failures = [
         f"timings {row['timings']} at TP {row['tp']}: {row['reason']}" for row in gates if not row["passed"]
     ]
+    failures += [f"timings {row['timings']}: {row['reason']}" for row in fits if not row["passed"]]
+    for server in job.spec["servers"]:
+        for finding in findings(job, server):
+            if finding.holds():
+                print(one_line(f"Holds: server {server}, {finding}"))
+            else:
+                failures.append(f"server {server}, {finding}")
     failures += [
         f"cell {row['cell']} was skipped: {row['skipped']}"
         for row in cells

@@ -5,4 +5,5 @@ from inferlab.simulator.workload import prepare_trace
 
 with job_of(globals()) as job:
     workload = job.setting("workload", Workload)
-    job.write("trace", TRACE, prepare_trace(job.input.get("file"), workload, job.spec.get("concurrency")))
+    trace = prepare_trace(job.input.get("file"), workload, job.spec.get("concurrency"), "is_log" in job.spec)
+    job.write("trace", TRACE, trace)

@@ -1,21 +1,12 @@
 """SmolLM2 as a GGUF file, so that llama.cpp serves the very weights that the engine runs."""
 
 import json
-import os
-import shutil
 
 import gguf
-import pytest
 from safetensors.torch import load_file
 
 from inferlab.architecture.hub import model_folder
 from tiny import SMOLLM
-
-LLAMA_SERVER = shutil.which(os.environ.get("LLAMA_SERVER", "llama-server"))
-needs_llama_cpp = pytest.mark.skipif(
-    not LLAMA_SERVER and not os.environ.get("LLAMA_SERVER"),
-    reason="llama.cpp's llama-server is not installed",
-)
 
 
 def _pair_up(weight, heads):
@@ -64,29 +55,10 @@ def write_gguf(path):
             name.split(".")[-2]
         )
         weight = _pair_up(weight, heads) if heads else weight
-        stored = weight.half() if weight.dim() > 1 else weight.float()
-        writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), stored.numpy())
+        # conda-forge's build converts 16-bit weights in software, at a third of the speed.
+        writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), weight.float().numpy())
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
     return path
-
-
-def llama_cpp_entry(path):
-    command = [
-        LLAMA_SERVER,
-        "-m",
-        str(path),
-        "--host",
-        "127.0.0.1",
-        "--port",
-        "{port}",
-        "-np",
-        "8",
-        "-c",
-        "8192",
-        "-t",
-        "1",
-    ]
-    return {"model": "smollm2", "flavor": "llama.cpp", "launch": command}

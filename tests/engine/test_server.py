@@ -174,3 +174,14 @@ def test_a_failed_step_fails_its_requests_and_not_the_server(serving, engine, mo
         return await client.chat.completions.create(**CHAT)
 
     assert serving(work).usage.completion_tokens == 12
+
+
+def test_a_huge_prompt_is_refused_before_much_of_it_is_tokenised(serving, engine, monkeypatch):
+    lengths, encode = [], engine.tokenizer.encode
+    monkeypatch.setattr(
+        engine.tokenizer, "encode", lambda text, **how: lengths.append(len(text)) or encode(text, **how)
+    )
+    messages = [{"role": "user", "content": "word " * 780_000}]
+    with pytest.raises(openai.BadRequestError, match="does not fit the context"):
+        serving(lambda client: client.chat.completions.create(**CHAT | {"messages": messages}))
+    assert sum(lengths) < 50_000

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pynvml
 import pytest
 
@@ -45,3 +47,98 @@ def test_nvml_is_read_in_millijoules_from_the_named_gpus(monkeypatch):
     assert nvml_counters(None)[0] == []
     monkeypatch.setattr(energy, "rapl_counters", lambda: ([Counter("rapl", float)], ""))
     assert Meter.find(None).name is None and Meter.find([]).name == "rapl"
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """Two GPUs, of which the first runs process 7, and a readable RAPL."""
+
+    def by_uuid(uuid):
+        if uuid not in ("GPU-a", "GPU-b"):
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_FOUND)
+        return uuid
+
+    calls = {
+        "nvmlInit": lambda: None,
+        "nvmlDeviceGetCount": lambda: 2,
+        "nvmlDeviceGetHandleByIndex": ["GPU-a", "GPU-b"].__getitem__,
+        "nvmlDeviceGetUUID": str,
+        "nvmlDeviceGetHandleByUUID": by_uuid,
+        "nvmlDeviceGetMigMode": lambda handle: [0, 0],
+        "nvmlDeviceGetTotalEnergyConsumption": lambda handle: 1000,
+        "nvmlDeviceGetComputeRunningProcesses": lambda handle: (
+            [SimpleNamespace(pid=7)] if handle == "GPU-a" else []
+        ),
+    }
+    for name, call in calls.items():
+        monkeypatch.setattr(pynvml, name, call)
+    monkeypatch.setattr(energy, "rapl_counters", lambda: ([Counter("rapl", float)], ""))
+    return lambda name, call: monkeypatch.setattr(pynvml, name, call)
+
+
+def test_a_gpu_is_metered_only_if_the_server_is_known_to_use_it(machine):
+    assert Meter.find(None, {7}).name == "nvml GPU-a, rapl"
+    machine("nvmlDeviceGetCount", lambda: 1)
+    idle = Meter.find(None, {8})
+    assert idle.name is None and "not known to use" in idle.reason
+
+
+def test_a_gpu_that_is_named_twice_counts_once(machine):
+    assert Meter.find(["GPU-a", "GPU-a"]).name == "nvml GPU-a, rapl"
+
+
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [
+        (pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH, None),
+        (pynvml.NVML_ERROR_NO_PERMISSION, None),
+        (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, "rapl"),
+    ],
+)
+def test_the_cpu_stands_for_the_server_only_where_there_is_no_nvml_at_all(machine, code, name):
+    def fail():
+        raise pynvml.NVMLError(code)
+
+    machine("nvmlInit", fail)
+    meter = Meter.find(None)
+    assert meter.name == name and (name or str(pynvml.NVMLError(code)) in meter.reason)
+
+
+@pytest.mark.parametrize("gpus", [None, ["GPU-a"], ["MIG-c"], ["GPU-c"]])
+def test_a_mig_slice_has_no_meter(machine, gpus):
+    machine("nvmlDeviceGetMigMode", lambda handle: [1, 1])
+    meter = Meter.find(gpus, {7})
+    assert meter.name is None and "slice" in meter.reason
+
+
+@pytest.mark.parametrize(("apart", "joules"), [(0, 2 * 100), (1000, 2 * 800)])
+def test_dies_that_mirror_one_counter_count_once_and_others_are_summed(tmp_path, monkeypatch, apart, joules):
+    monkeypatch.setattr(energy, "SHORTEST_WINDOW_S", 0)
+
+    def write(microjoules):
+        for zone in range(16):
+            write_zone(
+                tmp_path,
+                f"intel-rapl:{zone}",
+                f"package-{zone // 8}-die-{zone % 8}",
+                microjoules + apart * zone,
+            )
+
+    write(5)
+    with Meter(rapl_counters(tmp_path)[0]).window() as reading:
+        write(100_000_005)
+    assert reading.joules == pytest.approx(joules)
+
+
+@pytest.mark.parametrize(
+    ("joules_by", "idle_w"),
+    [
+        (lambda s: 25 * s + 25 * min(s, 5), 25),
+        (lambda s: 25 * s + 25 * min(s, 13), 25),
+        (lambda s: 2**s, None),
+    ],
+)
+def test_idle_power_is_read_once_it_has_settled(monkeypatch, joules_by, idle_w):
+    slept = [0]
+    monkeypatch.setattr(energy, "time", SimpleNamespace(sleep=slept.append, perf_counter=lambda: sum(slept)))
+    assert Meter([Counter("gpu", lambda: joules_by(sum(slept)))]).idle_w() == idle_w

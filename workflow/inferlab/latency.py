@@ -58,3 +58,15 @@ def statistics(metric: str, samples: ArrayLike) -> list[Row]:
         for name, share in ({"mean": 0.0} | QUANTILES).items()
         if len(values)
     ]
+
+
+def in_flight(requests: pd.DataFrame) -> np.ndarray:
+    """How many requests each finds in the server when it arrives, itself included."""
+    arrivals = requests["arrival_s"].to_numpy()
+    ends = np.sort(arrivals + requests["e2e_s"].to_numpy())
+    arrived = np.argsort(np.argsort(arrivals, kind="stable")) + 1
+    return np.asarray(arrived - np.searchsorted(ends, arrivals, side="right"))
+
+
+def mean_in_flight(requests: pd.DataFrame) -> float:
+    return float(in_flight(requests).mean())

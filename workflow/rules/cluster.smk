@@ -20,11 +20,16 @@ def gpus_of_a_timing_job(device):
     )
 
 
-def timing_resources(server=EMBEDDED, runtime_of=lambda wildcards: CONFIG):
+def timing_resources(server_of=lambda wildcards: EMBEDDED, runtime_of=lambda wildcards: CONFIG):
     """For a job that times something. The others get a profile's default resources."""
-    needs_gpu = lambda: (server == EMBEDDED or CONFIG.servers[server].launch) and not workflow.local_exec
+
+    def gpus(wildcards):
+        server = server_of(wildcards)
+        needs_gpu = (server == EMBEDDED or CONFIG.servers[server].launch) and not workflow.local_exec
+        return gpus_of_a_timing_job(runtime_of(wildcards).device) if needs_gpu else 0
+
     return {
-        "gpu": lambda wildcards: gpus_of_a_timing_job(runtime_of(wildcards).device) if needs_gpu() else 0,
+        "gpu": gpus,
         "cpus_per_task": lambda wildcards: max(runtime_of(wildcards).threads, workflow.cores),
         "mem_mb": lambda wildcards, attempt: 8000 * attempt,
         "runtime": lambda wildcards, attempt: 60 * attempt,

@@ -44,7 +44,7 @@ with one_message():
 ENVIRONMENT = str(WORKFLOW_ROOT / "envs/environment.yaml")
 FRESHNESS = Freshness(Path(".snakemake/inferlab-stamps.json"))
 REPORT_FILES = ("results/report.md", "results/report/numbers.parquet", "results/report.html")
-REPLAY = CONFIG.replay.or_default()
+REPLAY = CONFIG.replayed
 
 
 def spec(**settings):
@@ -90,5 +90,6 @@ wildcard_constraints:
     part="config|tokenizer|weights",
     plan=NAME_PATTERN,
     profile=NAME_PATTERN,
+    server=NAME_PATTERN,
     setting=NAME_PATTERN,
     timings=NAME_PATTERN,

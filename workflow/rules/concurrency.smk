@@ -1,7 +1,7 @@
 rule measure_readout:
     """Every item in one greedy token, at each concurrency."""
     input:
-        **server_inputs(CONFIG.concurrency.server),
+        unpack(lambda wildcards: server_inputs(loaded_server(wildcards))),
         item_file=lambda wildcards: user_file(CONFIG.concurrency.items, "concurrency.items"),
     output:
         readout="results/concurrency/readout.parquet",
@@ -12,9 +12,9 @@ rule measure_readout:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(CONFIG.concurrency.server),
+        **timing_resources(loaded_server),
     params:
-        spec=spec(**server_settings(CONFIG.concurrency.server), **CONFIG.concurrency.readout()),
+        spec=readout_spec,
         code=code("measure_readout"),
     script:
         "../../scripts/measure_readout.py"
@@ -44,7 +44,7 @@ rule summarize_readout:
 rule measure_generation:
     """Streamed requests at each concurrency, rate and trace."""
     input:
-        **server_inputs(CONFIG.concurrency.server),
+        unpack(lambda wildcards: server_inputs(loaded_server(wildcards))),
         trace=generation_traces,
     output:
         requests="results/concurrency/requests.parquet",
@@ -55,9 +55,9 @@ rule measure_generation:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(CONFIG.concurrency.server),
+        **timing_resources(loaded_server),
     params:
-        spec=spec(**server_settings(CONFIG.concurrency.server), loads=CONFIG.concurrency.loads()),
+        spec=generation_spec,
         code=code("measure_generation"),
     script:
         "../../scripts/measure_generation.py"

@@ -4,6 +4,7 @@ import shutil
 
 from inferlab.pipeline.freshness import Staleness
 from inferlab.pipeline.measurements import (
+    CHECKED_RULES,
     MEASURING_RULES,
     PROTECTED_RULES,
     Measurement,
@@ -29,6 +30,21 @@ def stale_tables(jobs):
                         reason += " (`--config keep_measurements=true` would keep it)"
                     yield table, reason
     FRESHNESS.save()
+
+
+def measured_for_check(dag):
+    """A server can change while its settings here do not, so `check` takes no stored measurement."""
+    pending = [job for job in dag.jobs if job.rule.name == "check"]
+    while pending:
+        job = pending.pop()
+        if job.rule.name.removesuffix("_named") in CHECKED_RULES:
+            yield str(job.output[0])
+        else:
+            pending += [
+                each
+                for each in dag.dependencies[job]
+                if str(each.output[0]).startswith("results/concurrency/")
+            ]
 
 
 def rerun_after_new_inputs(dag):
@@ -69,6 +85,7 @@ def go_by_stamps(dag_class):
             for table, reason in stale_tables(dag.jobs):
                 logger.info(f"{table} is stale: {reason}.")
                 dag.forcefiles.add(table)
+        dag.forcefiles.update(measured_for_check(dag))
         rerun_after_new_inputs(dag)
         ignore_metadata_of_protected_jobs(workflow.persistence)
         for job in dag.jobs:
@@ -118,6 +135,8 @@ def prepare_run():
         pending = [(job.rule.name, dict(job.wildcards.items())) for job in jobs]
         check_pending(CONFIG, pending, measures_here=workflow.local_exec)
     hold_tables(measurements_of(jobs))
+    for table in measured_for_check(workflow.dag):
+        previous.journal_of(table).unlink(missing_ok=True)
     atexit.register(restore_measurements, [table for each in measurements_of(jobs) for table in each.tables])
     # Should this run fail, no report of the old tables may be left looking current.
     changing = {str(path) for job in jobs for path in job.output}

@@ -2,7 +2,6 @@
 from functools import cache
 
 from inferlab.architecture.model_files import folder_files, installed_catalog
-from inferlab.client.settings import EMBEDDED
 from inferlab.formats.timing_files import WHOLE_STEPS, ignored_copies, timing_files
 from inferlab.studies.dissect.settings import Drawing, Prompt
 from inferlab.studies.replay.settings import Cell
@@ -123,6 +122,10 @@ def trace_file(entry, setting):
 
 
 def priced_inputs(timings):
+    if CONFIG.is_learned(timings):
+        return shape_input(timings) | {
+            table: timings_table(CONFIG, timings, table) for table in ("costs", "fit")
+        }
     if CONFIG.is_catalog(timings):
         return shape_input(timings) | {
             "catalog": f"results/timings/{timings}/catalog.parquet",
@@ -140,6 +143,8 @@ def may_name_a_gpu(timings):
     """A profile's device is not known until it has run."""
     if timings not in CONFIG.timings:
         return CONFIG.all_profiles()[timings].device != "cpu"
+    if CONFIG.is_learned(timings):
+        return False
     from inferlab.architecture.gpus import recognised_gpu
     from inferlab.formats.timing_origin import read_origin
 
@@ -159,7 +164,7 @@ def basis_inputs(entry):
 
 def replay_inputs(wildcards):
     cell = replay_cell(wildcards)
-    if CONFIG.is_catalog(cell.timings):
+    if CONFIG.is_catalog(cell.timings) or CONFIG.is_learned(cell.timings):
         return basis_inputs(cell)
     return basis_inputs(cell) | {"attention": timings_table(CONFIG, cell.timings, "attention")}
 
@@ -168,9 +173,13 @@ def profile_of_cell(wildcards):
     return named_entry(CONFIG.all_profiles(), replay_cell(wildcards).timings, "profiles")
 
 
+def workload_settings(entry):
+    return {"workload": entry.workload()} | ({"is_log": True} if CONFIG.is_log(entry.trace) else {})
+
+
 def trace_spec(wildcards):
     cell = replay_cell(wildcards)
-    return canonical_json({"workload": cell.workload()} | cell.closed_loop())
+    return canonical_json(workload_settings(cell) | cell.closed_loop())
 
 
 def measure_trace_spec(wildcards):
@@ -193,43 +202,17 @@ def probes_of_measured_cells():
     }
 
 
+def search_settings(search):
+    return workload_settings(search) | {"timings": search.timings, "configurations": search.configurations()}
+
+
 def search_spec(wildcards):
-    search = capacity_search(wildcards)
-    return canonical_json(
-        {"timings": search.timings, "workload": search.workload(), "configurations": search.configurations()}
-    )
+    return canonical_json(search_settings(capacity_search(wildcards)))
 
 
 def speculative_inputs(wildcards):
     models = {role: pinned(name, "weights") for role, name in CONFIG.speculative.models().items()}
     return models | {"prompts": user_file(CONFIG.speculative.prompts, "speculative.prompts")}
-
-
-def server_settings(name):
-    if name == EMBEDDED:
-        return {"runtime": CONFIG.runtime(), "engine": CONFIG.embedded}
-    return {"server": CONFIG.servers[name]}
-
-
-def server_inputs(name):
-    return {"model": pinned(CONFIG.embedded.model, "weights")} if name == EMBEDDED else {}
-
-
-def generation_traces(wildcards):
-    trace = CONFIG.concurrency.generation.trace
-    return [user_file(trace, "concurrency.generation.trace")] if trace else []
-
-
-def answer_script():
-    return "generate_answers" if CONFIG.sampling.server == EMBEDDED else "generate_answers_remotely"
-
-
-def answers_spec(wildcards):
-    sampler = named_entry(CONFIG.sampling.settings, wildcards.setting, "sampling.settings")
-    settings = {"sampler": sampler, "generating": CONFIG.sampling.generating()}
-    if CONFIG.sampling.server != EMBEDDED:
-        settings["concurrency"] = CONFIG.sampling.concurrency
-    return canonical_json(settings | server_settings(CONFIG.sampling.server))
 
 
 @cache

@@ -23,8 +23,13 @@ localrules:
 
 
 rule check:
-    """Fails when the predictor gate or a case's policy does, a cell or a search is skipped, or a plan has no option."""
+    """Fails when a gate, a case's policy or a limit of `check` does, a replay is skipped, or a plan has no option."""
     input:
+        unpack(checked_tables),
+        fits=expand(
+            "results/timings/{timings}/fit.parquet",
+            timings=if_studied("calibration", CONFIG.learned_names()),
+        ),
         gate=if_studied("predictor", ["results/predictor/gate.parquet"]),
         cells=expand("results/replay/{cell}/run.parquet", cell=if_studied("replay", REPLAY.cells)),
         probes=expand(
@@ -37,7 +42,7 @@ rule check:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(searches=if_studied("replay", REPLAY.capacity)),
+        spec=spec(searches=if_studied("replay", REPLAY.capacity), servers=SERVERS, limits=CONFIG.check),
         code=code("check"),
     script:
         "../../scripts/check.py"

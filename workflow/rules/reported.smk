@@ -55,12 +55,23 @@ def sampling_tables():
 
 
 def concurrency_tables():
-    return [
-        *rules.measure_readout.output,
-        *rules.summarize_readout.output,
-        *rules.measure_generation.output,
-        *rules.summarize_generation.output,
-    ]
+    own = (
+        rules.measure_readout,
+        rules.summarize_readout,
+        rules.measure_generation,
+        rules.summarize_generation,
+    )
+    tables = list(load_tables(*(table for rule in own for table in rule.output.keys())).values())
+    return [*tables, *rules.compare_servers.output] if len(SERVERS) > 1 else tables
+
+
+def calibration_tables():
+    tables = []
+    for name in CONFIG.learned_names():
+        tables += [*measured_requests(name).values(), *expand(rules.fit_requests.output, timings=name)]
+    return tables + expand(
+        rules.confirm_peak.output, search=if_studied("replay", CONFIG.confirmed_searches())
+    )
 
 
 def dissect_tables():
@@ -78,6 +89,7 @@ def reported_tables():
         "plan": plan_tables,
         "profile": profile_tables,
         "predictor": predictor_tables,
+        "calibration": calibration_tables,
         "replay": replay_tables,
         "speculative": speculative_tables,
         "sampling": sampling_tables,

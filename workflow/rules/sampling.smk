@@ -13,7 +13,7 @@ rule generate_answers:
         ENVIRONMENT
     threads: workflow.cores  # one model on the device at a time
     resources:
-        **timing_resources(CONFIG.sampling.server),
+        **timing_resources(lambda wildcards: CONFIG.sampling.server),
     params:
         spec=answers_spec,
         code=code(answer_script()),
@@ -24,7 +24,7 @@ rule generate_answers:
 rule score_answers:
     """Each answer's loop score, diversity and JSON validity."""
     input:
-        answers=expand("results/sampling/answers/{setting}.parquet", setting=sorted(CONFIG.sampling.settings)),
+        answers=expand("results/sampling/answers/{setting}.parquet", setting=sorted(CONFIG.samplers())),
     output:
         generations="results/sampling/generations.parquet",
     log:
@@ -50,7 +50,7 @@ rule compare_samplers:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(settings=list(CONFIG.sampling.settings)),
+        spec=samplers_spec(),
         code=code("compare_samplers"),
     script:
         "../../scripts/compare_samplers.py"

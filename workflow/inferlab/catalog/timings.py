@@ -57,6 +57,9 @@ class CatalogTimings(NamedTuple):
     def with_sizing(self, sizing: Sizing) -> "CatalogTimings":
         return self._replace(sizing=sizing)
 
+    def alternatives(self) -> tuple[()]:
+        return ()
+
     def why_not(self, parallelism: Parallelism) -> str | None:
         return why_unsupported(self.gpu, self.sizing) or self.sizing.why_not_split(parallelism)
 

@@ -65,7 +65,9 @@ class Client:
         self._omitted, self._max_tokens_field = set(server.omit), server.max_tokens_field
         key = api_key(server)
         if len(key) >= UNMISTAKABLE_KEY and key in json.dumps(server.stamped()):
-            raise InputError("The API key is also typed in the server's settings, which are stamped. Remove it.")
+            raise InputError(
+                "The API key is also typed in the server's settings, which are stamped. Remove it."
+            )
         headers = {name: _expanded(name, value) for name, value in server.headers.items()}
         own = {"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {key}"} if key else {})
         replaced = {name.lower() for name in (*server.omit, *headers)}
@@ -210,7 +212,9 @@ class Client:
             fields = self.body(ask).keys()
             reply = await self.send(ask)
             # Another request may have adapted the fields meanwhile.
-            if not reply.failure or not (self._adapt_to(reply.message or "") or fields != self.body(ask).keys()):
+            if not reply.failure or not (
+                self._adapt_to(reply.message or "") or fields != self.body(ask).keys()
+            ):
                 return reply
 
     def _advice(self, ask: Ask, reply: Reply) -> str:

@@ -7,10 +7,10 @@ from inferlab.client.client import Client
 from inferlab.engine.settings import SamplerSettings
 
 MESSAGES = [{"role": "user", "content": "Write a long story about a cat, a dog and the sea."}]
-TOKENS = 40
-_HOT, _GREEDY = {"temperature": 5.0}, {"temperature": 0.0}
-# The settings without the field, and its values. One of them must change the answer.
-TRIALS: dict[str, tuple[dict[str, float], tuple[float, ...]]] = {
+TOKENS = 24
+_HOT, _GREEDY = 5.0, 0.0
+# The temperature at which a field is tried, and its values. One of them must change the answer.
+TRIALS: dict[str, tuple[float, tuple[float, ...]]] = {
     "temperature": (_GREEDY, (5.0,)),
     "top_k": (_HOT, (1,)),
     "top_p": (_HOT, (1e-6,)),
@@ -28,13 +28,15 @@ async def answer(client: Client, **settings: float) -> str:
 
 async def ignored_fields(client: Client, names: Iterable[str]) -> list[str]:
     """A server whose answers vary by themselves may ignore more. It never obeys one that is named here."""
-    ignored = []
+    ignored, without = [], dict[float, str]()
     for name in names:
-        base, values = TRIALS[name]
-        await answer(client, **base)  # fills the prefix cache, which can change the arithmetic
-        without = await answer(client, **base)
+        temperature, values = TRIALS[name]
+        if not without:
+            await client.insist(Ask(MESSAGES, 1))  # fills the prefix cache, which can change the arithmetic
+        if temperature not in without:
+            without[temperature] = await answer(client, temperature=temperature)
         for value in values:
-            if await answer(client, **base | {name: value}) != without:
+            if await answer(client, **{"temperature": temperature, name: value}) != without[temperature]:
                 break
         else:
             ignored.append(name)

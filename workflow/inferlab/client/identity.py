@@ -16,7 +16,9 @@ SGLANG_FACTS = (
 ).split()
 VLLM_CACHE_FACTS = ("block_size", "num_gpu_blocks", "cache_dtype", "enable_prefix_caching")
 GENERATED = r"(?:vllm|sglang)[:_]generation_tokens_total|llamacpp:tokens_predicted_total"
-RUNNING = r"vllm:num_requests_(?:running|waiting)|sglang[:_]num_(?:running|queue)_reqs|llamacpp:requests_processing"
+RUNNING = (
+    r"vllm:num_requests_(?:running|waiting)|sglang[:_]num_(?:running|queue)_reqs|llamacpp:requests_processing"
+)
 LONGEST_FACT = 300
 
 
@@ -40,6 +42,8 @@ class Identity:
 
     def cache_tokens(self) -> int | None:
         blocks, block_size = self._count("num_gpu_blocks"), self._count("block_size")
+        if not blocks:  # llama.cpp
+            blocks, block_size = self._count("total_slots"), self._count("slot_context")
         return blocks * block_size if blocks and block_size else self._count("max_total_num_tokens")
 
 
@@ -78,7 +82,9 @@ async def _own_facts(client: Client) -> list[Json]:
         version, tags = await asyncio.gather(client.document("/api/version"), client.document("/api/tags"))
         entry = _entry(_at(tags, "models"), "name", (model, f"{model}:latest"))
         precision = _at(entry, "details", "quantization_level")
-        return [{"version": _at(version, "version"), "digest": _at(entry, "digest"), "quantization": precision}]
+        return [
+            {"version": _at(version, "version"), "digest": _at(entry, "digest"), "quantization": precision}
+        ]
     found = []
     if flavor in ("vllm", "openai"):
         found.append({"version": _at(await client.document("/version"), "version")})
@@ -113,7 +119,9 @@ class Activity:
 
 
 def _total(metrics: str, names: str) -> float | None:
-    values = re.findall(rf"^(?:{names})(?:\{{.*\}})? +(\d+(?:\.\d*)?(?:[eE][+-]?\d+)?)", metrics, re.MULTILINE)
+    values = re.findall(
+        rf"^(?:{names})(?:\{{.*\}})? +(\d+(?:\.\d*)?(?:[eE][+-]?\d+)?)", metrics, re.MULTILINE
+    )
     return sum(map(float, values)) if values else None
 
 

@@ -8,7 +8,9 @@ import psutil
 from inferlab.client.client import Client
 
 # They listen on loopback for a server on another machine.
-TUNNELS = frozenset("ssh sshd sshd-session autossh kubectl oc socat cloudflared tsh session-manager-plugin".split())
+TUNNELS = frozenset(
+    "ssh sshd sshd-session autossh kubectl oc socat cloudflared tsh session-manager-plugin".split()
+)
 
 
 def _listener(port: int | None) -> int | None:

@@ -64,7 +64,9 @@ class Reply:
             return True
         # A chunk may hold several tokens, as far as the count leaves any over.
         by_length = tokens * self._first_characters / max(1, self._characters)
-        first = self._first_chunks + min(max(0, by_length - self._first_chunks), max(0, tokens - self._chunks))
+        first = self._first_chunks + min(
+            max(0, by_length - self._first_chunks), max(0, tokens - self._chunks)
+        )
         share = (first - 1) / (tokens - 1)
         return share >= 0.5 or (first > FEW_TOKENS and share > NOTABLE_SHARE)
 

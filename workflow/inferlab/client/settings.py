@@ -71,7 +71,9 @@ class Server(Settings):
     @model_validator(mode="after")
     def _check_fields(self) -> Self:
         options = self.extra_body.get("options")
-        if varied := VARIED_FIELDS.intersection([*self.extra_body, *(options if isinstance(options, dict) else ())]):
+        if varied := VARIED_FIELDS.intersection(
+            [*self.extra_body, *(options if isinstance(options, dict) else ())]
+        ):
             raise ValueError(f"extra_body cannot set {min(varied)}, which each study sets for itself")
         if needed := NEEDED_FIELDS.intersection(self.omit):
             raise ValueError(

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,7 @@ def read_rows(path: str | Path, layouts: Layouts) -> Rows:
     if suffix in (".csv", ".tsv", ".txt"):
         rows = _read_delimited(path, layouts)
     elif suffix in (".jsonl", ".ndjson"):
-        rows = _from_objects(path, dict(_json_lines(path)), "line")
+        rows = _from_objects(path, dict(json_lines(path)), "line")
     elif suffix in (".json", ".yaml", ".yml"):
         document = read_document(path)
         if not isinstance(document, list | None):
@@ -81,7 +81,7 @@ def _read_parquet(path: Path) -> Rows:
     return Rows(path, frame, "row")
 
 
-def _json_lines(path: Path) -> Iterator[tuple[int, Any]]:
+def json_lines(path: Path) -> Generator[tuple[int, Any], None, None]:
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if line.strip():
             try:

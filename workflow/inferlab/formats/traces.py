@@ -9,7 +9,7 @@ import pandas as pd
 
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
-from inferlab.formats.rows import read_rows
+from inferlab.formats.load_tools import read_requests
 from inferlab.records.schema import FLOAT, INT, INTS, columns, nullable
 
 TRACE = columns(
@@ -19,6 +19,7 @@ TRACE = columns(
     prefix_hashes=nullable(INTS),
     measured_ttft_s=nullable(FLOAT),
     measured_e2e_s=nullable(FLOAT),
+    cached_tokens=nullable(INT),  # of the prompt, which the server found in its prefix cache
 )
 MAX_REQUESTS = 5_000_000
 
@@ -39,8 +40,8 @@ LAYOUTS = (OWN, AZURE, VIDUR, MOONCAKE, VLLM_LOG)
 
 
 def read_trace(path: str | Path, load: str | None = None) -> pd.DataFrame:
-    """Sorted by arrival, from 0. `load` picks one load out of inferlab's own results."""
-    rows = _one_load(read_rows(path, [layout[:3] for layout in LAYOUTS]), load)
+    """Sorted by arrival, from 0. `load` picks one load out of a file that holds several."""
+    rows = _one_load(read_requests(path, [layout[:3] for layout in LAYOUTS]), load)
     if len(rows) > MAX_REQUESTS:
         raise InputError(f"{path} has {len(rows)} requests, and the limit is {MAX_REQUESTS}.")
     layout = next(layout for layout in LAYOUTS if rows.has(*layout[:3]))
@@ -59,7 +60,9 @@ def read_trace(path: str | Path, load: str | None = None) -> pd.DataFrame:
     ttft, e2e = (rows.numbers(name, required=False) - since for name in names)
     rows.refuse(ttft < 0, names[0], "is before the request's arrival")
     rows.refuse(e2e < ttft, names[1], "is before the request's first token")
-    trace = trace.assign(measured_ttft_s=ttft, measured_e2e_s=e2e)
+    cached = rows.numbers("cached_tokens", required=False, whole=True)
+    rows.refuse((cached < 0) | (cached % 1 > 0), "cached_tokens", "is not a count of tokens")
+    trace = trace.assign(measured_ttft_s=ttft, measured_e2e_s=e2e, cached_tokens=cached)
     return trace.sort_values("arrival_s", kind="stable", ignore_index=True)
 
 

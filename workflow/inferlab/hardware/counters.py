@@ -36,7 +36,9 @@ def rapl_counters(root: Path = POWERCAP) -> tuple[list[Counter], str]:
                 read = partial(_microjoules, zone / "energy_uj")
                 read()
                 package = name.partition("-die-")[0] if "-die-" in name else None
-                counters.append(Counter(f"rapl {name}", read, _microjoules(zone / "max_energy_range_uj"), package))
+                counters.append(
+                    Counter(f"rapl {name}", read, _microjoules(zone / "max_energy_range_uj"), package)
+                )
     except OSError:
         return [], "RAPL is not readable, which usually takes root"
     return counters, "there is no RAPL"

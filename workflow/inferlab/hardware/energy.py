@@ -43,7 +43,9 @@ class Meter:
     def find(cls, gpus: Sequence[str] | None, pids: Collection[int] = ()) -> "Meter":
         """`pids` are the server's processes, by which its GPUs are found if they are not named."""
         (gpu, no_gpu), (cpu, no_cpu) = nvml_counters(gpus, pids), rapl_counters()
-        if not gpu and (gpus or (gpus is None and may_have_gpus())):  # the CPU's share would look like the answer
+        if not gpu and (
+            gpus or (gpus is None and may_have_gpus())
+        ):  # the CPU's share would look like the answer
             return cls(reason=no_gpu)
         return cls(gpu + cpu, None if gpu or cpu else f"{no_gpu}, and {no_cpu}")
 
@@ -53,7 +55,9 @@ class Meter:
 
     def _poll(self) -> Poll:
         joules = [counter.read_j() for counter in self.counters]
-        return Poll(joules, {index: each.read_j() for index, each in enumerate(self.counters) if each.package})
+        return Poll(
+            joules, {index: each.read_j() for index, each in enumerate(self.counters) if each.package}
+        )
 
     def _is_mirror(self, index: int, polls: list[Poll]) -> bool:
         """Every reading of it lay between two readings of an earlier die's counter, unless that wrapped."""
@@ -61,7 +65,8 @@ class Meter:
         earlier = [each for each in range(index) if package and self.counters[each].package == package]
         return any(
             all(
-                poll.joules[die] <= poll.joules[index] <= poll.again[die] or poll.again[die] < poll.joules[die]
+                poll.joules[die] <= poll.joules[index] <= poll.again[die]
+                or poll.again[die] < poll.joules[die]
                 for poll in polls
             )
             for die in earlier

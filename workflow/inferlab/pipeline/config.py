@@ -1,35 +1,49 @@
 """The whole configuration. Jobs never import this, so editing one study's settings leaves the rest alone."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, Self, get_args
+from functools import cached_property
+from typing import Any, Literal, Self, TypeVar, get_args
 
 from pydantic import Field, ValidationError, model_validator
 
 from inferlab.architecture.model_files import installed_catalog
+from inferlab.client.dialects import unsupported
 from inferlab.client.settings import EMBEDDED, Server
 from inferlab.engine.settings import EngineSettings
 from inferlab.errors import InputError
 from inferlab.pipeline.profiles import Profile, merged
 from inferlab.planning.settings import Plan, example_plan
 from inferlab.settings import LOCAL, AnyCase, Named, Runtime, Sweep, describe_mistakes
-from inferlab.studies.concurrency.settings import ConcurrencySettings
+from inferlab.studies.concurrency.settings import ConcurrencySettings, Limits
 from inferlab.studies.dissect.case_file import read_case
 from inferlab.studies.dissect.settings import Case, DissectSettings
 from inferlab.studies.predictor.settings import PredictorSettings, TimingsSource
 from inferlab.studies.profile.settings import ProfileSettings
-from inferlab.studies.replay.settings import Cell, ReplaySettings, Search
+from inferlab.studies.replay.settings import LONGEST_WHAT_IF_NAME, Cell, ReplaySettings, Search, WhatIf
 from inferlab.studies.sampling.settings import SamplingSettings
 from inferlab.studies.speculative.settings import SpeculativeSettings
 
-Study = Literal["plan", "profile", "predictor", "replay", "speculative", "sampling", "concurrency", "dissect"]
+Study = Literal[
+    "plan",
+    "profile",
+    "predictor",
+    "calibration",
+    "replay",
+    "speculative",
+    "sampling",
+    "concurrency",
+    "dissect",
+]
 STUDIES: tuple[Study, ...] = get_args(Study)
+Entry = TypeVar("Entry", Cell, Search)
 
 
 class Config(Runtime):
     """Where to measure, and what."""
 
-    studies: Sweep[AnyCase[Study]] = [study for study in STUDIES if study != "plan"]
-    """What the report holds. Left out, it is all of these, and `plan` if that has an entry. Any study's tables
+    studies: Sweep[AnyCase[Study]] = [study for study in STUDIES if study not in ("plan", "calibration")]
+    """What the report holds. Left out, it is all of these, and `plan` if that has an entry. `calibration`, the fit of
+    timings from a `server` or a `log`, comes with `predictor` or `replay`. Any study's tables
     can still be asked for by name."""
     keep_measurements: bool = False
     """Keep stored measurements although the code that takes them has changed. The report says so."""
@@ -38,7 +52,7 @@ class Config(Runtime):
     profiles: Named[Profile] = {}
     """More models or devices to time, beside `profile`. Each name can be used like one of `timings`."""
     timings: Named[TimingsSource] = {}
-    """Imported or from the catalog, beside this machine's own profile, which is called `local`."""
+    """Imported, from the catalog or learned from a server. This machine's own profile is called `local`."""
     plan: Named[Plan] = {}
     """With no entry, the study `plan` makes an example."""
     servers: Named[Server] = {}
@@ -51,6 +65,7 @@ class Config(Runtime):
     sampling: SamplingSettings = Field(default_factory=SamplingSettings)
     concurrency: ConcurrencySettings = Field(default_factory=ConcurrencySettings)
     dissect: DissectSettings = Field(default_factory=DissectSettings)
+    check: Limits = Field(default_factory=Limits)
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
@@ -61,15 +76,38 @@ class Config(Runtime):
             raise ValueError(f"profiles.{min(both)}: that name is also an entry of timings")
         if EMBEDDED in self.servers:
             raise ValueError(f"servers.{EMBEDDED}: that name is taken by the built-in engine")
-        for study, name in (("sampling", self.sampling.server), ("concurrency", self.concurrency.server)):
+        asked = [("sampling.server", self.sampling.server)]
+        asked += [
+            ("concurrency.servers" if self.concurrency.servers else "concurrency.server", name)
+            for name in self.concurrency.server_names()
+        ]
+        asked += [
+            (f"timings.{name}.server", each.server) for name, each in self.timings.items() if each.server
+        ]
+        for where, name in asked:
             if name not in (known := [EMBEDDED, *self.servers]):
-                raise ValueError(f"{study}.server: there is no server {name}. There are: {', '.join(known)}")
+                raise ValueError(f"{where}: there is no server {name}. There are: {', '.join(known)}")
+        if "calibration" in self.studies and not self.learned_names():
+            raise ValueError("studies: calibration needs an entry of timings with a server or a log")
+        if unknown := set(self.check.loads) - set(loads := self.concurrency.load_names()):
+            raise ValueError(f"check.loads: there is no load {min(unknown)}. There are: {', '.join(loads)}")
+        if self.check.needs_generation() and not loads:
+            raise ValueError("check has limits on generation, and concurrency.generation has no load")
+        return self
+
+    @model_validator(mode="after")
+    def _check_replays(self) -> Self:
         for where, entry in self.replays().items():
             if entry.timings not in (known := [LOCAL, *self.profiles, *self.timings]):
                 raise ValueError(
                     f"{where}: there are no timings {entry.timings}. There are: {', '.join(known)}"
                 )
-            if not self.model_of_timings(entry.timings):
+            if self.is_learned(entry.timings):
+                if entry.device_memory_gib and not self.model_of_timings(entry.timings):
+                    raise ValueError(
+                        f"{where}: device_memory_gib needs a model in timings.{entry.timings}; or give kv_blocks"
+                    )
+            elif not self.model_of_timings(entry.timings):
                 raise ValueError(f"{where}: timings.{entry.timings} needs a model before it can price a step")
             if isinstance(entry, Cell) and entry.measure and entry.timings in self.timings:
                 raise ValueError(
@@ -98,11 +136,56 @@ class Config(Runtime):
         return self.plan or ({"example": example_plan()} if installed_catalog() else {})
 
     def is_catalog(self, timings: str) -> bool:
-        return timings in self.timings and self.timings[timings].path is None
+        return timings in self.timings and self.timings[timings].path is None and not self.is_learned(timings)
+
+    def is_learned(self, timings: str) -> bool:
+        return timings in self.timings and self.timings[timings].is_learned()
+
+    def learned_names(self) -> list[str]:
+        return sorted(filter(self.is_learned, self.timings))
+
+    def _with_its_log(self, entry: Entry) -> Entry:
+        source = self.timings.get(entry.timings)
+        if not (source and source.log) or entry.trace or "synthetic" in entry.model_fields_set:
+            return entry
+        return entry.model_copy(
+            update={"trace": source.log, "load": entry.load or next(reversed(source.loads), None)}
+        )
+
+    @cached_property
+    def replayed(self) -> ReplaySettings:
+        """Nothing but cells and searches, with all that is filled in by default."""
+        replay = self.replay
+        if not replay.is_stated():
+            what_if = {name[:LONGEST_WHAT_IF_NAME]: WhatIf(timings=name) for name in self.learned_names()}
+            replay = ReplaySettings(what_if=what_if)
+        replay = replay.or_default()
+        return ReplaySettings(
+            cells={name: self._with_its_log(cell) for name, cell in replay.cells.items()},
+            capacity={name: self._with_its_log(search) for name, search in replay.capacity.items()},
+        )
+
+    def is_log(self, trace: str | None) -> bool:
+        return trace is not None and any(source.log == trace for source in self.timings.values())
+
+    def confirmed_searches(self) -> list[str]:
+        probed = {name for name, source in self.timings.items() if source.server}
+        return sorted(
+            name for name, each in self.replayed.capacity.items() if each.timings in probed and each.confirm_s
+        )
+
+    def samplers(self) -> list[str]:
+        """A shipped setting that the server lacks is skipped. One of the user's own is refused instead."""
+        settings, server = self.sampling.settings, self.servers.get(self.sampling.server)
+        is_skipped = {
+            name: server and self.sampling.is_shipped(name) and unsupported(server, settings[name])
+            for name in settings
+        }
+        return [name for name in settings if not is_skipped[name]] or list(settings)
 
     def replays(self) -> dict[str, Cell | Search]:
         """Every cell and search, by the path of its setting."""
-        replay = self.replay.or_default()
+        replay = self.replayed
         cells: dict[str, Cell | Search] = {
             f"replay.cells.{name}": cell for name, cell in replay.cells.items()
         }
@@ -143,20 +226,22 @@ class Config(Runtime):
         studies = set(self.studies)
         if self.plan and "studies" not in self.model_fields_set:
             studies.add("plan")
+        if self.learned_names() and not studies.isdisjoint({"predictor", "replay"}):
+            studies.add("calibration")
         if not self.timings_names():
             studies.discard("predictor")
         return [study for study in STUDIES if study in studies]
 
     def timings_names(self) -> list[str]:
-        """Those that are fitted and gated, which the catalog's are not.
+        """Those that are fitted operator by operator: not the catalog's, nor those learned from requests.
 
         The local profile is left out only when it is switched off, nothing needs it and there is something else.
         """
         is_replayed = any(entry.timings == LOCAL for entry in self.replays().values()) and (
-            "replay" in self.studies or self.replay.or_default() is self.replay
+            "replay" in self.studies or self.replay.is_stated()
         )
         others = sorted([*self.profiles, *self.timings])
-        fitted = [name for name in others if not self.is_catalog(name)]
+        fitted = [name for name in others if not self.is_catalog(name) and not self.is_learned(name)]
         return [LOCAL, *fitted] if "profile" in self.studies or is_replayed or not others else fitted
 
 

@@ -11,8 +11,10 @@ from inferlab.records import previous
 MEASURING_RULES = frozenset(
     "measure_attention measure_dense measure_steps measure_ceilings measure_trace measure_case "
     "measure_attention_named measure_dense_named measure_steps_named measure_ceilings_named "
-    "measure_speculation measure_agreement measure_readout measure_generation generate_answers".split()
+    "measure_speculation measure_agreement measure_readout measure_generation generate_answers "
+    "measure_readout_named measure_generation_named probe_server confirm_peak".split()
 )
+CHECKED_RULES = frozenset({"measure_readout", "measure_generation"})
 # A measurement is made from their tables, so it would be repeated whenever one of them ran again.
 PREPARING_RULES = frozenset({"fetch_model", "describe_model", "prepare_trace", "tokenize_case"})
 PROTECTED_RULES = MEASURING_RULES | PREPARING_RULES
@@ -25,7 +27,7 @@ def is_kept(config: Config, rule: str, table: str) -> bool:
     if rule == "describe_model":
         return table in {model_table(each.model, "shape") for each in config.all_profiles().values()}
     if rule == "prepare_trace":
-        cells = config.replay.or_default().cells
+        cells = config.replayed.cells
         return table in {f"results/replay/{name}/trace.parquet" for name in cells if cells[name].measure}
     return rule in PROTECTED_RULES
 

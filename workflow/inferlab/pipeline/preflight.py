@@ -97,18 +97,24 @@ def _check_plan(config: Config, name: str) -> None:
 
 
 def _check_replay(config: Config, where: str) -> None:
+    from inferlab.learned.timings import ONE_SERVER
     from inferlab.simulator.traffic import require_rate
     from inferlab.simulator.workload import prepare_trace
 
     entry = config.replays()[where]
     if entry.trace is None or Path(entry.trace).exists():  # or else this run makes it
-        trace = prepare_trace(entry.trace, entry)
+        trace = prepare_trace(entry.trace, entry, is_log=config.is_log(entry.trace))
         if isinstance(entry, Search):
             require_rate(trace, entry.trace)
+    deployments = [entry] if isinstance(entry, Cell) else entry.deployments()
+    if config.is_learned(entry.timings):
+        if any(each.tensor_parallel > 1 or each.expert_parallel > 1 for each in deployments):
+            raise InputError(ONE_SERVER)
+        return
     if config.is_catalog(entry.timings):
         timings = _catalog_timings(config.timings[entry.timings].model_dump_json())
         timings = timings.with_sizing(entry.stored(timings.sizing))
-        for deployment in [entry] if isinstance(entry, Cell) else entry.deployments():
+        for deployment in deployments:
             if reason := timings.why_not(deployment.parallelism()):
                 raise InputError(reason)
         return
@@ -140,7 +146,7 @@ def _check_server(config: Config, name: str, measures_here: bool) -> None:
             status, _ = await client.models(wait_s=min(client.server.stall_s, 20))
         if status is None:
             raise InputError(
-                f"Nothing answers at {client.server.url}. Start the server, or give a launch command."
+                f"Nothing answers at {client.server.url}. Start the server, correct its url, or give a launch command."
             )
         if status == 401:
             raise InputError(f"{client.server.url} answers 401. Check api_key_env and the key in it.")
@@ -158,10 +164,23 @@ def _check_server(config: Config, name: str, measures_here: bool) -> None:
 
 
 def _check_sampler(config: Config, name: str) -> None:
-    from inferlab.client.dialects import sampling_fields
+    from inferlab.client.dialects import refuse_ignored, unsupported
 
     if server := config.servers.get(config.sampling.server):
-        sampling_fields(server.flavor, config.sampling.settings[name])
+        refuse_ignored(server.flavor, unsupported(server, config.sampling.settings[name]))
+
+
+def _check_log(config: Config, name: str) -> None:
+    from inferlab.formats.request_logs import read_log
+
+    read_log(str(config.timings[name].log), config.timings[name].loads)
+
+
+def _check_reference(config: Config) -> None:
+    from inferlab.studies.concurrency.check import read_reference
+
+    if config.check.reference:
+        read_reference(config.check.reference)
 
 
 def _check_sampling(config: Config) -> None:
@@ -206,7 +225,7 @@ def _embedded_model(config: Config) -> Path:
 def _profile_of_job(config: Config, rule: str, wildcards: Mapping[str, str]) -> str:
     """Whose device it runs on. The local profile has the top-level one."""
     if rule == "measure_trace":
-        return config.replay.or_default().cells[wildcards["cell"]].timings
+        return config.replayed.cells[wildcards["cell"]].timings
     return wildcards.get("profile", LOCAL)
 
 
@@ -226,9 +245,12 @@ def check_pending(config: Config, pending: Pending, measures_here: bool) -> None
         where = "profile" if profile == LOCAL else f"profiles.{profile}"
         if rule in ("measure_readout", "measure_generation"):
             check("concurrency", _check_concurrency)
-            check(
-                f"server {config.concurrency.server}", _check_server, config.concurrency.server, measures_here
-            )
+            server = wildcards.get("server", config.concurrency.server_names()[0])
+            check(f"server {server}", _check_server, server, measures_here)
+        elif rule in ("probe_server", "confirm_peak"):
+            timings = wildcards.get("timings") or config.replayed.capacity[wildcards["search"]].timings
+            server = str(config.timings[timings].server)
+            check(f"server {server}", _check_server, server, measures_here)
         elif rule == "generate_answers":
             check(f"sampling.settings.{wildcards['setting']}", _check_sampler, wildcards["setting"])
             check(f"server {config.sampling.server}", _check_server, config.sampling.server, measures_here)
@@ -239,6 +261,10 @@ def check_pending(config: Config, pending: Pending, measures_here: bool) -> None
             check(where, _check_profile, profile, rule == "measure_dense")
         elif rule == "read_catalog":
             check(f"timings.{wildcards['timings']}", _check_catalog, wildcards["timings"])
+        elif rule == "import_log":
+            check(f"timings.{wildcards['timings']}", _check_log, wildcards["timings"])
+        elif rule == "check":
+            check("check.reference", _check_reference)
         elif rule == "search_plan":
             check(f"plan.{wildcards['plan']}", _check_plan, wildcards["plan"])
         elif rule == "import_timings":

@@ -1,5 +1,6 @@
 """Each study's `section` of the report, and the `METRICS` by which two of its runs are compared."""
 
+from inferlab.studies.calibration import section as calibration
 from inferlab.studies.concurrency import section as concurrency
 from inferlab.studies.dissect import section as dissect
 from inferlab.studies.plan import section as plan
@@ -13,6 +14,7 @@ SECTIONS = {
     "plan": plan,
     "profile": profile,
     "predictor": predictor,
+    "calibration": calibration,
     "replay": replay,
     "speculative": speculative,
     "sampling": sampling,

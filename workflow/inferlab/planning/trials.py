@@ -116,7 +116,7 @@ class Bench:
         self._link = link
         longest = int((trace["prompt_tokens"] + trace["output_tokens"]).max())
         enough = max(1, -(-longest // CONTEXT_STEP)) * CONTEXT_STEP
-        self.max_model_len = min(enough, timings.shape.max_context or enough)
+        self.max_model_len = min(enough, (timings.shape and timings.shape.max_context) or enough)
         self.pricer = cache(lambda parallelism: timings.pricer(parallelism, link))
         self.trials: dict[tuple[Fleet, Stress, int], Trial] = {}
 

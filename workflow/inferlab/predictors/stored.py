@@ -39,6 +39,9 @@ class StoredTimings(NamedTuple):
     def with_sizing(self, sizing: Sizing) -> "StoredTimings":
         return self._replace(sizing=sizing)
 
+    def alternatives(self) -> tuple[()]:
+        return ()
+
     def why_not(self, parallelism: Parallelism) -> str | None:
         degrees = sorted(self.gate["tp"].tolist())
         if parallelism.tensor not in degrees:

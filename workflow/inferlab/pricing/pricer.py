@@ -28,6 +28,14 @@ class Checked(NamedTuple):
     error_pct: float | None
 
 
+class LoadSeen(NamedTuple):
+    """The highest means over any stretch of the requests that timings were learned from."""
+
+    in_flight: float
+    prompt_tokens: float
+    output_tokens: float
+
+
 @dataclass(frozen=True)
 class Verdict:
     """How far a pricer can be trusted. Each text is a clause that can follow a colon."""
@@ -41,6 +49,7 @@ class Verdict:
     """What else weakens the timings."""
     refusal: str | None = None
     """Why no step may be priced at all, whatever the user accepts."""
+    seen: LoadSeen | None = None
 
 
 class StepPricer(Protocol):

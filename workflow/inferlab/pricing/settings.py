@@ -16,6 +16,17 @@ class FrontEnd(Settings):
     """For each prompt token. Prompts are tokenised one at a time, so a burst queues here."""
 
 
+class ServerLimits(NamedTuple):
+    """Of the server that was timed. A replay has them unless it states its own."""
+
+    max_num_seqs: int
+    max_num_batched_tokens: int
+    kv_tokens: int | None = None
+    max_model_len: int | None = None
+    shared_prefix_tokens: int = 0
+
+
 class Host(NamedTuple):
     front_end: FrontEnd
     async_scheduling: bool
+    limits: ServerLimits | None = None

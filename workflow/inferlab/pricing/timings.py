@@ -1,5 +1,6 @@
 """What every source of timings offers to the studies."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from inferlab.architecture.gpus import Gpu
@@ -18,7 +19,8 @@ class Timings(Protocol):
     def name(self) -> str: ...
 
     @property
-    def shape(self) -> ModelShape: ...
+    def shape(self) -> ModelShape | None:
+        """None where the timings were learned without knowing the model."""
 
     @property
     def sizing(self) -> Sizing | None:
@@ -34,6 +36,9 @@ class Timings(Protocol):
 
     def with_sizing(self, sizing: Sizing) -> "Timings":
         """The model at another precision."""
+
+    def alternatives(self) -> Sequence["Timings"]:
+        """Others that the data cannot tell from these. Empty where each part was timed by itself."""
 
     def why_not(self, parallelism: Parallelism) -> str | None:
         """Why there is no pricer for it, in sentences that say what would work."""

@@ -104,7 +104,7 @@ class Job:
     def journal(self) -> Journal:
         """This job's journal, good only for the same settings, code, inputs, machine and device."""
         output = Path(self.output[0])
-        self._journal_path = output.with_name(f".{output.stem}.journal")
+        self._journal_path = previous.journal_of(output)
         # A job orphaned by a killed Snakemake may still be writing.
         self._cleanup.enter_context(FileLock(output.with_name(f".{output.stem}.lock")))
         key = hashlib.sha256(canonical_json(self._identity()).encode()).hexdigest()

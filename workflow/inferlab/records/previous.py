@@ -16,6 +16,10 @@ def previous_of(table: str | Path) -> Path:
     return Path(table).with_name(f".{Path(table).stem}.previous")
 
 
+def journal_of(table: str | Path) -> Path:
+    return Path(table).with_name(f".{Path(table).stem}.journal")
+
+
 def is_stored(table: str) -> bool:
     return Path(table).exists() or previous_of(table).exists()
 

@@ -13,6 +13,11 @@ def assumptions(row: Cited) -> list[str]:
         )
     elif row.has("kv_blocks"):
         sentences.append(f"It assumes memory for {row.number('kv_blocks')} KV blocks on each rank.")
+    if row.has("shared_prefix_tokens"):
+        sentences.append(
+            f"It assumes that the first {row.number('shared_prefix_tokens')} tokens of each prompt are in the prefix "
+            "cache; `shared_prefix_tokens` changes that."
+        )
     if row.has("link_bandwidth_gb_per_s"):
         sentences.append(
             f"It assumes a link of {row.number('link_bandwidth_gb_per_s')} and "
@@ -25,10 +30,14 @@ def basis_weaknesses(row: Cited) -> list[str]:
     weaknesses = []
     if not row["gate_passed"]:
         weaknesses.append(f"**Its timings fail the gate:** {row.quote('gate_reason')}.")
+    if row.has("beyond_seen"):
+        weaknesses.append(
+            f"**This is beyond the loads that the timings were learned from:** {row.quote('beyond_seen')}."
+        )
     if not row.has("kv_blocks"):
         weaknesses.append(
             "**It assumes unlimited memory** for the KV cache, so a real device may carry far less. "
-            "Set `device_memory_gib`."
+            "Set `device_memory_gib` or `kv_blocks`."
         )
     if row["beyond_range_pct"] >= NOTABLE_BEYOND_PCT:
         weaknesses.append(

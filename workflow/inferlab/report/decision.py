@@ -34,8 +34,11 @@ def subject_of(stamp: Stamp, workload: str) -> Subject:
     is_served = any(each["device"] == "server" for each in stamp["measured_on"])
     models = " and ".join(code(short_path(name)) for name in stamp["models"])
     devices = " and ".join(dict.fromkeys(code(each["name"]) for each in stamp["measured_on"]))
+    is_logged = any(each["device"] == "log" for each in stamp["measured_on"])
     return Subject(
-        model="the server's model" if is_served else models or "a model that is not named",
+        model="the server's model"
+        if is_served or (is_logged and not models)
+        else models or "a model that is not named",
         hardware=devices or "a device that is not named",
         workload=workload,
     )

@@ -68,8 +68,10 @@ class Ledger:
     def priced_by(self, timings: str) -> str:
         """The table from which steps on those timings were priced."""
         read = {each["path"] for name in self.names() for each in self.stamp(name)["inputs"]}
-        catalog = f"timings/{timings}/catalog"
-        return catalog if f"results/{catalog}.parquet" in read else f"predictor/{timings}/cost_model"
+        own = (f"timings/{timings}/{table}" for table in ("catalog", "costs"))
+        return next(
+            (name for name in own if f"results/{name}.parquet" in read), f"predictor/{timings}/cost_model"
+        )
 
     def source(self, name: str, *key: str) -> "Source":
         """A table such as `predictor/gate`, and the columns that tell its rows apart."""

@@ -77,7 +77,8 @@ class PrefixCache(BlockPool):
         if request.prefix:
             self._shared[request] = hits
         # The last token's logits are needed, so its block is computed again. vLLM takes a new block for that.
-        request.computed = min(request.blocks, (request.length - 1) // self.block_size) * self.block_size
+        hit_blocks = min(request.blocks, (request.length - 1) // self.block_size)
+        request.computed = max(request.computed, hit_blocks * self.block_size)  # a log may state its hits
         if not request.preemptions:
             request.prefix_hit_tokens = request.computed
 

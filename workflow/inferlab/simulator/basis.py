@@ -25,7 +25,7 @@ class Basis(NamedTuple):
     def server(self) -> Server:
         deployment, sizing, host = self.deployment, self.timings.sizing, self.timings.host
         # Without experts, data-parallel ranks share nothing.
-        ranks = deployment.data_parallel if self.timings.shape.experts else 1
+        ranks = deployment.data_parallel if self.timings.shape and self.timings.shape.experts else 1
         cache = CacheLayout()
         if sizing and not deployment.kv_blocks:
             longest = min(deployment.max_model_len, sizing.max_context or deployment.max_model_len)
@@ -43,14 +43,22 @@ class Basis(NamedTuple):
             cache=cache,
             prefix_caching=deployment.prefix_caching,
             prefix_span_tokens=deployment.prefix_span_tokens,
+            shared_prefix_tokens=deployment.shared_prefix_tokens,
             front_end=deployment.front_end or host.front_end,
             async_scheduling=host.async_scheduling if is_async is None else is_async,
         )
 
+    def alternatives(self) -> list["Basis"]:
+        parallelism = self.deployment.parallelism()
+        return [
+            self._replace(timings=each, pricer=each.pricer(parallelism))
+            for each in self.timings.alternatives()
+        ]
+
     def columns(self, trace: pd.DataFrame) -> Row:
         deployment, timings, verdict = self.deployment, self.timings, self.pricer.verdict
         lengths = trace["prompt_tokens"] + trace["output_tokens"]
-        context = timings.shape.max_context or deployment.max_model_len
+        context = (timings.shape and timings.shape.max_context) or deployment.max_model_len
         server, link = self.server(), None
         if deployment.tensor_parallel * server.ranks > 1:
             link = timings.link(deployment.parallelism(), deployment.link)
@@ -65,9 +73,12 @@ class Basis(NamedTuple):
             "precision": timings.sizing.describe_precision() if timings.sizing and is_sized else None,
             "link_bandwidth_gb_per_s": link and link.bandwidth_gb_per_s,
             "link_latency_us": link and link.latency_us,
-            "has_front_end": bool(server.front_end.request_ms or server.front_end.prompt_token_us),
+            "has_front_end": bool(
+                verdict.seen or server.front_end.request_ms or server.front_end.prompt_token_us
+            ),
             "estimated": "; ".join(verdict.estimated) or None,
             "doubts": "; ".join(verdict.doubts) or None,
+            "shared_prefix_tokens": deployment.shared_prefix_tokens or None,
             "past_model_context": int(lengths.between(context, deployment.max_model_len, "right").sum()),
         }
 
@@ -84,6 +95,8 @@ def _no_room(deployment: Deployment, sizing: Sizing, memory_gib: float) -> str:
 
 def basis_of(timings: Timings, deployment: Deployment, pricer: StepPricer | None = None) -> Basis:
     """`pricer` is one that was already made for the same timings, parallelism and link."""
+    if timings.host.limits:
+        deployment = deployment.inheriting(timings.host.limits)
     parallelism, kv_blocks, skipped = deployment.parallelism(), deployment.kv_blocks, None
     if timings.sizing:
         timings = timings.with_sizing(deployment.stored(timings.sizing))
@@ -98,5 +111,6 @@ def basis_of(timings: Timings, deployment: Deployment, pricer: StepPricer | None
     if verdict.refusal:
         skipped = f"its timings cannot price a step: {verdict.refusal}"
     elif not verdict.passed and not deployment.run_if_gate_fails:
-        skipped = f"its timings fail the predictor gate ({verdict.reason}); run_if_gate_fails overrides this"
+        gate = "gate" if verdict.seen else "predictor gate"
+        skipped = f"its timings fail the {gate} ({verdict.reason}); run_if_gate_fails overrides this"
     return Basis(timings, deployment, pricer, kv_blocks, skipped)

@@ -136,7 +136,7 @@ def _first_guess(sample: _Prober, saturation: float) -> float | None:
     return _bisect(lambda rate: sample(rate).sustained, rates[first_miss - 1], rates[first_miss])
 
 
-def _edge(holds: Callable[[float], bool], start: float, least: float, most: float) -> float | None:
+def highest_rate(holds: Callable[[float], bool], start: float, least: float, most: float) -> float | None:
     """The highest rate that holds, in ever longer strides from a guess."""
     low = high = start
     stride = TOLERANCE
@@ -201,10 +201,10 @@ def find_capacity(
     guess = _first_guess(sample, most)
     rate = None
     if guess is not None or holds(least):
-        rate = _edge(holds, min(guess or SHARES_OF_SATURATION[0] * most, most), least, most)
+        rate = highest_rate(holds, min(guess or SHARES_OF_SATURATION[0] * most, most), least, most)
     # Attainment need not fall evenly, so an edge counts only if a tenth more fails too.
     while rate is not None and rate * HEADROOM < most and holds(rate * HEADROOM):
-        rate = _edge(holds, rate * HEADROOM, least, most)
+        rate = highest_rate(holds, rate * HEADROOM, least, most)
     if rate is not None:
         rate = _as_printed(_closer(holds, has_slack, rate, most))
 

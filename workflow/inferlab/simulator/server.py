@@ -65,6 +65,7 @@ class Server:
     cache: CacheLayout = field(default_factory=CacheLayout)
     prefix_caching: bool = True
     prefix_span_tokens: int = 512
+    shared_prefix_tokens: int = 0
     front_end: FrontEnd = field(default_factory=FrontEnd)
     async_scheduling: bool = False
 

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from inferlab.architecture.link import Link
 from inferlab.architecture.memory import Memory
 from inferlab.architecture.parallelism import Parallelism
-from inferlab.pricing.settings import FrontEnd
+from inferlab.pricing.settings import FrontEnd, ServerLimits
 from inferlab.settings import AnyCase, Count, FilePath, Natural, Positive, Real, Settings, Text
 
 MAX_TOKENS = 2**22
@@ -15,6 +15,10 @@ Routing = Literal["round_robin", "least_loaded"]
 Ranks = Annotated[Count, Field(le=256)]
 Tokens = Annotated[Count, Field(le=MAX_TOKENS)]
 Replicas = Annotated[Count, Field(le=1024)]
+INHERITED = frozenset(
+    {"max_num_seqs", "max_num_batched_tokens", "kv_blocks", "max_model_len", "shared_prefix_tokens"}
+)
+Scale = Annotated[Positive, Field(le=1000)]
 Moment = Annotated[Real, Field(ge=0)]
 
 
@@ -34,14 +38,17 @@ class Synthetic(Settings):
 
 class Workload(Settings):
     trace: FilePath | None = None
-    """Azure's, Vidur's or Mooncake's format, a vLLM request log, or inferlab's own `requests.parquet`."""
+    """Azure's, Vidur's or Mooncake's format, or any request log. On timings from a `log`, that log by default."""
     load: Text | None = None
-    """Which load of inferlab's own results."""
+    """Which load of a file that holds several."""
     synthetic: Synthetic = Field(default_factory=Synthetic)
     window_s: tuple[Moment, Moment] | None = None
     """Keep the arrivals from the first of these seconds up to the second."""
     rate_scale: Positive = 1.0
     """2 sends the same requests twice as fast."""
+    prompt_scale: Scale = 1.0
+    output_scale: Scale = 1.0
+    """2 makes every prompt, or every answer, twice as long."""
     cap_tokens: Annotated[Tokens, Field(ge=2)] | None = None
     """A longer request has its prompt and answer shortened in proportion."""
 
@@ -54,6 +61,8 @@ class Workload(Settings):
     def workload(self) -> dict[str, Any]:
         # A trace is known by its contents, not its path.
         unused = {"trace", "synthetic"} if self.trace else {"trace"}
+        # Left out unless they are used, so that stored measurements stay fresh.
+        unused |= {name for name in ("prompt_scale", "output_scale") if getattr(self, name) == 1}
         return self.model_dump(mode="json", include=set(Workload.model_fields) - unused)
 
 
@@ -70,6 +79,8 @@ class Serving(Memory):
     """Only a trace with `hash_ids` has shared prefixes."""
     prefix_span_tokens: Count = 512
     """How many tokens each of the trace's `hash_ids` stands for."""
+    shared_prefix_tokens: Natural = 0
+    """Of each prompt, found in the prefix cache, where the trace has neither `hash_ids` nor `cached_tokens`."""
     data_parallel: Ranks = 1
     """Ranks of a replica, each with its own sequence cap, token budget and KV cache, and each on
     `tensor_parallel` GPUs. They share a model's experts, and then step together."""
@@ -92,6 +103,10 @@ class Serving(Memory):
             raise ValueError("give kv_blocks or device_memory_gib, not both")
         return self
 
+    def unstated(self) -> set[str]:
+        """What timings that were learned from a server fill in with its own limits."""
+        return set(INHERITED - self.model_fields_set)
+
 
 class Deployment(Serving):
     tensor_parallel: Count = 1
@@ -100,6 +115,12 @@ class Deployment(Serving):
     """The most requests that run at once."""
     max_num_batched_tokens: Count = 2048
     """The token budget of a step."""
+
+    def inheriting(self, limits: ServerLimits) -> Self:
+        own = limits._asdict()
+        if limits.kv_tokens and not self.device_memory_gib:
+            own["kv_blocks"] = limits.kv_tokens // self.block_size
+        return self.model_copy(update={name: own[name] for name in self.unstated() if own.get(name)})
 
     def parallelism(self) -> Parallelism:
         return Parallelism(self.tensor_parallel, self.data_parallel, self.expert_parallel)

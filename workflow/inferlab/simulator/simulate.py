@@ -49,6 +49,10 @@ def _requests(trace: pd.DataFrame, server: Server) -> list[Replayed]:
         for request, hashes in zip(requests, trace["prefix_hashes"].tolist(), strict=True):
             if hashes is not None:
                 request.prefix = _prefix(hashes, request.prompt_tokens // server.prefix_span_tokens)
+        stated = trace["cached_tokens"] if "cached_tokens" in trace else pd.Series(math.nan, trace.index)
+        hits = stated.fillna(server.shared_prefix_tokens).clip(upper=trace["prompt_tokens"] - 1)
+        for place in np.flatnonzero((hits > 0) & trace["prefix_hashes"].isna()):
+            requests[place].computed = requests[place].prefix_hit_tokens = int(hits.iat[place])
     return requests
 
 

@@ -4,6 +4,7 @@ from inferlab.architecture.gpus import Gpu, recognised_gpu
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
 from inferlab.catalog.settings import CatalogSource
+from inferlab.learned.timings import LearnedTimings
 from inferlab.predictors.stored import StoredTimings
 from inferlab.pricing.timings import Timings
 from inferlab.records.job import Job
@@ -16,6 +17,11 @@ def _timed_gpu(job: Job) -> Gpu | None:
 
 
 def timings_of(job: Job, name: str) -> Timings:
+    if job.input.get("costs"):
+        return LearnedTimings.of(job.read("costs"), job.read("fit"))._replace(
+            shape=ModelShape.of(job.read("shape")) if job.input.get("shape") else None,
+            sizing=Sizing.of(job.read("timed_sizing")) if job.input.get("timed_sizing") else None,
+        )
     shape = ModelShape.of(job.read("shape"))
     if job.input.get("catalog"):
         from inferlab.catalog.timings import CatalogTimings  # it imports scipy's optimisers

@@ -28,4 +28,6 @@ BASIS = columns(
     doubts=nullable(TEXT),  # what else is said against the timings
     past_model_context=INT,  # requests
     beyond_range_pct=nullable(FLOAT),  # of the steps
+    beyond_seen=nullable(TEXT),  # in what it goes beyond the loads that the timings were learned from
+    shared_prefix_tokens=nullable(INT),
 )

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from inferlab.errors import InputError
+from inferlab.formats.request_logs import trace_of_log
 from inferlab.formats.traces import TRACE, read_trace
 from inferlab.records.tables import as_frame
 from inferlab.simulator.settings import Synthetic, Workload
@@ -32,8 +33,19 @@ def capped(trace: pd.DataFrame, limit: int) -> pd.DataFrame:
     )
 
 
-def prepare_trace(path: str | None, settings: Workload, concurrency: int | None = None) -> pd.DataFrame:
-    trace = whole = read_trace(path, settings.load) if path else synthetic_trace(settings.synthetic)
+def _lengthened(trace: pd.DataFrame, settings: Workload) -> pd.DataFrame:
+    """What is added to a prompt is new text, so its cached prefix stays as it is."""
+    for name, scale in (("prompt_tokens", settings.prompt_scale), ("output_tokens", settings.output_scale)):
+        trace = trace.assign(**{name: np.ceil(trace[name] * scale).astype("int64")})
+    return trace
+
+
+def prepare_trace(
+    path: str | None, settings: Workload, concurrency: int | None = None, is_log: bool = False
+) -> pd.DataFrame:
+    """A trace that `is_log` loses the rows that the fit of its timings left out."""
+    read = trace_of_log if is_log else read_trace
+    trace = whole = read(path, settings.load) if path else synthetic_trace(settings.synthetic)
     if settings.window_s:
         trace = trace[trace["arrival_s"].between(*settings.window_s, inclusive="left")].reset_index(drop=True)
         if trace.empty:
@@ -41,6 +53,7 @@ def prepare_trace(path: str | None, settings: Workload, concurrency: int | None 
                 f"No request of {path or 'the synthetic trace'} arrives within window_s = "
                 f"{list(settings.window_s)}. Its arrivals run from 0 to {whole['arrival_s'].max():g} s."
             )
+    trace = _lengthened(trace, settings)
     if settings.cap_tokens:
         trace = capped(trace, settings.cap_tokens)
     trace = trace.assign(arrival_s=(trace["arrival_s"] - trace["arrival_s"].min()) / settings.rate_scale)

@@ -98,7 +98,9 @@ class Routes:
             piece = text[start : start + PIECE_CHARACTERS]
             tokens += len(self._engine.tokenizer.encode(piece, special=False)) - TOKENS_OF_A_CUT
             if tokens > limit:
-                raise InputError(f"A prompt of {len(text)} characters does not fit the context of {limit} tokens.")
+                raise InputError(
+                    f"A prompt of {len(text)} characters does not fit the context of {limit} tokens."
+                )
             await asyncio.sleep(0)
 
     async def _read(self, inbox: Inbox, body: Body) -> AsyncIterator[tuple[str, Token, str | None]]:

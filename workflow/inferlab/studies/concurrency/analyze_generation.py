@@ -14,13 +14,18 @@ LEAST_COUNTED_SHARE = 0.9
 
 
 def _lengths(answered: pd.DataFrame) -> Row:
-    row: Row = {"mean_prompt_tokens": answered["prompt_tokens"].mean(), "held_back": answered["ttft_s"].isna().sum()}
+    row: Row = {
+        "mean_prompt_tokens": answered["prompt_tokens"].mean(),
+        "held_back": answered["ttft_s"].isna().sum(),
+    }
     if "asked_prompt_tokens" not in answered:  # a kept measurement may lack them
         return row
     return row | {
         "asked_prompt_tokens": answered["asked_prompt_tokens"].mean(),
         "asked_output_tokens": answered["asked_output_tokens"].mean(),
-        "truncated": (answered["prompt_tokens"] < LEAST_COUNTED_SHARE * answered["asked_prompt_tokens"]).sum(),
+        "truncated": (
+            answered["prompt_tokens"] < LEAST_COUNTED_SHARE * answered["asked_prompt_tokens"]
+        ).sum(),
         "short": (answered["output_tokens"] < answered["asked_output_tokens"]).sum(),
     }
 

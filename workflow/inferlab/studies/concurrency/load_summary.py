@@ -24,7 +24,10 @@ def rate(requests: pd.DataFrame, amounts: pd.Series) -> Estimate:
     ends = order.to_numpy()
     stretches = int(np.clip(len(ends) // max(1, most_in_flight(requests)), 1, STRETCHES))
     pieces = pd.DataFrame(
-        {"amount": amounts[order.index].astype(float), "s": np.diff(ends, prepend=requests["arrival_s"].min())}
+        {
+            "amount": amounts[order.index].astype(float),
+            "s": np.diff(ends, prepend=requests["arrival_s"].min()),
+        }
     )
     sums = pieces.groupby(np.arange(len(ends)) * stretches // len(ends)).sum(min_count=1)
     return jackknife(sums, lambda total: total["amount"] / total["s"]).clipped(0)

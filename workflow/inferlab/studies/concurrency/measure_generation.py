@@ -15,7 +15,7 @@ from inferlab.errors import InputError
 from inferlab.records.journal import Journal
 from inferlab.records.tables import Row, conform
 from inferlab.studies.concurrency.metering import Metering, outcome
-from inferlab.studies.concurrency.settings import Generation, level_name
+from inferlab.studies.concurrency.settings import Generation, level_name, rate_name
 from inferlab.studies.concurrency.tables import REQUESTS
 
 ROWS_A_CELL = 1000
@@ -49,7 +49,7 @@ def sweep_plans(settings: Generation) -> list[Plan]:
     # A Poisson process with a given count in a given time is uniform. Every rate gets the same pattern.
     pattern = np.sort(np.random.default_rng(settings.seed).uniform(0, count, count))
     return plans + [
-        Plan(f"rate-{rate:g}", "rate", rate, [shape] * count, ((pattern - pattern[0]) / rate).tolist())
+        Plan(rate_name(rate), "rate", rate, [shape] * count, ((pattern - pattern[0]) / rate).tolist())
         for rate in settings.rates_per_s
     ]
 

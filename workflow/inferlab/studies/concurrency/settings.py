@@ -75,6 +75,14 @@ class ConcurrencySettings(Scoring):
     def scoring(self) -> dict[str, object]:
         return self.model_dump(include=set(Scoring.model_fields))
 
+    def load_names(self) -> list[str]:
+        generation = self.generation
+        names = [
+            level_name(level) for level in (self.levels if generation.levels is None else generation.levels)
+        ]
+        names += [rate_name(rate) for rate in generation.rates_per_s]
+        return [*names, "trace"] if generation.trace else names
+
     def loads(self) -> dict[str, object]:
         generation = self.generation
         levels = self.levels if generation.levels is None else generation.levels
@@ -85,6 +93,10 @@ class ConcurrencySettings(Scoring):
 
 def level_name(level: int) -> str:
     return f"level-{level}"
+
+
+def rate_name(rate: float) -> str:
+    return f"rate-{rate:g}"
 
 
 def server_folder(servers: list[str], name: str) -> str:
@@ -131,7 +143,9 @@ class Limits(Settings):
         ]
 
     def needs_generation(self) -> bool:
-        return bool(self.latencies()) or self.min_attainment_pct is not None or self.max_failed_pct is not None
+        return (
+            bool(self.latencies()) or self.min_attainment_pct is not None or self.max_failed_pct is not None
+        )
 
     def needs_readout(self) -> bool:
         return self.min_accuracy_pct is not None or self.max_changed_answers_pct is not None

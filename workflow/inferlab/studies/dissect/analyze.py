@@ -28,7 +28,7 @@ def _fault(text: str, finish_reason: str, contract: Contract) -> str | None:
 
 
 def _are_of_the_model(timings: Timings, tables: Tables) -> bool:
-    return bool(timings.shape.dimensions() == tables["facts"]["dimensions"].iloc[0])
+    return bool(timings.shape and timings.shape.dimensions() == tables["facts"]["dimensions"].iloc[0])
 
 
 def _why_unusable(timings: Timings, case: Case, tables: Tables) -> str | None:

@@ -4,7 +4,8 @@ from pydantic import model_validator
 
 from inferlab.architecture.gpus import GpuFigures
 from inferlab.catalog.settings import CatalogSource, Precisions
-from inferlab.settings import AnyCase, Count, FilePath, Positive, Settings, Sweep, Text
+from inferlab.learned.settings import Fitting, LogSelection, Probing, StatedLimits
+from inferlab.settings import AnyCase, Count, FilePath, Name, Positive, Settings, Sweep, Text
 
 FEW_POINTS = 48
 
@@ -28,22 +29,35 @@ class Selection(Settings):
     block_size: Count | None = None
 
 
-class TimingsSource(Selection, GpuFigures, Precisions):
-    """Timings measured elsewhere: in files at `path`, or in the catalog for `gpu`."""
+class TimingsSource(LogSelection, Probing, Fitting, Selection, GpuFigures, Precisions):
+    """Timings in files at `path` or in the catalog for `gpu`, or learned from a `server` or from its `log`."""
 
+    server: Name | None = None
+    """An entry of `servers`, or `embedded`, to probe."""
+    log: FilePath | None = None
+    """Measured requests to fit: a table, or the results of `vllm bench serve`, GuideLLM or AIPerf."""
     path: FilePath | None = None
     """A file or a folder, from Vidur, Frontier, LLMServingSim or inferlab."""
     gpu: Text | None = None
     """One of the catalog's GPUs, or a name for one that is described here. Beside `path`, it is the GPU on which
     those files were timed, whose memory and link are then used."""
     model: Text | None = None
-    """Selects the rows of its shape. Pricing a step needs it. Timings that name another model are refused."""
+    """Selects the rows of its shape. Pricing a step needs it. Timings that name another model are refused.
+    With a `server` or a `log` it is optional, and gives the context length and the sizes for `device_memory_gib`."""
 
     @model_validator(mode="after")
     def _check_source(self) -> Self:
         stated = self.model_dump(exclude_none=True).keys()
+        if self.is_learned():
+            return self._check_learned()
+        if unused := self.model_fields_set & {
+            *LogSelection.model_fields,
+            *Probing.model_fields,
+            *Fitting.model_fields,
+        }:
+            raise ValueError(f"{min(unused)} is for timings with a server or a log")
         if self.path is None and not (self.gpu and self.model):
-            raise ValueError("give a path, or else a gpu and a model")
+            raise ValueError("give a path, a server, a log, or else a gpu and a model")
         if self.path is None and (unused := stated & Selection.model_fields.keys()):
             raise ValueError(f"{min(unused)} selects rows of files, and needs a path")
         if self.path and (unused := stated & {"weights", "kv_cache", "device_memory_gib"}):
@@ -54,6 +68,29 @@ class TimingsSource(Selection, GpuFigures, Precisions):
         if self.gpu:
             self.gpu_named(self.gpu)
         return self
+
+    def _check_learned(self) -> Self:
+        if self.server and self.log:
+            raise ValueError("give a server or a log, not both")
+        kind, own = (
+            ("server", {*Probing.model_fields}) if self.server else ("log", {"loads", "shared_prefix_tokens"})
+        )
+        known = {kind, "model", "gate_error_pct", *StatedLimits.model_fields, *own}
+        if unused := self.model_dump(exclude_unset=True, exclude_none=True).keys() - known:
+            raise ValueError(f"{min(unused)} is not for timings with a {kind}")
+        return self
+
+    def is_learned(self) -> bool:
+        return bool(self.server or self.log)
+
+    def probing(self) -> dict[str, object]:
+        return {
+            "probing": self.model_dump(include=set(Probing.model_fields)),
+            "limits": self.model_dump(include={"max_num_seqs", "max_num_batched_tokens"}),
+        }
+
+    def fitting(self) -> dict[str, object]:
+        return self.model_dump(include=set(Fitting.model_fields))
 
     def selection(self) -> dict[str, object]:
         return self.model_dump(include=set(Selection.model_fields))

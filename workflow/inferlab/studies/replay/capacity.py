@@ -6,7 +6,9 @@ from inferlab.records.tables import Row
 from inferlab.settings import Objectives
 from inferlab.simulator.basis import Basis
 from inferlab.simulator.capacity import Probe, find_capacity
-from inferlab.simulator.traffic import rate_per_s
+from inferlab.simulator.simulate import simulate
+from inferlab.simulator.traffic import at_rate, rate_per_s
+from inferlab.simulator.uncertainty import beyond_seen, widened_capacity
 
 
 def _why_none_is_served(trace: pd.DataFrame, basis: Basis) -> str | None:
@@ -38,7 +40,10 @@ def probe_rates(
     shared |= capacity.saturation_per_s.columns("saturation", "_per_s")
     answer: Row = {"is_answer": True, "sustained": capacity.rate_per_s is not None}
     if capacity.rate_per_s and capacity.above:
-        answer |= capacity.rate_per_s.columns("rate", "_per_s")
+        answer |= widened_capacity(capacity.rate_per_s, trace, basis, objectives).columns("rate", "_per_s")
+        if seen := basis.pricer.verdict.seen:
+            replayed = simulate(at_rate(trace, capacity.rate_per_s.value), basis.server(), basis.pricer)
+            answer["beyond_seen"] = beyond_seen(replayed.requests, seen)
         answer["rate_scale"] = rate_scale * capacity.rate_per_s.value / rate_per_s(trace)
         answer["tenth_above_attainment_pct"] = capacity.above.attainment_pct.value
     return [

@@ -9,6 +9,7 @@ from inferlab.records.tables import Row, TableData
 from inferlab.simulator.basis import Basis
 from inferlab.simulator.simulate import simulate
 from inferlab.simulator.steady import rate_if_overloaded
+from inferlab.simulator.uncertainty import beyond_seen, mean_latencies
 
 
 class CellTables(NamedTuple):
@@ -27,7 +28,7 @@ def replay_cell(
     server, pricer = basis.server(), basis.pricer
     outcome = simulate(trace, server, pricer, concurrency, keeps_timeline=True)
     requests = outcome.requests.assign(gate_passed=pricer.verdict.passed)
-    if attention is not None and isinstance(pricer, OperatorPricer):
+    if attention is not None and isinstance(pricer, OperatorPricer) and basis.timings.shape:
         from inferlab.studies.replay.forest import ForestPricer  # it imports scikit-learn
 
         timed = attention[attention["tp"] == basis.deployment.tensor_parallel]
@@ -36,10 +37,13 @@ def replay_cell(
         requests = requests.assign(forest_ttft_s=theirs["ttft_s"], forest_e2e_s=theirs["e2e_s"])
     # A closed loop sends no more than is served.
     saturation = None if concurrency else rate_if_overloaded(trace, requests, server, pricer)
-    replayed = {
+    replayed: Row = {
         "steps": outcome.steps(),
         "beyond_range_pct": outcome.beyond_range_pct(),
         "overloaded": saturation is not None,
         "saturation_per_s": saturation,
+        "beyond_seen": beyond_seen(requests, pricer.verdict.seen),
     }
+    for metric, mean in mean_latencies(trace, requests, basis, concurrency).items():
+        replayed |= mean.columns(f"mean_{metric.removesuffix('_s')}", "_s")
     return CellTables(requests, outcome.timeline(), run | replayed)

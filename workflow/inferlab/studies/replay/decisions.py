@@ -11,6 +11,7 @@ from inferlab.studies.replay.figures import SHORT_NAMES
 from inferlab.studies.replay.settings import SWEPT
 
 NOTABLE_SLOWDOWN_PCT, NOTABLE_ERROR_PCT = 8, 10
+NOTABLE_PEAK_ERROR_PCT = 15
 NEAR_SATURATION = 0.99  # the rate is rounded down to three digits
 FAR_BELOW_SATURATION = 0.1
 
@@ -42,6 +43,10 @@ def _cost_model(row: Cited) -> str:
     return row.source.ledger.priced_by(row["timings"])
 
 
+def _is_learned(row: Cited) -> bool:
+    return _cost_model(row).endswith("/costs")
+
+
 def _subject(replays: Replays, row: Cited, trace_table: str, load: str = "") -> Subject:
     traffic = files_of(replays.ledger.stamp(trace_table), "")
     if not traffic:
@@ -53,6 +58,9 @@ def _subject(replays: Replays, row: Cited, trace_table: str, load: str = "") -> 
 
 def _against_measurements(replays: Replays, row: Cited) -> tuple[list[str], list[str], list[str]]:
     """What measured cells on the same timings show: as evidence, as weaknesses, and their tables."""
+    if _is_learned(row):
+        held_out = f"Of its timings, {row.quote('gate_reason')}."
+        return [held_out] if row["gate_passed"] else [], [], []
     alike = replays.cells.rows(timings=row["timings"], tensor_parallel=row["tensor_parallel"])
     means = [
         each
@@ -139,6 +147,12 @@ def cell_decision(replays: Replays, cell: Cited) -> Decision:
     evidence = [
         f"An estimate, from a replay of {cell.number('requests')} requests with {_configuration(cell)}."
     ]
+    if cell.has("mean_e2e_low_s"):
+        ttft, tpot, e2e = (cell.estimate(f"mean_{name}", "_s") for name in ("ttft", "tpot", "e2e"))
+        evidence.append(
+            f"With the range over all costs that fit about as well, the mean TTFT is {ttft}, the mean TPOT {tpot} and "
+            f"the mean end-to-end latency {e2e}."
+        )
     doubts = []
     if any(row["too_few"] for row in replays.latencies.rows(cell=cell["cell"], statistic="p99")):
         doubts.append("A † marks a percentile with too few samples.")
@@ -216,6 +230,27 @@ def _search_doubts(rows: list[Cited]) -> list[str]:
     return doubts
 
 
+def _on_the_server(peak: Cited) -> tuple[str, list[str], list[str]]:
+    """What real loads add to the answer, to its evidence and to its weaknesses."""
+    if peak.has("unconfirmed"):
+        return "", [], [f"**The peak is not confirmed on the server:** {peak.quote('unconfirmed')}."]
+    answer = (
+        f" On the server, **real loads confirm {peak.number('confirmed_per_s')}** where "
+        f"{peak.number('predicted_per_s')} was predicted."
+    )
+    evidence = (
+        f"Short real loads stopped meeting the objectives at {peak.number('measured_edge_per_s')}, and their replays "
+        f"at {peak.number('predicted_edge_per_s')}. The confirmed peak is the predicted one times that ratio."
+    )
+    if abs(peak["error_pct"]) <= NOTABLE_PEAK_ERROR_PCT:
+        return answer, [evidence], []
+    return (
+        answer,
+        [evidence],
+        [f"**The prediction is off by {peak.number('error_pct')}**, so go by the confirmed peak."],
+    )
+
+
 def capacity_decision(replays: Replays, rows: list[Cited], probes: Source) -> Decision:
     """`rows` has the search's configurations, the best first."""
     best = rows[0]
@@ -227,4 +262,8 @@ def capacity_decision(replays: Replays, rows: list[Cited], probes: Source) -> De
         return _not_known(best, question, subject, f"The search was skipped: {best.quote('skipped')}.")
     stated = stated_objectives(probes.stamp["spec"]["configurations"]["objectives"])
     answer, evidence = _rate(rows, stated) if best["sustained"] else _no_rate(best, stated)
-    return _estimate(replays, best, question, subject, answer, evidence, _search_doubts(rows))
+    doubts = _search_doubts(rows)
+    if best["sustained"] and replays.ledger.has(peak := f"replay/capacity/{best['search']}/peak"):
+        confirmed, agreeing, disagreeing = _on_the_server(replays.ledger.source(peak).row())
+        answer, evidence, doubts = answer + confirmed, evidence + agreeing, disagreeing + doubts
+    return _estimate(replays, best, question, subject, answer, evidence, doubts)

@@ -15,8 +15,8 @@ from inferlab.studies.replay.settings import SWEPT
 
 METHOD = (
     "The engine's own scheduler ran each trace on a simulated clock, with every step priced by the cost model, "
-    "so all but the measured columns are estimates. Nothing was fitted to these requests. A ‡ marks numbers "
-    "from timings that fail the predictor gate, and a † a percentile with too few samples."
+    "so all but the measured columns are estimates. Nothing was fitted to these requests, unless they are the "
+    "timings' own log. A ‡ marks numbers from timings that fail their gate, and a † a percentile with too few samples."
 )
 NAMES = {"ttft_s": "TTFT", "tpot_s": "TPOT", "e2e_s": "End to end"}
 CONFIGURATION: dict[str, Column] = dict(
@@ -59,6 +59,8 @@ def _add_cell(result: Section, ledger: Ledger, cell: Cited, latencies: Source) -
     for row in rows:
         if row["statistic"] == "mean":
             what = f"{NAMES[row['metric']]} of {name}, mean"
+            if "is_log" in ledger.stamp(f"{folder}/trace")["spec"]:
+                what += ", from a log that timings were fitted to"
             result.add_check(what, row, "predicted_s", "measured_s", "error_pct")
     columns: dict[str, Column] = {
         "Latency": lambda row: (
@@ -67,9 +69,9 @@ def _add_cell(result: Section, ledger: Ledger, cell: Cited, latencies: Source) -
         "Predicted": "predicted_s",
         "Measured": "measured_s",
         "Error": "error_pct",
-        "With Vidur's forest": "forest_s",
-        "Its error": "forest_error_pct",
     }
+    if any(row.has("forest_s") for row in rows):
+        columns |= {"With Vidur's forest": "forest_s", "Its error": "forest_error_pct"}
     result.add_table(
         f"{name} against its measurement.", [row for row in rows if row.has("measured_s")], columns
     )
@@ -137,7 +139,7 @@ def section(ledger: Ledger) -> Section:
         "End to end": lambda row: predicted(latencies, row, "e2e_s"),
         "Preemptions": "preemptions",
         "Prefix hits": "prefix_hit_pct",
-        "Steps beyond the profile": "beyond_range_pct",
+        "Steps beyond those timed": "beyond_range_pct",
     }
     replayed = [cell for cell in cells if not cell.has("skipped")]
     result.add_table("Each cell's predicted latencies: mean, then p99.", replayed, columns, [latencies])

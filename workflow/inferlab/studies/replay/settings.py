@@ -9,12 +9,15 @@ from inferlab.settings import (
     Named,
     Objectives,
     Positive,
+    Real,
     Settings,
     Sweep,
 )
 from inferlab.simulator.settings import Deployment, Replicas, Serving, Synthetic, Workload
 
 MAX_CONFIGURATIONS, MAX_PROBE_REQUESTS = 512, 5_000_000
+CONFIRM_S, LONGEST_WHAT_IF_NAME = 180.0, 44
+ConfirmSeconds = Annotated[Real, Field(ge=0, le=86_400)]
 
 
 class Cell(Deployment, Workload):
@@ -44,7 +47,7 @@ class Cell(Deployment, Workload):
     def deployment(self) -> dict[str, Any]:
         # The embedded engine has no prefix cache.
         caching = {"prefix_caching": self.prefix_caching and not self.measure}
-        return self.model_dump(mode="json", include=set(Deployment.model_fields)) | caching
+        return self.model_dump(mode="json", include=set(Deployment.model_fields) - self.unstated()) | caching
 
     def engine(self) -> dict[str, Any]:
         return self.model_dump(
@@ -79,10 +82,11 @@ class Configurations(Serving):
         return self
 
     def deployments(self) -> list[Deployment]:
-        shared = self.model_dump(include=set(Serving.model_fields))
+        shared = self.model_dump(include=set(Serving.model_fields) - self.unstated())
+        swept = [name for name in SWEPT if name not in self.unstated()]
         return [
-            Deployment(**shared, **dict(zip(SWEPT, values, strict=True)))
-            for values in product(*(getattr(self, name) for name in SWEPT))
+            Deployment(**shared, **dict(zip(swept, values, strict=True)))
+            for values in product(*(getattr(self, name) for name in swept))
         ]
 
 
@@ -96,9 +100,39 @@ class Search(Configurations, Workload):
     """An entry of `timings` or `profiles`, or `local`."""
     price_per_gpu_hour: Positive | None = None
     """In any currency. It gives the cost of a million output tokens."""
+    confirm_s: ConfirmSeconds = CONFIRM_S
+    """On timings from a `server`: the time for a few real loads around the predicted peak. 0 sends none."""
 
     def configurations(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include=set(Configurations.model_fields))
+        return self.model_dump(mode="json", include=set(Configurations.model_fields) - self.unstated())
+
+
+class WhatIf(Workload):
+    """A search for the peak, and cells for this traffic, twice as much, prompts twice as long, and twice as much
+    on two replicas."""
+
+    timings: Name
+    """An entry of `timings` or `profiles`, or `local`."""
+    objectives: Objectives = Field(default_factory=Objectives)
+    confirm_s: ConfirmSeconds = CONFIRM_S
+    """As in a search."""
+    run_if_gate_fails: bool = False
+
+    def search(self) -> Search:
+        return Search(**self.model_dump(exclude_unset=True))
+
+    def cells(self, name: str) -> dict[str, Cell]:
+        twice = {"rate_scale": 2 * self.rate_scale}
+        changes: dict[str, dict[str, float]] = {
+            "as-it-is": {},
+            "twice-the-traffic": twice,
+            "twice-the-prompts": {"prompt_scale": 2 * self.prompt_scale},
+            "twice-on-2-replicas": twice | {"replicas": 2},
+        }
+        shared = self.model_dump(exclude_unset=True, exclude={"confirm_s"})
+        return {
+            f"{name}-{ending}": Cell.model_validate(shared | change) for ending, change in changes.items()
+        }
 
 
 def _on_this_machine(requests: int, rate_per_s: float) -> Cell:
@@ -109,14 +143,37 @@ def _on_this_machine(requests: int, rate_per_s: float) -> Cell:
 
 
 class ReplaySettings(Settings):
-    """Traces on a simulated clock. With no `cells` and no `capacity`, this machine at light and heavy load."""
+    """Traces on a simulated clock. With no entry, a `what_if` for each of the timings from a `server` or a `log`,
+    and if there are none, this machine at light and heavy load."""
 
     cells: Named[Cell] = {}
     capacity: Named[Search] = {}
+    what_if: Named[WhatIf] = {}
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        for name, entry in self.what_if.items():
+            if len(name) > LONGEST_WHAT_IF_NAME:
+                raise ValueError(
+                    f"what_if.{name}: the name may have at most {LONGEST_WHAT_IF_NAME} characters"
+                )
+            if name in self.capacity or not self.cells.keys().isdisjoint(entry.cells(name)):
+                raise ValueError(f"what_if.{name}: a search or a cell has a name that this entry needs")
+        return self
+
+    def is_stated(self) -> bool:
+        return bool(self.cells or self.capacity or self.what_if)
 
     def or_default(self) -> "ReplaySettings":
+        """With each `what_if` as its cells and its search."""
+        if self.what_if:
+            cells = {
+                name: cell for own, each in self.what_if.items() for name, cell in each.cells(own).items()
+            }
+            searches = {name: each.search() for name, each in self.what_if.items()}
+            return ReplaySettings(cells=self.cells | cells, capacity=self.capacity | searches)
         # Not in config.yaml, whose entries a user's own config file would add to and not replace.
-        if self.cells or self.capacity:
+        if self.is_stated():
             return self
         search = Search(
             max_num_seqs=[4, 16], max_num_batched_tokens=[64, 256], requests=400, run_if_gate_fails=True

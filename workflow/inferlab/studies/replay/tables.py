@@ -33,6 +33,10 @@ RUN = columns(
     steps=nullable(INT),
     overloaded=nullable(BOOL),
     saturation_per_s=nullable(FLOAT),  # worked out only for an overloaded cell
+    # Only on timings that were learned from requests.
+    **estimate("mean_ttft", "_s"),
+    **estimate("mean_tpot", "_s"),
+    **estimate("mean_e2e", "_s"),
 )
 CELLS = columns(
     RUN,

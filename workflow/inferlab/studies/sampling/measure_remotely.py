@@ -15,7 +15,9 @@ from inferlab.studies.sampling.plan import Cell
 
 async def _require_obeyed(client: Client, sampler: SamplerSettings) -> None:
     """Ollama has two engines, and what it ignores depends on the model and the version."""
-    if ignored := await ignored_fields(client, [name for name in switched_on(sampler) if name != "temperature"]):
+    if ignored := await ignored_fields(
+        client, [name for name in switched_on(sampler) if name != "temperature"]
+    ):
         raise InputError(
             f"This Ollama ignores {', '.join(ignored)} for {client.server.model}: an extreme value left its "
             "answer as it was. Remove that setting from sampling.settings."

@@ -8,7 +8,6 @@ import torch
 from openai import AsyncOpenAI
 from transformers import AutoModelForCausalLM
 
-from gguf_model import llama_cpp_entry, needs_llama_cpp, write_gguf
 from inferlab.architecture.hub import model_folder
 from inferlab.client.launch import connect
 from inferlab.client.settings import Server
@@ -19,15 +18,11 @@ from inferlab.studies.concurrency.measure_readout import messages_of
 from inferlab.studies.dissect.settings import Prompt
 from inferlab.studies.dissect.tokens import messages_of as messages_of_case
 from inferlab.studies.dissect.tokens import split_tokens
+from real_servers import llama_cpp_entry, needs
 from tiny import SMOLLM
 from tiny_study import REPORT, Study
 
-pytestmark = [pytest.mark.llama_cpp, pytest.mark.hub, needs_llama_cpp]
-
-
-@pytest.fixture(scope="module")
-def gguf_path(tmp_path_factory):
-    return write_gguf(tmp_path_factory.mktemp("gguf") / "model.gguf")
+pytestmark = [pytest.mark.llama_cpp, pytest.mark.hub, needs("llama.cpp")]
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,148 @@
+"""Step costs learned from real servers, from a public log and from a long one.
+
+python tests/benchmarks/calibration.py server vllm|llama.cpp [FOLDER_TO_KEEP_THE_REQUESTS]
+python tests/benchmarks/calibration.py guidellm REPORT.json
+python tests/benchmarks/calibration.py long_log
+"""
+
+import asyncio
+import resource
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pandas as pd
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from inferlab.client.launch import connect
+from inferlab.client.settings import Server
+from inferlab.client.words import Prompts
+from inferlab.formats.request_logs import LOGGED, read_log, trace_of_log
+from inferlab.latency import METRICS, tpot_s
+from inferlab.learned.settings import Probing, StatedLimits
+from inferlab.records.tables import as_frame
+from inferlab.settings import Objectives
+from inferlab.simulator.capacity import find_capacity
+from inferlab.simulator.settings import Synthetic
+from inferlab.simulator.workload import synthetic_trace
+from inferlab.studies.calibration import peak, probes
+from inferlab.studies.calibration.prober import Probe, Prober
+from made_up_logs import answer, catalog_log, fitted
+
+# Rates are shares of the rate that the server is roughly able to serve.
+TRACES = {"light": (0.3, 5), "heavy": (0.8, 12)}
+PROMPT, OUTPUT = 96, 24
+
+
+def show(name, run, measured):
+    errors = [
+        f"{metric} {100 * (run[f'mean_{metric}'] / measured[metric] - 1):+.1f}% ({measured[metric]:.3f} measured, "
+        f"{run[f'mean_{metric[:-2]}_low_s']:.3f} to {run[f'mean_{metric[:-2]}_high_s']:.3f})"
+        for metric in METRICS
+    ]
+    print(f"{name}: {', '.join(errors)}; beyond: {run['beyond_seen']}")
+
+
+async def interleaved(client):
+    """After each held-out load of the probes goes a piece of one of two other traces, outside the probes' time."""
+    checker = Prober(client, await Prompts.after_warm_up(client), Probing(probe_s=3600), time.perf_counter())
+    crowd = await checker.send(Probe("sizing", [(PROMPT, OUTPUT)] * 8))
+    most_per_s = len(crowd) / max(each.reply.last_at - each.due_at for each in crowd)
+    checker.rows.clear()
+    send, sent = Prober.send, 0
+
+    async def send_and_check(prober, probe):
+        nonlocal sent
+        timed, began_at = await send(prober, probe), time.perf_counter()
+        if prober is not checker and (sent := sent + 1) % 3 == 0:
+            kind = list(TRACES)[sent // 3 % 2]
+            share, count = TRACES[kind]
+            lengths = {"prompt_tokens": PROMPT, "output_tokens": OUTPUT}
+            trace = synthetic_trace(
+                Synthetic(requests=count, rate_per_s=share * most_per_s, seed=sent, **lengths)
+            )
+            await send(
+                checker, Probe(kind, trace[list(lengths)].to_numpy().tolist(), trace["arrival_s"].tolist())
+            )
+            prober._deadline += time.perf_counter() - began_at
+        return timed
+
+    Prober.send = send_and_check
+    return *await probes.probe_server(client, Probing(), StatedLimits()), as_frame(checker.rows, LOGGED)
+
+
+def score(requests, probing, checks):
+    timings, fit = fitted(requests, probing)
+    print(
+        {
+            name: fit[name]
+            for name in ("reason", "doubts", "max_num_seqs", "max_num_batched_tokens", "duration_s")
+        }
+    )
+    checks = checks.assign(
+        arrival_s=checks["arrival_s"] + 1e3 * pd.factorize(checks["load"])[0], tpot_s=tpot_s(checks)
+    )
+    for kind in TRACES:
+        own = checks[checks["load"].str.startswith(kind)].assign(prefix_hashes=None)
+        show(
+            f"{kind}, {len(own)} requests",
+            answer(timings, own.reset_index(drop=True))[0],
+            own[list(METRICS)].mean(),
+        )
+    return timings
+
+
+async def server(flavor, keep=None):
+    from gguf_model import write_gguf
+    from real_servers import llama_cpp_entry, vllm_entry
+
+    with tempfile.TemporaryDirectory() as scratch:
+        entry = vllm_entry() if flavor == "vllm" else llama_cpp_entry(write_gguf(Path(scratch, "model.gguf")))
+        async with connect(Server(**entry), Path(scratch, "log")) as client:
+            measured = await interleaved(client)
+            if keep:
+                pd.to_pickle(measured, Path(keep, f"{flavor}-{time.time():.0f}.pickle"))
+            timings = score(*measured)
+            if keep:
+                return
+            trace = synthetic_trace(Synthetic(prompt_tokens=PROMPT, output_tokens=OUTPUT))
+            basis, objectives = answer(timings, trace)[1], Objectives(ttft_s=2, tpot_s=0.25)
+            rate = find_capacity(trace, basis.server(), basis.pricer, objectives, 2000).rate_per_s.value
+            trial = peak.Trial(peak.short_trace(trace, rate, 180), basis, objectives)
+            loads = await peak.real_loads(client, trial, edge := trial.edge(rate), 180, 256)
+            print(pd.DataFrame(loads).round(3).to_string())
+            print(f"peak {rate}, edge {edge:.3g}:", peak.confirmation(loads, rate, edge, objectives))
+
+
+def guidellm(path):
+    loads = list(read_log(path)["load"].unique())
+    lightest = [name for name in loads if name != "throughput"][:3]
+    for stated in ({"max_num_seqs": 32, "max_num_batched_tokens": 64}, {}):
+        timings, fit = fitted(read_log(path, lightest), **stated)
+        print(f"Fitted to {lightest} with {stated}: {fit['reason']}; {timings.limits}")
+        for load in loads:
+            trace = trace_of_log(path, load)
+            measured = trace[["output_tokens"]].assign(
+                ttft_s=trace["measured_ttft_s"], e2e_s=trace["measured_e2e_s"]
+            )
+            run, _ = answer(timings, trace, 1 if load == "synchronous" else None)
+            show(load, run, measured.assign(tpot_s=tpot_s(measured)).mean())
+
+
+def long_log():
+    """The log is made by the simulator, so this shows time and memory, and nothing about accuracy."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for rate in (2, 20):
+            catalog_log(requests=100_000, rate_per_s=rate).to_csv(path := Path(scratch, "log.csv"))
+            began = time.perf_counter()
+            _, fit = fitted(read_log(path))
+            print(f"{rate} per second: {time.perf_counter() - began:.0f} s; {fit['reason']}")
+    print(f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10:.0f} MiB at most")
+
+
+if __name__ == "__main__":
+    outcome = {"server": server, "guidellm": guidellm, "long_log": long_log}[sys.argv[1]](*sys.argv[2:])
+    if outcome:
+        asyncio.run(outcome)

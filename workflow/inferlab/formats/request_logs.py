@@ -1,0 +1,160 @@
+"""A server's measured requests. Those that failed or cannot be right are kept, with the reason."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from inferlab.errors import InputError
+from inferlab.formats.cells import ABSENT, Rows
+from inferlab.formats.load_tools import read_requests
+from inferlab.formats.traces import MAX_REQUESTS, OWN, TRACE, VLLM_LOG
+from inferlab.latency import tpot_s
+from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
+from inferlab.records.tables import as_frame
+
+LOGGED = columns(
+    load=TEXT,  # requests of different loads never met
+    arrival_s=nullable(FLOAT),
+    prompt_tokens=nullable(INT),
+    output_tokens=nullable(INT),
+    cached_tokens=nullable(INT),
+    ttft_s=nullable(FLOAT),
+    e2e_s=nullable(FLOAT),
+    left_out=nullable(TEXT),  # failed, impossible or disturbed
+    held_out=nullable(BOOL),  # of probes; a log's stretches are chosen by the fit
+)
+FAILED, IMPOSSIBLE, DISTURBED = "failed", "impossible", "disturbed"
+LEAST_REQUESTS, MOST_IMPOSSIBLE = 30, 0.1
+LONGEST_REQUEST = 2**22  # tokens
+# Times per output token, against the log's median. A request alone is quicker than in a full batch, but not so much.
+QUICKEST, SLOWEST = 1 / 20, 200
+SLOWEST_USUAL_TPOT_S, LATEST_EPOCH_S = 2.0, 1e11
+IN_SECONDS = "All times must be in seconds"
+
+
+class Fault(NamedTuple):
+    rows: pd.Series
+    field: str
+    problem: str
+
+
+def _chosen(rows: Rows, loads: Sequence[str]) -> Rows:
+    names = rows.text("load")
+    if unknown := set(loads) - set(names):
+        known = ", ".join(filter(None, names.unique()))[:600] or "none"
+        raise InputError(f"{rows.path} has no load {min(unknown)}. Its loads are: {known}.")
+    return rows.where(names.isin(loads)) if loads else rows
+
+
+def _values(rows: Rows) -> tuple[pd.DataFrame, dict[str, str]]:
+    """With the file's name for each column."""
+    is_own = rows.has(*OWN[:3])
+    layout, times = (OWN, ("ttft_s", "e2e_s")) if is_own else (VLLM_LOG, ("first_token_ts", "last_token_ts"))
+    names = dict(zip((*OWN[:3], "ttft_s", "e2e_s"), (*layout[:3], *times), strict=True))
+    if lacking := [name for name in times if not rows.has(name)]:
+        raise InputError(
+            f"{rows.path} lacks the column {lacking[0]}, and a log needs each request's latencies in seconds. "
+            f"It has: {', '.join(rows.frame.columns)[:600]}."
+        )
+    names["cached_tokens"] = "cached_tokens"
+    values = pd.DataFrame(
+        {own: rows.numbers(name, required=False, whole=own.endswith("tokens")) for own, name in names.items()}
+    )
+    if not is_own:
+        values[["ttft_s", "e2e_s"]] = values[["ttft_s", "e2e_s"]].sub(values["arrival_s"], axis=0)
+    return values, names
+
+
+def _faults(values: pd.DataFrame) -> list[Fault]:
+    faults = [Fault(values[name].isna(), name, "is missing") for name in ("ttft_s", "e2e_s", *OWN[:3])]
+    for name in ("prompt_tokens", "output_tokens"):
+        is_count = values[name].between(1, LONGEST_REQUEST) & (values[name] % 1 == 0)
+        faults.append(Fault(~is_count, name, "is not a count of tokens"))
+    faults.append(Fault(values["ttft_s"] <= 0, "ttft_s", "is not a positive time"))
+    faults.append(Fault(values["e2e_s"] < values["ttft_s"], "e2e_s", "is before the first token"))
+    pace_s = tpot_s(values)
+    usual_s = pace_s[pace_s > 0].median()
+    faults.append(
+        Fault((pace_s <= 0) | (pace_s < QUICKEST * usual_s), "e2e_s", "is far too soon for its tokens")
+    )
+    faults.append(Fault(pace_s > SLOWEST * usual_s, "e2e_s", "is far too late for its tokens"))
+    return faults
+
+
+def _require_seconds(rows: Rows, names: dict[str, str], usable: pd.DataFrame) -> None:
+    pace_s = tpot_s(usable).dropna().sort_values()
+    if len(pace_s) < LEAST_REQUESTS / 2:
+        raise InputError(
+            f"{rows.path} has too few answers of more than one token to show what decoding costs."
+        )
+    typical, usual_s = pace_s.index[len(pace_s) // 2], pace_s.median()
+    # The first token takes a step too.
+    if usual_s > min(SLOWEST_USUAL_TPOT_S, 10 * usable["ttft_s"].median()):
+        problem = f"it gives {usual_s:.3g} s for each output token, as is typical of this log. {IN_SECONDS}"
+        raise rows.error(typical, names["e2e_s"], problem)
+    if usable["arrival_s"].median() > LATEST_EPOCH_S:
+        raise rows.error(typical, names["arrival_s"], f"it is no date in seconds. {IN_SECONDS}")
+
+
+def read_log(path: str | Path, loads: Sequence[str] = ()) -> pd.DataFrame:
+    """In the order of the loads, and by arrival within each, from 0."""
+    rows = _chosen(read_requests(path, [OWN[:3], VLLM_LOG[:3]]), loads)
+    if len(rows) > MAX_REQUESTS:
+        raise InputError(f"{path} has {len(rows)} requests, and the limit is {MAX_REQUESTS}.")
+    values, names = _values(rows)
+    failed = ~rows.text("failure").str.lower().isin(ABSENT) | ~rows.text("error").str.lower().isin(ABSENT)
+    failed |= values["ttft_s"].isna() & values["e2e_s"].isna()
+    if failed.all():
+        raise rows.error(
+            failed.index[0], names["ttft_s"], "no request has latencies, so there is nothing to fit"
+        )
+    faults = _faults(values[~failed])
+    impossible = pd.concat([fault.rows for fault in faults], axis=1).any(axis=1)
+    if impossible.mean() > MOST_IMPOSSIBLE:
+        # A missing or negative value trips several tests, of which the first is the cause.
+        worst = max(faults, key=lambda fault: fault.rows.sum())
+        problem = (
+            f"it {worst.problem}. {impossible.sum()} of {len(impossible)} requests cannot be right, and at most "
+            f"{MOST_IMPOSSIBLE:.0%} are left out. {IN_SECONDS}, in every row"
+        )
+        raise rows.error(worst.rows.idxmax(), names[worst.field], problem)
+    impossible = impossible.reindex(values.index, fill_value=False)
+    usable = values[~failed & ~impossible]
+    if len(usable) < LEAST_REQUESTS:
+        raise InputError(
+            f"{path} has {len(usable)} usable requests, up to {rows.unit} {values.index[-1]}. A fit and its gate "
+            f"need at least {LEAST_REQUESTS} with ttft_s and e2e_s."
+        )
+    _require_seconds(rows, names, usable)
+    for name in ("prompt_tokens", "output_tokens", "cached_tokens"):
+        values[name] = values[name].where(values[name].between(0, LONGEST_REQUEST)).round()
+    values["load"] = rows.text("load")
+    values["left_out"] = None
+    values.loc[failed, "left_out"] = FAILED
+    values.loc[impossible, "left_out"] = IMPOSSIBLE
+    values["arrival_s"] -= values["load"].map(usable["arrival_s"].groupby(values["load"]).min())
+    order = np.lexsort((values["arrival_s"], pd.factorize(values["load"])[0]))
+    return as_frame(values.iloc[order], LOGGED)
+
+
+def _busiest_load(usable: pd.DataFrame) -> str:
+    """A load that was sent at once has no rate to speak of."""
+    loads = usable.assign(ended_s=usable["arrival_s"] + usable["e2e_s"]).groupby("load", sort=False)
+    span_s = loads["arrival_s"].max()
+    return str((loads.size() / span_s).where(span_s > loads["ended_s"].max() / 2, 0).idxmax())
+
+
+def trace_of_log(path: str | Path, load: str | None) -> pd.DataFrame:
+    """Its usable requests, as traffic to replay. Of several loads, by default the one with the highest rate."""
+    log = read_log(path)
+    usable = log[log["left_out"].isna()]
+    if load is not None and load not in set(usable["load"]):
+        raise InputError(
+            f"{path} has no load {load}. Its loads are: {', '.join(usable['load'].unique())[:600]}."
+        )
+    usable = usable[usable["load"] == (load or _busiest_load(usable))]
+    usable = usable.rename(columns={"ttft_s": "measured_ttft_s", "e2e_s": "measured_e2e_s"})
+    return as_frame(usable.filter(TRACE.names), TRACE)

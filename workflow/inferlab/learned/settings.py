@@ -1,0 +1,33 @@
+from typing import Annotated
+
+from pydantic import Field
+
+from inferlab.settings import Count, Natural, Positive, Settings, Text
+
+
+class StatedLimits(Settings):
+    max_num_seqs: Count | None = None
+    max_num_batched_tokens: Count | None = None
+    kv_blocks: Count | None = None
+    """With a `server` or a `log`: its sequence cap, its token budget and its KV cache in blocks of 16 tokens.
+    What is left out is read from the server or found from the requests."""
+
+
+class Fitting(StatedLimits):
+    shared_prefix_tokens: Natural | None = None
+    """With a `log`: how many tokens of each prompt the server found in its prefix cache. By default the log's
+    `cached_tokens`, or else as many as fit it best."""
+    gate_error_pct: Positive = 10.0
+    """The most error in the typical held-out request's end-to-end latency that passes the gate."""
+
+
+class Probing(Settings):
+    probe_s: Annotated[Positive, Field(ge=5, le=3600)] = 120.0
+    """With a `server`: probing ends within this time."""
+    max_concurrency: Annotated[Count, Field(le=4096)] = 256
+    """No more requests than this are ever in flight, in probes and in the loads that confirm a peak."""
+
+
+class LogSelection(Settings):
+    loads: list[Text] = []
+    """With a `log` that holds several loads: those to fit. By default, all."""

@@ -1,0 +1,74 @@
+"""What was learned from a server's probes or from its log, as a source of timings."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import pandas as pd
+
+from inferlab.architecture.link import Link
+from inferlab.architecture.parallelism import Parallelism
+from inferlab.architecture.shape import ModelShape
+from inferlab.architecture.sizing import Sizing
+from inferlab.learned.costs import Costs, LearnedPricer, StepsSeen
+from inferlab.pricing.pricer import Checked, LoadSeen, Verdict
+from inferlab.pricing.settings import Host, ServerLimits
+from inferlab.records.tables import records
+
+ONE_SERVER = (
+    "Timings that were learned from requests hold for the server as it runs, on however many GPUs. "
+    "Leave tensor_parallel and expert_parallel at 1, and vary replicas."
+)
+
+
+class LearnedTimings(NamedTuple):
+    name: str
+    costs: Costs
+    other_costs: Sequence[Costs]
+    limits: ServerLimits
+    async_scheduling: bool
+    seen: StepsSeen
+    verdict: Verdict
+    shape: ModelShape | None = None
+    sizing: Sizing | None = None
+    gpu: None = None
+
+    @classmethod
+    def of(cls, costs: pd.DataFrame, fit: pd.DataFrame) -> Self:
+        (row,) = records(fit.astype(object).where(fit.notna(), None))
+        terms = costs.set_index("term").loc[list(Costs._fields)]
+        limits = {name: row[name] and int(row[name]) for name in ServerLimits._fields}
+        verdict = Verdict(
+            passed=row["passed"],
+            reason=row["reason"],
+            checked=(Checked("held-out requests", row["passed"], row["typical_error_pct"]),),
+            doubts=(row["doubts"],) if row["doubts"] else (),
+            seen=LoadSeen(row["seen_in_flight"], row["seen_prompt_tokens"], row["seen_output_tokens"]),
+        )
+        return cls(
+            name=row["timings"],
+            costs=Costs(*terms["cost_ms"].tolist()),
+            other_costs=[Costs(*map(float, each)) for each in zip(*terms["alternatives_ms"], strict=True)],
+            limits=ServerLimits(**limits),
+            async_scheduling=row["async_scheduling"],
+            seen=StepsSeen(row["seen_sequences"], row["seen_step_tokens"], row["seen_context_tokens"]),
+            verdict=verdict,
+        )
+
+    @property
+    def host(self) -> Host:
+        return Host(self.costs.front_end(), self.async_scheduling, self.limits)
+
+    def with_sizing(self, sizing: Sizing) -> "LearnedTimings":
+        return self._replace(sizing=sizing)
+
+    def alternatives(self) -> list["LearnedTimings"]:
+        return [self._replace(costs=costs, other_costs=()) for costs in self.other_costs]
+
+    def why_not(self, parallelism: Parallelism) -> str | None:
+        return ONE_SERVER if parallelism.tensor > 1 or parallelism.expert > 1 else None
+
+    def link(self, parallelism: Parallelism, stated: Link | None) -> Link | None:
+        return None
+
+    def pricer(self, parallelism: Parallelism, link: Link | None = None) -> LearnedPricer:
+        return LearnedPricer(self.costs, self.other_costs, self.seen, self.verdict)

@@ -1,0 +1,179 @@
+"""From measured requests to costs, their alternatives and their gate."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from inferlab.formats.request_logs import DISTURBED, FAILED, IMPOSSIBLE
+from inferlab.intervals import Estimate
+from inferlab.latency import METRICS, in_flight
+from inferlab.learned.costs import UNITS, Costs
+from inferlab.learned.settings import Fitting
+from inferlab.pricing.settings import ServerLimits
+from inferlab.records.tables import Row
+from inferlab.studies.calibration.alternatives import alternatives_of
+from inferlab.studies.calibration.gate import held_out_errors, judge
+from inferlab.studies.calibration.limits import (
+    USUAL_BUDGET,
+    USUAL_SEQS,
+    fullest_batch,
+    require_within_cap,
+    with_found_limits,
+)
+from inferlab.studies.calibration.refinement import Errors, Refined, improved, refine
+from inferlab.studies.calibration.regression import (
+    ALL_TERMS,
+    CLEARLY_BETTER,
+    NOISE,
+    Regression,
+    equations_of,
+    regress,
+    regress_sparingly,
+)
+from inferlab.studies.calibration.replays import BLOCK, Serving, replayed, sample_of
+from inferlab.studies.calibration.stretches import on_one_clock, timed
+
+FIT_STEPS, GATE_STEPS = 150_000, 1_500_000
+# Probes are few, and the slow ones among them belong to the mean that they must give.
+USUAL_PROBE_ERROR = 0.5
+LEAST_TOLERANCE = 0.02
+SEEN_STRETCH, SEEN_STRETCHES = 30, 24
+MOST_DISTURBED = 0.5
+ASSUMPTIONS = {"max_num_seqs": "sequence cap", "max_num_batched_tokens": "token budget"}
+
+
+class Fitted(NamedTuple):
+    costs: list[Row]
+    fit: Row
+    held_out: pd.DataFrame
+    errors: list[Row]
+
+
+def _known_limits(settings: Fitting, probing: Row | None) -> dict[str, int]:
+    stated = settings.model_dump(include={*ASSUMPTIONS, "shared_prefix_tokens"}, exclude_none=True)
+    if settings.kv_blocks:
+        stated["kv_tokens"] = BLOCK * settings.kv_blocks
+    if probing is None:
+        return stated
+    found = {name: int(probing[name]) for name in ServerLimits._fields if pd.notna(probing.get(name))}
+    return found | {"shared_prefix_tokens": 0} | stated
+
+
+def _refined(
+    requests: pd.DataFrame, errors_of: Errors, serving: Serving, is_probed: bool
+) -> tuple[Refined, Serving, Regression]:
+    """Whether steps are scheduled ahead shows only once the costs are near, and is tried then."""
+    equations = equations_of(requests, *serving)
+    first = regress(equations, ALL_TERMS) if is_probed else regress_sparingly(equations)
+    fit = refine(errors_of, first.costs, serving, first, rounds=1)
+    ahead = serving._replace(is_async=True)
+    first_ahead = regress(equations_of(requests, *ahead), first.is_free)
+    trial = improved(errors_of, fit._replace(errors=errors_of(fit.costs, ahead)), ahead, first_ahead)
+    if trial.loss() < (1 + CLEARLY_BETTER) / 2 * fit.loss():
+        fit, serving, first = trial, ahead, first_ahead
+    return refine(errors_of, fit.costs, serving, first, rounds=2), serving, first
+
+
+def _seen(requests: pd.DataFrame, limits: ServerLimits, is_probed: bool) -> Row:
+    count = min(SEEN_STRETCHES, max(1, len(requests) // SEEN_STRETCH))
+    stretches = requests["stretch"] if is_probed else np.arange(len(requests)) * count // len(requests)
+    loads = requests[["prompt_tokens", "output_tokens"]].assign(in_flight=in_flight(requests))
+    # A burst holds all its requests at once.
+    highest = loads.max() if is_probed else loads.groupby(stretches).mean().max()
+    # Prompts that get their first tokens together were in one step.
+    same_step = np.cumsum(np.diff(np.sort(requests["first_s"]), prepend=0) > requests["tpot_s"].min() / 2)
+    step_tokens = requests.sort_values("first_s")["prompt_tokens"].groupby(same_step).sum().max()
+    fullest = fullest_batch(requests)
+    return {f"seen_{name}": value for name, value in highest.items()} | {
+        "seen_sequences": fullest,
+        "seen_step_tokens": min(limits.max_num_batched_tokens, step_tokens + fullest),
+        "seen_context_tokens": (requests["prompt_tokens"] + requests["output_tokens"]).max(),
+    }
+
+
+def _cost_rows(costs: np.ndarray, alternatives: list[np.ndarray]) -> list[Row]:
+    return [
+        {"term": term, "unit": UNITS[term], "alternatives_ms": others.tolist()}
+        | Estimate(cost, min(cost, others.min()), max(cost, others.max())).columns("cost", "_ms")
+        for term, cost, others in zip(Costs._fields, costs, np.transpose(alternatives), strict=True)
+    ]
+
+
+def _limit_doubts(
+    limits: ServerLimits, usual: ServerLimits, known: dict[str, int]
+) -> tuple[list[str], list[str]]:
+    """The limits that are assumed, and all that is said of those that were not known."""
+    assumed, doubts = [], []
+    for name, words in ASSUMPTIONS.items():
+        value = getattr(limits, name)
+        if name not in known and value == getattr(usual, name):
+            assumed.append(name)
+            doubts.append(
+                f"the requests do not show the {words}, so {value} is assumed unless {name} states it"
+            )
+        elif name not in known:
+            doubts.append(f"the {words} of {value} is the one that fits best, and {name} can state it")
+    if limits.kv_tokens and "kv_tokens" not in known:
+        doubts.append(
+            f"the KV cache of {limits.kv_tokens} tokens is the one that fits best, and kv_blocks can state it"
+        )
+    return assumed, doubts
+
+
+def fit_requests(log: pd.DataFrame, settings: Fitting, probing: Row | None = None) -> Fitted:
+    """`probing` is what the probes found out, and None for a log."""
+    every = on_one_clock(log)
+    requests, known = timed(every), _known_limits(settings, probing)
+    if settings.max_num_seqs:
+        require_within_cap(requests, settings.max_num_seqs)
+    # Probes went as far as they were allowed to, and nothing is promised beyond.
+    usual_seqs = probing["most_in_flight"] if probing else max(USUAL_SEQS, 2 * fullest_batch(requests))
+    usual = ServerLimits(usual_seqs, USUAL_BUDGET)
+    errors_of = Errors(
+        sample_of(every, held_out=False, steps=FIT_STEPS), USUAL_PROBE_ERROR if probing else NOISE
+    )
+    serving = Serving(usual, is_async=False).with_limits(**known)
+    if probing is None:
+        serving = with_found_limits(requests, errors_of, serving, set(ServerLimits._fields) - set(known))
+    fit, serving, first = _refined(requests, errors_of, serving, probing is not None)
+
+    sample = sample_of(every, held_out=True, steps=GATE_STEPS)
+    held_out = sample[sample["is_scored"]].join(replayed(sample, fit.costs, serving).add_prefix("predicted_"))
+    gate = judge(held_out, settings.gate_error_pct)
+    counts = {reason: int((log["left_out"] == reason).sum()) for reason in (FAILED, IMPOSSIBLE, DISTURBED)}
+    if counts[DISTURBED] > MOST_DISTURBED * len(log):
+        gate = gate._replace(
+            passed=False, reason="other traffic reached the server during most of the probes"
+        )
+
+    scatter = 1.5 * float(np.median(np.abs(fit.errors)))
+    stretches = requests.loc[~requests["held_out"], "stretch"].nunique()
+    tolerance = max(LEAST_TOLERANCE, 2 * scatter / np.sqrt(stretches))
+    assumed, doubts = _limit_doubts(serving.limits, usual, known)
+    spans_s = (requests["logged_s"] + requests["e2e_s"]).groupby(requests["load"]).max()
+    row: Row = {
+        "passed": gate.passed,
+        "reason": gate.reason,
+        "typical_error_pct": gate.typical_error_pct,
+        "doubts": "; ".join([*(probing["doubts"] if probing else ()), *gate.doubts, *doubts]) or None,
+        "requests": len(log),
+        "held_out": len(held_out),
+        "duration_s": probing["duration_s"] if probing else spans_s.sum(),
+        "async_scheduling": serving.is_async,
+        "assumed": assumed,
+    }
+    kept = [
+        "load",
+        "stretch",
+        "prompt_tokens",
+        "output_tokens",
+        *METRICS,
+        *(f"predicted_{each}" for each in METRICS),
+    ]
+    return Fitted(
+        costs=_cost_rows(fit.costs, alternatives_of(fit.costs, first, tolerance, gate.drift)),
+        fit=row | counts | serving.limits._asdict() | _seen(requests, serving.limits, probing is not None),
+        held_out=held_out[kept].assign(arrival_s=held_out["logged_s"]),
+        errors=held_out_errors(held_out, probing is not None),
+    )

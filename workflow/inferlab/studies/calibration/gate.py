@@ -1,0 +1,77 @@
+"""Whether the costs replay requests that they were not fitted to."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from inferlab.latency import METRICS
+from inferlab.records.tables import Row
+
+# The stretch by which the fit is judged is worse than this share of them. A stall may spoil the few that are worse.
+JUDGED_SHARE = 0.7
+TTFT_ALLOWANCE, TPOT_ALLOWANCE = 3.0, 1.5
+LEAST_DRIFT = 0.03
+NAMES = {"ttft_s": "time to first token", "tpot_s": "time per output token", "e2e_s": "end-to-end latency"}
+
+
+class Gate(NamedTuple):
+    passed: bool
+    reason: str
+    typical_error_pct: float
+    drift: float
+    """How far the server's speed over a stretch is from the fit's, as a share."""
+    doubts: list[str]
+
+
+def _ratios(held_out: pd.DataFrame, metric: str) -> pd.Series:
+    return held_out[f"predicted_{metric}"] / held_out[metric]
+
+
+def judge(held_out: pd.DataFrame, limit_pct: float) -> Gate:
+    """Each request's end-to-end latency must be met. Its parts vary by chance, and need only be met on the whole."""
+    stretches = held_out["stretch"]
+    by_stretch = 100 * (_ratios(held_out, "e2e_s") - 1).abs().groupby(stretches).median()
+    typical_pct = float(by_stretch.quantile(JUDGED_SHARE, interpolation="nearest"))
+    passed = typical_pct <= limit_pct
+    reason = (
+        f"the typical held-out request's end-to-end latency is missed by {typical_pct:.1f}%, "
+        f"{'within' if passed else 'above'} the limit of {limit_pct:g}%"
+    )
+    for metric, allowance in (("ttft_s", TTFT_ALLOWANCE), ("tpot_s", TPOT_ALLOWANCE)):
+        bias_pct = 100 * abs(_ratios(held_out, metric).median() - 1)
+        if passed and bias_pct > allowance * limit_pct:
+            passed = False
+            reason = (
+                f"the typical held-out request's {NAMES[metric]} is missed by {bias_pct:.1f}%, above the limit of "
+                f"{allowance * limit_pct:g}%"
+            )
+    doubts = []
+    if passed and (missed := int((by_stretch > 2 * limit_pct).sum())):
+        doubts.append(
+            f"{missed} of the {len(by_stretch)} held-out stretches are missed by over {2 * limit_pct:g}%, "
+            "as a stall or other traffic would cause"
+        )
+    speeds = np.log(_ratios(held_out, "tpot_s")).groupby(stretches).median().abs()
+    return Gate(passed, reason, typical_pct, max(LEAST_DRIFT, float(speeds.quantile(JUDGED_SHARE))), doubts)
+
+
+def held_out_errors(held_out: pd.DataFrame, is_probed: bool) -> list[Row]:
+    """For each metric, and for the light and the heavy loads of probes apart."""
+    kinds = held_out["load"].str.partition("-")[0] if is_probed else pd.Series("all", held_out.index)
+    rows = []
+    for kind, own in held_out.groupby(kinds, sort=False):
+        for metric in METRICS:
+            predicted, measured = own[f"predicted_{metric}"].mean(), own[metric].mean()
+            rows.append(
+                {
+                    "load": kind,
+                    "metric": metric,
+                    "requests": own[metric].count(),
+                    "predicted_s": predicted,
+                    "measured_s": measured,
+                    "error_pct": 100 * (predicted / measured - 1),
+                    "typical_error_pct": 100 * (_ratios(own, metric) - 1).abs().median(),
+                }
+            )
+    return rows

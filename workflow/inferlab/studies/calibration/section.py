@@ -1,0 +1,122 @@
+import pandas as pd
+from matplotlib.figure import Figure
+
+from inferlab.report.decision import Decision, files_of, subject_of
+from inferlab.report.figures import diagonal, log_axes, panels
+from inferlab.report.ledger import Cited, Ledger, Source
+from inferlab.report.metric import Metric
+from inferlab.report.section import Column, Section, estimate_of, name_of
+from inferlab.report.text import code, escaped
+from inferlab.studies.calibration.gate import NAMES
+
+METHOD = (
+    "The costs of a step were fitted so that the simulator replays a server's measured requests: short probes, or "
+    "two thirds of a log. The gate replays the other requests. A cost's range holds the values that fit about as "
+    "well, and is wide where the requests do not tell that cost from the others."
+)
+METRICS = [
+    Metric("timings/*/fit", ("timings",), "passed", exact=True),
+    Metric("timings/*/costs", ("term",), "cost", "_ms", "lower"),
+    Metric("replay/capacity/*/peak", ("search",), "confirmed", "_per_s"),
+]
+MOST_POINTS = 3000
+
+
+def _figure(held_out: pd.DataFrame) -> Figure:
+    figure, all_axes = panels(3)
+    drawn = held_out.iloc[:: 1 + len(held_out) // MOST_POINTS]
+    for axes, (metric, name) in zip(all_axes, NAMES.items(), strict=True):
+        axes.plot(drawn[metric], drawn[f"predicted_{metric}"], "o", alpha=0.7 if len(drawn) < 200 else 0.2)
+        diagonal(axes, drawn[metric])
+        axes.set(title=name.capitalize(), xlabel="Measured (s)", ylabel="Replayed (s)")
+        if drawn[metric].max() > 10 * drawn[metric].min() > 0:
+            log_axes(axes)
+    return figure
+
+
+def _limits(fit: Cited) -> str:
+    sentence = (
+        f"It runs {fit.number('max_num_seqs')} requests at once and {fit.number('max_num_batched_tokens')} tokens "
+        "in a step"
+    )
+    if fit.has("kv_tokens"):
+        sentence += f", and its KV cache holds {fit.number('kv_tokens')} tokens"
+    if fit["shared_prefix_tokens"]:
+        sentence += f"; the first {fit.number('shared_prefix_tokens')} tokens of each prompt were cached"
+    return f"{sentence}."
+
+
+def _decision(fit: Cited, measured: str) -> Decision:
+    stamp = fit.source.ledger.stamp(measured)
+    kinds = {"failed": "failed", "impossible": "cannot be right", "disturbed": "met other traffic"}
+    left_out = [f"{fit.number(column)} that {words}" for column, words in kinds.items() if fit[column]]
+    evidence = [
+        f"From {fit.number('requests')} requests over {fit.number('duration_s')}, of which "
+        f"{fit.number('held_out')} were replayed for the gate and not fitted to."
+    ]
+    if left_out:
+        evidence.append(f"Left out were {' and '.join(left_out)}.")
+    evidence.append(_limits(fit))
+    weaknesses = [f"Note that {fit.quote('doubts')}."] if fit.has("doubts") else []
+    return Decision(
+        question=f"Do the timings {fit.name('timings')} predict the server?",
+        subject=subject_of(fit.source.stamp, files_of(stamp, "probes of made-up words")),
+        answer=f"**{'Yes' if fit['passed'] else 'No'}:** {fit.quote('reason')}.",
+        evidence=evidence,
+        weaknesses=weaknesses,
+        rests_on=[fit.source.name],
+    )
+
+
+def _add_timings(result: Section, ledger: Ledger, name: str) -> None:
+    folder = f"timings/{name}"
+    is_probed = ledger.has(f"{folder}/probes")
+    fit = ledger.source(f"{folder}/fit").row()
+    result.decisions.append(_decision(fit, f"{folder}/{'probes' if is_probed else 'log'}"))
+    errors, held_out = (
+        ledger.source(f"{folder}/errors", "load", "metric"),
+        ledger.source(f"{folder}/held_out"),
+    )
+    for row in errors:
+        load = f"{row['load']} loads" if is_probed else "stretches"
+        what = f"Mean {NAMES[row['metric']]} of the held-out {load} of {code(name)}"
+        result.add_check(what, row, "predicted_s", "measured_s", "error_pct")
+    result.add_figure(
+        f"learned-{name}", f"The held-out requests of {code(name)}.", _figure(held_out.frame), held_out
+    )
+    columns: dict[str, Column] = {
+        "Cost": name_of("term"),
+        "For": lambda row: escaped(row["unit"]),
+        "Estimate": estimate_of("cost", "_ms"),
+    }
+    result.add_table(f"The costs of {code(name)}.", ledger.source(f"{folder}/costs", "term"), columns)
+
+
+def _add_peak(result: Section, peak: Cited, loads: Source) -> None:
+    result.add_check(
+        f"Peak rate of {peak.name('search')}", peak, "predicted_per_s", "confirmed_per_s", "error_pct"
+    )
+    columns: dict[str, Column] = {
+        "Rate": "rate_per_s",
+        "Requests": "requests",
+        "Failed": "failed",
+        "Met the objectives": "attainment_pct",
+        "Predicted to": "predicted_attainment_pct",
+        "Mean TTFT": "ttft_s",
+        "Predicted TTFT": "predicted_ttft_s",
+        "Mean TPOT": "tpot_s",
+        "Predicted TPOT": "predicted_tpot_s",
+    }
+    rows = sorted(loads, key=lambda row: row["rate_per_s"])
+    result.add_table(f"The real loads around the peak of {peak.name('search')}.", rows, columns)
+
+
+def section(ledger: Ledger) -> Section:
+    result = Section("Timings learned from a server", METHOD)
+    for name in ledger.names():
+        rule, wildcards = ledger.stamp(name)["rule"], ledger.stamp(name)["wildcards"]
+        if rule == "fit_requests" and name.endswith("/fit"):
+            _add_timings(result, ledger, wildcards["timings"])
+        elif rule == "confirm_peak" and name.endswith("/peak"):
+            _add_peak(result, ledger.source(name).row(), ledger.source(f"{name}_loads", "position"))
+    return result

@@ -1,0 +1,67 @@
+"""Measured requests on one clock, cut into stretches to fit and stretches to hold out."""
+
+import numpy as np
+import pandas as pd
+
+from inferlab.formats.request_logs import IMPOSSIBLE
+from inferlab.latency import tpot_s
+
+STRETCHES, LEAST_STRETCH, HELD_OUT_EVERY = 24, 5, 3
+# Between loads, and long enough for any replay of one to have drained.
+APART_S = 1e5
+
+
+def _still_loaded_the_server(log: pd.DataFrame, usable: pd.Series) -> pd.Series:
+    """A row whose latencies cannot be right was served all the same, if its lengths are like the others'."""
+    plausible = log["left_out"] == IMPOSSIBLE
+    for name in ("arrival_s", "prompt_tokens", "output_tokens"):
+        plausible &= log[name].between(log[name][usable].min(), log[name][usable].max())
+    # Unless it is the count that is wrong.
+    return plausible & ~((log["e2e_s"] > log["ttft_s"]) & (log["ttft_s"] > 0))
+
+
+def on_one_clock(log: pd.DataFrame) -> pd.DataFrame:
+    """By arrival. Rows that only add to the load have no latencies."""
+    usable = log["left_out"].isna()
+    requests = log[usable | _still_loaded_the_server(log, usable)].copy()
+    requests.loc[~usable, ["ttft_s", "e2e_s"]] = np.nan
+    loads = pd.factorize(requests["load"])[0]
+    spans_s = (requests["arrival_s"] + requests["e2e_s"].fillna(0)).groupby(loads).max() + APART_S
+    requests["logged_s"] = requests["arrival_s"]
+    requests["arrival_s"] += (spans_s.cumsum() - spans_s).to_numpy()[loads]
+    requests = requests.sort_values("arrival_s", kind="stable", ignore_index=True)
+    requests = requests.astype({"prompt_tokens": "int64", "output_tokens": "int64", "cached_tokens": float})
+    if requests["held_out"].notna().all():  # probes, each of which is a stretch
+        requests["stretch"] = pd.factorize(requests["load"])[0]
+    else:
+        count = min(STRETCHES, len(requests) // LEAST_STRETCH)
+        requests["stretch"] = np.arange(len(requests)) * count // len(requests)
+        requests["held_out"] = (count - 1 - requests["stretch"]) % HELD_OUT_EVERY == 0
+    return requests.assign(
+        held_out=requests["held_out"].astype(bool),
+        tpot_s=tpot_s(requests),
+        first_s=requests["arrival_s"] + requests["ttft_s"],
+        ended_s=requests["arrival_s"] + requests["e2e_s"],
+        prefix_hashes=None,
+    )
+
+
+def timed(requests: pd.DataFrame) -> pd.DataFrame:
+    return requests[requests["e2e_s"].notna()]
+
+
+def decoding(requests: pd.DataFrame, moments_s: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """The requests between their first and their last token at those moments, or the sum of their weights."""
+    weights = np.ones(len(requests)) if weights is None else weights
+    total = np.zeros(len(moments_s))
+    for sign, edges_s in ((1, requests["first_s"].to_numpy()), (-1, requests["ended_s"].to_numpy())):
+        order = np.argsort(edges_s)
+        passed = np.searchsorted(edges_s[order], moments_s, side="right")
+        total += sign * np.append(0, np.cumsum(weights[order]))[passed]
+    return total
+
+
+def batches(requests: pd.DataFrame) -> np.ndarray:
+    """How many decode just after each first token, when one that ended in the same step has gone."""
+    just_after_s = requests["first_s"].to_numpy() + 0.5 * requests["tpot_s"].quantile(0.1)
+    return decoding(requests, just_after_s).round().clip(1)

@@ -1,0 +1,98 @@
+"""A server's fresh measurements against the config's limits. What is not known breaks its limit."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pandas as pd
+
+from inferlab.errors import InputError
+from inferlab.formats.rows import read_rows
+from inferlab.records.tables import records
+from inferlab.studies.concurrency.settings import Limits, level_name
+
+
+class Finding(NamedTuple):
+    setting: str
+    where: str
+    value: float
+    limit: float
+    why_unknown: str = "nothing was measured"
+
+    def holds(self) -> bool:
+        return self.value >= self.limit if self.setting.startswith("min_") else self.value <= self.limit
+
+    def __str__(self) -> str:
+        value = f"not known, since {self.why_unknown}" if math.isnan(self.value) else f"{self.value:.4g}"
+        return f"{self.where}: check.{self.setting} is {self.limit:g}, and the measured value is {value}"
+
+
+def generation_findings(loads: pd.DataFrame, latencies: pd.DataFrame, limits: Limits) -> Iterator[Finding]:
+    values = latencies.set_index(["load", "metric", "statistic"])["value_s"]
+    for row in records(loads[loads["load"].isin(limits.loads)] if limits.loads else loads):
+        load, why = row["load"], "the server cut the prompts" if row["truncated"] > 0 else ""
+        for metric, statistic, limit in limits.latencies():
+            own = why or ("answers were held back" if row["held_back"] > 0 and metric != "e2e_s" else "")
+            value = math.nan if own else values.get((load, metric, statistic), math.nan)
+            yield Finding(f"{metric}.{statistic}", load, value, limit, own or "no request revealed it")
+        if limits.min_attainment_pct is not None:
+            value = math.nan if why else row["attainment_pct"]
+            why = why or "the server does not count its tokens"
+            yield Finding("min_attainment_pct", load, value, limits.min_attainment_pct, why)
+        if limits.max_failed_pct is not None:
+            yield Finding(
+                "max_failed_pct", load, 100 * row["failed"] / row["requests"], limits.max_failed_pct
+            )
+
+
+def read_reference(path: str) -> pd.DataFrame:
+    """The accepted choice for each item."""
+    rows = read_rows(path, [("position", "item_id", "choice")])
+    rows = rows.where(rows.text("load").isin(["", level_name(1)]))
+    if not len(rows):
+        raise InputError(f"{path} has no answers of the load {level_name(1)}.")
+    return pd.DataFrame(
+        {
+            "position": rows.counts("position"),
+            "item_id": rows.text("item_id"),
+            "accepted": rows.text("choice").str.upper(),
+        }
+    )
+
+
+def readout_findings(
+    levels: pd.DataFrame, decisions: pd.DataFrame, reference: pd.DataFrame | None, limits: Limits
+) -> Iterator[Finding]:
+    unanswered = "no item was answered with a letter"
+    for row in records(levels):
+        where = f"the readout at {row['load']}"
+        if limits.min_accuracy_pct is not None:
+            answered = 1 - row["failed"] / row["requests"]  # an item that failed was not answered rightly
+            yield Finding(
+                "min_accuracy_pct",
+                where,
+                100 * row["accuracy"] * answered,
+                limits.min_accuracy_pct,
+                unanswered,
+            )
+        if limits.max_failed_pct is not None:
+            yield Finding(
+                "max_failed_pct", where, 100 * row["failed"] / row["requests"], limits.max_failed_pct
+            )
+        if limits.max_changed_answers_pct is not None and (
+            row["concurrency"] > 1 or (len(levels) == 1 and reference is None)
+        ):
+            is_compared = row["n_compared"] and row["concurrency"] > 1
+            changed = 100 * row["n_differs"] / row["n_compared"] if is_compared else math.nan
+            why = "no answer could be compared; it takes a level above 1 or a reference"
+            yield Finding("max_changed_answers_pct", where, changed, limits.max_changed_answers_pct, why)
+    if reference is not None and limits.max_changed_answers_pct is not None:
+        pairs = reference.merge(
+            decisions[decisions["load"] == level_name(1)], "left", on=["position", "item_id"]
+        )
+        is_known = pairs["choice"].notna().any()
+        changed = 100 * (pairs["choice"].fillna("") != pairs["accepted"]).mean() if is_known else math.nan
+        why = "none of the reference's items was answered"
+        yield Finding(
+            "max_changed_answers_pct", "against the reference", changed, limits.max_changed_answers_pct, why
+        )

@@ -1,0 +1,100 @@
+"""The report's part on several servers side by side."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from inferlab.report.decision import Decision, subject_of
+from inferlab.report.figures import error_bars, panels
+from inferlab.report.ledger import Cited, Source
+from inferlab.report.section import Column, Section, estimate_of, name_of
+from inferlab.report.text import code
+from inferlab.studies.concurrency.decisions import health_weaknesses, length_weaknesses
+
+NAMES = {
+    "ttft_s": "mean time to first token (s)",
+    "tpot_s": "mean time per output token (s)",
+    "e2e_s": "mean end-to-end latency (s)",
+    "output_tokens_per_s": "output tokens per second",
+    "attainment_pct": "requests that met the objectives (%)",
+    "failed_pct": "requests that failed (%)",
+    "accuracy_pct": "accuracy (%)",
+    "other_answers_pct": "items answered otherwise (%)",
+}
+
+
+def _figure(latencies: dict[str, pd.DataFrame]) -> Figure:
+    figure, all_axes = panels(3)
+    for axes, metric in zip(all_axes, ("ttft_s", "tpot_s", "e2e_s"), strict=True):
+        loads = list(dict.fromkeys(load for table in latencies.values() for load in table["load"]))
+        for index, (server, table) in enumerate(latencies.items()):
+            means = table[(table["metric"] == metric) & (table["statistic"] == "mean")]
+            places = means["load"].map(loads.index).astype(float) + 0.3 * (index / (len(latencies) - 1) - 0.5)
+            axes.errorbar(
+                places, means["value_s"], error_bars(means, "value", "_s"), fmt="o", capsize=3, label=server
+            )
+        axes.set(
+            xticks=range(len(loads)),
+            xticklabels=loads,
+            xlabel="Load",
+            ylabel=NAMES[metric].capitalize(),
+            ylim=0,
+        )
+    all_axes[0].legend()
+    return figure
+
+
+def _change(row: Cited, what: str) -> str:
+    if not row.has("change_low_pct"):
+        return f"{what} differs by {row.number('change_pct')}, from too few requests for an interval"
+    if row["change_low_pct"] <= 0 <= row["change_high_pct"]:
+        return f"{what} is not shown to differ: {row.estimate('change', '_pct')}"
+    return f"**{what} is {'higher' if row['change_pct'] > 0 else 'lower'}**: {row.estimate('change', '_pct')}"
+
+
+def _decision(differences: Source, server: str, loads: dict[str, Source]) -> Decision:
+    baseline = next(iter(loads))
+    rows = [row for row in differences.rows(server=server) if row.has("change_pct")]
+    latencies = [row for row in rows if row["metric"] == "e2e_s"]
+    sentences = [f"At {row.name('load')}, {_change(row, 'its end-to-end latency')}." for row in latencies]
+    evidence = ["Measured on the same requests, with each change against the first server."]
+    for row in rows:
+        if row["metric"] == "accuracy_pct":
+            sentences.append(f"In percentage points, {_change(row, 'its accuracy')}.")
+        elif row["metric"] == "other_answers_pct":
+            evidence.append(f"Of {row.number('pairs')} items, {row.number('change_pct')} got another answer.")
+    weaknesses = [
+        "The servers were measured one after the other, and the intervals know nothing of drift between them."
+    ]
+    for name in (baseline, server):
+        own = loads[name].rows()
+        weaknesses += [
+            f"On {code(name)}: {each}" for each in (*length_weaknesses(own), *health_weaknesses(own))
+        ]
+    subject = subject_of(loads[server].stamp, "the same requests")
+    return Decision(
+        question=f"How does {code(server)} compare with {code(baseline)}?",
+        subject=subject,
+        answer=" ".join(sentences) or "**Not known.** No request succeeded on both.",
+        evidence=evidence,
+        weaknesses=weaknesses,
+        rests_on=[differences.name],
+    )
+
+
+def add_comparison(
+    result: Section, differences: Source, loads: dict[str, Source], latencies: dict[str, Source]
+) -> None:
+    result.decisions += [_decision(differences, server, loads) for server in list(loads)[1:]]
+    if any(len(each.frame) for each in latencies.values()):
+        figure = _figure({server: each.frame for server, each in latencies.items()})
+        result.add_figure("servers", "The servers side by side.", figure, *latencies.values())
+    columns: dict[str, Column] = {
+        "Server": name_of("server"),
+        "Load": name_of("load"),
+        "Measure": lambda row: NAMES[row["metric"]],
+        "The first server": "baseline_value",
+        "This server": "value",
+        "Change": estimate_of("change", "_pct"),
+    }
+    caption = f"Each server against {code(next(iter(loads)))}. A share's change is in percentage points."
+    result.add_table(caption, differences, columns)
