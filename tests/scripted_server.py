@@ -113,6 +113,36 @@ class Script:
         return response
 
 
+class Streamer(Script):
+    """`deliver` says for each token whether it is sent at once, or kept until one that is."""
+
+    def __init__(self, said=None, deliver=lambda index: True, gap_s=0.15, tokens=None, counted=None):
+        super().__init__()
+        self.said, self.deliver, self.gap_s, self.tokens, self.counted = said, deliver, gap_s, tokens, counted
+
+    async def _answer(self, request):
+        self.bodies.append(body := await request.json())
+        count = body["max_tokens"] if self.tokens is None else self.tokens
+        words = len(body["messages"][0]["content"].split())
+        usage = {"prompt_tokens": min(words, self.counted or words), "completion_tokens": count}
+        if self.deliver is None:
+            await asyncio.sleep(count * self.gap_s)
+            choice = {"message": {"content": " word" * count}, "finish_reason": "length"}
+            return web.json_response({"choices": [choice], "usage": usage})
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        await response.write(delta(role="assistant", content=""))
+        kept = b""
+        for index in range(count):
+            await asyncio.sleep(self.gap_s)
+            kept += delta(**{"content": " word"} if self.said is None else self.said)
+            if self.deliver(index):
+                await response.write(kept)
+                kept = b""
+        await response.write_eof(kept + delta("stop") + event(choices=[], usage=usage))
+        return response
+
+
 @asynccontextmanager
 async def scripted_client(script, **settings):
     runner = web.AppRunner(script.application(), handler_cancellation=True, shutdown_timeout=0.1)

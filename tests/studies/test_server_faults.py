@@ -4,7 +4,6 @@ import asyncio
 
 import pandas as pd
 import pytest
-from aiohttp import web
 
 from inferlab.errors import InputError
 from inferlab.formats.items import Item
@@ -19,41 +18,11 @@ from inferlab.studies.concurrency.decisions import load_decisions, sameness_deci
 from inferlab.studies.concurrency.measure_generation import measure_generation, sweep_plans, trace_plan
 from inferlab.studies.concurrency.measure_readout import measure_readout
 from inferlab.studies.concurrency.settings import Generation, Limits, Scoring
-from scripted_server import Script, against, delta, event
+from scripted_server import Script, Streamer, against
 
 OBJECTIVES = Objectives(ttft_s=2, tpot_s=0.1)
 ITEMS = [Item(str(number), f"question {number}", ["x", "y"], 0) for number in range(6)]
-WORD, TOKENS, GAP_S = {"content": " word"}, 4, 0.15
-
-
-class Streamer(Script):
-    """`deliver` says for each token whether it is sent at once, or kept until one that is."""
-
-    def __init__(self, said=WORD, deliver=lambda index: True, gap_s=GAP_S, tokens=None, counted=None):
-        super().__init__()
-        self.said, self.deliver, self.gap_s, self.tokens, self.counted = said, deliver, gap_s, tokens, counted
-
-    async def _answer(self, request):
-        self.bodies.append(body := await request.json())
-        count = body["max_tokens"] if self.tokens is None else self.tokens
-        words = len(body["messages"][0]["content"].split())
-        usage = {"prompt_tokens": min(words, self.counted or words), "completion_tokens": count}
-        if self.deliver is None:
-            await asyncio.sleep(count * self.gap_s)
-            choice = {"message": {"content": " word" * count}, "finish_reason": "length"}
-            return web.json_response({"choices": [choice], "usage": usage})
-        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-        await response.prepare(request)
-        await response.write(delta(role="assistant", content=""))
-        kept = b""
-        for index in range(count):
-            await asyncio.sleep(self.gap_s)
-            kept += delta(**self.said)
-            if self.deliver(index):
-                await response.write(kept)
-                kept = b""
-        await response.write_eof(kept + delta("stop") + event(choices=[], usage=usage))
-        return response
+TOKENS, GAP_S = 4, 0.15
 
 
 def stored(folder, spec, **frames):

@@ -1,3 +1,5 @@
+import pyarrow as pa
+
 from inferlab.records.schema import BOOL, FLOAT, FLOATS, INT, TEXT, TEXTS, columns, estimate, nullable
 
 COSTS = columns(
@@ -24,6 +26,7 @@ FIT = columns(
     max_model_len=nullable(INT),
     shared_prefix_tokens=INT,
     async_scheduling=BOOL,
+    alternatives_async=pa.list_(BOOL),  # the same, for each alternative of the costs
     assumed=TEXTS,  # the limits that nothing stated or showed
     seen_sequences=INT,
     seen_step_tokens=INT,
@@ -32,4 +35,5 @@ FIT = columns(
     seen_in_flight=FLOAT,
     seen_prompt_tokens=FLOAT,
     seen_output_tokens=FLOAT,
+    seen_least_in_flight=FLOAT,
 )

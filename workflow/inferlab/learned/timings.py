@@ -24,6 +24,7 @@ class LearnedTimings(NamedTuple):
     name: str
     costs: Costs
     other_costs: Sequence[Costs]
+    others_async: Sequence[bool]
     limits: ServerLimits
     async_scheduling: bool
     seen: StepsSeen
@@ -42,12 +43,13 @@ class LearnedTimings(NamedTuple):
             reason=row["reason"],
             checked=(Checked("held-out requests", row["passed"], row["typical_error_pct"]),),
             doubts=(row["doubts"],) if row["doubts"] else (),
-            seen=LoadSeen(row["seen_in_flight"], row["seen_prompt_tokens"], row["seen_output_tokens"]),
+            seen=LoadSeen(*(row[f"seen_{name}"] for name in LoadSeen._fields)),
         )
         return cls(
             name=row["timings"],
             costs=Costs(*terms["cost_ms"].tolist()),
             other_costs=[Costs(*map(float, each)) for each in zip(*terms["alternatives_ms"], strict=True)],
+            others_async=row["alternatives_async"].tolist(),
             limits=ServerLimits(**limits),
             async_scheduling=row["async_scheduling"],
             seen=StepsSeen(row["seen_sequences"], row["seen_step_tokens"], row["seen_context_tokens"]),
@@ -62,7 +64,10 @@ class LearnedTimings(NamedTuple):
         return self._replace(sizing=sizing)
 
     def alternatives(self) -> list["LearnedTimings"]:
-        return [self._replace(costs=costs, other_costs=()) for costs in self.other_costs]
+        return [
+            self._replace(costs=costs, async_scheduling=is_async, other_costs=(), others_async=())
+            for costs, is_async in zip(self.other_costs, self.others_async, strict=True)
+        ]
 
     def why_not(self, parallelism: Parallelism) -> str | None:
         return ONE_SERVER if parallelism.tensor > 1 or parallelism.expert > 1 else None

@@ -34,6 +34,8 @@ class LoadSeen(NamedTuple):
     in_flight: float
     prompt_tokens: float
     output_tokens: float
+    least_in_flight: float
+    """The lowest such mean."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from inferlab.simulator.steady import steady_rate
 from inferlab.simulator.traffic import at_rate, stand_in
 
 SAMPLED_REQUESTS = 2000
-BEYOND, NEXT_TO_NONE = 1.15, 0.05
+BEYOND, FAR_BELOW, NEXT_TO_NONE = 1.15, 2, 0.05
 
 
 def _sample(trace: pd.DataFrame, basis: Basis) -> pd.DataFrame:
@@ -87,4 +87,8 @@ def beyond_seen(replayed: pd.DataFrame, seen: LoadSeen | None) -> str | None:
         for what, asked, most in compared
         if asked > BEYOND * most
     ]
+    if others + 1 < seen.least_in_flight / FAR_BELOW:
+        clauses.append(
+            f"it averages {others + 1:,.1f} requests in flight, and the fewest seen was {seen.least_in_flight:,.1f}"
+        )
     return "; ".join(clauses) or None

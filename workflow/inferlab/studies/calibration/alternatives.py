@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from inferlab.studies.calibration.regression import RIDGE, Regression, solve
+from inferlab.studies.calibration.regression import RIDGE, TERMS, Regression, solve
 
 HALVINGS = 12
 PIN = 1e3
+# Even a mixture of experts reads a good part of its weights for one token.
+LEAST_STEP_SHARE = 0.2
 
 
 def _with_one_fixed(costs: np.ndarray, term: int, value: float, first: Regression) -> np.ndarray:
@@ -21,7 +23,8 @@ def _farthest(costs: np.ndarray, term: int, end: float, first: Regression, toler
     for halving in range(HALVINGS):
         value = (near + far) / 2 if halving else far
         trial = _with_one_fixed(costs, term, value, first)
-        if np.linalg.norm(first.sensitivity @ (trial - costs)) > tolerance:
+        is_possible = trial[TERMS["step"]] >= LEAST_STEP_SHARE * costs[TERMS["step"]]
+        if not is_possible or np.linalg.norm(first.sensitivity @ (trial - costs)) > tolerance:
             far = value
         elif not halving:
             return trial

@@ -38,8 +38,7 @@ FIT_STEPS, GATE_STEPS = 150_000, 1_500_000
 # Probes are few, and the slow ones among them belong to the mean that they must give.
 USUAL_PROBE_ERROR = 0.5
 LEAST_TOLERANCE = 0.02
-SEEN_STRETCH, SEEN_STRETCHES = 30, 24
-MOST_DISTURBED = 0.5
+SEEN_STRETCH, SEEN_STRETCHES, SEEN_SHARE = 30, 24, 0.9
 ASSUMPTIONS = {"max_num_seqs": "sequence cap", "max_num_batched_tokens": "token budget"}
 
 
@@ -60,32 +59,50 @@ def _known_limits(settings: Fitting, probing: Row | None) -> dict[str, int]:
     return found | {"shared_prefix_tokens": 0} | stated
 
 
-def _refined(
+class Solution(NamedTuple):
+    refined: Refined
+    serving: Serving
+    first: Regression
+
+
+def _solutions(
     requests: pd.DataFrame, errors_of: Errors, serving: Serving, is_probed: bool
-) -> tuple[Refined, Serving, Regression]:
-    """Whether steps are scheduled ahead shows only once the costs are near, and is tried then."""
+) -> list[Solution]:
+    """The best first. A step that is scheduled ahead delays a request much as a slow front end does, so both are
+    kept unless one is clearly better."""
     equations = equations_of(requests, *serving)
     first = regress(equations, ALL_TERMS) if is_probed else regress_sparingly(equations)
     fit = refine(errors_of, first.costs, serving, first, rounds=1)
     ahead = serving._replace(is_async=True)
     first_ahead = regress(equations_of(requests, *ahead), first.is_free)
-    trial = improved(errors_of, fit._replace(errors=errors_of(fit.costs, ahead)), ahead, first_ahead)
-    if trial.loss() < (1 + CLEARLY_BETTER) / 2 * fit.loss():
-        fit, serving, first = trial, ahead, first_ahead
-    return refine(errors_of, fit.costs, serving, first, rounds=2), serving, first
+    trial = fit._replace(costs=first_ahead.costs, errors=errors_of(first_ahead.costs, ahead))
+    for _ in range(2):
+        trial = improved(errors_of, trial, ahead, first_ahead)
+    best, other = Solution(fit, serving, first), Solution(trial, ahead, first_ahead)
+    if trial.loss() < (CLEARLY_BETTER if is_probed else 1) * fit.loss():
+        best, other = other, best
+    rivals = [other] if CLEARLY_BETTER * other.refined.loss() < best.refined.loss() else []
+    return [
+        best._replace(refined=refine(errors_of, best.refined.costs, best.serving, best.first, rounds=2)),
+        *rivals,
+    ]
 
 
 def _seen(requests: pd.DataFrame, limits: ServerLimits, is_probed: bool) -> Row:
     count = min(SEEN_STRETCHES, max(1, len(requests) // SEEN_STRETCH))
     stretches = requests["stretch"] if is_probed else np.arange(len(requests)) * count // len(requests)
     loads = requests[["prompt_tokens", "output_tokens"]].assign(in_flight=in_flight(requests))
-    # A burst holds all its requests at once.
-    highest = loads.max() if is_probed else loads.groupby(stretches).mean().max()
+    means = loads.groupby(stretches).mean()
+    # A burst holds all its requests at once. In a log, a stall makes a stretch or two look crowded.
+    highest = loads.max() if is_probed else means.quantile(SEEN_SHARE, interpolation="higher")
     # Prompts that get their first tokens together were in one step.
     same_step = np.cumsum(np.diff(np.sort(requests["first_s"]), prepend=0) > requests["tpot_s"].min() / 2)
     step_tokens = requests.sort_values("first_s")["prompt_tokens"].groupby(same_step).sum().max()
     fullest = fullest_batch(requests)
     return {f"seen_{name}": value for name, value in highest.items()} | {
+        "seen_least_in_flight": means["in_flight"].quantile(
+            0 if is_probed else 1 - SEEN_SHARE, interpolation="lower"
+        ),
         "seen_sequences": fullest,
         "seen_step_tokens": min(limits.max_num_batched_tokens, step_tokens + fullest),
         "seen_context_tokens": (requests["prompt_tokens"] + requests["output_tokens"]).max(),
@@ -118,6 +135,11 @@ def _limit_doubts(
         doubts.append(
             f"the KV cache of {limits.kv_tokens} tokens is the one that fits best, and kv_blocks can state it"
         )
+    if limits.shared_prefix_tokens and "shared_prefix_tokens" not in known:
+        doubts.append(
+            f"the cached prefix of {limits.shared_prefix_tokens} tokens is the shortest that fits, and "
+            "shared_prefix_tokens can state it"
+        )
     return assumed, doubts
 
 
@@ -136,20 +158,19 @@ def fit_requests(log: pd.DataFrame, settings: Fitting, probing: Row | None = Non
     serving = Serving(usual, is_async=False).with_limits(**known)
     if probing is None:
         serving = with_found_limits(requests, errors_of, serving, set(ServerLimits._fields) - set(known))
-    fit, serving, first = _refined(requests, errors_of, serving, probing is not None)
+    (fit, serving, first), *rivals = _solutions(requests, errors_of, serving, probing is not None)
 
     sample = sample_of(every, held_out=True, steps=GATE_STEPS)
     held_out = sample[sample["is_scored"]].join(replayed(sample, fit.costs, serving).add_prefix("predicted_"))
     gate = judge(held_out, settings.gate_error_pct)
     counts = {reason: int((log["left_out"] == reason).sum()) for reason in (FAILED, IMPOSSIBLE, DISTURBED)}
-    if counts[DISTURBED] > MOST_DISTURBED * len(log):
-        gate = gate._replace(
-            passed=False, reason="other traffic reached the server during most of the probes"
-        )
 
     scatter = 1.5 * float(np.median(np.abs(fit.errors)))
     stretches = requests.loc[~requests["held_out"], "stretch"].nunique()
     tolerance = max(LEAST_TOLERANCE, 2 * scatter / np.sqrt(stretches))
+    alternatives = alternatives_of(fit.costs, first, tolerance, gate.drift)
+    are_async = [serving.is_async] * len(alternatives) + [each.serving.is_async for each in rivals]
+    alternatives += [each.refined.costs for each in rivals]
     assumed, doubts = _limit_doubts(serving.limits, usual, known)
     spans_s = (requests["logged_s"] + requests["e2e_s"]).groupby(requests["load"]).max()
     row: Row = {
@@ -161,6 +182,7 @@ def fit_requests(log: pd.DataFrame, settings: Fitting, probing: Row | None = Non
         "held_out": len(held_out),
         "duration_s": probing["duration_s"] if probing else spans_s.sum(),
         "async_scheduling": serving.is_async,
+        "alternatives_async": are_async,
         "assumed": assumed,
     }
     kept = [
@@ -172,7 +194,7 @@ def fit_requests(log: pd.DataFrame, settings: Fitting, probing: Row | None = Non
         *(f"predicted_{each}" for each in METRICS),
     ]
     return Fitted(
-        costs=_cost_rows(fit.costs, alternatives_of(fit.costs, first, tolerance, gate.drift)),
+        costs=_cost_rows(fit.costs, alternatives),
         fit=row | counts | serving.limits._asdict() | _seen(requests, serving.limits, probing is not None),
         held_out=held_out[kept].assign(arrival_s=held_out["logged_s"]),
         errors=held_out_errors(held_out, probing is not None),

@@ -99,7 +99,8 @@ def with_found_limits(
 
     def loss(trial: Serving) -> float:
         changed = sum(now != before for now, before in zip(trial.limits, serving.limits, strict=True))
-        return loss_of(errors_of(_first_fit(requests, trial).costs, trial)) / CLEARLY_BETTER**changed
+        first = _first_fit(requests, trial)
+        return (first.loss + loss_of(errors_of(first.costs, trial))) / CLEARLY_BETTER**changed
 
     for candidates in (_seats, _prefills):
         if trials := list(candidates(requests, serving, unknown)):

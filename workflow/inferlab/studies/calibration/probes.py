@@ -11,6 +11,7 @@ import pandas as pd
 from inferlab.client.client import Client
 from inferlab.client.identity import identify
 from inferlab.client.words import Prompts
+from inferlab.errors import InputError
 from inferlab.formats.request_logs import DISTURBED, FAILED, LOGGED
 from inferlab.learned.settings import Probing, StatedLimits
 from inferlab.records.tables import Row, as_frame
@@ -32,7 +33,7 @@ LONG_PROMPT, MOST_BURST_TOKENS, MOST_IN_LOAD = 4096, 100_000, 200
 LONG_SHARE, BURST_SHARE, ANSWER_SHARE, LOAD_SHARE = 1 / 70, 1 / 50, 1 / 200, 1 / 24
 # Each is a share of the rough capacity at a batch size.
 LOADS = {"light": (0.3, 8), "staggered": (0.6, 8), "heavy": (0.8, 64), "crowded": (1.1, 64)}
-NOTABLE_SCATTER = 0.15
+NOTABLE_SCATTER, MOST_DISTURBED = 0.15, 0.5
 
 
 class Sizes(NamedTuple):
@@ -132,8 +133,12 @@ async def probe_server(client: Client, settings: Probing, stated: StatedLimits) 
             await prober.send(probe)
 
     requests = as_frame(prober.rows, LOGGED)
-    # Where other traffic spoiled too many, the gate says so.
-    answered = requests[requests["ttft_s"].notna()].groupby("held_out")["load"].nunique()
+    if (requests["left_out"] == DISTURBED).mean() > MOST_DISTURBED:
+        raise InputError(
+            "Other traffic reached the server during most of the probes, and would pass for its own slowness. "
+            "Probe it when it is idle, or fit to its request log with `log`."
+        )
+    answered = requests[requests["left_out"].isna()].groupby("held_out")["load"].nunique()
     if answered.get(False, 0) < LEAST_BURSTS or not answered.get(True, 0):
         raise out_of_time(prober)
     return requests, {

@@ -14,7 +14,7 @@ from inferlab.learned.costs import EARLY_TOKENS, MANY_TOKENS, Costs
 from inferlab.pricing.settings import ServerLimits
 from inferlab.studies.calibration.stretches import decoding
 
-MOST_EQUATIONS = 6000
+MOST_OF_A_SIZE = 600
 NOISE, REWEIGHTINGS = 0.05, 8
 # Pulls a cost that the requests say nothing about to 0, and is too weak to move any other.
 RIDGE = 0.003
@@ -28,7 +28,7 @@ class Equations(NamedTuple):
     shares: np.ndarray
     """Equations by terms: each amount of work over the time that was measured, so that true costs give 1."""
     weights: np.ndarray
-    """They sum to 1, and each stretch has the same."""
+    """They sum to 1."""
     most: np.ndarray
     """What each cost could be at worst, on any hardware on which a step takes as long as here."""
 
@@ -124,6 +124,18 @@ def _most_costs(requests: pd.DataFrame) -> np.ndarray:
     return np.array(most)
 
 
+def _by_batch_size(rows: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Some of the rows, and their weights. A rare batch size is all that tells a step's cost from a sequence's,
+    so it counts for more than its share."""
+    sizes = np.floor(2 * np.log2(batch[rows])).astype(int)
+    kept, weights = [rows[:0]], [np.empty(0)]
+    for size in np.unique(sizes):
+        own = rows[sizes == size]
+        kept.append(own[:: 1 + len(own) // MOST_OF_A_SIZE])
+        weights.append(np.full(len(kept[-1]), np.sqrt(min(len(own), MOST_OF_A_SIZE)) / len(kept[-1])))
+    return np.concatenate(kept), np.concatenate(weights)
+
+
 def equations_of(requests: pd.DataFrame, limits: ServerLimits, is_async: bool) -> Equations:
     """Of the requests that are not held out. The others still count as load."""
     arrival_s, ones = requests["arrival_s"].to_numpy(), np.ones(len(requests))
@@ -140,17 +152,14 @@ def equations_of(requests: pd.DataFrame, limits: ServerLimits, is_async: bool) -
     firsts = waits[:, None] * _decode_work(found, decoding(requests, arrival_s, contexts)) + prefills
     firsts += _work(request=ones, prompt_token=requests["prompt_tokens"].to_numpy())
 
-    is_fitted = ~requests["held_out"].to_numpy()
-    shares, weights = [], []
-    for work, took_s, is_known in (
-        (decodes, requests["e2e_s"] - requests["ttft_s"], later_tokens > 0),
-        (firsts, requests["ttft_s"], _is_served_at_once(requests, found, limits)),
+    is_fitted, shares, weights = ~requests["held_out"].to_numpy(), [], []
+    for work, took_s, batch, is_known in (
+        (decodes, requests["e2e_s"] - requests["ttft_s"], steps[:, TERMS["decode"]], later_tokens > 0),
+        (firsts, requests["ttft_s"], found + 1, _is_served_at_once(requests, found, limits)),
     ):
-        rows = np.flatnonzero(is_known & is_fitted & (took_s > 0))
-        rows = rows[:: 1 + 2 * len(rows) // MOST_EQUATIONS]
-        stretches = requests["stretch"].to_numpy()[rows]
+        rows, own_weights = _by_batch_size(np.flatnonzero(is_known & is_fitted & (took_s > 0)), batch)
         shares.append(work[rows] / (1e3 * took_s.to_numpy()[rows, None]))
-        weights.append(1 / np.bincount(stretches)[stretches])
+        weights.append(own_weights)
     every = np.concatenate(weights)
     return Equations(np.concatenate(shares), every / every.sum(), _most_costs(requests))
 

@@ -36,7 +36,8 @@ def on_one_clock(log: pd.DataFrame) -> pd.DataFrame:
     else:
         count = min(STRETCHES, len(requests) // LEAST_STRETCH)
         requests["stretch"] = np.arange(len(requests)) * count // len(requests)
-        requests["held_out"] = (count - 1 - requests["stretch"]) % HELD_OUT_EVERY == 0
+        # The first and the last are fitted: a batch that fills or drains shows what smaller ones cost.
+        requests["held_out"] = requests["stretch"] % HELD_OUT_EVERY == 1
     return requests.assign(
         held_out=requests["held_out"].astype(bool),
         tpot_s=tpot_s(requests),

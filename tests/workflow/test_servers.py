@@ -1,0 +1,161 @@
+"""Learning a server, comparing two, and checking them, through the workflow."""
+
+import json
+import re
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager
+
+import pandas as pd
+import pytest
+import yaml
+
+import batching_server
+from inferlab.client.launch import free_port
+from inferlab.pipeline.study_folder import create_study_folder
+from inferlab.records.stamp import read_stamp
+from made_up_logs import LIMITS, catalog_log
+from tiny_study import REPORT, Study, inferlab
+
+LOADS = {"max_items": 4, "levels": [1, 4], "generation": {"requests": 8, "output_tokens": 8}}
+
+
+def entry(step_s):
+    launch = [sys.executable, batching_server.__file__, "{port}", step_s]
+    return {"model": "m", "flavor": "vllm", "launch": launch, "local": False}
+
+
+def study_of(folder, **config):
+    if not folder.exists():
+        create_study_folder(folder)
+    (folder / "config/config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+    return Study(folder)
+
+
+def table(study, name):
+    return pd.read_parquet(study.folder / f"results/{name}.parquet")
+
+
+def plain_report(study):
+    return re.sub(r"\[([^\]]*)\]\[\d+\]", r"\1", (study.folder / REPORT).read_text())
+
+
+@contextmanager
+def running(port, step_s):
+    with subprocess.Popen([sys.executable, batching_server.__file__, str(port), str(step_s)]) as server:
+        try:
+            for _ in range(300):
+                try:
+                    urllib.request.urlopen(f"http://127.0.0.1:{port}/version").close()
+                    break
+                except OSError:
+                    time.sleep(0.1)
+            yield server
+        finally:
+            server.kill()
+
+
+def test_a_log_alone_answers_the_peak_and_the_what_ifs(tmp_path, catalog):
+    study = study_of(tmp_path / "study", studies=["replay"], timings={"prod": {"log": "log.csv", **LIMITS}})
+    log = catalog_log(requests=400, rate_per_s=8, output_tokens=40)
+    log.loc[[7, 90], "e2e_s"] = 0.0
+    log.to_csv(study.folder / "log.csv", index=False, sep=";")
+    study.run(REPORT)
+    cells, report = table(study, "replay/cells").set_index("cell"), plain_report(study)
+    e2e_s = cells["mean_e2e_s"].rename(lambda name: name.removeprefix("prod-"))
+    assert e2e_s["as-it-is"] == pytest.approx(log["e2e_s"].mean(), rel=0.05)
+    assert e2e_s["twice-the-traffic"] > e2e_s["twice-on-2-replicas"] < e2e_s["twice-the-prompts"]
+    assert cells["beyond_seen"].notna().tolist() == [False, False, True, True]
+    assert (cells["requests"] == 398).all() and table(study, "replay/capacity")["rate_per_s"].item() > 8
+    assert (
+        "2 that cannot be right" in report and "beyond the loads that the timings were learned from" in report
+    )
+    assert inferlab("verify", study.folder / "results")[0] == 0 and not study.pending()
+    assert "Every gate passes" in study.run("check")
+
+    study_of(study.folder, studies=["replay"], timings={"prod": {"log": "log.csv", "gate_error_pct": 0.001}})
+    output = study.run("check", succeeds=False)
+    assert "timings prod: the typical held-out request" in output and "rule import_log" not in output
+
+
+def test_a_probed_server_gets_its_peak_predicted_and_confirmed(tmp_path):
+    search = {"timings": "live", "objectives": {"ttft_s": 0.6}, "confirm_s": 25, "run_if_gate_fails": True}
+    study = study_of(
+        tmp_path / "study",
+        studies=["replay"],
+        servers={"mine": entry(0.02) | {"headers": {"X-Team": "hunter2-hunter2"}}},
+        timings={"live": {"server": "mine", "probe_s": 20, "max_concurrency": 40}},
+        replay={"capacity": {"peak": search | {"synthetic": {"output_tokens": 12}, "requests": 200}}},
+    )
+    output = study.run(REPORT)
+    assert "for at most 20 s, with at most 40 requests in flight" in output
+    capacity, peak = (
+        table(study, "replay/capacity").iloc[0],
+        table(study, "replay/capacity/peak/peak").iloc[0],
+    )
+    assert (capacity["max_num_seqs"], capacity["kv_blocks"]) == (6, 4000)
+    assert peak["predicted_per_s"] == capacity["rate_per_s"] and len(
+        table(study, "replay/capacity/peak/peak_loads")
+    )
+    assert re.search("real loads confirm|peak is not confirmed", plain_report(study)) and not study.pending()
+    files = [path for path in study.folder.rglob("*") if path.is_file() and path.name != "config.yaml"]
+    stamps = json.dumps([read_stamp(path) for path in files if path.suffix == ".parquet"])
+    assert "X-Team" in stamps and "hunter2" not in stamps + output
+    assert not any(b"hunter2" in path.read_bytes() for path in files)
+
+
+def test_two_servers_stand_side_by_side_and_the_check_names_the_one_that_breaks_a_limit(tmp_path):
+    config = {
+        "studies": ["concurrency"],
+        "servers": {"quick": entry(0.01), "slow": entry(0.15)},
+        "concurrency": LOADS | {"servers": ["quick", "slow"]},
+    }
+    study = study_of(tmp_path / "study", **config)
+    study.run(REPORT)
+    differences = table(study, "concurrency/differences").set_index(["load", "metric"])
+    assert differences.loc[("level-1", "tpot_s"), "change_low_pct"] > 100
+    assert differences.loc[("readout", "other_answers_pct"), "change_pct"] == 100
+    assert "How does `slow` compare with `quick`?" in plain_report(study)
+
+    table(study, "concurrency/decisions").to_parquet(study.folder / "accepted.parquet")
+    limits = {
+        "tpot_s": {"p50": 0.12},
+        "max_failed_pct": 0,
+        "max_changed_answers_pct": 0,
+        "loads": ["level-1"],
+    }
+    output = study_of(study.folder, **config, check=limits | {"reference": "accepted.parquet"}).run(
+        "check", succeeds=False
+    )
+    broken = output.partition("The check fails:")[2].split("\n")[1:4]
+    assert "server slow, level-1: check.tpot_s.p50 is 0.12" in broken[0]
+    assert "server slow, against the reference" in broken[1] and "server" not in broken[2]
+
+
+def test_a_server_that_dies_fails_the_job_and_a_check_sees_other_flags(tmp_path):
+    port, requests = free_port(), "results/concurrency/requests.parquet"
+    study = study_of(
+        tmp_path / "study",
+        studies=["concurrency"],
+        servers={
+            "mine": {"url": f"http://127.0.0.1:{port}/v1", "model": "m", "flavor": "vllm", "local": False}
+        },
+        concurrency={"server": "mine", "generation": {"levels": [1], "rates_per_s": [2], "requests": 10}},
+        check={"max_failed_pct": 0},
+    )
+    assert "Start the server" in study.run(requests, succeeds=False)
+    journal = study.folder / "results/concurrency/.requests.journal"
+    with running(port, 0.01) as server:
+        run = study.start(requests)
+        while run.poll() is None and not (journal.exists() and b'"\\"level-1\\""' in journal.read_bytes()):
+            time.sleep(0.05)
+        server.kill()
+        assert "stopped answering during rate-2" in run.communicate()[0] and run.returncode
+    with running(port, 0.01):
+        assert "Resuming after" in study.run(requests)
+    assert table(study, "concurrency/requests")["failure"].isna().all()
+    with running(port, 0.02):
+        assert "Holds: server mine, level-1" in study.run("check")
+    assert read_stamp(study.folder / requests)["measured_on"][0]["identity"]["version"] == "step 0.02"
