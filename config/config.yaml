@@ -25,6 +25,9 @@ profile:
 # timings:
 #   h200: {gpu: h200_sxm, model: Qwen/Qwen3-32B, weights: fp8}
 #   a100: {path: profiling/a100/llama-2-7b, model: meta-llama/Llama-2-7b-hf}
+# Or learned from an entry of `servers` or from a request log:
+#   live: {server: mine}
+#   prod: {log: traces/monday.csv, max_num_seqs: 128, max_num_batched_tokens: 2048}
 
 # Left out, replay runs a light and a heavy trace on this machine, and searches its capacity.
 # replay:
