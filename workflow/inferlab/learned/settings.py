@@ -17,8 +17,9 @@ class Fitting(StatedLimits):
     shared_prefix_tokens: Natural | None = None
     """With a `log`: how many tokens of each prompt the server found in its prefix cache. By default the log's
     `cached_tokens`, or else as many as fit it best."""
-    gate_error_pct: Positive = 10.0
-    """The most error in the typical held-out request's end-to-end latency that passes the gate."""
+    gate_error_pct: Positive | None = None
+    """The most error in the typical held-out request's end-to-end latency that passes the gate. By default 10
+    for a `log`, and 20 for the few seconds that probes hold out."""
 
 
 class Probing(Settings):

@@ -34,6 +34,6 @@ FIT = columns(
     # The highest means over a stretch.
     seen_in_flight=FLOAT,
     seen_prompt_tokens=FLOAT,
-    seen_output_tokens=FLOAT,
+    seen_request_tokens=FLOAT,
     seen_least_in_flight=FLOAT,
 )

@@ -33,7 +33,8 @@ class LoadSeen(NamedTuple):
 
     in_flight: float
     prompt_tokens: float
-    output_tokens: float
+    request_tokens: float
+    """Prompt and answer together."""
     least_in_flight: float
     """The lowest such mean."""
 

@@ -77,10 +77,11 @@ def beyond_seen(replayed: pd.DataFrame, seen: LoadSeen | None) -> str | None:
     if seen is None or served.empty:
         return None
     others = np.mean([mean_in_flight(own) for _, own in served.groupby("replica")]) - 1
+    lengths = served["prompt_tokens"] + served["output_tokens"]
     compared: Sequence[tuple[str, float, float]] = (
         ("other requests in flight when one arrives", others, max(seen.in_flight - 1, NEXT_TO_NONE)),
         ("prompt tokens", served["prompt_tokens"].mean(), seen.prompt_tokens),
-        ("output tokens", served["output_tokens"].mean(), seen.output_tokens),
+        ("tokens in prompt and answer", lengths.mean(), seen.request_tokens),
     )
     clauses = [
         f"it averages {asked:,.1f} {what}, and the most seen was {most:,.1f}"

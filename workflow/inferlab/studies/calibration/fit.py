@@ -13,7 +13,7 @@ from inferlab.learned.settings import Fitting
 from inferlab.pricing.settings import ServerLimits
 from inferlab.records.tables import Row
 from inferlab.studies.calibration.alternatives import alternatives_of
-from inferlab.studies.calibration.gate import held_out_errors, judge
+from inferlab.studies.calibration.gate import LOG_LIMIT_PCT, PROBES_LIMIT_PCT, held_out_errors, judge
 from inferlab.studies.calibration.limits import (
     USUAL_BUDGET,
     USUAL_SEQS,
@@ -91,7 +91,8 @@ def _solutions(
 def _seen(requests: pd.DataFrame, limits: ServerLimits, is_probed: bool) -> Row:
     count = min(SEEN_STRETCHES, max(1, len(requests) // SEEN_STRETCH))
     stretches = requests["stretch"] if is_probed else np.arange(len(requests)) * count // len(requests)
-    loads = requests[["prompt_tokens", "output_tokens"]].assign(in_flight=in_flight(requests))
+    lengths = requests["prompt_tokens"] + requests["output_tokens"]
+    loads = requests[["prompt_tokens"]].assign(request_tokens=lengths, in_flight=in_flight(requests))
     means = loads.groupby(stretches).mean()
     # A burst holds all its requests at once. In a log, a stall makes a stretch or two look crowded.
     highest = loads.max() if is_probed else means.quantile(SEEN_SHARE, interpolation="higher")
@@ -105,7 +106,7 @@ def _seen(requests: pd.DataFrame, limits: ServerLimits, is_probed: bool) -> Row:
         ),
         "seen_sequences": fullest,
         "seen_step_tokens": min(limits.max_num_batched_tokens, step_tokens + fullest),
-        "seen_context_tokens": (requests["prompt_tokens"] + requests["output_tokens"]).max(),
+        "seen_context_tokens": lengths.max(),
     }
 
 
@@ -162,7 +163,7 @@ def fit_requests(log: pd.DataFrame, settings: Fitting, probing: Row | None = Non
 
     sample = sample_of(every, held_out=True, steps=GATE_STEPS)
     held_out = sample[sample["is_scored"]].join(replayed(sample, fit.costs, serving).add_prefix("predicted_"))
-    gate = judge(held_out, settings.gate_error_pct)
+    gate = judge(held_out, settings.gate_error_pct or (PROBES_LIMIT_PCT if probing else LOG_LIMIT_PCT))
     counts = {reason: int((log["left_out"] == reason).sum()) for reason in (FAILED, IMPOSSIBLE, DISTURBED)}
 
     scatter = 1.5 * float(np.median(np.abs(fit.errors)))

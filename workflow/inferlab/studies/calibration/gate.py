@@ -10,6 +10,8 @@ from inferlab.records.tables import Row
 
 # The stretch by which the fit is judged is worse than this share of them. A stall may spoil the few that are worse.
 JUDGED_SHARE = 0.7
+# A held-out load of probes is a few seconds, over which a shared machine's own speed moves by a tenth or more.
+LOG_LIMIT_PCT, PROBES_LIMIT_PCT = 10.0, 20.0
 TTFT_ALLOWANCE, TPOT_ALLOWANCE = 3.0, 1.5
 LEAST_DRIFT = 0.03
 NAMES = {"ttft_s": "time to first token", "tpot_s": "time per output token", "e2e_s": "end-to-end latency"}
@@ -47,6 +49,8 @@ def judge(held_out: pd.DataFrame, limit_pct: float) -> Gate:
                 f"{allowance * limit_pct:g}%"
             )
     doubts = []
+    if passed and typical_pct > LOG_LIMIT_PCT:
+        doubts.append(f"they miss held-out requests by {typical_pct:.0f}%, and an answer may be off by as much")
     if passed and (missed := int((by_stretch > 2 * limit_pct).sum())):
         doubts.append(
             f"{missed} of the {len(by_stretch)} held-out stretches are missed by over {2 * limit_pct:g}%, "
