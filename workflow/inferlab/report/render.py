@@ -32,7 +32,7 @@ def render_markdown(sections: Sequence[Section], ledger: Ledger, today: Today) -
     environment.filters |= {"code": code, "cell": table_cell, "short_path": short_path}
     stamps = {f"{name}.parquet": ledger.stamp(name) for name in ledger.names()}
     devices = {
-        canonical_json(each): each
+        canonical_json({name: value for name, value in each.items() if name != "identity"}): each
         for stamp in stamps.values()
         for each in stamp["measured_on"]
         if each["device"] != "imported"

@@ -16,6 +16,8 @@ from inferlab.simulator.steady import steady_rate
 from inferlab.simulator.traffic import at_rate, stand_in
 
 SAMPLED_REQUESTS = 2000
+# Beyond the data, the form of the costs may be wrong too, which no other costs of that form can show.
+BEYOND_MARGIN = 0.05
 BEYOND, FAR_BELOW, NEXT_TO_NONE = 1.15, 2, 0.05
 
 
@@ -38,10 +40,10 @@ def mean_latencies(
     means = replayed[list(METRICS)].mean()
     usual = means if sample is trace else _means(sample, basis, concurrency)
     ratios = pd.DataFrame([usual, *(_means(sample, each, concurrency) for each in others)]) / usual
+    margin = BEYOND_MARGIN if beyond_seen(replayed, basis.pricer.verdict.seen) else 0
+    down, up = (np.exp(np.hypot(np.log(ends), margin)) for ends in (ratios.min(), ratios.max()))
     return {
-        metric: Estimate(
-            means[metric], means[metric] * ratios[metric].min(), means[metric] * ratios[metric].max()
-        )
+        metric: Estimate(means[metric], means[metric] / down[metric], means[metric] * up[metric])
         for metric in METRICS
     }
 

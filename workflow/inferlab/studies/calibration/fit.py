@@ -21,11 +21,10 @@ from inferlab.studies.calibration.limits import (
     require_within_cap,
     with_found_limits,
 )
-from inferlab.studies.calibration.refinement import Errors, Refined, improved, refine
+from inferlab.studies.calibration.refinement import IN_A_LOG, IN_PROBES, Errors, Refined, improved, refine
 from inferlab.studies.calibration.regression import (
     ALL_TERMS,
     CLEARLY_BETTER,
-    NOISE,
     Regression,
     equations_of,
     regress,
@@ -35,8 +34,6 @@ from inferlab.studies.calibration.replays import BLOCK, Serving, replayed, sampl
 from inferlab.studies.calibration.stretches import on_one_clock, timed
 
 FIT_STEPS, GATE_STEPS = 150_000, 1_500_000
-# Probes are few, and the slow ones among them belong to the mean that they must give.
-USUAL_PROBE_ERROR = 0.5
 LEAST_TOLERANCE = 0.02
 SEEN_STRETCH, SEEN_STRETCHES, SEEN_SHARE = 30, 24, 0.9
 ASSUMPTIONS = {"max_num_seqs": "sequence cap", "max_num_batched_tokens": "token budget"}
@@ -153,9 +150,7 @@ def fit_requests(log: pd.DataFrame, settings: Fitting, probing: Row | None = Non
     # Probes went as far as they were allowed to, and nothing is promised beyond.
     usual_seqs = probing["most_in_flight"] if probing else max(USUAL_SEQS, 2 * fullest_batch(requests))
     usual = ServerLimits(usual_seqs, USUAL_BUDGET)
-    errors_of = Errors(
-        sample_of(every, held_out=False, steps=FIT_STEPS), USUAL_PROBE_ERROR if probing else NOISE
-    )
+    errors_of = Errors(sample_of(every, held_out=False, steps=FIT_STEPS), IN_PROBES if probing else IN_A_LOG)
     serving = Serving(usual, is_async=False).with_limits(**known)
     if probing is None:
         serving = with_found_limits(requests, errors_of, serving, set(ServerLimits._fields) - set(known))

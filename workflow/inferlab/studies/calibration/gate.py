@@ -50,7 +50,9 @@ def judge(held_out: pd.DataFrame, limit_pct: float) -> Gate:
             )
     doubts = []
     if passed and typical_pct > LOG_LIMIT_PCT:
-        doubts.append(f"they miss held-out requests by {typical_pct:.0f}%, and an answer may be off by as much")
+        doubts.append(
+            f"they miss held-out requests by {typical_pct:.0f}%, and an answer may be off by as much"
+        )
     if passed and (missed := int((by_stretch > 2 * limit_pct).sum())):
         doubts.append(
             f"{missed} of the {len(by_stretch)} held-out stretches are missed by over {2 * limit_pct:g}%, "

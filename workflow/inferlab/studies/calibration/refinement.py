@@ -12,17 +12,27 @@ GROUPS = 96
 WORST_IN_GROUP = 0.4
 # One request's latency jumps as it lands in another step, so each cost is nudged by enough to show through that.
 NUDGE = 0.06
-# Of the regression against the replays. It has seen every request, and decides what they leave open.
-PRIOR_WEIGHT = 0.15
 STRIDES, ENOUGH_GAIN = (1, 0.5, 0.2), 0.02
+
+
+class Trust(NamedTuple):
+    usual_error: float
+    """An error far above it is taken for a stall, and counts for little."""
+    regression: float
+    """Its weight against the replays."""
+
+
+# The regression has seen all of a log, and decides what the replayed windows leave open.
+IN_A_LOG = Trust(usual_error=NOISE, regression=0.15)
+# Probes are all replayed, and the slow ones among them belong to the mean that they must give.
+IN_PROBES = Trust(usual_error=0.5, regression=0.01)
 
 
 class Errors:
     """Log ratios of replayed to measured latencies, averaged over groups of like requests."""
 
-    def __init__(self, sample: pd.DataFrame, usual_error: float = NOISE) -> None:
-        """An error far above `usual_error` is taken for a stall, and counts for little."""
-        self.usual_error = usual_error
+    def __init__(self, sample: pd.DataFrame, trust: Trust) -> None:
+        self.trust = trust
         self._sample, self._scored = sample, sample[sample["is_scored"]]
         by_stretch = self._scored.groupby("stretch")
         parts = max(1, GROUPS // by_stretch.ngroups)
@@ -47,10 +57,10 @@ class Refined(NamedTuple):
     costs: np.ndarray
     errors: np.ndarray
     slopes: np.ndarray
-    usual_error: float
+    trust: Trust
 
     def loss(self) -> float:
-        return loss_of(self.errors, scale=self.usual_error)
+        return loss_of(self.errors, scale=self.trust.usual_error)
 
 
 def _slopes(
@@ -65,10 +75,10 @@ def _slopes(
 
 def next_costs(fit: Refined, first: Regression) -> np.ndarray:
     """The best, if the errors went on changing at their present slopes."""
-    costs, prior = fit.costs, np.sqrt(PRIOR_WEIGHT) * first.sensitivity
+    costs, prior = fit.costs, np.sqrt(fit.trust.regression) * first.sensitivity
     for _ in range(4):
         errors = fit.errors + fit.slopes @ (costs - fit.costs)
-        roots = np.sqrt(robust_weights(errors, fit.usual_error) / len(errors))
+        roots = np.sqrt(robust_weights(errors, fit.trust.usual_error) / len(errors))
         rows = np.vstack([fit.slopes * roots[:, None], prior])
         targets = np.append(roots * (fit.slopes @ fit.costs - fit.errors), prior @ first.costs)
         costs = solve(rows, targets, first.most * first.is_free)
@@ -86,7 +96,7 @@ def improved(errors_of: Errors, fit: Refined, serving: Serving, first: Regressio
 
 
 def refine(errors_of: Errors, costs: np.ndarray, serving: Serving, first: Regression, rounds: int) -> Refined:
-    fit = Refined(costs, errors_of(costs, serving), np.empty(0), errors_of.usual_error)
+    fit = Refined(costs, errors_of(costs, serving), np.empty(0), errors_of.trust)
     for _ in range(rounds):
         before = fit.loss()
         fit = fit._replace(slopes=_slopes(errors_of, fit.costs, fit.errors, serving, first))

@@ -32,7 +32,11 @@ def predicted(latencies: Source, cell: Cited, metric: str) -> str:
 
 
 def _configuration(row: Cited) -> str:
-    parts = [f"{SHORT_NAMES[name]} {row.number(name)}" for name in SWEPT]
+    parts = [
+        f"{SHORT_NAMES[name]} {row.number(name)}"
+        for name in SWEPT
+        if name != "tensor_parallel" or not _is_learned(row)
+    ]
     for name, short_name in (("data_parallel", "DP"), ("expert_parallel", "EP")):
         if row[name] > 1:
             parts.append(f"{short_name} {row.number(name)}")
@@ -190,7 +194,7 @@ def _rate(rows: list[Cited], stated: str) -> tuple[str, list[str]]:
     answer = (
         f"**Up to {best.number('rate_per_s')}** ({best.number('rate_low_per_s')} to "
         f"{best.number('rate_high_per_s')}), of which {best.number('attainment_pct')} meet {stated}. "
-        f"Use {_configuration(best)}."
+        f"{'That is with' if _is_learned(best) else 'Use'} {_configuration(best)}."
     )
     if best.has("cost_per_million_tokens"):
         answer += f" A million output tokens cost {best.number('cost_per_million_tokens')}."
