@@ -19,9 +19,7 @@ async def confirm(job: Job) -> tuple[list[Row], Row]:
     if isinstance(predicted, str):
         return [], {"unconfirmed": predicted}
     basis, rate = predicted
-    trace = prepare_trace(
-        job.input.get("file"), job.setting("workload", Workload), is_log="is_log" in job.spec
-    )
+    trace = prepare_trace(job.input.get("file"), job.setting("workload", Workload))
     trial = peak.Trial(peak.short_trace(trace, rate, job.spec["confirm_s"]), basis, search.objectives)
     if (edge := trial.edge(rate)) is None:
         return [], {"predicted_per_s": rate, "unconfirmed": peak.TOO_SHORT}

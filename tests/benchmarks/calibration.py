@@ -1,6 +1,6 @@
 """Step costs learned from real servers, from a public log and from a long one.
 
-python tests/benchmarks/calibration.py server vllm|llama.cpp [FOLDER_TO_KEEP_THE_REQUESTS]
+python tests/benchmarks/calibration.py server vllm|llama.cpp
 python tests/benchmarks/calibration.py guidellm REPORT.json
 python tests/benchmarks/calibration.py long_log
 """
@@ -94,7 +94,7 @@ def score(requests, probing, checks):
     return timings
 
 
-async def server(flavor, keep=None):
+async def server(flavor):
     from gguf_model import write_gguf
     from real_servers import llama_cpp_entry, vllm_entry
 
@@ -102,11 +102,7 @@ async def server(flavor, keep=None):
         entry = vllm_entry() if flavor == "vllm" else llama_cpp_entry(write_gguf(Path(scratch, "model.gguf")))
         async with connect(Server(**entry), Path(scratch, "log")) as client:
             measured = await interleaved(client)
-            if keep:
-                pd.to_pickle(measured, Path(keep, f"{flavor}-{time.time():.0f}.pickle"))
             timings = score(*measured)
-            if keep:
-                return
             trace = synthetic_trace(Synthetic(prompt_tokens=PROMPT, output_tokens=OUTPUT))
             basis, objectives = answer(timings, trace)[1], Objectives(ttft_s=2, tpot_s=0.25)
             rate = find_capacity(trace, basis.server(), basis.pricer, objectives, 2000).rate_per_s.value

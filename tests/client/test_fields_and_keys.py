@@ -155,6 +155,9 @@ def test_shipped_samplers_that_a_flavor_lacks_are_skipped_and_a_users_own_are_no
         {"url": f"http://127.0.0.1/{KEY}/v1"},
         {"extra_body": {"auth": {"api_key": "hunter2"}}},
         {"extra_body": {"user": "Bearer hunter2"}},
+        {"launch": ["sh", "-c", 'serve --api-key "${MY_KEY:-hunter2}"']},
+        {"launch": ["serve", "--master-key", "hunter2"]},
+        {"extra_body": {"subscription_key": "hunter2"}},
         {"model": KEY},
         {"api_key_env": "hf_" + "a" * 34},
     ],
@@ -171,6 +174,8 @@ def test_a_key_is_refused_wherever_it_is_typed_and_is_not_echoed(settings):
         ["sh", "-c", 'vllm serve m --api-key "$MY_KEY" --max-num-batched-tokens 256 --tokenizer t'],
         ["llama-server", "--api-key-file", "keys.txt", "--special-token", "x"],
         ["env", "TOKENIZERS_PARALLELISM=false", "serve", "--key", "tls.pem"],
+        ["docker", "run", "-v", "/etc/passwd:/etc/passwd:ro", "docker://vllm:v0.16@sha256:0a"],
+        ["sh", "-c", "HF_HUB_DISABLE_IMPLICIT_TOKEN=1 vllm serve m"],
     ],
 )
 def test_a_command_that_only_names_a_key_is_taken(launch):

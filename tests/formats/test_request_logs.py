@@ -127,7 +127,8 @@ def in_ms(*names, rows=slice(None)):
     [
         (CLEAN.drop(columns="ttft_s"), "lacks the column ttft_s"),
         (CLEAN.assign(ttft_s=None, e2e_s=None), "line 2, ttft_s: no request has latencies"),
-        (CLEAN.assign(ttft_s=None), "line 2, ttft_s: it is missing"),
+        (CLEAN.assign(ttft_s=None), "line 2, ttft_s: no request has latencies"),
+        (CLEAN.assign(arrival_s=PLACES // 4), "line 3, arrival_s: arrivals are in whole seconds"),
         (CLEAN[:10], "has 10 usable requests"),
         (CLEAN.assign(output_tokens=1, e2e_s=0.25), "too few answers of more than one token"),
         (in_ms("ttft_s"), "line 2, e2e_s: it is before the first token.*seconds"),
@@ -151,5 +152,34 @@ def test_loads_are_chosen_by_name_and_the_busiest_is_replayed(tmp_path):
     assert (
         set(read_log(path, ["slow"])["load"]) == {"slow"} and trace_of_log(path, None)["arrival_s"][1] == 0.25
     )
+    assert trace_of_log(path, None, ["at once", "slow"])["arrival_s"][1] == 1
     with pytest.raises(InputError, match=r"no load quick\. Its loads are: slow, at once, fast"):
         read_log(path, ["quick"])
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("error", False, True),
+        ("error", "", "timeout"),
+        ("failure", 0, 1),
+        ("status", 200, 429),
+        ("success", True, False),
+    ],
+)
+def test_failures_are_read_as_logs_mark_them_in_a_log_and_in_a_trace(tmp_path, name, good, bad):
+    table = CLEAN.assign(**{name: [bad if place % 5 == 1 else good for place in PLACES]})
+    table["output_tokens"] = table["output_tokens"].mask(PLACES % 5 == 1)
+    table.loc[0, "e2e_s"] = 0.1
+    path = saved(tmp_path, table)
+    assert read_log(path)["left_out"].value_counts().to_dict() == {"failed": 20, "impossible": 1}
+    assert read_trace(path)["measured_e2e_s"].isna().tolist() == [True] + [False] * 79
+
+
+def test_whole_seconds_are_spread_where_requests_take_many(tmp_path):
+    arrivals_s = trace_of_log(saved(tmp_path, CLEAN.assign(arrival_s=PLACES // 4, e2e_s=9)), None)[
+        "arrival_s"
+    ]
+    assert (
+        arrivals_s.is_monotonic_increasing and arrivals_s.is_unique and (arrivals_s // 1 == PLACES // 4).all()
+    )

@@ -95,6 +95,24 @@ def test_the_least_cached_prefix_that_fits_is_learned_and_a_cell_can_do_without_
     assert uncached_s > 1.3 * cached_s
 
 
+def test_prompts_of_one_length_show_no_budget_and_no_prefix(fit):
+    timings, _ = fit(catalog_log(requests=60, rate_per_s=2, output_tokens=60, spread=0))
+    assert (timings.limits.max_num_batched_tokens, timings.limits.shared_prefix_tokens) == (2048, 0)
+
+
+def test_arrivals_in_milliseconds_are_told_from_a_quiet_servers(fit):
+    log = catalog_log(requests=240, rate_per_s=10, output_tokens=60)
+    with pytest.raises(InputError, match="arrival_s seems to be in milliseconds"):
+        fit(log.assign(arrival_s=1000 * log["arrival_s"]), **LIMITS)
+    quiet = spoiled(catalog_log(requests=100, rate_per_s=0.01, output_tokens=60))
+    assert fit(quiet, **LIMITS)[1]["passed"]
+
+
+def test_demand_that_failed_is_said(fit):
+    log = catalog_log(requests=100, rate_per_s=2, output_tokens=30).assign(status=[200, 429] * 50)
+    assert "real demand was 2.00 times" in fit(log, **LIMITS)[0].verdict.doubts[0]
+
+
 def probed(server, **caps):
     def work(client):
         return probe_server(client, Probing(**{"probe_s": 15} | caps), StatedLimits())

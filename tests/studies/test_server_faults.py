@@ -107,6 +107,13 @@ def test_cut_prompts_and_short_answers_are_said_with_their_counts(tmp_path):
     ).holds()
 
 
+def test_short_answers_do_not_pass_a_limit_on_end_to_end_latency():
+    requests, loads = generate(Streamer(gap_s=0.02, tokens=3), output_tokens=16)
+    latencies = as_frame(analyze_generation.latencies(requests), tables.LATENCIES)
+    (finding,) = generation_findings(loads, latencies, Limits(e2e_s={"mean": 100}))
+    assert not finding.holds() and "ended its answers early" in str(finding)
+
+
 def test_a_level_that_fails_below_one_that_holds_is_in_the_answer(tmp_path):
     _, loads = generate(Script(tpot_s=0.02, faults=[None, 400, 400]), levels=[1, 8])
     answer, _ = decided(tmp_path, loads)

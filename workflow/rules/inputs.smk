@@ -174,7 +174,8 @@ def profile_of_cell(wildcards):
 
 
 def workload_settings(entry):
-    return {"workload": entry.workload()} | ({"is_log": True} if CONFIG.is_log(entry.trace) else {})
+    loads = CONFIG.log_loads(entry)
+    return {"workload": entry.workload()} | ({} if loads is None else {"log_loads": loads})
 
 
 def trace_spec(wildcards):

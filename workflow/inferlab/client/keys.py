@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-_NAMED = r"(api[-_]?key|(access|auth|api|hf|bearer)[-_]?token|secret|password|passwd)"
+_NAMED = r"(api[-_]?key|(access|auth|api|hf|bearer)[-_]?token|secret|password)"
 # What follows is a value, unless the shell takes it from the environment or a file.
-_LITERAL = r"""(?!["']?[$`])["']?[^\s"']"""
+_LITERAL = r"""["']?(\$\{\w+:?[-=][^}]|(?![$`"']|(?i:[01]|true|false)\b)\S)"""
 _TYPED_KEY = re.compile(
     "|".join(
         (
@@ -13,13 +13,15 @@ _TYPED_KEY = re.compile(
             rf"\b\w*(KEY|TOKEN|SECRET|PASSWORD)={_LITERAL}",
             rf"(?i:\b\w*{_NAMED})[\"']?\s*[=:]\s*{_LITERAL}",
             rf"(?i:\bbearer)\s+{_LITERAL}",
-            r"://[^/\s:]+:[^/\s$]+@",
+            # Not a file, as TLS keys are.
+            r"""(?i:(?<!\S)--([\w-]+[-_])?key)[=\s]+["']?\w[\w-]*(?![^\s"'])""",
+            r"://[^/\s:]+:[^/\s$]+@(?!sha256:)",
             r"\b(sk-|nvapi-|xai-)[\w-]{16,}|\b(sk_|hf_|gsk_|ghp_|AIza)[A-Za-z0-9]{20,}",
         )
     )
 )
 _KEY_FLAG = re.compile(rf"(?i:--?([\w-]*{_NAMED}|token|hft))(=.*)?")
-_KEY_FIELD = re.compile(rf"(?i)[\w-]*{_NAMED}|key|token|authorization")
+_KEY_FIELD = re.compile(rf"(?i)[\w-]*({_NAMED}|(?<!cache)[-_]key)|key|token|authorization")
 
 
 def _texts(value: object) -> Iterator[str]:
@@ -29,6 +31,7 @@ def _texts(value: object) -> Iterator[str]:
                 yield f"api_key={inner}"
             yield from _texts(inner)
     elif isinstance(value, list):
+        yield " ".join(each for each in value if isinstance(each, str))  # a flag and its value
         for inner in value:
             yield from _texts(inner)
     elif isinstance(value, str):

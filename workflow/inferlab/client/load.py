@@ -22,6 +22,10 @@ class Timed(NamedTuple):
     due_at: float
     reply: Reply
 
+    def output_tokens(self, asked: int) -> int | None:
+        """Chunks are not tokens. Without the server's count, only an answer that ran to its limit has a known one."""
+        return self.reply.output_tokens or (asked if self.reply.finish_reason == "length" else None)
+
     def ttft_s(self) -> float | None:
         """None where the stream does not reveal it."""
         if self.reply.failure or self.reply.first_at is None or self.reply.is_held_back():

@@ -61,7 +61,7 @@ class Server(Settings):
         if "{port}" in self.url and not self.launch:
             raise ValueError("give the server's url, or a launch command")
         typed = self.model_dump(exclude={"headers"})
-        if "@" in address.netloc or address.query or address.fragment or holds_key(list(typed.values())):
+        if "@" in address.netloc or address.query or address.fragment or any(map(holds_key, typed.values())):
             raise ValueError(
                 "keep keys out of url, launch and the other settings, which are stamped into tables: "
                 "put them in the environment, and set api_key_env"

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from inferlab.errors import InputError
-from inferlab.formats.cells import ABSENT, Rows
+from inferlab.formats.cells import Rows
 from inferlab.formats.load_tools import read_requests
-from inferlab.formats.traces import MAX_REQUESTS, OWN, TRACE, VLLM_LOG
+from inferlab.formats.outcomes import failed_rows
+from inferlab.formats.traces import MAX_REQUESTS, MOST_IMPOSSIBLE, OWN, TRACE, VLLM_LOG
 from inferlab.latency import tpot_s
 from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
 from inferlab.records.tables import as_frame
@@ -27,7 +28,8 @@ LOGGED = columns(
     held_out=nullable(BOOL),  # of probes; a log's stretches are chosen by the fit
 )
 FAILED, IMPOSSIBLE, DISTURBED = "failed", "impossible", "disturbed"
-LEAST_REQUESTS, MOST_IMPOSSIBLE = 30, 0.1
+LEAST_REQUESTS = 30
+TIED_SHARE, LEAST_COARSE_E2E_S = 0.1, 5
 LONGEST_REQUEST = 2**22  # tokens
 # Times per output token, against the log's median. A request alone is quicker than in a full batch, but not so much.
 QUICKEST, SLOWEST = 1 / 20, 200
@@ -69,7 +71,7 @@ def _values(rows: Rows) -> tuple[pd.DataFrame, dict[str, str]]:
 
 
 def _faults(values: pd.DataFrame) -> list[Fault]:
-    faults = [Fault(values[name].isna(), name, "is missing") for name in ("ttft_s", "e2e_s", *OWN[:3])]
+    faults = [Fault(values[name].isna(), name, "is missing") for name in ("e2e_s", *OWN[:3])]
     for name in ("prompt_tokens", "output_tokens"):
         is_count = values[name].between(1, LONGEST_REQUEST) & (values[name] % 1 == 0)
         faults.append(Fault(~is_count, name, "is not a count of tokens"))
@@ -84,6 +86,23 @@ def _faults(values: pd.DataFrame) -> list[Fault]:
     return faults
 
 
+def has_whole_seconds(log: pd.DataFrame) -> bool:
+    """Whether its clock was cut to whole seconds, so that requests seem to come in bursts."""
+    arrivals_s = log["arrival_s"].dropna()
+    has_ties = arrivals_s.duplicated().mean() > TIED_SHARE
+    return bool(has_ties and (arrivals_s % 1 == 0).all() and (np.diff(np.unique(arrivals_s)) == 1).any())
+
+
+def with_spread_arrivals(log: pd.DataFrame) -> pd.DataFrame:
+    """Those of one second at seeded random times within it, in their order."""
+    if not has_whole_seconds(log):
+        return log
+    spread_s = log["arrival_s"] + np.random.default_rng(0).random(len(log))
+    return log.assign(
+        arrival_s=spread_s.groupby(log["load"]).transform(np.sort).where(log["arrival_s"].notna())
+    )
+
+
 def _require_seconds(rows: Rows, names: dict[str, str], usable: pd.DataFrame) -> None:
     pace_s = tpot_s(usable).dropna().sort_values()
     if len(pace_s) < LEAST_REQUESTS / 2:
@@ -95,6 +114,12 @@ def _require_seconds(rows: Rows, names: dict[str, str], usable: pd.DataFrame) ->
     if usual_s > min(SLOWEST_USUAL_TPOT_S, 10 * usable["ttft_s"].median()):
         problem = f"it gives {usual_s:.3g} s for each output token, as is typical of this log. {IN_SECONDS}"
         raise rows.error(typical, names["e2e_s"], problem)
+    if has_whole_seconds(usable) and usable["e2e_s"].median() < LEAST_COARSE_E2E_S:
+        problem = (
+            f"arrivals are in whole seconds, and the typical request takes {usable['e2e_s'].median():.2g} s, so it is "
+            "not known which ran together. Log them to the millisecond"
+        )
+        raise rows.error(usable["arrival_s"].duplicated().idxmax(), names["arrival_s"], problem)
     if usable["arrival_s"].median() > LATEST_EPOCH_S:
         raise rows.error(typical, names["arrival_s"], f"it is no date in seconds. {IN_SECONDS}")
 
@@ -105,8 +130,7 @@ def read_log(path: str | Path, loads: Sequence[str] = ()) -> pd.DataFrame:
     if len(rows) > MAX_REQUESTS:
         raise InputError(f"{path} has {len(rows)} requests, and the limit is {MAX_REQUESTS}.")
     values, names = _values(rows)
-    failed = ~rows.text("failure").str.lower().isin(ABSENT) | ~rows.text("error").str.lower().isin(ABSENT)
-    failed |= values["ttft_s"].isna() & values["e2e_s"].isna()
+    failed = failed_rows(rows) | values["ttft_s"].isna()
     if failed.all():
         raise rows.error(
             failed.index[0], names["ttft_s"], "no request has latencies, so there is nothing to fit"
@@ -147,10 +171,10 @@ def _busiest_load(usable: pd.DataFrame) -> str:
     return str((loads.size() / span_s).where(span_s > loads["ended_s"].max() / 2, 0).idxmax())
 
 
-def trace_of_log(path: str | Path, load: str | None) -> pd.DataFrame:
-    """Its usable requests, as traffic to replay. Of several loads, by default the one with the highest rate."""
-    log = read_log(path)
-    usable = log[log["left_out"].isna()]
+def trace_of_log(path: str | Path, load: str | None, fitted_loads: Sequence[str] = ()) -> pd.DataFrame:
+    """Its usable requests, as traffic to replay. Of several loads, by default the fitted one with the highest rate."""
+    log = read_log(path, () if load else fitted_loads)
+    usable = with_spread_arrivals(log)[log["left_out"].isna()]
     if load is not None and load not in set(usable["load"]):
         raise InputError(
             f"{path} has no load {load}. Its loads are: {', '.join(usable['load'].unique())[:600]}."

@@ -10,6 +10,7 @@ import pandas as pd
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
 from inferlab.formats.load_tools import read_requests
+from inferlab.formats.outcomes import failed_rows
 from inferlab.records.schema import FLOAT, INT, INTS, columns, nullable
 
 TRACE = columns(
@@ -22,6 +23,7 @@ TRACE = columns(
     cached_tokens=nullable(INT),  # of the prompt, which the server found in its prefix cache
 )
 MAX_REQUESTS = 5_000_000
+MOST_IMPOSSIBLE = 0.1
 
 
 class Layout(NamedTuple):
@@ -58,6 +60,10 @@ def read_trace(path: str | Path, load: str | None = None) -> pd.DataFrame:
         (("first_token_ts", "last_token_ts"), arrival) if layout is VLLM_LOG else (("ttft_s", "e2e_s"), 0)
     )
     ttft, e2e = (rows.numbers(name, required=False) - since for name in names)
+    if (
+        is_impossible := (ttft < 0) | (e2e < ttft)
+    ).mean() <= MOST_IMPOSSIBLE:  # they are traffic all the same
+        ttft, e2e = ttft.mask(is_impossible), e2e.mask(is_impossible)
     rows.refuse(ttft < 0, names[0], "is before the request's arrival")
     rows.refuse(e2e < ttft, names[1], "is before the request's first token")
     cached = rows.numbers("cached_tokens", required=False, whole=True)
@@ -73,7 +79,7 @@ def _one_load(rows: Rows, load: str | None) -> Rows:
             f"{rows.path} holds the loads {sorted(set(loads) - {''})}. Name one of them with `load`."
         )
     # A request that failed has no lengths.
-    chosen = rows.where(((loads == load) | (load is None)) & (rows.text("failure") == ""))
+    chosen = rows.where(((loads == load) | (load is None)) & ~failed_rows(rows))
     if not len(chosen):
         raise InputError(f"{rows.path} has no request that succeeded.")
     return chosen

@@ -148,9 +148,7 @@ class Config(Runtime):
         source = self.timings.get(entry.timings)
         if not (source and source.log) or entry.trace or "synthetic" in entry.model_fields_set:
             return entry
-        return entry.model_copy(
-            update={"trace": source.log, "load": entry.load or next(reversed(source.loads), None)}
-        )
+        return entry.model_copy(update={"trace": source.log})
 
     @cached_property
     def replayed(self) -> ReplaySettings:
@@ -165,8 +163,10 @@ class Config(Runtime):
             capacity={name: self._with_its_log(search) for name, search in replay.capacity.items()},
         )
 
-    def is_log(self, trace: str | None) -> bool:
-        return trace is not None and any(source.log == trace for source in self.timings.values())
+    def log_loads(self, entry: Cell | Search) -> list[str] | None:
+        """The fitted loads, if its trace is the log of its timings."""
+        source = self.timings.get(entry.timings)
+        return source.loads if source and source.log and source.log == entry.trace else None
 
     def confirmed_searches(self) -> list[str]:
         probed = {name for name, source in self.timings.items() if source.server}

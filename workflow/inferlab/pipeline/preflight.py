@@ -103,7 +103,7 @@ def _check_replay(config: Config, where: str) -> None:
 
     entry = config.replays()[where]
     if entry.trace is None or Path(entry.trace).exists():  # or else this run makes it
-        trace = prepare_trace(entry.trace, entry, is_log=config.is_log(entry.trace))
+        trace = prepare_trace(entry.trace, entry, log_loads=config.log_loads(entry))
         if isinstance(entry, Search):
             require_rate(trace, entry.trace)
     deployments = [entry] if isinstance(entry, Cell) else entry.deployments()

@@ -1,5 +1,7 @@
 """The requests that a cell or a search replays."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -41,11 +43,19 @@ def _lengthened(trace: pd.DataFrame, settings: Workload) -> pd.DataFrame:
 
 
 def prepare_trace(
-    path: str | None, settings: Workload, concurrency: int | None = None, is_log: bool = False
+    path: str | None,
+    settings: Workload,
+    concurrency: int | None = None,
+    log_loads: Sequence[str] | None = None,
 ) -> pd.DataFrame:
-    """A trace that `is_log` loses the rows that the fit of its timings left out."""
-    read = trace_of_log if is_log else read_trace
-    trace = whole = read(path, settings.load) if path else synthetic_trace(settings.synthetic)
+    """`log_loads` is given for a log that timings are fitted to, which loses the rows that the fit left out."""
+    if not path:
+        whole = synthetic_trace(settings.synthetic)
+    elif log_loads is None:
+        whole = read_trace(path, settings.load)
+    else:
+        whole = trace_of_log(path, settings.load, log_loads)
+    trace = whole
     if settings.window_s:
         trace = trace[trace["arrival_s"].between(*settings.window_s, inclusive="left")].reset_index(drop=True)
         if trace.empty:

@@ -11,7 +11,7 @@ from inferlab.studies.calibration.prober import Probe, Prober, burst
 
 LONGEST_PROMPT, ANSWER_ROOM = 10_000, 160
 SHORT_ANSWER = 6
-FIRST_CROWD = 20
+FIRST_CROWD, TRIES = 20, 3
 NOT_STREAMED = (
     "The server's tokens do not come one by one, so its steps cannot be timed. Let it stream, and switch off "
     "buffering in any proxy before it (in nginx, `proxy_buffering off`). Or fit to its request log with `log`."
@@ -43,15 +43,20 @@ def out_of_time(prober: Prober) -> InputError:
     )
 
 
+async def _lone_request(prober: Prober, prompt_tokens: int) -> tuple[float, float]:
+    """Its time to first token, and a step's. A busy client or an answer that ends at once may spoil a try."""
+    for _ in range(TRIES):
+        if not (alone := await prober.send(burst(1, prompt_tokens, 2 * SHORT_ANSWER))):
+            raise out_of_time(prober)
+        gaps_s, ttft_s = alone[0].reply.gaps_s, alone[0].ttft_s()
+        if ttft_s and gaps_s:
+            return ttft_s, sum(gaps_s) / max(len(gaps_s), (alone[0].output_tokens(2 * SHORT_ANSWER) or 0) - 1)
+    raise InputError(NOT_STREAMED)
+
+
 async def measure_speed(prober: Prober, context: int | None) -> Speed:
     shortest = prober.prompts.template_tokens + 8
-    alone = await prober.send(burst(1, shortest, 2 * SHORT_ANSWER))
-    if not alone:
-        raise out_of_time(prober)
-    reply, ttft_s = alone[0].reply, alone[0].ttft_s()
-    if ttft_s is None or not reply.gaps_s:
-        raise InputError(NOT_STREAMED)
-    step_s = sum(reply.gaps_s) / ((reply.output_tokens or len(reply.gaps_s) + 1) - 1)
+    ttft_s, step_s = await _lone_request(prober, shortest)
     longest, tokens = min(LONGEST_PROMPT, (context or 2**31) - ANSWER_ROOM), shortest
     while tokens < longest and (tokens == shortest or ttft_s < prober.settings.probe_s / 300):
         asked = min(4 * tokens, longest)
@@ -109,6 +114,8 @@ async def find_token_budget(prober: Prober, speed: Speed) -> int | None:
     if len(pair) < 2 or (first_at := pair[1].reply.first_at) is None:
         return None
     times = _token_times(pair[0])
+    if len(times) < 0.8 * (pair[0].output_tokens(answer) or math.inf):  # its chunks are not steps
+        return None
     during = (times[1:] > pair[1].due_at) & (times[1:] < first_at + speed.step_s / 2)
     gaps_s = np.diff(times)[during]
     if not len(gaps_s):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from inferlab.formats.request_logs import DISTURBED, FAILED, IMPOSSIBLE
+from inferlab.formats.request_logs import DISTURBED, FAILED, IMPOSSIBLE, has_whole_seconds
 from inferlab.intervals import Estimate
 from inferlab.latency import METRICS, in_flight
 from inferlab.learned.costs import UNITS, Costs
@@ -18,6 +18,7 @@ from inferlab.studies.calibration.limits import (
     USUAL_BUDGET,
     USUAL_SEQS,
     fullest_batch,
+    require_one_unit,
     require_within_cap,
     with_found_limits,
 )
@@ -34,7 +35,7 @@ from inferlab.studies.calibration.replays import BLOCK, Serving, replayed, sampl
 from inferlab.studies.calibration.stretches import on_one_clock, timed
 
 FIT_STEPS, GATE_STEPS = 150_000, 1_500_000
-LEAST_TOLERANCE = 0.02
+LEAST_TOLERANCE, NOTABLE_FAILURES = 0.02, 0.01
 SEEN_STRETCH, SEEN_STRETCHES, SEEN_SHARE = 30, 24, 0.9
 ASSUMPTIONS = {"max_num_seqs": "sequence cap", "max_num_batched_tokens": "token budget"}
 
@@ -141,6 +142,20 @@ def _limit_doubts(
     return assumed, doubts
 
 
+def _log_doubts(log: pd.DataFrame) -> list[str]:
+    doubts = []
+    if (failed := (log["left_out"] == FAILED).mean()) >= NOTABLE_FAILURES:
+        doubts.append(
+            f"{failed:.0%} of the log's requests failed and are left out of its traffic, so the real demand was "
+            f"{1 / (1 - failed):.2f} times what is replayed from it"
+        )
+    if has_whole_seconds(log):
+        doubts.append(
+            "the log's arrivals are in whole seconds and were spread at random, which blurs what load costs"
+        )
+    return doubts
+
+
 def fit_requests(log: pd.DataFrame, settings: Fitting, probing: Row | None = None) -> Fitted:
     """`probing` is what the probes found out, and None for a log."""
     every = on_one_clock(log)
@@ -153,6 +168,7 @@ def fit_requests(log: pd.DataFrame, settings: Fitting, probing: Row | None = Non
     errors_of = Errors(sample_of(every, held_out=False, steps=FIT_STEPS), IN_PROBES if probing else IN_A_LOG)
     serving = Serving(usual, is_async=False).with_limits(**known)
     if probing is None:
+        require_one_unit(requests, serving)
         serving = with_found_limits(requests, errors_of, serving, set(ServerLimits._fields) - set(known))
     (fit, serving, first), *rivals = _solutions(requests, errors_of, serving, probing is not None)
 
@@ -173,7 +189,8 @@ def fit_requests(log: pd.DataFrame, settings: Fitting, probing: Row | None = Non
         "passed": gate.passed,
         "reason": gate.reason,
         "typical_error_pct": gate.typical_error_pct,
-        "doubts": "; ".join([*(probing["doubts"] if probing else ()), *gate.doubts, *doubts]) or None,
+        "doubts": "; ".join([*(probing["doubts"] if probing else _log_doubts(log)), *gate.doubts, *doubts])
+        or None,
         "requests": len(log),
         "held_out": len(held_out),
         "duration_s": probing["duration_s"] if probing else spans_s.sum(),

@@ -22,6 +22,8 @@ from inferlab.studies.calibration.stretches import batches, decoding
 USUAL_SEQS, USUAL_BUDGET = 256, 2048
 BUDGETS = (64, 128, 256, 512, 1024, 4096, 8192, 16384)
 PREFIX_STEPS, LEAST_PREFIX, PREFIX_SAMPLE = 10, 128, 1500
+LEAST_VARIETY = 1.15
+NEGLIGIBLE_LOSS = 0.1  # errors of under 2%
 AS_GOOD = 1 / CLEARLY_BETTER
 
 
@@ -40,6 +42,23 @@ def require_within_cap(requests: pd.DataFrame, max_num_seqs: int) -> None:
 
 def _first_fit(requests: pd.DataFrame, serving: Serving) -> Regression:
     return regress(equations_of(requests, serving.limits, serving.is_async), PLAIN_TERMS)
+
+
+def require_one_unit(requests: pd.DataFrame, serving: Serving) -> None:
+    """Arrival times in milliseconds look like a quiet server's, whose requests are slowed by nothing."""
+    if in_flight(requests).mean() > 1.5:
+        return
+    requests = requests.iloc[:PREFIX_SAMPLE]
+    earlier_s = requests["logged_s"] * (1 - 1e-3)
+    in_ms = requests.assign(
+        **{name: requests[name] - earlier_s for name in ("arrival_s", "first_s", "ended_s")}
+    )
+    loss = _first_fit(requests, serving).loss
+    if loss > NEGLIGIBLE_LOSS and _first_fit(in_ms, serving).loss < loss / 2:
+        raise InputError(
+            "The log's arrival_s seems to be in milliseconds, in every row: read as seconds, its requests hardly "
+            "overlap, and yet they slow each other as if they did. All times must be in seconds."
+        )
 
 
 def _least_prefix(requests: pd.DataFrame, serving: Serving) -> int:
@@ -80,6 +99,9 @@ def _seats(requests: pd.DataFrame, serving: Serving, unknown: Collection[str]) -
 
 def _prefills(requests: pd.DataFrame, serving: Serving, unknown: Collection[str]) -> Iterator[Serving]:
     """The budget and the cached prefix together decide how many steps a prompt takes."""
+    shortest, longest = requests["prompt_tokens"].quantile([0.1, 0.9])
+    if longest < LEAST_VARIETY * shortest:  # any number of steps would fit prompts of one length
+        return
     trials = [serving]
     if "max_num_batched_tokens" in unknown:
         least, most = fullest_batch(requests), 8 * requests["prompt_tokens"].max()

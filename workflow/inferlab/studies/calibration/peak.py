@@ -86,7 +86,9 @@ async def _real_load(
         {
             "ttft_s": [each.ttft_s() for each in timed],
             "e2e_s": [None if each.reply.failure else each.reply.last_at - each.due_at for each in timed],
-            "output_tokens": [each.reply.output_tokens or len(each.reply.gaps_s) + 1 for each in timed],
+            "output_tokens": [
+                each.output_tokens(asked) for each, (_, asked) in zip(timed, lengths, strict=True)
+            ],
         },
         dtype=float,
     )
@@ -174,9 +176,14 @@ def _measured_edge(loads: list[Row], objectives: Objectives) -> float | str:
 
 
 def confirmation(loads: list[Row], peak_per_s: float, edge_per_s: float, objectives: Objectives) -> Row:
-    predicted = {"predicted_per_s": peak_per_s, "predicted_edge_per_s": edge_per_s}
+    predicted: Row = {"predicted_per_s": peak_per_s, "predicted_edge_per_s": edge_per_s}
     if isinstance(measured := _measured_edge(loads, objectives), str):
-        return predicted | {"unconfirmed": measured}
+        met, missed = _bracket(loads)
+        is_refuted = missed and not met and not missed["not_sent"] and not missed["held_back"]
+        return predicted | {
+            "unconfirmed": measured,
+            "missed_at_per_s": missed["rate_per_s"] if missed and is_refuted else None,
+        }
     return predicted | {
         "measured_edge_per_s": measured,
         "confirmed_per_s": peak_per_s * measured / edge_per_s,

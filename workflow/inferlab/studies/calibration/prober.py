@@ -32,18 +32,18 @@ def burst(requests: int, prompt_tokens: int, output_tokens: int) -> Probe:
     return Probe(f"{requests}x{prompt_tokens}", [(prompt_tokens, output_tokens)] * requests)
 
 
-def _row(timed: Timed, prompt_tokens: int) -> Row:
+def _row(timed: Timed, prompt_tokens: int, output_tokens: int) -> Row:
     reply = timed.reply
     row: Row = {"arrival_s": timed.arrival_s, "left_out": FAILED}
     if reply.failure:
         return row
     return row | {
         "prompt_tokens": reply.prompt_tokens or prompt_tokens,
-        "output_tokens": reply.output_tokens or len(reply.gaps_s) + 1,
+        "output_tokens": timed.output_tokens(output_tokens),
         "cached_tokens": reply.cached_tokens,
         "ttft_s": timed.ttft_s(),
         "e2e_s": reply.last_at - timed.due_at,
-        "left_out": None if timed.ttft_s() else IMPOSSIBLE,
+        "left_out": None if timed.ttft_s() and timed.output_tokens(output_tokens) else IMPOSSIBLE,
     }
 
 
@@ -78,7 +78,7 @@ class Prober:
         except TimeoutError:
             return []
         await require_alive(self._client, timed, "the probes")
-        rows = [_row(each, lengths[0]) for each, lengths in zip(timed, probe.lengths, strict=True)]
+        rows = [_row(each, *lengths) for each, lengths in zip(timed, probe.lengths, strict=True)]
         if probe.arrivals_s is None:  # requests that are sent together reach the scheduler in any order
             rows.sort(key=lambda row: row.get("ttft_s") or 0)
             rows = [row | {"arrival_s": place * APART_IN_BURST_S} for place, row in enumerate(rows)]
@@ -91,7 +91,7 @@ class Prober:
         self.sees_others = before.in_flight is not None or before.generated_tokens is not None
         if before.generated_tokens is None or after.generated_tokens is None:
             return bool(before.in_flight or after.in_flight)
-        ours = sum(row.get("output_tokens", 0) for row in rows)
+        ours = sum(row.get("output_tokens") or 0 for row in rows)
         return bool(
             after.generated_tokens - before.generated_tokens > ours + max(STRAY_TOKENS, STRAY_SHARE * ours)
         )

@@ -17,6 +17,7 @@ from inferlab.learned.settings import Probing, StatedLimits
 from inferlab.records.tables import Row, as_frame
 from inferlab.studies.calibration.discovery import (
     LONGEST_PROMPT,
+    SHORT_ANSWER,
     Speed,
     find_max_num_seqs,
     find_token_budget,
@@ -99,6 +100,8 @@ def _doubts(requests: pd.DataFrame, prober: Prober, client: Client) -> list[str]
         doubts.append(f"repeats of one probe differ by {scatter:.0%}, from other traffic or a noisy machine")
     if failed := (left_out == FAILED).sum():
         doubts.append(f"{failed} probing requests failed, so the server or its gateway may turn load away")
+    if requests["output_tokens"].median() < SHORT_ANSWER - 1:
+        doubts.append("the server ended most answers early, so few decoding steps were timed")
     if not client.defeats_cache:
         doubts.append(
             "the prefix cache cannot be switched off, so the chat template's tokens may have been cached"

@@ -36,7 +36,8 @@ def _figure(held_out: pd.DataFrame) -> Figure:
 
 def _limits(fit: Cited) -> str:
     sentence = (
-        f"It is replayed with {fit.number('max_num_seqs')} requests at once and {fit.number('max_num_batched_tokens')} tokens "
+        f"It is replayed with {fit.number('max_num_seqs')} requests at once and "
+        f"{fit.number('max_num_batched_tokens')} tokens "
         "in a step"
     )
     if fit.has("kv_tokens"):

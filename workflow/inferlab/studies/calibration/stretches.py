@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from inferlab.formats.request_logs import IMPOSSIBLE
+from inferlab.formats.request_logs import IMPOSSIBLE, with_spread_arrivals
 from inferlab.latency import tpot_s
 
 STRETCHES, LEAST_STRETCH, HELD_OUT_EVERY = 24, 5, 3
@@ -22,6 +22,7 @@ def _still_loaded_the_server(log: pd.DataFrame, usable: pd.Series) -> pd.Series:
 
 def on_one_clock(log: pd.DataFrame) -> pd.DataFrame:
     """By arrival. Rows that only add to the load have no latencies."""
+    log = with_spread_arrivals(log)
     usable = log["left_out"].isna()
     requests = log[usable | _still_loaded_the_server(log, usable)].copy()
     requests.loc[~usable, ["ttft_s", "e2e_s"]] = np.nan

@@ -52,4 +52,5 @@ PEAK = columns(
     predicted_edge_per_s=nullable(FLOAT),
     measured_edge_per_s=nullable(FLOAT),
     unconfirmed=nullable(TEXT),
+    missed_at_per_s=nullable(FLOAT),  # the lowest rate tried, if the server missed the objectives even there
 )

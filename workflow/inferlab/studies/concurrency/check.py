@@ -11,6 +11,8 @@ from inferlab.formats.rows import read_rows
 from inferlab.records.tables import records
 from inferlab.studies.concurrency.settings import Limits, level_name
 
+LEAST_ANSWER_SHARE = 0.9
+
 
 class Finding(NamedTuple):
     setting: str
@@ -33,6 +35,11 @@ def generation_findings(loads: pd.DataFrame, latencies: pd.DataFrame, limits: Li
         load, why = row["load"], "the server cut the prompts" if row["truncated"] > 0 else ""
         for metric, statistic, limit in limits.latencies():
             own = why or ("answers were held back" if row["held_back"] > 0 and metric != "e2e_s" else "")
+            if (
+                metric == "e2e_s"
+                and row["mean_output_tokens"] < LEAST_ANSWER_SHARE * row["asked_output_tokens"]
+            ):
+                own = "the server ended its answers early"
             value = math.nan if own else values.get((load, metric, statistic), math.nan)
             yield Finding(f"{metric}.{statistic}", load, value, limit, own or "no request revealed it")
         if limits.min_attainment_pct is not None:

@@ -237,7 +237,10 @@ def _search_doubts(rows: list[Cited]) -> list[str]:
 def _on_the_server(peak: Cited) -> tuple[str, list[str], list[str]]:
     """What real loads add to the answer, to its evidence and to its weaknesses."""
     if peak.has("unconfirmed"):
-        return "", [], [f"**The peak is not confirmed on the server:** {peak.quote('unconfirmed')}."]
+        refuted = ""
+        if peak.has("missed_at_per_s"):
+            refuted = f" **But the server missed them in a real load of {peak.number('missed_at_per_s')}.**"
+        return refuted, [], [f"**The peak is not confirmed on the server:** {peak.quote('unconfirmed')}."]
     answer = (
         f" On the server, **real loads confirm {peak.number('confirmed_per_s')}** where "
         f"{peak.number('predicted_per_s')} was predicted."

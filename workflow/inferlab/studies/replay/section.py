@@ -59,7 +59,7 @@ def _add_cell(result: Section, ledger: Ledger, cell: Cited, latencies: Source) -
     for row in rows:
         if row["statistic"] == "mean":
             what = f"{NAMES[row['metric']]} of {name}, mean"
-            if "is_log" in ledger.stamp(f"{folder}/trace")["spec"]:
+            if "log_loads" in ledger.stamp(f"{folder}/trace")["spec"]:
                 what += ", from a log that timings were fitted to"
             result.add_check(what, row, "predicted_s", "measured_s", "error_pct")
     columns: dict[str, Column] = {
