@@ -34,6 +34,8 @@ from made_up_logs import answer, catalog_log, fitted
 # Rates are shares of the rate that the server is roughly able to serve.
 TRACES = {"light": (0.3, 5), "heavy": (0.8, 12)}
 PROMPT, OUTPUT = 96, 24
+# With stricter ones, llama.cpp's peak on one core is too low for loads of three minutes to show.
+OBJECTIVES = {"vllm": Objectives(ttft_s=2, tpot_s=0.25), "llama.cpp": Objectives(ttft_s=3, tpot_s=0.45)}
 
 
 def show(name, run, measured):
@@ -104,7 +106,7 @@ async def server(flavor):
             measured = await interleaved(client)
             timings = score(*measured)
             trace = synthetic_trace(Synthetic(prompt_tokens=PROMPT, output_tokens=OUTPUT))
-            basis, objectives = answer(timings, trace)[1], Objectives(ttft_s=2, tpot_s=0.25)
+            basis, objectives = answer(timings, trace)[1], OBJECTIVES[flavor]
             rate = find_capacity(trace, basis.server(), basis.pricer, objectives, 2000).rate_per_s.value
             trial = peak.Trial(peak.short_trace(trace, rate, 180), basis, objectives)
             loads = await peak.real_loads(client, trial, edge := trial.edge(rate), 180, 256)

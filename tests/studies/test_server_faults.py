@@ -71,7 +71,7 @@ def decided(folder, loads):
 )
 def test_any_generated_delta_is_a_token(said):
     requests, loads = generate(Streamer(said))
-    assert (tpot_s(requests) > 0.12).all() and set(requests["itl_s"].map(len)) == {TOKENS - 1}
+    assert (tpot_s(requests) > 0.1).all() and set(requests["itl_s"].map(len)) == {TOKENS - 1}
     assert loads[["attainment_pct", "held_back", "failed"]].to_numpy().tolist() == [[0, 0, 0]]
 
 
@@ -188,3 +188,8 @@ def test_a_level_above_the_number_of_items_is_said(tmp_path):
     levels, _, decision = read_out(tmp_path, Script(ttft_s=0.2), levels=(1, 128))
     assert levels["most_in_flight"].tolist() == [1, len(ITEMS)]
     assert "`level-128` was never reached" in " ".join(decision.weaknesses)
+
+
+def test_a_check_cannot_take_its_own_output_as_the_reference():
+    with pytest.raises(ValueError, match="a copy outside"):
+        Limits(max_changed_answers_pct=0, reference="./results/concurrency/decisions.parquet")

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -132,6 +133,10 @@ class Limits(Settings):
     def _check_reference(self) -> Self:
         if self.reference and self.max_changed_answers_pct is None:
             raise ValueError("reference needs max_changed_answers_pct")
+        if self.reference and Path(self.reference).resolve().is_relative_to(
+            Path("results/concurrency").resolve()
+        ):
+            raise ValueError("reference must be a copy outside results/concurrency, which the check replaces")
         return self
 
     def latencies(self) -> list[tuple[str, str, float]]:
