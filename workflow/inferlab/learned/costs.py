@@ -25,6 +25,7 @@ class Costs(NamedTuple):
     tokens_to_8: float
     tokens_to_32: float
     many_tokens: float
+    decoding: float
     decode: float
     chunk: float
     attention: float
@@ -51,6 +52,7 @@ class Costs(NamedTuple):
         return (
             max(self.step, LEAST_STEP_MS)
             + self.token * tokens
+            + (self.decoding if step.decodes or step.drafts else 0)
             + self.decode * (len(step.decodes) + len(step.drafts))
             + self._early_ms(tokens)
             + self.many_tokens * max(0, tokens - MANY_TOKENS)
@@ -68,6 +70,7 @@ UNITS = {
     "tokens_to_8": "each further one up to the 8th",
     "tokens_to_32": "each further one up to the 32nd",
     "many_tokens": f"each past the {MANY_TOKENS}th",
+    "decoding": "a step with any decode, which llama.cpp runs apart from its prompts",
     "decode": "a sequence that decodes",
     "chunk": "a chunk of a prompt",
     "attention": "a prompt token's attention to one earlier token",

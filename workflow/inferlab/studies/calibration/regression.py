@@ -20,7 +20,7 @@ NOISE, REWEIGHTINGS = 0.05, 8
 RIDGE = 0.003
 TERMS = {name: index for index, name in enumerate(Costs._fields)}
 ALL_TERMS = np.ones(len(TERMS), bool)
-PLAIN_TERMS = np.array([name not in EARLY_TOKENS for name in TERMS])
+PLAIN_TERMS = np.array([name not in (*EARLY_TOKENS, "decoding") for name in TERMS])
 CLEARLY_BETTER = 0.8  # a ratio of losses
 
 
@@ -47,6 +47,7 @@ def _decode_work(batch: np.ndarray, cached: np.ndarray) -> np.ndarray:
     return _work(
         step=1.0,
         token=batch,
+        decoding=np.minimum(batch, 1),
         decode=batch,
         many_tokens=np.maximum(0, batch - MANY_TOKENS),
         cached=cached,
@@ -109,6 +110,7 @@ def _most_costs(requests: pd.DataFrame) -> np.ndarray:
     most = Costs(
         step=1.5 * step_ms,
         token=step_ms / 2,
+        decoding=1.5 * step_ms,
         decode=step_ms,
         token_2=step_ms,
         tokens_to_4=step_ms / 2,
@@ -208,8 +210,8 @@ def regress(equations: Equations, is_free: np.ndarray) -> Regression:
 
 
 def regress_sparingly(equations: Equations) -> Regression:
-    """In a narrow log, a step's early tokens would stand in for the step itself, and light loads come out too quick.
-    So they are used only if they fit clearly better."""
+    """In a narrow log, a step's early tokens or its decoding would stand in for the step itself, and light loads
+    come out too quick. So they are used only if they fit clearly better."""
     every = regress(equations, ALL_TERMS)
     plain = regress(equations, PLAIN_TERMS)
     return every if every.loss < CLEARLY_BETTER * plain.loss else plain
