@@ -25,8 +25,11 @@ def as_if_measured_on_a_gpu(path):
     rewrite(path, lambda table: table, measured_on=[device | {"device": "cuda", "name": "NVIDIA H100"}])
 
 
-@pytest.mark.parametrize("rule", sorted(rule for rule in PROTECTED_RULES if not rule.endswith("_named")))
+@pytest.mark.parametrize(
+    "rule", sorted(rule for rule in PROTECTED_RULES - {"confirm_peak"} if not rule.endswith("_named"))
+)
 def test_no_objective_analysis_or_report_is_part_of_a_measurements_code(rule):
+    """The loads that confirm a peak are chosen by the objectives."""
     pieces = used_pieces(WORKFLOW_ROOT / f"scripts/{rule}.py", measures=True)
     assert len(pieces) > 1 and ("inferlab.settings", "Objectives") not in pieces
     assert [module for module, _ in pieces if re.match(JUDGING, module) and "settings" not in module] == []

@@ -68,7 +68,7 @@ def test_no_result_bypasses_the_numbers_table(finished):
 @pytest.mark.parametrize("path", SECTIONS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_no_section_formats_a_number_itself(path):
     """This covers the branches that the tiny study does not take."""
-    labels = {"timings", "tp", "cell", "case"}  # in queries and file names
+    labels = {"timings", "tp", "cell", "case", "search"}  # in queries and file names
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.FormattedValue):
             is_legend = ast.unparse(node.value) == "value"

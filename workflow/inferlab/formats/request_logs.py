@@ -12,7 +12,6 @@ from inferlab.formats.cells import Rows
 from inferlab.formats.load_tools import read_requests
 from inferlab.formats.outcomes import failed_rows
 from inferlab.formats.traces import MAX_REQUESTS, MOST_IMPOSSIBLE, OWN, TRACE, VLLM_LOG
-from inferlab.latency import tpot_s
 from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
 from inferlab.records.tables import as_frame
 
@@ -70,6 +69,13 @@ def _values(rows: Rows) -> tuple[pd.DataFrame, dict[str, str]]:
     return values, names
 
 
+def _pace_s(values: pd.DataFrame) -> pd.Series:
+    """Not from `latency`, which would make the objectives part of what prepares a measurement."""
+    return (values["e2e_s"] - values["ttft_s"]) / (values["output_tokens"] - 1).where(
+        values["output_tokens"] > 1
+    )
+
+
 def _faults(values: pd.DataFrame) -> list[Fault]:
     faults = [Fault(values[name].isna(), name, "is missing") for name in ("e2e_s", *OWN[:3])]
     for name in ("prompt_tokens", "output_tokens"):
@@ -77,7 +83,7 @@ def _faults(values: pd.DataFrame) -> list[Fault]:
         faults.append(Fault(~is_count, name, "is not a count of tokens"))
     faults.append(Fault(values["ttft_s"] <= 0, "ttft_s", "is not a positive time"))
     faults.append(Fault(values["e2e_s"] < values["ttft_s"], "e2e_s", "is before the first token"))
-    pace_s = tpot_s(values)
+    pace_s = _pace_s(values)
     usual_s = pace_s[pace_s > 0].median()
     faults.append(
         Fault((pace_s <= 0) | (pace_s < QUICKEST * usual_s), "e2e_s", "is far too soon for its tokens")
@@ -104,7 +110,7 @@ def with_spread_arrivals(log: pd.DataFrame) -> pd.DataFrame:
 
 
 def _require_seconds(rows: Rows, names: dict[str, str], usable: pd.DataFrame) -> None:
-    pace_s = tpot_s(usable).dropna().sort_values()
+    pace_s = _pace_s(usable).dropna().sort_values()
     if len(pace_s) < LEAST_REQUESTS / 2:
         raise InputError(
             f"{rows.path} has too few answers of more than one token to show what decoding costs."

@@ -79,7 +79,7 @@ def _add_timings(result: Section, ledger: Ledger, name: str) -> None:
         ledger.source(f"{folder}/held_out"),
     )
     for row in errors:
-        load = f"{row['load']} loads" if is_probed else "stretches"
+        load = f"{row.name('load')} loads" if is_probed else "stretches"
         what = f"Mean {NAMES[row['metric']]} of the held-out {load} of {code(name)}"
         result.add_check(what, row, "predicted_s", "measured_s", "error_pct")
     result.add_figure(

@@ -50,7 +50,7 @@ class TimingsSource(LogSelection, Probing, Fitting, Selection, GpuFigures, Preci
         stated = self.model_dump(exclude_none=True).keys()
         if self.is_learned():
             return self._check_learned()
-        if unused := self.model_fields_set & {
+        if unused := self.model_dump(exclude_defaults=True).keys() & {
             *LogSelection.model_fields,
             *Probing.model_fields,
             *Fitting.model_fields,
@@ -76,7 +76,7 @@ class TimingsSource(LogSelection, Probing, Fitting, Selection, GpuFigures, Preci
             ("server", {*Probing.model_fields}) if self.server else ("log", {"loads", "shared_prefix_tokens"})
         )
         known = {kind, "model", "gate_error_pct", *StatedLimits.model_fields, *own}
-        if unused := self.model_dump(exclude_unset=True, exclude_none=True).keys() - known:
+        if unused := self.model_dump(exclude_defaults=True).keys() - known:
             raise ValueError(f"{min(unused)} is not for timings with a {kind}")
         return self
 
