@@ -4,13 +4,18 @@ VENV ?= .venv
 ARGS ?=
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: report test lint setup
+.PHONY: report test lint setup gpu-check
 
 report: setup
 	$(VENV)/bin/snakemake --cores 1 results/report.md $(ARGS)
 
 test: setup
 	$(VENV)/bin/pytest -n 2 --dist loadfile $(ARGS)
+
+# It installs nothing: torch comes from the environment that `make setup` made, or else from PYTHON's.
+DEVICE ?= cuda
+gpu-check:
+	@PYTHONPATH="$(abspath workflow)$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON) -m inferlab.gpu_check --device $(DEVICE) $(ARGS)
 
 lint: setup
 	$(VENV)/bin/ruff check .

@@ -13,8 +13,9 @@ from pydantic import BaseModel
 BaseModel.model_config["use_attribute_docstrings"] = True
 
 from inferlab.pipeline.config import Config  # noqa: E402
-from inferlab.settings import WORKFLOW_ROOT, Settings  # noqa: E402
+from inferlab.settings import Settings  # noqa: E402
 from inferlab.studies.dissect.settings import Case  # noqa: E402
+from inferlab.workflow_root import WORKFLOW_ROOT  # noqa: E402
 
 INTRODUCTION = """# Settings
 

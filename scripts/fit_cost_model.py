@@ -4,6 +4,6 @@ from inferlab.records.job import job_of
 
 with job_of(globals()) as job:
     shape = ModelShape.of(job.read("shape")) if job.input.get("shape") else None
-    attention, dense = job.read("attention"), job.read("dense")
-    models = [StepCostModel.fit(attention, dense, shape, tp) for tp in sorted(set(attention["tp"]))]
+    attention, dense, windowed = (job.read(table) for table in ("attention", "dense", "windowed"))
+    models = [StepCostModel.fit(attention, dense, shape, tp, windowed) for tp in sorted(set(attention["tp"]))]
     job.write("cost_model", COST_MODEL, [row for model in models for row in model.rows()])

@@ -3,7 +3,7 @@ from inferlab.records.stamp import read_stamp
 from inferlab.studies.predictor.gate import gate_tables
 from inferlab.studies.predictor.tables import GATE, GATE_PARTS
 
-OWN_TABLES = ("attention", "dense", "cost_model", "shape", "step_errors", "quality")
+OWN_TABLES = ("attention", "windowed", "dense", "cost_model", "shape", "step_errors", "quality")
 
 with job_of(globals()) as job:
     shared = {table: job.read(table) for table in ("ablation", "audit", "kinds")}

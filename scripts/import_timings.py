@@ -1,7 +1,7 @@
 from inferlab.architecture.shape import ModelShape
 from inferlab.formats.timing_origin import read_origin, require_model
-from inferlab.formats.timing_tables import ATTENTION, DENSE, STEPS
-from inferlab.formats.timings import read_timings, read_whole_steps, states_heads
+from inferlab.formats.timing_tables import ATTENTION, DENSE, STEPS, WINDOWED
+from inferlab.formats.timings import read_timings, read_whole_steps, read_windowed, states_heads
 from inferlab.records.job import job_of
 
 with job_of(globals()) as job:
@@ -21,3 +21,4 @@ with job_of(globals()) as job:
     job.write("attention", ATTENTION, timings.attention)
     job.write("dense", DENSE, timings.dense, doubts=doubts, is_16_bit=origin.is_16_bit)
     job.write("steps", STEPS, read_whole_steps(files))
+    job.write("windowed", WINDOWED, read_windowed(files))

@@ -1,7 +1,7 @@
 from inferlab.architecture.shape import ModelShape
-from inferlab.hardware.device import open_job_device
-from inferlab.hardware.timers import operator_timer
+from inferlab.hardware.job_device import open_job_device
 from inferlab.records.job import job_of
+from inferlab.studies.profile.engine_timer import engine_timer, why_slower
 from inferlab.studies.profile.measure_attention import attention_points
 from inferlab.studies.profile.settings import Grid, Timing
 from inferlab.studies.profile.sweep import Sweep
@@ -12,11 +12,11 @@ with job_of(globals()) as job:
     shape, grid = ModelShape.of(job.read("shape")), job.setting("grid", Grid)
     points = attention_points(grid, job.spec["tensor_parallel"], shape, device)
     journal = job.journal()
-    sweep = Sweep(device, operator_timer(device), job.setting("timing", Timing), journal)
+    sweep = Sweep(device, engine_timer(shape, device), job.setting("timing", Timing), journal)
     if "budget_s" in job.spec:
         from inferlab.studies.profile.measure_adaptively import measure_adaptively  # it imports scikit-learn
 
         samples = measure_adaptively(points, sweep, journal, job.spec["budget_s"], job.spec["gate_mape_pct"])
     else:
         samples = sweep.run(points, "Attention")
-    job.write("samples", ATTENTION_SAMPLES, samples)
+    job.write("samples", ATTENTION_SAMPLES, samples, slower_because=why_slower(shape, device))

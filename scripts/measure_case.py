@@ -19,6 +19,7 @@ SCHEMAS = {
 with job_of(globals()) as job:
     pinned, prompt = PinnedModel.of(job.read("model")), job.read("tokens")["token_id"].tolist()
     device = open_device(job.setting("runtime", Runtime))
+    device.require_unshared()
     require_same_device(job.output.stages, device.describe())
     tables = measure_case(pinned, prompt, job.setting("drawing", Drawing), device=device, **job.spec["sizes"])
     if "stages" in tables:  # or else nothing ran, and the report must not name this device

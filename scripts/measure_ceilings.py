@@ -1,4 +1,4 @@
-from inferlab.hardware.device import open_job_device
+from inferlab.hardware.job_device import open_job_device
 from inferlab.hardware.timers import operator_timer
 from inferlab.records.job import job_of
 from inferlab.studies.profile.measure_ceilings import measure_ceilings

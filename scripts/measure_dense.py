@@ -1,9 +1,9 @@
 import inferlab.quick_start  # noqa: F401
-from inferlab.architecture.config import read_config
+from inferlab.architecture.config import read_config, shape_of
 from inferlab.architecture.hub import PinnedModel
-from inferlab.hardware.device import open_job_device
-from inferlab.hardware.timers import operator_timer
+from inferlab.hardware.job_device import open_job_device
 from inferlab.records.job import job_of
+from inferlab.studies.profile.engine_timer import engine_timer
 from inferlab.studies.profile.measure_dense import measure_dense
 from inferlab.studies.profile.settings import DenseGrid, Timing
 from inferlab.studies.profile.sweep import Sweep
@@ -12,7 +12,13 @@ from inferlab.studies.profile.tables import DENSE_SAMPLES
 with job_of(globals()) as job:
     device = open_job_device(job)
     config = read_config(PinnedModel.of(job.read("model")).folder())
-    sweep = Sweep(device, operator_timer(device), job.setting("timing", Timing), job.journal())
+    sweep = Sweep(
+        device,
+        engine_timer(shape_of(config), device),
+        job.setting("timing", Timing),
+        job.journal(),
+        tracks_drift=True,
+    )
     grid = job.setting("grid", DenseGrid)
     samples = [
         row for tp in job.spec["tensor_parallel"] for row in measure_dense(config, tp, grid, device, sweep)

@@ -1,7 +1,7 @@
 import inferlab.quick_start  # noqa: F401
 from inferlab.architecture.config import read_config
 from inferlab.architecture.hub import PinnedModel
-from inferlab.hardware.device import open_job_device
+from inferlab.hardware.job_device import open_job_device
 from inferlab.hardware.timers import WallTimer
 from inferlab.records.job import job_of
 from inferlab.studies.profile.measure_steps import measure_steps

@@ -2,7 +2,7 @@ import inferlab.quick_start  # noqa: F401
 from inferlab.architecture.config import read_config
 from inferlab.architecture.hub import PinnedModel
 from inferlab.engine.settings import EngineSettings
-from inferlab.hardware.device import open_job_device
+from inferlab.hardware.job_device import open_job_device
 from inferlab.records.job import job_of
 from inferlab.studies.replay.measure import measure_trace
 from inferlab.studies.replay.tables import MEASURED

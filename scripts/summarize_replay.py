@@ -1,7 +1,8 @@
 from inferlab.records.job import job_of
 from inferlab.records.tables import read_table
 from inferlab.settings import Objectives
-from inferlab.studies.replay.analyze import capacities, compare, machine_slowdown_pct, summarize_cell
+from inferlab.studies.replay.analyze import capacities, compare, summarize_cell
+from inferlab.studies.replay.drift import machine_slowdown_pct
 from inferlab.studies.replay.tables import CAPACITY, CELLS, LATENCIES
 
 with job_of(globals()) as job:
@@ -11,10 +12,12 @@ with job_of(globals()) as job:
         run, requests, measured = map(read_table, paths)
         name, timings = run["cell"].iloc[0], run["timings"].iloc[0]
         cell = summarize_cell(run, requests, measured, objectives[name])
-        if "probe_ms" in measured:
+        drifted = None
+        if job.input.get(f"drifted:{name}"):
+            drifted = job.read(f"drifted:{name}")
             cell["machine_slowdown_pct"] = machine_slowdown_pct(measured, job.read(f"profiled:{timings}"))
         cells.append(cell)
-        latencies += compare(name, requests, measured)
+        latencies += compare(name, requests, measured, drifted)
     for (search, price), path in zip(sorted(job.spec["prices"].items()), job.input.probes, strict=True):
         capacity += capacities(search, read_table(path), price)
     job.write("cells", CELLS, cells)

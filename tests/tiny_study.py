@@ -14,7 +14,7 @@ from inferlab.cli import app
 from inferlab.pipeline.study_folder import create_study_folder
 from inferlab.records.stamp import read_stamp
 from inferlab.records.tables import read_table, write_table
-from inferlab.settings import WORKFLOW_ROOT
+from inferlab.workflow_root import WORKFLOW_ROOT
 from made_up_timings import vidur_table
 from tiny import save_tiny_model
 

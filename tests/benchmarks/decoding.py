@@ -19,13 +19,14 @@ from inferlab.formats.prompts import read_prompts
 from inferlab.hardware.device import open_device
 from inferlab.records.journal import Journal
 from inferlab.records.tables import as_frame
-from inferlab.settings import WORKFLOW_ROOT, Runtime
+from inferlab.settings import Runtime
 from inferlab.studies.speculative import analyze, tables
 from inferlab.studies.speculative.bench import Bench
 from inferlab.studies.speculative.forecast import forecast
 from inferlab.studies.speculative.measure import sweep
 from inferlab.studies.speculative.measure_agreement import measure_agreement, measure_costs
 from inferlab.studies.speculative.settings import Decoding
+from inferlab.workflow_root import WORKFLOW_ROOT
 
 PROMPTS = WORKFLOW_ROOT / "data/prompts"
 

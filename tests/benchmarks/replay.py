@@ -17,7 +17,6 @@ import pandas as pd
 
 sys.path.append(str(Path(__file__).parents[1]))
 
-from gated import gated
 from inferlab.architecture.config import read_config, shape_of
 from inferlab.formats.timing_files import timing_files
 from inferlab.formats.timings import read_timings
@@ -28,6 +27,7 @@ from inferlab.simulator.capacity import find_capacity
 from inferlab.simulator.settings import Deployment, Synthetic, Workload
 from inferlab.simulator.traffic import rate_per_s
 from inferlab.simulator.workload import prepare_trace, synthetic_trace
+from inferlab.studies.predictor.in_one_process import gated
 from inferlab.studies.replay.analyze import compare, summarize_cell
 from inferlab.studies.replay.cell import replay_cell
 from inferlab.studies.replay.tables import REQUESTS, RUN

@@ -1,4 +1,3 @@
-import copy
 import dataclasses
 import random
 
@@ -8,8 +7,6 @@ from transformers import AutoModelForCausalLM
 
 from inferlab.architecture.hub import model_folder
 from inferlab.engine import linear
-from inferlab.engine.attention import Span
-from inferlab.engine.decode_graphs import DecodeGraphs
 from inferlab.engine.families import FAMILIES, require_supported
 from inferlab.engine.loading import load_runner
 from inferlab.engine.runner import Feed, Runner, kernel_names
@@ -47,23 +44,6 @@ def test_any_mix_of_chunks_gives_the_logits_of_whole_sequences(family, device):
             seen[i].append(rows)
     for rows, truth in zip(seen, expected, strict=True):
         torch.testing.assert_close(torch.cat(rows), truth, atol=1e-3, rtol=1e-3)
-
-
-@pytest.mark.parametrize("family", ["llama", "mistral"])
-def test_fixed_shape_decodes_leave_idle_slots_whole(family, device):
-    model = tiny_model(family).to(device.torch_device)
-    reference, runner = copy.deepcopy(model), Runner(model, device)
-    runner.reserve(4, 32)
-    texts = [list(range(i, 8 + 3 * i)) for i in range(3)]
-    runner.step([Feed(runner.open(), text) for text in texts])
-    graphs = DecodeGraphs(runner.network, runner.store)
-    for active in ([2, 0], [1], [0, 1, 2]):
-        with torch.inference_mode():
-            logits = graphs.decode([Span(i, len(texts[i]), 1) for i in active], [7 + i for i in active])
-            for row, i in zip(logits, active, strict=True):
-                texts[i].append(7 + i)
-                truth = reference(torch.tensor([texts[i]], device=row.device)).logits[0, -1]
-                torch.testing.assert_close(row, truth, atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.hub

@@ -13,11 +13,11 @@ from inferlab.client.launch import connect
 from inferlab.client.settings import Server
 from inferlab.engine.tokenizer import Tokenizer
 from inferlab.formats.items import read_items
-from inferlab.settings import WORKFLOW_ROOT
 from inferlab.studies.concurrency.measure_readout import messages_of
 from inferlab.studies.dissect.settings import Prompt
 from inferlab.studies.dissect.tokens import messages_of as messages_of_case
 from inferlab.studies.dissect.tokens import split_tokens
+from inferlab.workflow_root import WORKFLOW_ROOT
 from real_servers import llama_cpp_entry, needs
 from tiny import SMOLLM
 from tiny_study import REPORT, Study

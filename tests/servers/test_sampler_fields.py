@@ -15,10 +15,10 @@ from inferlab.errors import InputError
 from inferlab.formats.items import read_items
 from inferlab.formats.prompts import Prompt
 from inferlab.records.journal import Journal
-from inferlab.settings import WORKFLOW_ROOT
 from inferlab.studies.concurrency.measure_readout import measure_readout
 from inferlab.studies.sampling.measure_remotely import generate_remotely
 from inferlab.studies.sampling.plan import Cell
+from inferlab.workflow_root import WORKFLOW_ROOT
 from real_servers import llama_cpp_entry, needs, ollama_entry, vllm_entry
 
 pytestmark = pytest.mark.hub

@@ -10,12 +10,13 @@ from inferlab.formats.items import Item, read_items
 from inferlab.latency import statistics
 from inferlab.records.journal import Journal
 from inferlab.records.tables import as_frame
-from inferlab.settings import WORKFLOW_ROOT, Objectives
+from inferlab.settings import Objectives
 from inferlab.studies.concurrency import analyze_generation, analyze_readout, tables
 from inferlab.studies.concurrency.load_summary import energy
 from inferlab.studies.concurrency.measure_generation import measure_generation, sweep_plans
 from inferlab.studies.concurrency.measure_readout import measure_readout
 from inferlab.studies.concurrency.settings import Generation, Scoring
+from inferlab.workflow_root import WORKFLOW_ROOT
 from scripted_server import Script, against
 
 ITEMS = [Item("same id", f"question {number}", ["x", "y", "z"], 0) for number in range(8)]

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import made_up_timings as gpu
-from gated import gated
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.formats.timing_tables import step_row
 from inferlab.step import Chunk, Step
+from inferlab.studies.predictor.in_one_process import gated
 from inferlab.studies.predictor.physics import Ceilings
 
 SCRAMBLES = {

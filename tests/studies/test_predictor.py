@@ -4,13 +4,13 @@ import pytest
 from sklearn.ensemble import RandomForestRegressor
 
 import made_up_timings as gpu
-from gated import gated
-from gated import scores as ablation_of
 from inferlab.formats.timing_tables import DENSE
 from inferlab.formats.timings import read_timings
 from inferlab.formats.vidur import DECODE_TIME, PREFILL_TIME
 from inferlab.records.tables import as_frame
 from inferlab.studies.predictor.audit import audit
+from inferlab.studies.predictor.in_one_process import gated
+from inferlab.studies.predictor.in_one_process import scores as ablation_of
 from inferlab.studies.predictor.measure import is_monotone_and_nonnegative, splits
 from inferlab.studies.predictor.physics import Ceilings
 from inferlab.studies.predictor.settings import CANDIDATE_NAMES, Ablation

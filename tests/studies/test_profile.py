@@ -5,10 +5,10 @@ import torch
 
 from inferlab.architecture.config import shape_of
 from inferlab.architecture.skeleton import count_parameters
-from inferlab.engine.attention import StepAttention
+from inferlab.engine import by_sequence
 from inferlab.errors import InputError
 from inferlab.formats.timing_tables import ATTENTION, DENSE, STEPS
-from inferlab.hardware.timers import WallTimer, operator_timer
+from inferlab.hardware.timers import Timer, WallTimer, operator_timer
 from inferlab.records.journal import Journal
 from inferlab.records.tables import as_frame
 from inferlab.studies.profile import sweep as sweep_module
@@ -26,7 +26,7 @@ QUICK = Timing(passes=2, samples=2, retimes=0)
 SMALL = Grid(chunks=[2, 8], contexts=[0, 16], decode_batches=[1, 3], mixed_points=4)
 
 
-class ScriptedTimer:
+class ScriptedTimer(Timer):
     """The work returns its own time."""
 
     method = "scripted"
@@ -62,9 +62,7 @@ def test_each_rank_is_timed_on_its_share_of_the_heads(device):
 
 
 def test_a_kernel_that_ignores_its_mask_is_caught(cpu, monkeypatch):
-    monkeypatch.setattr(
-        StepAttention, "_mask", lambda self, q, queries, keys, window: torch.zeros(queries, keys)
-    )
+    monkeypatch.setattr(by_sequence, "tile_mask", lambda store, window: torch.zeros(256, 256))
     with pytest.raises(ArithmeticError, match="float64 reference"):
         attention_points(SMALL, [1], shape_of(tiny_config()), cpu)[1].prepare()
 
@@ -91,7 +89,9 @@ def test_layers_and_steps_are_timed_from_a_config_alone(family, tp, device):
     steps = medians(
         as_frame(measure_steps(tiny_config(family), SMALL, device, sweep), tables.STEP_SAMPLES), STEPS
     )
-    assert dense["operator"].value_counts().to_dict() == {"layer": 2, "embedding": 2, "lm_head": 1}
+    counts = dense["operator"].value_counts()
+    assert counts[["layer", "embedding", "lm_head", "host", "qkv"]].tolist() == [2, 2, 1, 1, 2]
+    assert ("experts" in counts) == ("mlp_up" not in counts) == (family == "qwen3_moe")
     assert (dense["median_ms"] > 0).all() and (steps["median_ms"] > 0).all()
 
 

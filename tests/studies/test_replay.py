@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gated import gated
 from inferlab.architecture.gpus import GPUS
 from inferlab.architecture.link import Link
 from inferlab.architecture.matrix import Matrix
@@ -17,6 +16,7 @@ from inferlab.simulator.basis import basis_of
 from inferlab.simulator.settings import Deployment, Synthetic, Workload
 from inferlab.simulator.traffic import require_rate
 from inferlab.simulator.workload import prepare_trace, synthetic_trace
+from inferlab.studies.predictor.in_one_process import gated
 from inferlab.studies.replay.analyze import capacities, compare, summarize_cell
 from inferlab.studies.replay.capacity import probe_rates
 from inferlab.studies.replay.cell import replay_cell

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from inferlab.settings import WORKFLOW_ROOT
+from inferlab.workflow_root import WORKFLOW_ROOT
 from tiny_study import REPORT, Study
 
 # It stands in for PBS: it notes its options, and runs the job here.

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from inferlab.cli import app
 from inferlab.errors import InputError
 from inferlab.pipeline.config import Config, load_config
-from inferlab.settings import WORKFLOW_ROOT
+from inferlab.workflow_root import WORKFLOW_ROOT
 from tiny_study import merged
 
 

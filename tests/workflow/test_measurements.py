@@ -10,7 +10,7 @@ from inferlab.pipeline.measurements import MEASURING_RULES, PROTECTED_RULES
 from inferlab.records.fingerprint import used_pieces
 from inferlab.records.stamp import read_stamp
 from inferlab.records.tables import read_table
-from inferlab.settings import WORKFLOW_ROOT
+from inferlab.workflow_root import WORKFLOW_ROOT
 from tiny_study import REPORT, inferlab, rewrite
 
 LIBRARY = "source/workflow/inferlab"

@@ -14,14 +14,12 @@ from pydantic import (
     ValidationError,
 )
 
+from inferlab.workflow_root import WORKFLOW_ROOT
+
 T = TypeVar("T")
 LOCAL = "local"
 """The name of the profile that `profile` describes."""
 _MAY_BE_SECRET = re.compile(r"^servers\b")
-
-_PACKAGE = Path(__file__).parent
-# A wheel carries the workflow inside the package; a checkout has it two folders up.
-WORKFLOW_ROOT = _PACKAGE / "_workflow" if (_PACKAGE / "_workflow").is_dir() else _PACKAGE.parents[1]
 
 
 def shipped(relative_path: str) -> Any:

@@ -18,7 +18,8 @@ from inferlab.pipeline.paths import (
 )
 from inferlab.records.fingerprint import PACKAGE
 from inferlab.records.stamp import canonical_json
-from inferlab.settings import LOCAL, NAME_PATTERN, WORKFLOW_ROOT
+from inferlab.settings import LOCAL, NAME_PATTERN
+from inferlab.workflow_root import WORKFLOW_ROOT
 
 gc.freeze()  # or collections would walk all of Snakemake's imports, again and again
 

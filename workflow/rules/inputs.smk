@@ -20,6 +20,14 @@ def profile_table(wildcards, table):
     return timings_table(CONFIG, wildcards.get("profile", LOCAL), table)
 
 
+def profile_inputs(*tables):
+    def inputs(wildcards):
+        shape = model_table(profile_of(wildcards).model, "shape")
+        return {table: profile_table(wildcards, table) for table in tables} | {"shape": shape}
+
+    return inputs
+
+
 def profile_spec(wildcards, **settings):
     profile = profile_of(wildcards)
     return canonical_json({"runtime": profile.runtime(), "timing": profile.timing} | settings)
@@ -76,7 +84,7 @@ def has_whole_steps(timings):
 
 
 def operator_tables(timings):
-    tables = {table: timings_table(CONFIG, timings, table) for table in ("attention", "dense")}
+    tables = {table: timings_table(CONFIG, timings, table) for table in ("attention", "windowed", "dense")}
     return tables | shape_input(timings)
 
 
@@ -97,6 +105,7 @@ def audited_tables(timings):
 def gated_tables(timings):
     tables = {
         "attention": timings_table(CONFIG, timings, "attention"),
+        "windowed": timings_table(CONFIG, timings, "windowed"),
         "dense": timings_table(CONFIG, timings, "dense"),
         "cost_model": f"results/predictor/{timings}/cost_model.parquet",
     }
@@ -195,12 +204,13 @@ def cell_spec(wildcards):
     return canonical_json(settings | cell.closed_loop())
 
 
-def probes_of_measured_cells():
-    return {
-        f"profiled:{cell.timings}": timings_table(CONFIG, cell.timings, "dense_samples")
-        for _, cell in sorted(REPLAY.cells.items())
-        if cell.measure
-    }
+def drift_of_measured_cells():
+    inputs = {}
+    for name, cell in sorted(REPLAY.cells.items()):
+        if cell.measure:
+            inputs[f"profiled:{cell.timings}"] = timings_table(CONFIG, cell.timings, "dense_samples")
+            inputs[f"drifted:{name}"] = f"results/replay/{name}/drifted.parquet"
+    return inputs
 
 
 def search_settings(search):

@@ -6,6 +6,7 @@ rule import_timings:
         attention="results/timings/{timings}/attention.parquet",
         dense="results/timings/{timings}/dense.parquet",
         steps="results/timings/{timings}/steps.parquet",
+        windowed="results/timings/{timings}/windowed.parquet",
     log:
         "results/logs/import_timings/{timings}.log",
     conda:

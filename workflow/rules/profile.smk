@@ -86,7 +86,7 @@ rule summarize_timings:
     log:
         "results/logs/summarize_timings/{timed}.log",
     wildcard_constraints:
-        timed="attention|dense|steps|ceilings",
+        timed="steps|ceilings",
     conda:
         ENVIRONMENT
     params:
@@ -94,6 +94,28 @@ rule summarize_timings:
         code=code("summarize_timings"),
     script:
         "../../scripts/summarize_timings.py"
+
+
+use rule summarize_timings as summarize_attention with:
+    input:
+        unpack(profile_inputs()),
+        samples=lambda wildcards: profile_table(wildcards, "attention_samples"),
+    output:
+        attention="results/profile/attention.parquet",
+        windowed="results/profile/windowed.parquet",
+    log:
+        "results/logs/summarize_attention.log",
+
+
+use rule summarize_timings as summarize_dense with:
+    input:
+        unpack(profile_inputs()),
+        samples=lambda wildcards: profile_table(wildcards, "dense_samples"),
+    output:
+        dense="results/profile/dense.parquet",
+        products="results/profile/products.parquet",
+    log:
+        "results/logs/summarize_dense.log",
 
 
 rule assess_profile:
@@ -113,6 +135,43 @@ rule assess_profile:
         code=code("assess_profile"),
     script:
         "../../scripts/assess_profile.py"
+
+
+rule compare_with_catalog:
+    """A GPU's attention and products beside NVIDIA's timings of vLLM, and beside its ceilings."""
+    input:
+        unpack(profile_inputs("attention", "products", "ceilings")),
+    output:
+        shapes="results/profile/catalog_shapes.parquet",
+        parts="results/profile/catalog_parts.parquet",
+        card="results/profile/card.parquet",
+    log:
+        "results/logs/compare_with_catalog.log",
+    conda:
+        ENVIRONMENT
+    params:
+        spec=lambda wildcards: catalog_spec(),
+        code=code("compare_with_catalog"),
+    script:
+        "../../scripts/compare_with_catalog.py"
+
+
+rule export_vidur_folder:
+    """The whole profile as a folder that Vidur reads, and that imports to the same prices."""
+    input:
+        unpack(profile_inputs("attention", "windowed", "dense", "products")),
+    output:
+        attention="results/profile/vidur/attention.csv",
+        mlp="results/profile/vidur/mlp.csv",
+    log:
+        "results/logs/export_vidur_folder.log",
+    conda:
+        ENVIRONMENT
+    params:
+        spec=spec(),
+        code=code("export_vidur_folder"),
+    script:
+        "../../scripts/export_vidur_folder.py"
 
 
 rule export_vidur:

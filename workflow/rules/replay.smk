@@ -56,6 +56,26 @@ rule replay_trace:
         "../../scripts/replay_trace.py"
 
 
+rule replay_with_drift:
+    """A measured cell again, at the speed that a fixed probe found the machine to have in that run."""
+    input:
+        unpack(lambda wildcards: basis_inputs(replay_cell(wildcards))),
+        trace="results/replay/{cell}/trace.parquet",
+        measured="results/replay/{cell}/measured.parquet",
+        profiled=lambda wildcards: timings_table(CONFIG, replay_cell(wildcards).timings, "dense_samples"),
+    output:
+        drifted="results/replay/{cell}/drifted.parquet",
+    log:
+        "results/logs/replay_with_drift/{cell}.log",
+    conda:
+        ENVIRONMENT
+    params:
+        spec=cell_spec,
+        code=code("replay_with_drift"),
+    script:
+        "../../scripts/replay_with_drift.py"
+
+
 rule search_capacity:
     """Each configuration's highest rate, found on a sample and confirmed on the whole trace."""
     input:
@@ -79,7 +99,7 @@ rule search_capacity:
 rule summarize_replay:
     """Latencies beside their measurements, and capacities."""
     input:
-        **probes_of_measured_cells(),
+        **drift_of_measured_cells(),
         runs=expand("results/replay/{cell}/run.parquet", cell=sorted(REPLAY.cells)),
         requests=expand("results/replay/{cell}/requests.parquet", cell=sorted(REPLAY.cells)),
         measured=[

@@ -6,17 +6,23 @@ def plan_tables():
 
 def profile_tables():
     timed = ["attention", "dense", "steps", "ceilings"]
-    return expand(
-        "results/{folder}/{table}.parquet",
-        folder=map(profile_folder, CONFIG.all_profiles()),
-        table=[*(f"{name}_samples" for name in timed), *timed, "quality"],
-    )
+    tables = [*(f"{name}_samples" for name in timed), *timed, "windowed", "products", "quality"]
+    compared = ["catalog_shapes", "catalog_parts", "card"]
+    return [
+        timings_table(CONFIG, name, table)
+        for name in CONFIG.all_profiles()
+        for table in (tables + compared if may_name_a_gpu(name) else tables)
+    ]
 
 
 def predictor_tables():
     names = CONFIG.timings_names()
     return [
-        *(timings_table(CONFIG, name, table) for name in names for table in ("attention", "dense")),
+        *(
+            timings_table(CONFIG, name, table)
+            for name in names
+            for table in ("attention", "windowed", "dense")
+        ),
         *expand(
             "results/predictor/{timings}/{table}.parquet",
             timings=names,

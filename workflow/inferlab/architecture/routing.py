@@ -7,10 +7,33 @@ from numpy.typing import ArrayLike, NDArray
 SKEW = 0.7
 
 
+def _chances(experts: int, per_token: int) -> NDArray[np.float64]:
+    """That a token takes each expert."""
+    popularity = np.arange(1, experts + 1) ** -SKEW
+    chances = np.ones(experts)
+    for sure in range(
+        min(per_token, experts)
+    ):  # a token takes an expert only once, so the surplus goes to the others
+        chances[sure:] = popularity[sure:] * (per_token - sure) / popularity[sure:].sum()
+        if chances[sure] <= 1:
+            break
+        chances[sure] = 1
+    return chances
+
+
 def experts_touched(experts: int, per_token: int, tokens: ArrayLike) -> NDArray[np.float64]:
     """On average, by a step of that many tokens. Each has its weights read once."""
-    chances = np.arange(1, experts + 1) ** -SKEW
-    for _ in range(per_token + 1):  # a token takes an expert only once, so the surplus goes to the others
-        chances = np.minimum(chances * per_token / chances.sum(), 1)
+    chances = _chances(experts, per_token)
     touched: NDArray[np.float64] = (1 - (1 - chances) ** np.asarray(tokens)[..., None]).sum(axis=-1)
     return np.maximum(touched, per_token)
+
+
+def draw_routes(experts: int, per_token: int, tokens: int, seed: int) -> NDArray[np.int64]:
+    """[tokens, per_token] different experts, each taken with the chance that `experts_touched` assumes."""
+    rng = np.random.default_rng(seed)
+    order = rng.permuted(np.tile(np.arange(experts), (tokens, 1)), axis=1)
+    # The chances lie end to end, and marks one apart pick from them: none is long enough to be picked twice.
+    ends = _chances(experts, per_token)[order].cumsum(axis=1)
+    marks = (rng.random((tokens, 1)) + np.arange(per_token)) * (ends[:, -1:] / per_token)
+    places = (ends[:, None, :] <= marks[:, :, None]).sum(axis=2)
+    return np.take_along_axis(order, places.clip(max=experts - 1), axis=1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,13 +10,15 @@ from torch import Tensor
 from inferlab.engine.loading import load_runner
 from inferlab.engine.runner import Cached, Feed, Runner
 from inferlab.engine.sampler import SamplerState, sample
-from inferlab.engine.settings import EngineSettings, SamplerSettings
 from inferlab.engine.tokenizer import Tokenizer
 from inferlab.errors import InputError
 from inferlab.hardware.device import Device
 from inferlab.scheduler.blocks import BlockPool
 from inferlab.scheduler.request import Request
 from inferlab.scheduler.scheduler import Scheduler
+
+if TYPE_CHECKING:
+    from inferlab.engine.settings import EngineSettings, SamplerSettings
 
 BLOCK_SIZE = 16
 
@@ -45,24 +47,35 @@ class Completion(Request):
         self.cached: Cached | None = None
 
 
-def context_limit(settings: EngineSettings, tokenizer: Tokenizer) -> int:
+def context_limit(settings: "EngineSettings", tokenizer: Tokenizer) -> int:
     """The most tokens that a prompt and its answer may have together."""
     blocks = settings.kv_blocks and settings.kv_blocks * BLOCK_SIZE
     return min(filter(None, (settings.max_model_len, tokenizer.max_context, blocks)))
 
 
+class Limits(NamedTuple):
+    max_num_seqs: int
+    max_num_batched_tokens: int
+    max_length: int
+    kv_blocks: int | None = None
+
+    @classmethod
+    def of(cls, settings: "EngineSettings", max_length: int) -> "Limits":
+        return cls(settings.max_num_seqs, settings.max_num_batched_tokens, max_length, settings.kv_blocks)
+
+    def reserve_on(self, runner: Runner) -> None:
+        runner.reserve(self.max_num_seqs, self.max_length, self.max_num_batched_tokens)
+
+
 class Batcher:
     """Token ids in, token ids out."""
 
-    def __init__(
-        self, runner: Runner, settings: EngineSettings, max_length: int, end_ids: frozenset[int]
-    ) -> None:
-        self.runner, self.max_length, self._end_ids = runner, max_length, end_ids
-        runner.reserve(settings.max_num_seqs, max_length)
-        blocks = settings.kv_blocks or settings.max_num_seqs * -(-max_length // BLOCK_SIZE)
-        pool = BlockPool(blocks, BLOCK_SIZE)
+    def __init__(self, runner: Runner, limits: Limits, end_ids: frozenset[int] = frozenset()) -> None:
+        """The runner has reserved room for the limits."""
+        self.runner, self.max_length, self._end_ids = runner, limits.max_length, end_ids
+        blocks = limits.kv_blocks or limits.max_num_seqs * -(-limits.max_length // BLOCK_SIZE)
         self.scheduler: Scheduler[Completion] = Scheduler(
-            settings.max_num_seqs, settings.max_num_batched_tokens, pool
+            limits.max_num_seqs, limits.max_num_batched_tokens, BlockPool(blocks, BLOCK_SIZE)
         )
 
     @torch.inference_mode()
@@ -112,19 +125,21 @@ class Batcher:
 
 
 class Engine(Batcher):
-    def __init__(self, runner: Runner, tokenizer: Tokenizer, settings: EngineSettings) -> None:
-        super().__init__(runner, settings, context_limit(settings, tokenizer), tokenizer.end_ids)
+    def __init__(self, runner: Runner, tokenizer: Tokenizer, settings: "EngineSettings") -> None:
+        limits = Limits.of(settings, context_limit(settings, tokenizer))
+        limits.reserve_on(runner)
+        super().__init__(runner, limits, tokenizer.end_ids)
         self.tokenizer = tokenizer
 
     @classmethod
-    def load(cls, folder: Path, settings: EngineSettings, device: Device) -> "Engine":
+    def load(cls, folder: Path, settings: "EngineSettings", device: Device) -> "Engine":
         return cls(load_runner(folder, device), Tokenizer(folder), settings)
 
     def prepare(
         self,
         prompt: Sequence[int],
         max_new_tokens: int,
-        settings: SamplerSettings,
+        settings: "SamplerSettings",
         seed: int,
         top_logprobs: int = 0,
         ignore_eos: bool = False,
@@ -144,13 +159,17 @@ class Engine(Batcher):
         return Completion(prompt, max_new_tokens, state, top_logprobs, ignore_eos)
 
 
+def draw_on_device(logits: Tensor, states: Sequence[SamplerState], alternatives: int = 0) -> Tensor:
+    """[2, sequences, 1 + alternatives]: the ids of the drawn token and the likeliest ones, and their logprobs."""
+    tokens = sample(logits, states)[:, None]
+    ids = torch.cat([tokens, logits.topk(alternatives).indices], 1) if alternatives else tokens
+    return torch.stack([ids.double(), logits.log_softmax(-1).gather(1, ids).double()])
+
+
 def _draw(logits: Tensor, requests: list[Completion]) -> list[Token]:
-    tokens = sample(logits, [request.sampler for request in requests])[:, None]
     most = min(logits.shape[1], max(request.top_logprobs for request in requests))
-    ids = torch.cat([tokens, logits.topk(most).indices], 1) if most else tokens
-    logprobs = logits.log_softmax(-1).gather(1, ids)
     # One copy to the host is the step's only wait for the device.
-    host_ids, host_logprobs = torch.stack([ids.double(), logprobs.double()]).tolist()
+    host_ids, host_logprobs = draw_on_device(logits, [request.sampler for request in requests], most).tolist()
     drawn = []
     for request, row_ids, row_logprobs in zip(requests, host_ids, host_logprobs, strict=True):
         chosen, *top = zip(map(int, row_ids), row_logprobs, strict=True)

@@ -5,7 +5,7 @@ from typing import Any
 from inferlab.errors import InputError
 
 # These share one layer layout, which engine/llama.py runs with fewer operations.
-LLAMA_LIKE = ("llama", "mistral", "qwen2", "qwen3")
+LLAMA_LIKE = ("llama", "mistral", "mixtral", "qwen2", "qwen3", "qwen3_moe")
 FAMILIES = (
     *LLAMA_LIKE,
     "gemma",
@@ -15,14 +15,14 @@ FAMILIES = (
     "gpt_neox",
     "gpt_oss",
     "granite",
-    "mixtral",
     "olmo2",
     "phi",
     "phi3",
-    "qwen3_moe",
     "smollm3",
     "starcoder2",
 )
+# What these add to attention, which no kernel of torch has.
+UNFUSED = {"gemma2": "capped scores", "gpt_oss": "sinks"}
 
 
 def require_supported(config: Any, model: str) -> None:

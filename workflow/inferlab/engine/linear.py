@@ -61,15 +61,16 @@ class HalfStorageProjection(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
         scale = _half_scale(weight)
-        scaled_bias = None if bias is None else bias * scale
+        self.scales_input = weight.shape[1] < weight.shape[0]  # the scale is undone on the narrower side
+        scaled_bias = bias if bias is None or self.scales_input else bias * scale
         self.packed = torch.ops.quantized.linear_prepack_fp16((weight * scale).contiguous(), scaled_bias)
         self.unscale = torch.tensor(1 / scale)
         self.weight_bytes = weight.nbytes // 2
         self._product = torch.ops.quantized.linear_dynamic_fp16.default
 
     def forward(self, x: Tensor) -> Tensor:
-        product: Tensor = self._product(x, self.packed)
-        return product.mul_(self.unscale)
+        product: Tensor = self._product(x * self.unscale if self.scales_input else x, self.packed)
+        return product if self.scales_input else product.mul_(self.unscale)
 
 
 def _half_scale(weight: Tensor) -> float:

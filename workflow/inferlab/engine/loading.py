@@ -9,6 +9,8 @@ from transformers import AutoModelForCausalLM
 from transformers.utils import logging as transformers_logging
 
 from inferlab.architecture.config import read_config
+from inferlab.architecture.skeleton import count_parameters
+from inferlab.engine.experts import seed_routing
 from inferlab.engine.families import require_supported
 from inferlab.engine.runner import Runner
 from inferlab.errors import InputError
@@ -17,7 +19,10 @@ from inferlab.hardware.noise import fill_with_noise
 
 
 def load_runner(folder: Path, device: Device) -> Runner:
-    require_supported(read_config(folder), str(folder))
+    config = read_config(folder)
+    require_supported(config, str(folder))
+    if device.is_cuda:
+        device.require_room(count_parameters(config) * device.dtype.itemsize, f"The model in {folder}")
     transformers_logging.disable_progress_bar()
     model, loading = AutoModelForCausalLM.from_pretrained(
         folder,
@@ -50,4 +55,7 @@ def random_runner(config: Any, device: Device) -> Runner:
             random_weight(tensor.detach(), config)
         else:
             tensor.detach().fill_(1)
-    return Runner(model, device)
+    runner = Runner(model, device)
+    if runner.shape.experts:
+        seed_routing(runner.network, runner.shape, device)
+    return runner

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface
 
-from inferlab.engine.attention import Attend, Scoring
 from inferlab.engine.linear import replace_projections
+from inferlab.engine.scoring import Attend, Scoring
 from inferlab.hardware.device import Device
 
 
@@ -33,13 +33,22 @@ class WrappedNetwork(nn.Module):
         AttentionInterface.register("inferlab", _engine_attention)
         model.set_attn_implementation("inferlab")
         replace_projections(model, device)
-        self.model = model
+        self.model, self.head = model, model.get_output_embeddings()
+        family = model.config.model_type
+        self._divisor = model.config.logits_scaling if family == "granite" else None
+        self._cap = model.config.final_logit_softcapping if family in ("gemma2", "gemma3_text") else None
         self.layers: nn.ModuleList = getattr(model.base_model, "layers", None) or model.base_model.h
 
-    def forward(self, tokens: Tensor, positions: Tensor, attend: Attend, keep: Tensor) -> Tensor:
-        """tokens, positions [T] -> logits [len(keep), vocabulary]."""
-        output = self.model(
-            tokens[None], position_ids=positions[None], use_cache=False, logits_to_keep=keep, attend=attend
+    def forward(self, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
+        """tokens, positions [T] -> hidden states [T, hidden]."""
+        output = self.model.base_model(
+            tokens[None], position_ids=positions[None], use_cache=False, attend=attend
         )
-        logits: Tensor = output.logits[0]
-        return logits
+        hidden: Tensor = output.last_hidden_state[0]
+        return hidden
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        logits: Tensor = self.head(hidden)
+        if self._divisor is not None:
+            logits = logits / self._divisor
+        return logits if self._cap is None else torch.tanh(logits / self._cap) * self._cap

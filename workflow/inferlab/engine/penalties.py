@@ -1,11 +1,13 @@
 """What a sequence's own past takes off its logits. The counting is on the host, and touches few tokens."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from inferlab.engine.settings import SamplerSettings
+if TYPE_CHECKING:
+    from inferlab.engine.settings import SamplerSettings
 
 Tokens = NDArray[np.int64]
 Amounts = NDArray[np.float64]
@@ -15,7 +17,7 @@ LARGEST_LOG_PENALTY = 60  # beyond which a float32 logit would overflow
 
 
 class History:
-    def __init__(self, prompt: Sequence[int], settings: SamplerSettings, breakers: frozenset[int]) -> None:
+    def __init__(self, prompt: Sequence[int], settings: "SamplerSettings", breakers: frozenset[int]) -> None:
         self._settings, self._breakers, self._prompt_tokens = settings, breakers, len(prompt)
         self._tokens: Tokens = np.array(prompt, dtype=np.int64)
         # For each position, how many tokens before it equal the end of the history.

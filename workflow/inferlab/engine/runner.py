@@ -13,12 +13,14 @@ import torch
 from torch import Tensor, nn
 
 from inferlab.architecture.config import shape_of
-from inferlab.engine.attention import Span, StepAttention
-from inferlab.engine.decode_graphs import DecodeGraphs
+from inferlab.engine.attention import StepAttention, packed_step, why_not_varlen
+from inferlab.engine.by_sequence import tile_mask
 from inferlab.engine.families import LLAMA_LIKE, require_supported
+from inferlab.engine.graphs import StepGraphs, all_graph_sizes, graph_sizes, why_no_graphs
 from inferlab.engine.kv_store import KVStore
 from inferlab.engine.llama import LlamaNetwork
 from inferlab.engine.network import WrappedNetwork
+from inferlab.engine.packing import Sizes, Span
 from inferlab.hardware.device import Device
 
 
@@ -39,24 +41,52 @@ class Feed(NamedTuple):
 
 class Runner:
     def __init__(self, model: Any, device: Device) -> None:
-        """Take over a transformers causal model, which cannot be used afterwards."""
+        """Take over a transformers causal model, which cannot be used afterwards. Call `reserve` next."""
         require_supported(model.config, model.name_or_path or "this model")
         self.device, self.shape = device, shape_of(model.config)
         self.embedding: Tensor = model.get_input_embeddings().weight.detach()
+        if self.shape.experts:
+            model.set_experts_implementation(
+                "grouped_mm"
+            )  # left to choose, a small step copies their weights
         layout = LlamaNetwork if model.config.model_type in LLAMA_LIKE else WrappedNetwork
         self.network: LlamaNetwork | WrappedNetwork = layout(model.eval().requires_grad_(False), device)
-        self.reserve(1, 1)
+        self._is_varlen = why_not_varlen(self.shape, device) is None
+        self.release()
 
-    def reserve(self, sequences: int, capacity: int) -> None:
-        """Make room for that many sequences of that many tokens, forgetting any that are open."""
-        self._graphs: DecodeGraphs | None = None
+    def release(self) -> None:
+        """Give up the cache and the graphs, and forget the sequences that are open."""
+        self._graphs: StepGraphs | None = None
+        self.store = KVStore(self.shape, 1, 1, self.device)
+        self._free_slots = [0]
+
+    def reserve(self, sequences: int, capacity: int, most_tokens: int | None = None) -> None:
+        """Make room for that many sequences of that many tokens, and prepare for steps of up to `most_tokens`."""
+        self._make_room(sequences, capacity)
+        if why_no_graphs(self.shape, self.device) is None:
+            self._capture(all_graph_sizes(self.store, most_tokens or sequences * capacity))
+
+    def reserve_for(self, spans: Sequence[Span]) -> None:
+        """As `reserve`, for that one step."""
+        step = Sizes.of(spans)
+        self._make_room(step.sequences, step.most_keys)
+        if why_no_graphs(self.shape, self.device) is None and (sizes := graph_sizes(step, self.store)):
+            self._capture([sizes])
+
+    def _make_room(self, sequences: int, capacity: int) -> None:
+        self.release()  # or both stores would have to fit
         self.store = KVStore(self.shape, sequences, capacity, self.device)
         self._free_slots = list(range(sequences))
-        if self.device.is_cuda and isinstance(self.network, LlamaNetwork):
-            self._graphs = DecodeGraphs(self.network, self.store)
+        if not self._is_varlen:
+            for window in {None, self.shape.window}:
+                tile_mask(self.store, window)
+
+    @torch.inference_mode()
+    def _capture(self, sizes: Sequence[Sizes]) -> None:
+        self._graphs = StepGraphs(self.network, self.store, sizes, self.shape.hidden_size)
 
     def open(self) -> Cached:
-        # The lowest slot, since a padded batch pays for every slot below its highest.
+        # The lowest slot, whose pages a CPU has most likely touched already.
         return Cached(heapq.heappop(self._free_slots))
 
     def close(self, sequence: Cached) -> None:
@@ -73,28 +103,34 @@ class Runner:
     @torch.inference_mode()
     def step(self, feeds: Sequence[Feed]) -> Tensor:
         """Float32 logits [sum of keep, vocabulary], in the order of the feeds."""
-        spans, keep = [], list[int]()
+        spans: list[Span] = []
         tokens: list[int] = []
-        for sequence, new_tokens, kept in feeds:
+        end_of_slot: dict[int, int] = {}
+        # The kernel takes the sequences in the order of their keys.
+        for sequence, new_tokens, _ in sorted(feeds, key=lambda feed: feed.sequence.slot):
             if not 0 < len(new_tokens) <= self.store.capacity - sequence.length:
                 raise ValueError(f"{len(new_tokens)} tokens do not fit after {sequence.length} cached ones")
             spans.append(Span(sequence.slot, sequence.length, len(new_tokens)))
             tokens += new_tokens
-            keep += range(len(tokens) - kept, len(tokens))
-        if self._graphs is not None and len(tokens) == len(keep) == len(feeds):
-            logits = self._graphs.decode(spans, tokens)
-        else:
-            attention = StepAttention(self.store, spans)
-            sent = torch.tensor(tokens + keep, pin_memory=self.device.is_cuda)
-            sent = sent.to(self.device.torch_device, non_blocking=True)
-            logits = self.network(sent[: len(tokens)], attention.positions, attention, sent[len(tokens) :])
-        for feed in feeds:
-            feed.sequence.length += len(feed.tokens)
-        return logits.float()
+            end_of_slot[sequence.slot] = len(tokens)
+        hidden = self._hidden(spans, tokens)
+        kept_rows: list[int] = []
+        for sequence, new_tokens, keep in feeds:
+            sequence.length += len(new_tokens)
+            kept_rows += range(end_of_slot[sequence.slot] - keep, end_of_slot[sequence.slot])
+        return self.network.logits(hidden[self.device.send(kept_rows)]).float()
+
+    def _hidden(self, spans: Sequence[Span], tokens: Sequence[int]) -> Tensor:
+        if self._graphs is not None and (replayed := self._graphs.run(spans, tokens)) is not None:
+            return replayed
+        packed = packed_step(self.store, spans, tokens)
+        attention = StepAttention(self.store, packed, self._is_varlen)
+        hidden: Tensor = self.network(packed.tokens, packed.positions, attention)
+        return hidden
 
     def weight_bytes(self) -> int | None:
         """What a step must read whatever its tokens. None for a mixture of experts, where it varies."""
-        if any(parameter.dim() > 2 for parameter in self.network.parameters()):
+        if self.shape.experts:
             return None
         return sum(getattr(module, "weight_bytes", 0) for module in self.network.modules())
 

@@ -5,13 +5,17 @@ Logits are [sequences, vocabulary]. A stage drops a token by setting its logit t
 
 import random
 from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from inferlab.engine.greedy import GREEDY_BELOW
 from inferlab.engine.penalties import Amounts, History, Tokens
-from inferlab.engine.settings import GREEDY_BELOW, SamplerSettings
+
+if TYPE_CHECKING:
+    from inferlab.engine.settings import SamplerSettings
 
 
 class SamplerState:
@@ -19,7 +23,7 @@ class SamplerState:
 
     def __init__(
         self,
-        settings: SamplerSettings,
+        settings: "SamplerSettings",
         prompt: Sequence[int],
         seed: int,
         breakers: frozenset[int] = frozenset(),

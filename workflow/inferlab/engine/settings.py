@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from inferlab.engine.greedy import GREEDY_BELOW
 from inferlab.settings import AnyCase, Count, Integer, Real, Settings, Text
 
 MAX_QUEUE = 4096
-GREEDY_BELOW = 1e-5
 
 Share = Annotated[Real, Field(ge=0, le=1)]
 Penalty = Annotated[Real, Field(ge=-2, le=2)]

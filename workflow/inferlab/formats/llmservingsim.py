@@ -8,6 +8,7 @@ from inferlab.architecture.routing import experts_touched
 from inferlab.architecture.shape import ModelShape
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
+from inferlab.formats.expert_times import at_expected_experts
 from inferlab.formats.timing_tables import step_columns
 
 ATTENTION_LAYOUT = ("prefill_chunk", "kv_prefill", "n_decode", "kv_decode")
@@ -90,20 +91,21 @@ def read_dense(rows: Rows, tp: int, sized_by: str) -> pd.DataFrame:
 
 def read_experts(rows: Rows, tp: int, shape: ModelShape) -> pd.DataFrame:
     """The file goes by tokens and experts touched. Each number of tokens gets the experts that it would touch."""
-    table = pd.DataFrame({"size": rows.counts("tokens", 1), "touched": rows.counts("activated_experts", 1)})
-    rows.refuse(
-        table["touched"] > shape.experts, "activated_experts", f"is more than the model's {shape.experts}"
+    table = pd.DataFrame(
+        {"size": rows.counts("tokens", 1), "experts_touched": rows.counts("activated_experts", 1)}
     )
-    times = (rows.durations("time_us") / 1e3).groupby([table["size"], table["touched"]]).median()
-    medians = {}
-    for size, own in times.groupby(level=0):
-        timed = own.index.get_level_values(1)
+    rows.refuse(
+        table["experts_touched"] > shape.experts,
+        "activated_experts",
+        f"is more than the model's {shape.experts}",
+    )
+    for size, most in table.groupby("size")["experts_touched"].max().items():
         touched = experts_touched(shape.experts, shape.experts_per_token or 1, size)
-        if touched > NEARLY * timed.max():
+        if touched > NEARLY * most:
             raise InputError(
-                f"{rows.path} times {size} tokens on at most {timed.max()} experts, and this model's would touch "
+                f"{rows.path} times {size} tokens on at most {most} experts, and this model's would touch "
                 f"about {touched:.0f}. Time more experts, or check `model`."
             )
-        medians[size] = np.interp(touched, timed, own)
+    times = at_expected_experts(table.assign(median_ms=rows.durations("time_us") / 1e3), shape)
     labels = {"tp": tp, "operator": "moe", "per": "layer", "sized_by": "tokens"}
-    return pd.DataFrame(labels | {"size": list(medians), "median_ms": list(medians.values())})
+    return pd.DataFrame(labels | {"size": times.index, "median_ms": times.to_numpy()})

@@ -14,6 +14,7 @@ ROLE_OF_PREFIX = {
     "mlp": "mlp",
     "linear_op": "mlp",
     "moe": "moe",
+    "windowed": "windowed",
 }
 # Written beside the tables, by inferlab and by LLMServingSim.
 NOT_TIMINGS = ("_samples", "_vidur", "_fit")

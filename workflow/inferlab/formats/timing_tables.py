@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from inferlab.architecture.operators import Role
 from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
 from inferlab.records.tables import Row
 from inferlab.step import Chunk, Step
@@ -30,10 +31,26 @@ OPERATOR_SHAPE = columns(
 CONDITIONS = columns(method=TEXT, backend=TEXT, precision=TEXT)
 _MEDIAN = columns(median_ms=nullable(FLOAT), reason=nullable(TEXT), disturbed=nullable(BOOL))
 RANK_HEADS = columns(q_heads=nullable(INT), kv_heads=nullable(INT), head_dim=nullable(INT))
+TOUCHED = columns(experts_touched=nullable(FLOAT))  # in one layer
 
 ATTENTION = columns(STEP_SHAPE, _MEDIAN, CONDITIONS, RANK_HEADS)  # one layer on one rank
-DENSE = columns(OPERATOR_SHAPE, _MEDIAN, CONDITIONS)
-STEPS = columns(STEP_SHAPE, _MEDIAN, CONDITIONS)  # the whole model
+WINDOWED = columns(ATTENTION, window=INT)  # a layer with a sliding window, at contexts within it
+DENSE = columns(OPERATOR_SHAPE, _MEDIAN, CONDITIONS, TOUCHED)
+PRODUCTS = columns(OPERATOR_SHAPE, _MEDIAN, CONDITIONS)  # parts of the operator `layer`, so never priced
+STEPS = columns(STEP_SHAPE, _MEDIAN, CONDITIONS, TOUCHED)  # the whole model
+
+# Operators of inferlab's own profiles.
+HOST, EXPERTS = "host", "experts"
+PRODUCT_ROLES = {
+    "qkv": Role.QKV,
+    "attention_output": Role.ATTENTION_OUTPUT,
+    "mlp_up": Role.MLP_UP,
+    "mlp_down": Role.MLP_DOWN,
+}
+
+
+def operator_row(tp: int, operator: str, per: str, sized_by: str, size: int) -> Row:
+    return dict(zip(OPERATOR_SHAPE.names, (tp, operator, per, sized_by, size), strict=True))
 
 
 def step_columns(steps: pd.DataFrame) -> pd.DataFrame:

@@ -14,7 +14,17 @@ from inferlab.formats.cells import Rows
 from inferlab.formats.rows import Layouts, read_rows
 from inferlab.formats.stray_copies import is_named_as_copy, refuse_stray_copies
 from inferlab.formats.timing_files import degree_of_folder, role_of
-from inferlab.formats.timing_tables import ATTENTION, CONDITIONS, DENSE, OPERATOR_SHAPE, STEP_SHAPE, STEPS
+from inferlab.formats.timing_tables import (
+    ATTENTION,
+    CONDITIONS,
+    DENSE,
+    HOST,
+    OPERATOR_SHAPE,
+    RANK_HEADS,
+    STEP_SHAPE,
+    STEPS,
+    WINDOWED,
+)
 from inferlab.records.tables import as_frame
 
 LAYOUTS: dict[str, Layouts] = {
@@ -57,6 +67,8 @@ def read_timings(
             )
     # The other operators must come from the same model, timed in the same way, wherever they say.
     same = chosen.iloc[0][["method", "precision", "quantisation", *MODEL_LABELS]].dropna().to_dict()
+    # The host's share is on the wall clock, however the kernels were timed.
+    dense = dense.assign(method=dense["method"].where(dense["operator"] != HOST, same["method"]))
     dense = _select(dense, {name: value for name, value in same.items() if value != "unstated"}, lenient=True)
     dense = dense[(dense["operator"] != "attn_kv_cache_save") | dense["origin"].isin(chosen["origin"])]
     if shape and not shape.experts and shape.mlp_width and "mlp_width" in dense:
@@ -91,13 +103,24 @@ def states_heads(files: Sequence[str]) -> bool:
     return rows.has("n_q_head") or rows.has("q_heads")
 
 
-def read_whole_steps(files: Sequence[str]) -> pd.DataFrame:
-    """Only inferlab's own profiles have them."""
-    found = [Path(file) for file in files if role_of(Path(file)) == "steps"]
+def _read_own_only(files: Sequence[str], role: str, schema: pa.Schema) -> pd.DataFrame:
+    """A table that only inferlab's own profiles have."""
+    found = [Path(file) for file in files if len(files) > 1 and role_of(Path(file)) == role]
+    if len(found) > 1:
+        raise InputError(f"{found[0]} and {found[1]} hold the same timings. Move one out of the folder.")
     if not found:
-        return as_frame([], STEPS)
-    steps = _read_own(read_rows(found[0], [STEP_SHAPE.names]), STEPS)
-    return as_frame(steps[STEPS.names], STEPS)
+        return as_frame([], schema)
+    table = _read_own(read_rows(found[0], [STEP_SHAPE.names]), schema)
+    heads = {name: table[f"rank_{name}"] for name in RANK_HEADS.names}
+    return as_frame(table.assign(**heads)[schema.names], schema)
+
+
+def read_whole_steps(files: Sequence[str]) -> pd.DataFrame:
+    return _read_own_only(files, "steps", STEPS)
+
+
+def read_windowed(files: Sequence[str]) -> pd.DataFrame:
+    return _read_own_only(files, "windowed", WINDOWED)
 
 
 def _read_files(
@@ -175,6 +198,7 @@ def _read_own(rows: Rows, schema: pa.Schema) -> pd.DataFrame:
         median_ms=times,
         reason=reason,
         disturbed=rows.flags("disturbed").astype(object).where(rows.text("disturbed") != ""),
+        experts_touched=rows.numbers("experts_touched", required=False),
         **heads,
     )
 

@@ -148,10 +148,14 @@ def read_experts(rows: Rows, shape: ModelShape) -> pd.DataFrame:
     return table[(table["operator"] == "moe_grouped_gemm").to_numpy() | (sizes == most_sizes).to_numpy()]
 
 
-def export_attention(attention: pd.DataFrame, model: pd.Series, path: Path) -> None:
+def is_vidur_step(attention: pd.DataFrame) -> pd.Series:
     """Vidur has no mixed steps or unequal decodes, and models the prefills of a batch as one."""
     equal = attention["decode_kv_mean"] == attention["decode_kv_max"]
-    rows = attention[attention["kind"].isin(["prefill", "decode"]) & equal & attention["median_ms"].notna()]
+    return attention["kind"].isin(["prefill", "decode"]) & equal
+
+
+def export_attention(attention: pd.DataFrame, model: pd.Series, path: Path) -> None:
+    rows = attention[is_vidur_step(attention) & attention["median_ms"].notna()]
     short_names = {long: short.upper() for short, long in PRECISIONS.items()}
     table = {
         PREFILL_TIME: rows["median_ms"].where(rows["is_prefill"]),

@@ -1,5 +1,6 @@
 """Timing one call, and a fixed probe that tells when the machine is disturbed."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable
@@ -8,19 +9,26 @@ from typing import Protocol
 
 import torch
 
+from inferlab.hardware import capture
 from inferlab.hardware.device import Device
 
 Work = Callable[[], object]
 CPU_CACHE_BYTES = 64 * 2**20  # more than one core gets on most machines
+CORE_CACHE_BYTES = 8 * 2**20
+GPU_HEAD_START_BYTES = 2**29  # while the GPU reads them, the host has time to launch a graph
 
 
 class Timer(Protocol):
     method: str
 
+    def ready(self, work: Work) -> Work:
+        """What `milliseconds` is to be given. Making it is never timed."""
+        return work
+
     def milliseconds(self, work: Work) -> float: ...
 
 
-class WallTimer:
+class WallTimer(Timer):
     """What a caller waits for, launches and Python included."""
 
     method = "wall_clock"
@@ -36,18 +44,33 @@ class WallTimer:
         return 1e3 * (time.perf_counter() - start)
 
 
-class EventTimer:
-    """One pair of CUDA events a call, after overwriting the L2 cache."""
+class ColdTimer(WallTimer):
+    """For a CPU. Between two calls of an operator a step reads a layer's weights, which pushes the operator's code
+    out of the core's own caches. A small one then takes up to twice as long as it does in a loop."""
+
+    def __init__(self, device: Device, between_bytes: int) -> None:
+        super().__init__(device)
+        self._between = _ballast()[: min(between_bytes, CORE_CACHE_BYTES) // 4]
+
+    def milliseconds(self, work: Work) -> float:
+        # The operator before it would have left torch's own dispatch warm.
+        self._between.sum().view(1, 1).transpose(0, 1).mul(2).add_(1)
+        return super().milliseconds(work)
+
+
+class EventTimer(Timer):
+    """One pair of CUDA events a call, behind a read that empties the L2 cache. The gaps between launches count."""
 
     method = "cuda_event"
 
     def __init__(self, device: Device) -> None:
         l2_bytes = torch.cuda.get_device_properties(device.torch_device).L2_cache_size
-        self._flush = torch.empty(2 * l2_bytes, dtype=torch.int8, device=device.torch_device)
+        # Read, since lines that were written would have to go back to memory while the work is timed.
+        self._flush = torch.zeros(max(2 * l2_bytes, GPU_HEAD_START_BYTES) // 4, device=device.torch_device)
 
     def milliseconds(self, work: Work) -> float:
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        self._flush.zero_()
+        self._flush.sum()
         start.record()
         work()
         end.record()
@@ -55,16 +78,26 @@ class EventTimer:
         return float(start.elapsed_time(end))
 
 
+class GraphTimer(EventTimer):
+    """The kernels alone, one behind the other, as the engine's graphs run them."""
+
+    method = "cuda_graph"
+
+    def ready(self, work: Work) -> Work:
+        return capture.capture(work)
+
+
 @cache
 def _ballast() -> torch.Tensor:
     return torch.ones(CPU_CACHE_BYTES // 4)
 
 
-def flush_cpu_cache() -> None:
-    _ballast().sum()
+def flush_cpu_cache(read_bytes: int = CPU_CACHE_BYTES) -> None:
+    _ballast()[: read_bytes // 4].sum()
 
 
 def operator_timer(device: Device) -> Timer:
+    """For work that belongs to no model."""
     return EventTimer(device) if device.is_cuda else WallTimer(device)
 
 
@@ -77,3 +110,15 @@ def make_probe(device: Device) -> Callable[[], float]:
     return lambda: statistics.median(
         timer.milliseconds(lambda: torch.mm(matrix, matrix, out=product)) for _ in range(3)
     )
+
+
+def make_drift_probe(device: Device) -> Callable[[], float]:
+    """The geometric mean of the probe and of a read from memory, in milliseconds.
+
+    A step is part arithmetic and part reading. On a shared CPU the product alone moves twice as far as a step does.
+    """
+    product, timer = make_probe(device), WallTimer(device)
+    memory = (
+        torch.ones(GPU_HEAD_START_BYTES // 4, device=device.torch_device) if device.is_cuda else _ballast()
+    )
+    return lambda: math.sqrt(product() * timer.milliseconds(memory.sum))

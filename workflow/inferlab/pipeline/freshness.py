@@ -13,7 +13,7 @@ from inferlab.pipeline.measurements import PROTECTED_RULES
 from inferlab.records.files import replacing, sha256
 from inferlab.records.fingerprint import code_fingerprint, summarize_source
 from inferlab.records.stamp import canonical_json, is_intact, read_stamp
-from inferlab.settings import WORKFLOW_ROOT
+from inferlab.workflow_root import WORKFLOW_ROOT
 
 
 class Staleness(StrEnum):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from inferlab.pipeline.config import Config
 from inferlab.pipeline.paths import model_table
 from inferlab.records import previous
+from inferlab.records.machine import cpu_name
 
 MEASURING_RULES = frozenset(
     "measure_attention measure_dense measure_steps measure_ceilings measure_trace measure_case "
@@ -42,14 +43,12 @@ class Measurement(NamedTuple):
 
 
 def _device_here(setting: str) -> dict[str, str]:
-    from inferlab.records.job import describe_machine
-
     if setting != "cpu":
         import torch
 
         if torch.cuda.is_available():
             return {"device": "cuda"}  # its name would start CUDA in this process, so the job compares that
-    return {"device": "cpu", "name": describe_machine()["cpu"]}
+    return {"device": "cpu", "name": cpu_name()}
 
 
 def refuse_other_devices(measurements: Sequence[Measurement]) -> None:

@@ -22,10 +22,11 @@ Pending = Iterable[tuple[str, Mapping[str, str]]]
 
 
 def _check_device(config: Config, profile: str = LOCAL) -> None:
-    if (device := config.all_profiles()[profile].device).startswith("cuda"):
-        from inferlab.hardware.device import find_device
+    runtime = config.all_profiles()[profile]
+    if runtime.device.startswith("cuda") or (runtime.device, runtime.dtype) == ("auto", "bfloat16"):
+        from inferlab.hardware.device import find_device, find_dtype
 
-        find_device(device)
+        find_dtype(runtime.dtype, find_device(runtime.device))
 
 
 def _check_profile(config: Config, name: str, builds_layers: bool) -> None:

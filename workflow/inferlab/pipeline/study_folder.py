@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from inferlab.errors import InputError
-from inferlab.settings import WORKFLOW_ROOT
+from inferlab.workflow_root import WORKFLOW_ROOT
 
 SNAKEFILE = """from inferlab.settings import WORKFLOW_ROOT
 

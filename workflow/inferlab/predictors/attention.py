@@ -15,7 +15,14 @@ def _prefill_variables(X: pd.DataFrame) -> Variables:
         chunk = np.sqrt(column(X, "prefill_chunk_size_squared"))
     else:
         chunk = column(X, "prefill_chunk_size")
-    return {"chunk": chunk, "context": column(X, "kv_cache_size")}
+    variables = {"chunk": chunk, "context": column(X, "kv_cache_size")}
+    if "window" in X and X["window"].notna().all():
+        variables["window"] = column(X, "window")
+    return variables
+
+
+def _window_terms(variables: Variables) -> list[terms.Term]:
+    return terms.within_window(int(variables["window"][0])) if "window" in variables else []
 
 
 def _decode_variables(X: pd.DataFrame, count: str, mean: str) -> Variables:
@@ -37,7 +44,7 @@ class StructuredAttentionPrefillRegressor(StructuredRegressor):
 
     @classmethod
     def candidate_terms(cls, variables: Variables) -> Sequence[terms.Term]:
-        return terms.PREFILL
+        return [*terms.PREFILL, *_window_terms(variables)]
 
 
 class StructuredAttentionDecodeRegressor(StructuredRegressor):
@@ -69,7 +76,7 @@ class StructuredAttentionMixedRegressor(StructuredRegressor):
 
     @classmethod
     def candidate_terms(cls, variables: Variables) -> Sequence[terms.Term]:
-        return terms.MIXED
+        return [*terms.MIXED, *_window_terms(variables)]
 
 
 REGRESSOR_OF_KIND: dict[str, type[StructuredRegressor]] = {

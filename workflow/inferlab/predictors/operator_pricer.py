@@ -50,6 +50,11 @@ class OperatorPricer(StepPricer):
         return ms + attention.ms, is_beyond or attention.is_beyond
 
     def decode_costs(self, contexts: Sequence[int]) -> Iterator[Cost]:
+        if self._model.window:  # its sequences stop growing one by one
+            return StepPricer.decode_costs(self, contexts)
+        return self._growing_decodes(contexts)
+
+    def _growing_decodes(self, contexts: Sequence[int]) -> Iterator[Cost]:
         count, total, longest = len(contexts), sum(contexts), max(contexts)
         dense_ms, is_dense_beyond = self.without_attention(count, count)
         decode = self._model.function("decode")

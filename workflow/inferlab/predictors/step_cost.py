@@ -11,6 +11,7 @@ import pandas as pd
 
 from inferlab.architecture.shape import ModelShape
 from inferlab.errors import InputError
+from inferlab.predictors.attention_cost import AttentionCost, AttentionGroup
 from inferlab.predictors.fitted import Fitted
 from inferlab.predictors.formula import Scalar, scalar_function
 from inferlab.pricing.pricer import StepPrice
@@ -33,8 +34,10 @@ COST_MODEL = columns(
     estimated=nullable(TEXT),
     refusal=nullable(TEXT),
     bounds_mixed_steps=BOOL,
+    window=nullable(INT),
 )
 LEAST_ATTENTION_POINTS = {"prefill": 4, "decode": 4, "mixed": 24}
+WINDOWED = "windowed_"
 NOTE_SEPARATOR = "; "
 DRAFTS_ESTIMATED = "drafts are verified at the cost of a mixed step, since no verification was timed"
 
@@ -47,21 +50,6 @@ class Part(NamedTuple):
     """How a part that the timings lack was made from the others."""
 
 
-class AttentionCost(NamedTuple):
-    kind: str
-    ms: float
-    other_prefills_ms: float
-    """The share of `ms` that is priced as prefills, beside the one prefill that a mixed step was timed with."""
-    is_beyond: bool
-
-
-def _drafts_as_a_mixed_step(step: Step) -> Step:
-    """They are verified side by side and each reads its cache once, as the decodes of a mixed step do."""
-    *others, longest = sorted(chunk.cached for chunk in step.drafts)
-    chunk = Chunk(tokens=max(chunk.tokens for chunk in step.drafts), cached=longest)
-    return Step(prefills=[*step.prefills, chunk], decodes=[*step.decodes, *others])
-
-
 @dataclass(frozen=True)
 class StepCostModel:
     tp: int
@@ -71,6 +59,8 @@ class StepCostModel:
     bounds_mixed_steps: bool = True
     """Whether a mixed step costs at least what any part of it would alone. Separate fits do not ensure that.
     It is false for a table that was stored without it, whose prices stay as they were."""
+    window: int | None = None
+    """Of the layers that have parts of their own, whose names start with `WINDOWED`."""
 
     def price(
         self,
@@ -108,37 +98,23 @@ class StepCostModel:
 
     def attention(self, step: Step) -> AttentionCost:
         """Of all layers."""
-        if step.drafts:
-            step = _drafts_as_a_mixed_step(step)
-        chunks, contexts, function = step.prefills, step.decodes, self.function
-        if not chunks and not contexts:
-            raise ValueError("A step needs a prefill or a decode.")
-        count, total, longest = len(contexts), sum(contexts), max(contexts) if contexts else 0
-        if not chunks:
-            ms, is_beyond = function("decode")(decodes=count, decode_tokens=total, longest=longest)
-            return AttentionCost("decode", ms, 0, is_beyond)
+        groups = self._attention_groups
+        cost = groups[0].cost(step)
+        if len(groups) == 1:
+            return cost
+        other = groups[1].cost(step)
+        others_ms = cost.other_prefills_ms + other.other_prefills_ms
+        return AttentionCost(cost.kind, cost.ms + other.ms, others_ms, cost.is_beyond or other.is_beyond)
 
-        # The prefills of a step share one launch.
-        alone = [function("prefill")(chunk=chunk.tokens, context=chunk.cached) for chunk in chunks]
-        prefills_ms = sum([ms for ms, _ in alone]) - (len(chunks) - 1) * self._launch_ms
-        prefills_beyond = sum([is_beyond for _, is_beyond in alone])
-        if not contexts:
-            return AttentionCost("prefill", prefills_ms, 0, prefills_beyond > 0)
-
-        # Mixed steps are timed with one prefill. The step is as dear as it would be with any of them as that one.
-        options = []
-        for chunk, (alone_ms, is_alone_beyond) in zip(chunks, alone, strict=True):
-            ms, is_beyond = function("mixed")(
-                chunk=chunk.tokens, context=chunk.cached, decodes=count, decode_tokens=total, longest=longest
-            )
-            others_ms = prefills_ms - alone_ms
-            options.append((ms + others_ms, others_ms, is_beyond or prefills_beyond > is_alone_beyond))
-        if not self.bounds_mixed_steps:
-            work = [chunk.tokens * (chunk.cached + chunk.tokens / 2) for chunk in chunks]
-            return AttentionCost("mixed", *options[work.index(max(work))])
-        ms, others_ms, is_beyond = max(options)
-        decodes_ms, _ = function("decode")(decodes=count, decode_tokens=total, longest=longest)
-        return AttentionCost("mixed", max(ms, prefills_ms, decodes_ms), others_ms, is_beyond)
+    @cached_property
+    def _attention_groups(self) -> list[AttentionGroup]:
+        function, groups = self.function, []
+        if self.parts["prefill"].calls:
+            groups.append(AttentionGroup(function, None, self.bounds_mixed_steps))
+        if self.window:
+            windowed = {kind: function(WINDOWED + kind) for kind in LEAST_ATTENTION_POINTS}
+            groups.append(AttentionGroup(windowed.__getitem__, self.window, self.bounds_mixed_steps))
+        return groups
 
     def estimates(self, parts: Iterable[str]) -> tuple[str, ...]:
         """What is estimated in these parts, each said once."""
@@ -160,10 +136,6 @@ class StepCostModel:
         weights = {formula: weight * (part.calls or 0) for formula, weight in part.fitted.weights.items()}
         return replace(part.fitted, weights=weights).scalar()
 
-    @cached_property
-    def _launch_ms(self) -> float:
-        return self.function("prefill")(chunk=1, context=0)[0]
-
     def dense_function(self, sized_by: str) -> Scalar:
         """The milliseconds in a step of all the parts that go by tokens, or by sequences."""
         weights, largest = defaultdict[str, float](float), list[float]()
@@ -175,7 +147,8 @@ class StepCostModel:
         return scalar_function(weights, {"size": min(largest)})
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "function"}  # compiled code
+        compiled = ("function", "_attention_groups")
+        return {name: value for name, value in vars(self).items() if name not in compiled}
 
     def rows(self) -> list[Row]:
         return [
@@ -194,6 +167,7 @@ class StepCostModel:
                 "estimated": NOTE_SEPARATOR.join(estimated) or None,
                 "refusal": self.refusal,
                 "bounds_mixed_steps": self.bounds_mixed_steps,
+                "window": self.window,
             }
             for name, (fitted, sized_by, calls, estimated) in self.parts.items()
             for formula, weight in fitted.weights.items()
@@ -221,12 +195,21 @@ class StepCostModel:
             calls = int(stated["calls"]) if "calls" in stated else None
             estimated = stated["estimated"].split(NOTE_SEPARATOR) if "estimated" in stated else ()
             parts[name] = Part(fitted, first["sized_by"], calls, tuple(estimated))
-        return cls(tp, parts, stated.get("refusal"), bool(stated.get("bounds_mixed_steps", False)))
+        window = int(stated["window"]) if "window" in stated else None
+        return cls(tp, parts, stated.get("refusal"), bool(stated.get("bounds_mixed_steps", False)), window)
 
     @classmethod
     def fit(
-        cls, attention: pd.DataFrame, dense: pd.DataFrame, shape: ModelShape | None, tp: int
+        cls,
+        attention: pd.DataFrame,
+        dense: pd.DataFrame,
+        shape: ModelShape | None,
+        tp: int,
+        windowed: pd.DataFrame | None = None,
     ) -> "StepCostModel":
         from inferlab.predictors.step_fit import fit_parts  # it imports scikit-learn
 
-        return cls(tp, *fit_parts(attention, dense, shape, tp))
+        parts, refusal = fit_parts(attention, dense, shape, tp, windowed)
+        return cls(
+            tp, parts, refusal, window=shape.window if shape and WINDOWED + "decode" in parts else None
+        )

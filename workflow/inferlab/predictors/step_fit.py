@@ -4,24 +4,33 @@ import pandas as pd
 
 from inferlab.architecture.shape import ModelShape
 from inferlab.formats.operator_names import dense_timings
-from inferlab.formats.timing_tables import rows_of_kind
+from inferlab.formats.timing_tables import EXPERTS, rows_of_kind
 from inferlab.predictors.attention import REGRESSOR_OF_KIND
 from inferlab.predictors.dense import StructuredDenseRegressor
 from inferlab.predictors.fitted import Fitted
 from inferlab.predictors.stand_ins import stand_ins
-from inferlab.predictors.step_cost import LEAST_ATTENTION_POINTS, Part
+from inferlab.predictors.step_cost import LEAST_ATTENTION_POINTS, WINDOWED, Part
 
+EXPECTED_EXPERTS = "the experts that a step touches are estimated for uneven routing"
+SAME_EXPERTS = (
+    "the experts were timed with all tokens sent to the same ones, which can be three times too fast"
+)
 ROUTING_NOTES = {
-    "moe": "the experts that a step touches are estimated for uneven routing",
+    "moe": EXPECTED_EXPERTS,
+    EXPERTS: EXPECTED_EXPERTS,
     "moe_grouped_gemm": "the experts are priced with the routing that their profiler made up",
 }
 
 
 def fit_parts(
-    attention: pd.DataFrame, dense: pd.DataFrame, shape: ModelShape | None, tp: int
+    attention: pd.DataFrame,
+    dense: pd.DataFrame,
+    shape: ModelShape | None,
+    tp: int,
+    windowed: pd.DataFrame | None = None,
 ) -> tuple[dict[str, Part], str | None]:
     """The parts by name, and why they cannot price a step, if they cannot."""
-    parts = _attention_parts(attention[attention["tp"] == tp], shape)
+    parts = _attention_parts(attention[attention["tp"] == tp], shape, _windowed_parts(windowed, shape, tp))
     missing = [f"{kind} attention" for kind in ("prefill", "decode") if kind not in parts]
     dense_parts = _dense_parts(dense, tp, shape)
     if shape is None:
@@ -34,14 +43,34 @@ def fit_parts(
     return parts | dense_parts | estimated, refusal
 
 
-def _attention_parts(attention: pd.DataFrame, shape: ModelShape | None) -> dict[str, Part]:
-    layers = shape.layers if shape else None
-    notes: tuple[str, ...] = ()
-    if shape and shape.short_layers:
-        notes = (
-            f"{shape.short_layers} of {layers} layers have a window or no attention, "
-            "and are priced like the one that was timed",
-        )
+def _windowed_parts(windowed: pd.DataFrame | None, shape: ModelShape | None, tp: int) -> dict[str, Part]:
+    """All three kinds, or none."""
+    if windowed is None or shape is None:
+        return {}
+    rows = windowed[(windowed["tp"] == tp) & (windowed["window"] == shape.window)]
+    parts = _kinds(rows, shape.short_layers, ())
+    return (
+        {WINDOWED + kind: part for kind, part in parts.items()}
+        if parts.keys() == REGRESSOR_OF_KIND.keys()
+        else {}
+    )
+
+
+def _attention_parts(
+    attention: pd.DataFrame, shape: ModelShape | None, windowed: dict[str, Part]
+) -> dict[str, Part]:
+    if shape is None or not shape.short_layers:
+        return _kinds(attention, shape.layers if shape else None, ())
+    if windowed:
+        return _kinds(attention, shape.layers - shape.short_layers, ()) | windowed
+    note = (
+        f"{shape.short_layers} of {shape.layers} layers have a window or no attention, "
+        "and are priced like the one that was timed"
+    )
+    return _kinds(attention, shape.layers, (note,))
+
+
+def _kinds(attention: pd.DataFrame, layers: int | None, notes: tuple[str, ...]) -> dict[str, Part]:
     parts = {}
     for kind, regressor in REGRESSOR_OF_KIND.items():
         if len(rows := rows_of_kind(attention, kind)) >= LEAST_ATTENTION_POINTS[kind]:
@@ -59,12 +88,15 @@ def _attention_parts(attention: pd.DataFrame, shape: ModelShape | None) -> dict[
 
 def _dense_parts(dense: pd.DataFrame, tp: int, shape: ModelShape | None) -> dict[str, Part]:
     parts, layers = {}, shape.layers if shape else None
-    for name, rows in dense_timings(dense, tp, shape).items():
+    timings = dense_timings(dense, tp, shape)
+    for name, rows in timings.items():
         first, notes = rows.iloc[0], []
         if first["tp"] != tp:
             notes.append(f"{name} is taken from TP {first['tp']}")
         if name in ROUTING_NOTES:
             notes.append(ROUTING_NOTES[name])
+        if name == "layer" and shape and shape.experts and EXPERTS not in timings:
+            notes.append(SAME_EXPERTS)
         parts[name] = Part(
             fitted=StructuredDenseRegressor().fit(rows, rows["median_ms"]).fitted_,
             sized_by=first["sized_by"],

@@ -65,6 +65,17 @@ PREFILL = [
     _step("context", 0, "chunk"),
 ]
 
+
+def within_window(window: int) -> list[Term]:
+    """The pairs of a query and a key that it sees. Tiles of queries reach further back than their last one does."""
+
+    def pairs(keys: int) -> Term:
+        before, after = f"max({keys} - context, 0)", f"max({keys} - context - chunk, 0)"
+        return Term(f"chunk * {keys} - ({before} * {before} - {after} * {after}) / 2")
+
+    return [pairs(window + tile) for tile in (0, 128, 256)]
+
+
 _DECODE_COMMON = [
     *(Term(formula) for formula in ("decodes", "decode_tokens", "longest")),
     _larger("decode_tokens", "64 * decodes"),

@@ -24,6 +24,7 @@ from inferlab.errors import InputError
 from inferlab.records import previous
 from inferlab.records.files import sha256
 from inferlab.records.journal import Journal
+from inferlab.records.machine import cpu_name
 from inferlab.records.stamp import FORMAT, Stamp, canonical_json, read_stamp
 from inferlab.records.tables import TableData, read_table, write_table
 
@@ -34,11 +35,8 @@ PACKAGES = ("inferlab", "torch", "transformers", "numpy", "scipy", "scikit-learn
 
 
 def describe_machine() -> dict[str, Any]:
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
     return {
-        "cpu": next(names, platform.processor() or platform.machine()),
+        "cpu": cpu_name(),
         "cores": psutil.cpu_count(),
         "memory_gib": round(psutil.virtual_memory().total / 2**30),
         "system": f"{platform.system()} {platform.machine()}",

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 
-from inferlab.settings import WORKFLOW_ROOT
+from inferlab.workflow_root import WORKFLOW_ROOT
 
 # Control characters, line separators, and the marks that reverse the text around them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")

@@ -71,10 +71,9 @@ def time_request(
 ) -> list[Row]:
     """The prompt alone, then the whole answer's decode steps with `batch` users at that context."""
     rows = []
+    runner.reserve(batch, len(prompt) + output_tokens, max(batch, chunk))
+    fill_with_noise(runner.store.memory)  # the other users' prompts: the time does not depend on the values
     for repeat in range(REPEATS):
-        runner.reserve(batch, len(prompt) + output_tokens)
-        for layer in runner.store.layers:
-            fill_with_noise(layer)  # the other users' prompts: the time does not depend on the values
         runner.device.synchronize()
         start = time.perf_counter()
         tokens = prefill(runner, prompt, chunk).argmax(-1).tolist() * batch
@@ -86,6 +85,8 @@ def time_request(
             tokens = runner.step(feeds).argmax(-1).tolist()
         decode_s = time.perf_counter() - first if output_tokens > 1 else None
         rows.append({"repeat": repeat, "ttft_s": first - start, "decode_s": decode_s})
+        for sequence in sequences:
+            runner.close(sequence)
     return rows
 
 

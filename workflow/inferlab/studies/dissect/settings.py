@@ -7,7 +7,6 @@ from inferlab.architecture.link import Link
 from inferlab.architecture.memory import Memory
 from inferlab.engine.settings import SamplerSettings, Share
 from inferlab.settings import (
-    WORKFLOW_ROOT,
     AnyCase,
     Count,
     FilePath,
@@ -19,6 +18,7 @@ from inferlab.settings import (
     Settings,
     Text,
 )
+from inferlab.workflow_root import WORKFLOW_ROOT
 
 Tokens = Annotated[Count, Field(le=2**24)]
 NotNegative = Annotated[Real, Field(ge=0)]

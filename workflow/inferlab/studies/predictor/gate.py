@@ -17,6 +17,7 @@ from inferlab.predictors.stored import model_or_refusal
 from inferlab.pricing.checks import broken_promises
 from inferlab.pricing.pricer import Verdict
 from inferlab.records.tables import Row, records
+from inferlab.studies.predictor.validate import score_kinds
 
 # In multiples of `gate_mape_pct`, which is the prefills' limit. Decodes of unequal lengths are not fully
 # described by their count, total and longest. A whole step also holds the host's work and the machine's drift.
@@ -50,6 +51,7 @@ class Scores(NamedTuple):
     shape: ModelShape | None
     step_errors: pd.DataFrame | None = None
     quality: pd.DataFrame | None = None
+    windowed: pd.DataFrame | None = None
 
 
 def _scores(name: str, tp: int, tables: Mapping[str, pd.DataFrame]) -> Scores:
@@ -67,6 +69,7 @@ def _scores(name: str, tp: int, tables: Mapping[str, pd.DataFrame]) -> Scores:
         shape=shape,
         step_errors=tables.get("step_errors") if tp == 1 else None,
         quality=tables.get("quality"),
+        windowed=tables["windowed"].query(f"tp == {tp}") if "windowed" in tables else None,
     )
 
 
@@ -86,6 +89,15 @@ def _attention(kind: str, score: Row, rows: int, limit_pct: float) -> Judged:
     return _within(
         part, rows, score["heldout_context_mape_pct"], limit_pct, "errs by {} on held-out contexts"
     )
+
+
+def _fitted_kinds(scores: list[Row], limit_pct: float, layers: str = "") -> list[Judged]:
+    """Fewer rows are not fitted: mixed steps are then estimated and marked, and without decodes nothing is priced."""
+    return [
+        _attention(layers + each["kind"], each, each["rows"], limit_pct * LIMIT_FACTORS.get(each["kind"], 1))
+        for each in scores
+        if each["rows"] >= LEAST_ATTENTION_POINTS[each["kind"]]
+    ]
 
 
 def _dense_error_pct(rows: pd.DataFrame, model: StepCostModel, name: str) -> float:
@@ -133,12 +145,9 @@ def _judge_parts(scores: Scores, limit_pct: float) -> list[Judged]:
     if pd.notna(audit["possible"]):
         judged.append(Judged("physics", None if audit["possible"] else audit["reason"]))
     judged.append(_attention("prefill", scores.prefill, scores.prefill["rows_used"], limit_pct))
-    for kind in records(scores.kinds[scores.kinds["kind"] != "prefill"]):
-        # Fewer are not fitted: mixed steps are then estimated and marked, and without decodes nothing is priced.
-        if kind["rows"] >= LEAST_ATTENTION_POINTS[kind["kind"]]:
-            judged.append(
-                _attention(kind["kind"], kind, kind["rows"], limit_pct * LIMIT_FACTORS[kind["kind"]])
-            )
+    judged += _fitted_kinds(records(scores.kinds[scores.kinds["kind"] != "prefill"]), limit_pct)
+    if model.window and scores.windowed is not None:
+        judged += _fitted_kinds(score_kinds("", scores.windowed), limit_pct, "sliding-window ")
     if model.parts.keys() >= {"prefill", "decode", "mixed"} and not any(each.failure for each in judged):
         judged.append(_agreement(scores))
     for name, rows in scores.dense.items():

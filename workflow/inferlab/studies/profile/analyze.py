@@ -3,6 +3,7 @@
 import pandas as pd
 import pyarrow as pa
 
+from inferlab.formats.timing_tables import ATTENTION, DENSE, PRODUCT_ROLES, PRODUCTS, WINDOWED
 from inferlab.records.tables import Row
 
 
@@ -19,7 +20,21 @@ def medians(samples: pd.DataFrame, schema: pa.Schema) -> pd.DataFrame:
     table["median_ms"] = by_point["time_ms"].median()
     table["reason"] = table["reason"].where(table["median_ms"].isna())
     table["disturbed"] = by_point["disturbed"].mean() > 0.5
-    return table[schema.names].reset_index(drop=True)
+    return table.reindex(columns=schema.names).reset_index(
+        drop=True
+    )  # samples that were kept may lack a column
+
+
+def attention_tables(samples: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    table = medians(samples, WINDOWED)
+    has_window = table["window"].notna()
+    return {"attention": table.loc[~has_window, ATTENTION.names], "windowed": table[has_window]}
+
+
+def dense_tables(samples: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    table = medians(samples, DENSE)
+    is_product = table["operator"].isin(PRODUCT_ROLES)
+    return {"dense": table[~is_product], "products": table.loc[is_product, PRODUCTS.names]}
 
 
 def ceilings(samples: pd.DataFrame) -> list[Row]:

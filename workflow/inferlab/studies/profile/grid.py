@@ -1,12 +1,35 @@
 """The steps that a grid stands for."""
 
 import random
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from inferlab.step import Chunk, Step
-from inferlab.studies.profile.settings import Grid
+
+if TYPE_CHECKING:
+    from inferlab.studies.profile.settings import Grid
 
 
-def grid_steps(grid: Grid) -> list[Step]:
+class Axes(NamedTuple):
+    """A `Grid` as plain values, which need no pydantic."""
+
+    chunks: Sequence[int]
+    contexts: Sequence[int]
+    decode_batches: Sequence[int]
+    prefill_batches: Sequence[int] = ()
+    mixed_points: int = 0
+
+
+def windowed(grid: "Grid | Axes", window: int) -> Axes:
+    """Keys that have left the window are never read, so every longer context is the same step as the longest here."""
+    longest = window - 1
+    contexts = {context for context in grid.contexts if context < longest}
+    if max(grid.contexts) >= longest:
+        contexts |= {longest * eighths // 8 for eighths in (1, 2, 4, 6, 8)}
+    return Axes(grid.chunks, sorted(contexts), grid.decode_batches, (), grid.mixed_points)
+
+
+def grid_steps(grid: "Grid | Axes") -> list[Step]:
     cached = [context for context in grid.contexts if context] or [1]
     steps = [Step(prefills=(Chunk(chunk, context),)) for chunk in grid.chunks for context in grid.contexts]
     steps += [

@@ -23,7 +23,7 @@ POINTS_A_TURN = 6
 
 @dataclass
 class Learner:
-    """One kind of step at one TP degree."""
+    """One kind of step at one TP degree, in layers of one window."""
 
     kind: str
     candidates: pd.DataFrame
@@ -43,7 +43,9 @@ def measure_adaptively(
     """The learners take turns. Each stops once its held-out error meets the gate, and all with the budget."""
     grid = pd.DataFrame([point.columns for point in points])
     learners = [
-        Learner(kind, rows) for (_, kind), rows in grid.groupby(["tp", "kind"]) if kind in REGRESSOR_OF_KIND
+        Learner(kind, rows)
+        for (_, kind, _), rows in grid.groupby(["tp", "kind", "window"], dropna=False)
+        if kind in REGRESSOR_OF_KIND
     ]
     learners.sort(key=lambda learner: learner.kind != "prefill")  # the gate's own kind goes first
     samples: list[Row] = []

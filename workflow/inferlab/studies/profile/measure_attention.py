@@ -1,81 +1,92 @@
 """One layer's attention on one rank, as the engine runs it: storing the new keys and reading the cache."""
 
 from functools import partial
-from itertools import cycle
+from typing import TYPE_CHECKING
 
 import torch
-from torch import Tensor
 
 from inferlab.architecture.shape import ModelShape
-from inferlab.engine.attention import Scoring, Span, StepAttention, backend_name
-from inferlab.engine.kv_store import KVStore
+from inferlab.engine.attention import StepAttention, backend_name, packed_step, why_not_varlen
+from inferlab.engine.by_sequence import QUERY_TILE
+from inferlab.engine.families import UNFUSED
+from inferlab.engine.graphs import graph_sizes, why_no_graphs
+from inferlab.engine.kv_store import KVStore, store_bytes
+from inferlab.engine.packing import Sizes, spans_of
+from inferlab.engine.scoring import Scoring
 from inferlab.formats.timing_tables import step_row
 from inferlab.hardware.device import Device
 from inferlab.hardware.noise import fill_with_noise
-from inferlab.hardware.timers import CPU_CACHE_BYTES, flush_cpu_cache
 from inferlab.step import Step
-from inferlab.studies.profile.grid import grid_steps
-from inferlab.studies.profile.settings import Grid
+from inferlab.studies.profile.copies import copies_of, in_turn
+from inferlab.studies.profile.engine_timer import layer_bytes
+from inferlab.studies.profile.grid import Axes, grid_steps, windowed
+from inferlab.studies.profile.reference import TOLERANCE, reference_error
 from inferlab.studies.profile.sweep import Point, Prepared
 
-TOLERANCE = {torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 3e-2}
-MOST_COPIES = 7  # the check, the warm-up and a usual visit's samples
+if TYPE_CHECKING:
+    from inferlab.studies.profile.settings import Grid
+
+ANY_SOFTCAP = 50.0  # its value does not change the time
 
 
-def attention_points(grid: Grid, degrees: list[int], shape: ModelShape, device: Device) -> list[Point]:
-    return [_point(step, tp, shape, device) for tp in degrees for step in grid_steps(grid)]
+def attention_points(
+    grid: "Grid | Axes", degrees: list[int], shape: ModelShape, device: Device
+) -> list[Point]:
+    """Layers that see the whole context, and then those with a window, if the model has any."""
+    steps: list[tuple[Step, int | None]] = [(step, None) for step in grid_steps(grid)]
+    if shape.window:
+        steps += [(step, shape.window) for step in grid_steps(windowed(grid, shape.window))]
+    return [_point(step, window, tp, shape, device) for tp in degrees for step, window in steps]
 
 
-def _point(step: Step, tp: int, shape: ModelShape, device: Device) -> Point:
+def _working_bytes(step: Step, rank: ModelShape, device: Device) -> int:
+    """Beside the store: the activations, the float64 reference of one sequence, and a tile's mask and scores."""
+    activations = step.tokens() * 4 * rank.q_heads * rank.head_dim * device.dtype.itemsize
+    reference = rank._replace(layers=1).kv_values(step.longest()) * 2 * torch.float64.itemsize
+    tiles = 0 if why_not_varlen(rank, device) is None else 4 * (rank.q_heads if rank.family in UNFUSED else 1)
+    return activations + reference + tiles * QUERY_TILE * step.longest() * torch.float32.itemsize
+
+
+def _point(step: Step, window: int | None, tp: int, shape: ModelShape, device: Device) -> Point:
     rank = shape.on_rank(tp)
-    sequences = step.sequences()
-    head_bytes = rank.head_dim * device.dtype.itemsize
-    cache_bytes = len(sequences) * step.longest() * 2 * rank.kv_heads * head_bytes
-    activation_bytes = step.tokens() * 4 * rank.q_heads * head_bytes
-    # On a CPU, each call reads another copy of the keys, from memory. A GPU's timer flushes its cache.
-    copies = 1 if device.is_cuda else min(MOST_COPIES, -(-CPU_CACHE_BYTES // cache_bytes))
-    heads = {"q_heads": rank.q_heads, "kv_heads": rank.kv_heads, "head_dim": rank.head_dim}
+    cache_bytes = store_bytes(rank._replace(layers=1), len(step.sequences()), step.longest(), device)
+    copies = min(copies_of(cache_bytes, device), rank.layers)
+    columns = {
+        "q_heads": rank.q_heads,
+        "kv_heads": rank.kv_heads,
+        "head_dim": rank.head_dim,
+        "window": window,
+    }
     return Point(
-        step_row(step, tp) | heads | {"backend": backend_name(device)},
-        partial(_prepare, step, rank._replace(layers=copies), device),
-        copies * cache_bytes + activation_bytes,
+        step_row(step, tp) | columns | {"backend": backend_name(rank, device)},
+        partial(_prepare, step, window, rank, copies, device),
+        copies * cache_bytes + _working_bytes(step, rank, device),
     )
 
 
-def _prepare(step: Step, rank: ModelShape, device: Device) -> Prepared:
-    spans = [Span(slot, chunk.cached, chunk.tokens) for slot, chunk in enumerate(step.sequences())]
-    store = KVStore(rank, len(spans), step.longest(), device)
-    for layer in store.layers:
-        fill_with_noise(layer)
-    size = (sum(span.new for span in spans), rank.q_heads + 2 * rank.kv_heads, rank.head_dim)
-    qkv = torch.randn(size, dtype=device.dtype, device=device.torch_device)
+def family_scoring(rank: ModelShape, window: int | None, device: Device) -> Scoring:
+    sinks = torch.zeros(rank.q_heads, dtype=device.dtype, device=device.torch_device)
+    return Scoring(
+        scale=rank.head_dim**-0.5,
+        window=window,
+        softcap=ANY_SOFTCAP if rank.family == "gemma2" else None,
+        sinks=sinks if rank.family == "gpt_oss" else None,
+    )
+
+
+def _prepare(step: Step, window: int | None, rank: ModelShape, copies: int, device: Device) -> Prepared:
+    spans = spans_of(step)
+    store = KVStore(rank._replace(layers=copies), len(spans), step.longest(), device)
+    fill_with_noise(store.memory)
+    sizes = graph_sizes(Sizes.of(spans), store) if why_no_graphs(rank, device) is None else None
+    packed = packed_step(store, spans, sizes=sizes)
+    qkv = store.memory.new_empty(len(packed.rows), rank.q_heads + 2 * rank.kv_heads, rank.head_dim).normal_()
     q, kv = qkv.split([rank.q_heads, 2 * rank.kv_heads], 1)
-    # A step plans once for all its layers, and the first call builds its masks: neither is timed.
-    attention = StepAttention(store, spans)
-    turns = cycle(range(rank.layers))
-    scoring = Scoring(rank.head_dim**-0.5)
-
-    def work() -> Tensor:
-        return attention(next(turns), q, kv, scoring)
-
-    error = reference_error(work(), q, kv, store, spans)
+    # A step plans once for all its layers, in the first call, which is not timed.
+    attention = StepAttention(store, packed, why_not_varlen(rank, device) is None)
+    scoring = family_scoring(rank, window, device)
+    error = reference_error(attention(0, q, kv, scoring), q, kv, store, spans, scoring)
     if not error <= TOLERANCE[device.dtype]:
         raise ArithmeticError(f"Attention for {step} is off its float64 reference by {error:.2g}.")
-    if not device.is_cuda:
-        flush_cpu_cache()
-    return Prepared(work, {"reference_error": error})
-
-
-def reference_error(output: Tensor, q: Tensor, kv: Tensor, store: KVStore, spans: list[Span]) -> float:
-    """The worst relative error of a few output rows, against the definition in float64."""
-    errors = []
-    for span, first_row in ((spans[0], 0), (spans[-1], len(q) - spans[-1].new)):
-        new = kv[first_row : first_row + span.new].transpose(0, 1)
-        k, v = torch.cat([store.layers[0][span.slot, :, : span.cached], new], 1).double().chunk(2)
-        for offset in {0, span.new // 2, span.new - 1}:
-            seen = span.cached + offset + 1
-            query = q[first_row + offset].double().unflatten(0, (store.kv_heads, -1))
-            weights = (query @ k[:, :seen].transpose(1, 2) / q.shape[-1] ** 0.5).softmax(-1)
-            truth = (weights @ v[:, :seen]).flatten(0, 1)
-            errors.append((output[first_row + offset] - truth).norm() / truth.norm())
-    return float(torch.stack(errors).max())
+    layers = [partial(attention, layer, q, kv, scoring) for layer in range(copies)]
+    return in_turn(layers, {"reference_error": error}, device, rank.layers * layer_bytes(rank, device))

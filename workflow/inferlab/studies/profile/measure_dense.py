@@ -1,30 +1,50 @@
-"""Everything but attention: a layer by token count, the embedding and the output head."""
+"""Everything but attention: a layer by token count, the embedding, the output head and the host's share."""
 
 import copy
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from inferlab.architecture.config import shape_of
 from inferlab.architecture.skeleton import count_parameters
-from inferlab.engine.attention import Scoring
-from inferlab.engine.linear import make_projection
-from inferlab.engine.loading import random_runner, random_weight
+from inferlab.engine.batching import draw_on_device
+from inferlab.engine.graphs import graph_tokens, why_no_graphs
+from inferlab.engine.greedy import GREEDY
+from inferlab.engine.llama import Norm
+from inferlab.engine.loading import random_runner
 from inferlab.engine.runner import Runner, kernel_names
+from inferlab.engine.sampler import SamplerState
+from inferlab.engine.scoring import Attend
 from inferlab.errors import InputError
+from inferlab.formats.timing_tables import operator_row
 from inferlab.hardware.device import Device
 from inferlab.hardware.timers import CPU_CACHE_BYTES
 from inferlab.records.tables import Row
-from inferlab.studies.profile.settings import DenseGrid
+from inferlab.studies.profile.engine_timer import layer_bytes
+from inferlab.studies.profile.measure_experts import expert_points, without_experts
+from inferlab.studies.profile.measure_host import host_points
+from inferlab.studies.profile.measure_products import product_points, random_projection
 from inferlab.studies.profile.sweep import Point, Prepared, Sweep
+
+if TYPE_CHECKING:
+    from inferlab.studies.profile.settings import DenseGrid
 
 # A CPU would keep a single small layer in its cache, which a real step never does. Packing may halve it.
 PAST_CPU_CACHE_BYTES = 3 * CPU_CACHE_BYTES
+GPU_LAYERS = 4  # beside which the launch of their graph is small
 STUB_VOCABULARY = 64
 WIDTHS = ("intermediate_size", "moe_intermediate_size")
+
+
+class DenseAxes(NamedTuple):
+    """A `DenseGrid` as plain values, which need no pydantic."""
+
+    tokens: Sequence[int]
+    sequences: Sequence[int]
 
 
 def rank_config(config: Any, tp: int, layers: int) -> Any:
@@ -45,32 +65,44 @@ def rank_config(config: Any, tp: int, layers: int) -> Any:
     return config
 
 
-def _no_attention(layer: int, q: Tensor, kv: Tensor, scoring: Scoring) -> Tensor:
-    return q.contiguous()
+def _no_attention(runner: Runner) -> Attend:
+    @cache
+    def output(size: torch.Size) -> Tensor:
+        return runner.embedding.new_empty(size).normal_()
+
+    return lambda layer, q, kv, scoring: output(q.shape)
+
+
+def _inputs(runner: Runner, tokens: int) -> tuple[Tensor, Tensor, Attend]:
+    ids = torch.arange(tokens, device=runner.device.torch_device) % STUB_VOCABULARY
+    return ids, ids, _no_attention(runner)
 
 
 def _layers(runner: Runner, tokens: int) -> Prepared:
     """Replay the call that the network makes to its first layer, on each layer in turn."""
     layers, calls = runner.network.layers, []
     hook = layers[0].register_forward_pre_hook(lambda _, *call: calls.append(call), with_kwargs=True)
-    zeros = torch.zeros(tokens, dtype=torch.long, device=runner.device.torch_device)
     try:
-        runner.network(zeros, zeros, _no_attention, zeros[:1])
+        runner.network(*_inputs(runner, tokens))
     finally:
         hook.remove()
     args, kwargs = calls[0]
-    return Prepared(lambda: [layer(*args, **kwargs) for layer in layers], {}, len(layers))
+
+    def work() -> None:
+        for layer in layers:
+            layer(*args, **kwargs)
+
+    return Prepared(work, {}, len(layers))
 
 
 def _embedding(runner: Runner, tokens: int) -> Prepared:
-    """A pass through no layers: the embedding, the positions and the final norm."""
-    network, layers = runner.network, list(runner.network.layers)
-    zeros = torch.zeros(tokens, dtype=torch.long, device=runner.device.torch_device)
+    """A pass through no layers: the embedding and the positions."""
+    network, layers, inputs = runner.network, list(runner.network.layers), _inputs(runner, tokens)
 
     def work() -> None:
         del network.layers[:]
         try:
-            network(zeros, zeros, _no_attention, zeros[:1])
+            network(*inputs)
         finally:
             network.layers.extend(layers)
 
@@ -78,43 +110,82 @@ def _embedding(runner: Runner, tokens: int) -> Prepared:
 
 
 def _head(head: nn.Module, hidden: int, device: Device, sequences: int) -> Prepared:
+    """With the final norm, and a greedy draw with its logprob."""
     x = torch.randn(sequences, hidden, dtype=device.dtype, device=device.torch_device)
-    return Prepared(lambda: head(x).float().argmax(-1), {})
+    norm, states = Norm(x[0], eps=1e-6), [SamplerState(GREEDY, [0], 0)] * sequences
+    return Prepared(lambda: draw_on_device(head(norm(x)).float(), states), {})
 
 
 def _too_large(size: int) -> Prepared:
     raise MemoryError
 
 
-def measure_dense(config: Any, tp: int, grid: DenseGrid, device: Device, sweep: Sweep) -> list[Row]:
+def _layer_count(config: Any, tp: int, device: Device) -> int:
+    shape = shape_of(config)
+    if getattr(config, "mlp_only_layers", None) or getattr(config, "decoder_sparse_step", 1) != 1:
+        return shape.layers  # they are not alike
+    if device.is_cuda:
+        return min(shape.layers, GPU_LAYERS)
+    return min(shape.layers, -(-PAST_CPU_CACHE_BYTES * tp // layer_bytes(shape, device)))
+
+
+def _timed_layers(config: Any, tp: int, device: Device, sweep: Sweep) -> Runner | None:
+    """As many as make a fair sample, or else the one that fits."""
+    for count in dict.fromkeys([_layer_count(config, tp, device), 1]):
+        own = rank_config(config, tp, count)
+        needs_bytes = (
+            2 * count_parameters(own) * device.dtype.itemsize
+        )  # packing holds them twice for a moment
+        if runner := sweep.built(needs_bytes, partial(random_runner, own, device)):
+            return runner
+    return None
+
+
+def _priced_points(
+    config: Any,
+    tp: int,
+    runner: Runner | None,
+    tokens: dict[int, int],
+    rows: Sequence[int],
+    device: Device,
+    sweep: Sweep,
+) -> list[Point]:
     rank, itemsize = shape_of(config).on_rank(tp), device.dtype.itemsize
-    layer_bytes = count_parameters(rank_config(config, tp, 1)) * itemsize
-    copies = 1 if device.is_cuda else min(rank.layers, -(-PAST_CPU_CACHE_BYTES // layer_bytes))
-    layer: Callable[[int], Prepared] = _too_large
-    embedding, head, kernel = layer, layer, "none"
-    if sweep.fits(2 * copies * layer_bytes):  # packing holds the weights twice for a moment
-        runner = random_runner(rank_config(config, tp, copies), device)
-        layer, embedding = partial(_layers, runner), partial(_embedding, runner)
-        kernel = kernel_names(runner.network)
-    if sweep.fits(2.5 * rank.vocab_size * rank.hidden_size * itemsize):
-        weight = torch.empty(
-            rank.vocab_size, rank.hidden_size, dtype=device.dtype, device=device.torch_device
-        )
-        projection = make_projection(random_weight(weight, config), None, device)
-        del weight
-        head = partial(_head, projection, rank.hidden_size, device)
+    layer: Callable[[int], Prepared] = partial(_layers, runner) if runner else _too_large
+    embedding: Callable[[int], Prepared] = partial(_embedding, runner) if runner else _too_large
+    projection = sweep.built(
+        2.5 * rank.vocab_size * rank.hidden_size * itemsize,
+        partial(random_projection, rank.hidden_size, rank.vocab_size, config, device),
+    )
+    head = _too_large if projection is None else partial(_head, projection, rank.hidden_size, device)
+    layer_values = 8 * rank.hidden_size + 4 * rank.mlp_width // tp
     operators = [
-        ("layer", "layer", "tokens", grid.tokens, layer, 16 * rank.hidden_size),
-        ("embedding", "step", "tokens", grid.tokens, embedding, 4 * rank.hidden_size),
-        ("lm_head", "step", "sequences", grid.sequences, head, 3 * rank.vocab_size),
+        ("layer", "layer", "tokens", tokens, layer, layer_values * itemsize),
+        ("embedding", "step", "tokens", tokens, embedding, 4 * rank.hidden_size * itemsize),
+        ("lm_head", "step", "sequences", dict(zip(rows, rows, strict=True)), head, 12 * rank.vocab_size),
     ]
-    points = [
+    backend = {"backend": kernel_names(runner.network) if runner else "none"}
+    return [
         Point(
-            {"tp": tp, "operator": name, "per": per, "sized_by": unit, "size": size, "backend": kernel},
-            partial(prepare, size),
-            size * values * itemsize,
+            operator_row(tp, name, per, unit, size) | backend, partial(prepare, running), running * row_bytes
         )
-        for name, per, unit, sizes, prepare, values in operators
-        for size in sizes
+        for name, per, unit, sizes, prepare, row_bytes in operators
+        for size, running in sizes.items()
     ]
-    return sweep.run(points, f"Layer and head, TP {tp}")
+
+
+def measure_dense(
+    config: Any, tp: int, grid: "DenseGrid | DenseAxes", device: Device, sweep: Sweep
+) -> list[Row]:
+    rank = shape_of(config).on_rank(tp)
+    is_replayed = why_no_graphs(rank, device) is None
+    tokens = {size: graph_tokens(size) if is_replayed else size for size in grid.tokens}
+    runner = _timed_layers(config, tp, device, sweep)
+    points = _priced_points(config, tp, runner, tokens, grid.sequences, device, sweep)
+    with ExitStack() as stack:
+        if runner:
+            points += host_points(runner, rank, tp, grid.sequences)
+            if rank.experts:
+                points += expert_points(runner, stack.enter_context(without_experts(runner)), tp, tokens)
+        points += product_points(config, tp, tokens, device, sweep)
+        return sweep.run(points, f"Layer and head, TP {tp}")

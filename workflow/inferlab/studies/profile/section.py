@@ -2,7 +2,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from inferlab.formats.timing_tables import STEP_KEY
+from inferlab.formats.timing_tables import EXPERTS, STEP_KEY
 from inferlab.report.decision import subject_of
 from inferlab.report.figures import log_axes, panels
 from inferlab.report.ledger import ABSENT, Cited, Ledger
@@ -10,6 +10,7 @@ from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Exhibit, Section, name_of
 from inferlab.report.text import code
 from inferlab.settings import LOCAL
+from inferlab.studies.profile.catalog_section import add_catalog_comparison
 
 METHOD = (
     "The engine's own operators were timed on random weights, in shuffled passes after a warm-up. "
@@ -45,7 +46,9 @@ def _figure(attention: pd.DataFrame, dense: pd.DataFrame) -> Figure:
             axes.legend(title=title)
             log_axes(axes)
     for operator, rows in dense.sort_values("size").groupby("operator"):
-        rest.plot(rows["size"], rows["median_ms"], "o-", label=operator)
+        # Experts have several times at a size, by how many of them were touched.
+        style = "o" if operator == EXPERTS else "o-"
+        rest.plot(rows["size"], rows["median_ms"], style, label=operator)
     rest.set(title="Everything else", xlabel="Tokens, or rows of logits")
     if len(dense):
         rest.legend()
@@ -119,6 +122,12 @@ def _add_profile(result: Section, ledger: Ledger, name: str, folder: str) -> Non
             f"{worst.number('visit_spread_pct')}. Close other programs, or raise `profile.timing.passes`."
         )
 
+    if slower := next((row for row in quality if row.has("slower_because")), None):
+        result.caveats.append(
+            f"The engine replays no CUDA graphs in {code(name)}, because {slower.quote('slower_because')}. Its times "
+            "hold Python's launches, and a serving engine's steps will be quicker."
+        )
+
     lowest = attention.frame["tp"].min()
     timed = [source.frame.query(f"tp == {lowest} and median_ms > 0") for source in (attention, dense)]
     figure_name = "profile" if name == LOCAL else f"profile-{name}"
@@ -141,6 +150,8 @@ def _add_profile(result: Section, ledger: Ledger, name: str, folder: str) -> Non
         "Kernel": name_of("backend"),
     }
     result.add_table(f"How steady the timings of {code(name)} were.", quality, columns)
+    if ledger.has(f"{folder}/catalog_parts"):
+        add_catalog_comparison(result, ledger, name, folder, figure_name)
 
 
 def section(ledger: Ledger) -> Section:

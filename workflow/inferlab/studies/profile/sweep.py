@@ -4,17 +4,20 @@ import random
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 
-from inferlab.hardware.device import Device, is_out_of_memory
-from inferlab.hardware.timers import Timer, Work, make_probe
+from inferlab.hardware.device import Device, NoRoomError, is_out_of_memory
+from inferlab.hardware.timers import Timer, Work, make_drift_probe, make_probe
 from inferlab.records.journal import Journal, progress
 from inferlab.records.tables import Row
-from inferlab.studies.profile.settings import Timing
 
+if TYPE_CHECKING:
+    from inferlab.studies.profile.settings import Timing
+
+T = TypeVar("T")
 OUT_OF_MEMORY = "out of memory"
 
 
@@ -29,12 +32,37 @@ class Point(NamedTuple):
     columns: Row
     prepare: Callable[[], Prepared]
     needs_bytes: float = 0
+    timer: Timer | None = None
+    """In place of the sweep's."""
+    release: Callable[[], None] | None = None
+    """Frees what a visit would leave allocated, so that the next point has all the memory."""
+
+
+class Visits(NamedTuple):
+    """`Timing` as plain values, which need no pydantic."""
+
+    passes: int
+    samples: int
+    visit_s: float
+    disturbed_ratio: float
+    retimes: int
+    memory_gib: float | None = None
 
 
 class Sweep:
-    def __init__(self, device: Device, timer: Timer, timing: Timing, journal: Journal) -> None:
+    def __init__(
+        self,
+        device: Device,
+        timer: Timer,
+        timing: "Timing | Visits",
+        journal: Journal,
+        shows_progress: bool = True,
+        tracks_drift: bool = False,
+    ) -> None:
         self._device, self._timer, self._timing, self._journal = device, timer, timing, journal
+        self._shows_progress = shows_progress
         self._probe = make_probe(device)
+        self._drift_probe = make_drift_probe(device) if tracks_drift else None
         self._probes_ms: list[float] = []
         self._numbered = 0
 
@@ -42,6 +70,15 @@ class Sweep:
         # Linux kills a process that touches too much memory, so there is no error to catch.
         cap = np.inf if self._timing.memory_gib is None else self._timing.memory_gib * 2**30
         return bool(needs_bytes <= min(0.85 * self._device.free_bytes(), cap))
+
+    def built(self, needs_bytes: float, build: Callable[[], T]) -> T | None:
+        """What several points share. None where it does not fit."""
+        try:
+            return build() if self.fits(needs_bytes) else None
+        except (RuntimeError, MemoryError, OSError, NoRoomError) as error:
+            if not is_out_of_memory(error):
+                raise
+            return None
 
     def run(self, points: Sequence[Point], label: str | None) -> list[Row]:
         """Every sample of every point, the disturbed ones included. No label means no progress bar."""
@@ -54,36 +91,40 @@ class Sweep:
         for attempt in range(1 + self._timing.retimes):
             probes = {}
             title = f"{label}, again" if attempt else label
-            for number, visit in progress(due, title) if title and due else due:
+            for number, visit in progress(due, title) if title and due and self._shows_progress else due:
                 point = numbered[number]
                 cell = {"point": number, "visit": visit, "attempt": attempt}
                 samples = self._journal.once([cell, point.columns], partial(self._visit, point))
-                rows += [point.columns | cell | sample for sample in samples]
+                method = {"method": (point.timer or self._timer).method}
+                rows += [point.columns | cell | method | sample for sample in samples]
                 self._probes_ms.append(samples[0]["probe_ms"])
                 probes[number, visit] = samples[0]["probe_ms"] if samples[0]["reason"] is None else 0
             limit = self._probe_limit_ms()
             due = [cell for cell in due if probes[cell] > limit]
-        conditions = {"method": self._timer.method, "precision": self._device.precision}
+        conditions = {"precision": self._device.precision}
         return [row | conditions | {"disturbed": row["probe_ms"] > limit} for row in rows]
 
     def _probe_limit_ms(self) -> float:
         # The lower quartile is still the quiet machine's time when most of the sweep was disturbed.
         return self._timing.disturbed_ratio * float(np.quantile(self._probes_ms or [0], 0.25))
 
-    @torch.inference_mode()
     def _visit(self, point: Point) -> list[Row]:
-        try:
-            if not self.fits(point.needs_bytes):
-                raise MemoryError
-            work, columns, calls = point.prepare()
-            work()
-            before, began = self._probe(), time.perf_counter()
-            times = [self._timer.milliseconds(work) / calls]
-            while len(times) < self._timing.samples and time.perf_counter() - began < self._timing.visit_s:
-                times.append(self._timer.milliseconds(work) / calls)
-        except (RuntimeError, MemoryError, OSError) as error:
-            if not is_out_of_memory(error):
-                raise
-            return [{"sample": 0, "time_ms": None, "reason": OUT_OF_MEMORY, "probe_ms": self._probe()}]
+        samples = self.built(point.needs_bytes, partial(self._samples, point))
+        if point.release:
+            point.release()
+        return samples or [{"sample": 0, "time_ms": None, "reason": OUT_OF_MEMORY, "probe_ms": self._probe()}]
+
+    @torch.inference_mode()
+    def _samples(self, point: Point) -> list[Row]:
+        timer = point.timer or self._timer
+        work, columns, calls = point.prepare()
+        work = timer.ready(work)
+        work()
+        before, began = self._probe(), time.perf_counter()
+        times = [timer.milliseconds(work) / calls]
+        while len(times) < self._timing.samples and time.perf_counter() - began < self._timing.visit_s:
+            times.append(timer.milliseconds(work) / calls)
         shared = columns | {"reason": None, "probe_ms": max(before, self._probe())}
+        if self._drift_probe:
+            shared["drift_probe_ms"] = self._drift_probe()
         return [shared | {"sample": sample, "time_ms": ms} for sample, ms in enumerate(times)]

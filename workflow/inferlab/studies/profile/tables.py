@@ -1,4 +1,4 @@
-from inferlab.formats.timing_tables import CONDITIONS, OPERATOR_SHAPE, RANK_HEADS, STEP_SHAPE
+from inferlab.formats.timing_tables import CONDITIONS, OPERATOR_SHAPE, RANK_HEADS, STEP_SHAPE, TOUCHED
 from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
 
 _SAMPLE = columns(
@@ -12,9 +12,11 @@ _SAMPLE = columns(
     probe_ms=FLOAT,
     disturbed=BOOL,
 )
-ATTENTION_SAMPLES = columns(STEP_SHAPE, RANK_HEADS, _SAMPLE, reference_error=nullable(FLOAT))
-DENSE_SAMPLES = columns(OPERATOR_SHAPE, _SAMPLE)
-STEP_SAMPLES = columns(STEP_SHAPE, _SAMPLE)
+ATTENTION_SAMPLES = columns(
+    STEP_SHAPE, RANK_HEADS, _SAMPLE, reference_error=nullable(FLOAT), window=nullable(INT)
+)
+DENSE_SAMPLES = columns(OPERATOR_SHAPE, _SAMPLE, TOUCHED, drift_probe_ms=nullable(FLOAT))
+STEP_SAMPLES = columns(STEP_SHAPE, _SAMPLE, TOUCHED)
 CEILING_SAMPLES = columns(_SAMPLE, resource=TEXT, kernel=TEXT, amount=FLOAT)
 
 CEILINGS = columns(bandwidth_gb_per_s=nullable(FLOAT), matmul_gflop_per_s=nullable(FLOAT))
@@ -29,4 +31,33 @@ QUALITY = columns(
     reference_error=nullable(FLOAT),
     method=TEXT,
     backend=TEXT,
+    slower_because=nullable(TEXT),  # on a GPU: why the engine replays no graphs
 )
+
+_RATIO = nullable(FLOAT)  # our time over the catalog's
+CATALOG_SHAPES = columns(
+    tp=INT,
+    part=TEXT,
+    operator=nullable(TEXT),
+    tokens=INT,
+    context=nullable(INT),
+    median_ms=FLOAT,
+    catalog_ms=nullable(FLOAT),
+    floor_ms=FLOAT,  # at the measured ceilings
+    catalog_ratio=_RATIO,
+    of_ceiling_pct=FLOAT,
+    estimated=nullable(TEXT),  # how the catalog's time was made, where it has no such shape
+)
+CATALOG_PARTS = columns(
+    part=TEXT,
+    shapes=INT,
+    catalog_ratio=_RATIO,
+    least_catalog_ratio=_RATIO,
+    most_catalog_ratio=_RATIO,
+    is_close=nullable(BOOL),
+    of_ceiling_pct=FLOAT,
+    best_of_ceiling_pct=FLOAT,
+    estimated=nullable(TEXT),
+    reason=nullable(TEXT),
+)
+CARD = columns(gpu=TEXT, bandwidth_pct=FLOAT, matmul_pct=FLOAT, is_slow=BOOL)  # of its stated peaks

@@ -14,12 +14,16 @@ def latencies_of(table: pd.DataFrame, prefix: str) -> pd.DataFrame:
     return own.assign(tpot_s=tpot_s(own))
 
 
-def compare(cell: str, requests: pd.DataFrame, measured: pd.DataFrame) -> list[Row]:
+def compare(
+    cell: str, requests: pd.DataFrame, measured: pd.DataFrame, drifted: pd.DataFrame | None = None
+) -> list[Row]:
     """Errors are over the requests that have both a measurement and a prediction."""
     if requests.empty:
         return []
     sides = {"predicted": latencies_of(requests, ""), "forest": latencies_of(requests, "forest_")}
     sides["measured"] = latencies_of(measured, "measured_")
+    if drifted is not None and len(drifted):
+        sides["drifted"] = latencies_of(drifted, "")
     rows: dict[tuple[str, str], Row] = {}
     for metric in METRICS:
         paired = sides["predicted"][metric].notna() & sides["measured"][metric].notna()
@@ -33,13 +37,8 @@ def compare(cell: str, requests: pd.DataFrame, measured: pd.DataFrame) -> list[R
         if row.get("measured_s"):
             row["error_pct"] = 100 * (row["predicted_s"] / row["measured_s"] - 1)
             row["forest_error_pct"] = 100 * (row.get("forest_s", np.nan) / row["measured_s"] - 1)
+            row["error_without_drift_pct"] = 100 * (row.get("drifted_s", np.nan) / row["measured_s"] - 1)
     return list(rows.values())
-
-
-def machine_slowdown_pct(measured: pd.DataFrame, profiled: pd.DataFrame) -> float:
-    """By the probe, against the samples that the cost model rests on."""
-    usual_ms = profiled.loc[~profiled["disturbed"], "probe_ms"].median()
-    return float(100 * (measured["probe_ms"].mean() / usual_ms - 1))
 
 
 def summarize_cell(

@@ -11,6 +11,7 @@ from inferlab.studies.replay.figures import SHORT_NAMES
 from inferlab.studies.replay.settings import SWEPT
 
 NOTABLE_SLOWDOWN_PCT, NOTABLE_ERROR_PCT = 8, 10
+MEANS = {"ttft_s": "TTFT", "tpot_s": "TPOT", "e2e_s": "end-to-end latency"}
 NOTABLE_PEAK_ERROR_PCT = 15
 NEAR_SATURATION = 0.99  # the rate is rounded down to three digits
 FAR_BELOW_SATURATION = 0.1
@@ -60,6 +61,18 @@ def _subject(replays: Replays, row: Cited, trace_table: str, load: str = "") -> 
     return subject._replace(hardware=f"{subject.hardware} (the timings {row.name('timings')})")
 
 
+def drift_beside(cell: Cited, means: list[Cited]) -> str:
+    """How much of a mean's error the machine's own change of speed explains."""
+    sentence = f"A fixed probe's time had moved by {cell.number('machine_slowdown_pct')} since the profile."
+    for mean in means:
+        if mean.has("error_without_drift_pct"):
+            sentence += (
+                f" With every step scaled by as much, the error of {mean.number('error_pct')} in mean "
+                f"{MEANS[mean['metric']]} would be about {mean.number('error_without_drift_pct')}."
+            )
+    return sentence
+
+
 def _against_measurements(replays: Replays, row: Cited) -> tuple[list[str], list[str], list[str]]:
     """What measured cells on the same timings show: as evidence, as weaknesses, and their tables."""
     if _is_learned(row):
@@ -81,9 +94,7 @@ def _against_measurements(replays: Replays, row: Cited) -> tuple[list[str], list
         return [sentence], [], tables
     cell = replays.cells.row(cell=worst["cell"])
     if abs(cell["machine_slowdown_pct"]) > NOTABLE_SLOWDOWN_PCT:
-        sentence += (
-            f" A fixed probe's time had moved by {cell.number('machine_slowdown_pct')} since the profile."
-        )
+        sentence += f" {drift_beside(cell, [worst])}"
     return [], [sentence], tables
 
 

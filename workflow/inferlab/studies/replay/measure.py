@@ -10,16 +10,45 @@ import pandas as pd
 
 from inferlab.architecture.config import shape_of
 from inferlab.architecture.skeleton import count_parameters
-from inferlab.engine.batching import BLOCK_SIZE, Batcher, Completion
+from inferlab.engine.batching import BLOCK_SIZE, Batcher, Completion, Limits
 from inferlab.engine.loading import random_runner
 from inferlab.engine.sampler import SamplerState
 from inferlab.engine.settings import EngineSettings, SamplerSettings
 from inferlab.hardware.device import Device
-from inferlab.hardware.timers import make_probe
+from inferlab.hardware.timers import make_drift_probe, make_probe
 from inferlab.records.journal import progress_bar
 from inferlab.scheduler.limits import rejection
 
-PROBE_SPACING = 1000  # in its own times, so that probing takes a third of a percent
+PROBE_EVERY_S = 0.5  # of work
+
+
+class _Probes:
+    """The machine's speed while it worked. The trace's clock stands still while they run."""
+
+    def __init__(self, device: Device) -> None:
+        self._probes = {"probe_ms": make_probe(device), "drift_probe_ms": make_drift_probe(device)}
+        for probe in self._probes.values():
+            probe()  # a warm-up
+        self._times_ms: dict[str, list[float]] = {name: [] for name in self._probes}
+        self._worked_s: list[float] = []
+        self._since_s = 0.0
+
+    def after_step(self, step_s: float, is_last: bool) -> float:
+        """The seconds that probing took."""
+        self._since_s += step_s
+        if self._since_s < PROBE_EVERY_S and not is_last:
+            return 0
+        start = time.perf_counter()
+        for name, probe in self._probes.items():
+            self._times_ms[name].append(probe())
+        self._worked_s.append(self._since_s)
+        self._since_s = 0
+        return time.perf_counter() - start
+
+    def means_ms(self) -> dict[str, float]:
+        return {
+            name: float(np.average(times, weights=self._worked_s)) for name, times in self._times_ms.items()
+        }
 
 
 def _completion(prompt_tokens: int, output_tokens: int, vocabulary: int, seed: int) -> Completion:
@@ -47,7 +76,9 @@ def measure_trace(
     if (1.3 * count_parameters(config) + cache_values) * device.dtype.itemsize > device.free_bytes():
         return trace.assign(reason="the model and its cache do not fit this device")
 
-    engine = Batcher(random_runner(config, device), settings, longest, frozenset())
+    runner, limits = random_runner(config, device), Limits.of(settings, longest)
+    limits.reserve_on(runner)
+    engine = Batcher(runner, limits)
     warm_up = [
         _completion(prompt, min(output, 3), shape.vocab_size, 0)
         for prompt, output in list(lengths.values())[:4]
@@ -62,19 +93,18 @@ def measure_trace(
         arrivals_s = [0.0] * len(trace)
         for place in unsent:
             arrivals_s[place] = math.inf
-    probe = make_probe(device)
-    probe()  # a warm-up
-    probes_ms: list[float] = []
+    probes = _Probes(device)
     first_token_s, ended_s = np.full((2, len(trace)), np.nan)
     start = time.perf_counter()
-    probed_s = -math.inf
     with progress_bar("Trace", len(places)) as bar:
         while due or len(engine.scheduler):
             if not len(engine.scheduler):
                 time.sleep(max(0, arrivals_s[places[due[0]]] - (time.perf_counter() - start)))
             while due and arrivals_s[places[due[0]]] <= time.perf_counter() - start:
                 engine.scheduler.add(due.popleft())
-            advanced, now_s = engine.step(), time.perf_counter() - start
+            began_s = time.perf_counter() - start
+            advanced = engine.step()
+            now_s = time.perf_counter() - start
             for request in advanced:
                 if request.generated == 1:
                     first_token_s[places[request]] = now_s
@@ -82,13 +112,11 @@ def measure_trace(
                     ended_s[places[request]] = now_s
                     if unsent:
                         arrivals_s[unsent.popleft()] = now_s
-            if now_s > probed_s + (probes_ms[-1] if probes_ms else 0) / 1e3 * PROBE_SPACING:
-                probed_s = now_s
-                probes_ms.append(probe())
+            start += probes.after_step(now_s - began_s, is_last=not due and not len(engine.scheduler))
             bar.update(sum(request.finish_reason is not None for request in advanced))
     return trace.assign(
         arrival_s=arrivals_s,
         measured_ttft_s=first_token_s - arrivals_s,
         measured_e2e_s=ended_s - arrivals_s,
-        probe_ms=np.mean(probes_ms),
+        **probes.means_ms(),
     )

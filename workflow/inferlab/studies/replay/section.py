@@ -8,6 +8,7 @@ from inferlab.studies.replay.decisions import (
     Replays,
     capacity_decision,
     cell_decision,
+    drift_beside,
     predicted,
 )
 from inferlab.studies.replay.figures import capacity_figure, cell_figure
@@ -45,13 +46,13 @@ def _load(cell: Cited) -> str:
 
 def _add_cell(result: Section, ledger: Ledger, cell: Cited, latencies: Source) -> None:
     name, folder = cell.name("cell") + _mark(cell), f"replay/{cell['cell']}"
-    if abs(cell["machine_slowdown_pct"]) > NOTABLE_SLOWDOWN_PCT:
-        result.caveats.append(
-            f"The machine's own speed changed between the profile and the run of {name}: a fixed probe's time "
-            f"moved by {cell.number('machine_slowdown_pct')}. The replay's error includes that."
-        )
     if not (rows := latencies.rows(cell=cell["cell"])):
         return
+    if abs(cell["machine_slowdown_pct"]) > NOTABLE_SLOWDOWN_PCT:
+        ends = latencies.rows(cell=cell["cell"], metric="e2e_s", statistic="mean")
+        result.caveats.append(
+            f"The machine's own speed changed between the profile and the run of {name}. {drift_beside(cell, ends)}"
+        )
     measured = f"{folder}/measured" if ledger.has(f"{folder}/measured") else f"{folder}/trace"
     sources = [ledger.source(table) for table in (f"{folder}/requests", measured, f"{folder}/timeline")]
     figure = cell_figure(*(source.frame for source in sources))
@@ -70,6 +71,8 @@ def _add_cell(result: Section, ledger: Ledger, cell: Cited, latencies: Source) -
         "Measured": "measured_s",
         "Error": "error_pct",
     }
+    if any(row.has("error_without_drift_pct") for row in rows):
+        columns["Error without the machine's drift, estimated"] = "error_without_drift_pct"
     if any(row.has("forest_s") for row in rows):
         columns |= {"With Vidur's forest": "forest_s", "Its error": "forest_error_pct"}
     result.add_table(

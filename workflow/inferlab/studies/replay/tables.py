@@ -4,7 +4,10 @@ from inferlab.simulator.tables import BASIS, CONFIGURATION
 
 _SECONDS = nullable(FLOAT)
 
-MEASURED = columns(TRACE, reason=nullable(TEXT), probe_ms=nullable(FLOAT))  # the probe is the run's mean
+# The probes are the run's means.
+MEASURED = columns(TRACE, reason=nullable(TEXT), probe_ms=nullable(FLOAT), drift_probe_ms=nullable(FLOAT))
+# A replay at the speed that the machine had in the measured run.
+DRIFTED = columns(output_tokens=INT, ttft_s=_SECONDS, e2e_s=_SECONDS)
 REQUESTS = columns(
     arrival_s=FLOAT,
     prompt_tokens=INT,
@@ -64,6 +67,8 @@ LATENCIES = columns(
     error_pct=nullable(FLOAT),
     forest_s=_SECONDS,
     forest_error_pct=nullable(FLOAT),
+    drifted_s=_SECONDS,
+    error_without_drift_pct=nullable(FLOAT),
 )
 PROBES = columns(
     CONFIGURATION,

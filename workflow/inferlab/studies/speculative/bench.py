@@ -12,7 +12,8 @@ from inferlab.engine.runner import Runner
 from inferlab.engine.speculation import Draw, Generation, Proposer, generate
 from inferlab.engine.tokenizer import Tokenizer, require_same_tokens
 from inferlab.formats.prompts import Prompt, read_prompts
-from inferlab.hardware.device import Device, open_job_device
+from inferlab.hardware.device import Device
+from inferlab.hardware.job_device import open_job_device
 from inferlab.records.job import Job
 from inferlab.studies.speculative.settings import Decoding
 

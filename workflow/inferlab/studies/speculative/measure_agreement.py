@@ -73,9 +73,10 @@ def measure_costs(bench: Bench) -> list[Row]:
     longest = min(max(decoding.k) + 1, decoding.max_new_tokens)
     steps = [("target", bench.target, tokens) for tokens in range(1, longest + 1)]
     steps += [("draft", bench.draft.runner, 1)] if bench.draft else []
+    for runner in {runner for _, runner, _ in steps}:
+        runner.reserve(1, max(runner.store.capacity, context + longest), longest)
     works: list[tuple[Row, Work]] = []
     for name, runner, tokens in steps:
-        runner.reserve(1, max(runner.store.capacity, context + longest))
         columns = {"work": name, "tokens": tokens, "read_bytes": runner.weight_bytes()}
         works.append((columns, partial(_step, runner, context, tokens)))
     for ceiling in ceiling_workloads(device):

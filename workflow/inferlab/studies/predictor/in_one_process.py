@@ -1,7 +1,10 @@
 """The predictor study's rules in one process: from timings to what replay and dissect price with."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
+from inferlab.architecture.shape import ModelShape
 from inferlab.predictors import StepCostModel
 from inferlab.predictors.step_cost import COST_MODEL
 from inferlab.predictors.stored import StoredTimings
@@ -20,15 +23,23 @@ NAME = "gpu"
 UNSTATED = Ceilings()
 
 
-def scores(attention, candidates=("structured_single",)):
-    settings = Ablation(candidates=candidates, draws=2, curve_points=[])
+def scores(attention: pd.DataFrame, candidates: Sequence[str] = ("structured_single",)) -> pd.DataFrame:
+    settings = Ablation.model_validate({"candidates": candidates, "draws": 2, "curve_points": []})
     fits, predictions = compare_candidates(NAME, attention, settings)
     scored = ablation(as_frame(fits, tables.FITS), as_frame(predictions, tables.PREDICTIONS))
     return as_frame(scored, tables.ABLATION)
 
 
-def gated(attention, dense, shape, ceilings=UNSTATED, steps=None, limit_pct=5):
-    models = [StepCostModel.fit(attention, dense, shape, tp) for tp in sorted(set(attention["tp"]))]
+def gated(
+    attention: pd.DataFrame,
+    dense: pd.DataFrame,
+    shape: ModelShape,
+    ceilings: Ceilings = UNSTATED,
+    steps: pd.DataFrame | None = None,
+    limit_pct: float = 5,
+    windowed: pd.DataFrame | None = None,
+) -> StoredTimings:
+    models = [StepCostModel.fit(attention, dense, shape, tp, windowed) for tp in sorted(set(attention["tp"]))]
     found = {
         "ablation": scores(attention),
         "audit": as_frame(audit(NAME, attention, dense, shape, ceilings), tables.AUDIT),
@@ -39,6 +50,8 @@ def gated(attention, dense, shape, ceilings=UNSTATED, steps=None, limit_pct=5):
     }
     if shape:
         found["shape"] = pd.DataFrame([shape._asdict()])
+    if windowed is not None:
+        found["windowed"] = windowed
     if steps is not None:
         checked = as_frame(check_steps(found["cost_model"], steps), tables.STEP_CHECK)
         found["step_errors"] = as_frame(summarize_steps(checked), tables.STEP_CHECK_SUMMARY)
