@@ -58,5 +58,5 @@ def test_the_report_holds_a_gpus_profile_against_the_catalog(study, catalog):
     report = (study.folder / REPORT).read_text()
     parts = read_table(study.folder / "results/profile/catalog_parts.parquet")
     assert len(parts) == 3 and (parts["catalog_ratio"] > 0).all()
-    for phrase in ("is slow", "does not stand for vLLM", "replays no CUDA graphs", "profile.catalog.png"):
+    for phrase in ("is slow", "does not stand for vLLM", "replays no CUDA graphs", "catalog-local.png"):
         assert phrase in report

@@ -47,7 +47,7 @@ def _range(part: Cited) -> str:
     return f"{part.number('least_catalog_ratio')} to {part.number('most_catalog_ratio')}"
 
 
-def add_catalog_comparison(result: Section, ledger: Ledger, name: str, folder: str, figure_name: str) -> None:
+def add_catalog_comparison(result: Section, ledger: Ledger, name: str, folder: str) -> None:
     """A CPU has no rows here."""
     parts = ledger.source(f"{folder}/catalog_parts", "part").rows()
     if not parts:
@@ -71,7 +71,7 @@ def add_catalog_comparison(result: Section, ledger: Ledger, name: str, folder: s
         )
     shapes = ledger.source(f"{folder}/catalog_shapes")
     caption = f"Each shape of {code(name)} against the least time that the measured ceilings allow, which is the line."
-    result.add_figure(f"{figure_name}.catalog", caption, _figure(shapes.frame), shapes)
+    result.add_figure(f"catalog-{name}", caption, _figure(shapes.frame), shapes)
     columns: dict[str, Column] = {
         "Part": name_of("part"),
         "Shapes": "shapes",

@@ -151,7 +151,7 @@ def _add_profile(result: Section, ledger: Ledger, name: str, folder: str) -> Non
     }
     result.add_table(f"How steady the timings of {code(name)} were.", quality, columns)
     if ledger.has(f"{folder}/catalog_parts"):
-        add_catalog_comparison(result, ledger, name, folder, figure_name)
+        add_catalog_comparison(result, ledger, name, folder)
 
 
 def section(ledger: Ledger) -> Section:
