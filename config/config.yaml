@@ -40,7 +40,8 @@ profile:
 speculative:
   target: HuggingFaceTB/SmolLM2-360M-Instruct
   draft: HuggingFaceTB/SmolLM2-135M-Instruct
-  prompts: data/prompts/speculative.jsonl
+  # prompts: data/prompts/speculative.jsonl
+  # concurrency: [1, 4, 16]  # by default 1 and 4; each request in flight needs a prompt of its own
   k: [1, 2, 4]
   max_new_tokens: 24
   repeats: 1

@@ -42,6 +42,8 @@ speculative:
   target: HuggingFaceTB/SmolLM2-1.7B-Instruct
   prompts: data/prompts/speculative_full.jsonl
   k: [1, 2, 3, 4, 6, 8]
+  concurrency: [1, 4, 8, 16]
+  max_num_batched_tokens: 2048
   max_new_tokens: 64
   repeats: 3
 

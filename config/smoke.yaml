@@ -28,7 +28,7 @@ replay:
   capacity:
     smoke: {max_num_seqs: [4], max_num_batched_tokens: [64], requests: 100, run_if_gate_fails: true}
 
-speculative: {target: HuggingFaceTB/SmolLM2-135M-Instruct, max_prompts: 2, k: [1, 2], max_new_tokens: 8, repeats: 1}
+speculative: {target: HuggingFaceTB/SmolLM2-135M-Instruct, max_prompts: 2, k: [1, 2], concurrency: [2], max_new_tokens: 8, repeats: 1}
 
 sampling:
   max_prompts: 3

@@ -1,12 +1,10 @@
 from inferlab.records.job import job_of
-from inferlab.simulator.basis import basis_of
-from inferlab.simulator.settings import Deployment
-from inferlab.simulator.sources import timings_of
+from inferlab.simulator.sources import basis_of_cell
 from inferlab.studies.replay.drift import machine_slowdown_pct, replay_with_drift
 from inferlab.studies.replay.tables import DRIFTED
 
 with job_of(globals()) as job:
-    basis = basis_of(timings_of(job, job.spec["timings"]), job.setting("deployment", Deployment))
+    basis = basis_of_cell(job)
     slowdown_pct = machine_slowdown_pct(job.read("measured"), job.read("profiled"))
     requests = replay_with_drift(job.read("trace"), basis, job.spec.get("concurrency"), slowdown_pct)
     job.write("drifted", DRIFTED, requests)

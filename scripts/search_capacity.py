@@ -4,7 +4,7 @@ from inferlab.records.job import job_of
 from inferlab.records.journal import progress
 from inferlab.simulator.basis import basis_of
 from inferlab.simulator.settings import Workload
-from inferlab.simulator.sources import timings_of
+from inferlab.simulator.sources import drafter_of, timings_of
 from inferlab.simulator.traffic import require_rate
 from inferlab.simulator.workload import prepare_trace
 from inferlab.studies.replay.capacity import probe_rates
@@ -16,9 +16,10 @@ with job_of(globals()) as job:
     timings, workload = timings_of(job, job.spec["timings"]), job.setting("workload", Workload)
     trace = prepare_trace(job.input.get("file"), workload, log_loads=job.spec.get("log_loads"))
     require_rate(trace, job.input.get("file"))
+    drafter = drafter_of(job, search.speculation)
     journal, probes = job.journal(), []
     for index, deployment in enumerate(progress(search.deployments(), "Capacity")):
-        basis = basis_of(timings, deployment)
+        basis = basis_of(timings, deployment, drafter=drafter)
         probes += journal.once(
             index, partial(probe_rates, trace, basis, search.objectives, search.requests, workload.rate_scale)
         )

@@ -5,10 +5,12 @@ from inferlab.planning.settings import Plan
 from inferlab.planning.tables import DROPPED, TRIALS, WINNERS
 from inferlab.planning.traffic import traffic_of
 from inferlab.records.job import job_of
+from inferlab.simulator.sources import drafter_of
 
 with job_of(globals()) as job:
     plan = job.setting("plan", Plan)
-    found = search_fleets(plan, *describe_pinned(PinnedModel.of(job.read("model"))), traffic_of(plan))
+    shape, sizing = describe_pinned(PinnedModel.of(job.read("model")))
+    found = search_fleets(plan, shape, sizing, traffic_of(plan), drafter=drafter_of(job, plan.speculation))
     for device in found.devices:
         job.measures_on(device)
     job.write("winners", WINNERS, found.winners)

@@ -10,8 +10,8 @@ from inferlab.catalog.timings import CatalogTimings
 from inferlab.errors import InputError
 from inferlab.planning import estimate
 from inferlab.planning.model import describe_model
-from inferlab.planning.trials import Slower
 from inferlab.pricing.checks import broken_promises
+from inferlab.pricing.slower import Slower
 from inferlab.step import Chunk, Step
 
 QWEN, MOE = "Qwen/Qwen3-32B", "Qwen/Qwen3-30B-A3B"

@@ -37,7 +37,7 @@ def by_definition(q, cache, cached, window):
 
 
 def random_spans(rng):
-    news = rng.choice([[1], [1, 1, 1, 2, 5], [1, 1, 7, 260]])  # decodes, with drafts, with prefills
+    news = rng.choice([[1], [1, 1, 1, 2, 5], [1, 1, 65, 260]])  # decodes, with drafts, with prefills
     slots = sorted(rng.sample(range(8), rng.randint(1, 5)))
     return [
         Span(slot, rng.choice([0, rng.randrange(40), rng.randrange(900)]), rng.choice(news)) for slot in slots

@@ -1,16 +1,26 @@
+import time
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 import torch
 
 from inferlab.errors import InputError
+from inferlab.formats.prompts import read_prompts
+from inferlab.records.acceptance import COUNTS
 from inferlab.records.journal import Journal
 from inferlab.records.tables import as_frame
 from inferlab.studies.speculative import analyze, tables
+from inferlab.studies.speculative.analyze_loads import step_noise, under_load
 from inferlab.studies.speculative.bench import Bench, encode_prompts
+from inferlab.studies.speculative.by_request import by_request
 from inferlab.studies.speculative.forecast import expected_decode_ms
 from inferlab.studies.speculative.measure import sweep
 from inferlab.studies.speculative.measure_agreement import measure_agreement
-from inferlab.studies.speculative.settings import Decoding
+from inferlab.studies.speculative.measure_loads import measure_loads, work_of
+from inferlab.studies.speculative.measure_step_costs import measure_step_costs
+from inferlab.studies.speculative.predict_loads import predict_loads
+from inferlab.studies.speculative.settings import Decoding, Loads, SpeculativeSettings
 from tiny import save_tiny_model, tiny_model
 
 
@@ -102,3 +112,65 @@ def test_a_model_with_no_chat_template_gets_the_raw_prompt(study, tmp_path):
         {"target": ("m", save_tiny_model(tmp_path, chat=False))}, study[1], Decoding()
     )
     assert [tokenizer.decode(tokens) for tokens in prompts.values()] == [prompt.text for prompt in prompts]
+
+
+@pytest.fixture(scope="module")
+def loaded(study, cpu):
+    """The loads on a clock that a step moves by its tokens, and the tables that predict them."""
+    decoding, settings = Decoding(k=[1, 3], max_new_tokens=40), Loads(concurrency=[1, 3], repeats=1)
+    bench, clock = Bench.load(*study, decoding, cpu), [0.0]
+    agreement = as_frame(measure_agreement(bench, Journal()), tables.AGREEMENT)
+
+    def on_the_clock(step, fixed_s, token_s):
+        def timed(feeds):
+            clock[0] += fixed_s + token_s * sum(len(feed.tokens) for feed in feeds)
+            return step(feeds)
+
+        return timed
+
+    bench.target.step = on_the_clock(bench.target.step, 1, 0.3)
+    bench.draft.runner.step = on_the_clock(bench.draft.runner.step, 0.05, 0.02)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(time, "perf_counter", lambda: clock[0])
+        costs = as_frame(measure_step_costs(bench, settings, [1, 3]), tables.LOAD_COSTS)
+        requests, steps = measure_loads(bench, settings, [1, 3], Journal())
+    counts = as_frame(by_request(agreement, decoding), COUNTS)
+    work = as_frame(work_of(bench, settings, [1, 3]), tables.LOAD_WORK)
+    predicted = pd.DataFrame(predict_loads(work, costs, agreement, counts))
+    table = under_load(pd.DataFrame(requests), pd.DataFrame(steps), step_noise(costs), predicted, 0)
+    return counts, pd.DataFrame(steps), table
+
+
+def test_the_prediction_follows_the_engine_under_load(loaded):
+    *_, steps, table = loaded
+    assert len(table) == 8 and table["identical"].all() and table["prediction_error_pct"].abs().max() < 5
+    seconds = steps.groupby(["concurrency", "method", "k"])["time_s"].sum()
+    for row in table.itertuples():
+        whole = seconds[row.concurrency, "baseline", 0] / seconds[row.concurrency, row.method, row.k]
+        assert row.measured_speedup == pytest.approx(whole)
+        assert not row.recommended or row.measured_speedup_low > 1
+    longest = table.query("method == 'draft' and k == 3").set_index("concurrency")["measured_speedup"]
+    assert longest[3] < longest[1]
+
+
+def test_acceptance_by_position_is_what_speculation_really_accepts(loaded, study, cpu):
+    bench, counts = Bench.load(*study, Decoding(max_new_tokens=40), cpu), loaded[0]
+    prompts = {prompt.id: prompt for prompt in bench.prompts}
+    for row in counts.itertuples():
+        rounds = bench.run(prompts[row.prompt_id], row.method, row.k).rounds
+        assert list(row.accepted) == [sum(each.accepted > place for each in rounds) for place in range(row.k)]
+        assert sum(row.judged) == sum(each.accepted + each.rejected for each in rounds)
+
+
+def test_levels_need_as_many_prompts():
+    with pytest.raises(InputError, match=r"16 requests at once need as many prompts, and p\.csv gives 6"):
+        Loads(concurrency=[1, 16]).levels(6, "p.csv")
+    assert Loads().levels(2, "p.csv") == [1, 2]
+    for level in (6, 16):
+        settings = SpeculativeSettings(concurrency=level)
+        assert settings.levels(len(read_prompts(settings.prompts)), "") == [level]
+
+
+def test_a_draft_that_does_not_fit_beside_its_target_is_refused(study, cpu):
+    with pytest.raises(InputError, match="Beside its target, the draft"):
+        Bench.load(*study, Decoding(), replace(cpu, cpu_bytes=1000))

@@ -19,6 +19,7 @@ from inferlab.errors import InputError
 from inferlab.planning.settings import Plan
 from inferlab.report.text import format_number, one_line, unit_of
 from inferlab.settings import Runtime, describe_mistakes
+from inferlab.speedup import MOST_DRAFTED
 
 MOST_PLAN_PROCESSES = 4  # each holds its own copy of the trace
 WEIGHTS_HELP = "bf16, fp8, nvfp4, mxfp4 or int4. By default the checkpoint's."
@@ -112,8 +113,20 @@ def serve(
     max_queue: Annotated[
         int, typer.Option(min=0, help="Waiting requests, past which it answers 503.")
     ] = MAX_QUEUE,
+    speculate: Annotated[
+        int,
+        typer.Option(
+            min=0, max=MOST_DRAFTED, metavar="K", help="Draft this many tokens in each step. 0 is off."
+        ),
+    ] = 0,
+    draft: Annotated[
+        str | None,
+        typer.Option(help="The model that drafts. Without one, drafts are looked up in the text so far."),
+    ] = None,
 ) -> None:
     """Serve a model behind OpenAI's chat, completion and model routes."""
+    if draft and not speculate:
+        raise InputError("--draft needs --speculate K, the number of tokens to draft in each step.")
     runtime = Runtime.model_validate({"device": device, "dtype": dtype, "threads": threads})
     settings = EngineSettings(
         model=model,
@@ -124,7 +137,8 @@ def serve(
     from inferlab.architecture.hub import model_folder
     from inferlab.engine.server.serve import serve
 
-    serve(model_folder(model, "weights"), settings, runtime, host, port, max_queue)
+    draft_folder = model_folder(draft, "weights") if draft else None
+    serve(model_folder(model, "weights"), settings, runtime, host, port, max_queue, speculate, draft_folder)
 
 
 @app.command()
@@ -204,13 +218,20 @@ def plan(
     ] = None,
     cap_tokens: Annotated[int | None, typer.Option(help="Shorten longer requests to this.")] = None,
     max_gpus: Annotated[int | None, typer.Option(help="The largest fleet to try. By default 256.")] = None,
+    speculate: Annotated[
+        int | None, typer.Option(metavar="K", help="Draft this many tokens in each step.")
+    ] = None,
+    alpha: Annotated[float | None, typer.Option(help="The chance that a drafted token is accepted.")] = None,
+    draft: Annotated[
+        str | None, typer.Option(help="The model that drafts. By default an EAGLE head.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json")] = False,
 ) -> None:
     """Which GPUs, how many, which flags, and at what cost. It needs no GPU, and exits with 1 if none will do."""
     offers = dict(map(_offer, gpu or []))
     if len(offers) < len(gpu or []):
         raise InputError("A GPU is given twice. Give each one --gpu, with one price.")
-    stated = {
+    stated: dict[str, object] = {
         "model": model,
         "trace": trace,
         "prompt_tokens": prompt_tokens,
@@ -224,6 +245,10 @@ def plan(
         "cap_tokens": cap_tokens,
         "max_gpus": max_gpus,
     }
+    if speculate is not None or alpha is not None or draft:
+        if speculate is None or alpha is None:
+            raise InputError("Speculation needs both --speculate K and --alpha.")
+        stated["speculation"] = {"k": speculate, "alpha": alpha, "draft": draft}
     settings = Plan.model_validate({name: value for name, value in stated.items() if value is not None})
     from joblib import cpu_count
 

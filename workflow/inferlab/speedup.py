@@ -1,5 +1,7 @@
 """What speculation gains, from its acceptance rate and its costs in plain steps."""
 
+MOST_DRAFTED = 64
+
 
 def expected_tokens(alpha: float, k: int) -> float:
     return float(sum(alpha**power for power in range(k + 1)))

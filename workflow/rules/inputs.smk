@@ -120,6 +120,14 @@ def replay_cell(wildcards):
     return named_entry(REPLAY.cells, wildcards.cell, "replay.cells")
 
 
+def speculating_cells():
+    return {name: cell for name, cell in REPLAY.cells.items() if cell.speculation}
+
+
+def speculating_cell(wildcards):
+    return named_entry(speculating_cells(), wildcards.cell, "replay.cells with speculation")
+
+
 def capacity_search(wildcards):
     return named_entry(REPLAY.capacity, wildcards.search, "replay.capacity")
 
@@ -162,8 +170,19 @@ def may_name_a_gpu(timings):
         return bool(source.gpu or recognised_gpu(read_origin(timing_files(source.path)).device or ""))
 
 
+def drafter_inputs(speculation):
+    inputs = {}
+    if speculation and speculation.draft:
+        inputs |= {f"draft_{table}": model_table(speculation.draft, table) for table in ("shape", "sizing")}
+    if speculation and speculation.server:
+        inputs["acceptance"] = f"results/speculative/servers/{speculation.server}/acceptance.parquet"
+    elif speculation and speculation.is_studied():
+        inputs["acceptance"] = "results/speculative/by_request.parquet"
+    return inputs
+
+
 def basis_inputs(entry):
-    inputs = priced_inputs(entry.timings)
+    inputs = priced_inputs(entry.timings) | drafter_inputs(entry.speculation)
     # The embedded engine has the blocks that a measured cell states, whatever the GPU's memory.
     is_sized = not entry.kv_blocks and not getattr(entry, "measure", False)
     if is_sized and (entry.device_memory_gib or may_name_a_gpu(entry.timings)):

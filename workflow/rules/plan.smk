@@ -20,6 +20,7 @@ rule search_plan:
     """For each GPU, the fewest that meet the objectives, confirmed on the whole trace."""
     input:
         unpack(lambda wildcards: trace_file(plan_of(wildcards), f"plan.{wildcards.plan}")),
+        unpack(lambda wildcards: drafter_inputs(plan_of(wildcards).speculation)),
         model=lambda wildcards: model_table(plan_of(wildcards).model, "config"),
     output:
         winners="results/plan/{plan}/winners.parquet",

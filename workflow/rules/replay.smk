@@ -76,6 +76,24 @@ rule replay_with_drift:
         "../../scripts/replay_with_drift.py"
 
 
+rule find_break_even:
+    """A speculating cell's traffic from more and more users, against plain decoding."""
+    input:
+        unpack(lambda wildcards: basis_inputs(speculating_cell(wildcards))),
+        trace="results/replay/{cell}/trace.parquet",
+    output:
+        break_even="results/replay/{cell}/break_even.parquet",
+    log:
+        "results/logs/find_break_even/{cell}.log",
+    conda:
+        ENVIRONMENT
+    params:
+        spec=cell_spec,
+        code=code("find_break_even"),
+    script:
+        "../../scripts/find_break_even.py"
+
+
 rule search_capacity:
     """Each configuration's highest rate, found on a sample and confirmed on the whole trace."""
     input:

@@ -43,6 +43,7 @@ def replay_tables():
     return [
         *rules.summarize_replay.input,
         *expand("results/replay/{cell}/timeline.parquet", cell=sorted(REPLAY.cells)),
+        *expand(rules.find_break_even.output, cell=sorted(speculating_cells())),
         *rules.summarize_replay.output,
     ]
 
@@ -53,6 +54,20 @@ def speculative_tables():
         *rules.measure_agreement.output,
         *rules.summarize_speculation.output,
         *rules.forecast_speculation.output,
+        *under_load_tables(),
+    ]
+
+
+def under_load_tables():
+    """A user who keeps older measurements is not made to take this one unasked."""
+    measured = rules.measure_under_load.output
+    if CONFIG.keep_measurements and not CONFIG.speculative.concurrency and not os.path.exists(measured[0]):
+        return []
+    return [
+        *measured,
+        *rules.count_acceptance.output,
+        *rules.predict_under_load.output,
+        *rules.summarize_under_load.output,
     ]
 
 

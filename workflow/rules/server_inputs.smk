@@ -106,3 +106,8 @@ def peak_spec(wildcards):
     search = capacity_search(wildcards)
     caps = {"confirm_s": search.confirm_s, "max_concurrency": CONFIG.timings[search.timings].max_concurrency}
     return canonical_json(search_settings(search) | caps | server_settings(probed_server(wildcards)))
+
+
+def counters_spec(wildcards):
+    named_entry(CONFIG.servers, wildcards.server, "servers")
+    return canonical_json(server_settings(wildcards.server))

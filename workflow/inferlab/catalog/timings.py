@@ -57,6 +57,9 @@ class CatalogTimings(NamedTuple):
     def with_sizing(self, sizing: Sizing) -> "CatalogTimings":
         return self._replace(sizing=sizing)
 
+    def of_model(self, shape: ModelShape, sizing: Sizing) -> "CatalogTimings":
+        return self._replace(shape=shape, sizing=sizing)
+
     def alternatives(self) -> tuple[()]:
         return ()
 

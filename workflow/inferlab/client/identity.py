@@ -118,7 +118,7 @@ class Activity:
     generated_tokens: float | None
 
 
-def _total(metrics: str, names: str) -> float | None:
+def total(metrics: str, names: str) -> float | None:
     values = re.findall(
         rf"^(?:{names})(?:\{{.*\}})? +(\d+(?:\.\d*)?(?:[eE][+-]?\d+)?)", metrics, re.MULTILINE
     )
@@ -127,7 +127,7 @@ def _total(metrics: str, names: str) -> float | None:
 
 async def activity(client: Client) -> Activity:
     metrics = await client.page("/metrics")
-    in_flight = _total(metrics, RUNNING)
+    in_flight = total(metrics, RUNNING)
     if in_flight is None and isinstance(slots := await client.document("/slots"), list):
         in_flight = sum(bool(_at(slot, "is_processing")) for slot in slots)
-    return Activity(in_flight, _total(metrics, GENERATED))
+    return Activity(in_flight, total(metrics, GENERATED))

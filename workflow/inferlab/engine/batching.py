@@ -1,50 +1,31 @@
 """Continuous batching: the scheduler picks each step's tokens, the runner runs them, the sampler draws."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 
-from inferlab.engine.loading import load_runner
-from inferlab.engine.runner import Cached, Feed, Runner
+from inferlab.engine.completion import Completion, Token
+from inferlab.engine.drafting import LookupDrafter, ModelDrafter, Speculation
+from inferlab.engine.loading import load_draft, load_runner
+from inferlab.engine.runner import Feed, Runner
 from inferlab.engine.sampler import SamplerState, sample
-from inferlab.engine.tokenizer import Tokenizer
+from inferlab.engine.speculation import Proposal
+from inferlab.engine.tokenizer import Tokenizer, share_with_draft
+from inferlab.engine.verification import next_tokens
 from inferlab.errors import InputError
 from inferlab.hardware.device import Device
 from inferlab.scheduler.blocks import BlockPool
-from inferlab.scheduler.request import Request
 from inferlab.scheduler.scheduler import Scheduler
 
 if TYPE_CHECKING:
     from inferlab.engine.settings import EngineSettings, SamplerSettings
 
 BLOCK_SIZE = 16
-
-
-class Token(NamedTuple):
-    id: int
-    logprob: float
-    """Under the unmodified model, as are the alternatives."""
-    alternatives: list[tuple[int, float]]
-
-
-class Completion(Request):
-    def __init__(
-        self,
-        prompt: Sequence[int],
-        max_new_tokens: int,
-        sampler: SamplerState,
-        top_logprobs: int,
-        ignore_eos: bool,
-    ) -> None:
-        super().__init__(len(prompt), max_new_tokens)
-        self.token_ids, self.sampler = list(prompt), sampler
-        self.top_logprobs, self.ignore_eos = top_logprobs, ignore_eos
-        self.output: list[Token] = []
-        self.finish_reason: str | None = None
-        self.cached: Cached | None = None
+NO_DRAFT = Proposal([])
 
 
 def context_limit(settings: "EngineSettings", tokenizer: Tokenizer) -> int:
@@ -70,9 +51,16 @@ class Limits(NamedTuple):
 class Batcher:
     """Token ids in, token ids out."""
 
-    def __init__(self, runner: Runner, limits: Limits, end_ids: frozenset[int] = frozenset()) -> None:
-        """The runner has reserved room for the limits."""
+    def __init__(
+        self,
+        runner: Runner,
+        limits: Limits,
+        end_ids: frozenset[int] = frozenset(),
+        speculation: Speculation | None = None,
+    ) -> None:
+        """The runner, and a draft's, have reserved room for the limits."""
         self.runner, self.max_length, self._end_ids = runner, limits.max_length, end_ids
+        self._speculation = speculation
         blocks = limits.kv_blocks or limits.max_num_seqs * -(-limits.max_length // BLOCK_SIZE)
         self.scheduler: Scheduler[Completion] = Scheduler(
             limits.max_num_seqs, limits.max_num_batched_tokens, BlockPool(blocks, BLOCK_SIZE)
@@ -80,30 +68,65 @@ class Batcher:
 
     @torch.inference_mode()
     def step(self) -> list[Completion]:
-        """Run one step, and return the completions that gained a token."""
+        """Run one step, and return the completions that gained tokens."""
         batch = self.scheduler.schedule()
         for request in batch.preempted:
             self._close(request)
+        if not batch.chunks:
+            return []
+        proposals = self._speculation.drafter.propose(batch.chunks) if self._speculation else {}
         feeds = []
         for request, count in batch.chunks:
             request.cached = request.cached or self.runner.open()
-            end = request.computed + count
-            feeds.append(
-                Feed(request.cached, request.token_ids[request.computed : end], end == request.length)
-            )
-        if not feeds:
-            return []
+            end, drafted = request.computed + count, proposals.get(request, NO_DRAFT).tokens
+            keep = 1 + len(drafted) if end >= request.length else 0
+            feeds.append(Feed(request.cached, request.token_ids[request.computed : end] + drafted, keep))
         logits = self.runner.step(feeds)
         advanced = self.scheduler.complete(batch)
-        for request, token in zip(advanced, _draw(logits, advanced) if advanced else [], strict=True):
-            request.output.append(token)
-            request.token_ids.append(token.id)
-            request.sampler.history.append(token.id)
-            if token.id in self._end_ids and not request.ignore_eos:
-                self.finish(request, "stop")
-            elif request.generated == request.max_new_tokens:
-                self.finish(request, "length")
+        self._draw(logits, advanced, [proposals.get(request, NO_DRAFT) for request in advanced])
+        for request in advanced:
+            if self._speculation:
+                self._roll_back(request)
+            if reason := self._why_it_ends(request):
+                self.finish(request, reason)
+            elif self._speculation:
+                drafter, k = self._speculation
+                request.drafts = drafter.offer(request, min(k, request.room_for_drafts()))
         return advanced
+
+    def _draw(self, logits: Tensor, requests: list[Completion], proposals: list[Proposal]) -> None:
+        """Place by place, so that each token's penalties see the drafts that stood before it."""
+        rows = list(accumulate((1 + len(each.tokens) for each in proposals), initial=0))
+        undecided, place = list(range(len(requests))), 0
+        while undecided:
+            own = [requests[each] for each in undecided]
+            own_logits = logits
+            if len(own) < len(logits):
+                own_logits = logits[self.runner.device.send([rows[each] + place for each in undecided])]
+            states = [request.sampler for request in own]
+            ids = next_tokens(own_logits, states, [proposals[each] for each in undecided], place)
+            for request, token in zip(own, _tokens(own_logits, ids, own), strict=True):
+                request.output.append(token)
+                request.token_ids.append(token.id)
+                request.sampler.history.append(token.id)
+                request.gained = place + 1
+            undecided = [
+                each
+                for each in undecided
+                if proposals[each].tokens[place : place + 1] == requests[each].token_ids[-1:]
+                and not self._why_it_ends(requests[each])
+            ]
+            place += 1
+
+    def _roll_back(self, request: Completion) -> None:
+        self.scheduler.accept(request, request.gained - 1)
+        if request.cached:
+            request.cached.length = request.computed
+
+    def _why_it_ends(self, request: Completion) -> str | None:
+        if request.token_ids[-1] in self._end_ids and not request.ignore_eos:
+            return "stop"
+        return "length" if len(request.output) == request.max_new_tokens else None
 
     def finish(self, request: Completion, reason: str) -> None:
         if request.finish_reason is None:
@@ -122,18 +145,37 @@ class Batcher:
         if request.cached is not None:
             self.runner.close(request.cached)
             request.cached = None
+        if self._speculation:
+            self._speculation.drafter.forget(request)
 
 
 class Engine(Batcher):
-    def __init__(self, runner: Runner, tokenizer: Tokenizer, settings: "EngineSettings") -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        tokenizer: Tokenizer,
+        settings: "EngineSettings",
+        k: int = 0,
+        draft: Runner | None = None,
+    ) -> None:
+        """With a `k` it speculates: by the `draft`, or without one by looking n-grams up."""
         limits = Limits.of(settings, context_limit(settings, tokenizer))
         limits.reserve_on(runner)
-        super().__init__(runner, limits, tokenizer.end_ids)
+        if draft:
+            limits.reserve_on(draft)
+        drafter = ModelDrafter(draft, runner.shape.vocab_size) if draft else LookupDrafter()
+        super().__init__(runner, limits, tokenizer.end_ids, Speculation(drafter, k) if k else None)
         self.tokenizer = tokenizer
 
     @classmethod
-    def load(cls, folder: Path, settings: "EngineSettings", device: Device) -> "Engine":
-        return cls(load_runner(folder, device), Tokenizer(folder), settings)
+    def load(
+        cls, folder: Path, settings: "EngineSettings", device: Device, k: int = 0, draft: Path | None = None
+    ) -> "Engine":
+        tokenizer = Tokenizer(folder)
+        if draft:
+            share_with_draft(tokenizer, Tokenizer(draft), settings.model, f"in {draft}")
+        runner = load_runner(folder, device)
+        return cls(runner, tokenizer, settings, k, load_draft(draft, device) if draft else None)
 
     def prepare(
         self,
@@ -161,15 +203,20 @@ class Engine(Batcher):
 
 def draw_on_device(logits: Tensor, states: Sequence[SamplerState], alternatives: int = 0) -> Tensor:
     """[2, sequences, 1 + alternatives]: the ids of the drawn token and the likeliest ones, and their logprobs."""
-    tokens = sample(logits, states)[:, None]
-    ids = torch.cat([tokens, logits.topk(alternatives).indices], 1) if alternatives else tokens
+    return _with_logprobs(logits, sample(logits, states), alternatives)
+
+
+def _with_logprobs(logits: Tensor, tokens: Tensor, alternatives: int) -> Tensor:
+    ids = tokens[:, None]
+    if alternatives:
+        ids = torch.cat([ids, logits.topk(alternatives).indices], 1)
     return torch.stack([ids.double(), logits.log_softmax(-1).gather(1, ids).double()])
 
 
-def _draw(logits: Tensor, requests: list[Completion]) -> list[Token]:
+def _tokens(logits: Tensor, ids: Tensor, requests: list[Completion]) -> list[Token]:
     most = min(logits.shape[1], max(request.top_logprobs for request in requests))
-    # One copy to the host is the step's only wait for the device.
-    host_ids, host_logprobs = draw_on_device(logits, [request.sampler for request in requests], most).tolist()
+    # This copy to the host is a plain step's only wait for the device.
+    host_ids, host_logprobs = _with_logprobs(logits, ids, most).tolist()
     drawn = []
     for request, row_ids, row_logprobs in zip(requests, host_ids, host_logprobs, strict=True):
         chosen, *top = zip(map(int, row_ids), row_logprobs, strict=True)

@@ -73,6 +73,9 @@ def _fused(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, scoring: Scorin
     # Each KV head is a batch of its own, since CUDA's kernel for masks knows no heads that share keys.
     grouped = q.transpose(0, 1).unflatten(0, (kv_heads, -1))
     k, v = (each.transpose(0, 1).expand(-1, heads // kv_heads, -1, -1) for each in (k, v))
+    if q.is_cuda and len(q) % 32 == 1:
+        # For a last block of one query and keys of head stride 0, that kernel would read the mask's first row.
+        k = k.contiguous()
     return sdpa(grouped, k, v, mask, scale=scoring.scale).permute(2, 0, 1, 3).flatten(1, 2)
 
 

@@ -18,7 +18,7 @@ from inferlab.engine.packing import Sizes, Span, pack, unpack
 from inferlab.hardware import capture
 from inferlab.hardware.device import GRAPHS_VARIABLE, Device
 
-# Past the last, the GPU takes longer over a layer than Python takes to launch it.
+# Past the last, the GPU takes longer over a large model's layer than Python takes to launch it.
 TOKEN_SIZES = (1, 2, 4, 8, 16, 24, 32, 48, *range(64, 513, SPARE_ROWS))
 # A decode's keys are split evenly over this many, so a loose bound would leave most of the splits idle.
 KEY_SIZES = tuple(size for power in range(8, 31) for size in (2**power, 3 * 2 ** (power - 1)))

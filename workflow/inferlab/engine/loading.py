@@ -37,6 +37,16 @@ def load_runner(folder: Path, device: Device) -> Runner:
     return Runner(model.to(device.torch_device), device)
 
 
+def load_draft(folder: Path, device: Device) -> Runner:
+    """Once its target is loaded."""
+    config = read_config(folder)
+    require_supported(config, str(folder))
+    device.require_room(
+        count_parameters(config) * device.dtype.itemsize, f"Beside its target, the draft in {folder}"
+    )
+    return load_runner(folder, device)
+
+
 def random_weight(weight: Tensor, config: Any) -> Tensor:
     """Noise with the checkpoint's precision, so that it gets the kernel the real weights would."""
     return fill_with_noise(weight, scale=0.02, precision=config.dtype or torch.float32)

@@ -36,9 +36,10 @@ class History:
     def counted(self) -> tuple[Tokens, Amounts]:
         """The presence and frequency penalties."""
         settings = self._settings
+        if not (settings.presence_penalty or settings.frequency_penalty):
+            return self._tokens[:0], np.zeros(0)
         start = -LLAMA_CPP_WINDOW if settings.order == "llama.cpp" else self._prompt_tokens
-        is_on = settings.presence_penalty or settings.frequency_penalty
-        tokens, counts = np.unique(self._tokens[start:] if is_on else self._tokens[:0], return_counts=True)
+        tokens, counts = np.unique(self._tokens[start:], return_counts=True)
         return tokens, settings.presence_penalty + settings.frequency_penalty * counts.astype(float)
 
     def dry(self) -> tuple[Tokens, Amounts]:

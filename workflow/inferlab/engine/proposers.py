@@ -68,10 +68,13 @@ class PromptLookup:
                     self._follower[tuple(tokens[position - size : position])] = position
         self._indexed = len(tokens)
 
-    def propose(self, tokens: Sequence[int], k: int, draw: Draw) -> Proposal:
+    def continuation(self, tokens: Sequence[int], k: int) -> list[int]:
         self._index(tokens)
         for size in self._sizes:
             if (start := self._follower.get(tuple(tokens[-size:]))) is not None:
                 period = len(tokens) - start  # a match near the end goes on repeating
-                return Proposal([tokens[start + i % period] for i in range(k)])
-        return Proposal([])
+                return [tokens[start + i % period] for i in range(k)]
+        return []
+
+    def propose(self, tokens: Sequence[int], k: int, draw: Draw) -> Proposal:
+        return Proposal(self.continuation(tokens, k))

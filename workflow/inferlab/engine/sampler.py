@@ -123,25 +123,47 @@ def stages(logits: Tensor, states: States) -> Iterator[tuple[str, Tensor]]:
             yield stage.__name__.lstrip("_"), (logits := after)
 
 
+def _chances(logits: Tensor, states: States) -> Tensor:
+    for _, after in stages(logits, states):
+        logits = after
+    return logits.softmax(-1)
+
+
+def uniforms(states: States, like: Tensor) -> Tensor:
+    """[sequences, 1], in (0, 1], each from its own stream."""
+    return _send([[1 - state.stream.random()] for state in states], like, torch.float64)
+
+
+def draw_from(weights: Tensor, states: States) -> Tensor:
+    cumulative = weights.cumsum(-1, dtype=torch.float64)
+    # The first place to reach it is never a token of no probability.
+    return torch.searchsorted(cumulative, uniforms(states, cumulative) * cumulative[:, -1:])[:, 0]
+
+
 def _draw(logits: Tensor, states: States) -> Tensor:
     if all(state.settings.is_greedy for state in states):
         return _dry(_penalties(logits, states), states).argmax(-1)
-    for _, after in stages(logits, states):
-        logits = after
-    cumulative = logits.softmax(-1).cumsum(-1, dtype=torch.float64)
-    # In (0, 1], and the first place to reach it: never a token of no probability.
-    uniform = _send([[1 - state.stream.random()] for state in states], cumulative)
-    return torch.searchsorted(cumulative, uniform * cumulative[:, -1:])[:, 0]
+    return draw_from(_chances(logits, states), states)
+
+
+def _by_order(
+    function: Callable[[Tensor, States], Tensor], logits: Tensor, states: States, result: Tensor
+) -> Tensor:
+    for order in ORDERS:
+        rows = [row for row, state in enumerate(states) if state.order == order]
+        if len(rows) == len(states):
+            return function(logits, states)
+        if rows:
+            index = _send(rows, logits, torch.long)
+            result[index] = function(logits[index], [states[row] for row in rows])
+    return result
+
+
+def distribution(logits: Tensor, states: States) -> Tensor:
+    """The probabilities that `sample` draws from."""
+    return _by_order(_chances, logits, states, torch.empty_like(logits))
 
 
 def sample(logits: Tensor, states: States) -> Tensor:
     """Token ids [sequences], still on the device. The caller appends them to the histories."""
-    tokens = torch.empty(len(states), dtype=torch.long, device=logits.device)
-    for order in ORDERS:
-        rows = [row for row, state in enumerate(states) if state.order == order]
-        if len(rows) == len(states):
-            return _draw(logits, states)
-        if rows:
-            index = _send(rows, logits, torch.long)
-            tokens[index] = _draw(logits[index], [states[row] for row in rows])
-    return tokens
+    return _by_order(_draw, logits, states, logits.new_empty(len(states), dtype=torch.long))

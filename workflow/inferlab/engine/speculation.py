@@ -61,7 +61,7 @@ class Generation:
 def residual(p: Tensor, q: Tensor) -> Tensor:
     """What the target wants more of than the draft offered. Where rounding leaves nothing, p."""
     rest = (p - q).clamp(min=0)
-    return torch.where(rest.sum() > 0, rest, p)
+    return torch.where(rest.sum(-1, keepdim=True) > 0, rest, p)
 
 
 def verify(logits: Tensor, proposal: Proposal, draw: Draw) -> tuple[int, int]:

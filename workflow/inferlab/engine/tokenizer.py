@@ -86,3 +86,9 @@ def require_same_tokens(target: Tokenizer, draft: Tokenizer, target_name: str, d
             f"The draft {draft_name} has another tokenizer than the target {target_name}: "
             f"{differing} tokens have different ids. Choose a draft from the target's family."
         )
+
+
+def share_with_draft(target: Tokenizer, draft: Tokenizer, target_name: str, draft_name: str) -> None:
+    """The target's tokenizer then serves both, within the shorter of their contexts."""
+    require_same_tokens(target, draft, target_name, draft_name)
+    target.max_context = min(filter(None, (target.max_context, draft.max_context)), default=None)

@@ -59,7 +59,7 @@ class ColdTimer(WallTimer):
 
 
 class EventTimer(Timer):
-    """One pair of CUDA events a call, behind a read that empties the L2 cache. The gaps between launches count."""
+    """One pair of CUDA events a call, behind a read that empties the L2 cache."""
 
     method = "cuda_event"
 
@@ -70,12 +70,23 @@ class EventTimer(Timer):
 
     def milliseconds(self, work: Work) -> float:
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        self._flush.sum()
+        self._empty_cache()
         start.record()
         work()
         end.record()
         end.synchronize()
         return float(start.elapsed_time(end))
+
+    def _empty_cache(self) -> None:
+        self._flush.sum()
+
+
+class EagerTimer(EventTimer):
+    """The host gets no head start, so every wait for a launch counts, as it does in a step with no graph."""
+
+    def _empty_cache(self) -> None:
+        super()._empty_cache()
+        torch.cuda.synchronize(self._flush.device)
 
 
 class GraphTimer(EventTimer):

@@ -13,6 +13,7 @@ EARLY_TOKENS = {"token_2": (1, 2), "tokens_to_4": (2, 4), "tokens_to_8": (4, 8),
 MANY_TOKENS = 128  # past which a GPU's products are bound by compute
 LEAST_STEP_MS = 1e-3
 BEYOND = 1.1
+DRAFTS_ESTIMATED = "verifying a draft costs a decode and its further tokens, since no verification was timed"
 
 
 class Costs(NamedTuple):
@@ -102,7 +103,7 @@ class LearnedPricer(StepPricer):
     def price(self, step: Step) -> StepPrice:
         ms, is_beyond = self.cost(step)
         prices = [ms, *(each.step_ms(step) for each in self._alternatives)]
-        estimated = ("verifying drafts",) if step.drafts else ()
+        estimated = (DRAFTS_ESTIMATED,) if step.drafts else ()
         return StepPrice(ms, min(prices), max(prices), is_beyond, estimated)
 
     def cost(self, step: Step) -> Cost:

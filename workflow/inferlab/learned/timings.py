@@ -63,6 +63,9 @@ class LearnedTimings(NamedTuple):
     def with_sizing(self, sizing: Sizing) -> "LearnedTimings":
         return self._replace(sizing=sizing)
 
+    def of_model(self, shape: ModelShape, sizing: Sizing) -> None:
+        return None
+
     def alternatives(self) -> list["LearnedTimings"]:
         return [
             self._replace(costs=costs, async_scheduling=is_async, other_costs=(), others_async=())

@@ -14,6 +14,7 @@ from inferlab.errors import InputError
 from inferlab.pipeline.profiles import Profile, merged
 from inferlab.planning.settings import Plan, example_plan
 from inferlab.settings import LOCAL, AnyCase, Named, Runtime, Sweep, describe_mistakes
+from inferlab.simulator.settings import Speculation
 from inferlab.studies.concurrency.settings import ConcurrencySettings, Limits
 from inferlab.studies.dissect.case_file import read_case
 from inferlab.studies.dissect.settings import Case, DissectSettings
@@ -36,6 +37,7 @@ Study = Literal[
 ]
 STUDIES: tuple[Study, ...] = get_args(Study)
 Entry = TypeVar("Entry", Cell, Search)
+Speculating = TypeVar("Speculating", Cell, Search, Plan)
 
 
 class Config(Runtime):
@@ -115,6 +117,18 @@ class Config(Runtime):
                 )
         return self
 
+    @model_validator(mode="after")
+    def _check_speculations(self) -> Self:
+        for where, own in self.speculations().items():
+            if own.server and own.server not in self.servers:
+                known = ", ".join(self.servers) or "none"
+                raise ValueError(f"{where}.speculation: there is no server {own.server}. There are: {known}")
+            if own.is_studied() and own.chosen_method() not in self.speculative.methods:
+                raise ValueError(
+                    f"{where}.speculation: `alpha: study` needs {own.chosen_method()} in speculative.methods"
+                )
+        return self
+
     def all_profiles(self) -> dict[str, Profile]:
         """The local one first, and each with what it inherits."""
         shared = self.runtime() | self.profile.model_dump()
@@ -128,12 +142,28 @@ class Config(Runtime):
         yield from (profile.model for profile in self.all_profiles().values())
         yield from (source.model for source in self.timings.values() if source.model)
         yield from (plan.model for plan in self.plans().values())
+        yield from (each.draft for each in self.speculations().values() if each.draft)
         yield from (*self.speculative.models().values(), self.embedded.model, self.sampling_model())
         yield from (self.case(name).model for name in self.dissect.files())
 
     def plans(self) -> dict[str, Plan]:
         # Not in config.yaml, whose entries a user's own config file would add to and not replace.
-        return self.plan or ({"example": example_plan()} if installed_catalog() else {})
+        stated = {name: self._with_its_draft(plan) for name, plan in self.plan.items()}
+        return stated or ({"example": example_plan()} if installed_catalog() else {})
+
+    def _with_its_draft(self, entry: Speculating) -> Speculating:
+        own = entry.speculation
+        if not own or own.draft or not own.is_studied() or own.chosen_method() != "draft":
+            return entry
+        return entry.model_copy(
+            update={"speculation": own.model_copy(update={"draft": self.speculative.draft})}
+        )
+
+    def speculations(self) -> dict[str, Speculation]:
+        """Of the cells, searches and plans, by the path of their entry."""
+        entries: dict[str, Cell | Search | Plan] = dict(self.replays())
+        entries |= {f"plan.{name}": self._with_its_draft(plan) for name, plan in self.plan.items()}
+        return {where: entry.speculation for where, entry in entries.items() if entry.speculation}
 
     def is_catalog(self, timings: str) -> bool:
         return timings in self.timings and self.timings[timings].path is None and not self.is_learned(timings)
@@ -159,8 +189,13 @@ class Config(Runtime):
             replay = ReplaySettings(what_if=what_if)
         replay = replay.or_default()
         return ReplaySettings(
-            cells={name: self._with_its_log(cell) for name, cell in replay.cells.items()},
-            capacity={name: self._with_its_log(search) for name, search in replay.capacity.items()},
+            cells={
+                name: self._with_its_draft(self._with_its_log(cell)) for name, cell in replay.cells.items()
+            },
+            capacity={
+                name: self._with_its_draft(self._with_its_log(search))
+                for name, search in replay.capacity.items()
+            },
         )
 
     def log_loads(self, entry: Cell | Search) -> list[str] | None:
@@ -171,7 +206,9 @@ class Config(Runtime):
     def confirmed_searches(self) -> list[str]:
         probed = {name for name, source in self.timings.items() if source.server}
         return sorted(
-            name for name, each in self.replayed.capacity.items() if each.timings in probed and each.confirm_s
+            name
+            for name, each in self.replayed.capacity.items()
+            if each.timings in probed and each.confirm_s and not each.speculation
         )
 
     def samplers(self) -> list[str]:

@@ -15,6 +15,7 @@ from inferlab.client.settings import EMBEDDED
 from inferlab.errors import InputError
 from inferlab.pipeline.config import Config
 from inferlab.settings import LOCAL
+from inferlab.simulator.settings import Speculation
 from inferlab.studies.predictor.settings import TimingsSource
 from inferlab.studies.replay.settings import Cell, Search
 
@@ -94,7 +95,18 @@ def _check_plan(config: Config, name: str) -> None:
         require_catalog()
     if plan.trace is None or Path(plan.trace).exists():  # or else this run makes it
         traffic_of(plan)
+    _check_draft(plan.speculation, plan.model)
     describe_model(plan.model)
+
+
+def _check_draft(speculation: Speculation | None, target: str | None) -> None:
+    if speculation and speculation.draft:
+        from inferlab.planning.model import describe_model
+        from inferlab.simulator.drafter import require_same_vocabulary
+
+        draft_shape, _ = describe_model(speculation.draft)
+        if target:
+            require_same_vocabulary(describe_model(target)[0], draft_shape, speculation.draft)
 
 
 def _check_replay(config: Config, where: str) -> None:
@@ -107,6 +119,7 @@ def _check_replay(config: Config, where: str) -> None:
         trace = prepare_trace(entry.trace, entry, log_loads=config.log_loads(entry))
         if isinstance(entry, Search):
             require_rate(trace, entry.trace)
+    _check_draft(entry.speculation, config.model_of_timings(entry.timings))
     deployments = [entry] if isinstance(entry, Cell) else entry.deployments()
     if config.is_learned(entry.timings):
         if any(each.tensor_parallel > 1 or each.expert_parallel > 1 for each in deployments):
@@ -134,6 +147,13 @@ def _check_speculative(config: Config) -> None:
     encode_prompts(models, settings.prompts, settings)
     for name in settings.models().values():
         model_folder(name, "weights")
+
+
+def _check_levels(config: Config) -> None:
+    from inferlab.formats.prompts import read_prompts
+
+    settings = config.speculative
+    settings.loads().levels(len(read_prompts(settings.prompts, settings.max_prompts)), settings.prompts)
 
 
 def _check_server(config: Config, name: str, measures_here: bool) -> None:
@@ -252,6 +272,8 @@ def check_pending(config: Config, pending: Pending, measures_here: bool) -> None
             timings = wildcards.get("timings") or config.replayed.capacity[wildcards["search"]].timings
             server = str(config.timings[timings].server)
             check(f"server {server}", _check_server, server, measures_here)
+        elif rule == "read_acceptance":
+            check(f"server {wildcards['server']}", _check_server, wildcards["server"], measures_here)
         elif rule == "generate_answers":
             check(f"sampling.settings.{wildcards['setting']}", _check_sampler, wildcards["setting"])
             check(f"server {config.sampling.server}", _check_server, config.sampling.server, measures_here)
@@ -279,5 +301,7 @@ def check_pending(config: Config, pending: Pending, measures_here: bool) -> None
             check(where, _check_replay, where)
         elif rule in ("tokenize_case", "inspect_case"):
             check(f"dissect.cases.{wildcards['case']}", _check_case, wildcards["case"])
-        elif rule in ("measure_speculation", "measure_agreement"):
+        elif rule in ("measure_speculation", "measure_agreement", "measure_under_load"):
+            if rule == "measure_under_load":
+                check("speculative.concurrency", _check_levels)
             check("speculative", _check_speculative)

@@ -10,6 +10,7 @@ from inferlab.architecture.sizing import Sizing
 from inferlab.catalog.timings import CatalogTimings, why_unsupported
 from inferlab.planning.settings import Plan
 from inferlab.planning.trials import Bench, Fleet, Trial
+from inferlab.simulator.drafter import Drafter
 from inferlab.simulator.traffic import rate_per_s
 from inferlab.step import Chunk, Step
 
@@ -68,6 +69,20 @@ def _why_it_fits_nowhere(timings: CatalogTimings, ways: list[Parallelism], conte
     )
 
 
+def _why_no_drafter(drafter: Drafter, timings: CatalogTimings, way: Parallelism, context: int) -> str | None:
+    if reason := drafter.why_not(timings, way):
+        return reason
+    sizing, draft = timings.sizing, drafter.memory(timings.sizing, way)
+    left_bytes = Memory().cache_bytes(sizing, way, timings.gpu.memory_gib)
+    if left_bytes > draft.weight_bytes + context * draft.token_bytes + sizing.kv_bytes(context, way.tensor):
+        return None
+    return (
+        f"The drafter does not fit beside its target on {way.gpus()} of {timings.name}: it takes "
+        f"{draft.weight_bytes / GIB:.3g} GiB on each, the target leaves {left_bytes / GIB:.3g}, and a request of "
+        f"{context:,} tokens needs room too. Choose a smaller draft, or allow a higher tensor_parallel."
+    )
+
+
 def _why_never_met(idle: list[Trial], bench: Bench) -> str:
     objectives, name = bench.objectives, bench.timings.name
     if idle[0].rejected_pct > 100 - objectives.attainment_pct:
@@ -98,10 +113,21 @@ def mean_step(bench: Bench, fleet: Fleet, sequences: float) -> Step:
     context = ((prompts + outputs / 2) * outputs).sum() / outputs.sum()
     hashes = bench.trace["prefix_hashes"].dropna().explode().dropna()
     shared = hashes.duplicated().sum() * bench.basis(fleet).deployment.prefix_span_tokens
-    prompt_tokens = max(1, round(sequences * max(prompts.sum() - shared, 0) / outputs.sum()))
+    prompt_tokens = max(
+        1, round(sequences * _tokens_a_step(bench) * max(prompts.sum() - shared, 0) / outputs.sum())
+    )
     chunk = max(1, min(round(prompts.mean()), prompt_tokens))
     prefills = [Chunk(chunk, 0)] * (prompt_tokens // chunk)
-    return Step(prefills=prefills, decodes=[round(context)] * max(1, round(sequences)))
+    count = max(1, round(sequences))
+    if not bench.drafter:
+        return Step(prefills=prefills, decodes=[round(context)] * count)
+    acceptance = bench.drafter.acceptance
+    drafts = [Chunk(acceptance.k + 1, round(context))] * round(count * acceptance.drafting_share())
+    return Step(prefills=prefills, decodes=[round(context)] * (count - len(drafts)), drafts=drafts)
+
+
+def _tokens_a_step(bench: Bench) -> float:
+    return bench.drafter.acceptance.tokens_a_step() if bench.drafter else 1
 
 
 def _least_replicas(bench: Bench, fleet: Fleet) -> float:
@@ -113,7 +139,8 @@ def _least_replicas(bench: Bench, fleet: Fleet) -> float:
     )
     step = mean_step(bench, fleet, sequences)
     ms, _ = basis.pricer.cost_together([step] * server.ranks)
-    return float(rate_per_s(trace) * output / (server.ranks * len(step.decodes) / ms * 1e3))
+    tokens = server.ranks * (len(step.decodes) + len(step.drafts)) * _tokens_a_step(bench)
+    return float(rate_per_s(trace) * output / (tokens / ms * 1e3))
 
 
 def starts_or_reason(plan: Plan, timings: CatalogTimings, bench: Bench) -> list[Start] | str:
@@ -129,6 +156,10 @@ def starts_or_reason(plan: Plan, timings: CatalogTimings, bench: Bench) -> list[
         ]
     ):
         return _why_it_fits_nowhere(timings, dividing, bench.max_model_len)
+    if bench.drafter:
+        reasons = {way: _why_no_drafter(bench.drafter, timings, way, bench.max_model_len) for way in fitting}
+        if not (fitting := [way for way in fitting if not reasons[way]]):
+            return str(reasons[max(reasons, key=Parallelism.gpus)])
     budget = max(plan.max_num_batched_tokens)
     idle = [bench.idle(Fleet(way, 1, min(max(plan.max_num_seqs), budget), budget)) for way in fitting]
     fast = [

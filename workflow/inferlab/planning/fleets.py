@@ -12,7 +12,7 @@ from inferlab.architecture.sizing import Sizing
 from inferlab.catalog.timings import CatalogTimings, why_unsupported
 from inferlab.planning.bounds import starts_or_reason
 from inferlab.planning.margins import margins_of
-from inferlab.planning.model import describe_model
+from inferlab.planning.model import describe_model, stated_drafter
 from inferlab.planning.ranking import ranked
 from inferlab.planning.recipes import replay_config, serve_command
 from inferlab.planning.search import Search
@@ -22,6 +22,7 @@ from inferlab.planning.traffic import Traffic, traffic_of
 from inferlab.planning.trials import AS_ESTIMATED, Bench, Trial
 from inferlab.records.journal import progress
 from inferlab.records.tables import Row, as_frame, conform
+from inferlab.simulator.drafter import Drafter
 from inferlab.simulator.traffic import rate_per_s
 
 MORE_REPLICAS = 1.5
@@ -83,12 +84,14 @@ def _why_too_few(plan: Plan, bench: Bench) -> str:
     return f"{reason} Raise max_gpus, loosen the objectives, or try a faster GPU."
 
 
-def _search_gpu(plan: Plan, shape: ModelShape, checkpoint: Sizing, traffic: Traffic, name: str) -> Found:
+def _search_gpu(
+    plan: Plan, shape: ModelShape, checkpoint: Sizing, traffic: Traffic, drafter: Drafter | None, name: str
+) -> Found:
     gc.freeze()  # or collections would walk every imported module's objects during the replays
     found, sizing, offer = Found([], [], [], []), plan.applied_to(checkpoint), plan.offers()[name]
     gpu = offer.gpu_named(name)
     timings = CatalogTimings(gpu.name, shape, sizing, gpu)
-    bench = Bench(timings, offer.link, traffic.trace, plan.objectives)
+    bench = Bench(timings, offer.link, traffic.trace, plan.objectives, drafter)
     if not why_unsupported(gpu, sizing):
         found.devices.append(timings.device())
     starts = starts_or_reason(plan, timings, bench)
@@ -108,12 +111,17 @@ def _search_gpu(plan: Plan, shape: ModelShape, checkpoint: Sizing, traffic: Traf
 
 
 def search_fleets(
-    plan: Plan, shape: ModelShape, checkpoint: Sizing, traffic: Traffic, processes: int = 1
+    plan: Plan,
+    shape: ModelShape,
+    checkpoint: Sizing,
+    traffic: Traffic,
+    processes: int = 1,
+    drafter: Drafter | None = None,
 ) -> Found:
     offers = plan.offers()
     # A slow GPU needs the most replicas, and so the longest search. It goes first.
     names = sorted(offers, key=lambda name: offers[name].gpu_named(name).bandwidth_gb_per_s)
-    searches = (delayed(_search_gpu)(plan, shape, checkpoint, traffic, name) for name in names)
+    searches = (delayed(_search_gpu)(plan, shape, checkpoint, traffic, drafter, name) for name in names)
     results = Parallel(min(processes, len(names)), batch_size=1, return_as="generator")(searches)
     found = Found([], [], [], [])
     for result in progress(results, "Planning", len(names)):
@@ -133,5 +141,6 @@ def plan_fleets(plan: Plan, processes: int = 1) -> tuple[pa.Table, list[Row]]:
         shape, checkpoint = describe_model(plan.model)
     finally:
         list(starting)
-    found = search_fleets(plan, shape, checkpoint, traffic, processes)
+    drafter = stated_drafter(plan.speculation) if plan.speculation else None
+    found = search_fleets(plan, shape, checkpoint, traffic, processes, drafter)
     return conform(ranked(as_frame(found.winners, WINNERS), plan.prices()), OPTIONS), found.dropped

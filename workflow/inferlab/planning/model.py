@@ -6,6 +6,8 @@ from pathlib import Path
 from inferlab.architecture.hub import PinnedModel, pin_model
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
+from inferlab.simulator.drafter import Drafter, DraftModel
+from inferlab.simulator.settings import Speculation
 
 
 @lru_cache(maxsize=32)
@@ -20,3 +22,9 @@ def describe_pinned(pinned: PinnedModel) -> tuple[ModelShape, Sizing]:
 
 def describe_model(model: str | Path) -> tuple[ModelShape, Sizing]:
     return describe_pinned(pin_model(str(model), "config"))
+
+
+def stated_drafter(speculation: Speculation) -> Drafter:
+    return Drafter.of(
+        speculation, DraftModel(*describe_model(speculation.draft)) if speculation.draft else None
+    )

@@ -72,6 +72,8 @@ def describe_plan(plan: Plan, options: list[Row], dropped: list[Row]) -> Iterato
         f"{objectives.attainment_pct:g}% must have {' and '.join(limits) or 'an answer'}. Each row is confirmed by a "
         f"simulated replay of all {best['requests']:,} requests. It assumes that {best['precision']}."
     )
+    if best["speculation"]:
+        heading += f" It speculates: {best['speculation']}."
     if best["requests"] < FEW_REQUESTS:
         heading += " So short a trace may end before the servers are as busy as they would get."
     if unpriced := [each["gpu"] for each in options if pd.isna(each["cost_per_hour"])]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from inferlab.architecture.sizing import Sizing
 from inferlab.planning.settings import Offer, Plan
 from inferlab.simulator.settings import Deployment, Workload
+from inferlab.simulator.speculation_flags import vllm_flags
 
 
 def _served_model(plan: Plan, checkpoint: Sizing) -> list[str]:
@@ -40,6 +41,8 @@ def serve_command(plan: Plan, checkpoint: Sizing, deployment: Deployment) -> str
     words += ["--max-num-batched-tokens", str(deployment.max_num_batched_tokens)]
     words += ["--max-model-len", str(deployment.max_model_len)]
     words += ["--gpu-memory-utilization", f"{deployment.memory_utilization:g}"]
+    if speculation := deployment.speculation:
+        words += vllm_flags(speculation.chosen_method(), speculation.k, speculation.draft)
     return shlex.join(words)
 
 

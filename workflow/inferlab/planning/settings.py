@@ -6,7 +6,7 @@ from inferlab.architecture.gpus import GpuFigures
 from inferlab.architecture.link import Link
 from inferlab.catalog.settings import Precisions
 from inferlab.settings import Count, FilePath, Named, Objectives, Positive, Sweep, Text
-from inferlab.simulator.settings import Moment, Ranks, Tokens
+from inferlab.simulator.settings import Moment, Ranks, Speculation, Tokens
 
 USUAL_GPUS = ("a100_sxm", "l40s", "h100_sxm", "h200_sxm", "b200_sxm")
 
@@ -42,6 +42,7 @@ class Plan(Precisions):
     max_num_batched_tokens: Sweep[Count] = [1024, 2048, 4096, 8192]
     max_gpus: Annotated[Count, Field(le=1024)] = 256
     """Of a fleet."""
+    speculation: Speculation | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,7 +1,6 @@
 """Replaying a fleet, on a sample of the traffic or on all of it."""
 
 import math
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
@@ -12,15 +11,15 @@ import pandas as pd
 from inferlab.architecture.link import Link
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.latency import is_sustained, meets
-from inferlab.pricing.pricer import Cost, StepPrice, StepPricer, Verdict
+from inferlab.pricing.slower import Slower
 from inferlab.pricing.timings import Timings
 from inferlab.settings import Objectives
 from inferlab.simulator.basis import Basis, basis_of
+from inferlab.simulator.drafter import Drafter
 from inferlab.simulator.settings import Deployment
 from inferlab.simulator.simulate import simulate
 from inferlab.simulator.steady import rate_if_overloaded
 from inferlab.simulator.traffic import stand_in
-from inferlab.step import Step
 
 QUICK_REQUESTS, CLOSER_REQUESTS, IDLE_REQUESTS = 1500, 4500, 200
 # Misses come in bursts, so a sample errs by several times as much as independent requests would.
@@ -70,34 +69,6 @@ class Trial:
     """By their columns' names."""
 
 
-class Slower(StepPricer):
-    """The cautious end of another pricer's interval."""
-
-    def __init__(self, pricer: StepPricer, factor: float) -> None:
-        self._pricer, self._factor = pricer, factor
-
-    @property
-    def verdict(self) -> Verdict:
-        return self._pricer.verdict
-
-    def price(self, step: Step) -> StepPrice:
-        price, factor = self._pricer.price(step), self._factor
-        return price._replace(
-            ms=price.ms * factor, low_ms=price.low_ms * factor, high_ms=price.high_ms * factor
-        )
-
-    def cost(self, step: Step) -> Cost:
-        ms, is_beyond = self._pricer.cost(step)
-        return ms * self._factor, is_beyond
-
-    def cost_together(self, steps: Sequence[Step]) -> Cost:
-        ms, is_beyond = self._pricer.cost_together(steps)
-        return ms * self._factor, is_beyond
-
-    def decode_costs(self, contexts: Sequence[int]) -> Iterator[Cost]:
-        return ((ms * self._factor, is_beyond) for ms, is_beyond in self._pricer.decode_costs(contexts))
-
-
 def _most_running(served: pd.DataFrame) -> int:
     most = 0
     for _, own in served.groupby("replica"):
@@ -110,9 +81,14 @@ class Bench:
     """One GPU's fleets under one traffic. No replay is made twice."""
 
     def __init__(
-        self, timings: Timings, link: Link | None, trace: pd.DataFrame, objectives: Objectives
+        self,
+        timings: Timings,
+        link: Link | None,
+        trace: pd.DataFrame,
+        objectives: Objectives,
+        drafter: Drafter | None = None,
     ) -> None:
-        self.timings, self.trace, self.objectives = timings, trace, objectives
+        self.timings, self.trace, self.objectives, self.drafter = timings, trace, objectives, drafter
         self._link = link
         longest = int((trace["prompt_tokens"] + trace["output_tokens"]).max())
         enough = max(1, -(-longest // CONTEXT_STEP)) * CONTEXT_STEP
@@ -130,8 +106,9 @@ class Bench:
             max_num_batched_tokens=fleet.max_num_batched_tokens,
             max_model_len=self.max_model_len,
             link=self._link,
+            speculation=self.drafter.settings if self.drafter else None,
         )
-        return basis_of(self.timings, deployment, self.pricer(fleet.parallelism))
+        return basis_of(self.timings, deployment, self.pricer(fleet.parallelism), self.drafter)
 
     def sampled(self, fleet: Fleet, stress: Stress = AS_ESTIMATED, requests: int = QUICK_REQUESTS) -> Trial:
         """Requests are dealt in turn, so a few replicas get the same as they would in the whole fleet."""

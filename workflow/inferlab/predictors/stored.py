@@ -39,6 +39,9 @@ class StoredTimings(NamedTuple):
     def with_sizing(self, sizing: Sizing) -> "StoredTimings":
         return self._replace(sizing=sizing)
 
+    def of_model(self, shape: ModelShape, sizing: Sizing) -> None:
+        return None
+
     def alternatives(self) -> tuple[()]:
         return ()
 

@@ -37,6 +37,9 @@ class Timings(Protocol):
     def with_sizing(self, sizing: Sizing) -> "Timings":
         """The model at another precision."""
 
+    def of_model(self, shape: ModelShape, sizing: Sizing) -> "Timings | None":
+        """Another model on the same device. None where these timings say nothing of it."""
+
     def alternatives(self) -> Sequence["Timings"]:
         """Others that the data cannot tell from these. Empty where each part was timed by itself."""
 

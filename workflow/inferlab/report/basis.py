@@ -18,6 +18,8 @@ def assumptions(row: Cited) -> list[str]:
             f"It assumes that the first {row.number('shared_prefix_tokens')} tokens of each prompt are in the prefix "
             "cache; `shared_prefix_tokens` changes that."
         )
+    if row.has("speculation"):
+        sentences.append(f"It speculates: {row.quote('speculation')}.")
     if row.has("link_bandwidth_gb_per_s"):
         sentences.append(
             f"It assumes a link of {row.number('link_bandwidth_gb_per_s')} and "

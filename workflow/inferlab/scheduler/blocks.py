@@ -30,6 +30,15 @@ class BlockPool:
         request.blocks += needed
         return True
 
+    def roll_back(self, request: Request) -> None:
+        """Take back the blocks that held nothing but rejected drafts."""
+        if (spare := request.blocks - self.blocks_for(request.computed)) > 0:
+            request.blocks -= spare
+            self._take_back(spare)
+
+    def _take_back(self, blocks: int) -> None:
+        self.free += blocks
+
     def offer(self, request: Request, tokens: int) -> None:
         """The step that is being scheduled will have computed that many of its tokens."""
 

@@ -97,6 +97,19 @@ class PrefixCache(BlockPool):
                 self._cached[request.prefix[index]] = shared[index]
             shared[index].blocks = max(shared[index].blocks, blocks)
 
+    def _take_back(self, blocks: int) -> None:
+        """To the queue's front, or drafts would go on evicting a block for each that they borrow."""
+        self._evict()
+        self.free += blocks
+        self._queued += blocks
+        first = next(iter(self._queue), None)
+        if first is not None and first.key is None:
+            first.blocks += blocks
+        else:
+            spare = Run(None, blocks)
+            self._queue[spare] = None
+            self._queue.move_to_end(spare, last=False)
+
     def preempt(self, request: Request) -> None:
         self._free(request, findable_blocks=request.computed // self.block_size)
 

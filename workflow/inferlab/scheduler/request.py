@@ -19,6 +19,8 @@ class Request:
     """Held beside `blocks` while it runs, for the layers whose cache does not grow with its length."""
     preemptions: int = 0
     prefix_hit_tokens: int = 0
+    drafts: int = field(default=0, kw_only=True)
+    """How many drafted tokens its next step should verify."""
 
     def __post_init__(self) -> None:
         self.length = self.prompt_tokens
@@ -26,3 +28,14 @@ class Request:
     @property
     def generated(self) -> int:
         return self.length - self.prompt_tokens
+
+    def is_decoding(self) -> bool:
+        return self.computed + 1 == self.length > self.prompt_tokens
+
+    def drafted(self, tokens: int) -> int:
+        """How many of that many scheduled tokens are drafts."""
+        return max(0, self.computed + tokens - self.length)
+
+    def room_for_drafts(self) -> int:
+        """A step gives one token more than it accepts."""
+        return self.max_new_tokens - self.generated - 1

@@ -18,16 +18,19 @@ class Batch(NamedTuple, Generic[R]):
 
     def step(self, decodes: list[int]) -> Step:
         """Before it is completed. `decodes` are the contexts of those that run beside it, and gain its own."""
-        prefills, logit_rows = [], 0
+        prefills, drafts, logit_rows = [], [], 0
         for request, tokens in self.chunks:
             cached = request.computed
-            if cached + 1 == request.length > request.prompt_tokens:
-                decodes.append(cached)
-            else:
+            if not request.is_decoding():
                 prefills.append(Chunk(tokens=tokens, cached=cached))
                 if cached + tokens == request.length:
                     logit_rows += 1
-        return Step(prefills=prefills, decodes=decodes, logit_rows=logit_rows + len(decodes))
+            elif tokens == 1:
+                decodes.append(cached)
+            else:
+                drafts.append(Chunk(tokens=tokens, cached=cached))
+                logit_rows += tokens
+        return Step(prefills=prefills, decodes=decodes, drafts=drafts, logit_rows=logit_rows + len(decodes))
 
 
 class Scheduler(Generic[R]):
@@ -60,10 +63,10 @@ class Scheduler(Generic[R]):
         for request in self.running:  # preemption shortens this list from its end
             if not budget:
                 break
-            tokens = min(request.length - request.computed, budget)
+            tokens = min(request.length - request.computed + request.drafts, budget)
             end = request.computed + tokens
             if end <= request.blocks * block_size or self._make_room(request, end, batch.preempted):
-                if end <= request.prompt_tokens or tokens > 1:
+                if end <= request.prompt_tokens or (tokens > 1 and not request.drafts):
                     pool.offer(request, end)
                 chunks.append((request, tokens))
                 budget -= tokens
@@ -94,18 +97,27 @@ class Scheduler(Generic[R]):
         victim = self.running.pop()
         self.pool.preempt(victim)
         victim.preemptions += 1
+        victim.drafts = 0
         self.waiting.appendleft(victim)
         return victim
 
     def complete(self, batch: Batch[R]) -> list[R]:
-        """Count the step as run, and return the requests that it gave a token."""
+        """Count the step as run, and return the requests that it gave a token. No draft stands yet."""
         advanced = []
         for request, tokens in batch.chunks:
             request.computed += tokens
-            if request.computed == request.length:
+            if request.computed >= request.length:
+                request.computed = request.length
                 request.length += 1
                 advanced.append(request)
         return advanced
+
+    def accept(self, request: R, drafts: int) -> None:
+        """After `complete`: that many of its drafts stand, and the others are rolled back."""
+        request.computed += drafts
+        request.length += drafts
+        request.drafts = 0
+        self.pool.roll_back(request)
 
     def remove(self, request: R) -> None:
         """For a request that has finished, or whose client has gone."""

@@ -9,6 +9,7 @@ from inferlab.architecture.sizing import Sizing
 from inferlab.pricing.pricer import StepPricer
 from inferlab.pricing.timings import Timings
 from inferlab.records.tables import Row
+from inferlab.simulator.drafter import Drafter, DraftMemory
 from inferlab.simulator.server import CacheLayout, Server
 from inferlab.simulator.settings import Deployment
 from inferlab.simulator.tables import CONFIGURATION
@@ -21,6 +22,7 @@ class Basis(NamedTuple):
     kv_blocks: int | None
     skipped: str | None
     """Why nothing can be replayed, and what to do."""
+    drafter: Drafter | None = None
 
     def server(self) -> Server:
         deployment, sizing, host = self.deployment, self.timings.sizing, self.timings.host
@@ -46,14 +48,20 @@ class Basis(NamedTuple):
             shared_prefix_tokens=deployment.shared_prefix_tokens,
             front_end=deployment.front_end or host.front_end,
             async_scheduling=host.async_scheduling if is_async is None else is_async,
+            acceptance=self.drafter.acceptance if self.drafter else None,
         )
 
     def alternatives(self) -> list["Basis"]:
-        parallelism = self.deployment.parallelism()
-        return [
-            self._replace(timings=each, pricer=each.pricer(parallelism))
-            for each in self.timings.alternatives()
-        ]
+        others = []
+        for timings in self.timings.alternatives():
+            pricer = timings.pricer(self.deployment.parallelism())
+            if self.drafter:
+                pricer = self.drafter.pricer(pricer, timings, self.deployment.parallelism())
+            others.append(self._replace(timings=timings, pricer=pricer))
+        return others
+
+    def without_speculation(self) -> "Basis":
+        return basis_of(self.timings, self.deployment.model_copy(update={"speculation": None}))
 
     def columns(self, trace: pd.DataFrame) -> Row:
         deployment, timings, verdict = self.deployment, self.timings, self.pricer.verdict
@@ -78,6 +86,7 @@ class Basis(NamedTuple):
             ),
             "estimated": "; ".join(verdict.estimated) or None,
             "doubts": "; ".join(verdict.doubts) or None,
+            "speculation": self.drafter.describe() if self.drafter else None,
             "shared_prefix_tokens": deployment.shared_prefix_tokens or None,
             "past_model_context": int(lengths.between(context, deployment.max_model_len, "right").sum()),
         }
@@ -93,24 +102,56 @@ def _no_room(deployment: Deployment, sizing: Sizing, memory_gib: float) -> str:
     )
 
 
-def basis_of(timings: Timings, deployment: Deployment, pricer: StepPricer | None = None) -> Basis:
-    """`pricer` is one that was already made for the same timings, parallelism and link."""
+def _no_room_for_draft(draft_bytes: float, left_bytes: float, memory_gib: float) -> str:
+    return (
+        f"the drafter does not fit beside its target: it takes {draft_bytes / GIB:.3g} GiB on each GPU, and the "
+        f"target leaves {left_bytes / GIB:.3g} of {memory_gib:g} GiB for it and the KV cache; choose a smaller "
+        "draft, or raise tensor_parallel or device_memory_gib"
+    )
+
+
+def _cache_blocks(
+    deployment: Deployment, sizing: Sizing, memory_gib: float, drafter: Drafter | None
+) -> tuple[int, str | None]:
+    """With the reason, if there are none."""
+    parallelism = deployment.parallelism()
+    left_bytes = deployment.cache_bytes(sizing, parallelism, memory_gib)
+    token_bytes = sizing.token_bytes(parallelism.tensor)
+    if left_bytes < deployment.block_size * token_bytes:
+        return 0, _no_room(deployment, sizing, memory_gib)
+    draft = drafter.memory(sizing, parallelism) if drafter else DraftMemory(0, 0)
+    blocks = int(
+        (left_bytes - draft.weight_bytes) // (deployment.block_size * (token_bytes + draft.token_bytes))
+    )
+    if blocks < 1:
+        return 0, _no_room_for_draft(draft.weight_bytes, left_bytes, memory_gib)
+    return blocks, None
+
+
+def basis_of(
+    timings: Timings, deployment: Deployment, pricer: StepPricer | None = None, drafter: Drafter | None = None
+) -> Basis:
+    """`pricer` is one that was already made for the same timings, parallelism and link.
+
+    A speculation that names a draft model, a server or the study needs its `drafter`.
+    """
     if timings.host.limits:
         deployment = deployment.inheriting(timings.host.limits)
     parallelism, kv_blocks, skipped = deployment.parallelism(), deployment.kv_blocks, None
     if timings.sizing:
         timings = timings.with_sizing(deployment.stored(timings.sizing))
     pricer = pricer or timings.pricer(parallelism, deployment.link)
+    if deployment.speculation and not drafter:
+        drafter = Drafter.of(deployment.speculation)
+    if drafter:
+        pricer = drafter.pricer(pricer, timings, parallelism, deployment.link)
     sizing, memory_gib = timings.sizing, deployment.memory_gib(timings.gpu)
     if sizing and memory_gib and not kv_blocks:
-        block_bytes = deployment.block_size * sizing.token_bytes(parallelism.tensor)
-        kv_blocks = max(0, int(deployment.cache_bytes(sizing, parallelism, memory_gib) // block_bytes))
-        if not kv_blocks:
-            skipped = _no_room(deployment, sizing, memory_gib)
+        kv_blocks, skipped = _cache_blocks(deployment, sizing, memory_gib, drafter)
     verdict = pricer.verdict
     if verdict.refusal:
         skipped = f"its timings cannot price a step: {verdict.refusal}"
     elif not verdict.passed and not deployment.run_if_gate_fails:
         gate = "gate" if verdict.seen else "predictor gate"
         skipped = f"its timings fail the {gate} ({verdict.reason}); run_if_gate_fails overrides this"
-    return Basis(timings, deployment, pricer, kv_blocks, skipped)
+    return Basis(timings, deployment, pricer, kv_blocks, skipped, drafter)

@@ -9,6 +9,7 @@ from inferlab.scheduler.blocks import BlockPool
 from inferlab.scheduler.prefix_cache import PrefixCache
 from inferlab.scheduler.request import Request
 from inferlab.scheduler.scheduler import Batch, Scheduler
+from inferlab.simulator.acceptance import Luck
 from inferlab.simulator.decoders import Decoders
 from inferlab.simulator.server import Server
 from inferlab.step import Step
@@ -24,6 +25,7 @@ class Replayed(Request):
     ended_s: float = math.nan
     replica: int | None = None
     rejected: str | None = None
+    luck: Luck | None = None
 
 
 @dataclass(slots=True)
@@ -131,13 +133,17 @@ class Replica:
             if math.isnan(request.scheduled_s):
                 request.scheduled_s = started_s
         ended = decoders.complete_step()
+        drafted = {request: request.drafted(tokens) for request, tokens in batch.chunks if request.drafts}
         for request in scheduler.complete(batch):
+            if request.luck:
+                scheduler.accept(request, request.luck.accepted(drafted.get(request, 0)))
+                request.drafts = request.luck.next_drafts(request.room_for_drafts())
             if request.generated == 1:
                 request.first_token_s = self.clock_s
             if request.generated == request.max_new_tokens:
                 scheduler.running.remove(request)
                 ended.append(request)
-            elif not self._step_by_step:
+            elif not self._step_by_step and not request.luck:
                 scheduler.running.remove(request)
                 decoders.add(request)
         return self._finish(ended)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from inferlab.architecture.sizing import Sizing
 from inferlab.pricing.settings import FrontEnd
 from inferlab.scheduler.limits import rejection
+from inferlab.simulator.acceptance import Acceptance
 from inferlab.simulator.settings import MAX_TOKENS, Routing
 
 LEAST_GROWING_SHARE = 1 / 64
@@ -68,6 +69,8 @@ class Server:
     shared_prefix_tokens: int = 0
     front_end: FrontEnd = field(default_factory=FrontEnd)
     async_scheduling: bool = False
+    acceptance: Acceptance | None = None
+    """None where it does not speculate."""
 
     def seats(self) -> int:
         """The most requests that can run at once, on all replicas."""

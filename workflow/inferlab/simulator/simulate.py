@@ -45,6 +45,9 @@ def _requests(trace: pd.DataFrame, server: Server) -> list[Replayed]:
     requests = list(map(Replayed, trace["prompt_tokens"].tolist(), trace["output_tokens"].tolist()))
     for request in requests:
         request.reserved_blocks = server.reserved_blocks(request.prompt_tokens, request.max_new_tokens)
+    if server.acceptance:
+        for request, luck in zip(requests, server.acceptance.dealt(), strict=False):
+            request.luck = luck
     if server.prefix_caching:
         for request, hashes in zip(requests, trace["prefix_hashes"].tolist(), strict=True):
             if hashes is not None:

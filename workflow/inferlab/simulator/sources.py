@@ -1,4 +1,4 @@
-"""The timings that a job was given, wherever they came from."""
+"""The timings and the drafter that a job was given, wherever they came from."""
 
 from inferlab.architecture.gpus import Gpu, recognised_gpu
 from inferlab.architecture.shape import ModelShape
@@ -9,6 +9,9 @@ from inferlab.predictors.stored import StoredTimings
 from inferlab.pricing.timings import Timings
 from inferlab.records.job import Job
 from inferlab.records.stamp import read_stamp
+from inferlab.simulator.basis import Basis, basis_of
+from inferlab.simulator.drafter import Counted, Drafter, DraftModel
+from inferlab.simulator.settings import Deployment, Speculation
 
 
 def _timed_gpu(job: Job) -> Gpu | None:
@@ -39,3 +42,26 @@ def timings_of(job: Job, name: str) -> Timings:
         sizing=Sizing.of(job.read("timed_sizing")) if job.input.get("timed_sizing") else None,
         gpu=_timed_gpu(job),
     )
+
+
+def basis_of_cell(job: Job) -> Basis:
+    deployment = job.setting("deployment", Deployment)
+    return basis_of(
+        timings_of(job, job.spec["timings"]), deployment, drafter=drafter_of(job, deployment.speculation)
+    )
+
+
+def drafter_of(job: Job, speculation: Speculation | None) -> Drafter | None:
+    if speculation is None:
+        return None
+    draft = None
+    if job.input.get("draft_shape"):
+        draft = DraftModel(ModelShape.of(job.read("draft_shape")), Sizing.of(job.read("draft_sizing")))
+    if not job.input.get("acceptance"):
+        return Drafter.of(speculation, draft)
+    stamp = read_stamp(job.input.acceptance) or {}
+    if speculation.server:
+        source = f"as the counters of the server {speculation.server} give it"
+    else:
+        source = f"as measured with {' and '.join(stamp['models'])} on the prompts of the speculative study"
+    return Drafter.of(speculation, draft, Counted(job.read("acceptance"), source))

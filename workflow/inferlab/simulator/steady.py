@@ -21,13 +21,13 @@ LONG_TRACE_BATCHES = 20
 NOTABLE_BACKLOG = 0.005  # of the trace's duration
 
 
-def _served(trace: pd.DataFrame, server: Server) -> pd.DataFrame:
+def served_only(trace: pd.DataFrame, server: Server) -> pd.DataFrame:
     lengths = zip(trace["prompt_tokens"].tolist(), trace["output_tokens"].tolist(), strict=True)
     return trace[[server.rejection(*each) is None for each in lengths]].reset_index(drop=True)
 
 
-def _seats(trace: pd.DataFrame, server: Server) -> int:
-    """A full batch, which the KV cache may keep far below the sequence cap."""
+def full_batch(trace: pd.DataFrame, server: Server) -> int:
+    """The KV cache may keep it far below the sequence cap."""
     if not server.kv_blocks:
         return server.seats()
     held = server.cache.tokens(round(trace["prompt_tokens"].mean() + trace["output_tokens"].mean() / 2))
@@ -43,8 +43,8 @@ def steady_rate(trace: pd.DataFrame, server: Server, pricer: StepPricer) -> Esti
     The trace's own end runs before it and its own start after it, and the time is taken from one round's
     start to the next's. So neither the filling of the batch nor its drain counts.
     """
-    served = _served(trace, server)
-    seats = min(_seats(served, server), MOST_SEATS)
+    served = served_only(trace, server)
+    seats = min(full_batch(served, server), MOST_SEATS)
     # Filling every replica would take the same few requests over and over.
     if server.replicas > 1 and len(served) < seats:
         one = steady_rate(trace, replace(server, replicas=1), pricer)
@@ -89,7 +89,7 @@ def _length_ratios(trace: pd.DataFrame) -> list[float]:
 def _ends_with_room(trace: pd.DataFrame, replayed: pd.DataFrame, server: Server) -> bool:
     """After many times the batch that it had reached, that batch was still far from full."""
     in_flight = int((replayed["arrival_s"] + replayed["e2e_s"] > replayed["arrival_s"].max()).sum())
-    return in_flight <= min(_seats(trace, server) / 2, len(trace) / LONG_TRACE_BATCHES)
+    return in_flight <= min(full_batch(trace, server) / 2, len(trace) / LONG_TRACE_BATCHES)
 
 
 def _busiest_keeps_up(
@@ -119,7 +119,7 @@ def rate_if_overloaded(
     if not has_backlog and _busiest_keeps_up(trace, replayed, server, pricer):
         return None
     sample = stand_in(trace, SAMPLED_REQUESTS * server.replicas) if is_long else trace
-    if _served(sample, server).empty:
+    if served_only(sample, server).empty:
         sample = trace
     steady = steady_rate(sample, server, pricer)
     if len(sample) < len(trace) and offered < steady.high:  # the sample does not settle it

@@ -1,6 +1,6 @@
 """The columns that say what was replayed, and on what."""
 
-from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
+from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, estimate, nullable
 
 # An answer is weakened by fewer requests than this, or by this share of steps beyond the range that was timed.
 FEW_REQUESTS, NOTABLE_BEYOND_PCT = 1000, 1
@@ -30,4 +30,17 @@ BASIS = columns(
     beyond_range_pct=nullable(FLOAT),  # of the steps
     beyond_seen=nullable(TEXT),  # in what it goes beyond the loads that the timings were learned from
     shared_prefix_tokens=nullable(INT),
+    speculation=nullable(TEXT),  # its method, k and acceptance
+)
+# Of a cell that speculates: its traffic from each number of users, against plain decoding.
+BREAK_EVEN = columns(
+    concurrency=INT,  # on one replica
+    **estimate("speedup"),  # of output tokens per second
+    tpot_speedup=nullable(FLOAT),
+    tpot_s=nullable(FLOAT),
+    plain_tpot_s=nullable(FLOAT),
+    output_tokens_per_s=FLOAT,
+    plain_output_tokens_per_s=FLOAT,
+    preempted_pct=FLOAT,
+    is_break_even=BOOL,  # the level from which on it does not pay
 )

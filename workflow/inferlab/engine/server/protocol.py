@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, model_validator
 
-from inferlab.engine.batching import Token
+from inferlab.engine.completion import Token
 from inferlab.engine.settings import SamplerSettings
 from inferlab.engine.tokenizer import Tokenizer
 from inferlab.errors import InputError

@@ -9,7 +9,8 @@ from functools import partial
 from aiohttp import web
 from pydantic import ValidationError
 
-from inferlab.engine.batching import Engine, Token
+from inferlab.engine.batching import Engine
+from inferlab.engine.completion import Token
 from inferlab.engine.server.protocol import Body, ChatBody, CompletionBody, Json
 from inferlab.engine.server.text_stream import TextStream
 from inferlab.engine.server.worker import Inbox, Worker

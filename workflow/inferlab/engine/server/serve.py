@@ -33,9 +33,16 @@ async def listening(engine: Engine, model: str, host: str, port: int, max_queue:
 
 
 def serve(
-    folder: Path, settings: EngineSettings, runtime: Runtime, host: str, port: int, max_queue: int = MAX_QUEUE
+    folder: Path,
+    settings: EngineSettings,
+    runtime: Runtime,
+    host: str,
+    port: int,
+    max_queue: int = MAX_QUEUE,
+    k: int = 0,
+    draft: Path | None = None,
 ) -> None:
-    engine = Engine.load(folder, settings, open_device(runtime))
+    engine = Engine.load(folder, settings, open_device(runtime), k, draft)
 
     async def until_stopped() -> None:
         stopped = asyncio.Event()

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 
 import torch
 
-from inferlab.engine.batching import Completion, Engine, Token
+from inferlab.engine.batching import Engine
+from inferlab.engine.completion import Completion, Token
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +61,11 @@ class Worker:
 
     def _step(self) -> list[tuple[Completion, Update]]:
         try:
-            return [(each, (each.output[-1], each.finish_reason)) for each in self.engine.step()]
+            return [
+                (each, (token, each.finish_reason if token is each.output[-1] else None))
+                for each in self.engine.step()
+                for token in each.output[-each.gained :]
+            ]
         except Exception as error:
             log.exception("A step failed.")
             failed = list(self.engine.scheduler.running)

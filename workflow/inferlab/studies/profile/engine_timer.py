@@ -4,7 +4,7 @@ from inferlab.architecture.operators import Experts, MatMul, Role, dense_operato
 from inferlab.architecture.shape import ModelShape
 from inferlab.engine.graphs import why_no_graphs
 from inferlab.hardware.device import Device
-from inferlab.hardware.timers import ColdTimer, EventTimer, GraphTimer, Timer, WallTimer
+from inferlab.hardware.timers import ColdTimer, EagerTimer, GraphTimer, Timer, WallTimer
 
 
 def layer_bytes(shape: ModelShape, device: Device) -> int:
@@ -16,10 +16,9 @@ def layer_bytes(shape: ModelShape, device: Device) -> int:
 
 
 def engine_timer(shape: ModelShape, device: Device) -> Timer:
-    """A step too large for a graph is timed as one too: the engine's launches then hide behind its kernels."""
     if not device.is_cuda:
         return ColdTimer(device, layer_bytes(shape, device))
-    return EventTimer(device) if why_no_graphs(shape, device) else GraphTimer(device)
+    return EagerTimer(device) if why_no_graphs(shape, device) else GraphTimer(device)
 
 
 def host_timer(shape: ModelShape, device: Device) -> Timer:

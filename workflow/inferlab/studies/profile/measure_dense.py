@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from inferlab.architecture.config import shape_of
 from inferlab.architecture.skeleton import count_parameters
 from inferlab.engine.batching import draw_on_device
-from inferlab.engine.graphs import graph_tokens, why_no_graphs
+from inferlab.engine.graphs import TOKEN_SIZES, graph_tokens, why_no_graphs
 from inferlab.engine.greedy import GREEDY
 from inferlab.engine.llama import Norm
 from inferlab.engine.loading import random_runner
@@ -22,7 +22,7 @@ from inferlab.engine.scoring import Attend
 from inferlab.errors import InputError
 from inferlab.formats.timing_tables import operator_row
 from inferlab.hardware.device import Device
-from inferlab.hardware.timers import CPU_CACHE_BYTES
+from inferlab.hardware.timers import CPU_CACHE_BYTES, EagerTimer
 from inferlab.records.tables import Row
 from inferlab.studies.profile.engine_timer import layer_bytes
 from inferlab.studies.profile.measure_experts import expert_points, without_experts
@@ -165,9 +165,14 @@ def _priced_points(
         ("lm_head", "step", "sequences", dict(zip(rows, rows, strict=True)), head, 12 * rank.vocab_size),
     ]
     backend = {"backend": kernel_names(runner.network) if runner else "none"}
+    # Past the largest graph, a small model's layer takes as long as Python takes to launch it.
+    eager = EagerTimer(device) if device.is_cuda else None
     return [
         Point(
-            operator_row(tp, name, per, unit, size) | backend, partial(prepare, running), running * row_bytes
+            operator_row(tp, name, per, unit, size) | backend,
+            partial(prepare, running),
+            running * row_bytes,
+            eager if name == "layer" and running > TOKEN_SIZES[-1] else None,
         )
         for name, per, unit, sizes, prepare, row_bytes in operators
         for size, running in sizes.items()

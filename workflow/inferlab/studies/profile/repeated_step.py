@@ -2,7 +2,8 @@
 
 import random
 
-from inferlab.engine.batching import Batcher, Completion, Limits
+from inferlab.engine.batching import Batcher, Limits
+from inferlab.engine.completion import Completion
 from inferlab.engine.experts import mean_experts_touched
 from inferlab.engine.greedy import GREEDY
 from inferlab.engine.packing import spans_of
@@ -33,6 +34,7 @@ class RepeatedStep:
     def __call__(self) -> None:
         for request, sequence, chunk in zip(self._requests, self._sequences, self._chunks, strict=True):
             request.length = request.prompt_tokens
+            request.output.clear()
             request.computed = sequence.length = chunk.cached
         self._batcher.step()
 

@@ -52,7 +52,7 @@ def _is_learned(row: Cited) -> bool:
     return _cost_model(row).endswith("/costs")
 
 
-def _subject(replays: Replays, row: Cited, trace_table: str, load: str = "") -> Subject:
+def subject_of_replay(replays: Replays, row: Cited, trace_table: str, load: str = "") -> Subject:
     traffic = files_of(replays.ledger.stamp(trace_table), "")
     if not traffic:
         is_drawn = "synthetic" in replays.ledger.stamp(trace_table)["spec"]["workload"]
@@ -98,7 +98,7 @@ def _against_measurements(replays: Replays, row: Cited) -> tuple[list[str], list
     return [], [sentence], tables
 
 
-def _estimate(
+def estimated_decision(
     replays: Replays,
     row: Cited,
     question: str,
@@ -153,7 +153,7 @@ def cell_decision(replays: Replays, cell: Cited) -> Decision:
         load = f" from {cell.number('concurrency')} concurrent users"
     elif cell.has("offered_per_s"):
         load = f" at {cell.number('offered_per_s')}"
-    subject = _subject(replays, cell, f"replay/{cell['cell']}/trace", load)
+    subject = subject_of_replay(replays, cell, f"replay/{cell['cell']}/trace", load)
     if cell.has("skipped"):
         return _not_known(cell, question, subject, f"It was skipped: {cell.quote('skipped')}.")
     if cell["rejected"] == cell["requests"]:
@@ -173,7 +173,7 @@ def cell_decision(replays: Replays, cell: Cited) -> Decision:
         doubts.append("A † marks a percentile with too few samples.")
     if cell.has("unmeasured"):
         doubts.append(f"It was not measured: {cell.quote('unmeasured')}.")
-    return _estimate(replays, cell, question, subject, _cell_answer(replays, cell), evidence, doubts)
+    return estimated_decision(replays, cell, question, subject, _cell_answer(replays, cell), evidence, doubts)
 
 
 def _no_rate(best: Cited, stated: str) -> tuple[str, list[str]]:
@@ -274,7 +274,7 @@ def capacity_decision(replays: Replays, rows: list[Cited], probes: Source) -> De
     best = rows[0]
     question, subject = (
         f"What request rate can {best.name('search')} carry?",
-        _subject(replays, best, probes.name),
+        subject_of_replay(replays, best, probes.name),
     )
     if best.has("skipped"):
         return _not_known(best, question, subject, f"The search was skipped: {best.quote('skipped')}.")
@@ -284,4 +284,4 @@ def capacity_decision(replays: Replays, rows: list[Cited], probes: Source) -> De
     if best["sustained"] and replays.ledger.has(peak := f"replay/capacity/{best['search']}/peak"):
         confirmed, agreeing, disagreeing = _on_the_server(replays.ledger.source(peak).row())
         answer, evidence, doubts = answer + confirmed, evidence + agreeing, disagreeing + doubts
-    return _estimate(replays, best, question, subject, answer, evidence, doubts)
+    return estimated_decision(replays, best, question, subject, answer, evidence, doubts)

@@ -1,13 +1,10 @@
 """Telling the machine's own change of speed from the error of a replay."""
 
-from dataclasses import dataclass
-
 import pandas as pd
 
-from inferlab.pricing.pricer import StepPrice, StepPricer, Verdict
+from inferlab.pricing.slower import Slower
 from inferlab.simulator.basis import Basis
 from inferlab.simulator.simulate import simulate
-from inferlab.step import Step
 
 
 def machine_slowdown_pct(measured: pd.DataFrame, profiled: pd.DataFrame) -> float:
@@ -19,27 +16,11 @@ def machine_slowdown_pct(measured: pd.DataFrame, profiled: pd.DataFrame) -> floa
     return float(100 * (measured[probe].mean() / calmest[probe].median() - 1))
 
 
-@dataclass(frozen=True)
-class SlowedPricer(StepPricer):
-    pricer: StepPricer
-    factor: float
-
-    @property
-    def verdict(self) -> Verdict:
-        return self.pricer.verdict
-
-    def price(self, step: Step) -> StepPrice:
-        price, factor = self.pricer.price(step), self.factor
-        return price._replace(
-            ms=factor * price.ms, low_ms=factor * price.low_ms, high_ms=factor * price.high_ms
-        )
-
-
 def replay_with_drift(
     trace: pd.DataFrame, basis: Basis, concurrency: int | None, slowdown_pct: float
 ) -> pd.DataFrame:
     """Every step takes as much longer as the probe did. Queues then grow by more, so errors cannot just be scaled."""
     if basis.skipped or pd.isna(slowdown_pct):
         return pd.DataFrame()
-    pricer = SlowedPricer(basis.pricer, 1 + slowdown_pct / 100)
+    pricer = Slower(basis.pricer, 1 + slowdown_pct / 100)
     return simulate(trace, basis.server(), pricer, concurrency).requests[["output_tokens", "ttft_s", "e2e_s"]]

@@ -10,7 +10,8 @@ import pandas as pd
 
 from inferlab.architecture.config import shape_of
 from inferlab.architecture.skeleton import count_parameters
-from inferlab.engine.batching import BLOCK_SIZE, Batcher, Completion, Limits
+from inferlab.engine.batching import BLOCK_SIZE, Batcher, Limits
+from inferlab.engine.completion import Completion
 from inferlab.engine.loading import random_runner
 from inferlab.engine.sampler import SamplerState
 from inferlab.engine.settings import EngineSettings, SamplerSettings

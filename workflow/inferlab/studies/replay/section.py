@@ -13,6 +13,7 @@ from inferlab.studies.replay.decisions import (
 )
 from inferlab.studies.replay.figures import capacity_figure, cell_figure
 from inferlab.studies.replay.settings import SWEPT
+from inferlab.studies.replay.speculation import add_break_even
 
 METHOD = (
     "The engine's own scheduler ran each trace on a simulated clock, with every step priced by the cost model, "
@@ -148,4 +149,5 @@ def section(ledger: Ledger) -> Section:
     result.add_table("Each cell's predicted latencies: mean, then p99.", replayed, columns, [latencies])
     for cell in cells:
         _add_cell(result, ledger, cell, latencies)
+        add_break_even(result, replays, cell)
     return result

@@ -38,6 +38,10 @@ class Cell(Deployment, Workload):
             raise ValueError("a closed loop has no arrival times to scale: give concurrency or rate_scale")
         if self.measure and (self.gpus(), self.block_size, self.device_memory_gib) != (1, 16, None):
             raise ValueError("measure needs TP 1, one replica, blocks of 16 and no device_memory_gib")
+        if self.measure and self.speculation:
+            raise ValueError(
+                "measure runs random weights, whose drafts mean nothing: the study speculative measures speculation"
+            )
         return self
 
     def closed_loop(self) -> dict[str, int]:
@@ -47,7 +51,7 @@ class Cell(Deployment, Workload):
     def deployment(self) -> dict[str, Any]:
         # The embedded engine has no prefix cache.
         caching = {"prefix_caching": self.prefix_caching and not self.measure}
-        return self.model_dump(mode="json", include=set(Deployment.model_fields) - self.unstated()) | caching
+        return self.model_dump(mode="json", include=set(Deployment.model_fields) - self.left_out()) | caching
 
     def engine(self) -> dict[str, Any]:
         return self.model_dump(
@@ -104,7 +108,7 @@ class Search(Configurations, Workload):
     """On timings from a `server`: the time for a few real loads around the predicted peak. 0 sends none."""
 
     def configurations(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include=set(Configurations.model_fields) - self.unstated())
+        return self.model_dump(mode="json", include=set(Configurations.model_fields) - self.left_out())
 
 
 class WhatIf(Workload):

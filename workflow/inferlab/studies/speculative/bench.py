@@ -6,11 +6,11 @@ from pathlib import Path
 from inferlab.architecture.config import read_config
 from inferlab.architecture.hub import PinnedModel
 from inferlab.engine.families import require_supported
-from inferlab.engine.loading import load_runner
+from inferlab.engine.loading import load_draft, load_runner
 from inferlab.engine.proposers import DraftModel, PromptLookup
 from inferlab.engine.runner import Runner
 from inferlab.engine.speculation import Draw, Generation, Proposer, generate
-from inferlab.engine.tokenizer import Tokenizer, require_same_tokens
+from inferlab.engine.tokenizer import Tokenizer, share_with_draft
 from inferlab.formats.prompts import Prompt, read_prompts
 from inferlab.hardware.device import Device
 from inferlab.hardware.job_device import open_job_device
@@ -30,8 +30,7 @@ def encode_prompts(
         tokenizers[role] = Tokenizer(folder)
     tokenizer = tokenizers["target"]
     if draft := tokenizers.get("draft"):
-        require_same_tokens(tokenizer, draft, models["target"][0], models["draft"][0])
-        tokenizer.max_context = min(filter(None, (tokenizer.max_context, draft.max_context)), default=None)
+        share_with_draft(tokenizer, draft, models["target"][0], models["draft"][0])
     return tokenizer, {
         prompt: tokenizer.encode_prompt(prompt.text, decoding.max_new_tokens, f"{path}, prompt {prompt.id!r}")
         for prompt in prompts
@@ -49,7 +48,9 @@ class Bench:
     @classmethod
     def load(cls, models: dict[str, Model], path: str, decoding: Decoding, device: Device) -> "Bench":
         tokenizer, prompts = encode_prompts(models, path, decoding)
-        runners = {role: load_runner(folder, device) for role, (_, folder) in models.items()}
+        runners = {"target": load_runner(models["target"][1], device)}
+        if "draft" in models:
+            runners["draft"] = load_draft(models["draft"][1], device)
         for runner in runners.values():
             runner.reserve(1, max(map(len, prompts.values())) + decoding.max_new_tokens)
         target = runners["target"]
@@ -62,11 +63,13 @@ class Bench:
         models = {role: (model.model, model.folder()) for role, model in pinned.items()}
         return cls.load(models, job.input.prompts, job.setting("decoding", Decoding), open_job_device(job))
 
-    def draw(self, prompt: Prompt, repeat: int) -> Draw:
+    def seed(self, prompt: Prompt, repeat: int) -> int:
         # Each prompt has a stream of its own, or all would be lucky and unlucky together.
         stream = list(self.prompts).index(prompt) * 2**12 + repeat
-        seed = (self.decoding.seed * 1_000_003 + stream) % 2**32
-        return Draw(self.decoding.temperature, seed, self.target.device.torch_device)
+        return (self.decoding.seed * 1_000_003 + stream) % 2**32
+
+    def draw(self, prompt: Prompt, repeat: int) -> Draw:
+        return Draw(self.decoding.temperature, self.seed(prompt, repeat), self.target.device.torch_device)
 
     def run(
         self, prompt: Prompt, method: str, k: int, repeat: int = 0, tokens: int | None = None

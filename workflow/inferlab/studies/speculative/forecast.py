@@ -4,24 +4,32 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from inferlab.records.tables import Row
 from inferlab.studies.speculative.settings import Decoding
+
+
+def draft_chances(answer: pd.DataFrame, method: str, k: int, budget: int) -> dict[int, NDArray[np.float64]]:
+    """By the tokens that are out: for each token of the draft that would follow, the chance that it stands."""
+    acceptance, matches = answer["draft_acceptance"].to_numpy(), answer["lookup_matches"].to_numpy()
+    chances = {}
+    for done in range(1, len(answer)):
+        drafted = min(k, budget - done - 1)
+        if method == "draft":
+            chances[done] = np.r_[acceptance[done : done + k], np.zeros(k)][:drafted]
+        else:
+            chances[done] = np.arange(0 if np.isnan(matches[done]) else drafted) < matches[done]
+    return chances
 
 
 def expected_decode_ms(
     answer: pd.DataFrame, method: str, k: int, budget: int, target_ms: Mapping[int, float], draft_ms: float
 ) -> float:
     """Worked back from the end: the time left once `done` tokens are out."""
-    acceptance, matches = answer["draft_acceptance"].to_numpy(), answer["lookup_matches"].to_numpy()
     left = np.zeros(len(answer) + k + 1)
-    for done in range(len(answer) - 1, 0, -1):
-        drafted = min(k, budget - done - 1)
-        if method == "draft":
-            chances = np.r_[acceptance[done:], np.zeros(k)][:drafted]
-        else:
-            drafted = 0 if np.isnan(matches[done]) else drafted
-            chances = np.arange(drafted) < matches[done]
+    for done, chances in reversed(draft_chances(answer, method, k, budget).items()):
+        drafted = len(chances)
         reached = np.cumprod(np.r_[1, chances])
         exactly = reached - np.r_[reached[1:], 0]  # that many accepted, and no more
         round_ms = target_ms[drafted + 1] + (drafted * draft_ms if method == "draft" else 0)

@@ -6,21 +6,22 @@ from inferlab.report.figures import COLOURS, error_bars, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, estimate_of, name_of
+from inferlab.studies.speculative.load_section import FEW_PROMPTS, TITLES, add_loads, setting_of
 
 METHOD = (
-    "Each prompt ran with every setting and with plain decoding, interleaved in one process. α is the share "
-    "of judged draft tokens that were accepted. c and v are the costs of drafting a token and of verifying a "
-    "round, in plain steps. Intervals are across prompts, and a setting is recommended only when its whole "
-    "end-to-end interval is a gain of over 5%."
+    "Each prompt ran with every setting and with plain decoding, interleaved in one process: alone, and then in "
+    "batches. α is the share of judged draft tokens that were accepted. c and v are the costs of drafting a token "
+    "and of verifying a round, in plain steps. Intervals are across prompts. The prediction under load replays it "
+    "from steps that were timed apart, and from each prompt's acceptance by position in a plain generation."
 )
-TITLES = {"draft": "Draft model", "ngram": "Prompt lookup"}
-FEW_PROMPTS = 5
 SETTING: dict[str, Column] = {"Method": name_of("method"), "k": "k"}
 METRICS = [
     Metric("speculative/summary", ("method", "k"), "speed", "_tokens_per_s"),
     Metric("speculative/summary", ("method", "k"), "end_to_end_speedup"),
     Metric("speculative/summary", ("method", "k"), "alpha"),
     Metric("speculative/summary", ("method", "k"), "identical", exact=True),
+    Metric("speculative/under_load", ("concurrency", "method", "k"), "measured_speedup"),
+    Metric("speculative/under_load", ("concurrency", "method", "k"), "identical", exact=True),
 ]
 
 
@@ -31,7 +32,11 @@ def _figure(summary: pd.DataFrame) -> Figure:
         axes.axhline(1, color="black", linewidth=0.8)
         axes.plot(rows["k"], rows["textbook_speedup"], "s:", color=COLOURS[6], label="Textbook")
         axes.plot(
-            rows["k"], rows["predicted_speedup"], "^--", color=COLOURS[1], label="With verification cost"
+            rows["k"],
+            rows["predicted_speedup"],
+            "^--",
+            color=COLOURS[1],
+            label="From the same runs' α, c and v",
         )
         axes.plot(
             rows["k"], rows["forecast_speedup"], "x-.", color=COLOURS[3], label="Forecast without a sweep"
@@ -39,16 +44,11 @@ def _figure(summary: pd.DataFrame) -> Figure:
         bars = error_bars(rows, "measured_speedup")
         axes.errorbar(rows["k"], rows["measured_speedup"], bars, fmt="o-", capsize=3, label="Measured")
         axes.set(title=TITLES[method], xlabel="Tokens drafted a round (k)", xticks=rows["k"])
+        shown = summary[["measured_speedup", "textbook_speedup", "predicted_speedup", "forecast_speedup"]]
+        axes.set_ylim(0.75 * min(1, shown.min(axis=None)), 1.25 * max(1, shown.max(axis=None)))
     all_axes[0].set_ylabel("Decoding speed-up (above 1 pays)")
-    for axes in all_axes[1:]:
-        axes.sharey(all_axes[0])
-        axes.autoscale()
     figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return figure
-
-
-def _setting(row: Cited) -> str:
-    return f"{row.name('method')} with k = {row.number('k')}"
 
 
 def _answer(tried: list[Cited]) -> tuple[Cited, str, str]:
@@ -56,19 +56,19 @@ def _answer(tried: list[Cited]) -> tuple[Cited, str, str]:
     if chosen := next((row for row in tried if row["recommended"]), None):
         return (
             chosen,
-            f"**Use {_setting(chosen)}.**",
+            f"**Use {setting_of(chosen)}.**",
             f"Measured on {chosen.number('prompts')} prompts: requests finish "
             f"{chosen.estimate('end_to_end_speedup')} as fast, with α = {chosen.estimate('alpha')}.",
         )
     best = max(tried, key=lambda row: row["end_to_end_speedup"])
     if not best.has("end_to_end_speedup_low"):
-        seen = f"On a single prompt, {_setting(best)} was {best.number('end_to_end_speedup')} as fast."
+        seen = f"On a single prompt, {setting_of(best)} was {best.number('end_to_end_speedup')} as fast."
         return best, "**Too few prompts to tell.**", seen
     loses = all(row["end_to_end_speedup_high"] < 1 for row in tried)
     return (
         best,
         f"**Decode plainly.** Speculation {'loses' if loses else 'shows no clear gain'} here.",
-        f"Measured on {best.number('prompts')} prompts: the best setting, {_setting(best)}, finishes "
+        f"Measured on {best.number('prompts')} prompts: the best setting, {setting_of(best)}, finishes "
         f"requests {best.estimate('end_to_end_speedup')} as fast.",
     )
 
@@ -113,21 +113,17 @@ def section(ledger: Ledger) -> Section:
     baseline, tried = summary.row(method="baseline"), [row for row in summary if row["k"]]
 
     best = forecast.row(best=True)
-    result.decisions.append(_decision(ledger, tried))
+    if ledger.has("speculative/under_load"):
+        add_loads(result, ledger)
+        _, answer, evidence = _answer(tried)
+        result.findings.append(f"For one request at a time: {answer} {evidence}")
+    else:
+        result.decisions.append(_decision(ledger, tried))
     for row in tried:
-        what = f"Speed-up of {_setting(row)}"
-        result.add_check(
-            f"{what}, from its α, c and v",
-            row,
-            "predicted_speedup",
-            "measured_speedup",
-            "prediction_error_pct",
-        )
-        result.add_check(
-            f"{what}, forecast", row, "forecast_speedup", "measured_speedup", "forecast_error_pct"
-        )
+        what = f"Speed-up of {setting_of(row)} in decoding one request"
+        result.add_check(what, row, "forecast_speedup", "measured_speedup", "forecast_error_pct")
     result.findings.append(
-        f"**Without the sweep**, the forecast picks {_setting(best)}, "
+        f"**Without the sweep**, the forecast picks {setting_of(best)}, "
         f"at {best.number('forecast_speedup')} in decoding."
     )
     speed = f"**Plain decoding** yields {baseline.number('speed_tokens_per_s')}."
@@ -138,17 +134,20 @@ def section(ledger: Ledger) -> Section:
     result.findings.append(speed)
 
     result.add_figure(
-        "speculative", "Predicted and measured speed-up.", _figure(summary.frame.query("k > 0")), summary
+        "speculative", "Speed-up for one request at a time.", _figure(summary.frame.query("k > 0")), summary
     )
     speedups = SETTING | {
         "Textbook": "textbook_speedup",
-        "With v": "predicted_speedup",
+        "From its own α, c and v": "predicted_speedup",
+        "Their gap to the measured": "prediction_error_pct",
         "Forecast": "forecast_speedup",
         "Measured": estimate_of("measured_speedup"),
         "End to end": estimate_of("end_to_end_speedup"),
         "Same tokens": lambda row: row.yes_no("identical"),
     }
-    result.add_table("Speed-up in decoding, and end to end with both prefills.", tried, speedups)
+    result.add_table(
+        "One request at a time: speed-up in decoding, and end to end with both prefills.", tried, speedups
+    )
     causes = SETTING | {
         "α": estimate_of("alpha"),
         "Rounds with a draft": "drafting_rounds_pct",

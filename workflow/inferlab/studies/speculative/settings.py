@@ -1,14 +1,26 @@
-from typing import Annotated, Literal
+from contextlib import suppress
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
+from inferlab.errors import InputError
 from inferlab.settings import AnyCase, Count, FilePath, Natural, Real, Settings, Sweep, Text, shipped
+from inferlab.speedup import MOST_DRAFTED
+from inferlab.workflow_root import WORKFLOW_ROOT
+
+USUAL_LEVEL, USUAL_BUDGET = 4, 256
+FEW_PROMPTS, MORE_PROMPTS, COUNT_OF_FEW = (
+    "data/prompts/speculative.jsonl",
+    "data/prompts/speculative_full.jsonl",
+    6,
+)
+Levels = Sweep[Annotated[Count, Field(le=1024)]]
 
 
 class Decoding(Settings):
     methods: Sweep[AnyCase[Literal["draft", "ngram"]]] = ["draft", "ngram"]
     """`draft` runs the draft model. `ngram` looks the last few tokens up in the text so far."""
-    k: Sweep[Annotated[Count, Field(le=64)]] = [1, 2, 4]
+    k: Sweep[Annotated[Count, Field(le=MOST_DRAFTED)]] = [1, 2, 4]
     """Tokens drafted a round."""
     max_new_tokens: Annotated[Count, Field(ge=2)] = 32
     temperature: Annotated[Real, Field(ge=0, le=100)] = 0.0
@@ -18,14 +30,46 @@ class Decoding(Settings):
     """Use only this many prompts, taken from each category in turn."""
 
 
-class SpeculativeSettings(Decoding):
+class Loads(Settings):
+    concurrency: Levels | None = None
+    """The numbers of requests in flight at which each setting is measured. The highest needs as many prompts.
+    By default 1 and 4, or as many as there are prompts."""
+    max_num_batched_tokens: Count | None = None
+    """The token budget of a step under load. By default 256, or twice what a level's drafts need."""
+    repeats: Count = 2
+
+    def levels(self, prompts: int, path: str) -> list[int]:
+        if self.concurrency and max(self.concurrency) > prompts:
+            raise InputError(
+                f"{max(self.concurrency)} requests at once need as many prompts, and {path} gives {prompts}. Add "
+                f"prompts, raise max_prompts or lower the concurrency. {MORE_PROMPTS} has 18."
+            )
+        return self.concurrency or sorted({1, min(USUAL_LEVEL, prompts)})
+
+    def budget(self, level: int, k: int) -> int:
+        return self.max_num_batched_tokens or max(USUAL_BUDGET, 2 * level * (k + 1))
+
+
+class SpeculativeSettings(Loads, Decoding):
     """Speculative decoding against the plain baseline."""
 
     target: Text = "HuggingFaceTB/SmolLM2-360M-Instruct"
     draft: Text = "HuggingFaceTB/SmolLM2-135M-Instruct"
     """It must have the target's tokenizer."""
-    prompts: FilePath = shipped("data/prompts/speculative.jsonl")
-    repeats: Count = 2
+    prompts: FilePath = shipped(FEW_PROMPTS)
+    """Those six prompts give way to the 18 of `speculative_full.jsonl` where `concurrency` needs more."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _enough_shipped_prompts(cls, values: Any) -> Any:
+        if isinstance(values, dict) and "prompts" not in values:
+            with suppress(ValidationError):  # the field's own check reports it
+                if max(TypeAdapter(Levels).validate_python(values.get("concurrency"))) > COUNT_OF_FEW:
+                    return values | {"prompts": str(WORKFLOW_ROOT / MORE_PROMPTS)}
+        return values
+
+    def loads(self) -> Loads:
+        return Loads(**self.model_dump(include=set(Loads.model_fields)))
 
     def models(self) -> dict[str, str]:
         return {"target": self.target} | ({"draft": self.draft} if "draft" in self.methods else {})

@@ -1,4 +1,4 @@
-from inferlab.records.schema import BOOL, FLOAT, FLOATS, INT, INTS, TEXT, columns, estimate, nullable
+from inferlab.records.schema import BOOL, FLOAT, FLOATS, INT, INTS, TEXT, TEXTS, columns, estimate, nullable
 
 _SETTING = columns(method=TEXT, k=INT)  # the baseline's k is 0
 _RUN = columns(columns(prompt_id=TEXT, category=TEXT), _SETTING, repeat=INT)
@@ -28,6 +28,7 @@ SUMMARY = columns(
     tokens_per_round=nullable(FLOAT),
     c=nullable(FLOAT),
     v=nullable(FLOAT),
+    # These two and the error come from the α, c and v of the same runs: they explain, and predict nothing.
     textbook_speedup=nullable(FLOAT),
     predicted_speedup=nullable(FLOAT),
     **estimate("measured_speedup"),
@@ -57,4 +58,39 @@ FLOOR = columns(
     bandwidth_gb_per_s=FLOAT,
     floor_ms=nullable(FLOAT),
     floor_share_pct=nullable(FLOAT),
+)
+
+_LOAD = columns(columns(concurrency=INT), _SETTING)
+# What each load was given: all that its prediction may know of it.
+LOAD_WORK = columns(_LOAD, max_num_batched_tokens=INT, prompt_ids=TEXTS, prompt_tokens=INTS)
+LOAD_COSTS = columns(model=TEXT, sequences=INT, tokens=INT, logit_rows=INT, sample=INT, time_ms=FLOAT)
+LOAD_REQUESTS = columns(
+    _LOAD,
+    repeat=INT,
+    prompt_id=TEXT,
+    token_ids=INTS,
+    ttft_s=FLOAT,
+    e2e_s=FLOAT,
+    share_s=FLOAT,  # of the load's time: each step's is divided among the requests in flight
+)
+LOAD_STEPS = columns(_LOAD, repeat=INT, step=INT, time_s=FLOAT, in_flight=INT)
+LOAD_PREDICTIONS = columns(_LOAD, predicted_speedup=FLOAT, predicted_tpot_speedup=nullable(FLOAT))
+UNDER_LOAD = columns(
+    _LOAD,
+    requests=INT,
+    mean_in_flight=FLOAT,  # below the concurrency, since the last requests end one by one
+    **estimate("tpot", "_s"),
+    **estimate("plain_tpot", "_s"),
+    **estimate("output", "_tokens_per_s"),
+    **estimate("plain_output", "_tokens_per_s"),
+    **estimate("measured_speedup"),  # of output tokens per second, prefills included
+    predicted_speedup=FLOAT,
+    prediction_error_pct=FLOAT,
+    **estimate("tpot_speedup"),
+    predicted_tpot_speedup=nullable(FLOAT),
+    tpot_prediction_error_pct=nullable(FLOAT),
+    identical=nullable(BOOL),
+    best=BOOL,  # the fastest at its level, as measured
+    recommended=BOOL,  # the fastest of those whose whole interval is a gain
+    predicted_best=BOOL,
 )

@@ -1,0 +1,19 @@
+import inferlab.quick_start  # noqa: F401
+from inferlab.architecture.hub import PinnedModel
+from inferlab.records.job import job_of
+from inferlab.studies.speculative.bench import Bench
+from inferlab.studies.speculative.measure_loads import measure_loads, work_of
+from inferlab.studies.speculative.measure_step_costs import measure_step_costs
+from inferlab.studies.speculative.settings import Loads
+from inferlab.studies.speculative.tables import LOAD_COSTS, LOAD_REQUESTS, LOAD_STEPS, LOAD_WORK
+
+with job_of(globals()) as job:
+    bench, settings, journal = Bench.of_job(job), job.setting("loads", Loads), job.journal()
+    levels = settings.levels(len(bench.prompts), job.input.prompts)
+    costs = journal.once("costs", lambda: measure_step_costs(bench, settings, levels))
+    requests, steps = measure_loads(bench, settings, levels, journal)
+    draft = PinnedModel.of(job.read("draft")).model if bench.draft else None
+    job.write("requests", LOAD_REQUESTS, requests, draft=draft)
+    job.write("steps", LOAD_STEPS, steps)
+    job.write("costs", LOAD_COSTS, costs)
+    job.write("work", LOAD_WORK, work_of(bench, settings, levels))

@@ -1,0 +1,52 @@
+"""Speculation from the config to the report."""
+
+from inferlab.records.tables import read_table
+from tiny_study import REPORT, edit_a_value
+
+GPU = {"gpu": "mine", "device_memory_gib": 8, "peak_bandwidth_gb_per_s": 1, "peak_tflop_per_s": 1}
+
+
+def test_no_timing_of_the_loads_reaches_their_prediction(study):
+    table = read_table(study.folder / "results/speculative/under_load.parquet")
+    assert table["concurrency"].tolist() == [1] * 4 + [2] * 4 and table["identical"].all()
+    assert "Does speculation pay under load?" in (study.folder / REPORT).read_text()
+    edit_a_value(study.folder / "results/speculative/load_requests.parquet", "share_s")
+    pending = study.pending()
+    assert "summarize_under_load" in pending and "predict_under_load" not in pending
+
+
+def test_the_studys_alpha_gives_the_break_even_on_another_gpu(study):
+    speculating = {"timings": "other", "speculation": {"k": 2, "alpha": "study"}, "max_num_seqs": 4}
+    plan = {
+        "model": "models/target",
+        "prompt_tokens": 9,
+        "output_tokens": 3,
+        "rate_per_s": 1,
+        "tensor_parallel": [1],
+    }
+    plan |= {"gpus": {"mine": {name: value for name, value in GPU.items() if name != "gpu"}}}
+    study.configure(
+        studies=["replay", "plan"],
+        timings={"other": GPU | {"model": "models/target"}},
+        plan={"mine": plan | {"speculation": {"k": 2, "alpha": "study", "method": "ngram"}}},
+        replay={
+            "cells": {"here": None, "fast": speculating | {"concurrency": 3}},
+            "capacity": {"here": speculating | {"max_num_seqs": [4]}},
+        },
+    )
+    assert not any(rule.startswith("measure_") for rule in study.pending())
+    study.run(REPORT)
+    assert read_table(study.folder / "results/replay/fast/break_even.parquet")["concurrency"].tolist() == [
+        1,
+        2,
+        3,
+        4,
+    ]
+    report = (study.folder / REPORT).read_text()
+    for phrase in (
+        "Does speculation pay for `fast`?",
+        "no verification was timed",
+        "models/draft drafts k = 2",
+        "prompt_lookup_max",
+    ):
+        assert phrase in report

@@ -1,0 +1,103 @@
+"""Up to which concurrency a cell's speculation pays."""
+
+import shlex
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from inferlab.report.decision import Decision
+from inferlab.report.figures import COLOURS, log_axes, panels
+from inferlab.report.ledger import Cited, Source
+from inferlab.report.section import Column, Section, estimate_of
+from inferlab.report.text import code
+from inferlab.simulator.settings import Speculation
+from inferlab.simulator.speculation_flags import vllm_flags
+from inferlab.studies.replay.decisions import Replays, estimated_decision, subject_of_replay
+
+NOTABLE_PREEMPTED_PCT = 1
+
+
+def _figure(table: pd.DataFrame) -> Figure:
+    figure, (axes,) = panels(1)
+    levels = table["concurrency"]
+    axes.axhline(1, color="black", linewidth=0.8)
+    axes.fill_between(
+        levels, table["speedup_low"], table["speedup_high"], color=COLOURS[0], alpha=0.15, linewidth=0
+    )
+    axes.plot(levels, table["speedup"], "o-", label="Output tokens per second")
+    axes.plot(levels, table["tpot_speedup"], "x:", label="Time per output token")
+    axes.set(xlabel="Concurrent requests on a replica", ylabel="Estimated speed-up (above 1 pays)")
+    log_axes(axes, "x")
+    axes.legend()
+    return figure
+
+
+def _at(row: Cited) -> str:
+    return f"{row.estimate('speedup')} at concurrency {row.number('concurrency')}"
+
+
+def _answer(rows: list[Cited], users: int | None) -> list[str]:
+    first, last = rows[0], rows[-1]
+    if (edge := next((row for row in rows if row["is_break_even"]), None)) is None:
+        sentences = [
+            f"**No break-even concurrency is reached** up to {last.number('concurrency')}, a replica's full batch."
+        ]
+    elif edge is first:
+        sentences = ["**Decode plainly:** it pays at no concurrency."]
+    else:
+        sentences = [
+            f"**It breaks even at about {edge.number('concurrency')} concurrent requests** on a replica."
+        ]
+    named = [row for row in rows if row is first or row is last or row["concurrency"] == users]
+    sentences.append(f"Against plain decoding, the throughput is {', and '.join(map(_at, named))}.")
+    if unsure := [row for row in rows if row["speedup_low"] <= 1 < row["speedup"]]:
+        sentences.append(
+            f"From {unsure[0].number('concurrency')} on, the range includes 1, so a gain is not shown."
+        )
+    return sentences
+
+
+def _decision(replays: Replays, cell: Cited, table: Source) -> Decision:
+    rows, spec = table.rows(), table.stamp["spec"]
+    users = spec["concurrency"] // cell["replicas"] if "concurrency" in spec else None
+    answer = _answer(rows, users)
+    if not rows[0]["is_break_even"]:
+        own = Speculation.model_validate(spec["deployment"]["speculation"])
+        answer.append(
+            f"For vLLM, that is {code(shlex.join(vllm_flags(own.chosen_method(), own.k, own.draft)))}."
+        )
+    doubts = [
+        "No estimate of speculation has been held against a GPU. Its range is for drafting and verifying that add "
+        "1.4 times more or less to a step than estimated, and does not cover another α."
+    ]
+    if crowded := next((row for row in rows if row["preempted_pct"] >= NOTABLE_PREEMPTED_PCT), None):
+        doubts.append(
+            f"From {crowded.number('concurrency')} on, the KV cache is full and requests are preempted."
+        )
+    return estimated_decision(
+        replays,
+        cell,
+        f"Does speculation pay for {cell.name('cell')}?",
+        subject_of_replay(replays, cell, f"replay/{cell['cell']}/trace"),
+        " ".join(answer),
+        ["An estimate, from replays of its traffic by more and more users."],
+        doubts,
+    )
+
+
+def add_break_even(result: Section, replays: Replays, cell: Cited) -> None:
+    name = f"replay/{cell['cell']}/break_even"
+    if not replays.ledger.has(name) or (table := replays.ledger.source(name, "concurrency")).frame.empty:
+        return
+    result.decisions.append(_decision(replays, cell, table))
+    caption = f"Speculation in {cell.name('cell')} against plain decoding, estimated."
+    result.add_figure(f"break-even-{cell['cell']}", caption, _figure(table.frame), table)
+    columns: dict[str, Column] = {
+        "Concurrency": "concurrency",
+        "Throughput": "output_tokens_per_s",
+        "Plain": "plain_output_tokens_per_s",
+        "Speed-up": estimate_of("speedup"),
+        "TPOT": "tpot_s",
+        "Plain TPOT": "plain_tpot_s",
+    }
+    result.add_table(caption, table, columns)

@@ -1,0 +1,98 @@
+"""The loads on the simulator, from step costs that were timed apart and the acceptance of another run."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.optimize import nnls
+
+from inferlab.formats.traces import TRACE
+from inferlab.pricing.pricer import StepPrice, StepPricer, Verdict
+from inferlab.pricing.speculative import SpeculativePricer
+from inferlab.records.tables import Row, as_frame, records
+from inferlab.simulator.acceptance import Acceptance
+from inferlab.simulator.server import Server
+from inferlab.simulator.simulate import simulate
+from inferlab.step import Step
+
+BEND_RATIO = 1.3  # bends that lie closer together would follow the noise
+SIMULATED_REQUESTS = 600
+
+
+class TimedSteps(StepPricer):
+    """A rising polyline over a step's tokens, and a cost for each of its sequences and rows of logits."""
+
+    def __init__(self, samples: pd.DataFrame) -> None:
+        timed = samples.groupby(["tokens", "sequences", "logit_rows"])["time_ms"].median()
+        self._bends = [1]
+        self._most_tokens = samples["tokens"].max()
+        for tokens in sorted(set(samples["tokens"])):
+            if BEND_RATIO * self._bends[-1] <= tokens <= self._most_tokens / BEND_RATIO:
+                self._bends.append(tokens)
+        terms = np.array([self._terms(*size) for size in timed.index])
+        self._weights, _ = nnls(terms / timed.to_numpy()[:, None], np.ones(len(timed)))
+        self._ms = cache(lambda *size: float(self._terms(*size) @ self._weights))
+
+    def _terms(self, tokens: int, sequences: int, logit_rows: int) -> NDArray[np.float64]:
+        stretches = np.clip(tokens - np.array(self._bends), 0, np.diff([*self._bends, np.inf]))
+        return np.array([1, sequences - 1, max(0, logit_rows - 1), *stretches])
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict(True, "they are whole steps of the engine")
+
+    def price(self, step: Step) -> StepPrice:
+        tokens, sequences = step.tokens(), len(step.prefills) + len(step.decodes) + len(step.drafts)
+        ms = self._ms(tokens, sequences, step.logits())
+        return StepPrice(ms, ms, ms, tokens > self._most_tokens, ())
+
+
+class Times(NamedTuple):
+    whole_s: float
+    decoding_s: float
+
+
+def _times(
+    trace: pd.DataFrame, load: Row, pricer: StepPricer, acceptances: Sequence[Acceptance | None]
+) -> Times:
+    """The means over its replays."""
+    times = []
+    for acceptance in acceptances:
+        server = Server(
+            max_num_seqs=load["concurrency"],
+            max_num_batched_tokens=load["max_num_batched_tokens"],
+            prefix_caching=False,
+            acceptance=acceptance,
+        )
+        requests = simulate(trace, server, pricer, load["concurrency"]).requests
+        ended_s = requests["arrival_s"] + requests["e2e_s"]
+        times.append((ended_s.max(), (requests["e2e_s"] - requests["ttft_s"]).sum()))
+    return Times(*np.mean(times, axis=0))
+
+
+def predict_loads(
+    work: pd.DataFrame, costs: pd.DataFrame, agreement: pd.DataFrame, by_request: pd.DataFrame
+) -> list[Row]:
+    pricers = {model: TimedSteps(samples) for model, samples in costs.groupby("model")}
+    answer_tokens, rows = agreement.groupby("prompt_id").size(), []
+    for load in records(work[work["k"] > 0]):
+        ids = list(load["prompt_ids"])
+        lengths = {"prompt_tokens": load["prompt_tokens"], "output_tokens": answer_tokens[ids].to_numpy()}
+        trace = as_frame(pd.DataFrame(lengths).assign(arrival_s=0.0), TRACE)
+        counts = by_request[(by_request["method"] == load["method"]) & (by_request["k"] == load["k"])]
+        acceptance = Acceptance.counted(counts.set_index("prompt_id").loc[ids], load["k"])
+        seeded = [acceptance._replace(seed=seed) for seed in range(-(-SIMULATED_REQUESTS // len(ids)))]
+        drafter = pricers["draft"] if load["method"] == "draft" else None
+        ours = _times(
+            trace, load, SpeculativePricer(pricers["target"], drafter, acceptance.reached(-1)), seeded
+        )
+        plain = _times(trace, load, pricers["target"], [None])
+        rows.append(
+            {name: load[name] for name in ("concurrency", "method", "k")}
+            | {"predicted_speedup": plain.whole_s / ours.whole_s}
+            | {"predicted_tpot_speedup": plain.decoding_s / ours.decoding_s if ours.decoding_s else None}
+        )
+    return rows
