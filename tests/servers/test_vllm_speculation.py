@@ -1,34 +1,26 @@
-"""vLLM takes the flags that the report prints, and its counters read as acceptance."""
+"""vLLM's own code parses the flags that the report prints, and writes the counters that are read as acceptance.
 
-import asyncio
+Its CPU build refuses to speculate, so no server is started.
+"""
+
+import json
+import subprocess
+from pathlib import Path
 
 import pytest
 
 from inferlab.client.acceptance import acceptance_counts
-from inferlab.client.client import Ask
-from inferlab.client.launch import connect
-from inferlab.client.settings import Server
-from inferlab.engine.settings import SamplerSettings
 from inferlab.simulator.speculation_flags import vllm_flags
-from real_servers import needs, vllm_entry
+from real_servers import CACHE, VLLM_ENVIRONMENT, needs
 
-pytestmark = [pytest.mark.hub, needs("vllm")]
+pytestmark = needs("vllm")
 
 
-def test_the_counters_of_ngram_lookup(tmp_path):
-    entry = vllm_entry()
-    entry["launch"] += vllm_flags("ngram", 2, None)
-    ask = Ask(
-        [{"role": "user", "content": "Repeat: " + "one two three " * 20}],
-        100,
-        SamplerSettings(temperature=0),
-        0,
-    )
-
-    async def read():
-        async with connect(Server(**entry), tmp_path / "vllm.log") as client:
-            await asyncio.gather(*(client.insist(ask) for _ in range(8)))
-            return acceptance_counts(await client.page("/metrics"), client.server.url)
-
-    counts = asyncio.run(read())
-    assert counts["k"] == 2 and counts["judged"][0] >= counts["accepted"][0] >= counts["accepted"][1] > 0
+def test_the_flags_and_counters_of_ngram_lookup(tmp_path):
+    accepted = [0] * 50 + [1] * 30 + [2] * 20
+    script, metrics = Path(__file__).with_name("vllm_counters.py"), tmp_path / "metrics"
+    command = [CACHE / "vllm/bin/python", script, metrics, json.dumps(accepted), *vllm_flags("ngram", 2, None)]
+    subprocess.run(["env", *VLLM_ENVIRONMENT, *command], check=True)
+    counts = acceptance_counts(metrics.read_text(), "the server")
+    assert (counts["k"], counts["judged"], counts["accepted"]) == (2, [100, 50], [50, 20])
+    assert counts["drafting_pct"] == pytest.approx(100)

@@ -15,8 +15,10 @@ from tiny_study import REPORT, edit_a_value
 
 LIBRARY = "source/workflow/inferlab"
 SWEEP = {"measure_speculation", "summarize_speculation", "write_report"}
-SPECULATION = SWEEP | {"measure_agreement", "forecast_speculation"}
-GATE = {"gate_predictor", "replay_trace", "search_capacity", "summarize_replay", "judge_case", "write_report"}
+LOADS = {"measure_under_load", "predict_under_load", "summarize_under_load"}
+SPECULATION = SWEEP | LOADS | {"measure_agreement", "forecast_speculation", "count_acceptance"}
+REPLAYS = {"replay_trace", "replay_with_drift", "search_capacity", "summarize_replay"}
+GATE = REPLAYS | {"gate_predictor", "judge_case", "write_report"}
 PUBLIC_COLUMNS = {
     "profile/attention": "prefill_chunk_size kv_cache_size batch_size is_prefill median_ms",
     "predictor/ablation": "timings tp candidate heldout_context_mape_pct monotone_and_nonnegative",
@@ -86,7 +88,7 @@ def test_comments_touches_and_reordering_rerun_nothing(study, forget):
     ("changes", "expected"),
     [
         ({"speculative": {"k": [1, 2, 3]}}, SPECULATION),
-        ({"speculative": {"repeats": 2}}, SWEEP),
+        ({"speculative": {"repeats": 2}}, SWEEP | LOADS),
         ({"predictor": {"gate_mape_pct": 7}}, GATE),
         ({"sampling": {"settings": {"greedy": {"temperature": 0.0}}}}, set()),
         ({"concurrency": {"objectives": {"ttft_s": 9}}}, {"summarize_generation", "write_report"}),

@@ -1,7 +1,10 @@
 """Speculation from the config to the report."""
 
+from pathlib import Path
+
+from inferlab.records.stamp import read_stamp
 from inferlab.records.tables import read_table
-from tiny_study import REPORT, edit_a_value
+from tiny_study import REPORT
 
 GPU = {"gpu": "mine", "device_memory_gib": 8, "peak_bandwidth_gb_per_s": 1, "peak_tflop_per_s": 1}
 
@@ -10,9 +13,9 @@ def test_no_timing_of_the_loads_reaches_their_prediction(study):
     table = read_table(study.folder / "results/speculative/under_load.parquet")
     assert table["concurrency"].tolist() == [1] * 4 + [2] * 4 and table["identical"].all()
     assert "Does speculation pay under load?" in (study.folder / REPORT).read_text()
-    edit_a_value(study.folder / "results/speculative/load_requests.parquet", "share_s")
-    pending = study.pending()
-    assert "summarize_under_load" in pending and "predict_under_load" not in pending
+    inputs = read_stamp(study.folder / "results/speculative/load_predictions.parquet")["inputs"]
+    names = {Path(each["path"]).stem for each in inputs}
+    assert names == {"load_work", "load_costs", "agreement", "by_request"}
 
 
 def test_the_studys_alpha_gives_the_break_even_on_another_gpu(study):

@@ -1,5 +1,7 @@
 """Each setting against plain decoding at the same concurrency."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -38,9 +40,9 @@ def _rate(sums: pd.DataFrame, above: str, below: str, noise: float) -> Estimate:
 
 
 def _speedup(paired: pd.DataFrame, tokens: str, seconds: str, noise: float) -> Estimate:
-    def ratio(total: pd.Series) -> float:
+    def ratio(total: Any) -> Any:
         plain_rate = total[f"plain_{tokens}"] / total[f"plain_{seconds}"]
-        return float(total[tokens] / total[seconds] / plain_rate)
+        return total[tokens] / total[seconds] / plain_rate
 
     return _widened(jackknife(paired, ratio, log=True), noise)
 
