@@ -10,7 +10,8 @@ from inferlab.studies.concurrency.tables import REQUESTS, WINDOWS
 
 async def measure(job: Job) -> None:
     settings = job.setting("loads", Generation)
-    plans = sweep_plans(settings) + [trace_plan("trace", read_trace(path)) for path in job.input.trace]
+    traces = [read_trace(path, stated=settings.layout) for path in job.input.trace]
+    plans = sweep_plans(settings) + [trace_plan("trace", trace) for trace in traces]
     async with job_client(job) as client:
         requests, windows = await measure_generation(client, plans, settings.seed, job.journal())
     job.write("requests", REQUESTS, requests)

@@ -136,7 +136,7 @@ def sampling(size, device, options):
     timed_generate(peer, [1, 2], 2)
     for name in ("sampling", "sampling_full"):
         prompts = [
-            engine.tokenizer.encode_prompt(each.text, 128, each.id)
+            engine.tokenizer.encode_prompt(each.messages(), 128, each.where)
             for each in read_prompts(PROMPTS / f"{name}.jsonl")
         ]
         ours, theirs = torch.zeros(2), torch.zeros(2)

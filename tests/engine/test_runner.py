@@ -51,7 +51,9 @@ def test_any_mix_of_chunks_gives_the_logits_of_whole_sequences(family, device):
 def test_real_models_match_generate(name, cpu):
     folder = model_folder(name, "weights")
     tokenizer = Tokenizer(folder)
-    prompt = tokenizer.encode_prompt("Explain in two sentences why the sky is blue.", 24, "prompt")
+    prompt = tokenizer.encode_chat(
+        [{"role": "user", "content": "Explain in two sentences why the sky is blue."}]
+    )
     expected = greedy(AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32), prompt, 24)
     assert engine_greedy(load_runner(folder, cpu), prompt, 24, tokenizer.end_ids) == expected
 

@@ -46,6 +46,22 @@ def serving(engine):
     return serving
 
 
+def test_a_speculating_server_streams_the_same_greedy_answer(tmp_path, cpu):
+    draft = save_tiny_model(tmp_path / "draft", seed=1)
+    engine = Engine.load(save_tiny_model(tmp_path / "target"), EngineSettings(max_num_seqs=2), cpu, 3, draft)
+
+    async def streamed():
+        async with (
+            listening(engine, "tiny", "127.0.0.1", 0, 8) as url,
+            openai.AsyncOpenAI(base_url=url, api_key="unused", max_retries=0) as client,
+        ):
+            stream = await client.chat.completions.create(**CHAT, stream=True)
+            return "".join([chunk.choices[0].delta.content async for chunk in stream])
+
+    prompt = engine.tokenizer.encode("<user>Hello<assistant>")
+    assert asyncio.run(streamed()) == engine.tokenizer.decode(greedy(tiny_model(), prompt, 12))
+
+
 def test_chat_gives_transformers_tokens_and_logprobs_streamed_or_not(serving, engine):
     async def work(client):
         whole = await client.chat.completions.create(**CHAT, logprobs=True, top_logprobs=3)

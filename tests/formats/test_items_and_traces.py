@@ -4,6 +4,7 @@ import pytest
 
 from inferlab.errors import InputError
 from inferlab.formats.items import Item, read_items
+from inferlab.formats.settings import FileLayout
 from inferlab.formats.traces import read_trace
 
 AZURE = "TIMESTAMP;ContextTokens;GeneratedTokens\n{};20;2\n{};10;1\n"
@@ -14,10 +15,23 @@ def saved(tmp_path, name, text):
     return tmp_path / name
 
 
-@pytest.mark.parametrize("label", ["1", "1.0", "B", "b"])
-def test_a_label_is_an_index_or_a_letter(tmp_path, label):
-    path = saved(tmp_path, "i.csv", f'id,text,options,label\n7,Why?,"[""x"", ""y""]",{label}\n')
-    assert read_items(path) == [Item("7", "Why?", ["x", "y"], 1)]
+def items(tmp_path, labels, **layout):
+    rows = "".join(f'7,Why?,"[""x"", ""y"", ""z""]",{label}\n' for label in labels)
+    return read_items(saved(tmp_path, "i.csv", f"id,text,options,label\n{rows}"), stated=FileLayout(**layout))
+
+
+@pytest.mark.parametrize("labels", [("1", "0"), ("1.0", "0.0"), ("B", "a"), ("y", "x"), ("2", "1", "3")])
+def test_a_label_is_a_number_a_letter_or_the_options_text(tmp_path, labels):
+    assert items(tmp_path, labels)[:2] == [Item("7", "Why?", ["x", "y", "z"], label) for label in (1, 0)]
+
+
+def test_labels_that_fit_both_bases_are_asked_for(tmp_path):
+    with pytest.raises(InputError, match=r"line 2, label: .* from 0 or from 1.*label_base"):
+        items(tmp_path, [1, 2])
+    assert [[item.label for item in items(tmp_path, [1, 2], label_base=base)] for base in (0, 1)] == [
+        [1, 2],
+        [0, 1],
+    ]
 
 
 def test_copa_items(tmp_path):
@@ -70,7 +84,7 @@ def test_every_format_gives_the_same_sorted_trace(tmp_path, name, text):
     ]
 
 
-def test_a_vllm_log_arrives_when_it_is_queued(tmp_path):
+def test_llmservingsims_log_arrives_when_it_is_queued(tmp_path):
     row = {
         "input_toks": 5,
         "output_toks": 3,
@@ -103,6 +117,6 @@ def test_a_bad_trace_is_refused_with_the_cause(tmp_path, text, message):
 
 def test_spaced_headers_and_hashes_saved_as_floats(tmp_path):
     (tmp_path / "a.csv").write_text(
-        'Timestamp,Context Tokens,Generated Tokens,Hash Ids\n2024-01-31 10:00:00,5,2,"[1.0, 2]"\n'
+        'Timestamp,Context Tokens,Generated Tokens,Hash Ids\n2024-01-31 10:00:00,600,2,"[1.0, 2]"\n'
     )
-    assert read_trace(tmp_path / "a.csv").iloc[0].tolist()[:4] == [0, 5, 2, [1, 2]]
+    assert read_trace(tmp_path / "a.csv").iloc[0].tolist()[:4] == [0, 600, 2, [1, 2]]

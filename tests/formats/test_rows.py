@@ -1,4 +1,5 @@
 import csv
+import gzip
 import json
 
 import pandas as pd
@@ -8,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inferlab.errors import InputError
-from inferlab.formats import rows as rows_module
+from inferlab.formats import delimited
+from inferlab.formats.documents import MAX_BYTES
 from inferlab.formats.prompts import read_prompts
 from inferlab.formats.rows import read_rows
 
@@ -18,6 +20,8 @@ WRITERS = {
     "p.JSON": lambda path: path.write_text(json.dumps([{"ID": p["id"], "Text": p["text"]} for p in PROMPTS])),
     "p.yaml": lambda path: path.write_text(yaml.safe_dump(PROMPTS)),
     "p.parquet": lambda path: pd.DataFrame(PROMPTS).to_parquet(path),
+    "p.jsonl.gz": lambda path: path.write_bytes(gzip.compress("\n".join(map(json.dumps, PROMPTS)).encode())),
+    "bytes.parquet": lambda path: pd.DataFrame(PROMPTS).map(str.encode).to_parquet(path),
     "p.tsv": lambda path: pd.DataFrame(PROMPTS).to_csv(path, sep="\t"),
     "p.csv": lambda path: path.write_text(
         "My prompts\n\n" + pd.DataFrame(PROMPTS).to_csv(sep=";", index=False)
@@ -49,7 +53,11 @@ def test_spec_bench_questions_are_taken_from_each_category_in_turn(tmp_path):
     ]
     (tmp_path / "question.jsonl").write_text("\n".join(map(json.dumps, rows)))
     prompts = read_prompts(tmp_path / "question.jsonl", limit=3)
-    assert [prompt[:3] for prompt in prompts] == [("0", "q0", "a"), ("1", "q1", "a"), ("3", "q3", "b")]
+    assert [(each.id, each.text, each.category) for each in prompts] == [
+        ("0", "q0", "a"),
+        ("1", "q1", "a"),
+        ("3", "q3", "b"),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -57,10 +65,16 @@ def test_spec_bench_questions_are_taken_from_each_category_in_turn(tmp_path):
     [
         ("p.jsonl", b"\n", "has no rows"),
         ("p.csv", b"id,text\n", "has no rows"),
-        ("p.csv", b"id,prompt\na,b\n", "lacks the column text"),
+        ("p.csv", b"id,words\na,b\n", r"It has: id, words. .*columns: \{text: COLUMN\}"),
         ("p.csv", b"id,text\na,b\n\na,c\n", "line 4, id: 'a' is already"),
         ("p.csv", b"id,text\na,\n", "line 2, text: is empty"),
         ("p.csv", b"id,text\na,one, two\n", "line 2: 3 fields"),
+        (
+            "p.csv",
+            b"id,text,category,language\na,Hello, how are you?\n",
+            "line 2, language: the row is short",
+        ),
+        ("p.csv.gz", b"id,text\n", "not a whole gzip file"),
         ("p.csv", b'id,text\na,"open\nb,c\n', "line 2: a quote"),
         ("p.csv", b"id,text,Text\na,b,c\n", "text appears twice"),
         ("p.csv", b"id,text\na,caf\xe9\n", "not UTF-8"),
@@ -83,9 +97,32 @@ def test_bad_files_are_refused_with_the_cause(tmp_path, name, content, message):
 
 def test_a_file_past_the_size_limit_is_refused_unread(tmp_path):
     with open(tmp_path / "p.csv", "wb") as file:
-        file.truncate(rows_module.MAX_BYTES + 1)
+        file.truncate(MAX_BYTES + 1)
     with pytest.raises(InputError, match="limit of 512 MiB"):
         read_prompts(tmp_path / "p.csv")
+
+
+def test_a_small_file_that_unpacks_past_the_limit_is_refused(tmp_path):
+    (tmp_path / "p.csv.gz").write_bytes(gzip.compress(b"text\n" * 2**22) * (MAX_BYTES // 2**24))
+    with pytest.raises(InputError, match="limit of 512 MiB"):
+        read_prompts(tmp_path / "p.csv.gz")
+
+
+@given(
+    cells=st.lists(st.lists(st.text('a1 ,"\n', max_size=4), min_size=2, max_size=2), min_size=1, max_size=8),
+    block=st.integers(1, 40),
+)
+def test_blocks_of_any_size_give_the_rows_and_lines_of_pythons_own_reader(tmp_path_factory, cells, block):
+    path = tmp_path_factory.mktemp("csv") / "t.csv"
+    with open(path, "w", newline="") as file:
+        csv.writer(file).writerows([["x", "y"], ["first", "row"], *cells])
+    with open(path) as file:
+        reader = csv.reader(file, skipinitialspace=True)
+        lines = [(reader.line_num - "".join(row).count("\n"), row) for row in reader if "".join(row).strip()]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "BLOCK_CHARACTERS", block)
+        frame = read_rows(path, [("x", "y")]).frame
+    assert list(zip(frame.index, frame.to_numpy().tolist(), strict=True)) == lines[1:]
 
 
 def column_of(tmp_path, delimiter, cells):

@@ -13,11 +13,9 @@ from inferlab.client.settings import Server
 from inferlab.engine.settings import SamplerSettings
 from inferlab.errors import InputError
 from inferlab.formats.items import read_items
-from inferlab.formats.prompts import Prompt
 from inferlab.records.journal import Journal
 from inferlab.studies.concurrency.measure_readout import measure_readout
-from inferlab.studies.sampling.measure_remotely import generate_remotely
-from inferlab.studies.sampling.plan import Cell
+from inferlab.studies.sampling.measure_remotely import require_obeyed
 from inferlab.workflow_root import WORKFLOW_ROOT
 from real_servers import llama_cpp_entry, needs, ollama_entry, vllm_entry
 
@@ -110,14 +108,10 @@ def test_each_of_drys_fields_changes_the_answer(gguf_path, tmp_path):
 
 @needs("ollama")
 def test_a_penalty_that_ollamas_own_engine_ignores_is_refused(ollama_home, tmp_path):
-    cell = Cell(Prompt("a", "Hello", "en", ""), 0, 1)
-
     async def sweep():
         entry = ollama_entry(ollama_home, "OLLAMA_NEW_ENGINE=1")
         async with connect(Server(**entry), tmp_path / "log") as client:
-            await generate_remotely(
-                client, [cell], SamplerSettings(presence_penalty=0.5), 4, 1, list, Journal()
-            )
+            await require_obeyed(client, SamplerSettings(presence_penalty=0.5))
 
     with pytest.raises(InputError, match="ignores presence_penalty"):
         asyncio.run(sweep())

@@ -19,7 +19,13 @@ pytestmark = needs("vllm")
 def test_the_flags_and_counters_of_ngram_lookup(tmp_path):
     accepted = [0] * 50 + [1] * 30 + [2] * 20
     script, metrics = Path(__file__).with_name("vllm_counters.py"), tmp_path / "metrics"
-    command = [CACHE / "vllm/bin/python", script, metrics, json.dumps(accepted), *vllm_flags("ngram", 2, None)]
+    command = [
+        CACHE / "vllm/bin/python",
+        script,
+        metrics,
+        json.dumps(accepted),
+        *vllm_flags("ngram", 2, None),
+    ]
     subprocess.run(["env", *VLLM_ENVIRONMENT, *command], check=True)
     counts = acceptance_counts(metrics.read_text(), "the server")
     assert (counts["k"], counts["judged"], counts["accepted"]) == (2, [100, 50], [50, 20])

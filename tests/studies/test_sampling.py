@@ -1,11 +1,23 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
+from benchmarks import sampler_race
+from inferlab.engine.settings import SamplerSettings
+from inferlab.formats.prompts import read_prompts
 from inferlab.intervals import paired_share_change
-from inferlab.studies.sampling.analyze import costs, is_json, loop_score, rates, score
+from inferlab.records.journal import Journal
+from inferlab.studies.sampling.analyze import is_json, loop_score, score
+from inferlab.studies.sampling.analyze_log import log_rates, logged_answers
+from inferlab.studies.sampling.analyze_sweep import Comparison
+from inferlab.studies.sampling.plan import plan_cells
+from inferlab.studies.sampling.settings import Generating
+from inferlab.studies.sampling.sweep import Sweep
+from inferlab.studies.sampling.tables import AT_RISK, HEALTHY
 
+STUCK = "and on and on it goes, " * 12
 LOOP, FRESH = [1, 2, 3] * 30, list(range(90))
 
 
@@ -33,44 +45,100 @@ def test_json_validity(text, valid):
     assert is_json(text) == valid
 
 
-def generations(loops, samples=1, broken_json=()):
-    """Twenty prompts, of which each setting loops on the first so many."""
+def swept(tmp_path, loops, samples=1, broken_json=(), stop_early=True, temperature=1):
+    """Forty prompts, of which each setting loops on the first so many. A later setting is harsher."""
     rows = [
-        {"setting": setting, "prompt_id": str(prompt), "language": "ab"[prompt % 2], "category": "json"}
-        | {"token_ids": LOOP if prompt < count else FRESH, "text": "no" if setting in broken_json else "{}"}
-        | {"finish_reason": "stop", "logprob_nats": -1.0 - index}
-        for index, (setting, count) in enumerate(loops.items())
-        for prompt in range(20)
-        for _ in range(samples)
+        {"id": n, "text": "Hi", "language": "ab"[n % 2], "category": "json" if n > 36 else ""}
+        for n in range(40)
     ]
-    return score(pd.DataFrame(rows))
+    pd.DataFrame(rows).to_csv(tmp_path / "prompts.csv")
+    samplers = {
+        name: SamplerSettings(temperature=temperature, repetition_penalty=1 + place / 10)
+        for place, name in enumerate(loops)
+    }
+    sweep = Sweep(plan_cells(tmp_path / "prompts.csv", Generating(samples=samples)), samplers, stop_early)
+    journal = Journal()
+    while orders := sweep.next_round():
+        for order in orders:
+            answer = {
+                "text": "no" if order.setting in broken_json else "{}",
+                "finish_reason": "stop",
+                "token_ids": FRESH,
+            }
+            if int(order.cell.prompt.id) < loops[order.setting]:
+                answer = {"text": STUCK, "finish_reason": "length", "token_ids": LOOP}
+            journal.record(order.key(), [answer | {"n_tokens": 90, "logprob_nats": -1.0}])
+        sweep.take(orders, journal)
+    return Comparison(score(pd.DataFrame(sweep.answers())), samplers, len(sweep.cells))
 
 
 @pytest.mark.parametrize(
     ("loops", "options", "recommended"),
     [
-        ({"base": 12, "some": 4, "cure": 0, "harsher": 0}, {}, ["cure"]),
-        ({"base": 12, "some": 4, "cure": 0}, {"broken_json": ["cure"]}, ["some"]),
+        ({"base": 30, "some": 20, "cure": 0, "harsher": 0}, {}, ["cure"]),
+        ({"base": 30, "nearly": 1, "harsher": 0}, {}, ["nearly"]),
+        ({"base": 30, "breaks": 0, "cure": 2}, {"broken_json": ["breaks"]}, ["cure"]),
         ({"base": 3, "cure": 0}, {}, []),
-        ({"base": 3, "cure": 0}, {"samples": 10}, []),
-        ({"base": 0, "worse": 12}, {}, []),
+        ({"base": 3, "cure": 0}, {"samples": 10, "temperature": 0}, []),
+        ({"base": 0, "worse": 24}, {}, []),
     ],
 )
-def test_a_recommendation_needs_evidence_from_enough_prompts(loops, options, recommended):
-    rows = costs(generations(loops, **options), list(loops))
+def test_the_mildest_cure_that_is_shown_to_work_is_recommended(tmp_path, loops, options, recommended):
+    rows = swept(tmp_path, loops, **options).costs("vllm")
     assert [row["setting"] for row in rows if row["recommended"]] == recommended
 
 
-def test_rates_are_paired_and_split_by_language():
-    table = generations({"base": 9, "cure": 2})
-    rows = {(row["setting"], row["language"]): row for row in rates(table, ["base", "cure"])}
-    assert (rows["base", "all"]["loop_pct"], rows["base", "a"]["loop_pct"]) == pytest.approx((45, 50))
+def test_a_beaten_setting_is_dropped_and_a_winner_ends_the_sweep(tmp_path):
+    assert swept(tmp_path, {"base": 0, "worse": 40}, samples=5).outcome()["answers"] == 200 + 8
+    assert swept(tmp_path, {"base": 30, "cure": 0}, samples=5).outcome()["answers"] <= 48
+    assert swept(tmp_path, {"base": 30, "cure": 0}, samples=5, stop_early=False).outcome()["answers"] == 400
+
+
+def test_the_samples_that_an_undecided_sweep_asks_for_decide_it(tmp_path):
+    loops = {"base": 3, "cure": 0}
+    samples = swept(tmp_path, loops).outcome()["samples_needed"]
+    decided = [
+        swept(tmp_path, loops, count).costs("vllm")[1]["recommended"] for count in (samples // 2, samples)
+    ]
+    assert decided == [False, True]
+
+
+def test_rates_are_paired_and_split_by_language_and_fields_are_the_servers(tmp_path):
+    comparison = swept(tmp_path, {"base": 17, "cure": 3}, stop_early=False)
+    rows = {(row["setting"], row["language"]): row for row in comparison.rates()}
+    assert (rows["base", "all"]["loop_pct"], rows["base", "a"]["loop_pct"]) == pytest.approx((42.5, 45))
     assert (
         rows["cure", "all"]["loop_change_pct"] == pytest.approx(-35)
         and rows["cure", "all"]["loop_change_high_pct"] < 0
     )
-    assert costs(table, ["base", "cure"])[1]["fewer_loops_p"] == pytest.approx(
-        stats.binomtest(7, 7, alternative="greater").pvalue
+    fields = {
+        flavor: json.loads(comparison.costs(flavor)[1]["request_fields"])
+        for flavor in ("vllm", "llama.cpp", "ollama")
+    }
+    assert fields["vllm"]["repetition_penalty"] == fields["llama.cpp"]["repeat_penalty"] == 1.1
+    assert fields["ollama"]["options"]["repeat_penalty"] == 1.1
+
+
+def test_equal_settings_seldom_give_a_winner():
+    assert sampler_race.false_winners(60, 80, np.random.default_rng(1), prompts=16) <= 0.05
+
+
+def test_a_cure_among_eight_takes_at_most_half_the_grid():
+    power, answers, grid = sampler_race.costs([0.3] * 7 + [0.05], 100, 200, np.random.default_rng(1))
+    assert power > 0.95 and answers <= grid / 2
+
+
+def test_a_log_gives_its_loop_rates_and_the_prompts_most_at_risk(tmp_path):
+    answers = [STUCK] * 30 + ["It is so."] * 250 + [""] * 20
+    rows = [{"prompt": "Hi", "response": text, "language": "ab"[n >= 100]} for n, text in enumerate(answers)]
+    (log := tmp_path / "log.json").write_text(json.dumps(rows))
+    rates = {row["group"]: row for row in log_rates(logged_answers(read_prompts(log)))}
+    assert [rates[group]["loop_pct"] for group in ("all", "a", "b")] == pytest.approx([100 * 30 / 280, 30, 0])
+    populations = [cell.population for cell in plan_cells(log, Generating())]
+    assert (populations.count(AT_RISK), populations.count(HEALTHY), populations[:8].count(HEALTHY)) == (
+        30,
+        10,
+        2,
     )
 
 
@@ -80,9 +148,3 @@ def test_the_paired_interval_covers_the_true_change():
         paired_share_change(pd.Series(rng.choice([-1, 0, 1], 16, p=[0.15, 0.83, 0.02]))) for _ in range(400)
     ]
     assert np.mean([each.low <= -0.13 <= each.high for each in estimates]) > 0.93
-
-
-def test_a_cure_that_breaks_the_few_json_answers_is_not_recommended():
-    table = generations({"base": 12, "cure": 0}, broken_json=["cure"])
-    table["json_valid"] = table["json_valid"].where(table["prompt_id"].isin(["0", "1", "2"]), None)
-    assert not any(row["recommended"] for row in costs(table, ["base", "cure"]))

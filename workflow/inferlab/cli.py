@@ -16,6 +16,8 @@ from inferlab.architecture.memory import Memory
 from inferlab.catalog.settings import Precisions
 from inferlab.engine.settings import MAX_QUEUE, EngineSettings
 from inferlab.errors import InputError
+from inferlab.formats.documents import parse_yaml
+from inferlab.pipeline.study_folder import Question, create_study_folder
 from inferlab.planning.settings import Plan
 from inferlab.report.text import format_number, one_line, unit_of
 from inferlab.settings import Runtime, describe_mistakes
@@ -34,13 +36,37 @@ def _describe() -> None:
 
 
 @app.command()
-def init(folder: Path) -> None:
-    """Make a study folder with its own config, prompts and profiles."""
-    from inferlab.pipeline.study_folder import create_study_folder
+def init(
+    folder: Annotated[Path, typer.Argument(help="A new folder.")],
+    job: Annotated[
+        Question | None,
+        typer.Option(
+            case_sensitive=False,
+            help="Start a short config for one job: size a fleet, find a running server's peak, cure loops, decide "
+            "on speculation, or compare two servers. By default the config runs every study.",
+        ),
+    ] = None,
+) -> None:
+    """Make a study folder with its own config and example files."""
+    create_study_folder(folder, job)
+    print(f"Put your own models, servers and files into {folder / 'config/config.yaml'}, and then run:")
+    print(f"  cd {shlex.quote(str(folder))}\n  inferlab run")
 
-    create_study_folder(folder)
-    print(f"Edit config/config.yaml if you like, then run:\n  cd {shlex.quote(str(folder))}")
-    print("  snakemake --cores 1 results/report.md")
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def run(
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[STUDY | check | FILE]... [SNAKEMAKE FLAGS]",
+            help="By default the whole report. Flags such as --configfile FILE, --cores 4 or -n go to Snakemake.",
+        ),
+    ] = None,
+) -> None:
+    """Build the report of this study folder, or of one study, and print its first page."""
+    from inferlab.pipeline.run import run
+
+    raise typer.Exit(run(arguments or []))
 
 
 @app.command()
@@ -48,11 +74,17 @@ def trace(
     identifier: Annotated[str, typer.Argument(metavar="ID", help="Point at a number in the report for it.")],
     results: Annotated[Path, typer.Option(help="The results folder.")] = Path("results"),
 ) -> None:
-    """Follow a number of the report down to its measurements and input files."""
+    """Follow a number of the report down to its measurements and input files, and exit with 1 if one has changed."""
     from inferlab.audit.folder import ResultsFolder
     from inferlab.audit.trace import trace
 
-    _print(trace(ResultsFolder(results), identifier))
+    found = trace(ResultsFolder(results), identifier)
+    _print(found.lines)
+    if found.changed:
+        _print(
+            [f"This number may be out of date: {', '.join(sorted(found.changed))} changed after it was made."]
+        )
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -65,15 +97,19 @@ def verify(results: Annotated[Path, typer.Argument(help="The results folder.")] 
     _print(f"{state}: {path}: {detail}" for state, path, detail in findings)
     if any(finding.state != NOTE for finding in findings):
         raise typer.Exit(1)
-    print(f"The chain of {len(folder.stamps)} tables holds. For settings edited since, ask `snakemake -n`.")
+    print(
+        f"The chain of {len(folder.stamps)} tables holds. For settings edited since, ask `inferlab run -n`."
+    )
 
 
 @app.command()
 def compare(
-    first: Annotated[Path, typer.Argument(metavar="A")],
-    second: Annotated[Path, typer.Argument(metavar="B")],
+    first: Annotated[Path, typer.Argument(metavar="A", help="The earlier results.")],
+    second: Annotated[Path, typer.Argument(metavar="B", help="The later results.")],
     tolerance_pct: Annotated[float, typer.Option(min=0, help="A smaller change is never a move.")] = 15,
-    only_worse: Annotated[bool, typer.Option("--only-worse", help="Let improvements pass.")] = False,
+    only_worse: Annotated[
+        bool, typer.Option("--only-worse", help="List only what got worse, and let improvements pass.")
+    ] = False,
 ) -> None:
     """Set two results folders side by side, and exit with 1 if a metric moved beyond its noise or B lacks it."""
     from inferlab.audit.compare import changes, describe, differences
@@ -87,7 +123,7 @@ def compare(
     verdicts = {change.verdict for change in found}
     if verdicts <= {"lost", "new"}:
         raise InputError("The two folders have no metric in common.")
-    _print(describe(found))
+    _print(describe(found, only_worse))
     if verdicts & {"worse", "lost"} or ("better" in verdicts and not only_worse):
         raise typer.Exit(1)
 
@@ -104,12 +140,18 @@ def serve(
         str, typer.Option(help="There is no authentication: think before you widen it.")
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
-    device: str = "auto",
-    dtype: str = "auto",
-    threads: int = 1,
-    max_num_seqs: int = _ENGINE.max_num_seqs,
-    max_num_batched_tokens: int = _ENGINE.max_num_batched_tokens,
-    max_model_len: int = _ENGINE.max_model_len,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    dtype: Annotated[str, typer.Option(help="auto, float32, bfloat16 or float16.")] = "auto",
+    threads: Annotated[int, typer.Option(help="CPU threads.")] = 1,
+    max_num_seqs: Annotated[
+        int, typer.Option(help="The most requests that run at once.")
+    ] = _ENGINE.max_num_seqs,
+    max_num_batched_tokens: Annotated[
+        int, typer.Option(help="The most tokens per step.")
+    ] = _ENGINE.max_num_batched_tokens,
+    max_model_len: Annotated[
+        int, typer.Option(help="The most tokens of a prompt and its answer.")
+    ] = _ENGINE.max_model_len,
     max_queue: Annotated[
         int, typer.Option(min=0, help="Waiting requests, past which it answers 503.")
     ] = MAX_QUEUE,
@@ -145,8 +187,10 @@ def serve(
 def size(
     model: Annotated[str, typer.Argument(help="A Hub id, a folder or its config.json.")],
     context: Annotated[int, typer.Option(min=1, max=2**40, help="Tokens of each request.")] = 4096,
-    batch: Annotated[int, typer.Option(min=1, max=2**40)] = 1,
-    tensor_parallel: Annotated[int, typer.Option("--tensor-parallel", "--tp", min=1)] = 1,
+    batch: Annotated[int, typer.Option(min=1, max=2**40, help="Requests at once.")] = 1,
+    tensor_parallel: Annotated[
+        int, typer.Option("--tensor-parallel", "--tp", min=1, help="GPUs that share the model.")
+    ] = 1,
     weights: Annotated[str | None, typer.Option(help=WEIGHTS_HELP)] = None,
     kv_cache: Annotated[str | None, typer.Option(help=KV_CACHE_HELP)] = None,
     weight_bits: Annotated[float | None, typer.Option(help="In place of --weights.")] = None,
@@ -155,7 +199,7 @@ def size(
         str | None, typer.Option(help=f"Also say how many requests fit on it: {', '.join(GPUS)}.")
     ] = None,
     device_memory_gib: Annotated[float | None, typer.Option(help="The same for any GPU.")] = None,
-    as_json: Annotated[bool, typer.Option("--json")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for a program.")] = False,
 ) -> None:
     """Parameters, weights and KV cache, from config.json alone."""
     memory = Memory(weight_bits=weight_bits, kv_bits=kv_bits, device_memory_gib=device_memory_gib)
@@ -196,10 +240,18 @@ def _offer(text: str) -> tuple[str, dict[str, str]]:
 def plan(
     model: Annotated[str, typer.Argument(help="A Hub id, a folder or its config.json.")],
     trace: Annotated[str | None, typer.Option(help="A file of requests, as a replay takes.")] = None,
-    prompt_tokens: Annotated[
-        int | None, typer.Option(help="A typical length, ±50%, in place of a trace.")
+    layout: Annotated[
+        str | None,
+        typer.Option(help="What the trace does not say of itself, as in a config: '{time_unit: s}'."),
     ] = None,
-    output_tokens: Annotated[int | None, typer.Option(help="The same of answers.")] = None,
+    window: Annotated[
+        tuple[float, float] | None,
+        typer.Option(metavar="FROM TO", help="Read only these seconds of the trace."),
+    ] = None,
+    prompt_tokens: Annotated[
+        int | None, typer.Option(help="A typical prompt's length, ±50%, in place of a trace.")
+    ] = None,
+    output_tokens: Annotated[int | None, typer.Option(help="A typical answer's length, ±50%.")] = None,
     rate: Annotated[
         float | None, typer.Option(help="Requests per second. By default the trace's own.")
     ] = None,
@@ -208,7 +260,7 @@ def plan(
     attainment: Annotated[float, typer.Option(help="The percentage of requests that must meet both.")] = 90,
     gpu: Annotated[
         list[str] | None,
-        typer.Option(help=f"NAME or NAME=PRICE of an hour, once for each: {', '.join(GPUS)}."),
+        typer.Option(help=f"NAME or NAME=PRICE per hour, once for each: {', '.join(GPUS)}."),
     ] = None,
     weights: Annotated[str | None, typer.Option(help=WEIGHTS_HELP)] = None,
     kv_cache: Annotated[str | None, typer.Option(help=KV_CACHE_HELP)] = None,
@@ -225,7 +277,7 @@ def plan(
     draft: Annotated[
         str | None, typer.Option(help="The model that drafts. By default an EAGLE head.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for a program.")] = False,
 ) -> None:
     """Which GPUs, how many, which flags, and at what cost. It needs no GPU, and exits with 1 if none will do."""
     offers = dict(map(_offer, gpu or []))
@@ -234,6 +286,8 @@ def plan(
     stated: dict[str, object] = {
         "model": model,
         "trace": trace,
+        "layout": layout and parse_yaml(layout.removeprefix("layout:"), "--layout"),
+        "window_s": window,
         "prompt_tokens": prompt_tokens,
         "output_tokens": output_tokens,
         "rate_per_s": rate,

@@ -1,5 +1,5 @@
 rule probe_server:
-    """Short bursts to fit, and between them loads to hold out."""
+    """The server's speed in short bursts, and in a few loads that test what is learned from them."""
     input:
         unpack(lambda wildcards: server_inputs(probed_server(wildcards))),
     output:
@@ -32,7 +32,7 @@ rule import_log:
     conda:
         ENVIRONMENT
     params:
-        spec=lambda wildcards: canonical_json({"loads": timings_source(wildcards).loads}),
+        spec=log_spec,
         code=code("import_log"),
     script:
         "../../scripts/import_log.py"

@@ -6,6 +6,8 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+from snakemake.io import _IOFile, flag
+
 from inferlab.errors import InputError
 from inferlab.pipeline.config import load_config
 from inferlab.pipeline.freshness import Freshness
@@ -46,6 +48,7 @@ ENVIRONMENT = str(WORKFLOW_ROOT / "envs/environment.yaml")
 FRESHNESS = Freshness(Path(".snakemake/inferlab-stamps.json"))
 REPORT_FILES = ("results/report.md", "results/report/numbers.parquet", "results/report.html")
 REPLAY = CONFIG.replayed
+AS_TYPED = "inferlab_as_typed"
 
 
 def spec(**settings):
@@ -68,7 +71,22 @@ def user_file(path, setting):
     with one_message():
         if not os.path.isfile(path):
             raise InputError(f"{setting}: {path} does not exist, or is not a file.")
-    return ancient(path)
+    return as_typed(path)
+
+
+def as_typed(path):
+    return flag(ancient(path), AS_TYPED)
+
+
+def keep_braces_of_users_paths(file_class):
+    """Snakemake takes `{x}` in any input for a wildcard, and has no way to escape it."""
+    apply_wildcards = file_class.apply_wildcards
+    file_class.apply_wildcards = lambda file, wildcards: (
+        file if AS_TYPED in file.flags else apply_wildcards(file, wildcards)
+    )
+
+
+keep_braces_of_users_paths(_IOFile)
 
 
 def named_entry(entries, name, setting):

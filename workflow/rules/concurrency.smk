@@ -1,5 +1,5 @@
 rule measure_readout:
-    """Every item in one greedy token, at each concurrency."""
+    """The answer to each multiple-choice item, at each concurrency."""
     input:
         unpack(lambda wildcards: server_inputs(loaded_server(wildcards))),
         item_file=lambda wildcards: user_file(CONFIG.concurrency.items, "concurrency.items"),

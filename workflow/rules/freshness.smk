@@ -1,6 +1,5 @@
 # What must run again, and what is checked before anything does.
 import atexit
-import shutil
 
 from inferlab.pipeline.freshness import Staleness
 from inferlab.pipeline.measurements import (
@@ -12,8 +11,12 @@ from inferlab.pipeline.measurements import (
     is_kept,
     refuse_other_devices,
 )
+from inferlab.pipeline.progress import ANNOUNCE, PLAN_MARK, PlannedJob
 from inferlab.records import previous
+from inferlab.records.outdated_report import set_report_aside
 from inferlab.records.stamp import read_stamp
+
+WHY_STALE = {}
 
 
 def stale_tables(jobs):
@@ -85,6 +88,7 @@ def go_by_stamps(dag_class):
             for table, reason in stale_tables(dag.jobs):
                 logger.info(f"{table} is stale: {reason}.")
                 dag.forcefiles.add(table)
+                WHY_STALE[table] = reason
         dag.forcefiles.update(measured_for_check(dag))
         rerun_after_new_inputs(dag)
         ignore_metadata_of_protected_jobs(workflow.persistence)
@@ -140,10 +144,27 @@ def prepare_run():
     atexit.register(restore_measurements, [table for each in measurements_of(jobs) for table in each.tables])
     # Should this run fail, no report of the old tables may be left looking current.
     changing = {str(path) for job in jobs for path in job.output}
-    if changing & {*REPORT_FILES, *reported_tables(), *tables_of_last_report()}:
-        for path in REPORT_FILES:
-            Path(path).unlink(missing_ok=True)
-        shutil.rmtree("results/report/figures", ignore_errors=True)
+    if changing & {*REPORT_FILES, *(tables_of_last_report() or reported_tables())}:
+        set_report_aside(Path("results"))
+    if os.environ.get(ANNOUNCE):
+        announce(jobs)
+
+
+def announce(jobs):
+    """For `inferlab run`."""
+    planned = [
+        PlannedJob(job.rule.name, list(job.wildcards), job.rule.docstring, why_it_runs(job))._asdict()
+        for job in sorted(jobs, key=lambda job: (job.rule.name, list(job.wildcards)))
+    ]
+    print(PLAN_MARK + canonical_json(planned), file=sys.stderr, flush=True)
+
+
+def why_it_runs(job):
+    if not all(map(os.path.exists, job.output)):
+        return "not measured yet"
+    if reason := next(filter(None, map(WHY_STALE.get, map(str, job.output))), None):
+        return reason
+    return "asked for" if workflow.dag.reason(job).forced else "an input will change"
 
 
 def restore_measurements(tables):
@@ -152,7 +173,13 @@ def restore_measurements(tables):
 
 
 def tables_of_last_report():
-    return [entry["path"] for entry in (read_stamp(REPORT_FILES[1]) or {"inputs": []})["inputs"]]
+    """With those that they were made from."""
+    found, pending = set(), [REPORT_FILES[1]]
+    while pending:
+        inputs = {entry["path"] for entry in (read_stamp(pending.pop()) or {"inputs": []})["inputs"]}
+        pending += inputs - found
+        found |= inputs
+    return found
 
 
 def todays_code():

@@ -58,7 +58,7 @@ def shape_input(timings):
 
 def imported_files(wildcards):
     with one_message():
-        files = [ancient(file) for file in timing_files(timings_source(wildcards).path)]
+        files = [as_typed(file) for file in timing_files(timings_source(wildcards).path)]
     return {"files": files} | shape_input(wildcards.timings)
 
 
@@ -261,7 +261,7 @@ def case_model(wildcards, part):
     model = case_of(wildcards.case).model
     return {
         "model": pinned(model, "config"),
-        "files": [ancient(file) for file in folder_files(model, part)],
+        "files": [as_typed(file) for file in folder_files(model, part)],
     }
 
 
@@ -283,4 +283,4 @@ def judge_case_inputs(wildcards):
         inputs |= priced_inputs(case.deployment.timings)
     if case.speculation and "speculative" in CONFIG.studies and CONFIG.speculative.target == case.model:
         inputs["speculation"] = "results/speculative/summary.parquet"
-    return inputs | {"case": ancient(CONFIG.dissect.files()[wildcards.case])}
+    return inputs | {"case": as_typed(CONFIG.dissect.files()[wildcards.case])}

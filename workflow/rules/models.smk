@@ -5,7 +5,7 @@ localrules:
 rule fetch_model:
     """Download what is needed of a model, and pin its revision."""
     input:
-        files=lambda wildcards: [ancient(file) for file in folder_files(model_of(wildcards), wildcards.part)],
+        files=lambda wildcards: [as_typed(file) for file in folder_files(model_of(wildcards), wildcards.part)],
     output:
         model="results/models/{model}/{part}.parquet",
     log:

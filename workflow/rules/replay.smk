@@ -16,7 +16,7 @@ rule prepare_trace:
 
 
 rule measure_trace:
-    """The same requests on the embedded engine."""
+    """A replayed trace on the built-in engine, to test the replay."""
     input:
         trace=ancient("results/replay/{cell}/trace.parquet"),
         model=lambda wildcards: pinned(profile_of_cell(wildcards).model, "config"),

@@ -6,6 +6,7 @@ rule write_report:
         report="results/report.md",
         page=report("results/report.html", category="Report"),
         numbers="results/report/numbers.parquet",
+        pages=directory("results/report/pages"),
         figures=report(directory("results/report/figures"), patterns=["{figure}.png"], category="Figures"),
     log:
         "results/logs/write_report.log",

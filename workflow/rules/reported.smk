@@ -72,7 +72,8 @@ def under_load_tables():
 
 
 def sampling_tables():
-    return [*rules.score_answers.input, *rules.score_answers.output, *rules.compare_samplers.output]
+    own = (rules.scan_log, rules.continue_sweep, rules.score_answers, rules.compare_samplers)
+    return [*first_answers(), *(table for rule in own for table in rule.output)]
 
 
 def concurrency_tables():

@@ -1,5 +1,6 @@
 # The inputs and specs of the jobs that talk to a server, or learn from its log.
 from inferlab.client.settings import EMBEDDED
+from inferlab.formats.settings import stated_layout
 from inferlab.studies.concurrency.settings import server_folder
 
 SERVERS = CONFIG.concurrency.server_names()
@@ -57,17 +58,42 @@ def answer_script():
     return "generate_answers" if CONFIG.sampling.server == EMBEDDED else "generate_answers_remotely"
 
 
-def answers_spec(wildcards):
-    sampler = named_entry(CONFIG.sampling.settings, wildcards.setting, "sampling.settings")
-    settings = {"sampler": sampler, "generating": CONFIG.sampling.generating()}
+def sampling_model():
+    return pinned(CONFIG.sampling_model(), "weights" if CONFIG.sampling.server == EMBEDDED else "tokenizer")
+
+
+def sampling_prompts(wildcards):
+    return user_file(CONFIG.sampling.prompts, "sampling.prompts")
+
+
+def first_answers():
+    return expand("results/sampling/answers/{setting}.parquet", setting=sorted(CONFIG.samplers()))
+
+
+def answering_settings():
+    settings = {"generating": CONFIG.sampling.generating()}
     if CONFIG.sampling.server != EMBEDDED:
         settings["concurrency"] = CONFIG.sampling.concurrency
-    return canonical_json(settings | server_settings(CONFIG.sampling.server))
+    return settings | server_settings(CONFIG.sampling.server)
+
+
+def answers_spec(wildcards):
+    sampler = named_entry(CONFIG.sampling.settings, wildcards.setting, "sampling.settings")
+    return canonical_json({"sampler": sampler} | answering_settings())
+
+
+def ordered_samplers():
+    first, *others = CONFIG.samplers()
+    return [(name, CONFIG.sampling.settings[name]) for name in (first, *sorted(others))]
 
 
 def samplers_spec():
-    skipped = [name for name in CONFIG.sampling.settings if name not in CONFIG.samplers()]
-    return spec(settings=CONFIG.samplers(), **({"skipped": skipped} if skipped else {}))
+    server = CONFIG.servers.get(CONFIG.sampling.server)
+    return spec(
+        samplers=ordered_samplers(),
+        flavor=server.flavor if server else "inferlab",
+        skipped=[name for name in CONFIG.sampling.settings if name not in CONFIG.samplers()],
+    )
 
 
 def learned_source(name, kind):
@@ -111,3 +137,8 @@ def peak_spec(wildcards):
 def counters_spec(wildcards):
     named_entry(CONFIG.servers, wildcards.server, "servers")
     return canonical_json(server_settings(wildcards.server))
+
+
+def log_spec(wildcards):
+    source = timings_source(wildcards)
+    return canonical_json({"loads": source.loads} | stated_layout(source.layout))

@@ -1,5 +1,5 @@
 rule measure_speculation:
-    """Every method and k beside plain decoding."""
+    """Each way to speculate against plain decoding, for one request at a time."""
     input:
         unpack(speculative_inputs),
     output:
@@ -24,7 +24,7 @@ rule measure_speculation:
 
 
 rule measure_agreement:
-    """One plain generation, the proposers' view of it, and the step costs."""
+    """How often the drafts agree with the target's own tokens, and what single steps cost."""
     input:
         unpack(speculative_inputs),
     output:

@@ -15,7 +15,7 @@ from inferlab.pipeline.sections import SECTIONS
 from inferlab.records.stamp import Stamp, is_intact
 from inferlab.records.tables import read_table, records
 from inferlab.report.metric import Metric
-from inferlab.report.text import format_number, unit_of
+from inferlab.report.text import format_number, shown_unit
 
 METRICS = [metric for study in SECTIONS.values() for metric in study.METRICS]
 
@@ -27,9 +27,9 @@ class Reading(NamedTuple):
     """Its table has a place for one, and there were too few samples."""
 
     def __str__(self) -> str:
-        unit = unit_of(self.metric.stem + self.metric.unit)
+        unit = shown_unit(self.metric.stem + self.metric.unit)
         value, *ends = (format_number(each, unit) for each in self.estimate if not math.isnan(each))
-        return value + f" ({' to '.join(ends)})" * bool(ends)
+        return f"{value} ({' to '.join(ends)})" if ends else value
 
 
 class Change(NamedTuple):
@@ -80,7 +80,7 @@ def differences(first: ResultsFolder, second: ResultsFolder) -> Iterator[str]:
             if before != after:
                 jobs_of["code differs" if name == "code" else f"{name}: {before} -> {after}"].append(job)
     for difference, jobs in sorted(jobs_of.items()):
-        more = f" and {len(jobs) - 3} more" * (len(jobs) > 3)
+        more = f" and {len(jobs) - 3} more" if len(jobs) > 3 else ""
         yield f"{difference}  [{', '.join(jobs[:3])}{more}]"
 
 
@@ -104,13 +104,15 @@ def _readings(results: ResultsFolder) -> dict[str, Reading]:
 def _verdict(first: Reading | None, second: Reading | None, tolerance_pct: float) -> str:
     """An interval knows only the noise within its run, so a move must also pass the tolerance."""
     if first is None or second is None:
-        return "lost" if first else "new"
+        return "new" if second else "unjudged" if first and first.metric.may_be_absent else "lost"
     metric, before, after = first.metric, first.estimate, second.estimate
-    allowed = 0 if metric.exact else tolerance_pct / 100 * abs(before.value)
+    allowed = 0 if metric.exact else max(metric.least_change, tolerance_pct / 100 * abs(before.value))
     if abs(after.value - before.value) <= allowed or (after.low <= before.high and before.low <= after.high):
         return "steady"
     if first.lacks_interval or second.lacks_interval:
         return "unjudged"
+    if metric.better == "nearer zero":
+        return "better" if abs(after.value) < abs(before.value) else "worse"
     return "better" if metric.better == ("higher" if after.value > before.value else "lower") else "worse"
 
 
@@ -120,8 +122,8 @@ def changes(first: ResultsFolder, second: ResultsFolder, tolerance_pct: float) -
     return [Change(name, *pair, _verdict(*pair, tolerance_pct)) for name, pair in pairs.items()]
 
 
-def describe(found: list[Change]) -> Iterator[str]:
-    for verdict in ("worse", "better"):
+def describe(found: list[Change], only_worse: bool) -> Iterator[str]:
+    for verdict in ("worse",) if only_worse else ("worse", "better"):
         yield from (
             f"{verdict}: {each.name}: {each.first} -> {each.second}"
             for each in found

@@ -1,9 +1,11 @@
 """A results folder, wherever it now lies and whatever it is now called."""
 
+import os
 from functools import cache, cached_property
 from pathlib import Path
 
 from inferlab.errors import InputError
+from inferlab.records import outdated_report
 from inferlab.records.files import sha256
 from inferlab.records.stamp import Stamp, read_stamp
 
@@ -18,7 +20,9 @@ class ResultsFolder:
         self.folder = folder / RESULTS if (folder / RESULTS).is_dir() else folder
         if not (self.folder / "logs").is_dir() and not any(map(read_stamp, self.folder.glob("*/*.parquet"))):
             raise InputError(f"{folder} is not a folder of inferlab's results.")
-        self._study = self.folder.resolve().parent
+        # A link to another disk lies in the study, and its target does not.
+        beside = Path(os.path.abspath(self.folder)).parent
+        self._study = beside if (beside / "Snakefile").is_file() else self.folder.resolve().parent
         self.sha256 = cache(lambda name: sha256(self.path(name)) if self.path(name).is_file() else None)
 
     def path(self, name: str) -> Path:
@@ -26,7 +30,8 @@ class ResultsFolder:
 
     @cached_property
     def stamps(self) -> dict[str, Stamp | None]:
-        tables = sorted(self.folder.rglob("*.parquet"))
+        aside = self.folder / outdated_report.FOLDER
+        tables = sorted(table for table in self.folder.rglob("*.parquet") if not table.is_relative_to(aside))
         return {RESULTS + table.relative_to(self.folder).as_posix(): read_stamp(table) for table in tables}
 
     def should_hold(self, name: str) -> bool:

@@ -16,12 +16,16 @@ class Finding(NamedTuple):
     detail: str
 
 
-def _edited_tables(results: ResultsFolder) -> list[Finding]:
-    return [
-        Finding("edited", name, "its rows are not what its rule wrote" if stamp else "its stamp is gone")
-        for name, stamp in results.stamps.items()
-        if stamp is None or not is_intact(results.path(name), stamp)
-    ]
+def _edited_tables(results: ResultsFolder, used: set[str]) -> list[Finding]:
+    findings = []
+    for name, stamp in results.stamps.items():
+        if stamp is None or not is_intact(results.path(name), stamp):
+            detail = "its rows are not what its rule wrote" if stamp else "its stamp is gone"
+            if name in used:
+                findings.append(Finding("edited", name, detail))
+            else:  # no rerun would make it again
+                findings.append(Finding(NOTE, name, f"{detail}, and the report does not use it"))
+    return findings
 
 
 def _against_stamp(results: ResultsFolder, table: str, stamp: Stamp) -> list[Finding]:
@@ -54,10 +58,10 @@ def _downstream(stamps: dict[str, Stamp], faults: list[Finding]) -> list[Finding
 
 
 def verify(results: ResultsFolder) -> list[Finding]:
-    """Causes come before their effects. A table that the report no longer uses may be stale without fault."""
+    """Causes come before their effects. A table that the report no longer uses may be stale or edited without fault."""
     stamps = {name: stamp for name, stamp in results.stamps.items() if stamp}
-    used = results.chain(NUMBERS) if NUMBERS in stamps else set(stamps)
-    findings = _edited_tables(results)
+    used = results.chain(NUMBERS) if NUMBERS in stamps else set(results.stamps)
+    findings = _edited_tables(results, used)
     if NUMBERS not in results.stamps:
         has_page = any(results.path(page).exists() for page in PAGES)
         findings.append(

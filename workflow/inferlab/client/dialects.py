@@ -104,6 +104,17 @@ def sampling_fields(flavor: Flavor, sampler: SamplerSettings) -> Json:
     return fields
 
 
+def request_fields(flavor: Flavor, sampler: SamplerSettings) -> Json:
+    """What a user sends to get this sampler. Fields that are off are among them, or the server's defaults apply."""
+    if flavor == "ollama":
+        return {"options": ollama_options(sampler)}
+    fields = {name: value for name, value in sampling_fields(flavor, sampler).items() if value is not None}
+    if flavor == "inferlab":  # whose defaults are all off
+        off = sampling_fields(flavor, _OFF)
+        return {name: value for name, value in fields.items() if name == "temperature" or value != off[name]}
+    return {name: value for name, value in fields.items() if sampler.dry_multiplier or name not in _DRY[1:]}
+
+
 def cache_fields(flavor: Flavor) -> Json:
     """Resending prompts to a prefix cache can more than double the throughput that is measured."""
     if flavor == "llama.cpp":

@@ -39,6 +39,14 @@ class SamplerSettings(Settings):
     def is_greedy(self) -> bool:
         return self.temperature < GREEDY_BELOW
 
+    def in_words(self) -> str:
+        """Its temperature, and whatever else is switched on."""
+        values = {"temperature": self.temperature} | self.model_dump(exclude_defaults=True)
+        return ", ".join(
+            f"{name} {value:g}" if isinstance(value, float) else f"{name} {value!r}"
+            for name, value in values.items()
+        )
+
 
 class EngineSettings(Settings):
     """The built-in engine, which studies call `embedded`."""

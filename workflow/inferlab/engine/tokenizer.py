@@ -63,12 +63,15 @@ class Tokenizer:
     def encode_chat(self, messages: Sequence[dict[str, str]]) -> list[int]:
         return self.encode(self.render_chat(messages), special=not self.backend.chat_template)
 
-    def encode_prompt(self, text: str, max_new_tokens: int, label: str) -> list[int]:
-        """One user turn, checked to leave room for the answer."""
-        tokens = self.encode_chat([{"role": "user", "content": text}])
+    def encode_prompt(self, messages: Sequence[dict[str, str]], max_new_tokens: int, where: str) -> list[int]:
+        """Checked to leave room for the answer."""
+        try:
+            tokens = self.encode_chat(messages)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from error
         if self.max_context and len(tokens) + max_new_tokens > self.max_context:
             raise InputError(
-                f"{label} has {len(tokens)} tokens. With {max_new_tokens} new ones it does not fit the "
+                f"{where}: the prompt has {len(tokens)} tokens. With {max_new_tokens} new ones it does not fit the "
                 f"model's context of {self.max_context}. Shorten it or lower max_new_tokens."
             )
         return tokens

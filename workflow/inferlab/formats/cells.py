@@ -1,20 +1,32 @@
 """Typed columns out of a user's rows. Every refusal names the file, the row and the field."""
 
-import json
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from inferlab.errors import InputError
+from inferlab.formats.nested import member, unpacked
 
 FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0", "0,0", "", "nan"), False
 )
 ABSENT = ("", "nan", "na", "n/a", "null", "none")
 LARGEST_COUNT = 10**12
+
+
+def _in_words(cell: object) -> str:
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+
+
+def _is_no_text(cell: object) -> bool:
+    if isinstance(cell, bytes):
+        return _in_words(cell).encode() != cell
+    return isinstance(cell, list | dict | np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,9 @@ class Rows:
     def where(self, mask: pd.Series) -> "Rows":
         return replace(self, frame=self.frame[mask])
 
+    def first(self) -> "Rows":
+        return replace(self, frame=self.frame.iloc[[0]].copy())
+
     def error(self, number: object, name: str, problem: str) -> InputError:
         return InputError(f"{self.path}, {self.unit} {number}, {name}: {problem}.")
 
@@ -41,21 +56,38 @@ class Rows:
         """Raise for the first row that is marked bad."""
         if bad.any():
             number = bad.idxmax()
-            value = self.text(name)[number]
+            value = self.shown(name)[number]
             raise self.error(number, name, f"{value!r:.80} {problem}" if value else "is empty")
 
-    def text(self, name: str, required: bool = False, strip: bool = True) -> pd.Series:
-        """Strings, empty where the cell or the whole column is absent."""
+    def with_member(self, name: str) -> "Rows":
+        """With a column for a name such as `body.messages`, if any row has that."""
+        first, *path = name.split(".")
+        if name in self.frame or first not in self.frame:
+            return self
+        values = pd.Series([member(cell, path) for cell in self.frame[first]], self.frame.index, dtype=object)
+        return replace(self, frame=self.frame.assign(**{name: values})) if values.notna().any() else self
+
+    def shown(self, name: str) -> pd.Series:
+        """Whatever the cells hold, in words. They are empty where the cell or the whole column is absent."""
+        return self._strings(name).str.strip()
+
+    def _strings(self, name: str) -> pd.Series:
         if name not in self.frame:
-            if required and len(self):
-                raise InputError(f"{self.path} lacks the column {name}.")
-            return pd.Series("", index=self.frame.index, dtype=object)
-        cells = self.frame[name].astype(object)
-        values = cells.where(cells.notna(), "").map(str).astype(object)
-        stripped = values.map(str.strip).astype(object)
+            return pd.Series("", index=self.frame.index, dtype="str")
+        if isinstance((cells := self.frame[name]).dtype, pd.StringDtype):
+            return cells.fillna("")
+        return cells.astype(object).where(cells.notna(), "").map(_in_words).astype("str")
+
+    def text(self, name: str, required: bool = False, strip: bool = True) -> pd.Series:
+        if name not in self.frame and required and len(self):
+            raise InputError(f"{self.path} lacks the column {name}.")
+        if name in self.frame and self.frame[name].dtype == object:
+            self.refuse(self.frame[name].map(_is_no_text), name, "is not text")
+        values = self._strings(name)
+        stripped = values.str.strip()
         if required:
             self.refuse(stripped == "", name, "")
-        return stripped if strip else values
+        return (stripped if strip else values).astype(object)
 
     def flags(self, name: str) -> pd.Series:
         """A blank is false."""
@@ -65,6 +97,8 @@ class Rows:
 
     def numbers(self, name: str, required: bool = True, whole: bool = False) -> pd.Series:
         """Floats, NaN where an optional value is absent."""
+        if (values := self._plain_numbers(name, whole)) is not None:
+            return values
         text = self.text(name, required).astype("str")
         absent = text.str.lower().isin(ABSENT) & (not required)
         values = pd.to_numeric(self._plain_numerals(text, name, whole), errors="coerce").astype(float)
@@ -84,28 +118,41 @@ class Rows:
         return values
 
     def lists(self, name: str) -> pd.Series:
-        """Lists, which a text file holds as JSON. An absent one is empty."""
+        """An absent one is empty."""
 
         def parse(number: object, cell: Any) -> list[Any]:
-            try:
-                value = json.loads(cell.strip() or "[]") if isinstance(cell, str) else cell
-            except (ValueError, RecursionError):
-                value = cell
-            if isinstance(value, list | np.ndarray):
-                return list(value)
-            if pd.isna(value) is True:
+            if isinstance(value := unpacked(cell), list):
+                return value
+            if pd.isna(value) is True or str(value).strip().lower() in ABSENT:
                 return []
             raise self.error(number, name, f'{cell!r:.80} is not a list such as ["a", "b"] or [1, 2]')
 
         cells = self.frame[name] if name in self.frame else self.text(name)
         return pd.Series([parse(*item) for item in cells.items()], index=cells.index, dtype=object)
 
+    def _may_group_by_points(self, whole: bool) -> bool:
+        """Points that group thousands come with semicolons, or in a count."""
+        return self.delimiter == ";" or (whole and self.delimiter not in (",", None))
+
+    def _plain_numbers(self, name: str, whole: bool) -> pd.Series | None:
+        """The quick way, for a column in which nothing is absent or can be read in two ways."""
+        if name not in self.frame:
+            return None
+        cells = self.frame[name]
+        is_text = isinstance(cells.dtype, pd.StringDtype)
+        if is_text and self._may_group_by_points(whole) and cells.str.contains(".", regex=False).any():
+            return None
+        if is_text or cells.dtype.kind in "iuf":
+            with suppress(pa.ArrowInvalid):
+                values = np.asarray(pa.array(cells).cast(pa.float64(), safe=False))
+                return pd.Series(values, cells.index) if np.isfinite(values).all() else None
+        return None
+
     def _plain_numerals(self, text: pd.Series, name: str, whole: bool) -> pd.Series:
         """Without grouping, and with a decimal point. Which mark is which is decided for the column."""
         text = text.str.replace("(?:[ '\u2019\u00a0\u202f])(\\d{3})", r"\1", regex=True)
         has_comma = text.str.contains(",", regex=False)
-        # Points that group thousands come with semicolons, or in a count.
-        if not has_comma.any() and (self.delimiter in (",", None) or (self.delimiter != ";" and not whole)):
+        if not has_comma.any() and not self._may_group_by_points(whole):
             return text
         as_point = text.str.fullmatch(r"[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+)?")
         as_comma = text.str.fullmatch(r"[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][+-]?\d+)?")

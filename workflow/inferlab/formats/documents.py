@@ -1,9 +1,13 @@
 """A user's text, JSON or YAML file, within limits. Light enough to import while the workflow is parsed."""
 
+import gzip
 import json
+import zlib
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import yaml
 
@@ -11,29 +15,65 @@ from inferlab.errors import InputError
 
 MAX_BYTES = 512 * 2**20
 MAX_YAML_BYTES = 8 * 2**20
+YAML_NULL, YAML_TEXT = "tag:yaml.org,2002:null", "tag:yaml.org,2002:str"
+
+
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def format_of(path: Path) -> str:
+    """Such as `.csv`, also for `a.csv.gz`."""
+    return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
+
+
+@contextmanager
+def open_text(path: Path, limit: int = MAX_BYTES) -> Iterator[TextIO]:
+    require_size(path, limit)
+    opener = gzip.open if is_gzipped(path) else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig") as stream:
+            yield stream
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is not a whole gzip file: {error}.") from error
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
-    require_size(path, limit)
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+    with open_text(path, limit) as stream:
+        text = stream.read(limit + 1)
+    if len(text) > limit:
+        raise TooLargeError(path, limit)
+    return text
+
+
+class TooLargeError(InputError):
+    def __init__(self, path: Path, limit: int) -> None:
+        super().__init__(f"{path} is larger than the limit of {limit // 2**20:,} MiB.")
 
 
 def require_size(path: Path, limit: int) -> None:
     if not path.is_file():
         raise InputError(f"{path} does not exist, or is not a file.")
     if path.stat().st_size > limit:
-        raise InputError(f"{path} is larger than the limit of {limit // 2**20} MiB.")
+        raise TooLargeError(path, limit)
 
 
 class _PlainYaml(yaml.SafeLoader):
-    # Aliases let a small file unfold into a huge one.
+    """Text stays as it was typed: `no` is a language, and `1.10` a version. Its reader knows what is a number."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        tag = super().resolve(kind, value, implicit)
+        return YAML_TEXT if kind is yaml.ScalarNode and tag != YAML_NULL else tag
+
     def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):
+        if self.check_event(yaml.AliasEvent):  # they let a small file unfold into a huge one
             raise yaml.YAMLError(f"aliases are not supported (line {self.peek_event().start_mark.line + 1})")
-        return super().compose_node(parent, index)
+        node: Any = super().compose_node(parent, index)
+        if isinstance(parent, yaml.SequenceNode) and node.tag == YAML_NULL and node.value:
+            node.tag = YAML_TEXT  # an option may be the word null
+        return node
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         mapping = super().construct_mapping(node, deep)
@@ -43,13 +83,24 @@ class _PlainYaml(yaml.SafeLoader):
         return mapping
 
 
+@contextmanager
+def _parsing(name: object) -> Iterator[None]:
+    try:
+        yield
+    except (json.JSONDecodeError, yaml.YAMLError) as error:
+        raise InputError(f"{name} cannot be parsed: {' '.join(str(error).split())}") from error
+    except RecursionError as error:
+        raise InputError(f"{name} is nested too deeply.") from error
+
+
+def parse_yaml(text: str, name: object) -> Any:
+    with _parsing(name):
+        return yaml.load(text, _PlainYaml)
+
+
 def read_document(path: Path, limit: int = MAX_BYTES) -> Any:
     """A whole JSON or YAML file."""
-    try:
-        if path.suffix.lower() == ".json":
-            return json.loads(read_text(path, limit))
-        return yaml.load(read_text(path, MAX_YAML_BYTES), _PlainYaml)
-    except (json.JSONDecodeError, yaml.YAMLError) as error:
-        raise InputError(f"{path} cannot be parsed: {' '.join(str(error).split())}") from error
-    except RecursionError as error:
-        raise InputError(f"{path} is nested too deeply.") from error
+    if format_of(path) != ".json":
+        return parse_yaml(read_text(path, MAX_YAML_BYTES), path)
+    with _parsing(path):
+        return json.loads(read_text(path, limit))

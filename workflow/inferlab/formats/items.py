@@ -1,16 +1,49 @@
-"""Multiple-choice items: inferlab's own columns, or COPA's."""
+"""Multiple-choice items."""
 
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from string import ascii_uppercase
 from typing import NamedTuple
 
 import pandas as pd
 
-from inferlab.errors import InputError
-from inferlab.formats.rows import read_rows
+from inferlab.formats.layouts import Kind, Layout, Table, to_state
+from inferlab.formats.settings import FileLayout
 
 MAX_ITEMS, MAX_OPTIONS = 1_000_000, 20  # servers give at most 20 logprobs
-OWN, COPA = ("id", "text", "options", "label"), ("premise", "choice1", "choice2", "question", "label")
+FROM_0 = FileLayout(label_base=0)
+
+
+def _layout(name: str, text: str, options: str | tuple[str, ...], label: str, **more: str) -> Layout:
+    return Layout(name, {"text": text, "options": options, "label": label} | more)
+
+
+ITEMS = Kind(
+    needed=("text", "options", "label"),
+    layouts=(
+        _layout("inferlab", "text", "options", "label"),
+        replace(
+            _layout("COPA", "premise", ("choice1", "choice2"), "label", asks_for="question"),
+            conventions=FROM_0,
+        ),
+        _layout("ARC", "question", "choices.text", "answerkey", option_labels="choices.label"),
+        _layout(
+            "ARC's release",
+            "question.stem",
+            "question.choices.text",
+            "answerkey",
+            option_labels="question.choices.label",
+        ),
+        replace(_layout("MMLU", "question", "choices", "answer", subject="subject"), conventions=FROM_0),
+        _layout("Choices", "question", "choices", "answer"),
+        _layout("MMLU-Pro", "question", "options", "answer"),
+        _layout("Five lettered columns", "question", tuple("abcde"), "answer"),
+        _layout("Four lettered columns", "question", tuple("abcd"), "answer"),
+    ),
+    optional={"id": ("id", "idx", "question_id"), "option_labels": ()},
+    max_rows=MAX_ITEMS,
+)
 
 
 class Item(NamedTuple):
@@ -21,28 +54,73 @@ class Item(NamedTuple):
     label: int
 
 
-def read_items(path: str | Path, limit: int | None = None) -> list[Item]:
-    rows = read_rows(path, [OWN, COPA])
-    if len(rows) > MAX_ITEMS:
-        raise InputError(f"{path} has {len(rows)} items, and the limit is {MAX_ITEMS}.")
-    if rows.has(*OWN):
-        ids, texts, options = rows.text("id"), rows.text("text", required=True), rows.lists("options")
+def _options(table: Table) -> pd.Series:
+    rows, columns = table.rows, table.layout.columns["options"]
+    if isinstance(columns, str):
+        options = rows.lists(columns)
         is_plain = options.map(lambda values: all(isinstance(each, str | int | float) for each in values))
         counted = options.map(len).between(2, MAX_OPTIONS)
-        rows.refuse(~(is_plain & counted), "options", f"is not a list of 2 to {MAX_OPTIONS} texts")
+        rows.refuse(~(is_plain & counted), columns, f"is not a list of 2 to {MAX_OPTIONS} texts")
+        return options.map(lambda values: list(map(str, values)))
+    cells = pd.DataFrame({name: rows.text(name, required=place < 2) for place, name in enumerate(columns)})
+    for name, following in pairwise(columns):  # an item may have fewer options, but none is skipped
+        rows.refuse((cells[name] == "") & (cells[following] != ""), name, "")
+    return pd.Series([list(filter(None, own)) for own in cells.to_numpy()], cells.index)
+
+
+def _base(table: Table, numbers: pd.Series, counts: pd.Series) -> int:
+    """The number of an item's first option."""
+    if table.stated.label_base is not None:
+        return table.stated.label_base
+    if numbers.isna().all() or (numbers == 0).any():
+        return 0
+    if (numbers == counts).any():
+        return 1
+    if table.layout.conventions.label_base is not None:
+        return table.layout.conventions.label_base
+    table.rows.refuse(numbers > counts, table.column("label"), "is beyond the item's options")
+    row = numbers.first_valid_index()
+    problem = f"the labels could count from 0 or from 1. To say which, {to_state(label_base='0 or 1')}"
+    raise table.rows.error(row, table.column("label"), problem)
+
+
+def _labels(table: Table, options: pd.Series) -> pd.Series:
+    """From 0. A file gives an option's own label, its letter, its number or its text."""
+    rows, column, counts = table.rows, table.column("label"), options.map(len)
+    text = rows.text(column, required=True)
+
+    def place_in(lists: pd.Series) -> pd.Series:
+        names = lists.map(lambda values: [str(each).strip().upper() for each in values])
+        places = [
+            own.index(each) if own.count(each) == 1 else None
+            for own, each in zip(names, text.str.upper(), strict=True)
+        ]
+        return pd.Series(places, text.index, dtype=float)
+
+    if table.has("option_labels"):
+        labels = place_in(rows.lists(table.column("option_labels")))
     else:
-        premise, first, second, question = (rows.text(name, required=True) for name in COPA[:4])
-        ids, texts = rows.text("idx"), premise + " What is the " + question + "?"
-        options = pd.Series(map(list, zip(first, second, strict=True)), index=first.index)
-    spellings = {text: index for index, letter in enumerate(ascii_uppercase) for text in (letter, f"{index}")}
-    labels = (
-        rows.text("label", required=True)
-        .str.upper()
-        .str.replace(r"([.,]0+)?(E\+0+)?$", "", regex=True)
-        .map(spellings)
+        plain = text.str.upper().str.replace(r"([.,]0+)?(E\+0+)?$", "", regex=True)
+        numbers = plain.where(plain.str.fullmatch(r"[0-9]{1,9}")).astype(float)
+        letters = plain.map({letter: place for place, letter in enumerate(ascii_uppercase)})
+        labels = (
+            letters.where(letters < counts)
+            .fillna(numbers - _base(table, numbers, counts))
+            .fillna(place_in(options))
+        )
+    rows.refuse(
+        ~((labels >= 0) & (labels < counts)), column, "is not the letter, the number or the text of an option"
     )
-    rows.refuse(~(labels < options.map(len)), "label", "is neither an option's letter nor its index from 0")
+    return labels
+
+
+def read_items(path: str | Path, limit: int | None = None, stated: FileLayout | None = None) -> list[Item]:
+    table = ITEMS.read(path, stated)
+    rows, options = table.rows, _options(table)
+    ids, texts = rows.text(table.column("id")), rows.text(table.column("text"), required=True)
+    if table.has("asks_for"):
+        texts = texts + " What is the " + rows.text(table.column("asks_for"), required=True) + "?"
     return [
-        Item(name, text, [str(each) for each in choices], int(label))
-        for name, text, choices, label in zip(ids, texts, options, labels, strict=True)
+        Item(name, text, choices, int(label))
+        for name, text, choices, label in zip(ids, texts, options, _labels(table, options), strict=True)
     ][:limit]

@@ -1,7 +1,8 @@
 """The results of `vllm bench serve`, GuideLLM and AIPerf, as rows in inferlab's own columns."""
 
+import sys
 from collections.abc import Iterator
-from itertools import chain
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,8 @@ import pandas as pd
 
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
-from inferlab.formats.documents import read_document
-from inferlab.formats.rows import Layouts, json_lines, read_rows
+from inferlab.formats.documents import format_of, open_text, read_document
+from inferlab.formats.parts import JSON_LINES, json_blocks
 
 Fields = dict[str, Any]
 SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "sec": 1}
@@ -101,20 +102,27 @@ def _is_aiperf(record: Any) -> bool:
     return isinstance(record, dict) and "metadata" in record and "metrics" in record
 
 
-def read_requests(path: str | Path, layouts: Layouts) -> Rows:
-    """A load tool's results, or else a table with one of the layouts."""
-    path = Path(path)
-    if path.suffix.lower() == ".json" and isinstance(document := read_document(path), dict):
+def _is_an_object(path: Path) -> bool:
+    with open_text(path) as stream:
+        return stream.read(4096).lstrip().startswith("{")
+
+
+def load_tool_rows(path: Path) -> Rows | None:
+    """None for any other file."""
+    if format_of(path) == ".json" and _is_an_object(path):
+        document = read_document(path)
         if "benchmarks" in document:
             return _rows(path, "GuideLLM", _guidellm(path, document), "request")
         if "completed" in document or "ttfts" in document:
             return _rows(path, "vllm bench serve", _vllm_bench(path, document), "request")
         if "request_latency" in document:
             raise InputError(f"{path} is AIPerf's summary. Its requests are in profile_export.jsonl.")
-    if path.suffix.lower() == ".jsonl":
-        lines = json_lines(path)
-        if (first := next(lines, None)) and _is_aiperf(first[1]):
-            requests = ((number, _aiperf_request(record)) for number, record in chain([first], lines))
-            return _rows(path, "AIPerf", requests, "line")
-        lines.close()
-    return read_rows(path, layouts)
+    if format_of(path) in JSON_LINES:
+        with closing(json_blocks(path, sys.maxsize)) as blocks:
+            _, first = next((line for block in blocks for line in block.objects()), (0, None))
+        if _is_aiperf(first):
+            lines = (line for block in json_blocks(path) for line in block.objects())
+            return _rows(
+                path, "AIPerf", ((number, _aiperf_request(record)) for number, record in lines), "line"
+            )
+    return None

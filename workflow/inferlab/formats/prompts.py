@@ -1,40 +1,179 @@
-"""Prompt files: inferlab's own columns, or Spec-Bench's questions."""
+"""Prompt files and chat logs."""
 
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 from inferlab.errors import InputError
-from inferlab.formats.rows import read_rows
+from inferlab.formats.cells import Rows
+from inferlab.formats.chats import Answer, BadChatError, Chat, Turn, answer_of, read_chat
+from inferlab.formats.layouts import Kind, Layout, Table, to_state
+from inferlab.formats.nested import unpacked
+from inferlab.formats.settings import FileLayout
 
 MAX_PROMPTS = 100_000
-OWN, SPEC_BENCH = ("id", "text"), ("question_id", "turns")
+
+
+def _in_a_response(*paths: str) -> tuple[str, ...]:
+    return tuple(f"{outer}.{path}" for outer in ("response", "response.body") for path in paths)
+
+
+PROMPTS = Kind(
+    needed=("text",),
+    layouts=(
+        Layout("OpenAI", {"messages": "messages"}),
+        Layout("ShareGPT", {"messages": "conversations"}),
+        Layout("inferlab", {"text": "text"}),
+        Layout("Spec-Bench", {"text": "turns.0"}),
+        Layout("OpenAI's batch", {"messages": "body.messages"}),
+        Layout("OpenAI's batch of completions", {"text": "body.prompt"}),
+        Layout("Requests and responses", {"messages": "request.messages"}),
+        Layout("LMSYS", {"messages": "conversation"}),
+        Layout("Plain", {"text": "prompt"}),
+    ),
+    optional={
+        "messages": (),
+        "text": ("text", "prompt"),
+        "id": ("id", "question_id", "custom_id"),
+        "system": ("system", "system_prompt"),
+        "category": ("category", "metadata.category"),
+        "language": ("language", "lang", "metadata.language"),
+        "answer": (*_in_a_response("choices.0.message"), "response", "completion"),
+        "finish_reason": ("finish_reason", *_in_a_response("choices.0.finish_reason")),
+        "answer_tokens": (
+            "completion_tokens",
+            "usage.completion_tokens",
+            *_in_a_response("usage.completion_tokens"),
+        ),
+    },
+    max_rows=MAX_PROMPTS,
+)
 
 
 class Prompt(NamedTuple):
     id: str
-    text: str
+    chat: Chat
     category: str
     language: str
+    where: str
+    """Its file, row and field, for a message."""
+
+    @property
+    def text(self) -> str:
+        """The last that the user said."""
+        return next(turn.content for turn in reversed(self.chat.turns) if turn.role == "user")
+
+    def messages(self) -> list[dict[str, str]]:
+        return [turn._asdict() for turn in self.chat.turns]
 
 
-def read_prompts(path: str | Path, limit: int | None = None) -> list[Prompt]:
-    """With a limit, that many prompts taken from each category in turn, in the file's order."""
-    rows = read_rows(path, [OWN, SPEC_BENCH])
-    if len(rows) > MAX_PROMPTS:
-        raise InputError(f"{path} has {len(rows)} prompts, and the limit is {MAX_PROMPTS}.")
-    if rows.has(*OWN):
-        id_column, texts = "id", rows.text("text", required=True, strip=False)
-        nested = rows.frame["text"].map(lambda cell: isinstance(cell, list | dict))
-        rows.refuse(nested, "text", "is not text")
-    else:
-        id_column = "question_id"
-        texts = rows.lists("turns").map(lambda turns: turns[0] if turns else None)
-        rows.refuse(
-            texts.map(lambda text: not isinstance(text, str) or not text), "turns", "has no first turn"
-        )
-    ids = rows.text(id_column, required=True)
-    rows.refuse(ids.duplicated(), id_column, "is already the id of an earlier prompt")
-    category = rows.text("category").str.lower().replace("", "uncategorised")
-    language = rows.text("language").str.lower().replace("", "unstated")
-    chosen = sorted(category.groupby(category).cumcount().sort_values(kind="stable").index[:limit])
-    return [Prompt(ids[row], texts[row], category[row], language[row]) for row in chosen]
+class PromptFile(NamedTuple):
+    prompts: list[Prompt]
+    skipped: list[str]
+    """Why each chat was left out."""
+
+
+def _cells(table: Table, name: str) -> pd.Series:
+    """None where it is absent."""
+    cells = table.rows.frame.get(table.column(name), pd.Series(index=table.rows.frame.index)).astype(object)
+    return cells.where(cells.notna(), None)
+
+
+def _is_chat(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(each, dict) for each in value)
+
+
+def _messages(table: Table) -> tuple[pd.Series, pd.Series]:
+    """Each row's chat, and the column that it is from. A row without one has a text, which may be a chat too."""
+    rows, of_chats, of_texts = table.rows, table.column("messages"), table.column("text")
+    messages = rows.lists(of_chats)
+    is_plain = (messages.map(len) == 0) & table.has("text")
+    texts = _cells(table, "text").map(lambda cell: cell if isinstance(cell, str) else unpacked(cell))
+    plain = rows.where(is_plain & ~texts.map(_is_chat)).text(of_texts, required=True, strip=False)
+    asked = plain.map(lambda text: [{"role": "user", "content": text}]).reindex(texts.index)
+    messages = messages.where(~is_plain, asked.where(asked.notna(), texts))
+    return messages, is_plain.map({True: of_texts, False: of_chats})
+
+
+def _logged(table: Table) -> pd.DataFrame:
+    """What a row says beside its chat."""
+    rows = table.rows
+    return pd.DataFrame(
+        {
+            "system": rows.text(table.column("system"), strip=False),
+            "answer": _cells(table, "answer"),
+            "finish_reason": rows.text(table.column("finish_reason")).str.lower(),
+            "tokens": rows.numbers(table.column("answer_tokens"), required=False, whole=True),
+            "category": rows.text(table.column("category")).str.lower().replace("", "uncategorised"),
+            "language": rows.text(table.column("language")).str.lower().replace("", "unstated"),
+            "id": _ids(rows, table.column("id")),
+        }
+    )
+
+
+def _ids(rows: Rows, column: str) -> pd.Series:
+    ids = rows.text(column)
+    ids = ids.where(ids != "", [f"row-{number}" for number in range(1, len(rows) + 1)])
+    problem = f"is already the id of an earlier prompt. To do without ids, {to_state(columns={'id': None})}"
+    rows.refuse(ids.duplicated(), column, problem)
+    return ids
+
+
+def _chat(messages: list[Any], logged: Any) -> Chat:
+    chat = read_chat(messages)
+    if logged.system.strip() and chat.turns[0].role != "system":
+        chat = chat._replace(turns=(Turn("system", logged.system), *chat.turns))
+    answer: Answer | None = chat.answer
+    if answer is None and logged.answer is not None:
+        answer = answer_of(str(logged.answer) if isinstance(logged.answer, int | float) else logged.answer)
+    if answer is None:
+        return chat
+    finish_reason = logged.finish_reason or answer.finish_reason
+    tokens = int(logged.tokens) if logged.tokens >= 0 else None
+    return chat._replace(
+        answer=answer._replace(finish_reason=finish_reason and str(finish_reason), tokens=tokens)
+    )
+
+
+def read_prompt_file(path: str | Path, stated: FileLayout | None = None) -> PromptFile:
+    table = PROMPTS.read(path, stated)
+    rows, found = table.rows, PromptFile([], [])
+    for messages, column, logged in zip(*_messages(table), _logged(table).itertuples(), strict=True):
+        where = f"{path}, {rows.unit} {logged.Index}, {column}"
+        try:
+            found.prompts.append(
+                Prompt(logged.id, _chat(messages, logged), logged.category, logged.language, where)
+            )
+        except BadChatError as error:
+            if not table.stated.skip_bad_chats:
+                raise InputError(
+                    f"{where}: {error}. To leave such chats out, {to_state(skip_bad_chats=True)}."
+                ) from error
+            found.skipped.append(f"{where}: {error}")
+    if not found.prompts:
+        raise InputError(f"No chat can be used. The first is {found.skipped[0]}.")
+    return found
+
+
+def in_turns(prompts: Sequence[Prompt]) -> list[Prompt]:
+    """One from each category in turn."""
+    seen, turns = Counter[str](), []
+    for prompt in prompts:
+        turns.append(seen[prompt.category])
+        seen[prompt.category] += 1
+    return [prompts[place] for place in sorted(range(len(prompts)), key=turns.__getitem__)]
+
+
+def first_of_each(prompts: Sequence[Prompt], limit: int | None) -> list[Prompt]:
+    """That many, taken from each category in turn, in the file's order."""
+    chosen = {prompt.id for prompt in in_turns(prompts)[:limit]}
+    return [prompt for prompt in prompts if prompt.id in chosen]
+
+
+def read_prompts(
+    path: str | Path, limit: int | None = None, stated: FileLayout | None = None
+) -> list[Prompt]:
+    return first_of_each(read_prompt_file(path, stated).prompts, limit)

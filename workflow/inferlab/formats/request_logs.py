@@ -9,9 +9,18 @@ import pandas as pd
 
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
-from inferlab.formats.load_tools import read_requests
-from inferlab.formats.outcomes import failed_rows
-from inferlab.formats.traces import MAX_REQUESTS, MOST_IMPOSSIBLE, OWN, TRACE, VLLM_LOG
+from inferlab.formats.clock import clock_of
+from inferlab.formats.layouts import Table, to_state
+from inferlab.formats.request_tables import (
+    MOST_IMPOSSIBLE,
+    failed_rows,
+    latency_column,
+    latency_s,
+    present,
+    read_requests,
+)
+from inferlab.formats.settings import FileLayout
+from inferlab.formats.traces import TRACE
 from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
 from inferlab.records.tables import as_frame
 
@@ -32,8 +41,9 @@ TIED_SHARE, LEAST_COARSE_E2E_S = 0.1, 5
 LONGEST_REQUEST = 2**22  # tokens
 # Times per output token, against the log's median. A request alone is quicker than in a full batch, but not so much.
 QUICKEST, SLOWEST = 1 / 20, 200
-SLOWEST_USUAL_TPOT_S, LATEST_EPOCH_S = 2.0, 1e11
-IN_SECONDS = "All times must be in seconds"
+SLOWEST_USUAL_TPOT_S = 2.0
+LENGTHS = ("prompt_tokens", "output_tokens")
+IN_SECONDS = "All times must be in seconds, or in the units that `layout` states"
 
 
 class Fault(NamedTuple):
@@ -42,30 +52,34 @@ class Fault(NamedTuple):
     problem: str
 
 
-def _chosen(rows: Rows, loads: Sequence[str]) -> Rows:
-    names = rows.text("load")
+def _chosen(table: Table, loads: Sequence[str]) -> Table:
+    rows = table.rows
+    names = rows.text(table.column("load"))
     if unknown := set(loads) - set(names):
         known = ", ".join(filter(None, names.unique()))[:600] or "none"
         raise InputError(f"{rows.path} has no load {min(unknown)}. Its loads are: {known}.")
-    return rows.where(names.isin(loads)) if loads else rows
+    return table._replace(rows=rows.where(names.isin(loads))) if loads else table
 
 
-def _values(rows: Rows) -> tuple[pd.DataFrame, dict[str, str]]:
+def _values(table: Table) -> tuple[pd.DataFrame, dict[str, str]]:
     """With the file's name for each column."""
-    is_own = rows.has(*OWN[:3])
-    layout, times = (OWN, ("ttft_s", "e2e_s")) if is_own else (VLLM_LOG, ("first_token_ts", "last_token_ts"))
-    names = dict(zip((*OWN[:3], "ttft_s", "e2e_s"), (*layout[:3], *times), strict=True))
-    if lacking := [name for name in times if not rows.has(name)]:
-        raise InputError(
-            f"{rows.path} lacks the column {lacking[0]}, and a log needs each request's latencies in seconds. "
-            f"It has: {', '.join(rows.frame.columns)[:600]}."
-        )
-    names["cached_tokens"] = "cached_tokens"
-    values = pd.DataFrame(
-        {own: rows.numbers(name, required=False, whole=own.endswith("tokens")) for own, name in names.items()}
-    )
-    if not is_own:
-        values[["ttft_s", "e2e_s"]] = values[["ttft_s", "e2e_s"]].sub(values["arrival_s"], axis=0)
+    rows, counts = table.rows, (*LENGTHS, "cached_tokens")
+    names = {name: table.column(name) for name in counts} | {"arrival_s": table.column("arrival")}
+    for name in ("ttft", "e2e"):
+        names[f"{name}_s"] = latency_column(table, name)
+        if not rows.has(names[f"{name}_s"]):
+            mapping = to_state(columns={"ttft": "COLUMN", "e2e": "COLUMN"}, latency_unit="s or ms")
+            raise InputError(
+                f"{rows.path} lacks the column {name}_s, and a log needs each request's latencies. It has: "
+                f"{', '.join(rows.frame.columns)[:600]}. To map them, {mapping}."
+            )
+    if not len(arrived := present(rows, names["arrival_s"])):
+        raise rows.error(rows.frame.index[0], names["arrival_s"], "is empty")
+    clock = clock_of(table._replace(rows=arrived))
+    values = pd.DataFrame({name: rows.numbers(names[name], required=False, whole=True) for name in counts})
+    values["arrival_s"] = clock.seconds(arrived)
+    for name in ("ttft", "e2e"):
+        values[f"{name}_s"] = latency_s(table, name, clock, values["arrival_s"])
     return values, names
 
 
@@ -77,8 +91,8 @@ def _pace_s(values: pd.DataFrame) -> pd.Series:
 
 
 def _faults(values: pd.DataFrame) -> list[Fault]:
-    faults = [Fault(values[name].isna(), name, "is missing") for name in ("e2e_s", *OWN[:3])]
-    for name in ("prompt_tokens", "output_tokens"):
+    faults = [Fault(values[name].isna(), name, "is missing") for name in ("e2e_s", "arrival_s", *LENGTHS)]
+    for name in LENGTHS:
         is_count = values[name].between(1, LONGEST_REQUEST) & (values[name] % 1 == 0)
         faults.append(Fault(~is_count, name, "is not a count of tokens"))
     faults.append(Fault(values["ttft_s"] <= 0, "ttft_s", "is not a positive time"))
@@ -126,17 +140,14 @@ def _require_seconds(rows: Rows, names: dict[str, str], usable: pd.DataFrame) ->
             "not known which ran together. Log them to the millisecond"
         )
         raise rows.error(usable["arrival_s"].duplicated().idxmax(), names["arrival_s"], problem)
-    if usable["arrival_s"].median() > LATEST_EPOCH_S:
-        raise rows.error(typical, names["arrival_s"], f"it is no date in seconds. {IN_SECONDS}")
 
 
-def read_log(path: str | Path, loads: Sequence[str] = ()) -> pd.DataFrame:
+def read_log(path: str | Path, loads: Sequence[str] = (), stated: FileLayout | None = None) -> pd.DataFrame:
     """In the order of the loads, and by arrival within each, from 0."""
-    rows = _chosen(read_requests(path, [OWN[:3], VLLM_LOG[:3]]), loads)
-    if len(rows) > MAX_REQUESTS:
-        raise InputError(f"{path} has {len(rows)} requests, and the limit is {MAX_REQUESTS}.")
-    values, names = _values(rows)
-    failed = failed_rows(rows) | values["ttft_s"].isna()
+    table = _chosen(read_requests(Path(path), stated), loads)
+    rows = table.rows
+    values, names = _values(table)
+    failed = failed_rows(table) | values["ttft_s"].isna()
     if failed.all():
         raise rows.error(
             failed.index[0], names["ttft_s"], "no request has latencies, so there is nothing to fit"
@@ -161,7 +172,7 @@ def read_log(path: str | Path, loads: Sequence[str] = ()) -> pd.DataFrame:
     _require_seconds(rows, names, usable)
     for name in ("prompt_tokens", "output_tokens", "cached_tokens"):
         values[name] = values[name].where(values[name].between(0, LONGEST_REQUEST)).round()
-    values["load"] = rows.text("load")
+    values["load"] = rows.text(table.column("load"))
     values["left_out"] = None
     values.loc[failed, "left_out"] = FAILED
     values.loc[impossible, "left_out"] = IMPOSSIBLE
@@ -177,9 +188,11 @@ def _busiest_load(usable: pd.DataFrame) -> str:
     return str((loads.size() / span_s).where(span_s > loads["ended_s"].max() / 2, 0).idxmax())
 
 
-def trace_of_log(path: str | Path, load: str | None, fitted_loads: Sequence[str] = ()) -> pd.DataFrame:
+def trace_of_log(
+    path: str | Path, load: str | None, fitted_loads: Sequence[str] = (), stated: FileLayout | None = None
+) -> pd.DataFrame:
     """Its usable requests, as traffic to replay. Of several loads, by default the fitted one with the highest rate."""
-    log = read_log(path, () if load else fitted_loads)
+    log = read_log(path, () if load else fitted_loads, stated)
     usable = with_spread_arrivals(log)[log["left_out"].isna()]
     if load is not None and load not in set(usable["load"]):
         raise InputError(

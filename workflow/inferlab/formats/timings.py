@@ -1,6 +1,6 @@
 """Importing other people's timings into inferlab's schema, one set of conditions at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from inferlab.architecture.shape import ModelShape
 from inferlab.errors import InputError
 from inferlab.formats import llmservingsim, vidur
 from inferlab.formats.cells import Rows
-from inferlab.formats.rows import Layouts, read_rows
+from inferlab.formats.rows import read_rows
 from inferlab.formats.stray_copies import is_named_as_copy, refuse_stray_copies
 from inferlab.formats.timing_files import degree_of_folder, role_of
 from inferlab.formats.timing_tables import (
@@ -27,7 +27,7 @@ from inferlab.formats.timing_tables import (
 )
 from inferlab.records.tables import as_frame
 
-LAYOUTS: dict[str, Layouts] = {
+LAYOUTS: dict[str, Sequence[Collection[str]]] = {
     "attention": [vidur.ATTENTION_LAYOUT, llmservingsim.ATTENTION_LAYOUT],
     "skew": [llmservingsim.SKEW_LAYOUT],
     "dense": [("layer", "tokens", "time_us"), OPERATOR_SHAPE.names],

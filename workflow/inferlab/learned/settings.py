@@ -2,6 +2,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from inferlab.formats.settings import FileLayout
 from inferlab.settings import Count, Natural, Positive, Settings, Text
 
 
@@ -30,5 +31,7 @@ class Probing(Settings):
 
 
 class LogSelection(Settings):
+    layout: FileLayout | None = None
+    """Of a `log`."""
     loads: list[Text] = []
     """With a `log` that holds several loads: those to fit. By default, all."""

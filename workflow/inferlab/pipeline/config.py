@@ -11,6 +11,7 @@ from inferlab.client.dialects import unsupported
 from inferlab.client.settings import EMBEDDED, Server
 from inferlab.engine.settings import EngineSettings
 from inferlab.errors import InputError
+from inferlab.formats.settings import FileLayout
 from inferlab.pipeline.profiles import Profile, merged
 from inferlab.planning.settings import Plan, example_plan
 from inferlab.settings import LOCAL, AnyCase, Named, Runtime, Sweep, describe_mistakes
@@ -178,7 +179,16 @@ class Config(Runtime):
         source = self.timings.get(entry.timings)
         if not (source and source.log) or entry.trace or "synthetic" in entry.model_fields_set:
             return entry
-        return entry.model_copy(update={"trace": source.log})
+        return entry.model_copy(update={"trace": source.log, "layout": source.layout})
+
+    def _filled_in(self, entry: Entry) -> Entry:
+        entry = self._with_its_draft(self._with_its_log(entry))
+        if not entry.trace or "prefix_span_tokens" not in entry.model_fields_set:
+            return entry
+        layout = (entry.layout or FileLayout()).model_copy(
+            update={"hash_block_tokens": entry.prefix_span_tokens}
+        )
+        return entry.model_copy(update={"layout": layout})
 
     @cached_property
     def replayed(self) -> ReplaySettings:
@@ -189,13 +199,8 @@ class Config(Runtime):
             replay = ReplaySettings(what_if=what_if)
         replay = replay.or_default()
         return ReplaySettings(
-            cells={
-                name: self._with_its_draft(self._with_its_log(cell)) for name, cell in replay.cells.items()
-            },
-            capacity={
-                name: self._with_its_draft(self._with_its_log(search))
-                for name, search in replay.capacity.items()
-            },
+            cells={name: self._filled_in(cell) for name, cell in replay.cells.items()},
+            capacity={name: self._filled_in(search) for name, search in replay.capacity.items()},
         )
 
     def log_loads(self, entry: Cell | Search) -> list[str] | None:

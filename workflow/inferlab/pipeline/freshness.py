@@ -18,6 +18,7 @@ from inferlab.workflow_root import WORKFLOW_ROOT
 
 class Staleness(StrEnum):
     DAMAGED = "it was edited or damaged"
+    PAGES = "a page or a figure of the report was edited or is missing"
     SETTINGS = "its settings changed"
     CODE = "its code changed"
     INPUTS = "an input changed or is missing"
@@ -34,6 +35,11 @@ def _stamp_essentials(path: str) -> list[Any] | None:
     if stamp is None or not is_intact(path, stamp):
         return None
     return [_deciding(stamp["spec"]), stamp["code"], [each["sha256"] for each in stamp["inputs"]]]
+
+
+def _stamped_outputs(path: str) -> list[dict[str, str]]:
+    """The report's pages and figures, which have no stamp of their own."""
+    return list((read_stamp(path) or {}).get("outputs", []))
 
 
 class Freshness:
@@ -64,11 +70,18 @@ class Freshness:
         measures = script.removesuffix("_remotely") in PROTECTED_RULES
         return code_fingerprint(WORKFLOW_ROOT / f"scripts/{script}.py", self._summary, measures=measures)
 
+    def _sha256(self, path: str) -> str | None:
+        return self._remembered(sha256, path) if os.path.isfile(path) else None
+
     def staleness(self, table: str, spec: str, code: str, inputs: Sequence[str]) -> list[Staleness]:
         stamped = self._remembered(_stamp_essentials, table)
         if stamped is None:
             return [Staleness.DAMAGED]
-        hashes = [os.path.isfile(path) and self._remembered(sha256, path) for path in dict.fromkeys(inputs)]
+        if any(
+            self._sha256(each["path"]) != each["sha256"] for each in self._remembered(_stamped_outputs, table)
+        ):
+            return [Staleness.PAGES]
+        hashes = list(map(self._sha256, dict.fromkeys(inputs)))
         today = {
             Staleness.SETTINGS: _deciding(json.loads(spec)),
             Staleness.CODE: code,

@@ -13,7 +13,7 @@ MEASURING_RULES = frozenset(
     "measure_attention measure_dense measure_steps measure_ceilings measure_trace measure_case "
     "measure_attention_named measure_dense_named measure_steps_named measure_ceilings_named "
     "measure_speculation measure_agreement measure_readout measure_generation generate_answers "
-    "measure_under_load read_acceptance "
+    "continue_sweep measure_under_load read_acceptance "
     "measure_readout_named measure_generation_named probe_server confirm_peak".split()
 )
 CHECKED_RULES = frozenset({"measure_readout", "measure_generation"})

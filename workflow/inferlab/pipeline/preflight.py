@@ -153,7 +153,8 @@ def _check_levels(config: Config) -> None:
     from inferlab.formats.prompts import read_prompts
 
     settings = config.speculative
-    settings.loads().levels(len(read_prompts(settings.prompts, settings.max_prompts)), settings.prompts)
+    prompts = read_prompts(settings.prompts, settings.max_prompts, settings.layout)
+    settings.loads().levels(len(prompts), settings.prompts)
 
 
 def _check_server(config: Config, name: str, measures_here: bool) -> None:
@@ -194,7 +195,8 @@ def _check_sampler(config: Config, name: str) -> None:
 def _check_log(config: Config, name: str) -> None:
     from inferlab.formats.request_logs import read_log
 
-    read_log(str(config.timings[name].log), config.timings[name].loads)
+    source = config.timings[name]
+    read_log(str(source.log), source.loads, source.layout)
 
 
 def _check_reference(config: Config) -> None:
@@ -206,23 +208,24 @@ def _check_reference(config: Config) -> None:
 
 def _check_sampling(config: Config) -> None:
     from inferlab.engine.tokenizer import Tokenizer
-    from inferlab.formats.prompts import read_prompts
     from inferlab.studies.sampling.measure import encode_prompts
+    from inferlab.studies.sampling.plan import plan_cells
 
     settings = config.sampling
-    prompts = read_prompts(settings.prompts, settings.max_prompts)
+    cells = plan_cells(settings.prompts, settings)
     folder = model_folder(config.sampling_model(), "tokenizer")
     if settings.server == EMBEDDED:
-        encode_prompts(prompts, settings.prompts, Tokenizer(folder), config.embedded, settings.max_new_tokens)
+        encode_prompts(cells, Tokenizer(folder), config.embedded, settings.max_new_tokens)
 
 
 def _check_concurrency(config: Config) -> None:
     from inferlab.formats.items import read_items
     from inferlab.formats.traces import read_trace
 
-    read_items(config.concurrency.items)
-    if config.concurrency.generation.trace:
-        read_trace(config.concurrency.generation.trace)
+    settings, generation = config.concurrency, config.concurrency.generation
+    read_items(settings.items, stated=settings.layout)
+    if generation.trace:
+        read_trace(generation.trace, stated=generation.layout)
 
 
 def _check_case(config: Config, name: str) -> None:

@@ -1,6 +1,7 @@
 """A folder in which the packaged workflow runs on the user's own config and data."""
 
 import shutil
+from enum import StrEnum
 from pathlib import Path
 
 from inferlab.errors import InputError
@@ -13,7 +14,17 @@ include: WORKFLOW_ROOT / "Snakefile"
 """
 
 
-def create_study_folder(folder: Path) -> None:
+class Question(StrEnum):
+    """Each has a short config in config/jobs."""
+
+    FLEET = "fleet"
+    SERVER = "server"
+    LOOPS = "loops"
+    SPECULATION = "speculation"
+    COMPARE = "compare"
+
+
+def create_study_folder(folder: Path, job: Question | None = None) -> None:
     """Nothing that is already there is overwritten."""
     copies = {
         folder / file.relative_to(WORKFLOW_ROOT): file
@@ -21,6 +32,8 @@ def create_study_folder(folder: Path) -> None:
         for file in sorted((WORKFLOW_ROOT / name).rglob("*"))
         if file.is_file()
     }
+    if job:
+        copies[folder / "config/config.yaml"] = WORKFLOW_ROOT / f"config/jobs/{job}.yaml"
     if taken := [path for path in (folder / "Snakefile", *copies) if path.exists()]:
         raise InputError(f"{taken[0]} already exists. Choose a new folder.")
     for target, source in copies.items():

@@ -11,6 +11,7 @@ from inferlab.catalog.timings import CatalogTimings, why_unsupported
 from inferlab.planning.settings import Plan
 from inferlab.planning.trials import Bench, Fleet, Trial
 from inferlab.simulator.drafter import Drafter
+from inferlab.simulator.simulate import hashed_tokens
 from inferlab.simulator.traffic import rate_per_s
 from inferlab.step import Chunk, Step
 
@@ -112,7 +113,7 @@ def mean_step(bench: Bench, fleet: Fleet, sequences: float) -> Step:
     prompts, outputs = bench.trace["prompt_tokens"], bench.trace["output_tokens"].clip(lower=1)
     context = ((prompts + outputs / 2) * outputs).sum() / outputs.sum()
     hashes = bench.trace["prefix_hashes"].dropna().explode().dropna()
-    shared = hashes.duplicated().sum() * bench.basis(fleet).deployment.prefix_span_tokens
+    shared = hashes.duplicated().sum() * hashed_tokens(bench.trace, bench.basis(fleet).server())
     prompt_tokens = max(
         1, round(sequences * _tokens_a_step(bench) * max(prompts.sum() - shared, 0) / outputs.sum())
     )

@@ -45,7 +45,7 @@ def _about(option: Row) -> str:
     else:
         sentences.append(
             f"{slower} it needs about {option['cautious_gpus']:.0f} of these GPUs, at "
-            f"{option['cautious_cost_per_hour']:,.2f} an hour."
+            f"{option['cautious_cost_per_hour']:,.2f} per hour."
         )
     if option["rejected_pct"]:
         sentences.append(f"{option['rejected_pct']:.2g}% of the requests are rejected as too long or empty.")
@@ -70,7 +70,9 @@ def describe_plan(plan: Plan, options: list[Row], dropped: list[Row]) -> Iterato
     heading = (
         f"Estimates for {plan.model} at {best['rate_per_s']:.3g} requests per second, of which "
         f"{objectives.attainment_pct:g}% must have {' and '.join(limits) or 'an answer'}. Each row is confirmed by a "
-        f"simulated replay of all {best['requests']:,} requests. It assumes that {best['precision']}."
+        f"simulated replay of all {best['requests']:,} requests, which last {best['trace_duration_s']:,.0f} s and have "
+        f"{best['mean_prompt_tokens']:,.0f} prompt tokens and {best['mean_output_tokens']:,.0f} output tokens on "
+        f"average. It assumes that {best['precision']}."
     )
     if best["speculation"]:
         heading += f" It speculates: {best['speculation']}."

@@ -5,6 +5,7 @@ from pydantic import Field, model_validator
 from inferlab.architecture.gpus import GpuFigures
 from inferlab.architecture.link import Link
 from inferlab.catalog.settings import Precisions
+from inferlab.formats.settings import FileLayout
 from inferlab.settings import Count, FilePath, Named, Objectives, Positive, Sweep, Text
 from inferlab.simulator.settings import Moment, Ranks, Speculation, Tokens
 
@@ -25,9 +26,10 @@ class Plan(Precisions):
 
     model: Text
     trace: FilePath | None = None
+    layout: FileLayout | None = None
     window_s: tuple[Moment, Moment] | None = None
     cap_tokens: Annotated[Tokens, Field(ge=2)] | None = None
-    """These three are as in a cell."""
+    """These four are as in a cell."""
     prompt_tokens: Tokens | None = None
     output_tokens: Tokens | None = None
     """In place of a trace: Poisson arrivals, with lengths from half to one and a half times these."""

@@ -14,8 +14,10 @@ from typing import TypedDict
 
 PACKAGE = Path(__file__).parents[1]
 DECLARATIONS = ("settings.py", "tables.py")
-# These store what was measured, or choose which points to time. None changes what a point's time is.
-DECIDES_NO_MEASUREMENT = re.compile(r"inferlab\.(records|errors|predictors|studies\.\w+\.analyze\w*)(\.|$)")
+# These store what was measured, or choose which points to measure. None changes what a point gives.
+DECIDES_NO_MEASUREMENT = re.compile(
+    r"inferlab\.(records|errors|predictors|studies\.\w+\.(analyze\w*|loops|race))(\.|$)"
+)
 ALWAYS = ""
 
 

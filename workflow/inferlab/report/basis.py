@@ -4,8 +4,21 @@ from inferlab.report.ledger import Cited
 from inferlab.simulator.tables import NOTABLE_BEYOND_PCT
 
 
+def _traffic(row: Cited) -> str:
+    lengths = (
+        f"{row.number('mean_prompt_tokens')} prompt tokens and {row.number('mean_output_tokens')} output tokens "
+        "on average"
+    )
+    if not row.has("trace_rate_per_s"):
+        return f"The requests have {lengths}."
+    return (
+        f"The trace lasts {row.number('trace_duration_s')} at {row.number('trace_rate_per_s')}, and its requests "
+        f"have {lengths}."
+    )
+
+
 def assumptions(row: Cited) -> list[str]:
-    sentences = []
+    sentences = [_traffic(row)]
     if row.has("device_memory_gib"):
         sentences.append(
             f"It assumes {row.number('device_memory_gib')} of memory on each GPU, which leaves "

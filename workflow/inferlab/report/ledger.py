@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ import pandas as pd
 from inferlab.records.schema import FLOAT, INT, TEXT, columns, nullable
 from inferlab.records.stamp import Stamp, read_stamp
 from inferlab.records.tables import Row, read_table, records
-from inferlab.report.text import code, escaped, format_number, unit_of
+from inferlab.report.text import UNITS, code, escaped, format_number, format_within, shown_unit, unit_of
 
 NUMBERS = columns(
     id=TEXT,
@@ -35,11 +36,18 @@ def _id_part(value: object) -> str:
     return plain if plain == text else f"{plain}~{hashlib.sha256(text.encode()).hexdigest()[:6]}"
 
 
+def number_id(table: str, key: Row, column: str) -> str:
+    labels = [_id_part(value if isinstance(value, str) else f"{name}{value}") for name, value in key.items()]
+    return ".".join([*table.split("/"), *labels, column])
+
+
 class Ledger:
     def __init__(self, results: Path, tables: Iterable[str]) -> None:
         """Only `tables` may be cited, so that the report's rule declares all that it reads."""
         self.results, self.tables = results, [Path(table) for table in tables]
         self._numbers: dict[str, tuple[int, Row]] = {}
+        self.keys: dict[str, Sequence[str]] = {}
+        """By table, the columns that tell its rows apart, so that a cell which is not cited has an id too."""
         self._stamps = cache(lambda name: read_stamp(results / f"{name}.parquet"))
 
     def names(self) -> list[str]:
@@ -73,12 +81,13 @@ class Ledger:
             (name for name in own if f"results/{name}.parquet" in read), f"predictor/{timings}/cost_model"
         )
 
-    def source(self, name: str, *key: str) -> "Source":
+    def source(self, name: str, *key: str, unrounded: Sequence[str] = ()) -> "Source":
         """A table such as `predictor/gate`, and the columns that tell its rows apart."""
         path = self.results / f"{name}.parquet"
         if not self.has(name):
             raise LookupError(f"{path} is not an input of the report")
-        return Source(self, name, key, read_table(path), self.stamp(name))
+        self.keys[name] = key or self.keys.get(name, ())
+        return Source(self, name, key, read_table(path), self.stamp(name), unrounded)
 
     def enter(self, number: Row) -> str:
         """A Markdown reference link to the number's row."""
@@ -99,6 +108,8 @@ class Source:
     key: Sequence[str]
     frame: pd.DataFrame
     stamp: Stamp
+    unrounded: Sequence[str] = ()
+    """Columns whose very value was tried, so that their interval must not round them."""
 
     def rows(self, **equal: object) -> list["Cited"]:
         frame = self.frame
@@ -144,8 +155,20 @@ class Cited:
     def number(self, column: str) -> str:
         if not self.has(column):
             return ABSENT
-        value, unit = float(self[column]), unit_of(column)
-        return self._enter(column, value, unit, format_number(value, unit))
+        return self._enter(column, float(self[column]), unit_of(column), self._shown(column))
+
+    def _shown(self, column: str) -> str:
+        value, unit = float(self[column]), shown_unit(column)
+        suffix = next((each for each in UNITS if column.endswith(each)), "")
+        stem, end = re.findall("(.*?)(_low|_high|)$", column.removesuffix(suffix))[0]
+        low, high = (self.values.get(f"{stem}{each}{suffix}") for each in ("_low", "_high"))
+        if low is None or high is None or column in self.source.unrounded:
+            return format_number(value, unit)
+        if not end:
+            return format_within(value, unit, high - low)
+        # The value before the brackets has the unit, unless that is only a sign.
+        unit = unit if unit in ("%", "×", "bytes") else ""
+        return format_within(value, unit, high - low, math.floor if end == "_low" else math.ceil)
 
     def estimate(self, stem: str, unit: str = "") -> str:
         value = self.number(stem + unit)
@@ -158,13 +181,14 @@ class Cited:
         return self._enter(column, None, "text", self[column]) if self.has(column) else ""
 
     def _enter(self, column: str, value: float | None, unit: str, shown: str) -> str:
-        labels = [
-            _id_part(self[name] if isinstance(self[name], str) else f"{name}{self[name]}")
-            for name in self.source.key
-        ]
-        identifier = ".".join([*self.source.name.split("/"), *labels, column])
-        place = {"table": f"{self.source.name}.parquet", "row": self.index, "column": column}
-        place["key"] = json.dumps({name: self[name] for name in self.source.key})
+        key = {name: self[name] for name in self.source.key}
+        identifier = number_id(self.source.name, key, column)
+        place = {
+            "table": f"{self.source.name}.parquet",
+            "row": self.index,
+            "column": column,
+            "key": json.dumps(key),
+        }
         return self.source.ledger.enter(
             {"id": identifier, "value": value, "unit": unit, "shown": shown} | place
         )

@@ -31,8 +31,8 @@ def _kept(ledger: Ledger, tables: Iterable[str], today: Today) -> list[str]:
     if not rules:
         return []
     return [
-        f"The measurements of {', '.join(map(code, sorted(rules)))} were kept with `keep_measurements`, "
-        "although the code that takes them has changed since."
+        f"**Older code took its measurements:** those of {', '.join(map(code, sorted(rules)))} were kept with "
+        "`keep_measurements`."
     ]
 
 
@@ -46,9 +46,11 @@ def _mixed(stamps: Iterable[Stamp]) -> list[str]:
             machines[asked].add(canonical_json(stamp["machine"]))
     caveats = []
     if any(len(found) > 1 for found in devices.values()):
-        caveats.append("The tables were measured on more than one device or set-up.")
+        caveats.append("**The tables were measured on more than one device or set-up.**")
     if any(len(found) > 1 for found in machines.values()):
-        caveats.append("The tables were measured on more than one kind of machine, which their stamps name.")
+        caveats.append(
+            "**The tables were measured on more than one kind of machine**, which their stamps name."
+        )
     return caveats
 
 

@@ -1,19 +1,41 @@
-"""Assembling the sections into report.md and its figures."""
+"""Assembling the sections into the report's pages and figures."""
 
+import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from inferlab.records.stamp import canonical_json
+from inferlab.report.decision import Decision, gist
+from inferlab.report.first_page import first_page
 from inferlab.report.ledger import Ledger
 from inferlab.report.provenance import Today, provenance_caveats, with_provenance
-from inferlab.report.section import Section
-from inferlab.report.text import code, short_path, table_cell
+from inferlab.report.section import Exhibit, Section
+from inferlab.report.text import code, plain_text, short_path, table_cell
+
+FIGURES = "report/figures"
 
 
-def save_figures(sections: Sequence[Section], folder: Path) -> None:
+class Part(NamedTuple):
+    """Its texts are Markdown."""
+
+    name: str
+    title: str
+    summary: str
+    details_title: str
+    details: str
+
+
+class Report(NamedTuple):
+    first_page: str
+    parts: list[Part]
+
+
+def save_figures(sections: Iterable[Section], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
@@ -22,7 +44,7 @@ def save_figures(sections: Sequence[Section], folder: Path) -> None:
                 exhibit.figure.savefig(folder / f"{exhibit.figure_name}.png", dpi=110)
 
 
-def render_markdown(sections: Sequence[Section], ledger: Ledger, today: Today) -> str:
+def _macros() -> Any:
     environment = Environment(
         loader=PackageLoader("inferlab.report"),
         undefined=StrictUndefined,
@@ -30,6 +52,26 @@ def render_markdown(sections: Sequence[Section], ledger: Ledger, today: Today) -
         lstrip_blocks=True,
     )
     environment.filters |= {"code": code, "cell": table_cell, "short_path": short_path}
+    return environment.get_template("report.md.j2").module
+
+
+def _without_repeats(decision: Decision, said: set[str]) -> Decision:
+    """A grave weakness is explained once, and named each time."""
+    weaknesses = []
+    for weakness in decision.weaknesses:
+        short, text = gist(weakness), plain_text(weakness)
+        weaknesses.append(
+            f"**{short.removesuffix('.')}** (see above)." if short and text in said else weakness
+        )
+        said.add(text)
+    return replace(decision, weaknesses=weaknesses)
+
+
+def _lead_figure(section: Section) -> Exhibit | None:
+    return next((each for each in section.exhibits if each.figure), None)
+
+
+def _provenance(macros: Any, ledger: Ledger, today: Today) -> Part:
     stamps = {f"{name}.parquet": ledger.stamp(name) for name in ledger.names()}
     devices = {
         canonical_json({name: value for name, value in each.items() if name != "identity"}): each
@@ -37,15 +79,57 @@ def render_markdown(sections: Sequence[Section], ledger: Ledger, today: Today) -
         for each in stamp["measured_on"]
         if each["device"] != "imported"
     }
-    return environment.get_template("report.md.j2").render(
-        sections=sections,
-        decisions=[
-            with_provenance(each, ledger, today) for section in sections for each in section.decisions
-        ],
-        checks=[check for section in sections for check in section.checks],
-        stamps=stamps,
-        devices=devices.values(),
-        models={name: revision for stamp in stamps.values() for name, revision in stamp["models"].items()},
-        caveats=provenance_caveats(ledger, today),
-        numbers=ledger.entries(),
+    models = {name: revision for stamp in stamps.values() for name, revision in stamp["models"].items()}
+    summary = macros.origins(devices.values(), stamps, provenance_caveats(ledger, today))
+    return Part(
+        "provenance",
+        "Provenance",
+        summary,
+        "Every table, with its rule and inputs",
+        macros.tables(models, stamps),
     )
+
+
+def assemble(sections: Mapping[str, Section], ledger: Ledger, today: Today) -> Report:
+    """By study."""
+    sections = {
+        study: replace(
+            section, decisions=[with_provenance(each, ledger, today) for each in section.decisions]
+        )
+        for study, section in sections.items()
+    }
+    macros, said, parts = _macros(), set[str](), []
+    deciding_first = sorted(sections.values(), key=lambda section: not section.decisions)
+    on_first_page = next(filter(None, map(_lead_figure, deciding_first)), None)
+    for study, section in sections.items():
+        lead = _lead_figure(section)
+        decisions = [_without_repeats(each, said) for each in section.decisions]
+        summary = macros.summary(section, decisions, None if lead is on_first_page else lead)
+        details = macros.details(section, [each for each in section.exhibits if each is not lead], lead)
+        parts.append(Part(study, section.title, summary, "Method and full tables", details))
+    page = first_page(sections, macros.figure(on_first_page).strip() if on_first_page else "")
+    return Report(page, [*parts, _provenance(macros, ledger, today)])
+
+
+def with_links(markdown: str, ledger: Ledger, numbers: str) -> str:
+    """Followed by the target of each number that it cites."""
+    cited = set(map(int, re.findall(r"\]\[(\d+)\]", markdown)))
+    links = [f'[{label}]: {numbers} "{number["id"]}"' for label, number in ledger.entries() if label in cited]
+    return "\n".join([markdown.rstrip(), "", *links]).rstrip() + "\n"
+
+
+def main_page(report: Report, ledger: Ledger) -> str:
+    texts = [report.first_page]
+    for part in report.parts:
+        texts += [
+            f"## {part.title}",
+            part.summary.strip(),
+            f"[{part.details_title}](report/pages/{part.name}.md)",
+        ]
+    return with_links("\n\n".join(filter(None, texts)), ledger, "report/numbers.parquet")
+
+
+def linked_page(part: Part, ledger: Ledger) -> str:
+    details = re.sub(rf"(?m)^(!\[\w+\])\({FIGURES}/", r"\1(../figures/", part.details.strip())
+    heading = f"# {part.title}: {part.details_title.lower()}\n\n[Back to the report](../../report.md)"
+    return with_links(f"{heading}\n\n{details}", ledger, "../numbers.parquet")

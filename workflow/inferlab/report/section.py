@@ -40,8 +40,11 @@ class Section:
     decisions: list[Decision] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Lesser findings, which go with the method and the tables."""
     caveats: list[str] = field(default_factory=list)
     exhibits: list[Exhibit] = field(default_factory=list)
+    """The first figure is shown with the findings."""
 
     def add_check(self, what: str, row: Cited, predicted: str, measured: str, error: str) -> None:
         """The last three name columns. Without an error, there was nothing to compare."""

@@ -2,12 +2,15 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+
+from markdown_it import MarkdownIt
 
 from inferlab.workflow_root import WORKFLOW_ROOT
 
 # Control characters, line separators, and the marks that reverse the text around them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+CITATION = re.compile(r"\[((?:\\.|[^\]\\])*)\]\[\d+\]")
 
 UNITS = {
     "_gb_per_s": "GB/s",
@@ -48,9 +51,16 @@ def short_path(path: str) -> str:
     return path.removeprefix("results/").removeprefix(f"{WORKFLOW_ROOT}/")
 
 
+def listed(items: Iterable[str]) -> str:
+    """Each once."""
+    *others, last = dict.fromkeys(items) or [""]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 def stated_objectives(objectives: Mapping[str, float | None]) -> str:
-    """The limits as the config spells them. They are the user's, and no result."""
-    limits = [f"{name}: {limit:g}" for name in ("ttft_s", "tpot_s", "e2e_s") if (limit := objectives[name])]
+    """They are the user's, and no result."""
+    names = {"ttft_s": "TTFT", "tpot_s": "TPOT", "e2e_s": "latency"}
+    limits = [f"{name} ≤ {limit:g} s" for key, name in names.items() if (limit := objectives[key])]
     return code(", ".join(limits) or "no limits")
 
 
@@ -75,3 +85,41 @@ def format_number(value: float, unit: str) -> str:
         return f"{value:,.1f}%"
     digits = f"{value:,.0f}" if abs(value) >= 100 or value % 1 == 0 else f"{value:#.3g}".rstrip(".")
     return digits + (unit if unit in ("", "/s") else f" {unit}")
+
+
+def shown_unit(column: str) -> str:
+    """A rate says what it counts."""
+    if (unit := unit_of(column)) != "/s":
+        return unit
+    return "items/s" if column.startswith("decisions") else "requests/s"
+
+
+def format_within(value: float, unit: str, width: float, rounding: Callable[[float], int] = round) -> str:
+    """With no digit far below the width of its interval."""
+    usual = format_number(value, unit)
+    if unit == "bytes" or not 0 < width < math.inf or not math.isfinite(value):
+        return usual
+    digits = re.match(r"-?[\d,]+(?:\.(\d+))?(e)?", usual)
+    decimals = max(0, -math.floor(math.log10(width / 3)))
+    rounded = rounding(round(value * 10**decimals, 6)) / 10**decimals
+    # Neither none nor all may come of rounding.
+    is_misleading = (
+        rounding is round and rounded != value and (rounded == 0 or (unit == "%" and rounded == 100))
+    )
+    if not digits or digits[2] or decimals >= len(digits[1] or "") or is_misleading:
+        return usual
+    return f"{rounded:,.{decimals}f}{usual[digits.end() :]}"
+
+
+def plain_text(markdown: str, mark_code: str = "") -> str:
+    """As a reader sees it, one line for each paragraph or item."""
+    lines, prefix = [], ""
+    for token in MarkdownIt("commonmark", {"html": False}).parse(CITATION.sub(r"\1", markdown)):
+        if token.type == "list_item_open":
+            prefix = "- "
+        elif token.type == "inline":
+            words = {"text": "{}", "code_inline": f"{mark_code}{{}}{mark_code}", "softbreak": " "}
+            line = "".join(words.get(each.type, "").format(each.content) for each in token.children or [])
+            lines.append(prefix + line)
+            prefix = ""
+    return "\n".join(filter(None, lines))

@@ -13,6 +13,7 @@ from inferlab.simulator.drafter import Drafter, DraftMemory
 from inferlab.simulator.server import CacheLayout, Server
 from inferlab.simulator.settings import Deployment
 from inferlab.simulator.tables import CONFIGURATION
+from inferlab.simulator.traffic import rate_per_s
 
 
 class Basis(NamedTuple):
@@ -73,6 +74,10 @@ class Basis(NamedTuple):
         is_sized = timings.sizing is not None and not deployment.kv_blocks and self.kv_blocks is not None
         return {name: getattr(deployment, name) for name in CONFIGURATION.names} | {
             "timings": timings.name,
+            "trace_duration_s": trace["arrival_s"].max() - trace["arrival_s"].min(),
+            "trace_rate_per_s": rate_per_s(trace),
+            "mean_prompt_tokens": trace["prompt_tokens"].mean(),
+            "mean_output_tokens": trace["output_tokens"].mean(),
             "gate_passed": verdict.passed,
             "gate_reason": verdict.reason,
             "skipped": self.skipped,

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from inferlab.architecture.link import Link
 from inferlab.architecture.memory import Memory
 from inferlab.architecture.parallelism import Parallelism
+from inferlab.formats.settings import FileLayout, stated_layout
 from inferlab.pricing.settings import FrontEnd, ServerLimits
 from inferlab.settings import AnyCase, Count, FilePath, Name, Natural, Positive, Real, Settings, Text
 from inferlab.speedup import MOST_DRAFTED
@@ -41,12 +42,13 @@ class Synthetic(Settings):
 
 class Workload(Settings):
     trace: FilePath | None = None
-    """Azure's, Vidur's or Mooncake's format, or any request log. On timings from a `log`, that log by default."""
+    """A trace or a request log. On timings from a `log`, that log by default."""
+    layout: FileLayout | None = None
     load: Text | None = None
     """Which load of a file that holds several."""
     synthetic: Synthetic = Field(default_factory=Synthetic)
     window_s: tuple[Moment, Moment] | None = None
-    """Keep the arrivals from the first of these seconds up to the second."""
+    """Keep the arrivals from the first of these seconds up to the second, counted from the trace's first."""
     rate_scale: Positive = 1.0
     """2 sends the same requests twice as fast."""
     prompt_scale: Scale = 1.0
@@ -63,10 +65,12 @@ class Workload(Settings):
 
     def workload(self) -> dict[str, Any]:
         # A trace is known by its contents, not its path.
-        unused = {"trace", "synthetic"} if self.trace else {"trace"}
+        unused = {"trace", "layout", "synthetic"} if self.trace else {"trace", "layout"}
         # Left out unless they are used, so that stored measurements stay fresh.
         unused |= {name for name in ("prompt_scale", "output_scale") if getattr(self, name) == 1}
-        return self.model_dump(mode="json", include=set(Workload.model_fields) - unused)
+        return self.model_dump(mode="json", include=set(Workload.model_fields) - unused) | stated_layout(
+            self.layout
+        )
 
 
 def _check_alpha(value: object) -> object:
@@ -141,7 +145,7 @@ class Serving(Memory):
     prefix_caching: bool = True
     """Only a trace with `hash_ids` has shared prefixes."""
     prefix_span_tokens: Count = 512
-    """How many tokens each of the trace's `hash_ids` stands for."""
+    """The same as `layout.hash_block_tokens`. Left out, the trace decides."""
     shared_prefix_tokens: Natural = 0
     """Of each prompt, found in the prefix cache, where the trace has neither `hash_ids` nor `cached_tokens`."""
     data_parallel: Ranks = 1
@@ -161,8 +165,6 @@ class Serving(Memory):
 
     @model_validator(mode="after")
     def _check_cache(self) -> Self:
-        if self.prefix_span_tokens % self.block_size:
-            raise ValueError("prefix_span_tokens must be a multiple of block_size")
         if self.kv_blocks and self.device_memory_gib:
             raise ValueError("give kv_blocks or device_memory_gib, not both")
         return self

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import accumulate, islice
 from typing import NamedTuple
 
@@ -36,12 +36,19 @@ class Outcome(NamedTuple):
         return 100 * sum(replica.steps_beyond_range for replica in self.replicas) / (self.steps() or math.nan)
 
 
-def _prefix(hashes: Iterable[int], whole_spans: int) -> list[int]:
+def hashed_tokens(trace: pd.DataFrame, server: Server) -> int:
+    """How many each of the trace's hashes stands for."""
+    own = trace["prefix_span_tokens"].max() if "prefix_span_tokens" in trace else math.nan
+    return server.prefix_span_tokens if pd.isna(own) else int(own)
+
+
+def _prefix(hashes: Iterable[int], whole_hashes: int, each_span: int) -> list[int]:
     # Chained, so that a span matches only after the same text.
-    return list(accumulate(map(int, islice(hashes, whole_spans)), lambda before, own: hash((before, own))))
+    chained = accumulate(map(int, islice(hashes, whole_hashes)), lambda before, own: hash((before, own)))
+    return list(chained)[each_span - 1 :: each_span]
 
 
-def _requests(trace: pd.DataFrame, server: Server) -> list[Replayed]:
+def _requests(trace: pd.DataFrame, server: Server, hashed: int) -> list[Replayed]:
     requests = list(map(Replayed, trace["prompt_tokens"].tolist(), trace["output_tokens"].tolist()))
     for request in requests:
         request.reserved_blocks = server.reserved_blocks(request.prompt_tokens, request.max_new_tokens)
@@ -51,7 +58,9 @@ def _requests(trace: pd.DataFrame, server: Server) -> list[Replayed]:
     if server.prefix_caching:
         for request, hashes in zip(requests, trace["prefix_hashes"].tolist(), strict=True):
             if hashes is not None:
-                request.prefix = _prefix(hashes, request.prompt_tokens // server.prefix_span_tokens)
+                request.prefix = _prefix(
+                    hashes, request.prompt_tokens // hashed, server.prefix_span_tokens // hashed
+                )
         stated = trace["cached_tokens"] if "cached_tokens" in trace else pd.Series(math.nan, trace.index)
         hits = stated.fillna(server.shared_prefix_tokens).clip(upper=trace["prompt_tokens"] - 1)
         for place in np.flatnonzero((hits > 0) & trace["prefix_hashes"].isna()):
@@ -115,8 +124,12 @@ def simulate(
     step_by_step: bool = False,
 ) -> Outcome:
     """With a `concurrency`, the trace gives the requests and their order, and its times are not used."""
+    hashed = hashed_tokens(trace, server)
+    server = replace(
+        server, prefix_span_tokens=math.lcm(hashed, server.block_size)
+    )  # only whole blocks are shared
     fleet = Fleet(server, pricer, keeps_timeline, step_by_step)
-    requests = _requests(trace, server)
+    requests = _requests(trace, server, hashed)
     if concurrency:
         _closed_loop(fleet, iter(requests), min(concurrency, len(requests)))
     else:

@@ -31,6 +31,11 @@ BASIS = columns(
     beyond_seen=nullable(TEXT),  # in what it goes beyond the loads that the timings were learned from
     shared_prefix_tokens=nullable(INT),
     speculation=nullable(TEXT),  # its method, k and acceptance
+    # Of the traffic as it was read and prepared, by which a wrong unit shows.
+    trace_duration_s=nullable(FLOAT),
+    trace_rate_per_s=nullable(FLOAT),
+    mean_prompt_tokens=nullable(FLOAT),
+    mean_output_tokens=nullable(FLOAT),
 )
 # Of a cell that speculates: its traffic from each number of users, against plain decoding.
 BREAK_EVEN = columns(

@@ -1,12 +1,14 @@
 """The requests that a cell or a search replays."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from inferlab.errors import InputError
 from inferlab.formats.request_logs import trace_of_log
+from inferlab.formats.settings import FileLayout
+from inferlab.formats.trace_window import WindowReader, empty_window
 from inferlab.formats.traces import TRACE, read_trace
 from inferlab.records.tables import as_frame
 from inferlab.simulator.settings import Synthetic, Workload
@@ -51,18 +53,19 @@ def prepare_trace(
     """`log_loads` is given for a log that timings are fitted to, which loses the rows that the fit left out."""
     if not path:
         whole = synthetic_trace(settings.synthetic)
-    elif log_loads is None:
-        whole = read_trace(path, settings.load)
+    elif log_loads is not None:
+        whole = trace_of_log(path, settings.load, log_loads, settings.layout)
+    elif settings.window_s:
+        whole = WindowReader(Path(path), settings.load, settings.layout or FileLayout()).read(
+            settings.window_s
+        )
     else:
-        whole = trace_of_log(path, settings.load, log_loads)
+        whole = read_trace(path, settings.load, settings.layout)
     trace = whole
     if settings.window_s:
         trace = trace[trace["arrival_s"].between(*settings.window_s, inclusive="left")].reset_index(drop=True)
         if trace.empty:
-            raise InputError(
-                f"No request of {path or 'the synthetic trace'} arrives within window_s = "
-                f"{list(settings.window_s)}. Its arrivals run from 0 to {whole['arrival_s'].max():g} s."
-            )
+            raise empty_window(path or "the synthetic trace", settings.window_s, whole["arrival_s"].max())
     trace = _lengthened(trace, settings)
     if settings.cap_tokens:
         trace = capped(trace, settings.cap_tokens)

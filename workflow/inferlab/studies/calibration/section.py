@@ -1,7 +1,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from inferlab.report.decision import Decision, files_of, subject_of
+from inferlab.report.decision import Brief, Decision, Origin, files_of, subject_of
 from inferlab.report.figures import diagonal, log_axes, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
@@ -16,6 +16,16 @@ METHOD = (
 )
 METRICS = [
     Metric("timings/*/fit", ("timings",), "passed", exact=True),
+    Metric(
+        "timings/*/errors",
+        ("load", "metric"),
+        "error",
+        "_pct",
+        "nearer zero",
+        least_change=10,
+        may_be_absent=True,
+    ),
+    Metric("timings/*/fit", ("timings",), "max_num_seqs", better="same", exact=True),
     Metric("timings/*/costs", ("term",), "cost", "_ms", "lower"),
     Metric("replay/capacity/*/peak", ("search",), "confirmed", "_per_s"),
 ]
@@ -38,7 +48,7 @@ def _limits(fit: Cited) -> str:
     sentence = (
         f"It is replayed with {fit.number('max_num_seqs')} requests at once and "
         f"{fit.number('max_num_batched_tokens')} tokens "
-        "in a step"
+        "per step"
     )
     if fit.has("kv_tokens"):
         sentence += f", and its KV cache holds {fit.number('kv_tokens')} tokens"
@@ -47,7 +57,16 @@ def _limits(fit: Cited) -> str:
     return f"{sentence}."
 
 
-def _decision(fit: Cited, measured: str) -> Decision:
+def _brief(fit: Cited, errors: Source) -> Brief:
+    verdict = "pass the gate" if fit["passed"] else "fail the gate, so do not rely on them"
+    sentence = f"The timings {fit.name('timings')}, learned from {fit.number('requests')} requests, {verdict}"
+    if ends := [row for row in errors.rows(metric="e2e_s") if row.has("error_pct")]:
+        worst = max(ends, key=lambda row: abs(row["error_pct"]))
+        sentence += f": on unseen requests, their mean latency is off by {worst.number('error_pct')} at worst"
+    return Brief(f"{sentence}.", Origin.MEASURED)
+
+
+def _decision(fit: Cited, errors: Source, measured: str) -> Decision:
     stamp = fit.source.ledger.stamp(measured)
     kinds = {"failed": "failed", "impossible": "cannot be right", "disturbed": "met other traffic"}
     left_out = [f"{fit.number(column)} that {words}" for column, words in kinds.items() if fit[column]]
@@ -62,6 +81,7 @@ def _decision(fit: Cited, measured: str) -> Decision:
     return Decision(
         question=f"Do the timings {fit.name('timings')} predict the server?",
         subject=subject_of(fit.source.stamp, files_of(stamp, "probes of made-up words")),
+        brief=_brief(fit, errors),
         answer=f"**{'Yes' if fit['passed'] else 'No'}:** {fit.quote('reason')}.",
         evidence=evidence,
         weaknesses=weaknesses,
@@ -73,11 +93,11 @@ def _add_timings(result: Section, ledger: Ledger, name: str) -> None:
     folder = f"timings/{name}"
     is_probed = ledger.has(f"{folder}/probes")
     fit = ledger.source(f"{folder}/fit").row()
-    result.decisions.append(_decision(fit, f"{folder}/{'probes' if is_probed else 'log'}"))
     errors, held_out = (
         ledger.source(f"{folder}/errors", "load", "metric"),
         ledger.source(f"{folder}/held_out"),
     )
+    result.decisions.append(_decision(fit, errors, f"{folder}/{'probes' if is_probed else 'log'}"))
     for row in errors:
         load = f"{row.name('load')} loads" if is_probed else "stretches"
         what = f"Mean {NAMES[row['metric']]} of the held-out {load} of {code(name)}"

@@ -3,12 +3,14 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from inferlab.report.decision import Decision, subject_of
+from inferlab.report.decision import Brief, Decision, Origin, subject_of
 from inferlab.report.figures import error_bars, panels
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.section import Column, Section, estimate_of, name_of
 from inferlab.report.text import code
 from inferlab.studies.concurrency.decisions import health_weaknesses, length_weaknesses
+from inferlab.studies.concurrency.figures import load_label
+from inferlab.studies.concurrency.load_names import load_in
 
 NAMES = {
     "ttft_s": "mean time to first token (s)",
@@ -34,7 +36,7 @@ def _figure(latencies: dict[str, pd.DataFrame]) -> Figure:
             )
         axes.set(
             xticks=range(len(loads)),
-            xticklabels=loads,
+            xticklabels=map(load_label, loads),
             xlabel="Load",
             ylabel=NAMES[metric].capitalize(),
             ylim=0,
@@ -55,11 +57,14 @@ def _decision(differences: Source, server: str, loads: dict[str, Source]) -> Dec
     baseline = next(iter(loads))
     rows = [row for row in differences.rows(server=server) if row.has("change_pct")]
     latencies = [row for row in rows if row["metric"] == "e2e_s"]
-    sentences = [f"At {row.name('load')}, {_change(row, 'its end-to-end latency')}." for row in latencies]
+    load = load_in(loads[baseline])
+    sentences = [f"At {load(row)}, {_change(row, 'its end-to-end latency')}." for row in latencies]
+    highlights = [f"at {load(row)}, {_change(row, 'its latency')}" for row in latencies[-1:]]
     evidence = ["Measured on the same requests, with each change against the first server."]
     for row in rows:
         if row["metric"] == "accuracy_pct":
             sentences.append(f"In percentage points, {_change(row, 'its accuracy')}.")
+            highlights.append(f"in percentage points, {_change(row, 'its accuracy')}")
         elif row["metric"] == "other_answers_pct":
             evidence.append(f"Of {row.number('pairs')} items, {row.number('change_pct')} got another answer.")
     weaknesses = [
@@ -70,10 +75,15 @@ def _decision(differences: Source, server: str, loads: dict[str, Source]) -> Dec
         weaknesses += [
             f"On {code(name)}: {each}" for each in (*length_weaknesses(own), *health_weaknesses(own))
         ]
-    subject = subject_of(loads[server].stamp, "the same requests")
+    gist = "; ".join(highlights).replace("**", "") or "no request succeeded on both"
     return Decision(
         question=f"How does {code(server)} compare with {code(baseline)}?",
-        subject=subject,
+        subject=subject_of(loads[server].stamp, "made-up prompts"),
+        brief=Brief(
+            f"Of {code(server)} against {code(baseline)}: {gist}.",
+            Origin.MEASURED,
+            "They ran one after the other.",
+        ),
         answer=" ".join(sentences) or "**Not known.** No request succeeded on both.",
         evidence=evidence,
         weaknesses=weaknesses,
@@ -90,7 +100,7 @@ def add_comparison(
         result.add_figure("servers", "The servers side by side.", figure, *latencies.values())
     columns: dict[str, Column] = {
         "Server": name_of("server"),
-        "Load": name_of("load"),
+        "Load": load_in(*loads.values()),
         "Measure": lambda row: NAMES[row["metric"]],
         "The first server": "baseline_value",
         "This server": "value",

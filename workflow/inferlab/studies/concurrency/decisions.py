@@ -1,15 +1,16 @@
 """Which load a server sustains and whether batching changes its answers, each with all that weakens it."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from inferlab.report.decision import Decision, files_of, subject_of
+from inferlab.report.decision import Brief, Decision, Origin, files_of, subject_of
 from inferlab.report.ledger import Cited, Source
-from inferlab.report.text import stated_objectives
+from inferlab.report.text import listed, stated_objectives
+from inferlab.studies.concurrency.load_names import load_of
 
 BUSY_CLIENT_PCT = 70
 # Where no stream shows whether a server batches, this much more throughput than at concurrency 1 does.
 BATCHING_GAIN = 1.3
-NOT_KNOWN = "**Not known.**"
 
 
 def _worst(rows: list[Cited], column: str) -> Cited | None:
@@ -21,21 +22,21 @@ def _worst(rows: list[Cited], column: str) -> Cited | None:
 def health_weaknesses(rows: list[Cited]) -> Iterator[str]:
     if hit := _worst(rows, "cache_hits"):
         yield (
-            f"The server reported prefix-cache hits ({hit.number('cache_hits')} requests at {hit.name('load')}), "
+            f"**The server reported prefix-cache hits** ({hit.number('cache_hits')} requests at {load_of(hit)}), "
             "which flatter its speed."
         )
     if (busy := _worst(rows, "client_cpu_pct")) and busy["client_cpu_pct"] > BUSY_CLIENT_PCT:
         yield (
-            f"The client used {busy.number('client_cpu_pct')} of a core at {busy.name('load')}, "
-            "and may have been the limit."
+            f"**The client may have been the limit:** it used {busy.number('client_cpu_pct')} of a core "
+            f"at {load_of(busy)}."
         )
     if failing := _worst(rows, "failed"):
-        yield f"Requests failed: {failing.number('failed')} of {failing.number('requests')} at {failing.name('load')}."
+        yield f"**{failing.number('failed')} of {failing.number('requests')} requests failed** at {load_of(failing)}."
     for row in rows:
         level = row.values.get("concurrency") or (row["kind"] == "level" and row["offered"])
         if level and row["most_in_flight"] < level:
             yield (
-                f"**The level {row.name('load')} was never reached:** with {row.number('requests')} requests, at "
+                f"**It never reached {load_of(row)}:** with {row.number('requests')} requests, at "
                 f"most {row.number('most_in_flight')} were in flight."
             )
 
@@ -43,19 +44,19 @@ def health_weaknesses(rows: list[Cited]) -> Iterator[str]:
 def length_weaknesses(rows: list[Cited]) -> Iterator[str]:
     if cut := _worst(rows, "truncated"):
         yield (
-            f"**The server truncated {cut.number('truncated')} prompts** at {cut.name('load')}: it counted "
+            f"**The server truncated {cut.number('truncated')} prompts** at {load_of(cut)}: it counted "
             f"{cut.number('mean_prompt_tokens')} of {cut.number('asked_prompt_tokens')} tokens on average, so the "
             "times are of shorter prompts. Raise its context length."
         )
     if short := _worst(rows, "short"):
         yield (
-            f"**{short.number('short')} answers were short** at {short.name('load')}, with "
+            f"**{short.number('short')} answers were short** at {load_of(short)}, with "
             f"{short.number('mean_output_tokens')} of {short.number('asked_output_tokens')} tokens on average, so "
             "the load was lighter than asked."
         )
     if held := _worst(rows, "held_back"):
         yield (
-            f"**{held.number('held_back')} answers came at once** at {held.name('load')}, as from a buffering proxy, "
+            f"**{held.number('held_back')} answers came at once** at {load_of(held)}, as from a buffering proxy, "
             "a server that does not stream or a busy client. Their TTFT and TPOT are unknown, and meet no objective."
         )
     if trace := _worst(rows, "left_out"):
@@ -68,33 +69,39 @@ def _was_batched(levels: list[Cited], windows: Source) -> bool:
     return any(row["decisions_per_s"] > BATCHING_GAIN * levels[0]["decisions_per_s"] for row in levels[1:])
 
 
-def _sameness(levels: list[Cited], control: Cited, windows: Source) -> tuple[str, str]:
-    """The answer and its evidence."""
+class Verdict(NamedTuple):
+    answer: str
+    """A full sentence."""
+    evidence: str
+
+
+def _sameness(levels: list[Cited], control: Cited, windows: Source, on_server: str) -> Verdict:
+    not_known = f"It is not known whether batching changes answers{on_server}"
     compared = [row for row in levels[1:] if row["n_compared"] and row["most_in_flight"] > 1]
     if not compared:
-        return NOT_KNOWN, "No answers could be compared across concurrency."
+        return Verdict(f"{not_known}.", "No answers could be compared across concurrency.")
     worst = max(compared, key=lambda row: row["n_differs"])
     if worst["n_differs"]:
-        return (
-            f"**Answers differ:** {worst.number('n_differs')} of {worst.number('n_compared')} at "
-            f"{worst.number('most_in_flight')} at a time.",
+        return Verdict(
+            f"Answers differ under batching{on_server}: {worst.number('n_differs')} of {worst.number('n_compared')} "
+            f"at {worst.number('most_in_flight')} at a time.",
             f"In the control, with no batching, {control.number('n_differs')} differ.",
         )
     if not _was_batched(levels, windows):
-        return (
-            "**Not known: nothing was batched**, as far as could be seen.",
+        return Verdict(
+            f"{not_known}: nothing was batched, as far as could be seen.",
             "The server answered concurrent requests one after another, as Ollama does by default.",
         )
     drift = max(compared, key=lambda row: row["largest_drift_nats"]).number("largest_drift_nats")
     fewest = min(compared, key=lambda row: row["n_compared"])
-    return (
-        "**It changed none.**",
-        f"Measured on {fewest.number('n_compared')} items, whose logprobs drifted by {drift} at most.",
+    return Verdict(
+        f"Batching changed none of {fewest.number('n_compared')} multiple-choice answers{on_server}.",
+        f"Their log-probabilities drifted by {drift} at most.",
     )
 
 
 def sameness_decision(levels: Source, control: Source, windows: Source, on_server: str) -> Decision:
-    answer, evidence = _sameness(levels.rows(), control.row(), windows)
+    answer, evidence = _sameness(levels.rows(), control.row(), windows, on_server)
     first, weaknesses = levels.rows()[0], list(health_weaknesses([*levels, *control]))
     if not windows.frame["cache_defeated"].all():
         weaknesses.append(
@@ -102,7 +109,8 @@ def sameness_decision(levels: Source, control: Source, windows: Source, on_serve
         )
     if first["with_floored_letters"]:
         weaknesses.append(
-            f"{first.number('with_floored_letters')} items had a letter that got the floor logprob."
+            f"{first.number('with_floored_letters')} items had an option whose letter was not among the "
+            "likeliest tokens."
         )
     if first["unanswered"]:
         weaknesses.append(
@@ -112,59 +120,67 @@ def sameness_decision(levels: Source, control: Source, windows: Source, on_serve
     return Decision(
         question=f"Does batching change answers{on_server}?",
         subject=subject_of(windows.stamp, files_of(windows.stamp, "the items")),
-        answer=answer,
+        brief=Brief(answer, Origin.MEASURED),
+        answer=f"**{answer}**",
         evidence=[evidence],
         weaknesses=weaknesses,
         rests_on=[levels.name],
     )
 
 
-def _sustained_answer(row: Cited, loads: Source) -> str:
-    lower = [
+def _lighter_failures(row: Cited, loads: Source) -> list[str]:
+    lighter = [
         each for each in loads.rows(kind=row["kind"], sustained=False) if each["offered"] < row["offered"]
     ]
-    goodput = f"with a goodput of {row.number('goodput_per_s')}"
-    if not lower:
-        return f"**Up to {row.name('load')}** of those tried, {goodput}."
-    failed = ", ".join(f"{each.name('load')} ({each.number('attainment_pct')} met them)" for each in lower)
-    return (
-        f"**{row.name('load')} met them, but a lighter load failed:** {failed}. So no range of loads is shown to "
-        "be safe; a cold start or a stall can cause this, so measure again."
-    )
+    if not lighter:
+        return []
+    failed = listed(f"{load_of(each)} ({each.number('attainment_pct')} met them)" for each in lighter)
+    return [
+        f"**A lighter load failed:** {failed}. So no range of loads is shown to be safe; a cold start or a stall "
+        "can cause this, so measure again."
+    ]
 
 
 def load_decisions(loads: Source, on_server: str) -> list[Decision]:
     objectives, every = loads.stamp["spec"]["objectives"], loads.rows()
+    stated = stated_objectives(objectives)
 
-    def decision(answer: str, evidence: str, *doubts: str) -> Decision:
+    def decision(verdict: Verdict, *doubts: str) -> Decision:
         return Decision(
             question=f"Which concurrency or rate meets the objectives{on_server}?",
-            subject=subject_of(loads.stamp, "streamed requests of made-up words"),
-            answer=answer,
-            evidence=[evidence],
+            subject=subject_of(loads.stamp, "made-up prompts"),
+            brief=Brief(verdict.answer, Origin.MEASURED),
+            answer=f"**{verdict.answer}**",
+            evidence=[verdict.evidence],
             weaknesses=[*length_weaknesses(every), *doubts, *health_weaknesses(every)],
             rests_on=[loads.name],
         )
 
     def met(row: Cited) -> str:
-        share, stated = row.estimate("attainment", "_pct"), stated_objectives(objectives)
-        return f"{share} of {row.number('requests')} requests met {stated}"
+        return f"{row.estimate('attainment', '_pct')} of {row.number('requests')} requests"
 
+    not_known = f"It is not known which load meets {stated}{on_server}."
     if not all(row.has("attainment_pct") for row in every):
         why = "The server does not count its tokens, so there is no TPOT. Set `objectives.tpot_s` to null."
-        return [decision(NOT_KNOWN, why)]
+        return [decision(Verdict(not_known, why))]
+    tried = f"The loads tried were {listed(map(load_of, every))}."
     rows = [row for row in every if row["highest_sustained"] or (row["kind"] == "trace" and row["sustained"])]
     if not rows and every:
         best = max(every, key=lambda row: row["attainment_pct"])
         is_hidden = (objectives["ttft_s"] or objectives["tpot_s"]) and all(row["held_back"] for row in every)
-        answer = NOT_KNOWN if is_hidden else "**None of the loads tried.**"
-        return [decision(answer, f"At best, under {best.name('load')}, {met(best)}.")]
+        none = (
+            f"None of the loads tried{on_server} meets {stated}: at best {met(best)} do, at {load_of(best)}."
+        )
+        return [decision(Verdict(not_known if is_hidden else none, tried))]
     decisions = []
     for row in rows:
-        doubts = []
+        doubts = _lighter_failures(row, loads)
+        reach = "At" if doubts or row["kind"] == "trace" else "Up to"
         if row["attainment_low_pct"] < objectives["attainment_pct"]:
             doubts.append(
-                "With this few requests, the share that meets the objectives may be below its target."
+                "**The requests are too few to be sure** that the share which meets them is on target."
             )
-        decisions.append(decision(_sustained_answer(row, loads), f"Measured: {met(row)}.", *doubts))
+        answer = f"{reach} {load_of(row)}{on_server}, {met(row)} meet {stated}."
+        evidence = f"{tried} At this one, {row.number('goodput_per_s')} met every objective."
+        decisions.append(decision(Verdict(answer, evidence), *doubts))
     return decisions

@@ -5,7 +5,12 @@ from matplotlib.figure import Figure
 
 from inferlab.report.figures import error_bars, objective_line, panels
 
-TITLES = {"ttft_s": "time to first token", "tpot_s": "time a token"}
+TITLES = {"ttft_s": "time to first token", "tpot_s": "time per output token"}
+
+
+def load_label(name: str) -> str:
+    kind, _, value = name.partition("-")
+    return {"level": f"{value} at once", "rate": f"{value} per second"}.get(kind, name)
 
 
 def load_figure(
@@ -14,7 +19,12 @@ def load_figure(
     figure, (readout, *generation) = panels(3 if len(loads) else 1)
     bars = error_bars(levels, "decisions", "_per_s")
     readout.errorbar(levels["concurrency"], levels["decisions_per_s"], bars, fmt="o-", capsize=3)
-    readout.set(title="Readout", xlabel="Concurrency", ylabel="Decisions a second", ylim=0)
+    readout.set(
+        title="Multiple-choice items",
+        xlabel="Concurrent requests",
+        ylabel="Items answered per second",
+        ylim=0,
+    )
     readout.set_xticks(levels["concurrency"])
     medians = latencies[latencies["statistic"] == "p50"].merge(loads, on="load")
     for axes, (metric, title) in zip(generation, TITLES.items(), strict=False):
@@ -26,11 +36,11 @@ def load_figure(
         axes.plot(missed["requests_per_s"], missed["value_s"], "x", color="black", ms=8, zorder=3)
         for row in drawn.itertuples():
             place = row.requests_per_s, row.value_s
-            axes.annotate(row.load, place, (-6, 6), textcoords="offset points", ha="right")
+            axes.annotate(load_label(str(row.load)), place, (-6, 6), textcoords="offset points", ha="right")
         # A limit far above every load would flatten the curve.
         if (limit := objectives[metric]) and limit < 4 * drawn["value_s"].max():
             objective_line(axes, limit)
         axes.set(
-            title=f"Generation: {title}", xlabel="Requests a second", ylabel="Median (s)", xlim=0, ylim=0
+            title=f"Generation: {title}", xlabel="Requests per second", ylabel="Median (s)", xlim=0, ylim=0
         )
     return figure

@@ -5,18 +5,28 @@ from inferlab.report.text import code
 from inferlab.studies.concurrency.comparison import add_comparison
 from inferlab.studies.concurrency.decisions import load_decisions, sameness_decision
 from inferlab.studies.concurrency.figures import load_figure
-from inferlab.studies.concurrency.settings import server_folder
+from inferlab.studies.concurrency.load_names import load_in
+from inferlab.studies.concurrency.settings import CONTROL, server_folder
 
 METHOD = (
     "Multiple-choice items were answered in one greedy token at each concurrency, and once more at the "
     "first as a control. Streamed requests then ran under each load, timed from when they were due. "
     "Failures are counted and kept out of the latencies. A † marks a percentile with too few samples."
 )
-LOAD: dict[str, Column] = {"Load": name_of("load")}
 _METRICS = [
     Metric("levels", ("load",), "decisions", "_per_s"),
     Metric("levels", ("load",), "accuracy"),
     Metric("levels", ("load",), "failed", better="lower", exact=True),
+    Metric("levels", ("load",), "n_differs", better="lower", exact=True),
+    Metric("levels", ("load",), "unanswered", better="lower", exact=True),
+    Metric("levels", ("load",), "largest_drift", "_nats", "lower", least_change=0.1),
+    Metric("control", (), "n_differs", better="lower", exact=True),
+    Metric("loads", ("load",), "sustained", exact=True),
+    Metric("loads", ("load",), "goodput", "_per_s"),
+    *(
+        Metric("loads", ("load",), name, better="lower", exact=True)
+        for name in ("truncated", "short", "held_back")
+    ),
     Metric("loads", ("load",), "output", "_tokens_per_s"),
     Metric("loads", ("load",), "attainment", "_pct"),
     Metric("loads", ("load",), "failed", better="lower", exact=True),
@@ -27,13 +37,19 @@ METRICS = [
     for folder in ("concurrency", "concurrency/servers/*")
     for metric in _METRICS
 ]
+METRICS.append(
+    Metric("concurrency/differences", ("server", "load", "metric"), "change", "_pct", "same", least_change=10)
+)
 
 
 def _readout_finding(levels: list[Cited], on_server: str) -> str:
     first, best = levels[0], max(levels, key=lambda row: row["decisions_per_s"])
-    finding = f"Items were answered{on_server} at {first.number('decisions_per_s')} one at a time"
+    finding = (
+        f"At concurrency {first.number('concurrency')}, the server{on_server.removeprefix(' on')} answered "
+        f"{first.number('decisions_per_s')}"
+    )
     if best is not first:
-        finding += f", and at {best.number('decisions_per_s')} with {best.number('most_in_flight')} in flight"
+        finding += f", and with {best.number('most_in_flight')} in flight {best.number('decisions_per_s')}"
     return f"{finding}."
 
 
@@ -48,7 +64,11 @@ def _latency(latencies: Source, metric: str, statistic: str) -> Column:
 def _energy_columns(rows: list[Cited], unit: str) -> dict[str, Column]:
     if not any(row.has(f"gross_{unit}_j") for row in rows):
         return {}
-    return {f"Energy a {unit}": f"gross_{unit}_j", "Net of idle": f"net_{unit}_j", "Meter": name_of("meter")}
+    return {
+        f"Energy per {unit.replace('decision', 'item')}": f"gross_{unit}_j",
+        "Net of idle": f"net_{unit}_j",
+        "Meter": name_of("meter"),
+    }
 
 
 def _letter(column: str) -> Column:
@@ -62,6 +82,8 @@ def _add_server(result: Section, ledger: Ledger, folder: str, server: str | None
     control = ledger.source(f"{folder}/control")
     latencies = ledger.source(f"{folder}/latencies", "load", "metric", "statistic")
     readouts = [*levels, *control]
+    named = load_in(levels, loads)
+    load: dict[str, Column] = {"Load": lambda row: "the control" if row["load"] == CONTROL else named(row)}
     windows = ledger.source(f"{folder}/readout_windows")
     result.decisions += [
         *load_decisions(loads, on_server),
@@ -70,11 +92,9 @@ def _add_server(result: Section, ledger: Ledger, folder: str, server: str | None
     result.findings.append(_readout_finding(levels.rows(), on_server))
     if identity := windows.stamp["measured_on"][-1].get("identity"):
         facts = ", ".join(f"{name}: {value}" for name, value in identity.items())
-        result.findings.append(
-            f"The server{on_server.removeprefix(' on')} described itself as {code(facts)}."
-        )
+        result.notes.append(f"The server{on_server.removeprefix(' on')} described itself as {code(facts)}.")
     if unmetered := next((row for row in (*readouts, *loads) if row.has("energy_reason")), None):
-        result.caveats.append(f"Energy is missing{on_server} because {unmetered.quote('energy_reason')}.")
+        result.notes.append(f"Energy is missing{on_server} because {unmetered.quote('energy_reason')}.")
 
     figure = load_figure(levels.frame, loads.frame, latencies.frame, loads.stamp["spec"]["objectives"])
     caption = f"What more load buys{on_server}, and what it costs."
@@ -83,7 +103,7 @@ def _add_server(result: Section, ledger: Ledger, folder: str, server: str | None
     result.add_figure(folder.replace("/", "-"), caption, figure, levels, loads, latencies)
     readout: dict[str, Column] = {
         "In flight": "most_in_flight",
-        "Decisions": estimate_of("decisions", "_per_s"),
+        "Items answered": estimate_of("decisions", "_per_s"),
         "Median": estimate_of("median_latency", "_s"),
         "p95": lambda row: row.number("p95_latency_s") + "†" * (row["p95_too_few"] is True),
         "Accuracy": estimate_of("accuracy"),
@@ -92,9 +112,9 @@ def _add_server(result: Section, ledger: Ledger, folder: str, server: str | None
         "Largest drift": "largest_drift_nats",
     }
     result.add_table(
-        f"The readout{on_server}.",
+        f"The multiple-choice items{on_server}.",
         readouts,
-        LOAD | readout | _energy_columns(readouts, "decision"),
+        load | readout | _energy_columns(readouts, "decision"),
         [control],
     )
     change: dict[str, Column] = {
@@ -107,7 +127,7 @@ def _add_server(result: Section, ledger: Ledger, folder: str, server: str | None
     }
     differing = ledger.source(f"{folder}/decisions", "load", "position").rows(differs=True)
     result.add_table(
-        f"Every item whose choice{on_server} differs from the one it got alone.", differing, LOAD | change
+        f"Every item whose choice{on_server} differs from the one it got alone.", differing, load | change
     )
 
     throughput: dict[str, Column] = {
@@ -121,12 +141,12 @@ def _add_server(result: Section, ledger: Ledger, folder: str, server: str | None
         "Client's worst lag": "worst_lag_s",
     }
     result.add_table(
-        f"Generation{on_server}.", loads, LOAD | throughput | _energy_columns(loads.rows(), "token")
+        f"Generation{on_server}.", loads, load | throughput | _energy_columns(loads.rows(), "token")
     )
     for statistic in ("p50", "p95"):
-        metrics = {"TTFT": "ttft_s", "TPOT": "tpot_s", "ITL": "itl_s", "End to end": "e2e_s"}
+        metrics = {"TTFT": "ttft_s", "TPOT": "tpot_s", "Between tokens": "itl_s", "End to end": "e2e_s"}
         cells = {title: _latency(latencies, metric, statistic) for title, metric in metrics.items()}
-        result.add_table(f"Latency{on_server} at {code(statistic)}.", loads, LOAD | cells, [latencies])
+        result.add_table(f"Latency{on_server} at {code(statistic)}.", loads, load | cells, [latencies])
     for study in ("readout", "generation"):
         failed = ledger.source(f"{folder}/{study}_failures", "load", "failure")
         why: dict[str, Column] = {
@@ -134,7 +154,7 @@ def _add_server(result: Section, ledger: Ledger, folder: str, server: str | None
             "Requests": "requests",
             "First message": name_of("message"),
         }
-        result.add_table(f"Failures in the {study}{on_server}.", failed, LOAD | why)
+        result.add_table(f"Failures in the {study}{on_server}.", failed, load | why)
 
 
 def section(ledger: Ledger) -> Section:

@@ -4,6 +4,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from inferlab.client.settings import EMBEDDED
+from inferlab.formats.settings import FileLayout, stated_layout
 from inferlab.settings import (
     Count,
     FilePath,
@@ -32,6 +33,7 @@ class Generation(Settings):
     """Poisson arrival rates."""
     trace: FilePath | None = None
     """A trace whose arrival times and lengths are sent as one more load."""
+    layout: FileLayout | None = None
     requests: Annotated[Count, Field(le=5_000_000)] = 16
     """For each level and rate, and at least the level."""
     prompt_tokens: Annotated[Count, Field(le=2**21)] = 64
@@ -55,6 +57,7 @@ class ConcurrencySettings(Scoring):
     servers: Annotated[list[Name], Field(max_length=16)] = []
     """Several of them, in place of `server`. Each gets the same requests, and is compared with the first."""
     items: FilePath = shipped("data/items/computed.jsonl")
+    layout: FileLayout | None = None
     max_items: Count | None = None
     """Use only the first so many."""
     levels: Sweep[Level] = [1, 4, 8]
@@ -71,7 +74,7 @@ class ConcurrencySettings(Scoring):
             "levels": sorted({1, *self.levels}),
             "max_items": self.max_items,
             "top_logprobs": self.top_logprobs,
-        }
+        } | stated_layout(self.layout)
 
     def scoring(self) -> dict[str, object]:
         return self.model_dump(include=set(Scoring.model_fields))
@@ -89,7 +92,7 @@ class ConcurrencySettings(Scoring):
         levels = self.levels if generation.levels is None else generation.levels
         # The trace is known by its contents, not its path.
         swept = {"levels": sorted(set(levels)), "rates_per_s": sorted(set(generation.rates_per_s))}
-        return generation.model_dump(exclude={"trace"}) | swept
+        return generation.model_dump(exclude={"trace", "layout"}) | swept | stated_layout(generation.layout)
 
 
 def level_name(level: int) -> str:

@@ -41,7 +41,7 @@ def _feed_forward(model: Any) -> str:
     )
     if any(".experts." in name for name in names):
         chosen = experts_a_token(config)
-        return f"{variant}, {chosen or 'some'} of {setting(config, *EXPERT_COUNTS)} experts a token"
+        return f"{variant}, {chosen or 'some'} of {setting(config, *EXPERT_COUNTS)} experts per token"
     return (
         variant
         if any(word in name for name in names for word in ("mlp", "ffn", "feed_forward", "fc1"))

@@ -1,8 +1,8 @@
-from inferlab.report.decision import Decision, Subject, files_of, subject_of
+from inferlab.report.decision import Brief, Decision, Origin, Subject, files_of, subject_of
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, estimate_of, name_of
-from inferlab.report.text import code, short_path
+from inferlab.report.text import code, listed, short_path
 from inferlab.studies.dissect.figures import case_figure
 from inferlab.studies.dissect.tables import PREVIEW_TOKENS, PREVIEW_VALUES
 
@@ -22,6 +22,8 @@ METRICS = [
     Metric("dissect/*", (), "prompt_tokens", better="same", exact=True),
     Metric("dissect/*", (), "kv_cache", "_bytes", "lower", exact=True),
     Metric("dissect/*", (), "contract_pass", "_pct"),
+    Metric("dissect/*/rules", ("rule",), "passed", exact=True),
+    Metric("dissect/*/latency", ("quantity",), "predicted", "_s", "lower"),
     Metric("dissect/*/latency", ("quantity",), "measured", "_s", "lower"),
 ]
 
@@ -37,7 +39,7 @@ def _weaknesses(case: Cited, facts: Cited, rules: Source, latency: Source) -> li
     if rules.rows(rule="max_ttft_s") and case.has("latency_note"):
         weaknesses.append(f"On its predicted latency: {case.quote('latency_note')}.")
     if latency.rows(source="given"):
-        weaknesses.append("Its speeds are given, not measured.")
+        weaknesses.append("**Its speeds are given, not measured.**")
     if rules.rows(rule="fits_memory"):
         weaknesses.append(
             "What fits in memory is an estimate, with a flat allowance for activations. It assumes that "
@@ -49,25 +51,31 @@ def _weaknesses(case: Cited, facts: Cited, rules: Source, latency: Source) -> li
 
 
 def _decision(case: Cited, facts: Cited, rules: Source, latency: Source) -> Decision:
+    request = f"The request {case.name('case')}"
     if broken := rules.rows(passed=False):
-        answer = f"**No:** it breaks {', '.join(rule.name('rule') for rule in broken)}."
+        names = listed(rule.name("rule") for rule in broken)
+        answer, sentence = f"**No:** it breaks {names}.", f"{request} breaks its policy's {names}."
         evidence = [rule.quote("issue") for rule in broken]
     elif len(rules.frame):
-        answer = "**Yes.**"
-        evidence = [f"It meets {', '.join(rule.name('rule') for rule in rules)}."]
+        answer, sentence = "**Yes.**", f"{request} meets its policy."
+        evidence = [f"It meets {listed(rule.name('rule') for rule in rules)}."]
     else:
-        answer, evidence = "**It has no rules.**", ["Give the case a `policy`."]
+        answer, sentence = "**It has no rules.**", f"{request} has no policy to meet."
+        evidence = ["Give the case a `policy`."]
+    if case.has("prompt_tokens"):
+        sentence = sentence.replace(request, f"{request}, of {case.number('prompt_tokens')} tokens,")
     ledger, stamp = case.source.ledger, case.source.stamp
     timings = stamp["spec"]["case"]["deployment"]["timings"]
     rests_on = [f"dissect/{case['case']}/times"] if ledger.has(f"dissect/{case['case']}/times") else []
     if timings:
         rests_on.append(ledger.priced_by(timings))
-    hardware = "the deployment that the case describes"
+    hardware = "the hardware that its case describes"
     if timings or not case.has("not_run"):
         hardware = subject_of(ledger.stamp(rests_on[-1]), "").hardware
     return Decision(
         question=f"Does {case.name('case')} pass its policy?",
         subject=Subject(code(short_path(case["model"])), hardware, files_of(stamp, "the case")),
+        brief=Brief(sentence, Origin.ESTIMATED if case.has("not_run") else Origin.BOTH),
         answer=answer,
         evidence=evidence,
         weaknesses=_weaknesses(case, facts, rules, latency),
@@ -132,7 +140,7 @@ def _add_tokens(result: Section, ledger: Ledger, case: Cited, parts: Source) -> 
     columns: dict[str, Column] = {
         "Part": name_of("part"),
         "Tokens": "tokens",
-        "Characters a token": "characters_per_token",
+        "Characters per token": "characters_per_token",
         "Starts at": "first_token",
         "Depth of its middle": "depth_pct",
     }
@@ -164,9 +172,9 @@ def _add_memory(result: Section, ledger: Ledger, case: Cited) -> None:
     sizes = {
         "Context": "context",
         "Batch": "batch",
-        "TP": "tensor_parallel",
+        "Tensor-parallel ranks": "tensor_parallel",
         "Weights": "weight_bytes",
-        "KV a token": "kv_token_bytes",
+        "KV cache per token": "kv_token_bytes",
         "KV cache": "kv_cache_bytes",
         "On each rank": "rank_kv_cache_bytes",
         "Saved against multi-head": "kv_saving_pct",
@@ -219,12 +227,16 @@ def _add_case(result: Section, ledger: Ledger, folder: str) -> None:
     parts, rules = ledger.source(f"{folder}/parts", "position"), ledger.source(f"{folder}/rules", "rule")
     latency = ledger.source(f"{folder}/latency", "quantity")
     result.decisions.append(_decision(case, facts, rules, latency))
-    result.findings.append(_finding(case, facts))
-    result.caveats += _caveats(case, facts)
+    result.notes += [_finding(case, facts), *_caveats(case, facts)]
     run = [ledger.source(f"{folder}/distribution")] if ledger.has(f"{folder}/distribution") else []
     figure = case_figure(case.values, parts.frame, run[0].frame if run else None)
     result.add_figure(
-        f"dissect-{case['case']}", f"The case {case.name('case')}.", figure, case.source, parts, *run
+        f"dissect-{case['case']}",
+        f"What the request {case.name('case')} is made of.",
+        figure,
+        case.source,
+        parts,
+        *run,
     )
     verdicts: dict[str, Column] = {
         "Rule": name_of("rule"),

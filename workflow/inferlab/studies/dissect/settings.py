@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from inferlab.architecture.link import Link
 from inferlab.architecture.memory import Memory
 from inferlab.engine.settings import SamplerSettings, Share
+from inferlab.formats.chats import BadChatError, read_chat
 from inferlab.settings import (
     AnyCase,
     Count,
@@ -34,6 +35,15 @@ class Message(Settings):
     content: str
 
 
+def _prompt_of_chat(messages: object) -> object:
+    if not isinstance(messages, list) or not messages:
+        return messages
+    try:
+        return [turn._asdict() for turn in read_chat(messages).turns]
+    except BadChatError as error:
+        raise ValueError(str(error)) from error
+
+
 class Contract(Settings):
     required_fields: list[Text] = []
     """The answer must be a JSON object with these, and the prompt asks for them."""
@@ -47,8 +57,8 @@ class Prompt(Settings):
     ] = Field([], max_length=1000)
     """Texts, or objects with `name` and `text`. They go before the user's message."""
     user: Text | None = None
-    messages: list[Message] = Field([], max_length=1000)
-    """A whole chat, instead of the three above."""
+    messages: Annotated[list[Message], BeforeValidator(_prompt_of_chat)] = Field([], max_length=1000)
+    """A whole chat, instead of the three above. An assistant's turn at its end is no part of the prompt."""
     contract: Contract | None = None
     max_output_tokens: Tokens = 64
     """Where the contract gives none."""

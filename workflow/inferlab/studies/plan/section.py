@@ -1,9 +1,9 @@
 from inferlab.report.basis import assumptions, basis_weaknesses
-from inferlab.report.decision import Decision, Subject, files_of, subject_of
+from inferlab.report.decision import Brief, Decision, Origin, Subject, files_of, subject_of
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, name_of
-from inferlab.report.text import code, stated_objectives
+from inferlab.report.text import code, listed, stated_objectives
 from inferlab.simulator.tables import FEW_REQUESTS
 from inferlab.studies.plan.figures import plan_figure
 
@@ -11,11 +11,16 @@ METHOD = (
     "No GPU was used: every number here is an estimate. Steps are priced from NVIDIA's timings of vLLM's kernels, "
     "and the traffic is replayed on a simulated clock. For each GPU, the search finds the fewest that meet the "
     "objectives, and confirms them on the whole trace. Run each command once for each replica, and deal requests "
-    "to them in turn. The `config` column of the options holds the settings that replay one as a cell."
+    "to them in turn. In the figure, hollow dots are other sizes of fleet, most of them tried on a "
+    "sample. The `config` column of the options holds the settings that replay one as a cell."
 )
 METRICS = [
     Metric("plan/*/options", ("gpu",), "gpus", better="lower", exact=True),
     Metric("plan/*/options", ("gpu",), "attainment", "_pct", "higher"),
+    Metric("plan/*/options", ("gpu",), "cautious_gpus", better="lower", exact=True),
+    Metric("plan/*/options", ("gpu",), "cost_per_hour", better="lower", exact=True),
+    Metric("plan/*/options", ("gpu",), "headroom", "_pct", least_change=10),
+    Metric("plan/*/options", ("gpu",), "rejected", "_pct", "lower", exact=True),
 ]
 
 
@@ -23,12 +28,35 @@ def _answer(best: Cited, stated: str) -> str:
     answer = f"**{best.number('gpus')} × {best.name('gpu')}**"
     if best.has("cost_per_hour"):
         answer += (
-            f", at {best.number('cost_per_hour')} an hour or {best.number('cost_per_million_tokens')} for a "
+            f", at {best.number('cost_per_hour')} per hour or {best.number('cost_per_million_tokens')} for a "
             "million output tokens"
         )
     return (
         f"{answer}. At {best.number('rate_per_s')}, {best.number('attainment_pct')} of the requests meet {stated}. "
-        f"Replicas: {best.number('replicas')}, each started with {best.name('command')}."
+        f"{_start(best)} {best.name('command')}."
+    )
+
+
+def _start(best: Cited) -> str:
+    return (
+        "Start it with" if best["replicas"] == 1 else f"Start each of {best.number('replicas')} replicas with"
+    )
+
+
+def _brief(best: Cited, stated: str) -> Brief:
+    cost = f", for {best.number('cost_per_hour')} per hour" if best.has("cost_per_hour") else ""
+    cautious = (
+        f"about {best.number('cautious_gpus')} are needed"
+        if best.has("cautious_gpus")
+        else "no number will do"
+    )
+    each = "" if best["replicas"] == 1 else f" for each of {best.number('replicas')} replicas"
+    return Brief(
+        f"Serve {best.number('rate_per_s')} on {best.number('gpus')} × {best.name('gpu')}{cost}: "
+        f"{best.number('attainment_pct')} meet {stated}.",
+        Origin.ESTIMATED,
+        f"If steps take {best.number('step_time_high_pct')} longer, {cautious}.",
+        best.name("command") + each,
     )
 
 
@@ -37,7 +65,7 @@ def _cautious(option: Cited) -> str:
         f"If steps take {option.number('step_time_high_pct')} longer, the cautious end of their interval,"
     )
     if not option.has("cautious_gpus"):
-        return f"{slower} **no number of these replicas meets the objectives**."
+        return f"{slower} no number of these replicas meets the objectives."
     return f"{slower} it needs about {option.number('cautious_gpus')} of these GPUs."
 
 
@@ -48,7 +76,8 @@ def _decision(name: str, options: Source, dropped: Source, search: Source) -> De
     if not (rows := options.rows()):
         return Decision(
             question=question,
-            subject=Subject(code(plan["model"]), " and ".join(row.name("gpu") for row in dropped), traffic),
+            subject=Subject(code(plan["model"]), listed(row.name("gpu") for row in dropped), traffic),
+            brief=Brief(f"None of these GPUs will do. {reasons[0]}", Origin.ESTIMATED),
             answer=f"**None of these GPUs will do.** {' '.join(reasons)}",
             evidence=["An estimate from the model's sizes and the catalog's timings."],
             weaknesses=["Nothing was measured on these GPUs."],
@@ -59,9 +88,11 @@ def _decision(name: str, options: Source, dropped: Source, search: Source) -> De
     if not all(row.has("cost_per_hour") for row in rows):
         weaknesses.append("GPUs with no `price_per_gpu_hour` are ranked by their number, not by their cost.")
     if best["rejected_pct"] > 0:
-        weaknesses.append(f"{best.number('rejected_pct')} of the requests are rejected as too long or empty.")
+        weaknesses.append(
+            f"**{best.number('rejected_pct')} of the requests are rejected** as too long or empty."
+        )
     if best["requests"] < FEW_REQUESTS:
-        weaknesses.append(f"The trace has only {best.number('requests')} requests.")
+        weaknesses.append(f"**The trace has only {best.number('requests')} requests.**")
     evidence = [f"An estimate, confirmed by a replay of all {best.number('requests')} requests."]
     if best["headroom_pct"]:
         evidence.append(
@@ -72,6 +103,7 @@ def _decision(name: str, options: Source, dropped: Source, search: Source) -> De
     return Decision(
         question=question,
         subject=subject_of(search.stamp, traffic),
+        brief=_brief(best, stated_objectives(plan["objectives"])),
         answer=_answer(best, stated_objectives(plan["objectives"])),
         evidence=[*evidence, *assumptions(best)],
         weaknesses=weaknesses,
@@ -88,8 +120,8 @@ def _add_plan(result: Section, ledger: Ledger, name: str) -> None:
     result.findings += [row.quote("reason") for row in dropped]
     figure = plan_figure(options.frame, trials.frame, trials.stamp["spec"]["plan"]["objectives"])
     caption = (
-        f"{label}: large dots are the options, and dashed lines the objectives. Hollow dots are other sizes of "
-        "fleet that were tried, most of them on a sample; those with a cross missed the objectives or were overloaded."
+        f"Latency against the size of the fleet for {code(name)}, estimated. Large dots are the options, crosses "
+        "fall short, and dashed lines are the objectives."
     )
     result.add_figure(f"plan-{name}", caption, figure, options, trials)
     columns: dict[str, Column] = {

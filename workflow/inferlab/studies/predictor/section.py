@@ -1,5 +1,5 @@
 from inferlab.formats.timing_tables import STEP_KEY
-from inferlab.report.decision import Decision, subject_of
+from inferlab.report.decision import Brief, Decision, Origin, subject_of
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, estimate_of, name_of
@@ -16,11 +16,25 @@ TABLE: dict[str, Column] = {"Timings": name_of("timings"), "TP": "tp"}
 METRICS = [
     Metric("predictor/gate", ("timings", "tp"), "passed", exact=True),
     Metric("predictor/kinds", ("timings", "tp", "kind"), "heldout_context_mape", "_pct", "lower"),
+    Metric("predictor/gate_parts", ("timings", "tp", "part"), "error", "_pct", "lower", least_change=5),
+    Metric("predictor/ablation", ("timings", "tp", "candidate"), "heldout_context_mape", "_pct", "lower"),
+    Metric(
+        "predictor/ablation",
+        ("timings", "tp", "candidate"),
+        "beyond_range_mape",
+        "_pct",
+        "lower",
+        least_change=5,
+    ),
 ]
 
 
 def _label(row: Cited) -> str:
-    return f"{row.name('timings')} at TP {row.number('tp')}"
+    return (
+        f"{row.name('timings')} on {row.number('tp')} tensor-parallel ranks"
+        if row["tp"] > 1
+        else row.name("timings")
+    )
 
 
 def _better_rival(scores: dict[str, Cited], column: str, where: str) -> str:
@@ -28,6 +42,15 @@ def _better_rival(scores: dict[str, Cited], column: str, where: str) -> str:
     if best is None or best["candidate"] == "structured_single":
         return ""
     return f" {where}, {best.name('candidate')} does better, at {best.number(column)}."
+
+
+def _brief(gate: Cited, ours: Cited) -> Brief:
+    error = ""
+    if ours.has("heldout_context_mape_pct"):
+        error = f", with an error of {ours.estimate('heldout_context_mape', '_pct')} on unseen prompt lengths"
+    if gate["passed"]:
+        return Brief(f"The timings {_label(gate)} pass the gate{error}.", Origin.MEASURED)
+    return Brief(f"Do not rely on the timings {_label(gate)}: they fail the gate{error}.", Origin.MEASURED)
 
 
 def _decision(ledger: Ledger, gate: Cited, scores: dict[str, Cited]) -> Decision:
@@ -54,7 +77,8 @@ def _decision(ledger: Ledger, gate: Cited, scores: dict[str, Cited]) -> Decision
     checked_on = [name for name in [_step_table(ledger, gate["timings"], "steps")] if name]
     return Decision(
         question=f"Which predictor for {_label(gate)}, and can its timings be trusted?",
-        subject=subject_of(ledger.stamp(cost_model), "steps of the sizes that were timed"),
+        subject=subject_of(ledger.stamp(cost_model), ""),
+        brief=_brief(gate, ours),
         answer=answer,
         evidence=evidence or ["There are too few prefills to score a fit."],
         weaknesses=weaknesses,
@@ -74,9 +98,9 @@ def _add_verdict(result: Section, ledger: Ledger, gate: Cited, ablation: Source)
     if not ours.has(f"{held_out}_pct"):
         return
     if rival := _better_rival(scores, f"{held_out}_pct", f"On the held-out contexts of {_label(gate)}"):
-        result.findings.append(rival.strip())
+        result.notes.append(rival.strip())
     if forest := scores.get("rf_single"):
-        result.findings.append(
+        result.notes.append(
             f"On {_label(gate)}, the structured fit errs by {ours.number(f'{held_out}_pct')} on held-out contexts "
             f"and {ours.number('beyond_range_mape_pct')} beyond its range. Vidur's forest errs by "
             f"{forest.number(f'{held_out}_pct')} and {forest.number('beyond_range_mape_pct')}."

@@ -73,7 +73,9 @@ class TimingsSource(LogSelection, Probing, Fitting, Selection, GpuFigures, Preci
         if self.server and self.log:
             raise ValueError("give a server or a log, not both")
         kind, own = (
-            ("server", {*Probing.model_fields}) if self.server else ("log", {"loads", "shared_prefix_tokens"})
+            ("server", {*Probing.model_fields})
+            if self.server
+            else ("log", {"loads", "layout", "shared_prefix_tokens"})
         )
         known = {kind, "model", "gate_error_pct", *StatedLimits.model_fields, *own}
         if unused := self.model_dump(exclude_defaults=True).keys() - known:

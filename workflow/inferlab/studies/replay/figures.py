@@ -9,7 +9,7 @@ from inferlab.studies.replay.analyze import latencies_of
 from inferlab.studies.replay.settings import SWEPT
 
 TITLES = {"ttft_s": "Time to first token", "tpot_s": "Time per output token", "e2e_s": "End to end"}
-SHORT_NAMES = dict(zip(SWEPT, ("TP", "replicas", "sequences", "token budget"), strict=True))
+SHORT_NAMES = dict(zip(SWEPT, ("ranks", "replicas", "requests at once", "tokens per step"), strict=True))
 
 
 def cell_figure(requests: pd.DataFrame, measured: pd.DataFrame, timeline: pd.DataFrame) -> Figure:
@@ -30,7 +30,7 @@ def cell_figure(requests: pd.DataFrame, measured: pd.DataFrame, timeline: pd.Dat
     seconds = timeline.groupby("time_s")[["running", "waiting"]].sum()
     for state, colour in (("running", COLOURS[3]), ("waiting", COLOURS[4])):
         queue.plot(seconds.index, seconds[state], ".", color=colour, label=state.capitalize())
-    queue.set(title="Simulated requests", xlabel="Time (s)")
+    queue.set(title="Simulated requests", xlabel="Time (s)", ylabel="Requests")
     handles = [handle for axes in (latencies[0], queue) for handle in axes.get_legend_handles_labels()[0]]
     figure.legend(handles=handles, loc="outside lower center", ncols=5)
     return figure
@@ -46,7 +46,7 @@ def capacity_figure(
         rows = probes[(probes[list(SWEPT)] == [best[name] for name in SWEPT]).all(axis=1)]
         # The sample's curve would zigzag with the whole trace's, and only the second is an answer.
         curves = [(rows[rows["is_whole_trace"].eq(False)], ":"), (rows[rows["is_whole_trace"].eq(True)], "-")]
-        label = ", ".join(f"{SHORT_NAMES[name]} {best[name]}" for name in varied)
+        label = ", ".join(f"{best[name]} {SHORT_NAMES[name]}" for name in varied)
         for axes, column in zip(all_axes, ("p90_ttft_s", "p90_tpot_s"), strict=True):
             for curve, style in curves:
                 named = label if style == "-" else None
@@ -57,7 +57,10 @@ def capacity_figure(
     for axes, metric in zip(all_axes, ("ttft_s", "tpot_s"), strict=True):
         objective_line(axes, objectives[metric])
         axes.set(
-            title=TITLES[metric], xlabel="Output tokens per second on each device", ylabel="p90 (s)", xlim=0
+            title=TITLES[metric],
+            xlabel="Output tokens per second on each device",
+            ylabel="90th percentile (s)",
+            xlim=0,
         )
         if probes[f"p90_{metric}"].notna().any():
             log_axes(axes, "y")

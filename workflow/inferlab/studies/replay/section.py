@@ -3,14 +3,9 @@ from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section
 from inferlab.report.text import code
-from inferlab.studies.replay.decisions import (
-    NOTABLE_SLOWDOWN_PCT,
-    Replays,
-    capacity_decision,
-    cell_decision,
-    drift_beside,
-    predicted,
-)
+from inferlab.studies.replay.capacity_decision import capacity_decision
+from inferlab.studies.replay.cell_decision import cell_decision
+from inferlab.studies.replay.decisions import NOTABLE_SLOWDOWN_PCT, Replays, drift_beside, predicted
 from inferlab.studies.replay.figures import capacity_figure, cell_figure
 from inferlab.studies.replay.settings import SWEPT
 from inferlab.studies.replay.speculation import add_break_even
@@ -22,12 +17,19 @@ METHOD = (
 )
 NAMES = {"ttft_s": "TTFT", "tpot_s": "TPOT", "e2e_s": "End to end"}
 CONFIGURATION: dict[str, Column] = dict(
-    zip(("TP", "Replicas", "Sequences", "Token budget"), SWEPT, strict=True)
+    zip(("Tensor-parallel ranks", "Replicas", "Requests at once", "Tokens per step"), SWEPT, strict=True)
 )
 MOST_CONFIGURATIONS = 12
 METRICS = [
     Metric("replay/latencies", ("cell", "metric", "statistic"), "overall", "_s", "lower"),
     Metric("replay/capacity", ("search", *SWEPT), "rate", "_per_s"),
+    Metric(
+        "replay/latencies", ("cell", "metric", "statistic"), "error", "_pct", "nearer zero", least_change=15
+    ),
+    Metric("replay/capacity", ("search", *SWEPT), "saturation", "_per_s"),
+    Metric("replay/capacity", ("search", *SWEPT), "cost_per_million_tokens", better="lower"),
+    Metric("replay/*/break_even", ("concurrency",), "speedup", may_be_absent=True),
+    Metric("replay/cells", ("cell",), "attainment", "_pct"),
     Metric("replay/cells", ("cell",), "rejected", better="lower", exact=True),
     Metric("replay/cells", ("cell",), "overloaded", better="lower", exact=True),
 ]
@@ -51,13 +53,13 @@ def _add_cell(result: Section, ledger: Ledger, cell: Cited, latencies: Source) -
         return
     if abs(cell["machine_slowdown_pct"]) > NOTABLE_SLOWDOWN_PCT:
         ends = latencies.rows(cell=cell["cell"], metric="e2e_s", statistic="mean")
-        result.caveats.append(
+        result.notes.append(
             f"The machine's own speed changed between the profile and the run of {name}. {drift_beside(cell, ends)}"
         )
     measured = f"{folder}/measured" if ledger.has(f"{folder}/measured") else f"{folder}/trace"
     sources = [ledger.source(table) for table in (f"{folder}/requests", measured, f"{folder}/timeline")]
     figure = cell_figure(*(source.frame for source in sources))
-    result.add_figure(f"replay-{cell['cell']}", f"The cell {name}.", figure, *sources)
+    result.add_figure(f"replay-{cell['cell']}", f"The latencies and the queue of {name}.", figure, *sources)
     for row in rows:
         if row["statistic"] == "mean":
             what = f"{NAMES[row['metric']]} of {name}, mean"
@@ -96,8 +98,8 @@ def _add_search(result: Section, replays: Replays, search: str, capacity: Source
         return
     drawn = capacity.frame.loc[[row.index for row in tried[: len(COLOURS)]]]
     caption = (
-        f"{label}: large dots are capacities, and dashed lines the objectives. Solid lines are replays of the "
-        "whole trace, and dotted ones of its sample."
+        f"Latency against throughput for {code(search)}, estimated. Large dots are capacities, dashed lines the "
+        "objectives, and dotted lines replays of a sample."
     )
     result.add_figure(f"capacity-{search}", caption, capacity_figure(probes.frame, drawn, objectives), probes)
 
@@ -110,7 +112,7 @@ def _add_search(result: Section, replays: Replays, search: str, capacity: Source
         ),
         "Meet the objectives": "attainment_pct",
         "Saturation": lambda row: row.estimate("saturation", "_per_s"),
-        "Output for each device": if_sustained("gpu_output_tokens_per_s"),
+        "Output per device": if_sustained("gpu_output_tokens_per_s"),
         "TTFT, p90": "p90_ttft_s",
         "TPOT, p90": "p90_tpot_s",
     }
@@ -122,7 +124,7 @@ def _add_search(result: Section, replays: Replays, search: str, capacity: Source
 def section(ledger: Ledger) -> Section:
     result = Section("Replay and capacity", METHOD)
     cells = ledger.source("replay/cells", "cell")
-    capacity = ledger.source("replay/capacity", "search", *SWEPT)
+    capacity = ledger.source("replay/capacity", "search", *SWEPT, unrounded=["rate_per_s"])
     latencies = ledger.source("replay/latencies", "cell", "metric", "statistic")
     replays = Replays(ledger, cells, latencies)
     for search in capacity.frame["search"].unique():
@@ -130,7 +132,7 @@ def section(ledger: Ledger) -> Section:
     result.decisions += [cell_decision(replays, cell) for cell in cells]
     columns: dict[str, Column] = {
         "Cell": lambda row: row.name("cell") + _mark(row),
-        "TP": "tensor_parallel",
+        "Tensor-parallel ranks": "tensor_parallel",
         "Replicas": "replicas",
         "Requests": "requests",
         "Offered": "offered_per_s",

@@ -5,14 +5,14 @@ import shlex
 import pandas as pd
 from matplotlib.figure import Figure
 
-from inferlab.report.decision import Decision
+from inferlab.report.decision import Brief, Decision, Origin
 from inferlab.report.figures import COLOURS, log_axes, panels
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.section import Column, Section, estimate_of
 from inferlab.report.text import code
 from inferlab.simulator.settings import Speculation
 from inferlab.simulator.speculation_flags import vllm_flags
-from inferlab.studies.replay.decisions import Replays, estimated_decision, subject_of_replay
+from inferlab.studies.replay.decisions import Replays, subject_of_replay, with_its_basis
 
 NOTABLE_PREEMPTED_PCT = 1
 
@@ -61,28 +61,32 @@ def _decision(replays: Replays, cell: Cited, table: Source) -> Decision:
     rows, spec = table.rows(), table.stamp["spec"]
     users = spec["concurrency"] // cell["replicas"] if "concurrency" in spec else None
     answer = _answer(rows, users)
+    own, flags = Speculation.model_validate(spec["deployment"]["speculation"]), ""
     if not rows[0]["is_break_even"]:
-        own = Speculation.model_validate(spec["deployment"]["speculation"])
-        answer.append(
-            f"For vLLM, that is {code(shlex.join(vllm_flags(own.chosen_method(), own.k, own.draft)))}."
-        )
+        flags = code(shlex.join(vllm_flags(own.chosen_method(), own.k, own.draft)))
+    asked = next((row for row in rows if row["concurrency"] == users), rows[0])
+    verdict = answer[0].replace("**", "")
+    brief = Brief(f"Speculation gives {_at(asked)}. {verdict}", Origin.ESTIMATED, paste=flags)
+    if flags:
+        answer.append(f"For vLLM, that is {flags}.")
     doubts = [
-        "No estimate of speculation has been held against a GPU. Its range is for drafting and verifying that add "
+        "**No estimate of speculation has been held against a GPU.** Its range is for drafting and verifying that add "
         "1.4 times more or less to a step than estimated, and does not cover another α."
     ]
     if crowded := next((row for row in rows if row["preempted_pct"] >= NOTABLE_PREEMPTED_PCT), None):
         doubts.append(
             f"From {crowded.number('concurrency')} on, the KV cache is full and requests are preempted."
         )
-    return estimated_decision(
-        replays,
-        cell,
-        f"Does speculation pay for {cell.name('cell')}?",
-        subject_of_replay(replays, cell, f"replay/{cell['cell']}/trace"),
-        " ".join(answer),
-        ["An estimate, from replays of its traffic by more and more users."],
-        doubts,
+    decision = Decision(
+        question=f"Does speculation pay for {cell.name('cell')}?",
+        subject=subject_of_replay(replays, cell, f"replay/{cell['cell']}/trace"),
+        brief=brief,
+        answer=" ".join(answer),
+        evidence=["An estimate, from replays of its traffic by more and more users."],
+        weaknesses=doubts,
+        rests_on=[],
     )
+    return with_its_basis(replays, cell, decision)
 
 
 def add_break_even(result: Section, replays: Replays, cell: Cited) -> None:

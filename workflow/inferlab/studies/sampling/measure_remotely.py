@@ -1,19 +1,24 @@
-"""One setting's answers from a server."""
+"""Answers from a server."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from statistics import fmean
 
+from inferlab.architecture.hub import PinnedModel
 from inferlab.client.client import Ask, Client
 from inferlab.client.dialects import switched_on
 from inferlab.client.effects import ignored_fields
+from inferlab.client.job_server import job_client
 from inferlab.engine.settings import SamplerSettings
+from inferlab.engine.tokenizer import Tokenizer
 from inferlab.errors import InputError
+from inferlab.records.job import Job
 from inferlab.records.journal import Journal, progress_bar
-from inferlab.studies.sampling.plan import Cell
+from inferlab.studies.sampling.sweep import Order, Sweep
 
 
-async def _require_obeyed(client: Client, sampler: SamplerSettings) -> None:
+async def require_obeyed(client: Client, sampler: SamplerSettings) -> None:
     """Ollama has two engines, and what it ignores depends on the model and the version."""
     if ignored := await ignored_fields(
         client, [name for name in switched_on(sampler) if name != "temperature"]
@@ -26,25 +31,26 @@ async def _require_obeyed(client: Client, sampler: SamplerSettings) -> None:
 
 async def generate_remotely(
     client: Client,
-    cells: list[Cell],
-    sampler: SamplerSettings,
+    orders: Sequence[Order],
     max_new_tokens: int,
     concurrency: int,
     encode: Callable[[str], list[int]],
     journal: Journal,
 ) -> None:
-    """Record each cell that the journal lacks. Servers return text, so `encode` makes tokens of it again."""
-    due = [cell for cell in cells if cell.key() not in journal]
-    if due and client.server.flavor == "ollama":
-        await _require_obeyed(client, sampler)
+    """Record each order that the journal lacks. Servers return text, so `encode` makes tokens of it again."""
+    due = [order for order in orders if order.key() not in journal]
     logprobs = 0 if client.dialect.raw_logprobs else None
 
-    async def work_through(shared: Iterator[Cell]) -> None:
-        for cell in shared:
-            messages = [{"role": "user", "content": cell.prompt.text}]
-            reply = await client.insist(
-                Ask(messages, max_new_tokens, sampler, cell.seed, top_logprobs=logprobs)
+    async def work_through(shared: Iterator[Order]) -> None:
+        for order in shared:
+            prompt = order.cell.prompt
+            ask = Ask(
+                prompt.messages(), max_new_tokens, order.sampler, order.cell.seed, top_logprobs=logprobs
             )
+            try:
+                reply = await client.insist(ask)
+            except InputError as error:  # such as a prompt beyond the server's context
+                raise InputError(f"{error} It was asked the prompt of {prompt.where}.") from error
             ids = encode(reply.reasoning + reply.text)  # a model can loop while it reasons
             answer = {
                 "finish_reason": reply.finish_reason,
@@ -54,7 +60,7 @@ async def generate_remotely(
                 "reasoning": reply.reasoning or None,
                 "logprob_nats": fmean(reply.logprobs) if reply.logprobs and logprobs is not None else None,
             }
-            journal.record(cell.key(), [answer])
+            journal.record(order.key(), [answer])
             bar.update()
 
     with progress_bar("Sampling", len(due)) as bar:
@@ -65,3 +71,17 @@ async def generate_remotely(
         finally:
             for worker in workers:
                 worker.cancel()
+
+
+async def answer_remotely(
+    job: Job, sweep: Sweep, next_round: Callable[[], list[Order]], max_new_tokens: int
+) -> None:
+    encode = partial(Tokenizer(PinnedModel.of(job.read("model")).folder()).encode, special=False)
+    async with job_client(job) as client:
+        if client.server.flavor == "ollama":
+            for sampler in {order.sampler for order in sweep.first_round()}:
+                await require_obeyed(client, sampler)
+        journal = job.journal()
+        while orders := next_round():
+            await generate_remotely(client, orders, max_new_tokens, job.spec["concurrency"], encode, journal)
+            sweep.take(orders, journal)

@@ -1,136 +1,153 @@
-import pandas as pd
+import textwrap
+
 from matplotlib.figure import Figure
 
-from inferlab.report.decision import Decision, files_of, subject_of
-from inferlab.report.figures import error_bars, panels
+from inferlab.report.figures import COLOURS, error_bars, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, estimate_of, name_of
-from inferlab.report.text import code
-from inferlab.studies.sampling.analyze import ALL
+from inferlab.report.text import code, escaped
+from inferlab.studies.sampling.decisions import Sweep, log_decision, sampler_decision
+from inferlab.studies.sampling.tables import ALL
 
 METHOD = (
-    "Every setting answered the same prompts with the same seeds. An answer loops when at least half of the "
-    "16-grams in its last 600 tokens repeat an earlier one. Changes are paired with the first setting, and a "
-    "setting is recommended only when a sign test, corrected for the number tried, shows fewer loops."
+    "An answer loops when it gets stuck in a cycle, however late that starts. The loop score is a coarser rule beside "
+    "it: half of the 16-grams in the last 600 tokens repeat an earlier one. Every setting went through the same "
+    "prompts and seeds in the same order, in rounds. Those that looped least got further answers, until one was shown "
+    "to loop less than the first. So the settings have unequal numbers of answers, and only changes are paired."
 )
-EXAMPLES, EXAMPLE_CHARACTERS = 5, 160
-SHORT_ANSWER_TOKENS = 300
-SETTING: dict[str, Column] = {"Setting": name_of("setting")}
+EXAMPLES, EXAMPLE_CHARACTERS, MOST_GROUPS = 5, 160, 40
 METRICS = [
-    Metric("sampling/rates", ("setting", "language"), "loop", "_pct", "lower"),
-    Metric("sampling/rates", ("setting", "language"), "truncated", "_pct", "lower"),
-    Metric("sampling/costs", ("setting",), "json_valid", "_pct"),
+    Metric("sampling/log_rates", ("by", "group"), "loop", "_pct", "lower"),
+    Metric("sampling/rates", ("setting", "language"), "loop", "_pct", "lower", may_be_absent=True),
+    Metric("sampling/rates", ("setting", "language"), "truncated", "_pct", "lower", may_be_absent=True),
+    Metric("sampling/populations", ("setting", "population"), "loop", "_pct", "lower", may_be_absent=True),
+    Metric("sampling/costs", ("setting",), "json_valid", "_pct", may_be_absent=True),
     Metric("sampling/costs", ("setting",), "logprob", "_nats", "same"),
+    Metric("sampling/outcome", (), "empty", better="lower", least_change=2),
+    Metric("sampling/outcome", (), "too_short", better="lower", least_change=2),
 ]
 
 
-def _figure(table: pd.DataFrame) -> Figure:
-    figure, all_axes = panels(3, height=1.3 + 0.28 * len(table))
+def _figure(sweep: Sweep) -> Figure:
+    table = sweep.rates.frame[sweep.rates.frame["language"] == ALL].merge(sweep.costs.frame, on="setting")
+    figure, all_axes = panels(2, height=1.1 + 0.42 * len(table))
     measures = [
         ("loop", "_pct", "Answers that loop (%)"),
-        ("truncated", "_pct", "Answers cut off (%)"),
-        ("logprob", "_nats", "Likelihood (nats a token)"),
+        ("logprob", "_nats", "Log-probability per token (nats)"),
     ]
-    for axes, (stem, unit, title) in zip(all_axes, measures, strict=True):
-        axes.errorbar(
-            table[stem + unit], range(len(table)), xerr=error_bars(table, stem, unit), fmt="o", capsize=3
-        )
+    for axes, (stem, unit, label) in zip(all_axes, measures, strict=True):
+        for is_chosen, rows in table.groupby("recommended"):
+            colour = COLOURS[3 if is_chosen else 0]
+            axes.errorbar(
+                rows[stem + unit],
+                rows.index,
+                xerr=error_bars(rows, stem, unit),
+                fmt="o",
+                color=colour,
+                capsize=3,
+            )
         axes.axvline(table[stem + unit].iloc[0], color="black", linewidth=0.8)
-        labels = table["setting"] if axes is all_axes[0] else []
-        axes.set(title=title, yticks=range(len(table)), yticklabels=labels, ylim=(len(table) - 0.5, -0.5))
+        names = [textwrap.fill(sweep.values(name), 44, max_lines=2) for name in table["setting"]]
+        axes.set(xlabel=label, yticks=table.index, ylim=(len(table) - 0.5, -0.5))
+        axes.set_yticklabels(names if axes is all_axes[0] else [])
+    all_axes[0].set_xlim(-2, 102)
     return figure
 
 
-def _answer(overall: list[Cited], costs: Source) -> tuple[str, str]:
-    """With its evidence."""
-    first, *others = overall
-    loops = (
-        f"Of {first.number('generations')} answers, {first.estimate('loop', '_pct')} loop "
-        f"with {first.name('setting')}"
+def _add_log(result: Section, ledger: Ledger) -> None:
+    rates, logged = (
+        ledger.source("sampling/log_rates", "by", "group"),
+        ledger.source("sampling/logged", "prompt_id"),
     )
-    for cost in costs.rows(recommended=True):
-        cure = next(row for row in others if row["setting"] == cost["setting"])
-        how_sure = f"{loops}, and {cure.estimate('loop', '_pct')} with it."
-        if cost.has("json_valid_pct"):
-            before = costs.row(setting=first["setting"]).number("json_valid_pct")
-            how_sure += f" Valid JSON goes from {before} to {cost.number('json_valid_pct')}."
-        if cost.has("logprob_change_nats"):
-            how_sure += f" A token's likelihood changes by {cost.estimate('logprob_change', '_nats')}."
-        return f"**Sample with {cure.name('setting')}.**", how_sure
-    if not first["loop_pct"]:
-        cut = f", but {first.number('truncated_pct')} were cut off" if first["truncated_pct"] else ""
-        return f"**Keep {first.name('setting')}.** It never looped.", f"{loops}{cut}."
-    how_sure = f"{loops}, and no other is shown to cure that without harm."
-    return "**The data single out none.**", how_sure
+    if rates.frame.empty:
+        return
+    result.decisions.append(log_decision(rates))
+    columns: dict[str, Column] = {
+        "By": lambda row: escaped(row["by"]),
+        "Group": name_of("group"),
+        "Answers": "answers",
+        "Not known": "not_known",
+        "Loop": estimate_of("loop", "_pct"),
+    }
+    largest = sorted(rates, key=lambda row: -row["answers"])[:MOST_GROUPS]
+    result.add_table(
+        "Loops among all the answers in the log.", sorted(largest, key=lambda row: row.index), columns
+    )
+    example: dict[str, Column] = {"Prompt": name_of("prompt_id"), "Its loop begins": name_of("loop_text")}
+    result.add_table("The first loops in the log.", logged.rows(loops=True)[:EXAMPLES], example)
 
 
-def _decision(overall: list[Cited], costs: Source, generations: Source) -> Decision:
-    answer, evidence = _answer(overall, costs)
-    weaknesses = []
-    longest = max(generations, key=lambda row: row["n_tokens"])
-    if longest["n_tokens"] < SHORT_ANSWER_TOKENS and overall[0]["truncated_pct"]:
-        weaknesses.append(
-            f"Answers were cut at {longest.number('n_tokens')} tokens, before many loops would show. "
-            "Raise `sampling.max_new_tokens`, and `sampling.samples` for narrower intervals."
-        )
-    if skipped := costs.stamp["spec"].get("skipped"):
-        weaknesses.append(
-            f"These default settings were skipped, since the server lacks them: {', '.join(map(code, skipped))}."
-        )
-    answers = generations.ledger.stamp("sampling/answers/" + overall[0]["setting"])
-    return Decision(
-        question="Which sampler?",
-        subject=subject_of(answers, files_of(answers, "the prompts")),
-        answer=answer,
-        evidence=[evidence],
-        weaknesses=weaknesses,
-        rests_on=[generations.name],
+def _add_rates(result: Section, sweep: Sweep, setting: dict[str, Column]) -> None:
+    flags: dict[str, Column] = {
+        "Answers": "generations",
+        "Not known": "not_known",
+        "Loop": estimate_of("loop", "_pct"),
+        "Change": estimate_of("loop_change", "_pct"),
+        "Loop score of a half or more": estimate_of("high_score", "_pct"),
+        "Cut off": estimate_of("truncated", "_pct"),
+        "Its change": estimate_of("truncated_change", "_pct"),
+    }
+    caption = "Loops and truncation on the prompts that were swept. Changes are in percentage points."
+    result.add_table(caption, sweep.rates.rows(language=ALL), setting | flags)
+    shown = {sweep.first()["setting"], sweep.outcome["leader"]}
+    result.add_table(
+        "The same by what the prompt did in the log, for the first setting and the leading one.",
+        [row for row in sweep.populations if row["setting"] in shown],
+        {"Prompts that": lambda row: escaped(row["population"])} | setting | flags,
+    )
+    result.add_table(
+        "The same by language, for the first setting and the leading one.",
+        [row for row in sweep.rates if row["language"] != ALL and row["setting"] in shown],
+        {"Language": name_of("language")} | setting | flags,
+    )
+
+
+def _ending(row: Cited) -> str:
+    return code(str(row[row["loop_in"]])[-EXAMPLE_CHARACTERS:])
+
+
+def _add_examples(result: Section, generations: Source, setting: dict[str, Column]) -> None:
+    worst = sorted(generations.rows(loops=True), key=lambda row: -row["wasted_tokens"])
+    columns: dict[str, Column] = {
+        "Prompt": name_of("prompt_id"),
+        "Starts at token": "loop_start_token",
+        "Period in tokens": "loop_period_tokens",
+        "Tokens wasted": "wasted_tokens",
+        "Loop score": "loop_score",
+        "How it ends": _ending,
+    }
+    result.add_table(
+        "The worst loops. Their tokens are estimated from their bytes.", worst[:EXAMPLES], setting | columns
     )
 
 
 def section(ledger: Ledger) -> Section:
     result = Section("Sampling", METHOD)
-    rates, costs = (
+    sweep = Sweep(
         ledger.source("sampling/rates", "setting", "language"),
         ledger.source("sampling/costs", "setting"),
+        ledger.source("sampling/populations", "setting", "population"),
+        ledger.source("sampling/outcome").row(),
     )
-    generations = ledger.source("sampling/generations", "setting", "prompt_id", "sample")
-    overall = rates.rows(language=ALL)
-    result.decisions.append(_decision(overall, costs, generations))
-
-    joined = rates.frame[rates.frame["language"] == ALL].merge(costs.frame, on="setting")
-    result.add_figure("sampling", "Each setting, with a line at the first.", _figure(joined), rates, costs)
-    flags = {
-        "Answers": "generations",
-        "Loop": estimate_of("loop", "_pct"),
-        "Change": estimate_of("loop_change", "_pct"),
-        "Cut off": estimate_of("truncated", "_pct"),
-        "Its change": estimate_of("truncated_change", "_pct"),
-    }
-    result.add_table("Loops and truncation. Changes are in percentage points.", overall, SETTING | flags)
-    prices = {
+    _add_log(result, ledger)
+    result.decisions.append(sampler_decision(sweep, ledger.source("sampling/prompt_file").row()))
+    caption = "Each sampler setting, with a line at the one in use. A recommended one is green."
+    result.add_figure("sampling", caption, _figure(sweep), sweep.rates, sweep.costs)
+    setting: dict[str, Column] = {"Setting": sweep.named}
+    _add_rates(result, sweep, setting)
+    standings: dict[str, Column] = {
+        "Name": name_of("setting"),
+        "Standing": lambda row: escaped(row["standing"]),
+        "Distance from the first": "harshness",
+        "p, fewer loops": "fewer_loops_p",
+        "Tokens wasted in loops": "wasted_tokens_pct",
         "Valid JSON": estimate_of("json_valid", "_pct"),
         "Distinct bigrams": estimate_of("distinct_bigrams", "_pct"),
-        "Likelihood a token": estimate_of("logprob", "_nats"),
-        "Its change": estimate_of("logprob_change", "_nats"),
-        "p, fewer loops": "fewer_loops_p",
+        "Log-probability per token": estimate_of("logprob", "_nats"),
+        "Its change where neither loops": estimate_of("logprob_change", "_nats"),
     }
-    result.add_table(
-        "What each setting costs. Likelihood is under the unmodified model.", costs, SETTING | prices
-    )
-
-    best = min(overall, key=lambda row: row["loop_pct"])
-    shown = {row["setting"] for row in (overall[0], best, *costs.rows(recommended=True))}
-    by_language = [row for row in rates if row["language"] != ALL and row["setting"] in shown]
-    caption = "By language, for the first setting and the one that loops least. The source has every setting."
-    result.add_table(caption, by_language, {"Language": name_of("language")} | SETTING | flags)
-
-    worst = sorted((row for row in generations if row["loop_score"]), key=lambda row: -row["loop_score"])
-    example: dict[str, Column] = {
-        "Prompt": name_of("prompt_id"),
-        "Loop score": "loop_score",
-        "How it ends": lambda row: code(str(row["text"] or row["reasoning"])[-EXAMPLE_CHARACTERS:]),
-    }
-    result.add_table("The worst answers.", worst[:EXAMPLES], SETTING | example)
+    caption = "Where each setting stands, and what it costs. Log-probabilities are the unmodified model's."
+    result.add_table(caption, sweep.costs, setting | standings)
+    _add_examples(result, ledger.source("sampling/generations", "setting", "prompt_id", "sample"), setting)
     return result

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from inferlab.client.settings import EMBEDDED
 from inferlab.engine.settings import SamplerSettings
+from inferlab.formats.settings import FileLayout, stated_layout
 from inferlab.settings import Count, FilePath, Name, Named, Natural, Settings, shipped
 
 
@@ -24,11 +25,15 @@ def _default_settings() -> dict[str, SamplerSettings]:
 
 class Generating(Settings):
     max_new_tokens: Count = 128
-    samples: Count = 1
-    """Answers to each prompt. Every setting gets the same seeds."""
+    samples: Annotated[Count, Field(le=10_000)] = 1
+    """The most answers of a setting to each prompt. Every setting gets the same seeds."""
     seed: Natural = 0
     max_prompts: Count | None = None
-    """Use only this many prompts, taken from each category in turn."""
+    """Use only this many prompts, taken from each category in turn. Of a chat log, by default 64: those that
+    looped in it, and a quarter that did not."""
+    layout: FileLayout | None = None
+    stop_early: bool = True
+    """Give beaten settings no more answers, and stop once one is shown to be better. False runs the full grid."""
 
 
 class SamplingSettings(Generating):
@@ -39,14 +44,16 @@ class SamplingSettings(Generating):
     concurrency: Annotated[Count, Field(le=1024)] = 8
     """Requests in flight at a server. The embedded engine takes them all at once."""
     prompts: FilePath = shipped("data/prompts/sampling.jsonl")
-    """Answers to prompts of the category `json` are checked for being JSON."""
+    """Prompts, or a chat log. Answers to prompts of the category `json` are checked for being JSON."""
     settings: Annotated[Named[SamplerSettings], Field(min_length=1)] = Field(
         default_factory=_default_settings
     )
-    """The others are compared with the first. Each is a job of its own."""
+    """The others are compared with the first. So put first the one that you use today."""
 
     def is_shipped(self, name: str) -> bool:
         return self.settings[name] == _default_settings().get(name)
 
     def generating(self) -> dict[str, object]:
-        return self.model_dump(include=set(Generating.model_fields))
+        """What is not used is left out, so that stored answers stay fresh."""
+        unused = {"layout", "stop_early"} if self.stop_early else {"layout"}
+        return self.model_dump(include=set(Generating.model_fields) - unused) | stated_layout(self.layout)

@@ -24,7 +24,7 @@ def encode_prompts(
     models: dict[str, Model], path: str, decoding: Decoding
 ) -> tuple[Tokenizer, dict[Prompt, list[int]]]:
     """Everything that can be refused without the weights is refused here."""
-    prompts, tokenizers = read_prompts(path, decoding.max_prompts), {}
+    prompts, tokenizers = read_prompts(path, decoding.max_prompts, decoding.layout), {}
     for role, (name, folder) in models.items():
         require_supported(read_config(folder), name)
         tokenizers[role] = Tokenizer(folder)
@@ -32,7 +32,7 @@ def encode_prompts(
     if draft := tokenizers.get("draft"):
         share_with_draft(tokenizer, draft, models["target"][0], models["draft"][0])
     return tokenizer, {
-        prompt: tokenizer.encode_prompt(prompt.text, decoding.max_new_tokens, f"{path}, prompt {prompt.id!r}")
+        prompt: tokenizer.encode_prompt(prompt.messages(), decoding.max_new_tokens, prompt.where)
         for prompt in prompts
     }
 

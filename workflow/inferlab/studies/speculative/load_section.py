@@ -5,7 +5,7 @@ import shlex
 import pandas as pd
 from matplotlib.figure import Figure
 
-from inferlab.report.decision import Decision, files_of, subject_of
+from inferlab.report.decision import Brief, Decision, Origin, files_of, subject_of
 from inferlab.report.figures import COLOURS, error_bars, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.section import Column, Section, estimate_of
@@ -85,6 +85,26 @@ def _flags(row: Cited, draft: str | None) -> str:
     return f"For {setting_of(row)}, give `inferlab serve` {code(shlex.join(own))}, or vLLM {code(shlex.join(vllm))}."
 
 
+def _brief(levels: list[list[Cited]], draft: str | None) -> Brief:
+    """Of the highest level, and of the highest at which it pays."""
+    choices = [_choice(rows) for rows in levels]
+    top, paying = choices[-1], next((row for row in reversed(choices) if row["recommended"]), None)
+    sentence, flags = "", ""
+    if paying is not top:
+        sentence = (
+            f"At concurrency {top.number('concurrency')}, do not speculate: it gives "
+            f"{top.estimate('measured_speedup')} the throughput at best. "
+        )
+    if paying:
+        sentence += (
+            f"At concurrency {paying.number('concurrency')}, speculating with {NAMES[paying['method']]} gives "
+            f"{paying.estimate('measured_speedup')} the throughput."
+        )
+        own = inferlab_flags(paying["k"], draft if paying["method"] == "draft" else None)
+        flags = code(shlex.join(own))
+    return Brief(sentence.strip(), Origin.MEASURED, "Other engines and devices differ.", flags)
+
+
 def _weaknesses(table: Source, choices: list[Cited], worst: Cited) -> list[str]:
     weaknesses = [
         "It was measured on inferlab's engine and this device. For another, put `speculation: {k: K, alpha: study}` "
@@ -98,7 +118,7 @@ def _weaknesses(table: Source, choices: list[Cited], worst: Cited) -> list[str]:
     fewest = min(table, key=lambda row: row["requests"])
     if fewest["requests"] < FEW_PROMPTS:
         weaknesses.append(
-            f"With as few as {fewest.number('requests')} requests, intervals are wide or absent."
+            f"**It rests on as few as {fewest.number('requests')} requests**, so intervals are wide or absent."
         )
     if abs(worst["prediction_error_pct"]) > NOTABLE_ERROR_PCT:
         weaknesses.append(
@@ -117,6 +137,7 @@ def _decision(ledger: Ledger, table: Source) -> Decision:
     return Decision(
         question="Does speculation pay under load?",
         subject=subject_of(stamp, files_of(stamp, "the prompts")),
+        brief=_brief(levels, stamp["draft"]),
         answer=" ".join([*map(_at_level, levels), _break_even(levels), *flags]),
         evidence=[
             "Measured against plain batched decoding, with the prompts' own time included. A prediction that used no "

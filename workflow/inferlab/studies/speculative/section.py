@@ -1,7 +1,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from inferlab.report.decision import Decision, files_of, subject_of
+from inferlab.report.decision import Brief, Decision, Origin, files_of, subject_of
 from inferlab.report.figures import COLOURS, error_bars, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
@@ -14,13 +14,22 @@ METHOD = (
     "and of verifying a round, in plain steps. Intervals are across prompts. The prediction under load replays it "
     "from steps that were timed apart, and from each prompt's acceptance by position in a plain generation."
 )
-SETTING: dict[str, Column] = {"Method": name_of("method"), "k": "k"}
+SETTING: dict[str, Column] = {"Method": name_of("method"), "Tokens drafted (k)": "k"}
 METRICS = [
     Metric("speculative/summary", ("method", "k"), "speed", "_tokens_per_s"),
     Metric("speculative/summary", ("method", "k"), "end_to_end_speedup"),
     Metric("speculative/summary", ("method", "k"), "alpha"),
     Metric("speculative/summary", ("method", "k"), "identical", exact=True),
     Metric("speculative/under_load", ("concurrency", "method", "k"), "measured_speedup"),
+    Metric("speculative/under_load", ("concurrency", "method", "k"), "tpot_speedup"),
+    Metric(
+        "speculative/under_load",
+        ("concurrency", "method", "k"),
+        "prediction_error",
+        "_pct",
+        "nearer zero",
+        least_change=15,
+    ),
     Metric("speculative/under_load", ("concurrency", "method", "k"), "identical", exact=True),
 ]
 
@@ -43,7 +52,7 @@ def _figure(summary: pd.DataFrame) -> Figure:
         )
         bars = error_bars(rows, "measured_speedup")
         axes.errorbar(rows["k"], rows["measured_speedup"], bars, fmt="o-", capsize=3, label="Measured")
-        axes.set(title=TITLES[method], xlabel="Tokens drafted a round (k)", xticks=rows["k"])
+        axes.set(title=TITLES[method], xlabel="Tokens drafted per round (k)", xticks=rows["k"])
         shown = summary[["measured_speedup", "textbook_speedup", "predicted_speedup", "forecast_speedup"]]
         axes.set_ylim(0.75 * min(1, shown.min(axis=None)), 1.25 * max(1, shown.max(axis=None)))
     all_axes[0].set_ylabel("Decoding speed-up (above 1 pays)")
@@ -84,6 +93,9 @@ def _decision(ledger: Ledger, tried: list[Cited]) -> Decision:
     return Decision(
         question="Speculate, and at which k?",
         subject=subject_of(runs, files_of(runs, "the prompts")),
+        brief=Brief(
+            f"{answer.replace('**', '')} {evidence}", Origin.MEASURED, "It is for one request at a time."
+        ),
         answer=answer,
         evidence=[evidence],
         weaknesses=weaknesses,
@@ -116,22 +128,22 @@ def section(ledger: Ledger) -> Section:
     if ledger.has("speculative/under_load"):
         add_loads(result, ledger)
         _, answer, evidence = _answer(tried)
-        result.findings.append(f"For one request at a time: {answer} {evidence}")
+        result.notes.append(f"For one request at a time: {answer} {evidence}")
     else:
         result.decisions.append(_decision(ledger, tried))
     for row in tried:
         what = f"Speed-up of {setting_of(row)} in decoding one request"
         result.add_check(what, row, "forecast_speedup", "measured_speedup", "forecast_error_pct")
-    result.findings.append(
+    result.notes.append(
         f"**Without the sweep**, the forecast picks {setting_of(best)}, "
         f"at {best.number('forecast_speedup')} in decoding."
     )
     speed = f"**Plain decoding** yields {baseline.number('speed_tokens_per_s')}."
     if (target := floor.row(model="target")).has("floor_ms"):
         speed += (
-            f" That is {target.number('floor_share_pct')} of the speed of reading the weights once a step."
+            f" That is {target.number('floor_share_pct')} of the speed of reading the weights once per step."
         )
-    result.findings.append(speed)
+    result.notes.append(speed)
 
     result.add_figure(
         "speculative", "Speed-up for one request at a time.", _figure(summary.frame.query("k > 0")), summary
@@ -151,7 +163,7 @@ def section(ledger: Ledger) -> Section:
     causes = SETTING | {
         "α": estimate_of("alpha"),
         "Rounds with a draft": "drafting_rounds_pct",
-        "Tokens a round": "tokens_per_round",
+        "Tokens per round": "tokens_per_round",
         "c": "c",
         "v": "v",
     }

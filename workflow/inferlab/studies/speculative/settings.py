@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
 from inferlab.errors import InputError
+from inferlab.formats.settings import FileLayout, stated_layout
 from inferlab.settings import AnyCase, Count, FilePath, Natural, Real, Settings, Sweep, Text, shipped
 from inferlab.speedup import MOST_DRAFTED
 from inferlab.workflow_root import WORKFLOW_ROOT
@@ -28,6 +29,7 @@ class Decoding(Settings):
     seed: Annotated[Natural, Field(lt=2**32)] = 0
     max_prompts: Count | None = None
     """Use only this many prompts, taken from each category in turn."""
+    layout: FileLayout | None = None
 
 
 class Loads(Settings):
@@ -75,4 +77,4 @@ class SpeculativeSettings(Loads, Decoding):
         return {"target": self.target} | ({"draft": self.draft} if "draft" in self.methods else {})
 
     def decoding(self) -> dict[str, object]:
-        return self.model_dump(include=set(Decoding.model_fields))
+        return self.model_dump(include=set(Decoding.model_fields) - {"layout"}) | stated_layout(self.layout)

@@ -1,0 +1,143 @@
+"""What a column of arrival times means. A unit or an order of dates that the file does not settle is asked for."""
+
+import re
+from typing import NamedTuple
+
+import pandas as pd
+
+from inferlab.errors import InputError
+from inferlab.formats.cells import Rows
+from inferlab.formats.dates import ORDERS, date_readings, nanoseconds
+from inferlab.formats.layouts import Table, to_state
+
+TICKS_PER_S = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+FIRST_EPOCH_S, LAST_EPOCH_S = 1e9, 4e9  # from 2001 to 2096
+NUMBERS = "numbers"
+
+
+def unit_in_name(column: str) -> str | None:
+    found = re.search(r"(?:_|_?[(\[])(s|ms|us|ns)[)\]]?$", column)
+    return found[1] if found else None
+
+
+def _readings(rows: Rows, name: str, orders: tuple[str, ...]) -> dict[str, pd.Series]:
+    if rows.has(name) and (cells := rows.frame[name]).dtype.kind in "mM":
+        rows.refuse(cells.isna(), name, "")
+        return dict.fromkeys(orders, nanoseconds(cells))
+    if re.search(r"\d[:/-]\d", rows.first().shown(name).iloc[0]):
+        return date_readings(rows, name, orders)
+    return {NUMBERS: rows.numbers(name)}
+
+
+class Span(NamedTuple):
+    """Of one part of a file, in ticks."""
+
+    first: float
+    last: float
+    offsets: float
+    """The sum of each time less the first, which tells two readings with the same ends apart."""
+
+
+class Clock(NamedTuple):
+    column: str
+    reading: str
+    """An order of dates, or `NUMBERS`."""
+    ticks_per_s: int
+    spans: list[Span]
+
+    def origin(self) -> float:
+        return min(span.first for span in self.spans)
+
+    def since_origin_s(self, ticks: float) -> float:
+        return (ticks - self.origin()) / self.ticks_per_s
+
+    def seconds(self, rows: Rows, column: str | None = None) -> pd.Series:
+        """From the file's first arrival. Another `column` is on the same clock."""
+        name = column or self.column
+        if not len(rows):
+            return pd.Series(dtype=float)
+        readings = _readings(rows, name, ORDERS if self.reading == NUMBERS else (self.reading,))
+        if self.reading not in readings:
+            raise rows.error(rows.frame.index[0], name, f"it is not written as {self.column} is")
+        return (readings[self.reading] - self.origin()) / self.ticks_per_s
+
+
+class Survey:
+    """Looks at a file's arrival times part by part, keeping a few numbers of each."""
+
+    def __init__(self, table: Table) -> None:
+        self._layout, self._stated, self._column = table.layout, table.stated, table.column("arrival")
+        self._spans: dict[str, list[Span]] = {}
+        self._example: Rows | None = None
+        self._fraction: Rows | None = None
+
+    def look_at(self, rows: Rows) -> None:
+        orders = (self._stated.date_order,) if self._stated.date_order else ORDERS
+        readings = _readings(rows, self._column, orders)
+        if self._example is None:
+            self._example, self._spans = rows.first(), {name: [] for name in readings}
+        self._spans = {name: spans for name, spans in self._spans.items() if name in readings}
+        if not self._spans:
+            raise rows.error(
+                rows.frame.index[0], self._column, "it is written otherwise than the rows before it"
+            )
+        for name, spans in self._spans.items():
+            ticks = readings[name].to_numpy()
+            spans.append(Span(ticks.min(), ticks.max(), (ticks - ticks.min()).sum(dtype=float)))
+        if (
+            NUMBERS in readings
+            and self._fraction is None
+            and (is_fraction := readings[NUMBERS] % 1 != 0).any()
+        ):
+            self._fraction = rows.where(is_fraction).first()
+
+    def clock(self) -> Clock:
+        if NUMBERS in self._spans:
+            return Clock(self._column, NUMBERS, TICKS_PER_S[self._unit()], self._spans[NUMBERS])
+        # Only gaps matter, so the orders differ only in a trace that runs past midnight.
+        gaps = {
+            tuple((each.first - spans[0].first, each.last - spans[0].first, each.offsets) for each in spans)
+            for spans in self._spans.values()
+        }
+        if len(gaps) > 1:
+            first = "the day or the month" if "ymd" not in self._spans else "the year, the day or the month"
+            raise self._question(f"could have {first} first", date_order=" or ".join(self._spans))
+        order, spans = next(iter(self._spans.items()))
+        return Clock(self._column, order, TICKS_PER_S["ns"], spans)
+
+    def _question(self, doubt: str, example: Rows | None = None, **setting: str) -> InputError:
+        rows = example or self._example
+        assert rows is not None
+        value = rows.shown(self._column).iloc[0]
+        return rows.error(
+            rows.frame.index[0], self._column, f"{value!r:.80} {doubt}. To say which, {to_state(**setting)}"
+        )
+
+    def _unit(self) -> str:
+        if self._stated.time_unit:
+            return self._stated.time_unit
+        earliest = min(span.first for span in self._spans[NUMBERS])
+        of_epoch = next(
+            (unit for unit, ticks in TICKS_PER_S.items() if FIRST_EPOCH_S <= earliest / ticks < LAST_EPOCH_S),
+            None,
+        )
+        usual = unit_in_name(self._column) or self._layout.conventions.time_unit
+        if of_epoch and usual in (None, of_epoch):
+            return of_epoch
+        if usual is None:
+            raise self._question("has no unit", time_unit="s, ms, us or ns")
+        if earliest / TICKS_PER_S[usual] >= LAST_EPOCH_S or (usual, of_epoch) == ("ms", "s"):
+            looks = f"a date in {UNIT_NAMES[of_epoch]}" if of_epoch else "another unit"
+            doubt = f"looks like {looks}, under a name that stands for {UNIT_NAMES[usual]}"
+            raise self._question(doubt, time_unit=f"{of_epoch or 'another'} or {usual}")
+        if self._layout.has_whole_times not in (None, self._fraction is None):
+            doubt = "could be in seconds or in milliseconds, since traces with these columns come in both"
+            raise self._question(doubt, self._fraction, time_unit="s or ms")
+        return usual
+
+
+def clock_of(table: Table) -> Clock:
+    survey = Survey(table)
+    survey.look_at(table.rows)
+    return survey.clock()

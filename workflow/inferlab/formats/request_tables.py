@@ -1,0 +1,118 @@
+"""The layouts of traces and request logs, and what both read alike."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from inferlab.formats.cells import ABSENT, Rows
+from inferlab.formats.clock import TICKS_PER_S, Clock, unit_in_name
+from inferlab.formats.layouts import Kind, Layout, Table, to_state
+from inferlab.formats.load_tools import load_tool_rows
+from inferlab.formats.settings import FileLayout
+
+MAX_REQUESTS = 5_000_000
+MOST_IMPOSSIBLE = 0.1
+NEEDED = ("arrival", "prompt_tokens", "output_tokens")
+NO_ERROR = (*ABSENT, "false", "no", "0", "0.0", "ok", "success", "-", "{}")
+FAILED_STATUS = r"[45]\d\d(\.0)?|error(ed)?|fail(ed|ure)?|timeout|cancell?ed|aborted|incomplete"
+
+
+def _layout(name: str, *columns: str, **more: str) -> Layout:
+    return Layout(name, dict(zip(NEEDED, columns, strict=True)) | more)
+
+
+SECONDS = FileLayout(time_unit="s")
+MOONCAKE_NAMES = ("timestamp", "input_length", "output_length")
+OWN = _layout("inferlab", "arrival_s", "prompt_tokens", "output_tokens")
+BURSTGPT = replace(_layout("BurstGPT", "timestamp", "request_tokens", "response_tokens"), conventions=SECONDS)
+REQUESTS = Kind(
+    needed=NEEDED,
+    layouts=(
+        OWN,
+        _layout("Azure", "timestamp", "contexttokens", "generatedtokens"),
+        replace(
+            _layout("Vidur", "arrived_at", "num_prefill_tokens", "num_decode_tokens"), conventions=SECONDS
+        ),
+        replace(
+            _layout("Bailian", *MOONCAKE_NAMES, session="parent_chat_id"),
+            conventions=FileLayout(time_unit="s", hash_block_tokens=16),
+            has_whole_times=False,
+        ),
+        replace(
+            _layout("Mooncake", *MOONCAKE_NAMES), conventions=FileLayout(time_unit="ms"), has_whole_times=True
+        ),
+        BURSTGPT,
+        # Its arrival_time is on another clock.
+        replace(
+            _layout("LLMServingSim's log", "queued_ts", "input_toks", "output_toks"), conventions=SECONDS
+        ),
+        _layout("LLMServingSim", "arrival_time_ns", "input_toks", "output_toks"),
+        _layout("Dated", "timestamp", "prompt_tokens", "output_tokens"),
+        _layout("OpenAI's usage", "timestamp", "prompt_tokens", "completion_tokens"),
+    ),
+    optional={
+        "hash_ids": ("hash_ids", "block_hash_ids"),
+        "hash_block_tokens": ("block_size",),
+        "cached_tokens": ("cached_tokens",),
+        "ttft": ("ttft_s",),
+        "e2e": ("e2e_s",),
+        "first_token_at": ("first_token_ts",),
+        "last_token_at": ("last_token_ts",),
+        "load": ("load",),
+        "failure": ("failure",),
+        "error": ("error",),
+        "status": ("status", "status_code"),
+        "success": ("success",),
+    },
+    max_rows=MAX_REQUESTS,
+)
+LATENCIES = {"ttft": "first_token_at", "e2e": "last_token_at"}
+
+
+def read_requests(path: Path, stated: FileLayout | None) -> Table:
+    """A load tool's results, or else a table."""
+    if (rows := load_tool_rows(path)) is not None:
+        return REQUESTS.table_of(rows, FileLayout())
+    return REQUESTS.read(path, stated)
+
+
+def failed_rows(table: Table) -> pd.Series:
+    """In any of the ways that logs say so."""
+    rows = table.rows
+
+    def words(name: str) -> pd.Series:
+        return rows.shown(table.column(name)).str.lower()
+
+    failed = pd.Series(False, rows.frame.index)
+    for name in filter(table.has, ("failure", "error")):
+        is_marked = ~words(name).isin(NO_ERROR)
+        # In another tool's layout, a column that marks every row means something else.
+        if table.layout.name == OWN.name or not is_marked.all():
+            failed |= is_marked
+    if table.has("status"):
+        failed |= words("status").str.fullmatch(FAILED_STATUS)
+    if table.has("success"):
+        failed |= words("success").isin(("false", "no", "0", "0.0"))
+    if table.layout.name == BURSTGPT.name:  # which records a failure as an answer of no tokens
+        failed |= rows.numbers(table.column("output_tokens"), required=False, whole=True) == 0
+    return failed
+
+
+def latency_column(table: Table, name: str) -> str:
+    return table.column(name if table.has(name) or not table.has(LATENCIES[name]) else LATENCIES[name])
+
+
+def latency_s(table: Table, name: str, clock: Clock, arrival_s: pd.Series) -> pd.Series:
+    """Of `ttft` or `e2e`, which a file gives as a duration or as a moment. NaN where it is absent."""
+    rows, column = table.rows, latency_column(table, name)
+    if not table.has(name):
+        return clock.seconds(present(rows, column), column).reindex(arrival_s.index) - arrival_s
+    if not (unit := unit_in_name(column) or table.stated.latency_unit):
+        problem = f"it has no unit. To give one, {to_state(latency_unit='s or ms')}"
+        raise rows.error(rows.frame.index[0], column, problem)
+    return rows.numbers(column, required=False) / TICKS_PER_S[unit]
+
+
+def present(rows: Rows, column: str) -> Rows:
+    return rows.where(~rows.shown(column).str.lower().isin(ABSENT))

@@ -1,0 +1,32 @@
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from inferlab.settings import AnyCase, Count, Integer, Settings, Text
+
+TimeUnit = AnyCase[Literal["s", "ms", "us", "ns"]]
+
+
+class FileLayout(Settings):
+    """What the file does not say of itself. A known layout needs none of it."""
+
+    columns: dict[Text, Text | Annotated[list[Text], Field(min_length=1, max_length=64)] | None] = {}
+    """For each of inferlab's fields, the file's column, or null for none. `a.b` reaches into an object, and
+    `options` also takes a list of columns."""
+    time_unit: TimeUnit | None = None
+    """Of arrival times that are numbers."""
+    latency_unit: TimeUnit | None = None
+    """Of `ttft` and `e2e`, where their columns' names do not end in one."""
+    date_order: AnyCase[Literal["ymd", "dmy", "mdy"]] | None = None
+    """Of dates such as 24/03/05."""
+    hash_block_tokens: Count | None = None
+    """How many tokens each prefix hash stands for."""
+    label_base: Annotated[Integer, Field(ge=0, le=1)] | None = None
+    """The label of an item's first option."""
+    skip_bad_chats: bool = False
+    """Leave out, and count, the chats that cannot be sent, such as those with an image or with no user turn."""
+
+
+def stated_layout(layout: FileLayout | None) -> dict[str, Any]:
+    """For a job's spec, which holds it only where it is used, so that stored measurements stay fresh."""
+    return {"layout": layout.model_dump(exclude_defaults=True)} if layout else {}

@@ -1,0 +1,174 @@
+"""What rate a search finds, and what real loads say of it."""
+
+from inferlab.report.decision import Brief, Decision, Origin
+from inferlab.report.ledger import Cited, Source
+from inferlab.report.text import code, stated_objectives
+from inferlab.simulator.tables import FEW_REQUESTS
+from inferlab.studies.replay.decisions import (
+    Replays,
+    configuration_of,
+    is_learned,
+    not_known,
+    subject_of_replay,
+    with_its_basis,
+)
+
+NOTABLE_PEAK_ERROR_PCT = 15
+NEAR_SATURATION = 0.99  # the rate is rounded down to three digits
+FAR_BELOW_SATURATION = 0.1
+
+
+def _flags(row: Cited) -> str:
+    """Of one replica. `inferlab serve` and vLLM name them alike."""
+    names = [
+        "max_num_seqs",
+        "max_num_batched_tokens",
+        *(name for name in ("tensor_parallel", "data_parallel") if row[name] > 1),
+    ]
+    words = [f"--{name.replace('parallel', 'parallel_size').replace('_', '-')} {row[name]}" for name in names]
+    if row["expert_parallel"] > 1:
+        words.append("--enable-expert-parallel")
+    return code(" ".join(words)) + (
+        f" on each of {row.number('replicas')} replicas" if row["replicas"] > 1 else ""
+    )
+
+
+def _no_rate(best: Cited, stated: str) -> tuple[str, list[str]]:
+    """The answer and its evidence."""
+    answer = f"**None** meets {stated}, even at a very low rate."
+    if best["rejected_pct"] > 0:
+        answer += (
+            f" At any rate, {best.number('rejected_pct')} of the requests are rejected: they have no tokens, or "
+            "exceed `max_model_len` or the KV cache. Raise those, or set `cap_tokens`."
+        )
+    elif best["p90_queued_s"] > best["p90_ttft_s"] / 2:
+        answer += (
+            " The requests arrive in bursts that stay bursts at any rate, and queue behind each other. If the "
+            "trace's clock is coarse, give it finer arrival times. Otherwise use more replicas, or a cell with "
+            "`concurrency`."
+        )
+    else:
+        answer += " Loosen the objectives, or try more ranks or a faster device."
+    evidence = (
+        f"An estimate. At best, with {configuration_of(best)}, {best.number('attainment_pct')} meet the objectives. "
+        f"Nine in ten have a TTFT within {best.number('p90_ttft_s')} and a TPOT within {best.number('p90_tpot_s')}."
+    )
+    return answer, [evidence]
+
+
+def _rate(rows: list[Cited], stated: str) -> tuple[str, list[str]]:
+    """The answer and its evidence."""
+    best = rows[0]
+    answer = (
+        f"**Up to {best.number('rate_per_s')}** ({best.number('rate_low_per_s')} to "
+        f"{best.number('rate_high_per_s')}), of which {best.number('attainment_pct')} meet {stated}. "
+        f"{'That is with' if is_learned(best) else 'Run it with'} {configuration_of(best)}."
+    )
+    if best.has("cost_per_million_tokens"):
+        answer += f" A million output tokens cost {best.number('cost_per_million_tokens')}."
+    fastest = max((row for row in rows if row["sustained"]), key=lambda row: row["rate_per_s"])
+    if fastest["rate_per_s"] > best["rate_per_s"]:
+        answer += " That gets the most from each device; "
+        answer += f"with {configuration_of(fastest)}, it carries {fastest.number('rate_per_s')}."
+    evidence = (
+        f"An estimate, confirmed by a replay of all {best.number('requests')} requests at that rate on "
+        f"the timings {best.name('timings')} "
+        f"(`rate_scale` {best.number('rate_scale')}). A tenth faster, {best.number('tenth_above_attainment_pct')} "
+        f"meet the objectives. Above {best.number('saturation_per_s')} the queue grows without end."
+    )
+    return answer, [evidence]
+
+
+def _search_doubts(rows: list[Cited]) -> list[str]:
+    best, doubts = rows[0], []
+    if best["sustained"] and best["rate_per_s"] > NEAR_SATURATION * best["saturation_per_s"]:
+        doubts.append("**Leave headroom:** the rate is bounded by throughput, not by the objectives.")
+    if best["sustained"] and best["tenth_above_attainment_pct"] >= best["attainment_pct"] - 1:
+        doubts.append(
+            "A tenth faster still looks good only because the trace ends before its queue has grown."
+        )
+    if best["sustained"] and best["rate_per_s"] < FAR_BELOW_SATURATION * best["saturation_per_s"]:
+        doubts.append(
+            "The rate is the trace's mean, and far below saturation: its bursts or the objectives decide it."
+        )
+    if best["sustained"] and best["rejected_pct"] > 0:
+        doubts.append(
+            f"**At any rate, {best.number('rejected_pct')} of the requests are rejected**, and count as misses."
+        )
+    if best["requests"] < FEW_REQUESTS:
+        doubts.append(f"The trace has only {best.number('requests')} requests.")
+    skipped = {row["tensor_parallel"]: row for row in rows if row.has("skipped")}
+    for row in skipped.values():
+        doubts.append(
+            f"Tensor parallelism {row.number('tensor_parallel')} was skipped: {row.quote('skipped')}."
+        )
+    return doubts
+
+
+def _on_the_server(peak: Cited) -> tuple[str, list[str], list[str]]:
+    """What real loads add to the answer, to its evidence and to its weaknesses."""
+    if peak.has("unconfirmed"):
+        refuted = ""
+        if peak.has("missed_at_per_s"):
+            refuted = f" **But the server missed them in a real load of {peak.number('missed_at_per_s')}.**"
+        return refuted, [], [f"**The peak is not confirmed on the server:** {peak.quote('unconfirmed')}."]
+    answer = (
+        f" On the server, **real loads confirm {peak.number('confirmed_per_s')}** where "
+        f"{peak.number('predicted_per_s')} was predicted."
+    )
+    evidence = (
+        f"Short real loads stopped meeting the objectives at {peak.number('measured_edge_per_s')}, and their replays "
+        f"at {peak.number('predicted_edge_per_s')}. The confirmed peak is the predicted one times that ratio."
+    )
+    if abs(peak["error_pct"]) <= NOTABLE_PEAK_ERROR_PCT:
+        return answer, [evidence], []
+    return (
+        answer,
+        [evidence],
+        [f"**The prediction is off by {peak.number('error_pct')}**, so go by the confirmed peak."],
+    )
+
+
+def _capacity_brief(best: Cited, stated: str, peak: Cited | None) -> Brief:
+    if not best["sustained"]:
+        return Brief(
+            f"No request rate meets {stated}: at best, {best.number('attainment_pct')} do.", Origin.ESTIMATED
+        )
+    rate = best.estimate("rate", "_per_s")
+    if peak and not peak.has("unconfirmed"):
+        sentence = (
+            f"The server carries up to {peak.number('confirmed_per_s')} within {stated}, where {rate} was "
+            "predicted."
+        )
+        return Brief(sentence, Origin.BOTH, "The real loads that confirm it were short.")
+    doubt = ""
+    if peak and peak.has("missed_at_per_s"):
+        doubt = f"The server missed them at {peak.number('missed_at_per_s')}."
+    flags = "" if is_learned(best) else _flags(best)
+    return Brief(f"It carries up to {rate} within {stated}.", Origin.ESTIMATED, doubt, flags)
+
+
+def capacity_decision(replays: Replays, rows: list[Cited], probes: Source) -> Decision:
+    """`rows` has the search's configurations, the best first."""
+    best = rows[0]
+    question = f"What request rate can {best.name('search')} carry?"
+    subject = subject_of_replay(replays, best, probes.name)
+    if best.has("skipped"):
+        why = f"The search was skipped: {best.quote('skipped')}."
+        return not_known(best, question, subject, f"The capacity of {best.name('search')}", why)
+    stated = stated_objectives(probes.stamp["spec"]["configurations"]["objectives"])
+    answer, evidence = _rate(rows, stated) if best["sustained"] else _no_rate(best, stated)
+    doubts, peak = _search_doubts(rows), None
+    if best["sustained"] and replays.ledger.has(table := f"replay/capacity/{best['search']}/peak"):
+        confirmed, agreeing, disagreeing = _on_the_server(peak := replays.ledger.source(table).row())
+        answer, evidence, doubts = answer + confirmed, evidence + agreeing, disagreeing + doubts
+    decision = Decision(
+        question=question,
+        subject=subject,
+        brief=_capacity_brief(best, stated, peak),
+        answer=answer,
+        evidence=evidence,
+        weaknesses=doubts,
+        rests_on=[],
+    )
+    return with_its_basis(replays, best, decision)

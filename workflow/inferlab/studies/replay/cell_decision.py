@@ -1,0 +1,97 @@
+"""What latency a cell gets."""
+
+from inferlab.report.decision import Brief, Decision, Origin
+from inferlab.report.ledger import Cited
+from inferlab.report.text import listed, stated_objectives
+from inferlab.studies.replay.decisions import (
+    Replays,
+    configuration_of,
+    not_known,
+    predicted,
+    subject_of_replay,
+    with_its_basis,
+)
+
+
+def _cell_answer(replays: Replays, cell: Cited) -> str:
+    ttft, tpot = (predicted(replays.latencies, cell, metric) for metric in ("ttft_s", "tpot_s"))
+    latencies = f"**TTFT** {ttft}; **TPOT** {tpot} (mean, then p99)."
+    objectives = stated_objectives(replays.cells.stamp["spec"]["objectives"][cell["cell"]])
+    answer = f"Of all its requests, {cell.number('attainment_pct')} meet {objectives}."
+    if cell["rejected"]:
+        answer = (
+            f"**{cell.number('rejected')} of {cell.number('requests')} requests are rejected**, the first "
+            f"because {cell.quote('first_rejection')}. {answer} The latencies are of the rest:"
+        )
+    if cell["overloaded"]:
+        return (
+            f"**It is overloaded:** it is offered {cell.number('offered_per_s')} and can serve "
+            f"{cell.number('saturation_per_s')}, so its latencies grow with the trace's length. {answer} {latencies}"
+        )
+    return f"{answer} {latencies}"
+
+
+def _load(cell: Cited) -> str:
+    if cell.has("concurrency"):
+        return f"{cell.number('concurrency')} concurrent users"
+    return cell.number("offered_per_s") if cell.has("offered_per_s") else "one burst"
+
+
+def _cell_brief(replays: Replays, cell: Cited) -> Brief:
+    lead = f"At {_load(cell)} ({cell.name('cell')}),"
+    if cell["overloaded"]:
+        return Brief(
+            f"{lead} it is overloaded: it can serve only {cell.number('saturation_per_s')}.", Origin.ESTIMATED
+        )
+    means = []
+    for metric in ("ttft", "tpot"):
+        for row in replays.latencies.rows(cell=cell["cell"], metric=f"{metric}_s", statistic="mean"):
+            mean = (
+                cell.estimate(f"mean_{metric}", "_s")
+                if cell.has(f"mean_{metric}_s")
+                else row.number("overall_s")
+            )
+            means.append(f"{metric.upper()} {mean}")
+    return Brief(
+        f"{lead} expect a mean {listed(means)}; {cell.number('attainment_pct')} meet the objectives.",
+        Origin.ESTIMATED,
+        f"{cell.number('rejected')} requests are rejected." if cell["rejected"] else "",
+    )
+
+
+def cell_decision(replays: Replays, cell: Cited) -> Decision:
+    question, what = (
+        f"What latency will {cell.name('cell')} get, at {_load(cell)}?",
+        f"The latency of {cell.name('cell')}",
+    )
+    subject = subject_of_replay(replays, cell, f"replay/{cell['cell']}/trace")
+    if cell.has("skipped"):
+        return not_known(cell, question, subject, what, f"It was skipped: {cell.quote('skipped')}.")
+    if cell["rejected"] == cell["requests"]:
+        why = f"Every request was rejected, the first because {cell.quote('first_rejection')}."
+        return not_known(cell, question, subject, what, why)
+    evidence = [
+        f"An estimate, from a replay of {cell.number('requests')} requests on the timings "
+        f"{cell.name('timings')}, with {configuration_of(cell)}."
+    ]
+    if cell.has("mean_e2e_low_s"):
+        ttft, tpot, e2e = (cell.estimate(f"mean_{name}", "_s") for name in ("ttft", "tpot", "e2e"))
+        evidence.append(
+            f"With the range over all costs that fit about as well, the mean TTFT is {ttft}, the mean TPOT {tpot} and "
+            f"the mean end-to-end latency {e2e}."
+        )
+    doubts = []
+    if any(row["too_few"] for row in replays.latencies.rows(cell=cell["cell"], statistic="p99")):
+        doubts.append("A † marks a percentile with too few samples.")
+    if cell.has("unmeasured"):
+        doubts.append(f"It was not measured: {cell.quote('unmeasured')}.")
+    decision = Decision(
+        question=question,
+        subject=subject,
+        brief=_cell_brief(replays, cell),
+        answer=_cell_answer(replays, cell),
+        evidence=evidence,
+        weaknesses=doubts,
+        rests_on=[],
+    )
+    return with_its_basis(replays, cell, decision)
