@@ -55,14 +55,13 @@ embedded:
 
 sampling:
   server: embedded
-  prompts: data/prompts/sampling.jsonl
-  max_new_tokens: 96
-  settings:  # the others are compared with the first
-    t0.7: {temperature: 0.7, top_p: 0.9}
+  prompts: data/chats/smollm2.jsonl  # a chat log, or plain prompts such as data/prompts/sampling.jsonl
+  max_new_tokens: 128
+  samples: 4  # the most for each prompt; the sweep stops as soon as it can decide
+  settings:  # the others are compared with the first, which is the one that made the log
     t0.3: {temperature: 0.3, top_p: 0.9}
+    t0.7: {temperature: 0.7, top_p: 0.9}
     t1.0: {temperature: 1.0, top_p: 0.9}
-    t0.7-minp: {temperature: 0.7, min_p: 0.05}
-    t1.0-minp: {temperature: 1.0, min_p: 0.1}
     repetition: {temperature: 0.7, top_p: 0.9, repetition_penalty: 1.1}
     presence: {temperature: 0.7, top_p: 0.9, presence_penalty: 0.5}
     dry: {temperature: 0.7, top_p: 0.9, dry_multiplier: 0.8, dry_base: 1.75, dry_allowed_length: 2}

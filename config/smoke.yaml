@@ -33,7 +33,8 @@ speculative: {target: HuggingFaceTB/SmolLM2-135M-Instruct, max_prompts: 2, k: [1
 sampling:
   max_prompts: 3
   max_new_tokens: 16
-  settings: {t0.3: null, t1.0: null, t0.7-minp: null, t1.0-minp: null, repetition: null, presence: null}
+  samples: 1
+  settings: {t0.3: null, t1.0: null, repetition: null, presence: null}
 
 concurrency:
   max_items: 3

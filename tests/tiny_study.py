@@ -143,5 +143,13 @@ class Study:
     def pending(self, target=REPORT):
         return set(re.findall(r"^(?:local)?rule (\w+):", self.run(target, "--dry-run"), re.MULTILINE))
 
+    def pages(self):
+        """The report's Markdown, by file."""
+        paths = [self.folder / REPORT, *sorted(self.folder.glob("results/report/pages/*.md"))]
+        return {path: path.read_text() for path in paths}
+
+    def report(self):
+        return "\n".join(self.pages().values())
+
     def results(self):
         return {path: path.read_bytes() for path in (self.folder / "results").rglob("*") if path.is_file()}

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from inferlab.report.text import code, escaped, format_number, table_cell, unit_of
+from inferlab.report.text import code, escaped, format_number, format_within, table_cell, unit_of
 
 PIECES = [
     "<script>",
@@ -49,3 +49,17 @@ def test_hostile_text_stays_text_in_one_cell(text, wrap):
 )
 def test_a_columns_name_gives_its_unit(column, value, shown):
     assert format_number(value, unit_of(column)) == shown
+
+
+@pytest.mark.parametrize(
+    ("value", "unit", "width", "shown"),
+    [
+        (6.25, "%", 31, "6%"),
+        (1.187, "×", 0.25, "1.19×"),
+        (1.187, "×", 1.4, "1.2×"),
+        (0.3, "%", 9, "0.3%"),
+        (99.8, "%", 9, "99.8%"),
+    ],
+)
+def test_digits_go_only_as_far_as_the_interval_supports(value, unit, width, shown):
+    assert format_within(value, unit, width) == shown

@@ -1,11 +1,14 @@
 import hashlib
+import re
 import shutil
+from pathlib import PurePosixPath
 
 import pandas as pd
 import pytest
 
+from inferlab.audit.compare import METRICS
 from inferlab.records.stamp import read_stamp
-from tiny_study import edit_a_value, inferlab, rewrite
+from tiny_study import REPORT, edit_a_value, inferlab, rewrite
 
 RUNS = "results/speculative/runs.parquet"
 
@@ -73,6 +76,76 @@ def test_verify_names_the_cause_first_and_blames_nothing_else(study, path, damag
     )
 
 
+@pytest.mark.parametrize(
+    ("path", "damage"),
+    [
+        (REPORT, append),
+        ("results/report/figures/sampling.png", lambda path: path.unlink()),
+        ("results/report/pages/sampling.md", append),
+        ("results/report.html", lambda path: path.unlink()),
+    ],
+)
+def test_a_damaged_page_or_figure_is_made_again(study, path, damage):
+    damage(study.folder / path)
+    assert inferlab("verify", study.folder / "results")[0] == 1 and study.pending() == {"write_report"}
+
+
+def test_a_rerun_repairs_whatever_verify_finds(study):
+    append(study.folder / REPORT)
+    (study.folder / "results/sampling/rates.parquet").unlink()
+    pd.DataFrame({"mine": [1]}).to_parquet(study.folder / "results/notes.parquet")
+    study.run(REPORT)
+    status, output = inferlab("verify", study.folder / "results")
+    assert status == 0 and "note: results/notes.parquet" in output
+
+
+def test_verify_sees_an_edited_input_when_results_is_a_link(study, tmp_path):
+    (tmp_path / "disk").mkdir()
+    (study.folder / "results").symlink_to((study.folder / "results").rename(tmp_path / "disk/kept"))
+    assert inferlab("verify", study.folder / "results")[0] == 0
+    append(study.folder / "prompts.csv")
+    assert inferlab("verify", study.folder / "results")[0] == 1
+
+
+def test_trace_fails_on_a_changed_table_and_finds_cells_that_are_not_cited(study):
+    arguments = ("trace", "speculative.summary.baseline.k0.prompts", "--results", study.folder / "results")
+    status, output = inferlab(*arguments)
+    assert status == 0 and output.startswith("speculative.summary.baseline.k0.prompts = 2")
+    edit_a_value(study.folder / RUNS, "total_s")
+    status, output = inferlab(*arguments)
+    assert status == 1 and f"{RUNS} changed" in output
+
+
+# What a decision cites to say what it is about, or as a part of a metric that is compared.
+NO_EVIDENCE = re.compile(
+    r"(tp|k|concurrency|offered(_per_s)?|requests|generations|n_compared|most_in_flight|max_num_\w+|rate_scale|steps"
+    r"|(mean|asked)_(prompt|output)_tokens|trace_\w+|answers|prompts|longest_tokens|not_known|with_floored_letters"
+    r"|beyond_range_pct|machine_slowdown_pct|error_without_drift_pct|tenth_above_attainment_pct)"
+)
+
+
+def test_compare_covers_the_evidence_of_every_decision(finished):
+    report = (finished.folder / REPORT).read_text()
+    lines = [line for line in report.splitlines() if line.startswith("- ")]
+    ids = dict(re.findall(r'^\[(\d+)\]: \S+ "(.+)"$', report, re.MULTILINE))
+    numbers = pd.read_parquet(finished.folder / "results/report/numbers.parquet").set_index("id")
+    cited = numbers.loc[[ids[label] for label in re.findall(r"\]\[(\d+)\]", "".join(lines))]].query(
+        "unit != 'text'"
+    )
+    uncovered = {
+        (table, column)
+        for table, column in zip(
+            cited["table"], cited["column"].str.replace("_low|_high", "", regex=True), strict=True
+        )
+        if not NO_EVIDENCE.fullmatch(column)
+        and not any(
+            PurePosixPath("/", table).match(f"/{each.table}.parquet") and each.stem + each.unit == column
+            for each in METRICS
+        )
+    }
+    assert len(cited) > 50 and uncovered == set()
+
+
 def scaled(factor, widen=1):
     def change(levels):
         value = levels["decisions_per_s"] * factor
@@ -95,6 +168,7 @@ def scaled(factor, widen=1):
         (scaled(0.5, widen=3), [], 0, "0 worse"),
         (lambda levels: scaled(1)(levels)[:1], ["--only-worse"], 1, "lost: concurrency/levels"),
         (lambda levels: scaled(1)(levels).assign(failed=1), [], 1, "failed: 0 -> 1"),
+        (lambda levels: scaled(2)(levels).assign(n_differs=16), ["--only-worse"], 1, "n_differs: 0 -> 16"),
     ],
 )
 def test_compare_tells_a_move_from_noise(study, tmp_path, change, options, status, said):
@@ -103,6 +177,7 @@ def test_compare_tells_a_move_from_noise(study, tmp_path, change, options, statu
     rewrite(other / "concurrency/levels.parquet", change)
     found = inferlab("compare", study.folder / "results", other, *options)
     assert found[0] == status and said in found[1] and "machine are the same" in found[1]
+    assert "--only-worse" not in options or "better: " not in found[1]
 
 
 def test_compare_names_what_differs_in_settings_and_machine(finished, study):

@@ -1,9 +1,12 @@
 """One study of several profiles and loads, and what its decisions say."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from inferlab.report.text import plain_text
 from made_up_timings import write_llmservingsim
 from tiny import save_tiny_model, tiny_config
 from tiny_study import FEW, REPORT
@@ -52,17 +55,16 @@ def built(finished, tmp_path_factory):
 
 
 def decision(study, asked):
-    (row,) = (
-        line for line in (study.folder / REPORT).read_text().splitlines() if line.startswith(f"| {asked}")
-    )
-    return row
+    parts = re.split("\n##+ ", (study.folder / REPORT).read_text())
+    (part,) = (each for each in parts if each.startswith(asked))
+    return part
 
 
 def test_a_named_profile_is_timed_and_gated_apart_and_shown_beside_the_local_one(built):
     assert "rule measure_attention_named:" in built.log and "rule measure_attention:" not in built.log
     gate = pd.read_parquet(built.folder / "results/predictor/gate.parquet")
     assert set(gate["timings"]) == {"local", "wide", "gpu"}
-    lines = (built.folder / REPORT).read_text().splitlines()
+    lines = built.report().splitlines()
     assert any(line.startswith("|") and "`local`" in line and "`wide`" in line for line in lines)
     assert "`models/wide`" in decision(built, "What latency will `users`")
 
@@ -92,3 +94,8 @@ def test_a_decision_says_what_it_assumed_and_what_weakens_it(built, asked, said)
 def test_a_skipped_search_fails_the_check(built):
     output = built.run("check", succeeds=False)
     assert "search cramped was skipped" in output and "search endless" not in output
+
+
+def test_the_first_page_stays_one_page_however_many_decisions_there_are(built):
+    page = plain_text((built.folder / REPORT).read_text().partition("\n## ")[0])
+    assert len(page.split()) <= 450 and "unlimited memory" in page

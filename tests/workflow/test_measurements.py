@@ -17,7 +17,7 @@ LIBRARY = "source/workflow/inferlab"
 CEILINGS, DENSE = (f"results/profile/{name}_samples.parquet" for name in ("ceilings", "dense"))
 KEEP, REPLACE = (("--config", f"{name}_measurements=true") for name in ("keep", "replace"))
 JUDGING = r"inferlab\.(report|audit|simulator\.(?!workload)\w+|catalog|pricing|"
-JUDGING += r"studies\.\w+\.(section|figures|decisions|gate|policy))\b"
+JUDGING += r"studies\.\w+\.(\w*section|figures|\w*decisions?|gate|policy))\b"
 
 
 def as_if_measured_on_a_gpu(path):
@@ -53,6 +53,7 @@ def test_a_trace_that_is_prepared_again_is_measured_again_even_if_measurements_a
         "prepare_trace",
         "measure_trace",
         "replay_trace",
+        "replay_with_drift",
         "summarize_replay",
         "write_report",
     }
@@ -100,7 +101,9 @@ def test_results_of_format_1_open_verify_trace_and_can_be_kept(study):
     shutil.copytree(results, study.folder / "stored")
     measured = {path: path.read_bytes() for path in results.glob("profile/*_samples.parquet")}
     study.configure(studies=["profile", "predictor"], timings={"gpu": None})
+    released = read_table(results / "report/numbers.parquet").groupby(["table", "column"])["id"].first()
     study.run(REPORT, *KEEP)
+    assert {inferlab("trace", identifier, "--results", results)[0] for identifier in released} == {0}
     assert len(measured) == 4 and measured == {path: path.read_bytes() for path in measured}
     assert "were kept with" in (study.folder / REPORT).read_text() and inferlab("verify", results)[0] == 0
     assert inferlab("compare", study.folder / "stored", results)[0] in (0, 1)

@@ -10,8 +10,9 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
+from inferlab.report.text import plain_text
 from tiny import save_tiny_model
-from tiny_study import REPORT, edit_a_value
+from tiny_study import REPORT, edit_a_value, inferlab
 
 LIBRARY = "source/workflow/inferlab"
 SWEEP = {"measure_speculation", "summarize_speculation", "write_report"}
@@ -24,7 +25,7 @@ PUBLIC_COLUMNS = {
     "predictor/ablation": "timings tp candidate heldout_context_mape_pct monotone_and_nonnegative",
     "predictor/gate": "timings tp passed reason",
     "speculative/runs": "prompt_id method k repeat token_ids total_s",
-    "sampling/generations": "setting prompt_id finish_reason n_tokens loop_score text",
+    "sampling/generations": "setting prompt_id finish_reason n_tokens loop_score loops text",
     "concurrency/levels": "concurrency requests failed accuracy n_differs",
     "replay/here/requests": "arrival_s ttft_s tpot_s e2e_s",
     "dissect/hello": "prompt_tokens kv_cache_bytes gate_valid issues",
@@ -134,6 +135,25 @@ def test_adding_a_sampler_setting_generates_for_it_alone(study):
     assert generations.groupby("setting")["seed"].agg(tuple).nunique() == 1 and len(generations) == 4
 
 
+def test_a_chat_log_with_braces_in_its_name_is_scanned_and_swept(study):
+    chats = [
+        [("system", "Be brief."), ("user", "Sing."), ("assistant", answer)]
+        for answer in ("la la, " * 30, "No.")
+    ]
+    rows = [{"messages": [{"role": role, "content": text} for role, text in chat]} for chat in chats]
+    (study.folder / "log {x}.json").write_text(json.dumps(rows))
+    study.configure(studies=["sampling"], sampling={"prompts": "log {x}.json", "max_new_tokens": 2000})
+    assert "log {x}.json, row " in study.run(REPORT, succeeds=False)
+    settings = {"warm": {"temperature": 2}}
+    study.configure(
+        studies=["sampling"], sampling={"prompts": "log {x}.json", "samples": 9, "settings": settings}
+    )
+    study.run(REPORT)
+    generations = pd.read_parquet(study.folder / "results/sampling/generations.parquet")
+    assert generations.groupby(["setting", "population"]).size().tolist() == [9] * 4
+    assert "Of the 2 logged answers, 50%" in plain_text(study.report()) and not study.pending()
+
+
 def test_a_failed_run_leaves_no_report_and_the_retry_has_work(study):
     study.append(f"{LIBRARY}/studies/speculative/measure.py", "raise RuntimeError('broken')\n")
     study.run(REPORT, succeeds=False)
@@ -142,12 +162,17 @@ def test_a_failed_run_leaves_no_report_and_the_retry_has_work(study):
     assert "measure_speculation" in study.pending("results/speculative/summary.parquet")
 
 
-def test_rerunning_one_table_retires_the_report(study):
+def test_rerunning_one_table_sets_the_last_good_report_aside(study):
     study.configure(predictor={"gate_mape_pct": 1e-9})
     study.run("results/predictor/gate.parquet")
-    assert not (study.folder / REPORT).exists()
+    aside = study.folder / "results/outdated"
+    assert not (study.folder / REPORT).exists() and (aside / "report/figures/sampling.png").exists()
+    assert all(
+        "This report is outdated" in (aside / name).read_text() for name in ("report.md", "report.html")
+    )
+    assert inferlab("verify", study.folder / "results")[0] == 1
     study.run(REPORT)
-    assert "fails the gate" in (study.folder / REPORT).read_text()
+    assert "fails the gate" in (study.folder / REPORT).read_text() and not aside.exists()
 
 
 def test_check_fails_with_either_gate(study):

@@ -49,7 +49,7 @@ def test_the_report_holds_a_gpus_profile_against_the_catalog(study, catalog):
     settings = {"studies": ["profile"], "device": "auto"}
     study.configure(**settings)
     study.run(REPORT)
-    assert "NVIDIA" not in (study.folder / REPORT).read_text()
+    assert "NVIDIA" not in study.report()
 
     samples = study.folder / "results/profile/attention_samples.parquet"
     h100 = read_stamp(samples)["measured_on"][-1] | {"device": "cuda", "name": "NVIDIA H100 80GB HBM3"}
@@ -57,7 +57,7 @@ def test_the_report_holds_a_gpus_profile_against_the_catalog(study, catalog):
         samples, lambda rows: rows, measured_on=[h100 | {"dtype": "bfloat16"}], slower_because="it is a test"
     )
     study.run(REPORT)
-    report = (study.folder / REPORT).read_text()
+    report = study.report()
     parts = read_table(study.folder / "results/profile/catalog_parts.parquet")
     assert len(parts) == 3 and (parts["catalog_ratio"] > 0).all()
     for phrase in ("is slow", "does not stand for vLLM", "replays no CUDA graphs", "catalog-local.png"):

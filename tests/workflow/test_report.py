@@ -13,15 +13,16 @@ import pytest
 from markdown_it import MarkdownIt
 
 from inferlab.records.fingerprint import PACKAGE
+from inferlab.report.text import plain_text
 from tiny_study import REPORT
 
-SECTIONS = sorted([*PACKAGE.glob("studies/*/section.py"), *PACKAGE.glob("studies/*/decisions.py")])
-SECTIONS.append(PACKAGE / "report/basis.py")
+SECTIONS = sorted([*PACKAGE.glob("studies/*/*section.py"), *PACKAGE.glob("studies/*/*decision*.py")])
+SECTIONS += [PACKAGE / "report/basis.py", PACKAGE / "report/first_page.py"]
 WORD_WITH_A_DIGIT = r"\w*\d(?:[\w.]*\w)?%?"
 TAGS = (
     "html head meta title style body nav a h1 h2 p table thead tbody tr th td code em strong img blockquote"
 )
-TAGS += " ul li details summary"
+TAGS += " main h3 ul li details summary"
 
 
 def uncited(markdown):
@@ -60,7 +61,7 @@ def bypassing(markdown):
 
 def test_no_result_bypasses_the_numbers_table(finished):
     report = (finished.folder / REPORT).read_text()
-    assert bypassing(report) == []
+    assert [each for page in finished.pages().values() for each in bypassing(page)] == []
     for smuggled in ("It errs by 3.1%.", "| a |\n|---|\n| 16 |", "It takes `0.25 s`.", "Use k = 4"):
         assert bypassing(f"{report}\n\n{smuggled}")
 
@@ -78,7 +79,7 @@ def test_no_section_formats_a_number_itself(path):
 
 
 def test_every_cited_number_is_its_tables_cell(finished):
-    report = (finished.folder / REPORT).read_text()
+    report = finished.report()
     numbers = pd.read_parquet(finished.folder / "results/report/numbers.parquet").set_index("id")
     ids = dict(re.findall(r'^\[(\d+)\]: \S+ "(.+)"$', report, re.MULTILINE))
     assert sorted(ids.values()) == sorted(numbers.index)
@@ -91,28 +92,37 @@ def test_every_cited_number_is_its_tables_cell(finished):
             assert all(cells.at[each.row, name] == value for name, value in json.loads(each.key).items())
 
 
-def test_decisions_come_first_and_every_section_has_a_figure(finished):
-    _, decisions, checks, *sections, _ = (finished.folder / REPORT).read_text().split("\n## ")
-    assert decisions.startswith("Decisions") and checks.startswith("Predictions") and len(sections) == 7
-    for asked in (
-        "Which predictor",
-        "request rate",
-        "which k",
-        "Which sampler",
-        "Which concurrency",
-        "its policy",
-    ):
-        assert asked in decisions
-    for section in sections:
-        figures = re.findall(r"!\[.*\]\((.+)\)", section)
-        assert figures and all((finished.folder / "results" / figure).is_file() for figure in figures)
+def test_the_first_page_names_what_was_studied_and_has_every_decision(finished):
+    first, *studies = (finished.folder / REPORT).read_text().split("\n## ")
+    page = plain_text(first)
+    assert len(page.split()) <= 450 and first.count("![") == 1 and page.count("time to first token") == 1
+    assert all(
+        named in page for named in ("models/target", "models/draft", "prompts.csv", "synthetic traffic")
+    )
+    items = [line for line in page.splitlines() if line.startswith("- ")]
+    assert len(items) == "".join(studies).count("\n### ") > 8
+    assert all(re.search("Measured|Estimated|estimated", item) for item in items)
+
+
+def test_every_link_leads_somewhere_and_every_figure_is_shown(finished):
+    linked = set()
+    for path, page in finished.pages().items():
+        tokens = [
+            child for token in MarkdownIt().enable("table").parse(page) for child in token.children or []
+        ]
+        linked |= {
+            (path.parent / each.attrs[name]).resolve()
+            for each in tokens
+            for name in ("href", "src")
+            if name in each.attrs
+        }
+    assert linked == {*finished.pages(), *finished.folder.glob("results/report/**/*.p*")}
 
 
 def test_studies_that_are_off_leave_no_holes(study):
     study.configure(studies=["sampling"])
     study.run(REPORT)
     assert re.findall("^## (.*)", (study.folder / REPORT).read_text(), re.MULTILINE) == [
-        "Decisions",
         "Sampling",
         "Provenance",
     ]

@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
-from inferlab.errors import InputError
+from inferlab.errors import NOTE, InputError
 from inferlab.pipeline.config import STUDIES
 from inferlab.pipeline.measurements import MEASURING_RULES
 from inferlab.pipeline.progress import ANNOUNCE, Progress, describe_jobs, planned_jobs
@@ -80,6 +80,8 @@ def _follow(command: Sequence[str]) -> tuple[int, list[str], Progress | None]:
                     _say(text)
                 continue
             lines.append(line.rstrip())
+            if line.startswith(NOTE):
+                _say(line.rstrip())
             if (
                 progress
                 and (rule := progress.read(line))

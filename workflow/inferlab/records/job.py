@@ -20,7 +20,7 @@ import pyarrow as pa
 from filelock import FileLock
 from pydantic import TypeAdapter
 
-from inferlab.errors import InputError
+from inferlab.errors import NOTE, InputError
 from inferlab.records import previous
 from inferlab.records.files import sha256
 from inferlab.records.journal import Journal
@@ -124,12 +124,20 @@ class Job:
             previous.discard(table)
 
 
+class _ForTerminal(logging.Formatter):
+    """It marks a warning, so that `inferlab run` can pick it out of Snakemake's output."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return (NOTE if record.levelno == logging.WARNING else "") + super().format(record)
+
+
 @contextmanager
 def job_of(script_globals: dict[str, Any]) -> Iterator[Job]:
     """The job that Snakemake handed to a script. Bad input ends it with one message."""
     rule = script_globals["snakemake"]
     terminal = logging.StreamHandler()
     terminal.setLevel(logging.WARNING)
+    terminal.setFormatter(_ForTerminal())
     log.handlers = [logging.FileHandler(rule.log[0], encoding="utf-8"), terminal]
     log.setLevel(logging.INFO)
     log.propagate = False

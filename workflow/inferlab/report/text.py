@@ -82,7 +82,7 @@ def format_number(value: float, unit: str) -> str:
     if unit == "×":
         return f"{value:.2f}×"
     if unit == "%":
-        return f"{value:,.1f}%"
+        return f"{value:,.0f}%" if value % 1 == 0 else f"{value:,.1f}%"
     digits = f"{value:,.0f}" if abs(value) >= 100 or value % 1 == 0 else f"{value:#.3g}".rstrip(".")
     return digits + (unit if unit in ("", "/s") else f" {unit}")
 

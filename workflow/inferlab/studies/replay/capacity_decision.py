@@ -135,6 +135,7 @@ def _capacity_brief(best: Cited, stated: str, peak: Cited | None) -> Brief:
             f"No request rate meets {stated}: at best, {best.number('attainment_pct')} do.", Origin.ESTIMATED
         )
     rate = best.estimate("rate", "_per_s")
+    which = f" (the search {best.name('search')})" if best.source.frame["search"].nunique() > 1 else ""
     if peak and not peak.has("unconfirmed"):
         sentence = (
             f"The server carries up to {peak.number('confirmed_per_s')} within {stated}, where {rate} was "
@@ -145,7 +146,7 @@ def _capacity_brief(best: Cited, stated: str, peak: Cited | None) -> Brief:
     if peak and peak.has("missed_at_per_s"):
         doubt = f"The server missed them at {peak.number('missed_at_per_s')}."
     flags = "" if is_learned(best) else _flags(best)
-    return Brief(f"It carries up to {rate} within {stated}.", Origin.ESTIMATED, doubt, flags)
+    return Brief(f"It carries up to {rate} within {stated}{which}.", Origin.ESTIMATED, doubt, flags)
 
 
 def capacity_decision(replays: Replays, rows: list[Cited], probes: Source) -> Decision:

@@ -25,13 +25,15 @@ class Bar(NamedTuple):
     """The least that a loop repeats, after its first turn."""
 
     size_bytes: int
-    turns: int
+    turns: float
     units_of_a_long_cycle: int
     """Beyond one repeat of it, so many more are enough."""
     may_count: bool
 
 
 AT_THE_LIMIT = Bar(48, turns=2, units_of_a_long_cycle=24, may_count=True)
+# A sentence or more was said twice, and the limit fell as it began again.
+BEGUN_AGAIN = Bar(80, turns=1.2, units_of_a_long_cycle=4, may_count=True)
 # It ends with a full stop where a log gives no finish reason, or it takes a third of an answer that was cut.
 SUSPECT = Bar(120, turns=4, units_of_a_long_cycle=80, may_count=True)
 # An answer that goes on or ends by itself may well mean its repeats.
@@ -125,7 +127,9 @@ def find_loop(text: str, was_cut: bool | None) -> Loop | None:
             bar = AT_THE_LIMIT
         elif (was_cut is None and is_last) or (was_cut and 3 * (stretch.end - stretch.start) > len(words)):
             bar = SUSPECT
-        if _is_loop(text, units, stretch, bar):
+        if _is_loop(text, units, stretch, bar) or (
+            bar is AT_THE_LIMIT and _is_loop(text, units, stretch, BEGUN_AGAIN)
+        ):
             end = len(text) if is_last else units.starts[stretch.end]
             period = units.starts[stretch.end - 1] - units.starts[stretch.end - 1 - stretch.period]
             first_turn = max(0, stretch.start - stretch.period)
