@@ -5,6 +5,7 @@ import re
 from pkgutil import resolve_name
 
 import pytest
+import snakemake.api  # noqa: F401 (snakemake.dag cannot be imported first)
 import torch
 
 from inferlab.workflow_root import WORKFLOW_ROOT

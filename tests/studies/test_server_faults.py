@@ -11,6 +11,7 @@ from inferlab.latency import tpot_s
 from inferlab.records.journal import Journal
 from inferlab.records.tables import as_frame, write_table
 from inferlab.report.ledger import Ledger
+from inferlab.report.text import plain_text
 from inferlab.settings import Objectives
 from inferlab.studies.concurrency import analyze_generation, analyze_readout, tables
 from inferlab.studies.concurrency.check import generation_findings, readout_findings
@@ -57,7 +58,7 @@ def generate(script, plans=None, journal=None, **settings):
 def decided(folder, loads):
     (source,) = stored(folder, {"objectives": OBJECTIVES.model_dump()}, loads=(tables.LOADS, loads))
     (decision,) = load_decisions(source, "")
-    return decision.answer, " ".join(decision.weaknesses)
+    return decision.answer, plain_text(" ".join(decision.weaknesses))
 
 
 @pytest.mark.parametrize(
@@ -80,7 +81,7 @@ def test_tokens_that_come_at_once_have_an_unknown_pace_which_meets_nothing(tmp_p
     requests, loads = generate(Streamer(deliver=deliver))
     assert tpot_s(requests).isna().all() and (requests["e2e_s"] >= TOKENS * GAP_S).all()
     answer, weaknesses = decided(tmp_path, loads)
-    assert loads["attainment_pct"].item() == 0 and "Not known" in answer and "came at once" in weaknesses
+    assert loads["attainment_pct"].item() == 0 and "not known" in answer and "came at once" in weaknesses
     latencies = as_frame(analyze_generation.latencies(requests), tables.LATENCIES)
     findings = generation_findings(loads, latencies, Limits(tpot_s={"mean": 100}, e2e_s={"mean": 100}))
     assert [each.holds() for each in findings] == [False, True]
@@ -116,9 +117,9 @@ def test_short_answers_do_not_pass_a_limit_on_end_to_end_latency():
 
 def test_a_level_that_fails_below_one_that_holds_is_in_the_answer(tmp_path):
     _, loads = generate(Script(tpot_s=0.02, faults=[None, 400, 400]), levels=[1, 8])
-    answer, _ = decided(tmp_path, loads)
+    answer, weaknesses = decided(tmp_path, loads)
     assert loads["sustained"].tolist() == [False, True] and "Up to" not in answer
-    assert "a lighter load failed:** `level-1`" in answer
+    assert "A lighter load failed: concurrency 1" in weaknesses
 
 
 def test_rows_of_a_trace_without_tokens_are_left_out(tmp_path):
@@ -172,14 +173,12 @@ def test_a_thinking_models_letters_are_no_answers(tmp_path):
         tmp_path, Script(letters=lambda _: {"<think>": -1e-8, "A": -18.4, "B": -19})
     )
     assert levels["accuracy"].isna().all() and (levels["unanswered"] == len(ITEMS)).all()
-    assert "Not known" in decision.answer and "extra_body" in " ".join(decision.weaknesses)
+    assert "not known" in decision.answer and "extra_body" in " ".join(decision.weaknesses)
     limits = Limits(min_accuracy_pct=0, max_changed_answers_pct=100)
     assert [each.holds() for each in readout_findings(levels, choices, None, limits)] == [False] * 3
 
 
-@pytest.mark.parametrize(
-    ("kind", "answer"), [(Script, "It changed none"), (OneAtATime, "nothing was batched")]
-)
+@pytest.mark.parametrize(("kind", "answer"), [(Script, "changed none"), (OneAtATime, "nothing was batched")])
 def test_sameness_is_claimed_only_of_a_server_that_batches(tmp_path, kind, answer):
     assert answer in read_out(tmp_path, kind(ttft_s=0.02, tpot_s=0.02))[2].answer
 
@@ -187,7 +186,7 @@ def test_sameness_is_claimed_only_of_a_server_that_batches(tmp_path, kind, answe
 def test_a_level_above_the_number_of_items_is_said(tmp_path):
     levels, _, decision = read_out(tmp_path, Script(ttft_s=0.2), levels=(1, 128))
     assert levels["most_in_flight"].tolist() == [1, len(ITEMS)]
-    assert "`level-128` was never reached" in " ".join(decision.weaknesses)
+    assert "never reached concurrency 128" in plain_text(" ".join(decision.weaknesses))
 
 
 def test_a_check_cannot_take_its_own_output_as_the_reference():

@@ -114,5 +114,5 @@ def test_snakemakes_flags_pass_through(typed, passed):
 
 
 def test_an_unknown_study_is_named():
-    with pytest.raises(InputError, match="no study loops. Give plan"):
+    with pytest.raises(InputError, match="There is no study loops"):
         snakemake_command(["loops"])
