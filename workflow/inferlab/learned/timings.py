@@ -14,10 +14,14 @@ from inferlab.pricing.pricer import Checked, LoadSeen, Verdict
 from inferlab.pricing.settings import Host, ServerLimits
 from inferlab.records.tables import records
 
-ONE_SERVER = (
-    "Timings that were learned from requests hold for the server as it runs, on however many GPUs. "
-    "Leave tensor_parallel and expert_parallel at 1, and vary replicas."
-)
+
+def why_not_one_server(parallelism: Parallelism) -> str | None:
+    if parallelism.tensor == 1 and parallelism.expert == 1:
+        return None
+    return (
+        "Timings that were learned from requests hold for the server as it runs, on however many GPUs. "
+        "Leave tensor_parallel and expert_parallel at 1, and vary replicas."
+    )
 
 
 class LearnedTimings(NamedTuple):
@@ -73,7 +77,7 @@ class LearnedTimings(NamedTuple):
         ]
 
     def why_not(self, parallelism: Parallelism) -> str | None:
-        return ONE_SERVER if parallelism.tensor > 1 or parallelism.expert > 1 else None
+        return why_not_one_server(parallelism)
 
     def link(self, parallelism: Parallelism, stated: Link | None) -> Link | None:
         return None

@@ -4,10 +4,10 @@ Only what the pending rules need is checked, so tables from a GPU can be analyse
 The imports are slow, and wait until there is work to do.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from inferlab.architecture.hub import model_folder
 from inferlab.architecture.parallelism import Parallelism
@@ -20,6 +20,15 @@ from inferlab.studies.predictor.settings import TimingsSource
 from inferlab.studies.replay.settings import Cell, Search
 
 Pending = Iterable[tuple[str, Mapping[str, str]]]
+PROFILING_RULES = ("measure_attention", "measure_dense", "measure_steps", "measure_trace")
+
+
+class Check(NamedTuple):
+    where: str
+    """The setting that leads its message."""
+    function: Callable[..., object]
+    arguments: tuple[object, ...] = ()
+    """Those after the config."""
 
 
 def _check_device(config: Config, profile: str = LOCAL) -> None:
@@ -110,7 +119,7 @@ def _check_draft(speculation: Speculation | None, target: str | None) -> None:
 
 
 def _check_replay(config: Config, where: str) -> None:
-    from inferlab.learned.timings import ONE_SERVER
+    from inferlab.learned.timings import why_not_one_server
     from inferlab.simulator.traffic import require_rate
     from inferlab.simulator.workload import prepare_trace
 
@@ -122,8 +131,9 @@ def _check_replay(config: Config, where: str) -> None:
     _check_draft(entry.speculation, config.model_of_timings(entry.timings))
     deployments = [entry] if isinstance(entry, Cell) else entry.deployments()
     if config.is_learned(entry.timings):
-        if any(each.tensor_parallel > 1 or each.expert_parallel > 1 for each in deployments):
-            raise InputError(ONE_SERVER)
+        for deployment in deployments:
+            if reason := why_not_one_server(deployment.parallelism()):
+                raise InputError(reason)
         return
     if config.is_catalog(entry.timings):
         timings = _catalog_timings(config.timings[entry.timings].model_dump_json())
@@ -132,8 +142,8 @@ def _check_replay(config: Config, where: str) -> None:
             if reason := timings.why_not(deployment.parallelism()):
                 raise InputError(reason)
         return
-    wanted, degrees = entry.tensor_parallel, _check_timings(config, entry.timings)
-    if lacking := set(wanted if isinstance(wanted, list) else [wanted]) - degrees:
+    degrees = _check_timings(config, entry.timings)
+    if lacking := {deployment.tensor_parallel for deployment in deployments} - degrees:
         raise InputError(
             f"The timings {entry.timings} have no TP {min(lacking)}. They have {sorted(degrees)}."
         )
@@ -253,58 +263,77 @@ def _profile_of_job(config: Config, rule: str, wildcards: Mapping[str, str]) -> 
     return wildcards.get("profile", LOCAL)
 
 
-def check_pending(config: Config, pending: Pending, measures_here: bool) -> None:
-    """`pending` has each job's rule and wildcards."""
+def _device_checks(
+    config: Config, rule: str, wildcards: Mapping[str, str], measures_here: bool
+) -> Iterator[Check]:
+    """A job that loads a server has that server's check instead."""
+    if not rule.startswith("measure_") or rule in ("measure_readout", "measure_generation"):
+        return
+    profile = _profile_of_job(config, rule, wildcards)
+    where = "profile" if profile == LOCAL else f"profiles.{profile}"
+    if measures_here:
+        yield Check("device" if profile == LOCAL else where, _check_device, (profile,))
+    if rule in PROFILING_RULES:
+        yield Check(where, _check_profile, (profile, rule == "measure_dense"))
 
-    @cache
-    def check(where: str, function: Any, *arguments: object) -> None:
+
+def _input_checks(
+    config: Config, rule: str, wildcards: Mapping[str, str], measures_here: bool
+) -> Iterator[Check]:
+    def of_server(name: str) -> Check:
+        return Check(f"server {name}", _check_server, (name, measures_here))
+
+    def of_entry(setting: str, wildcard: str, function: Callable[[Config, str], object]) -> Check:
+        return Check(f"{setting}.{wildcards[wildcard]}", function, (wildcards[wildcard],))
+
+    def of_replay(where: str) -> Check:
+        return Check(where, _check_replay, (where,))
+
+    match rule:
+        case "measure_readout" | "measure_generation":
+            yield Check("concurrency", _check_concurrency)
+            yield of_server(wildcards.get("server", config.concurrency.server_names()[0]))
+        case "probe_server" | "confirm_peak":
+            timings = wildcards.get("timings") or config.replayed.capacity[wildcards["search"]].timings
+            yield of_server(str(config.timings[timings].server))
+        case "read_acceptance":
+            yield of_server(wildcards["server"])
+        case "generate_answers":
+            yield of_entry("sampling.settings", "setting", _check_sampler)
+            yield of_server(config.sampling.server)
+            yield Check("sampling", _check_sampling)
+        case "read_catalog":
+            yield of_entry("timings", "timings", _check_catalog)
+        case "import_log":
+            yield of_entry("timings", "timings", _check_log)
+        case "import_timings":
+            yield of_entry("timings", "timings", _check_timings)
+        case "search_plan":
+            yield of_entry("plan", "plan", _check_plan)
+        case "prepare_trace" | "replay_trace":
+            yield of_replay(f"replay.cells.{wildcards['cell']}")
+        case "search_capacity":
+            yield of_replay(f"replay.capacity.{wildcards['search']}")
+        case "tokenize_case" | "inspect_case":
+            yield of_entry("dissect.cases", "case", _check_case)
+        case "measure_speculation" | "measure_agreement":
+            yield Check("speculative", _check_speculative)
+        case "measure_under_load":
+            yield Check("speculative.concurrency", _check_levels)
+            yield Check("speculative", _check_speculative)
+        case "check":
+            yield Check("check.reference", _check_reference)
+
+
+def check_pending(config: Config, pending: Pending, measures_here: bool) -> None:
+    """`pending` has each job's rule and wildcards. A check that several jobs need is made once."""
+    checks: list[Check] = []
+    for name, wildcards in pending:
+        rule = name.removesuffix("_named")
+        checks += _device_checks(config, rule, wildcards, measures_here)
+        checks += _input_checks(config, rule, wildcards, measures_here)
+    for where, function, arguments in dict.fromkeys(checks):
         try:
             function(config, *arguments)
         except InputError as error:
             raise InputError(f"{where}: {error}") from error
-
-    for name, wildcards in pending:
-        rule = name.removesuffix("_named")
-        profile = _profile_of_job(config, rule, wildcards)
-        where = "profile" if profile == LOCAL else f"profiles.{profile}"
-        if rule in ("measure_readout", "measure_generation"):
-            check("concurrency", _check_concurrency)
-            server = wildcards.get("server", config.concurrency.server_names()[0])
-            check(f"server {server}", _check_server, server, measures_here)
-        elif rule in ("probe_server", "confirm_peak"):
-            timings = wildcards.get("timings") or config.replayed.capacity[wildcards["search"]].timings
-            server = str(config.timings[timings].server)
-            check(f"server {server}", _check_server, server, measures_here)
-        elif rule == "read_acceptance":
-            check(f"server {wildcards['server']}", _check_server, wildcards["server"], measures_here)
-        elif rule == "generate_answers":
-            check(f"sampling.settings.{wildcards['setting']}", _check_sampler, wildcards["setting"])
-            check(f"server {config.sampling.server}", _check_server, config.sampling.server, measures_here)
-            check("sampling", _check_sampling)
-        elif rule.startswith("measure_") and measures_here:
-            check("device" if profile == LOCAL else where, _check_device, profile)
-        if rule in ("measure_attention", "measure_dense", "measure_steps", "measure_trace"):
-            check(where, _check_profile, profile, rule == "measure_dense")
-        elif rule == "read_catalog":
-            check(f"timings.{wildcards['timings']}", _check_catalog, wildcards["timings"])
-        elif rule == "import_log":
-            check(f"timings.{wildcards['timings']}", _check_log, wildcards["timings"])
-        elif rule == "check":
-            check("check.reference", _check_reference)
-        elif rule == "search_plan":
-            check(f"plan.{wildcards['plan']}", _check_plan, wildcards["plan"])
-        elif rule == "import_timings":
-            check(f"timings.{wildcards['timings']}", _check_timings, wildcards["timings"])
-        elif rule in ("replay_trace", "prepare_trace", "search_capacity"):
-            where = (
-                f"replay.cells.{wildcards['cell']}"
-                if "cell" in wildcards
-                else f"replay.capacity.{wildcards['search']}"
-            )
-            check(where, _check_replay, where)
-        elif rule in ("tokenize_case", "inspect_case"):
-            check(f"dissect.cases.{wildcards['case']}", _check_case, wildcards["case"])
-        elif rule in ("measure_speculation", "measure_agreement", "measure_under_load"):
-            if rule == "measure_under_load":
-                check("speculative.concurrency", _check_levels)
-            check("speculative", _check_speculative)
