@@ -1,5 +1,7 @@
 """Where a prompt's parts sit, what the request takes in memory, and its first token."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,9 +24,8 @@ def _context(axes: Any, parts: pd.DataFrame, summary: Row) -> None:
         left=[*own["first_token"], summary["prompt_tokens"]],
         color=[COLOURS[0]] * len(own) + [COLOURS[6]],
     )
-    axes.set(
-        title="Place in the context", xlabel="Token", xlim=0, yticks=range(len(labels)), yticklabels=labels
-    )
+    axes.set(title="Place in the context", xlabel="Position (tokens)", ylabel="Part of the request", xlim=0)
+    axes.set(yticks=range(len(labels)), yticklabels=labels)
     axes.invert_yaxis()
 
 
@@ -38,7 +39,7 @@ def _memory(axes: Any, summary: Row) -> None:
     sizes = {label: summary[column] for label, column in columns.items() if summary[column] > 0}
     bars = axes.barh(list(sizes), [size / 2**30 for size in sizes.values()], color=COLOURS[3])
     axes.bar_label(bars, [format_number(size, "bytes") for size in sizes.values()], padding=3)
-    axes.set(title="Memory, all ranks together", xlabel="GiB")
+    axes.set(title="Memory, all ranks together", xlabel="Memory (GiB)", ylabel="Used for")
     axes.margins(x=0.3)
     axes.invert_yaxis()
 
@@ -52,18 +53,20 @@ def _first_token(axes: Any, distribution: pd.DataFrame) -> None:
         places = np.arange(len(shown)) + (index + 0.5) * height - 0.4
         axes.barh(places, rows["probability_pct"], height, label=stage)
     labels = [f"“{one_line(text)[:16]}”" for text in rows["text"]]
-    axes.set(title="The first token, stage by stage", xlabel="Probability (%)")
+    axes.set(title="The first token, stage by stage", xlabel="Probability (%)", ylabel="Token")
     axes.set(yticks=range(len(shown)), yticklabels=labels)
     axes.invert_yaxis()
     axes.legend(loc="lower right")
 
 
 def case_figure(summary: Row, parts: pd.DataFrame, distribution: pd.DataFrame | None) -> Figure:
-    was_run = distribution is not None and len(distribution) > 0
-    figure, all_axes = panels(1 + bool(len(parts)) + was_run, height=3.2 if len(parts) else 1.9)
+    drawings: list[Callable[[Any], None]] = []
     if len(parts):
-        _context(all_axes[0], parts, summary)
-    _memory(all_axes[min(1, len(parts))], summary)
-    if was_run:
-        _first_token(all_axes[-1], distribution)
+        drawings.append(partial(_context, parts=parts, summary=summary))
+    drawings.append(partial(_memory, summary=summary))
+    if distribution is not None and len(distribution):
+        drawings.append(partial(_first_token, distribution=distribution))
+    figure, all_axes = panels(len(drawings), height=3.2 if len(parts) else 1.9)
+    for draw, axes in zip(drawings, all_axes, strict=True):
+        draw(axes)
     return figure

@@ -24,8 +24,7 @@ def cell_figure(requests: pd.DataFrame, measured: pd.DataFrame, timeline: pd.Dat
         for label, table, colour, style in sides:
             if table[metric].notna().any():
                 axes.plot(table[metric].quantile(shares), 100 * shares, style, color=colour, label=label)
-        axes.set(title=title, xlabel="Seconds", xlim=0)
-    latencies[0].set_ylabel("Requests at most that slow (%)")
+        axes.set(title=title, xlabel="Latency (s)", ylabel="Requests at most that slow (%)", xlim=0)
     # A second in which no step began has no row, so only what is known is drawn.
     seconds = timeline.groupby("time_s")[["running", "waiting"]].sum()
     for state, colour in (("running", COLOURS[3]), ("waiting", COLOURS[4])):
