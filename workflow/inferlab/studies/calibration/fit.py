@@ -159,22 +159,26 @@ def _log_doubts(log: pd.DataFrame) -> list[str]:
 def fit_requests(log: pd.DataFrame, settings: Fitting, probing: Row | None = None) -> Fitted:
     """`probing` is what the probes found out, and None for a log."""
     every = on_one_clock(log)
-    requests, known = timed(every), _known_limits(settings, probing)
+    requests = timed(every)
+    known = _known_limits(settings, probing)
+    is_probed = probing is not None
     if settings.max_num_seqs:
         require_within_cap(requests, settings.max_num_seqs)
     # Probes went as far as they were allowed to, and nothing is promised beyond.
     usual_seqs = probing["most_in_flight"] if probing else max(USUAL_SEQS, 2 * fullest_batch(requests))
     usual = ServerLimits(usual_seqs, USUAL_BUDGET)
-    errors_of = Errors(sample_of(every, held_out=False, steps=FIT_STEPS), IN_PROBES if probing else IN_A_LOG)
+    errors_of = Errors(
+        sample_of(every, held_out=False, steps=FIT_STEPS), IN_PROBES if is_probed else IN_A_LOG
+    )
     serving = Serving(usual, is_async=False).with_limits(**known)
-    if probing is None:
+    if not is_probed:
         require_one_unit(requests, serving)
         serving = with_found_limits(requests, errors_of, serving, set(ServerLimits._fields) - set(known))
-    (fit, serving, first), *rivals = _solutions(requests, errors_of, serving, probing is not None)
+    (fit, serving, first), *rivals = _solutions(requests, errors_of, serving, is_probed)
 
     sample = sample_of(every, held_out=True, steps=GATE_STEPS)
     held_out = sample[sample["is_scored"]].join(replayed(sample, fit.costs, serving).add_prefix("predicted_"))
-    gate = judge(held_out, settings.gate_error_pct or (PROBES_LIMIT_PCT if probing else LOG_LIMIT_PCT))
+    gate = judge(held_out, settings.gate_error_pct or (PROBES_LIMIT_PCT if is_probed else LOG_LIMIT_PCT))
     counts = {reason: int((log["left_out"] == reason).sum()) for reason in (FAILED, IMPOSSIBLE, DISTURBED)}
 
     scatter = 1.5 * float(np.median(np.abs(fit.errors)))
@@ -183,14 +187,14 @@ def fit_requests(log: pd.DataFrame, settings: Fitting, probing: Row | None = Non
     alternatives = alternatives_of(fit.costs, first, tolerance, gate.drift)
     are_async = [serving.is_async] * len(alternatives) + [each.serving.is_async for each in rivals]
     alternatives += [each.refined.costs for each in rivals]
-    assumed, doubts = _limit_doubts(serving.limits, usual, known)
+    assumed, limit_doubts = _limit_doubts(serving.limits, usual, known)
+    source_doubts = probing["doubts"] if probing else _log_doubts(log)
     spans_s = (requests["logged_s"] + requests["e2e_s"]).groupby(requests["load"]).max()
     row: Row = {
         "passed": gate.passed,
         "reason": gate.reason,
         "typical_error_pct": gate.typical_error_pct,
-        "doubts": "; ".join([*(probing["doubts"] if probing else _log_doubts(log)), *gate.doubts, *doubts])
-        or None,
+        "doubts": "; ".join([*source_doubts, *gate.doubts, *limit_doubts]) or None,
         "requests": len(log),
         "held_out": len(held_out),
         "duration_s": probing["duration_s"] if probing else spans_s.sum(),
@@ -208,7 +212,7 @@ def fit_requests(log: pd.DataFrame, settings: Fitting, probing: Row | None = Non
     ]
     return Fitted(
         costs=_cost_rows(fit.costs, alternatives),
-        fit=row | counts | serving.limits._asdict() | _seen(requests, serving.limits, probing is not None),
+        fit=row | counts | serving.limits._asdict() | _seen(requests, serving.limits, is_probed),
         held_out=held_out[kept].assign(arrival_s=held_out["logged_s"]),
-        errors=held_out_errors(held_out, probing is not None),
+        errors=held_out_errors(held_out, is_probed),
     )

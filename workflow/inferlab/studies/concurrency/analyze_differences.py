@@ -108,8 +108,9 @@ def differences(first: Measured, other: Measured, objectives: Objectives) -> lis
             "load": load,
             "metric": each.metric,
             "pairs": each.pairs,
+            "baseline_value": each.baseline_value,
+            "value": each.value,
+            **each.change.percent().columns("change", "_pct"),
         }
-        | {"baseline_value": each.baseline_value, "value": each.value}
-        | each.change.percent().columns("change", "_pct")
         for load, each in found
     ]

@@ -42,32 +42,40 @@ def latencies(requests: pd.DataFrame) -> list[Row]:
     return rows
 
 
-def loads(requests: pd.DataFrame, windows: pd.DataFrame, objectives: Objectives) -> list[Row]:
-    rows: list[Row] = []
-    for load, ours in requests.assign(tpot_s=tpot_s(requests)).groupby("load", sort=False):
-        window, met, succeeded = (
-            windows.set_index("load").loc[load],
-            meets(ours, objectives),
-            ours["failure"].isna(),
-        )
-        row = {name: ours[name].iloc[0] for name in ("load", "kind", "offered")} | health(ours, window)
-        row |= _lengths(ours[succeeded]) | {"left_out": window.get("left_out")}
-        row |= rate(ours, succeeded).columns("requests", "_per_s")
-        # Chunks are not tokens, so without the server's own count there is no rate of tokens, and no TPOT.
-        tokens = ours["output_tokens"].where(succeeded, 0)
-        if is_counted := tokens.notna().all():
-            row |= rate(ours, tokens).columns("output", "_tokens_per_s")
-            row["mean_output_tokens"] = tokens[succeeded].mean()
-        row |= energy(window, "token", tokens.sum(skipna=False)) | {
-            "sustained": False,
-            "highest_sustained": False,
-        }
-        if is_counted or objectives.tpot_s is None:
-            row |= rate(ours, met).columns("goodput", "_per_s")
-            row |= wilson(met.sum(), len(met)).percent().columns("attainment", "_pct")
-            row["sustained"] = is_sustained(met, objectives)
+def _load(requests: pd.DataFrame, window: pd.Series, objectives: Objectives) -> Row:
+    succeeded = requests["failure"].isna()
+    tokens = requests["output_tokens"].where(succeeded, 0)
+    is_level = requests["kind"].iloc[0] == "level"
+    row: Row = {
+        **{name: requests[name].iloc[0] for name in ("load", "kind", "offered")},
+        **health(requests, window),
+        **_lengths(requests[succeeded]),
+        **rate(requests, succeeded).columns("requests", "_per_s"),
+        **energy(window, "token", tokens.sum(skipna=False)),
+        "left_out": window.get("left_out"),
         # At a fixed concurrency a request is due when it is sent.
-        rows.append(row | {"worst_lag_s": None if row["kind"] == "level" else ours["lag_s"].max()})
+        "worst_lag_s": None if is_level else requests["lag_s"].max(),
+        "sustained": False,
+        "highest_sustained": False,
+    }
+    # Chunks are not tokens, so without the server's own count there is no rate of tokens, and no TPOT.
+    is_counted = tokens.notna().all()
+    if is_counted:
+        row |= rate(requests, tokens).columns("output", "_tokens_per_s")
+        row["mean_output_tokens"] = tokens[succeeded].mean()
+    if is_counted or objectives.tpot_s is None:
+        met = meets(requests, objectives)
+        row |= rate(requests, met).columns("goodput", "_per_s")
+        row |= wilson(met.sum(), len(met)).percent().columns("attainment", "_pct")
+        row["sustained"] = is_sustained(met, objectives)
+    return row
+
+
+def loads(requests: pd.DataFrame, windows: pd.DataFrame, objectives: Objectives) -> list[Row]:
+    rows = [
+        _load(ours, windows.set_index("load").loc[load], objectives)
+        for load, ours in requests.assign(tpot_s=tpot_s(requests)).groupby("load", sort=False)
+    ]
     for kind in ("level", "rate"):
         if sustained_loads := [row for row in rows if row["kind"] == kind and row["sustained"]]:
             max(sustained_loads, key=lambda row: row["offered"])["highest_sustained"] = True

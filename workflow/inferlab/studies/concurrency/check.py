@@ -8,10 +8,11 @@ import pandas as pd
 
 from inferlab.errors import InputError
 from inferlab.formats.rows import read_rows
-from inferlab.records.tables import records
+from inferlab.records.tables import Row, records
 from inferlab.studies.concurrency.settings import Limits, level_name
 
 LEAST_ANSWER_SHARE = 0.9
+CUT_PROMPTS = "the server cut the prompts"
 
 
 class Finding(NamedTuple):
@@ -29,22 +30,29 @@ class Finding(NamedTuple):
         return f"{self.where}: check.{self.setting} is {self.limit:g}, and the measured value is {value}"
 
 
+def _why_misleading(load: Row, metric: str) -> str | None:
+    """Why a latency that was measured is not the one that the load asked for."""
+    if metric == "e2e_s" and load["mean_output_tokens"] < LEAST_ANSWER_SHARE * load["asked_output_tokens"]:
+        return "the server ended its answers early"
+    if load["truncated"] > 0:
+        return CUT_PROMPTS
+    if metric != "e2e_s" and load["held_back"] > 0:
+        return "answers were held back"
+    return None
+
+
 def generation_findings(loads: pd.DataFrame, latencies: pd.DataFrame, limits: Limits) -> Iterator[Finding]:
     values = latencies.set_index(["load", "metric", "statistic"])["value_s"]
     for row in records(loads[loads["load"].isin(limits.loads)] if limits.loads else loads):
-        load, why = row["load"], "the server cut the prompts" if row["truncated"] > 0 else ""
+        load = row["load"]
         for metric, statistic, limit in limits.latencies():
-            own = why or ("answers were held back" if row["held_back"] > 0 and metric != "e2e_s" else "")
-            if (
-                metric == "e2e_s"
-                and row["mean_output_tokens"] < LEAST_ANSWER_SHARE * row["asked_output_tokens"]
-            ):
-                own = "the server ended its answers early"
-            value = math.nan if own else values.get((load, metric, statistic), math.nan)
-            yield Finding(f"{metric}.{statistic}", load, value, limit, own or "no request revealed it")
+            why = _why_misleading(row, metric)
+            value = math.nan if why else values.get((load, metric, statistic), math.nan)
+            yield Finding(f"{metric}.{statistic}", load, value, limit, why or "no request revealed it")
         if limits.min_attainment_pct is not None:
-            value = math.nan if why else row["attainment_pct"]
-            why = why or "the server does not count its tokens"
+            is_cut = row["truncated"] > 0
+            value = math.nan if is_cut else row["attainment_pct"]
+            why = CUT_PROMPTS if is_cut else "the server does not count its tokens"
             yield Finding("min_attainment_pct", load, value, limits.min_attainment_pct, why)
         if limits.max_failed_pct is not None:
             yield Finding(

@@ -10,8 +10,9 @@ from inferlab.formats.answers import parse_json
 from inferlab.intervals import Estimate, wilson
 from inferlab.pricing.timings import Timings
 from inferlab.records.tables import Row, as_frame
+from inferlab.settings import LOCAL
 from inferlab.studies.dissect.policy import judge
-from inferlab.studies.dissect.settings import Case, Contract
+from inferlab.studies.dissect.settings import Case, Contract, Deployment
 from inferlab.studies.dissect.tables import ANSWERS, STAGES, TIMES
 from inferlab.studies.dissect.timing import Predictor, latency, speculation_gain
 
@@ -48,7 +49,9 @@ def _share(flags: pd.Series, is_greedy: bool) -> Estimate:
 
 
 def _lengths_and_memory(case: Case, tables: Tables, timings: Timings | None) -> Row:
-    deployment, output, counted = case.deployment, case.output_tokens(), int(tables["parts"]["tokens"].sum())
+    deployment = case.deployment
+    output = case.output_tokens()
+    counted = int(tables["parts"]["tokens"].sum())
     prompt = counted or deployment.prompt_tokens
     limit = min(filter(None, (deployment.context, *tables["facts"]["max_context"].dropna())), default=None)
     context = deployment.context or (prompt and prompt + output)
@@ -66,52 +69,67 @@ def _lengths_and_memory(case: Case, tables: Tables, timings: Timings | None) -> 
     }
 
 
+def _with_faults(answers: pd.DataFrame, contract: Contract) -> pd.DataFrame:
+    faults = [
+        _fault(text, why, contract)
+        for text, why in zip(answers["text"], answers["finish_reason"], strict=True)
+    ]
+    return answers.assign(fault=faults, meets_contract=[fault is None for fault in faults])
+
+
+def _contract_shares(answers: pd.DataFrame, is_greedy: bool) -> Row:
+    parsed = _share(answers["text"].map(parse_json).notna(), is_greedy)
+    passed = _share(answers["meets_contract"], is_greedy)
+    return parsed.columns("parsed", "_pct") | passed.columns("contract_pass", "_pct")
+
+
+def _judged_ttft_s(deployment: Deployment, latencies: list[Row]) -> float | None:
+    """What was measured here speaks for the deployment only if nothing names other hardware."""
+    ttft = latencies[0] if latencies else {}
+    is_here = deployment.timings in (None, LOCAL) and deployment.tensor_parallel == 1
+    is_measured = is_here and ttft.get("source") != "given" and pd.notna(ttft.get("measured_s"))
+    return ttft.get("measured_s" if is_measured else "predicted_s")
+
+
 def analyze_case(
     case: Case, tables: Tables, timings: Timings | None = None
 ) -> tuple[Row, list[Row], list[Row]]:
     """The summary, the latencies and the rules."""
+    deployment = case.deployment
     times = tables.get("times", as_frame([{"repeat": 0, "reason": "the case says run: false"}], TIMES))
-    stages, answers = tables.get("stages", as_frame([], STAGES)), tables.get("answers", as_frame([], ANSWERS))
+    stages = tables.get("stages", as_frame([], STAGES))
+    answers = tables.get("answers", as_frame([], ANSWERS))
     if timings and timings.sizing:
-        timings = timings.with_sizing(case.deployment.stored(timings.sizing))
-    found: Row = _lengths_and_memory(case, tables, timings) | {"model": case.model, "answers": len(answers)}
-    found["not_run"] = next(iter(times["reason"].dropna()), None)
-    if case.contract and len(answers):
-        faults = [
-            _fault(text, why, case.contract)
-            for text, why in zip(answers["text"], answers["finish_reason"], strict=True)
-        ]
-        answers = answers.assign(fault=faults, meets_contract=[fault is None for fault in faults])
-        is_greedy = case.sampler.is_greedy
-        found |= _share(answers["text"].map(parse_json).notna(), is_greedy).columns("parsed", "_pct")
-        found |= _share(answers["meets_contract"], is_greedy).columns("contract_pass", "_pct")
+        timings = timings.with_sizing(deployment.stored(timings.sizing))
+    sizes = _lengths_and_memory(case, tables, timings)
+    prompt, output = sizes["prompt_tokens"], sizes["output_tokens"]
 
-    deployment, prompt, output = case.deployment, found["prompt_tokens"], found["output_tokens"]
+    shares: Row = {}
+    if case.contract and len(answers):
+        answers = _with_faults(answers, case.contract)
+        shares = _contract_shares(answers, case.sampler.is_greedy)
+
     refusal = _why_unusable(timings, case, tables) if timings else None
     predictor = None
     if timings and prompt and not refusal:
-        predictor = Predictor(
-            timings.pricer(Parallelism(deployment.tensor_parallel), deployment.link), deployment
-        )
+        pricer = timings.pricer(Parallelism(deployment.tensor_parallel), deployment.link)
+        predictor = Predictor(pricer, deployment)
     latencies = latency(prompt, output, deployment, predictor, times) if prompt else []
+    gain: Row = {}
     if case.speculation:
         context = (prompt or 0) + output // 2
-        found |= speculation_gain(case.speculation, tables.get("speculation"), predictor, context)
-    found["latency_note"] = refusal
-    if predictor and predictor.notes():
-        found["latency_note"] = "; ".join(predictor.notes())
+        gain = speculation_gain(case.speculation, tables.get("speculation"), predictor, context)
+    notes = predictor.notes() if predictor else ()  # of all the steps that were priced above
 
-    # What was measured here speaks for the deployment only if nothing names other hardware.
-    is_here = case.deployment.timings in (None, "local") and case.deployment.tensor_parallel == 1
-    ttft = latencies[0] if latencies else {}
-    measured_first = is_here and ttft.get("source") != "given" and pd.notna(ttft.get("measured_s"))
-    rules = judge(
-        case,
-        found,
-        tables["parts"],
-        stages,
-        answers,
-        ttft.get("measured_s" if measured_first else "predicted_s"),
-    )
+    summary = {
+        "model": case.model,
+        "answers": len(answers),
+        "not_run": next(iter(times["reason"].dropna()), None),
+        "latency_note": "; ".join(notes) or refusal,
+        **sizes,
+        **shares,
+        **gain,
+    }
+    rules = judge(case, summary, tables["parts"], stages, answers, _judged_ttft_s(deployment, latencies))
     issues = [rule["issue"] for rule in rules if not rule["passed"]]
-    return found | {"gate_valid": not issues, "issues": issues}, latencies, rules
+    return summary | {"gate_valid": not issues, "issues": issues}, latencies, rules

@@ -42,29 +42,28 @@ def _feed_forward(model: Any) -> str:
     if any(".experts." in name for name in names):
         chosen = experts_a_token(config)
         return f"{variant}, {chosen or 'some'} of {setting(config, *EXPERT_COUNTS)} experts per token"
-    return (
-        variant
-        if any(word in name for name in names for word in ("mlp", "ffn", "feed_forward", "fc1"))
-        else "none found"
-    )
+    has_mlp = any(word in name for name in names for word in ("mlp", "ffn", "feed_forward", "fc1"))
+    return variant if has_mlp else "none found"
+
+
+def _normalisation(model: Any) -> str:
+    classes = {type(module).__name__ for module in model.modules()}
+    kinds = [kind for kind in ("RMSNorm", "LayerNorm") if any(kind in name for name in classes)]
+    return " and ".join(kinds) or "none found"
 
 
 def facts(model: Any, sizing: Sizing) -> Row:
-    classes = {type(module).__name__ for module in model.modules()}
     attending = [layer for layer in sizing.layers if layer.kv_heads]
-    is_grouped = attending and not attending[0].kind.startswith("latent")
+    gqa_ratio = None
+    if attending and not attending[0].kind.startswith("latent"):
+        gqa_ratio = sum(each.q_heads for each in attending) / sum(each.kv_heads for each in attending)
     return {
         "family": model.config.model_type,
         "max_context": setting(model.config, "max_position_embeddings"),
         "position_encoding": _position_encoding(model),
-        "normalisation": " and ".join(
-            kind for kind in ("RMSNorm", "LayerNorm") if any(kind in name for name in classes)
-        )
-        or "none found",
+        "normalisation": _normalisation(model),
         "feed_forward": _feed_forward(model),
-        "gqa_ratio": sum(each.q_heads for each in attending) / sum(each.kv_heads for each in attending)
-        if is_grouped
-        else None,
+        "gqa_ratio": gqa_ratio,
         "dimensions": shape_of(model.config).dimensions() if attending else "no attention",
     }
 
@@ -75,11 +74,12 @@ def _shape(*sizes: object) -> str:
 
 def tensors(model: Any, sizing: Sizing, tokens: int | None) -> list[Row]:
     """From ids to logits, with each distinct kind of layer once."""
-    length, (vocabulary, hidden) = tokens or "tokens", model.get_input_embeddings().weight.shape
-    rows: list[Row] = [{"stage": "token ids", "output": _shape(length)}]
-    rows.append(
-        {"stage": "embedding", "weight": _shape(vocabulary, hidden), "output": _shape(length, hidden)}
-    )
+    length = tokens or "tokens"
+    vocabulary, hidden = model.get_input_embeddings().weight.shape
+    rows: list[Row] = [
+        {"stage": "token ids", "output": _shape(length)},
+        {"stage": "embedding", "weight": _shape(vocabulary, hidden), "output": _shape(length, hidden)},
+    ]
     layers = max((each for each in model.modules() if isinstance(each, nn.ModuleList)), key=len)
     matrices: Counter[tuple[str, str, str | None]] = Counter()
     for layer in layers:

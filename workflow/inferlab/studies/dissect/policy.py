@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator
 
 import pandas as pd
 
+from inferlab.architecture.memory import GIB
 from inferlab.records.tables import Row
 from inferlab.studies.dissect.settings import Case
-
-GIB = 2**30
 
 
 def _limit(
@@ -49,16 +48,23 @@ def _kv_advice(found: Row, value: float, limit: float) -> str:
     return f"To fit, {', or '.join(ways) or 'raise the limit'}."
 
 
+def _context_advice(parts: pd.DataFrame, prompt: int, value: float, limit: float) -> str:
+    advice = _cut(parts, value - limit)
+    if limit > prompt:
+        advice += f", or allow {limit - prompt:,.0f} output tokens"
+    return f"{advice}."
+
+
 def _contract_advice(case: Case, answers: pd.DataFrame) -> str:
     failed = answers[~answers["meets_contract"]]
     cause, count = next(iter(failed["fault"].value_counts().items()))
-    remedy = (
-        "raise max_output_tokens or ask for less"
-        if cause == "were cut off"
-        else "show an example answer, or constrain decoding"
-    )
-    cooler = ", or lower the temperature" * (not case.sampler.is_greedy)
-    return f"{count} of {len(answers)} answers {cause}: {remedy}{cooler}."
+    if cause == "were cut off":
+        remedy = "raise max_output_tokens or ask for less"
+    else:
+        remedy = "show an example answer, or constrain decoding"
+    if not case.sampler.is_greedy:
+        remedy += ", or lower the temperature"
+    return f"{count} of {len(answers)} answers {cause}: {remedy}."
 
 
 def _first_token(expected: str, stages: pd.DataFrame, not_run: str) -> Row:
@@ -86,9 +92,9 @@ def judge(
     policy, prompt, output = case.policy, found["prompt_tokens"], found["output_tokens"]
     uncounted = "there is no tokenizer, and the case states no deployment.prompt_tokens"
     not_run = f"the model was not run ({found['not_run']})"
-    rules = (
-        [_first_token(policy.expected_first_token, stages, not_run)] if policy.expected_first_token else []
-    )
+    rules: list[Row] = []
+    if policy.expected_first_token:
+        rules.append(_first_token(policy.expected_first_token, stages, not_run))
     rules += _limit(
         "min_prompt_tokens",
         prompt,
@@ -134,11 +140,7 @@ def judge(
             None if found["fits_context"] is None else prompt + output,
             found["context_limit"] or math.nan,
             uncounted if prompt is None else "neither the model nor the deployment states a context",
-            lambda value, limit: (
-                _cut(parts, value - limit)
-                + f", or allow {limit - prompt:,.0f} output tokens" * (limit > prompt)
-                + "."
-            ),
+            lambda value, limit: _context_advice(parts, prompt, value, limit),
         )
     if policy.fits_memory and found["device_memory_gib"]:
         rules += _limit(

@@ -8,6 +8,7 @@ import pandas as pd
 from inferlab.intervals import Estimate
 from inferlab.pricing.pricer import StepPricer
 from inferlab.records.tables import Row
+from inferlab.settings import LOCAL
 from inferlab.speedup import predicted_speedup
 from inferlab.step import Chunk, Step
 from inferlab.studies.dissect.settings import Deployment, Speculation
@@ -74,9 +75,8 @@ def latency(
             predicted = predictor.ttft(prompt) if name == "ttft" else predictor.decode(prompt, tokens)
             source = "cost model"
         row: Row = {"quantity": name, "source": source, "measured_s": times[f"{name}_s"].median()}
-        if (
-            predictor and deployment.timings == "local" and deployment.tensor_parallel == 1
-        ):  # the same machine
+        is_this_machine = deployment.timings == LOCAL and deployment.tensor_parallel == 1
+        if predictor and is_this_machine:
             row["error_pct"] = 100 * (predicted.value / row["measured_s"] - 1)
         if name == "decode":
             speeds = Estimate(tokens / predicted.value, tokens / predicted.high, tokens / predicted.low)

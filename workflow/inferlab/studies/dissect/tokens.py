@@ -52,7 +52,9 @@ def _spans(text: str, turns: list[Turn], tokenizer: Tokenizer) -> list[tuple[int
     marked = tokenizer.render_chat(
         [{"role": turn.role, "content": MARKER.format(n)} for n, turn in enumerate(turns)]
     )
-    pieces, spans, cursor = re.split(MARKER.format(r"(\d+)"), marked), [], 0
+    pieces = re.split(MARKER.format(r"(\d+)"), marked)
+    spans = []
+    cursor = 0
     for before, number in zip(pieces[::2], pieces[1::2], strict=False):
         if (found := text.find(before, cursor)) >= 0:
             cursor = found + len(before)
@@ -73,7 +75,9 @@ def split_tokens(prompt: Prompt, tokenizer: Tokenizer) -> tuple[list[Row], list[
         return_offsets_mapping=True,
         verbose=False,
     )
-    tokens, starts, firsts = list[Row](), [start for start, _, _ in spans], dict[str, int]()
+    starts = [start for start, _, _ in spans]
+    tokens: list[Row] = []
+    firsts: dict[str, int] = {}
     for position, (token, (_, end)) in enumerate(
         zip(encoded["input_ids"], encoded["offset_mapping"], strict=True)
     ):
