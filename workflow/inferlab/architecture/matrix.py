@@ -52,7 +52,7 @@ class Matrix(NamedTuple):
         return self._replace(precision=scheme.precision, bits=scheme.bits_a_weight(self.inputs, self.outputs))
 
     def on_rank(self, parallelism: Parallelism, kv_heads: int) -> "Matrix":
-        """Past one head a rank, the projections of keys and values are copied."""
+        """Past one head per rank, the projections of keys and values are copied."""
         tp = parallelism.tensor
         if self.role in NOT_SPLIT:
             return self

@@ -58,7 +58,7 @@ class LayerCache(NamedTuple):
         return min(context, self.window or context)
 
     def token_bytes(self, bits: float, tp: int) -> float:
-        """Past one head a rank, heads are copied."""
+        """Past one head per rank, heads are copied."""
         extra = self.fp8_extra_bytes if bits == 8 else 0
         return -(-self.kv_heads // tp) * self.head_values * bits / 8 + extra
 

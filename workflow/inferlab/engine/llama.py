@@ -1,4 +1,4 @@
-"""The Llama layout with four matrix products a layer in place of seven, and a third of the calls.
+"""The Llama layout with four matrix products per layer in place of seven, and a third of the calls.
 
 On a small model, Python's overhead in transformers' forward pass costs as much as reading the weights.
 """

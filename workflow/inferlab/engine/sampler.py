@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class SamplerState:
-    """One uniform draw a token, on the host: neither the batch nor the device can change the stream."""
+    """One uniform draw per token, on the host: neither the batch nor the device can change the stream."""
 
     def __init__(
         self,

@@ -59,7 +59,7 @@ class ColdTimer(WallTimer):
 
 
 class EventTimer(Timer):
-    """One pair of CUDA events a call, behind a read that empties the L2 cache."""
+    """One pair of CUDA events per call, behind a read that empties the L2 cache."""
 
     method = "cuda_event"
 

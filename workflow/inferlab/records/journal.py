@@ -15,7 +15,7 @@ Rows = list[dict[str, Any]]
 
 
 class Journal:
-    """JSON Lines: the key, then a line a cell. A journal with another key is started afresh.
+    """JSON Lines: the key, then a line per cell. A journal with another key is started afresh.
 
     Only the cells' offsets stay in memory. Without a path, nothing outlives the process.
     """

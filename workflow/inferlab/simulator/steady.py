@@ -38,7 +38,7 @@ def full_batch(trace: pd.DataFrame, server: Server) -> int:
 
 
 def steady_rate(trace: pd.DataFrame, server: Server, pricer: StepPricer) -> Estimate:
-    """Requests a second with a queue that never empties, with an interval over stretches of the trace.
+    """Requests per second with a queue that never empties, with an interval over stretches of the trace.
 
     The trace's own end runs before it and its own start after it, and the time is taken from one round's
     start to the next's. So neither the filling of the batch nor its drain counts.

@@ -15,7 +15,7 @@ def most_in_flight(requests: pd.DataFrame) -> int:
 
 
 def rate(requests: pd.DataFrame, amounts: pd.Series) -> Estimate:
-    """The amounts a second, from the first arrival to the last end.
+    """The amounts per second, from the first arrival to the last end.
 
     Requests in flight together are not independent, so the interval is across stretches of the run,
     each no shorter than the most that were in flight.

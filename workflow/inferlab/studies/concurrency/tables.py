@@ -72,7 +72,7 @@ LEVELS = columns(
     net_decision_j=nullable(FLOAT),
 )
 
-_LOAD = columns(load=TEXT, kind=TEXT, offered=nullable(FLOAT))  # a concurrency, or requests a second
+_LOAD = columns(load=TEXT, kind=TEXT, offered=nullable(FLOAT))  # a concurrency, or requests per second
 REQUESTS = columns(
     _LOAD,
     _OUTCOME,

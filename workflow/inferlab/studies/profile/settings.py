@@ -11,7 +11,7 @@ class Timing(Settings):
     passes: Count = 3
     """Visits to each point. Every pass takes the points in a new random order."""
     samples: Count = 5
-    """Timed calls a visit, after a warm-up."""
+    """Timed calls per visit, after a warm-up."""
     visit_s: Positive = 0.15
     """A visit takes no more samples after this long."""
     disturbed_ratio: Annotated[float, Field(gt=1)] = 1.15
