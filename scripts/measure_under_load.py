@@ -8,7 +8,9 @@ from inferlab.studies.speculative.settings import Loads
 from inferlab.studies.speculative.tables import LOAD_COSTS, LOAD_REQUESTS, LOAD_STEPS, LOAD_WORK
 
 with job_of(globals()) as job:
-    bench, settings, journal = Bench.of_job(job), job.setting("loads", Loads), job.journal()
+    bench = Bench.of_job(job)
+    settings = job.setting("loads", Loads)
+    journal = job.journal()
     levels = settings.levels(len(bench.prompts), job.input.prompts)
     costs = journal.once("costs", lambda: measure_step_costs(bench, settings, levels))
     requests, steps = measure_loads(bench, settings, levels, journal)

@@ -51,12 +51,24 @@ def _quantile(ordered: np.ndarray, share: float) -> Estimate:
 def statistics(metric: str, samples: ArrayLike) -> list[Row]:
     values = np.sort(np.asarray(samples, dtype=float))
     values = values[: np.count_nonzero(~np.isnan(values))]
+    if not len(values):
+        return []
+
+    def row(name: str, value: Estimate, in_tail: float) -> Row:
+        return {
+            "metric": metric,
+            "statistic": name,
+            "samples": len(values),
+            "too_few": round(in_tail, 6) < LEAST_IN_TAIL,
+            **value.columns("value", "_s"),
+        }
+
     return [
-        {"metric": metric, "statistic": name, "samples": len(values)}
-        | {"too_few": round(len(values) * (1 - share), 6) < LEAST_IN_TAIL}
-        | (_mean(values) if name == "mean" else _quantile(values, share)).columns("value", "_s")
-        for name, share in ({"mean": 0.0} | QUANTILES).items()
-        if len(values)
+        row("mean", _mean(values), len(values)),
+        *(
+            row(name, _quantile(values, share), len(values) * (1 - share))
+            for name, share in QUANTILES.items()
+        ),
     ]
 
 

@@ -66,10 +66,8 @@ def _latent(config: Any, kind: str, window: int | None) -> LayerCache:
 
 
 def _layer(config: Any, kind: str, window: int | None, cached: Any) -> LayerCache:
-    keys, layer = (
-        getattr(cached, "keys", None),
-        LayerCache("no cache" if kind.endswith("attention") else kind),
-    )
+    keys = getattr(cached, "keys", None)
+    layer = LayerCache("no cache" if kind.endswith("attention") else kind)
     if keys is not None and keys.numel():
         heads, width = config.num_attention_heads, keys.shape[-1] + cached.values.shape[-1]
         layer = LayerCache(kind, heads, keys.shape[1], width, heads * width, window)

@@ -11,9 +11,8 @@ def _chances(experts: int, per_token: int) -> NDArray[np.float64]:
     """That a token takes each expert."""
     popularity = np.arange(1, experts + 1) ** -SKEW
     chances = np.ones(experts)
-    for sure in range(
-        min(per_token, experts)
-    ):  # a token takes an expert only once, so the surplus goes to the others
+    # A token takes an expert only once, so the surplus goes to the others.
+    for sure in range(min(per_token, experts)):
         chances[sure:] = popularity[sure:] * (per_token - sure) / popularity[sure:].sum()
         if chances[sure] <= 1:
             break

@@ -12,7 +12,7 @@ from typing import Any, Self
 import aiohttp
 import tenacity
 
-from inferlab.client.ask import GREEDY, Ask
+from inferlab.client.ask import Ask
 from inferlab.client.dialects import DIALECTS, Json, cache_fields, ollama_options, sampling_fields
 from inferlab.client.ollama import native_body
 from inferlab.client.receiving import receive, whole_body
@@ -21,7 +21,7 @@ from inferlab.client.settings import Server
 from inferlab.engine.settings import SamplerSettings
 from inferlab.errors import InputError
 
-__all__ = ["GREEDY", "Ask", "Client", "api_key"]
+__all__ = ["Ask", "Client", "api_key"]
 log = logging.getLogger("inferlab")
 
 ATTEMPTS, FIRST_WAIT_S, LONGEST_WAIT_S = 6, 0.5, 60

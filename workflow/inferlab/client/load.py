@@ -92,10 +92,8 @@ class Load:
             reply = await self._client.send(self._ask(position))
             self._in_flight -= 1
         if reply.failure is None and reply.is_empty():
-            reply.failure, reply.message = (
-                "empty",
-                f"the answer ended with {reply.finish_reason!r:.40} and no token",
-            )
+            reply.failure = "empty"
+            reply.message = f"the answer ended with {reply.finish_reason!r:.40} and no token"
         if reply.failure is None:
             self._silences = dict.fromkeys(MOST_SILENCES, 0)
         elif reply.failure in self._silences:

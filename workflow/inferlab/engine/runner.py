@@ -46,9 +46,8 @@ class Runner:
         self.device, self.shape = device, shape_of(model.config)
         self.embedding: Tensor = model.get_input_embeddings().weight.detach()
         if self.shape.experts:
-            model.set_experts_implementation(
-                "grouped_mm"
-            )  # left to choose, a small step copies their weights
+            # Left to choose, a small step copies their weights.
+            model.set_experts_implementation("grouped_mm")
         layout = LlamaNetwork if model.config.model_type in LLAMA_LIKE else WrappedNetwork
         self.network: LlamaNetwork | WrappedNetwork = layout(model.eval().requires_grad_(False), device)
         self._is_varlen = why_not_varlen(self.shape, device) is None

@@ -42,10 +42,10 @@ class Meter:
     @classmethod
     def find(cls, gpus: Sequence[str] | None, pids: Collection[int] = ()) -> "Meter":
         """`pids` are the server's processes, by which its GPUs are found if they are not named."""
-        (gpu, no_gpu), (cpu, no_cpu) = nvml_counters(gpus, pids), rapl_counters()
-        if not gpu and (
-            gpus or (gpus is None and may_have_gpus())
-        ):  # the CPU's share would look like the answer
+        gpu, no_gpu = nvml_counters(gpus, pids)
+        cpu, no_cpu = rapl_counters()
+        # Without the GPUs' share, the CPU's would look like the answer.
+        if not gpu and (gpus or (gpus is None and may_have_gpus())):
             return cls(reason=no_gpu)
         return cls(gpu + cpu, None if gpu or cpu else f"{no_gpu}, and {no_cpu}")
 

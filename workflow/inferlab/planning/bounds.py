@@ -8,6 +8,7 @@ from inferlab.architecture.memory import GIB, Memory
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.sizing import Sizing
 from inferlab.catalog.timings import CatalogTimings, why_unsupported
+from inferlab.latency import METRICS
 from inferlab.planning.settings import Plan
 from inferlab.planning.trials import Bench, Fleet, Trial
 from inferlab.simulator.drafter import Drafter
@@ -49,10 +50,10 @@ def _fits(sizing: Sizing, parallelism: Parallelism, memory_gib: float, context: 
 def _why_it_fits_nowhere(timings: CatalogTimings, ways: list[Parallelism], context: int) -> str:
     sizing, gpu, largest = timings.sizing, timings.gpu, max(ways, key=Parallelism.gpus)
     remedies = []
-    if degree := next(
-        (tp for tp in LARGER_DEGREES if _fits(sizing, Parallelism(tp), gpu.memory_gib, context)), None
-    ):
-        remedies.append(f"at TP {degree}")
+    for tp in LARGER_DEGREES:
+        if _fits(sizing, Parallelism(tp), gpu.memory_gib, context):
+            remedies.append(f"at TP {tp}")
+            break
     for weights in ("fp8", "int4"):
         smaller = sizing.stored_as(weights)
         if not why_unsupported(gpu, smaller) and _fits(smaller, largest, gpu.memory_gib, context):
@@ -92,9 +93,7 @@ def _why_never_met(idle: list[Trial], bench: Bench) -> str:
             f"{bench.max_model_len:,}, and would be rejected. Set cap_tokens (--cap-tokens), or choose a model "
             "with a longer context."
         )
-    limits = {
-        metric: limit for metric in ("ttft_s", "tpot_s", "e2e_s") if (limit := getattr(objectives, metric))
-    }
+    limits = {metric: limit for metric in METRICS if (limit := getattr(objectives, metric))}
 
     def worst_miss(trial: Trial) -> float:
         return float(max(trial.percentiles_s[f"needed_{metric}"] / limit for metric, limit in limits.items()))
@@ -149,17 +148,16 @@ def starts_or_reason(plan: Plan, timings: CatalogTimings, bench: Bench) -> list[
     sizing, ways = timings.sizing, _parallelisms(plan, timings.sizing)
     if reason := why_unsupported(timings.gpu, sizing):
         return reason
-    if not (dividing := [way for way in ways if not sizing.why_not_split(way)]):
+    dividing = [way for way in ways if not sizing.why_not_split(way)]
+    if not dividing:
         return str(sizing.why_not_split(ways[0]))
-    if not (
-        fitting := [
-            way for way in dividing if _fits(sizing, way, timings.gpu.memory_gib, bench.max_model_len)
-        ]
-    ):
+    fitting = [way for way in dividing if _fits(sizing, way, timings.gpu.memory_gib, bench.max_model_len)]
+    if not fitting:
         return _why_it_fits_nowhere(timings, dividing, bench.max_model_len)
     if bench.drafter:
         reasons = {way: _why_no_drafter(bench.drafter, timings, way, bench.max_model_len) for way in fitting}
-        if not (fitting := [way for way in fitting if not reasons[way]]):
+        fitting = [way for way in fitting if not reasons[way]]
+        if not fitting:
             return str(reasons[max(reasons, key=Parallelism.gpus)])
     budget = max(plan.max_num_batched_tokens)
     idle = [bench.idle(Fleet(way, 1, min(max(plan.max_num_seqs), budget), budget)) for way in fitting]

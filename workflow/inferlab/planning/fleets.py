@@ -55,7 +55,9 @@ def _replay_columns(gpu: str, trial: Trial) -> Row:
 def _winner_row(
     plan: Plan, offer: Offer, checkpoint: Sizing, traffic: Traffic, bench: Bench, winner: Trial
 ) -> Row:
-    gpu, basis, rate = bench.timings.name, bench.basis(winner.fleet), rate_per_s(traffic.trace)
+    gpu = bench.timings.name
+    basis = bench.basis(winner.fleet)
+    rate = rate_per_s(traffic.trace)
     margins = margins_of(winner, bench, plan.max_gpus)
     replica_gpus = winner.fleet.parallelism.gpus()
     return {
@@ -88,7 +90,9 @@ def _search_gpu(
     plan: Plan, shape: ModelShape, checkpoint: Sizing, traffic: Traffic, drafter: Drafter | None, name: str
 ) -> Found:
     gc.freeze()  # or collections would walk every imported module's objects during the replays
-    found, sizing, offer = Found([], [], [], []), plan.applied_to(checkpoint), plan.offers()[name]
+    found = Found([], [], [], [])
+    sizing = plan.applied_to(checkpoint)
+    offer = plan.offers()[name]
     gpu = offer.gpu_named(name)
     timings = CatalogTimings(gpu.name, shape, sizing, gpu)
     bench = Bench(timings, offer.link, traffic.trace, plan.objectives, drafter)

@@ -67,7 +67,8 @@ def margins_of(winner: Trial, bench: Bench, max_gpus: int) -> Margins:
     fleet, ranks = winner.fleet, winner.fleet.replicas * winner.fleet.parallelism.data
     in_flight = rate_per_s(bench.trace) * winner.percentiles_s["p50_e2e_s"] / ranks
     price = bench.basis(fleet).pricer.price(mean_step(bench, fleet, min(in_flight, fleet.max_num_seqs)))
-    slower, most = Stress(step_time=price.high_ms / price.ms), max_gpus // fleet.parallelism.gpus()
+    slower = Stress(step_time=price.high_ms / price.ms)
+    most = max_gpus // fleet.parallelism.gpus()
 
     def holds(replicas: int) -> bool:
         return (

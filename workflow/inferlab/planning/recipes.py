@@ -14,14 +14,12 @@ def _served_model(plan: Plan, checkpoint: Sizing) -> list[str]:
     """vLLM quantises a 16-bit checkpoint to FP8 as it loads it. Any other change takes another checkpoint."""
     path, own = Path(plan.model), checkpoint.weights_precision()
     model = str(path.parent) if path.name == "config.json" else plan.model
+    if model.startswith("-"):  # or vLLM would take it for a flag
+        model = f"./{model}"
     if plan.weights in (None, own):
-        return [f"./{model}" if model.startswith("-") else model]
+        return [model]
     if (own, plan.weights) == ("bf16", "fp8"):
-        return [
-            *_served_model(plan.model_copy(update={"weights": None}), checkpoint),
-            "--quantization",
-            "fp8",
-        ]
+        return [model, "--quantization", "fp8"]
     return [f"YOUR_{str(plan.weights).upper()}_CHECKPOINT"]
 
 

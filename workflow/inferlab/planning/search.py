@@ -65,9 +65,8 @@ class Search:
         caps_only_hurt = len(trials) > 1 and usual_pct <= first.attainment_pct + PAIRED_ERROR_PCT
         caps_only_hurt &= first.attainment_pct > HOPELESS_PCT
         directions = [[each for each in others if each > usual]]
-        if (
-            first.ttft_met_pct > HOPELESS_PCT or first.preempted_pct
-        ):  # a smaller budget makes prompts wait longer
+        # A smaller budget makes prompts wait longer.
+        if first.ttft_met_pct > HOPELESS_PCT or first.preempted_pct:
             directions.append([each for each in others if each < usual])
         for budgets in directions:
             last_pct = usual_pct

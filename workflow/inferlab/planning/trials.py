@@ -10,7 +10,7 @@ import pandas as pd
 
 from inferlab.architecture.link import Link
 from inferlab.architecture.parallelism import Parallelism
-from inferlab.latency import is_sustained, meets
+from inferlab.latency import METRICS, is_sustained, meets
 from inferlab.pricing.slower import Slower
 from inferlab.pricing.timings import Timings
 from inferlab.settings import Objectives
@@ -129,7 +129,8 @@ class Bench:
     def is_clear(self, trial: Trial) -> bool:
         """Whether the whole trace would give the same verdict."""
         target = self.objectives.attainment_pct
-        missed, unseen = max(1 - target / 100, LEAST_MISSED_SHARE), 1 - trial.requests / len(self.trace)
+        missed = max(1 - target / 100, LEAST_MISSED_SHARE)
+        unseen = 1 - trial.requests / len(self.trace)
         error_pct = 100 * math.sqrt(missed * (1 - missed) * max(unseen, 0) / trial.requests)
         return trial.is_whole_trace or abs(trial.attainment_pct - target) > SAMPLE_ERRORS * error_pct
 
@@ -157,7 +158,9 @@ class Bench:
     def _replay(
         self, fleet: Fleet, stress: Stress, trace: pd.DataFrame, replicas: int, concurrency: int | None = None
     ) -> Trial:
-        basis, is_whole, objectives = self.basis(fleet), trace is self.trace, self.objectives
+        basis = self.basis(fleet)
+        is_whole = trace is self.trace
+        objectives = self.objectives
         server = replace(basis.server(), replicas=replicas)
         pricer = basis.pricer if stress.step_time == 1 else Slower(basis.pricer, stress.step_time)
         trace = trace.assign(arrival_s=trace["arrival_s"] / stress.rate)
@@ -188,7 +191,7 @@ class Bench:
             output_tokens=(requests["output_tokens"] * served).mean(),
             percentiles_s={
                 f"{name}_{metric}": value
-                for metric in ("ttft_s", "tpot_s", "e2e_s")
+                for metric in METRICS
                 for name, value in zip(shares, requests[metric].quantile(list(shares.values())), strict=True)
             },
         )

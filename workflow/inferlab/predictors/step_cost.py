@@ -81,7 +81,8 @@ class StepCostModel:
         shares = [(attention.kind, attention.ms - attention.other_prefills_ms)]
         if attention.other_prefills_ms:
             shares.append(("prefill", attention.other_prefills_ms))
-        sizes, is_beyond = {"tokens": step.tokens(), "sequences": step.logits()}, attention.is_beyond
+        sizes = {"tokens": step.tokens(), "sequences": step.logits()}
+        is_beyond = attention.is_beyond
         for name, part in self.parts.items():
             if size := sizes.get(part.sized_by):
                 ms, is_part_beyond = self.function(name)(size=size)

@@ -49,11 +49,9 @@ def _windowed_parts(windowed: pd.DataFrame | None, shape: ModelShape | None, tp:
         return {}
     rows = windowed[(windowed["tp"] == tp) & (windowed["window"] == shape.window)]
     parts = _kinds(rows, shape.short_layers, ())
-    return (
-        {WINDOWED + kind: part for kind, part in parts.items()}
-        if parts.keys() == REGRESSOR_OF_KIND.keys()
-        else {}
-    )
+    if parts.keys() != REGRESSOR_OF_KIND.keys():
+        return {}
+    return {WINDOWED + kind: part for kind, part in parts.items()}
 
 
 def _attention_parts(

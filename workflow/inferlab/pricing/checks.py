@@ -56,7 +56,8 @@ def _is_monotone(pricer: StepPricer, step: Step, rng: random.Random) -> bool:
 
 
 def _fast_paths_agree(pricer: StepPricer, step: Step) -> bool:
-    price, (ms, is_beyond) = pricer.price(step), pricer.cost(step)
+    price = pricer.price(step)
+    ms, is_beyond = pricer.cost(step)
     if not math.isclose(ms, price.ms, rel_tol=ROUNDING) or is_beyond != price.extrapolating:
         return False
     if not step.decodes:

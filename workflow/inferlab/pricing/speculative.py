@@ -47,7 +47,8 @@ class SpeculativePricer(StepPricer):
         return replace(verdict, estimated=tuple(dict.fromkeys(estimated)))
 
     def price(self, step: Step) -> StepPrice:
-        price, (ms, _) = self.target.price(step), self.cost(step)
+        price = self.target.price(step)
+        ms, _ = self.cost(step)
         ratio = ms / price.ms
         return StepPrice(
             ms, price.low_ms * ratio, price.high_ms * ratio, price.extrapolating, self.verdict.estimated

@@ -68,7 +68,8 @@ class Basis(NamedTuple):
         deployment, timings, verdict = self.deployment, self.timings, self.pricer.verdict
         lengths = trace["prompt_tokens"] + trace["output_tokens"]
         context = (timings.shape and timings.shape.max_context) or deployment.max_model_len
-        server, link = self.server(), None
+        server = self.server()
+        link = None
         if deployment.tensor_parallel * server.ranks > 1:
             link = timings.link(deployment.parallelism(), deployment.link)
         is_sized = timings.sizing is not None and not deployment.kv_blocks and self.kv_blocks is not None
@@ -142,7 +143,7 @@ def basis_of(
     """
     if timings.host.limits:
         deployment = deployment.inheriting(timings.host.limits)
-    parallelism, kv_blocks, skipped = deployment.parallelism(), deployment.kv_blocks, None
+    parallelism = deployment.parallelism()
     if timings.sizing:
         timings = timings.with_sizing(deployment.stored(timings.sizing))
     pricer = pricer or timings.pricer(parallelism, deployment.link)
@@ -151,6 +152,8 @@ def basis_of(
     if drafter:
         pricer = drafter.pricer(pricer, timings, parallelism, deployment.link)
     sizing, memory_gib = timings.sizing, deployment.memory_gib(timings.gpu)
+    kv_blocks = deployment.kv_blocks
+    skipped = None
     if sizing and memory_gib and not kv_blocks:
         kv_blocks, skipped = _cache_blocks(deployment, sizing, memory_gib, drafter)
     verdict = pricer.verdict

@@ -125,9 +125,8 @@ def simulate(
 ) -> Outcome:
     """With a `concurrency`, the trace gives the requests and their order, and its times are not used."""
     hashed = hashed_tokens(trace, server)
-    server = replace(
-        server, prefix_span_tokens=math.lcm(hashed, server.block_size)
-    )  # only whole blocks are shared
+    # Only whole blocks are shared.
+    server = replace(server, prefix_span_tokens=math.lcm(hashed, server.block_size))
     fleet = Fleet(server, pricer, keeps_timeline, step_by_step)
     requests = _requests(trace, server, hashed)
     if concurrency:

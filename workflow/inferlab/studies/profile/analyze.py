@@ -20,9 +20,8 @@ def medians(samples: pd.DataFrame, schema: pa.Schema) -> pd.DataFrame:
     table["median_ms"] = by_point["time_ms"].median()
     table["reason"] = table["reason"].where(table["median_ms"].isna())
     table["disturbed"] = by_point["disturbed"].mean() > 0.5
-    return table.reindex(columns=schema.names).reset_index(
-        drop=True
-    )  # samples that were kept may lack a column
+    # Samples that were kept may lack a column.
+    return table.reindex(columns=schema.names).reset_index(drop=True)
 
 
 def attention_tables(samples: pd.DataFrame) -> dict[str, pd.DataFrame]:

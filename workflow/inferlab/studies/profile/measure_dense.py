@@ -133,9 +133,8 @@ def _timed_layers(config: Any, tp: int, device: Device, sweep: Sweep) -> Runner 
     """As many as make a fair sample, or else the one that fits."""
     for count in dict.fromkeys([_layer_count(config, tp, device), 1]):
         own = rank_config(config, tp, count)
-        needs_bytes = (
-            2 * count_parameters(own) * device.dtype.itemsize
-        )  # packing holds them twice for a moment
+        # Packing holds the weights twice for a moment.
+        needs_bytes = 2 * count_parameters(own) * device.dtype.itemsize
         if runner := sweep.built(needs_bytes, partial(random_runner, own, device)):
             return runner
     return None

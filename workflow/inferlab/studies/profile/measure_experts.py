@@ -62,9 +62,8 @@ def expert_points(
     for size, running in tokens.items():
         for routes in routings(shape.experts, per_token, size):
             columns = {"backend": kernel_names(runner.network), "experts_touched": len(np.unique(routes))}
-            filled = np.pad(
-                routes, ((0, running - size), (0, 0)), mode="edge"
-            )  # a graph's fillers are all alike
+            # A graph's fillers are all alike.
+            filled = np.pad(routes, ((0, running - size), (0, 0)), mode="edge")
             prepare = partial(_prepare, runner, experts, filled)
             points.append(
                 Point(

@@ -35,7 +35,9 @@ def _prepare(copies: Sequence[nn.Module] | None, inputs: int, tokens: int, devic
 
 def product_points(config: Any, tp: int, tokens: dict[int, int], device: Device, sweep: Sweep) -> list[Point]:
     """`tokens` has, for each size of step, the tokens that run in it."""
-    uses, itemsize, points = dense_operators(shape_of(config), tp), device.dtype.itemsize, list[Point]()
+    uses = dense_operators(shape_of(config), tp)
+    itemsize = device.dtype.itemsize
+    points: list[Point] = []
     for name, role in PRODUCT_ROLES.items():
         if role not in uses or not isinstance(product := uses[role].operator, MatMul):
             continue

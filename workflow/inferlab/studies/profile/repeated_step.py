@@ -17,9 +17,8 @@ class RepeatedStep:
     def __init__(self, runner: Runner, step: Step) -> None:
         self._runner, self._chunks = runner, step.sequences()
         runner.reserve_for(spans_of(step))
-        fill_with_noise(
-            runner.store.memory
-        )  # untouched pages would all be one page of zeros, always in the cache
+        # Untouched pages would all be one page of zeros, always in the cache.
+        fill_with_noise(runner.store.memory)
         self._batcher = Batcher(runner, Limits(len(self._chunks), step.tokens(), step.longest()))
         self._sequences = [runner.open() for _ in self._chunks]
         self._requests: list[Completion] = []

@@ -1,3 +1,4 @@
+import math
 from itertools import product
 from typing import Annotated, Any, Self
 
@@ -17,6 +18,7 @@ from inferlab.simulator.settings import Deployment, Replicas, Serving, Synthetic
 
 MAX_CONFIGURATIONS, MAX_PROBE_REQUESTS = 512, 5_000_000
 CONFIRM_S, LONGEST_WHAT_IF_NAME = 180.0, 44
+SWEPT = ("tensor_parallel", "replicas", "max_num_seqs", "max_num_batched_tokens")
 ConfirmSeconds = Annotated[Real, Field(ge=0, le=86_400)]
 
 
@@ -71,12 +73,7 @@ class Configurations(Serving):
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
-        count = (
-            len(self.tensor_parallel)
-            * len(self.replicas)
-            * len(self.max_num_seqs)
-            * len(self.max_num_batched_tokens)
-        )
+        count = math.prod(len(getattr(self, name)) for name in SWEPT)
         if count > MAX_CONFIGURATIONS:
             raise ValueError(f"{count} configurations are more than the limit of {MAX_CONFIGURATIONS}")
         if self.requests * max(self.replicas) > MAX_PROBE_REQUESTS:
@@ -92,9 +89,6 @@ class Configurations(Serving):
             Deployment(**shared, **dict(zip(swept, values, strict=True)))
             for values in product(*(getattr(self, name) for name in swept))
         ]
-
-
-SWEPT = ("tensor_parallel", "replicas", "max_num_seqs", "max_num_batched_tokens")
 
 
 class Search(Configurations, Workload):

@@ -15,9 +15,8 @@ def _counts(answer: pd.DataFrame, method: str, k: int, budget: int) -> Row:
     for done, chances in draft_chances(answer, method, k, budget).items():
         reached = np.cumprod(np.r_[1, chances])
         begins[done + 1 : done + len(reached) + 1] += begins[done] * (reached - np.r_[reached[1:], 0])
-        within = min(
-            len(chances), len(answer) - done
-        )  # what is drafted past the answer's end is never judged
+        # What is drafted past the answer's end is never judged.
+        within = min(len(chances), len(answer) - done)
         judged[:within] += begins[done] * reached[:within]
         accepted[:within] += begins[done] * reached[1 : within + 1]
         if done < budget - 1:

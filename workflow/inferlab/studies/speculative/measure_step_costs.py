@@ -70,10 +70,8 @@ def _step(runner: Runner, size: Size, context: int, state: SamplerState) -> obje
 def measure_step_costs(bench: Bench, settings: Loads, levels: Sequence[int]) -> list[Row]:
     decoding, runners = bench.decoding, runners_of(bench)
     prompt_tokens = round(statistics.mean(map(len, bench.prompts.values())))
-    context, budget = (
-        prompt_tokens + decoding.max_new_tokens // 2,
-        settings.budget(max(levels), max(decoding.k)),
-    )
+    context = prompt_tokens + decoding.max_new_tokens // 2
+    budget = settings.budget(max(levels), max(decoding.k))
     sizes = _sizes(bench, levels, prompt_tokens, budget)
     for runner in runners.values():
         runner.reserve(max(levels), context + max(decoding.k) + 1, budget)

@@ -10,11 +10,9 @@ from inferlab.speedup import MOST_DRAFTED
 from inferlab.workflow_root import WORKFLOW_ROOT
 
 USUAL_LEVEL, USUAL_BUDGET = 4, 256
-FEW_PROMPTS, MORE_PROMPTS, COUNT_OF_FEW = (
-    "data/prompts/speculative.jsonl",
-    "data/prompts/speculative_full.jsonl",
-    6,
-)
+FEW_PROMPTS = "data/prompts/speculative.jsonl"
+COUNT_OF_FEW = 6
+MORE_PROMPTS = "data/prompts/speculative_full.jsonl"
 Levels = Sweep[Annotated[Count, Field(le=1024)]]
 
 
@@ -22,7 +20,7 @@ class Decoding(Settings):
     methods: Sweep[AnyCase[Literal["draft", "ngram"]]] = ["draft", "ngram"]
     """`draft` runs the draft model. `ngram` looks the last few tokens up in the text so far."""
     k: Sweep[Annotated[Count, Field(le=MOST_DRAFTED)]] = [1, 2, 4]
-    """Tokens drafted a round."""
+    """Tokens drafted per round."""
     max_new_tokens: Annotated[Count, Field(ge=2)] = 32
     temperature: Annotated[Real, Field(ge=0, le=100)] = 0.0
     """0 is greedy. Above it, speculation samples exactly the target's distribution."""
