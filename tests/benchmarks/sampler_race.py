@@ -19,10 +19,7 @@ def raced(loops, harshness):
     cells = loops.shape[1]
     counts = dict.fromkeys(range(len(loops)), first_round(cells))
     while True:
-        runners = {
-            each: Runner(loops[each, :count], np.full(count, np.nan), harshness[each])
-            for each, count in counts.items()
-        }
+        runners = {each: Runner(loops[each, :count], harshness[each]) for each, count in counts.items()}
         race = Race(runners, cells)
         if not (due := race.next_round()):
             return race.winner(), sum(counts.values())

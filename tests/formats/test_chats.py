@@ -46,6 +46,7 @@ def saved(tmp_path, rows, suffix=".jsonl"):
             "response": {"body": {"choices": [{"message": ANSWER}]}},
         },
         {"request": {"messages": CHAT}, "response": "Cuxhaven."},
+        {"prompt": CHAT, "completion": "Cuxhaven."},
     ],
 )
 def test_a_chat_keeps_its_history_and_its_last_answer_is_the_logged_one(tmp_path, row, suffix):
@@ -65,6 +66,7 @@ def test_plain_prompts_need_no_id_and_may_stand_among_chats(tmp_path):
         (said(("system", "Be brief."), ("assistant", "Hello.")), "no user turn"),
         ([], "no user turn"),
         (IMAGE, "turn 1 has a part of the type 'image_url'"),
+        ([{"role": "user", "content": "What is it?", "images": ["x"]}], "has an image"),
         (said(("narrator", "Once")), "the role 'narrator'"),
     ],
 )

@@ -68,6 +68,7 @@ def test_known_layouts_need_no_statement(tmp_path, names, times, more, suffix):
         (OWN, [1000 * EPOCH_S, 1000 * EPOCH_S + 2000], {"time_unit": "ms"}),
         (AZURE, [0, 2000], {"time_unit": "ms"}),
         (AZURE, ["24/03/05 23:59:59", "24/03/06 00:00:01"], {"date_order": "ymd"}),
+        (AZURE, ["24-Mar-05 23:59:59", "24-Mar-06 00:00:01"], {"date_order": "ymd"}),
         (AZURE, ["01/02/2024 23:59:59", "02/02/2024 00:00:01"], {"date_order": "dmy"}),
     ],
 )
@@ -154,7 +155,7 @@ def test_hashes_that_fit_no_size_are_asked_for(tmp_path):
 
 @pytest.mark.parametrize("suffix", [".csv", ".csv.gz", ".jsonl", ".parquet"])
 @pytest.mark.parametrize("is_sorted", [True, False])
-@pytest.mark.parametrize("more", [{}, {"status": [500, *[200] * 299]}])
+@pytest.mark.parametrize("more", [{}, {"failure": ["cut", *[""] * 299], "GeneratedTokens": [0, *[16] * 299]}])
 def test_a_window_read_in_parts_is_that_of_the_whole(tmp_path, monkeypatch, suffix, is_sorted, more):
     seconds = np.random.default_rng(0).uniform(0, 600, 300)
     times = pd.Timestamp("2024-05-11 23:55") + pd.to_timedelta(
@@ -167,6 +168,17 @@ def test_a_window_read_in_parts_is_that_of_the_whole(tmp_path, monkeypatch, suff
     pd.testing.assert_frame_equal(WindowReader(path, None, FileLayout()).read((200, 400)), expected)
     with pytest.raises(InputError, match="Its arrivals run from 0 to 59"):
         WindowReader(path, None, FileLayout()).read((700, 800))
+
+
+def test_fields_that_first_appear_in_a_later_part_are_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 1)
+    lengths = {"prompt_tokens": 9, "output_tokens": 2}
+    rows = [lengths, {"error": "refused"}, lengths | {"status": "cancelled"}, lengths | {"hash_ids": [7]}]
+    (tmp_path / "t.jsonl").write_text(
+        "\n".join(json.dumps(row | {"arrival_s": n}) for n, row in enumerate(rows))
+    )
+    window = WindowReader(tmp_path / "t.jsonl", None, FileLayout()).read((1, 9))
+    assert (window["arrival_s"].tolist(), window["prefix_hashes"].tolist()) == ([2, 3], [[], [7]])
 
 
 def test_an_order_of_dates_that_only_a_later_part_settles(tmp_path, monkeypatch):
@@ -202,14 +214,22 @@ STEM = {
     ],
 )
 def test_items_as_their_makers_and_pandas_save_them(tmp_path, row, suffix):
-    if row["question" if "question" in row else "text"] is STEM and "arrays" in suffix:
-        suffix = ".parquet"  # NumPy's print of objects is not read
     path, table = tmp_path / f"i{suffix}", pd.DataFrame([row])
     (tmp_path / "i.jsonl").write_text(json.dumps(row))
     table.to_parquet(tmp_path / "i.parquet")
     table.to_csv(tmp_path / "ifrom lists.csv")
     pd.read_parquet(tmp_path / "i.parquet").to_csv(tmp_path / "ifrom arrays.csv")
     assert [item[1:] for item in read_items(path)] == [("2 + 3?", OPTIONS, 1)]
+
+
+def test_labels_that_could_be_texts_or_places_are_asked_for(tmp_path):
+    (tmp_path / "i.json").write_text(
+        json.dumps([{"question": "?", "choices": ["C", "Java", "Go"], "answer": "C"}])
+    )
+    with pytest.raises(InputError, match=r"row 1, answer: .*option_labels: choices"):
+        read_items(tmp_path / "i.json")
+    stated = [FileLayout(columns={"option_labels": "choices"}), FileLayout(label_base=0)]
+    assert [read_items(tmp_path / "i.json", stated=each)[0].label for each in stated] == [0, 2]
 
 
 def test_text_in_yaml_stays_as_typed(tmp_path):

@@ -53,6 +53,7 @@ def test_a_loop_needs_no_spaces(cycle):
 
 
 def test_a_rising_number_is_no_progress():
+    assert cut("".join(f"Wait, maybe it is {90 - 3 * turn}. No. " for turn in range(25))).loops
     assert cut("".join(f"{number}. The same old thing\n" for number in range(1, 12))).loops
 
 
@@ -62,14 +63,17 @@ def test_what_makes_progress_is_no_loop(name, finish_reason):
     assert judge(Answer(NOT_LOOPS[name], "", finish_reason, 300)).loops is False
 
 
-@pytest.mark.parametrize("text", [SONG, "| n/a | n/a |\n" * 9, "step()\n" * 8, str([[0] * 20] * 20)])
+@pytest.mark.parametrize(
+    "text", [SONG, "| n/a | n/a |\n" * 9, "step()\n" * 8, str([[0] * 20] * 20), str([["empty"] * 8] * 8)]
+)
 def test_repeats_that_end_by_themselves_are_no_loop(text):
     assert judge(Answer(text, "", "stop", 300)).loops is False
 
 
 def test_a_log_without_finish_reasons():
-    texts = ["Sleep now, " * 12, "I am sorry. " * 30, SONG, "Paris."]
-    assert [judge(Answer(text)).loops for text in texts] == [True, True, False, False]
+    assert all(judge(Answer(text)).loops for text in ("Sleep now, " * 12, "I am sorry. " * 30, "!" * 4000))
+    plan = "\n".join(f"Day {day}: Rest and stretch" for day in range(1, 8))
+    assert not any(judge(Answer(text)).loops for text in (SONG, plan, "Paris."))
 
 
 def test_visible_reasoning_counts():

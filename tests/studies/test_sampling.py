@@ -13,6 +13,7 @@ from inferlab.studies.sampling.analyze import is_json, loop_score, score
 from inferlab.studies.sampling.analyze_log import log_rates, logged_answers
 from inferlab.studies.sampling.analyze_sweep import Comparison
 from inferlab.studies.sampling.plan import plan_cells
+from inferlab.studies.sampling.race import Race, Runner
 from inferlab.studies.sampling.settings import Generating
 from inferlab.studies.sampling.sweep import Sweep
 from inferlab.studies.sampling.tables import AT_RISK, HEALTHY
@@ -67,7 +68,7 @@ def swept(tmp_path, loops, samples=1, broken_json=(), stop_early=True, temperatu
             }
             if int(order.cell.prompt.id) < loops[order.setting]:
                 answer = {"text": STUCK, "finish_reason": "length", "token_ids": LOOP}
-            journal.record(order.key(), [answer | {"n_tokens": 90, "logprob_nats": -1.0}])
+            journal.record(order.key(), [answer | {"n_tokens": 90, "reasoning": None, "logprob_nats": -1.0}])
         sweep.take(orders, journal)
     return Comparison(score(pd.DataFrame(sweep.answers())), samplers, len(sweep.cells))
 
@@ -86,6 +87,12 @@ def swept(tmp_path, loops, samples=1, broken_json=(), stop_early=True, temperatu
 def test_the_mildest_cure_that_is_shown_to_work_is_recommended(tmp_path, loops, options, recommended):
     rows = swept(tmp_path, loops, **options).costs("vllm")
     assert [row["setting"] for row in rows if row["recommended"]] == recommended
+
+
+def test_a_setting_whose_answers_are_often_empty_is_no_cure():
+    loops, has_text = np.resize([0, np.nan], 60), np.resize([1.0, 0], 60)
+    race = Race({"base": Runner(np.ones(60), 0, [np.ones(60)]), "mute": Runner(loops, 1, [has_text])}, 60)
+    assert race.p("mute") < 0.05 and race.winner() is None
 
 
 def test_a_beaten_setting_is_dropped_and_a_winner_ends_the_sweep(tmp_path):

@@ -119,7 +119,7 @@ def test_trace_fails_on_a_changed_table_and_finds_cells_that_are_not_cited(study
 # What a decision cites to say what it is about, or as a part of a metric that is compared.
 NO_EVIDENCE = re.compile(
     r"(tp|k|concurrency|offered(_per_s)?|requests|generations|n_compared|most_in_flight|max_num_\w+|rate_scale|steps"
-    r"|(mean|asked)_(prompt|output)_tokens|trace_\w+|answers|prompts|longest_tokens|not_known|with_floored_letters"
+    r"|(mean|asked)_(prompt|output)_tokens|trace_\w+|answers|judged|prompts|longest_tokens|not_known|with_floored_letters"
     r"|beyond_range_pct|machine_slowdown_pct|error_without_drift_pct|tenth_above_attainment_pct)"
 )
 

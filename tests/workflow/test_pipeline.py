@@ -151,7 +151,7 @@ def test_a_chat_log_with_braces_in_its_name_is_scanned_and_swept(study):
     study.run(REPORT)
     generations = pd.read_parquet(study.folder / "results/sampling/generations.parquet")
     assert generations.groupby(["setting", "population"]).size().tolist() == [9] * 4
-    assert "Of the 2 logged answers, 50%" in plain_text(study.report()) and not study.pending()
+    assert "Of 2 logged answers, 50%" in plain_text(study.report()) and not study.pending()
 
 
 def test_a_failed_run_leaves_no_report_and_the_retry_has_work(study):

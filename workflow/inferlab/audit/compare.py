@@ -103,8 +103,10 @@ def _readings(results: ResultsFolder) -> dict[str, Reading]:
 
 def _verdict(first: Reading | None, second: Reading | None, tolerance_pct: float) -> str:
     """An interval knows only the noise within its run, so a move must also pass the tolerance."""
-    if first is None or second is None:
-        return "new" if second else "unjudged" if first and first.metric.may_be_absent else "lost"
+    if first is None:
+        return "new"
+    if second is None:
+        return "unjudged" if first.metric.may_be_absent else "lost"
     metric, before, after = first.metric, first.estimate, second.estimate
     allowed = 0 if metric.exact else max(metric.least_change, tolerance_pct / 100 * abs(before.value))
     if abs(after.value - before.value) <= allowed or (after.low <= before.high and before.low <= after.high):

@@ -36,10 +36,8 @@ def _ranges(rows: list[int]) -> str:
 def _rows(results: ResultsFolder, table: str, key: Row) -> str:
     """Rows that share the number's key. A rule may read others too, such as a baseline."""
     file = pq.ParquetFile(results.path(table))
-    total, cells = (
-        file.metadata.num_rows,
-        file.read([name for name in key if name in file.schema_arrow.names]),
-    )
+    total = file.metadata.num_rows
+    cells = file.read([name for name in key if name in file.schema_arrow.names])
     # A value that never occurs stands for a total, such as the language `all`, or is of another kind.
     shared = {name: key[name] for name in cells.column_names if key[name] in cells[name].to_pylist()}
     if not shared:

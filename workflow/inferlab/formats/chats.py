@@ -60,20 +60,31 @@ def _parts(content: Any, where: str) -> tuple[str, str]:
     return "\n".join(texts), "\n".join(thoughts)
 
 
+def _entries(value: Any) -> list[Any]:
+    if isinstance(value, Mapping | str):
+        return [value] if value else []
+    return list(value) if hasattr(value, "__iter__") else []
+
+
 def answer_of(message: Any, where: str = "the answer") -> Answer:
     """Of a message, or of its content alone."""
+    if isinstance(message, list) and message and isinstance(message[-1], Mapping) and "role" in message[-1]:
+        message = message[-1]
     if not isinstance(message, Mapping):
         return Answer(*_parts(message, where))
-    if message.keys().isdisjoint({"content", "value", "tool_calls"}):
+    if message.keys().isdisjoint({"content", "value", "tool_calls", "function_call"}):
         raise BadChatError(f"{where} has no content")
-    text, reasoning = _parts(
-        message["content"] if message.get("content") is not None else message.get("value"), where
-    )
-    if (calls := message.get("tool_calls")) is not None and len(calls):
+    if _entries(message.get("images")):
+        raise BadChatError(f"{where} has an image, and inferlab sends only text")
+    content = message["content"] if message.get("content") is not None else message.get("value")
+    text, reasoning = _parts(content, where)
+    if calls := _entries(message.get("tool_calls")) or _entries(message.get("function_call")):
         called = [each.get("function", each) if isinstance(each, Mapping) else each for each in calls]
         text = "\n".join(filter(None, [text, json.dumps(called, ensure_ascii=False, default=str)]))
-    reasoning = reasoning or str(message.get("reasoning_content") or message.get("reasoning") or "")
-    return Answer(text, reasoning, message.get("finish_reason"))
+    stated = next(
+        (message[name] for name in ("reasoning_content", *REASONING_PARTS) if message.get(name)), ""
+    )
+    return Answer(text, reasoning or str(stated), message.get("finish_reason"))
 
 
 def read_chat(messages: Sequence[Any]) -> Chat:

@@ -1,8 +1,10 @@
 """What a column of arrival times means. A unit or an order of dates that the file does not settle is asked for."""
 
 import re
+from statistics import median
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from inferlab.errors import InputError
@@ -12,7 +14,7 @@ from inferlab.formats.layouts import Table, to_state
 
 TICKS_PER_S = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
-FIRST_EPOCH_S, LAST_EPOCH_S = 1e9, 4e9  # from 2001 to 2096
+FIRST_EPOCH_S, LAST_EPOCH_S = 1.4e9, 2.2e9  # from 2014 to 2039
 NUMBERS = "numbers"
 
 
@@ -24,6 +26,8 @@ def unit_in_name(column: str) -> str | None:
 def _readings(rows: Rows, name: str, orders: tuple[str, ...]) -> dict[str, pd.Series]:
     if rows.has(name) and (cells := rows.frame[name]).dtype.kind in "mM":
         rows.refuse(cells.isna(), name, "")
+        if cells.dtype.kind == "M":
+            rows.refuse(~cells.dt.year.between(1900, 2200), name, "is no date of a request")
         return dict.fromkeys(orders, nanoseconds(cells))
     if re.search(r"\d[:/-]\d", rows.first().shown(name).iloc[0]):
         return date_readings(rows, name, orders)
@@ -35,6 +39,7 @@ class Span(NamedTuple):
 
     first: float
     last: float
+    middle: float
     offsets: float
     """The sum of each time less the first, which tells two readings with the same ends apart."""
 
@@ -84,7 +89,9 @@ class Survey:
             )
         for name, spans in self._spans.items():
             ticks = readings[name].to_numpy()
-            spans.append(Span(ticks.min(), ticks.max(), (ticks - ticks.min()).sum(dtype=float)))
+            spans.append(
+                Span(ticks.min(), ticks.max(), np.median(ticks), (ticks - ticks.min()).sum(dtype=float))
+            )
         if (
             NUMBERS in readings
             and self._fraction is None
@@ -117,9 +124,9 @@ class Survey:
     def _unit(self) -> str:
         if self._stated.time_unit:
             return self._stated.time_unit
-        earliest = min(span.first for span in self._spans[NUMBERS])
+        typical = median(span.middle for span in self._spans[NUMBERS])  # a missing time may be written as 0
         of_epoch = next(
-            (unit for unit, ticks in TICKS_PER_S.items() if FIRST_EPOCH_S <= earliest / ticks < LAST_EPOCH_S),
+            (unit for unit, ticks in TICKS_PER_S.items() if FIRST_EPOCH_S <= typical / ticks < LAST_EPOCH_S),
             None,
         )
         usual = unit_in_name(self._column) or self._layout.conventions.time_unit
@@ -127,7 +134,7 @@ class Survey:
             return of_epoch
         if usual is None:
             raise self._question("has no unit", time_unit="s, ms, us or ns")
-        if earliest / TICKS_PER_S[usual] >= LAST_EPOCH_S or (usual, of_epoch) == ("ms", "s"):
+        if typical / TICKS_PER_S[usual] >= LAST_EPOCH_S or (usual, of_epoch) == ("ms", "s"):
             looks = f"a date in {UNIT_NAMES[of_epoch]}" if of_epoch else "another unit"
             doubt = f"looks like {looks}, under a name that stands for {UNIT_NAMES[usual]}"
             raise self._question(doubt, time_unit=f"{of_epoch or 'another'} or {usual}")

@@ -10,6 +10,7 @@ import pyarrow as pa
 from inferlab.formats.cells import Rows
 
 ORDERS = ("ymd", "dmy", "mdy")
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 NUMERIC_DATE = r"^(\d\d?)[./-](\d\d?)[./-](\d{4}|\d\d)\b(.*)$"
 
 
@@ -18,7 +19,7 @@ def nanoseconds(moments: pd.Series) -> pd.Series:
 
 
 def _iso_dates(text: pd.Series) -> pd.Series | None:
-    """Arrow reads millions a second, if all have a zone or none has."""
+    """Arrow reads millions per second, if all have a zone or none has."""
     for zone in ("UTC", None):
         with suppress(pa.ArrowInvalid):
             # A failure is slow, so the first row is tried alone.
@@ -58,10 +59,16 @@ def date_readings(rows: Rows, name: str, orders: tuple[str, ...] = ORDERS) -> di
     text = text.str.replace(r"(:\d\d),(\d+)", r"\1.\2", regex=True)
     # After GMT, pandas would take the sign as POSIX does, which is the reverse of what logs mean.
     text = text.str.replace(r"(?i)\s*(?:GMT|UTC)\s*([+-]\d[\d:]*)(\s*\(.*\))?", r" \1", regex=True)
+    for number, month in enumerate(MONTHS, 1):  # in 24-Mar-05, either end may be the year
+        text = text.str.replace(
+            rf"(?i)^(\d\d?)([ ./-]){month}[a-z]*[ ./-](\d\d)([ T])", rf"\1/{number}/\3\4", regex=True
+        )
     pieces = text.str.extract(NUMERIC_DATE)
     if pieces[0].isna().all():
         dates = _any_dates(text)
         rows.refuse(dates.isna(), name, "is not a date")
+        is_next_day = text.str.match(r"\d\d?:") & (dates.diff() < -pd.Timedelta(hours=12))
+        rows.refuse(is_next_day, name, "seems to be of the next day, and has no date")
         return dict.fromkeys(orders, nanoseconds(dates))
     readings = {order: _in_order(text, pieces, order) for order in orders}
     missing = pd.DataFrame({order: dates.isna() for order, dates in readings.items()})

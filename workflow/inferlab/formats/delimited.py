@@ -42,6 +42,11 @@ class Header(NamedTuple):
         return max(index for index, cell in enumerate(self.cells) if cell.strip()) + 1
 
 
+def _first_name(names: list[str]) -> str:
+    """pandas saves its index without one, and it may hold the times."""
+    return "" if "index" in names else "index"
+
+
 def _find_header(path: Path, stream: TextIO, wanted: Wanted) -> Header:
     """The first line that, split by some delimiter, names the wanted columns."""
     known = {name for choice in wanted.choices for name in choice}
@@ -52,6 +57,7 @@ def _find_header(path: Path, stream: TextIO, wanted: Wanted) -> Header:
         for delimiter in sorted(DELIMITERS, key=line.count, reverse=True) if line.strip() else ():
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=delimiter != "\t"))
             candidates.append([column_name(cell) for cell in cells])
+            candidates[-1][0] = candidates[-1][0] or _first_name(candidates[-1])
             if wanted.is_met_by(candidates[-1]):
                 return Header(delimiter, number, cells)
     if not candidates:
@@ -122,6 +128,7 @@ def delimited_rows(path: Path, stream: TextIO, wanted: Wanted) -> Iterator[Rows]
     csv.field_size_limit(LONGEST_ROW)
     header = _find_header(path, stream, wanted)
     names = column_names(path, header.cells, f"line {header.line}")[: header.width()]
+    names[0] = names[0] or _first_name(names)
     line = header.line + 1
     while block := next_block(path, stream):
         if (frame := _plain_rows(block, header, line)) is not None:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from string import ascii_uppercase
+from string import ascii_lowercase, ascii_uppercase
 from typing import NamedTuple
 
 import pandas as pd
@@ -19,10 +19,11 @@ def _layout(name: str, text: str, options: str | tuple[str, ...], label: str, **
     return Layout(name, {"text": text, "options": options, "label": label} | more)
 
 
+OWN = _layout("inferlab", "text", "options", "label")
 ITEMS = Kind(
     needed=("text", "options", "label"),
     layouts=(
-        _layout("inferlab", "text", "options", "label"),
+        OWN,
         replace(
             _layout("COPA", "premise", ("choice1", "choice2"), "label", asks_for="question"),
             conventions=FROM_0,
@@ -38,10 +39,16 @@ ITEMS = Kind(
         replace(_layout("MMLU", "question", "choices", "answer", subject="subject"), conventions=FROM_0),
         _layout("Choices", "question", "choices", "answer"),
         _layout("MMLU-Pro", "question", "options", "answer"),
-        _layout("Five lettered columns", "question", tuple("abcde"), "answer"),
-        _layout("Four lettered columns", "question", tuple("abcd"), "answer"),
+        *(
+            _layout("Lettered columns", "question", tuple(ascii_lowercase[:count]), "answer")
+            for count in range(10, 1, -1)
+        ),
     ),
-    optional={"id": ("id", "idx", "question_id"), "option_labels": ()},
+    optional={
+        "id": ("id", "idx", "question_id"),
+        "option_labels": (),
+        "context": ("context", "passage", "article"),
+    },
     max_rows=MAX_ITEMS,
 )
 
@@ -84,6 +91,27 @@ def _base(table: Table, numbers: pd.Series, counts: pd.Series) -> int:
     raise table.rows.error(row, table.column("label"), problem)
 
 
+def _by_position_or_text(table: Table, text: pd.Series, counts: pd.Series, by_text: pd.Series) -> pd.Series:
+    """One reading holds for the whole column."""
+    plain = text.str.upper().str.replace(r"([.,]0+)?(E\+0+)?$", "", regex=True)
+    numbers = plain.where(plain.str.fullmatch(r"[0-9]{1,9}")).astype(float)
+    letters = plain.map({letter: place for place, letter in enumerate(ascii_uppercase)})
+    if by_text.notna().all() and table.stated.label_base is None:
+        if not ((letters < counts) | (numbers <= counts)).all():
+            return by_text
+        is_usually_a_position = (
+            table.layout.name == OWN.name or table.layout.conventions.label_base is not None
+        )
+        if not is_usually_a_position and not letters.equals(by_text):
+            as_text = to_state(columns={"option_labels": table.layout.columns["options"]})
+            problem = (
+                f"the labels could be the options' texts or their places. For texts, {as_text}; for places, "
+                "give label_base"
+            )
+            raise table.rows.error(text.index[0], table.column("label"), problem)
+    return letters.fillna(numbers - _base(table, numbers, counts))
+
+
 def _labels(table: Table, options: pd.Series) -> pd.Series:
     """From 0. A file gives an option's own label, its letter, its number or its text."""
     rows, column, counts = table.rows, table.column("label"), options.map(len)
@@ -98,16 +126,10 @@ def _labels(table: Table, options: pd.Series) -> pd.Series:
         return pd.Series(places, text.index, dtype=float)
 
     if table.has("option_labels"):
-        labels = place_in(rows.lists(table.column("option_labels")))
+        is_by_text = table.layout.columns["option_labels"] == table.layout.columns["options"]
+        labels = place_in(options if is_by_text else rows.lists(table.column("option_labels")))
     else:
-        plain = text.str.upper().str.replace(r"([.,]0+)?(E\+0+)?$", "", regex=True)
-        numbers = plain.where(plain.str.fullmatch(r"[0-9]{1,9}")).astype(float)
-        letters = plain.map({letter: place for place, letter in enumerate(ascii_uppercase)})
-        labels = (
-            letters.where(letters < counts)
-            .fillna(numbers - _base(table, numbers, counts))
-            .fillna(place_in(options))
-        )
+        labels = _by_position_or_text(table, text, counts, place_in(options))
     rows.refuse(
         ~((labels >= 0) & (labels < counts)), column, "is not the letter, the number or the text of an option"
     )
@@ -120,6 +142,8 @@ def read_items(path: str | Path, limit: int | None = None, stated: FileLayout | 
     ids, texts = rows.text(table.column("id")), rows.text(table.column("text"), required=True)
     if table.has("asks_for"):
         texts = texts + " What is the " + rows.text(table.column("asks_for"), required=True) + "?"
+    if table.has("context") and (table.layout.name != OWN.name or "context" in table.stated.columns):
+        texts = (rows.text(table.column("context")) + "\n\n" + texts).str.strip()
     return [
         Item(name, text, choices, int(label))
         for name, text, choices, label in zip(ids, texts, options, _labels(table, options), strict=True)

@@ -115,10 +115,10 @@ class Kind:
         for layout in candidates:
             table = Table(rows, layout, stated).with_rows(rows)
             if table.rows.has(*layout.paths()):
-                return self._with_optional(table)
+                return self.with_optional(table)
         raise Wanted([each.paths() for each in candidates], self._advice).refusal(rows.path, found)
 
-    def _with_optional(self, table: Table) -> Table:
+    def with_optional(self, table: Table) -> Table:
         rows, columns = table.rows, dict(table.layout.columns)
         for name, paths in self.optional.items():
             for path in paths:

@@ -10,7 +10,7 @@ import numpy as np
 from inferlab.formats.headers import column_name
 
 _ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d[\d.e+-]*+"""
-_ARRAY = re.compile(rf"array\((\[(?:\s|,|{_ITEM})*+\])(?:,\s*dtype=[^)]*)?\)")
+_ARRAY = re.compile(rf"({_ITEM})|array(?=\()|,\s*dtype=[^)]*")  # texts are matched only to be passed over
 LONGEST_LITERAL = 2**20  # Python's parser takes a hundred bytes for each
 
 
@@ -31,7 +31,7 @@ def _python_literal(text: str) -> Any:
         # NumPy prints no commas, and Python would join the texts of ['a' 'b'].
         if re.fullmatch(rf"\[(?:\s|,|{_ITEM})*+\]", text):
             return [ast.literal_eval(item) for item in re.findall(_ITEM, text)]
-        return ast.literal_eval(_ARRAY.sub(r"\1", text))
+        return ast.literal_eval(_ARRAY.sub(r"\1", text).replace("}\n {", "}, {"))
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return text
 
@@ -40,7 +40,8 @@ def member(cell: Any, path: list[str]) -> Any:
     """None where there is none. A name that meets a list is looked up in each of its entries."""
     if not path:
         return cell
-    value, (key, *rest) = unpacked(cell), path
+    value = unpacked(cell)
+    key, *rest = path
     if isinstance(value, dict):
         return member(next((each for name, each in value.items() if column_name(name) == key), None), rest)
     if not isinstance(value, list):

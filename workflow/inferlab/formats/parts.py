@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -30,8 +30,8 @@ _AS_JSON = json.JSONEncoder(ensure_ascii=False, skipkeys=True, default=str).enco
 class Part(Protocol):
     def __len__(self) -> int: ...
 
-    def rows(self, only: str | None = None) -> Rows:
-        """With `only`, the other columns may be left out where that is quicker."""
+    def rows(self, only: Sequence[str] = ()) -> Rows:
+        """With `only`, the other columns may be left out where that is quicker. It need not have all of those."""
         ...
 
 
@@ -42,7 +42,7 @@ class Parsed:
     def __len__(self) -> int:
         return len(self.parsed)
 
-    def rows(self, only: str | None = None) -> Rows:
+    def rows(self, only: Sequence[str] = ()) -> Rows:
         return self.parsed
 
 
@@ -54,7 +54,7 @@ class Objects:
     def __len__(self) -> int:
         return len(self.objects)
 
-    def rows(self, only: str | None = None) -> Rows:
+    def rows(self, only: Sequence[str] = ()) -> Rows:
         return _from_objects(self.path, enumerate(self.objects, 1), "row")
 
 
@@ -75,8 +75,13 @@ class JsonLines:
                 except (ValueError, RecursionError) as error:
                     raise InputError(f"{self.path}, line {number}: not valid JSON ({error}).") from error
 
-    def rows(self, only: str | None = None) -> Rows:
-        if only and (frame := self._one_column(only)) is not None:
+    def rows(self, only: Sequence[str] = ()) -> Rows:
+        lower = self.block.lower() if only else ""
+        if (
+            only
+            and not any(f'"{name}"' in lower for name in only[1:])
+            and (frame := self._one_column(only[0])) is not None
+        ):
             return Rows(self.path, frame, "line")
         return _from_objects(self.path, self.objects(), "line")
 
@@ -109,8 +114,9 @@ class Batch:
     def __len__(self) -> int:
         return len(self.batch)
 
-    def rows(self, only: str | None = None) -> Rows:
-        batch = self.batch.select([only]) if only in self.batch.schema.names else self.batch
+    def rows(self, only: Sequence[str] = ()) -> Rows:
+        names = self.batch.schema.names
+        batch = self.batch.select([name for name in names if name in only or not only])
         numbers = pd.RangeIndex(self.first_row, self.first_row + len(batch))
         return Rows(self.path, batch.to_pandas(ignore_metadata=True).set_axis(numbers), "row")
 

@@ -35,13 +35,15 @@ def span_tokens(table: Table, trace: pd.DataFrame) -> int:
         return int(sizes.iloc[0])
     counts, prompts = trace["prefix_hashes"].map(len), trace["prompt_tokens"]
     usual = table.layout.conventions.hash_block_tokens or USUAL_SPAN
-    if not (too_many := counts > np.ceil((prompts + trace["output_tokens"]) / usual)).any():
+    if not (too_many := counts > np.ceil(prompts / usual)).any():
         return usual
     fitting = [
         span
         for span in (2**power for power in range(USUAL_SPAN.bit_length()))
         if (counts.between(prompts // span, np.ceil(prompts / span)) | (counts == 0)).all()
     ]
+    if (counts <= np.ceil((prompts + trace["output_tokens"]) / usual)).all():  # the answer may be hashed too
+        fitting.append(usual)
     if len(fitting) == 1:
         return int(fitting[0])
     row = too_many.idxmax()

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from inferlab.errors import InputError
-from inferlab.formats.cells import Rows
+from inferlab.formats.cells import ABSENT, Rows
 from inferlab.formats.chats import Answer, BadChatError, Chat, Turn, answer_of, read_chat
 from inferlab.formats.layouts import Kind, Layout, Table, to_state
 from inferlab.formats.nested import unpacked
@@ -18,7 +19,7 @@ MAX_PROMPTS = 100_000
 
 
 def _in_a_response(*paths: str) -> tuple[str, ...]:
-    return tuple(f"{outer}.{path}" for outer in ("response", "response.body") for path in paths)
+    return tuple(f"{outer}{path}" for outer in ("response.", "response.body.", "") for path in paths)
 
 
 PROMPTS = Kind(
@@ -38,14 +39,21 @@ PROMPTS = Kind(
         "messages": (),
         "text": ("text", "prompt"),
         "id": ("id", "question_id", "custom_id"),
-        "system": ("system", "system_prompt"),
+        "system": ("system", "system_prompt", "request.system", "body.system"),
         "category": ("category", "metadata.category"),
         "language": ("language", "lang", "metadata.language"),
-        "answer": (*_in_a_response("choices.0.message"), "response", "completion"),
-        "finish_reason": ("finish_reason", *_in_a_response("choices.0.finish_reason")),
+        "answer": (
+            *_in_a_response("choices.0.message", "choices.0.text"),
+            "response.message",
+            "response",
+            "completion",
+        ),
+        "finish_reason": _in_a_response(
+            "choices.0.finish_reason", "finish_reason", "stop_reason", "done_reason"
+        ),
+        "image": ("image", "images"),
         "answer_tokens": (
             "completion_tokens",
-            "usage.completion_tokens",
             *_in_a_response("usage.completion_tokens"),
         ),
     },
@@ -82,20 +90,39 @@ def _cells(table: Table, name: str) -> pd.Series:
     return cells.where(cells.notna(), None)
 
 
-def _is_chat(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(each, dict) for each in value)
+def _as_chat(cell: Any) -> list[Any] | None:
+    value = unpacked(cell)
+    has_roles = isinstance(value, list) and any(
+        isinstance(each, dict) and {"role", "from"} & {*map(str.lower, map(str, each))} for each in value
+    )
+    return value if has_roles else None
 
 
 def _messages(table: Table) -> tuple[pd.Series, pd.Series]:
     """Each row's chat, and the column that it is from. A row without one has a text, which may be a chat too."""
     rows, of_chats, of_texts = table.rows, table.column("messages"), table.column("text")
-    messages = rows.lists(of_chats)
-    is_plain = (messages.map(len) == 0) & table.has("text")
-    texts = _cells(table, "text").map(lambda cell: cell if isinstance(cell, str) else unpacked(cell))
-    plain = rows.where(is_plain & ~texts.map(_is_chat)).text(of_texts, required=True, strip=False)
-    asked = plain.map(lambda text: [{"role": "user", "content": text}]).reindex(texts.index)
-    messages = messages.where(~is_plain, asked.where(asked.notna(), texts))
-    return messages, is_plain.map({True: of_texts, False: of_chats})
+    if not table.has("text"):
+        return rows.lists(of_chats), pd.Series(of_chats, rows.frame.index)
+    if (
+        of_texts == "text"
+        and rows.has("prompt")
+        and not table.has("id")
+        and "text" not in table.stated.columns
+    ):
+        problem = (
+            f"text and prompt could both be the prompt. To say which, {to_state(columns={'text': 'prompt'})}"
+        )
+        raise rows.error(rows.frame.index[0], "text", problem)
+    chats = _cells(table, "messages").map(_as_chat)
+    columns = chats.isna().map({True: of_texts, False: of_chats})
+    # Only a file that cannot hold a list writes a chat as text.
+    in_text = _cells(table, "text").map(
+        lambda cell: None if isinstance(cell, str) and not rows.delimiter else _as_chat(cell)
+    )
+    chats = chats.where(chats.notna(), in_text)
+    plain = rows.where(chats.isna()).text(of_texts, required=not table.stated.skip_bad_chats, strip=False)
+    asked = plain.map(lambda text: [{"role": "user", "content": text}]).reindex(chats.index)
+    return chats.where(chats.notna(), asked), columns
 
 
 def _logged(table: Table) -> pd.DataFrame:
@@ -106,7 +133,8 @@ def _logged(table: Table) -> pd.DataFrame:
             "system": rows.text(table.column("system"), strip=False),
             "answer": _cells(table, "answer"),
             "finish_reason": rows.text(table.column("finish_reason")).str.lower(),
-            "tokens": rows.numbers(table.column("answer_tokens"), required=False, whole=True),
+            "tokens": pd.to_numeric(rows.shown(table.column("answer_tokens")), errors="coerce"),
+            "has_image": ~rows.shown(table.column("image")).str.lower().isin((*ABSENT, "[]")),
             "category": rows.text(table.column("category")).str.lower().replace("", "uncategorised"),
             "language": rows.text(table.column("language")).str.lower().replace("", "unstated"),
             "id": _ids(rows, table.column("id")),
@@ -123,16 +151,21 @@ def _ids(rows: Rows, column: str) -> pd.Series:
 
 
 def _chat(messages: list[Any], logged: Any) -> Chat:
+    if logged.has_image:
+        raise BadChatError("the row has an image, and inferlab sends only text")
     chat = read_chat(messages)
     if logged.system.strip() and chat.turns[0].role != "system":
         chat = chat._replace(turns=(Turn("system", logged.system), *chat.turns))
     answer: Answer | None = chat.answer
-    if answer is None and logged.answer is not None:
-        answer = answer_of(str(logged.answer) if isinstance(logged.answer, int | float) else logged.answer)
+    if logged.answer is not None:
+        with suppress(BadChatError):  # such as an error in place of an answer
+            answer = answer_of(
+                str(logged.answer) if isinstance(logged.answer, int | float) else logged.answer
+            )
     if answer is None:
         return chat
     finish_reason = logged.finish_reason or answer.finish_reason
-    tokens = int(logged.tokens) if logged.tokens >= 0 else None
+    tokens = int(logged.tokens) if 0 <= logged.tokens < 1e9 else None
     return chat._replace(
         answer=answer._replace(finish_reason=finish_reason and str(finish_reason), tokens=tokens)
     )

@@ -14,8 +14,8 @@ from inferlab.formats.settings import FileLayout
 MAX_REQUESTS = 5_000_000
 MOST_IMPOSSIBLE = 0.1
 NEEDED = ("arrival", "prompt_tokens", "output_tokens")
-NO_ERROR = (*ABSENT, "false", "no", "0", "0.0", "ok", "success", "-", "{}")
-FAILED_STATUS = r"[45]\d\d(\.0)?|error(ed)?|fail(ed|ure)?|timeout|cancell?ed|aborted|incomplete"
+NO_ERROR = (*ABSENT, "false", "no", "0", "0.0", "ok", "success", "-", "{}", "[]")
+FAILED_STATUS = r"[45]\d\d(\.0| .*)?|error(ed)?|fail(ed|ure)?|timeout|cancell?ed|aborted|incomplete"
 
 
 def _layout(name: str, *columns: str, **more: str) -> Layout:
@@ -23,6 +23,7 @@ def _layout(name: str, *columns: str, **more: str) -> Layout:
 
 
 SECONDS = FileLayout(time_unit="s")
+FIRST_TOKEN, LAST_TOKEN = {"first_token_at": "first_token_ts"}, {"last_token_at": "last_token_ts"}
 MOONCAKE_NAMES = ("timestamp", "input_length", "output_length")
 OWN = _layout("inferlab", "arrival_s", "prompt_tokens", "output_tokens")
 BURSTGPT = replace(_layout("BurstGPT", "timestamp", "request_tokens", "response_tokens"), conventions=SECONDS)
@@ -43,9 +44,13 @@ REQUESTS = Kind(
             _layout("Mooncake", *MOONCAKE_NAMES), conventions=FileLayout(time_unit="ms"), has_whole_times=True
         ),
         BURSTGPT,
-        # Its arrival_time is on another clock.
-        replace(
-            _layout("LLMServingSim's log", "queued_ts", "input_toks", "output_toks"), conventions=SECONDS
+        # Its log's arrival_time is on another clock.
+        *(
+            replace(
+                _layout("LLMServingSim's log", "queued_ts", "input_toks", "output_toks", **times),
+                conventions=SECONDS,
+            )
+            for times in (FIRST_TOKEN | LAST_TOKEN, FIRST_TOKEN, LAST_TOKEN, {})
         ),
         _layout("LLMServingSim", "arrival_time_ns", "input_toks", "output_toks"),
         _layout("Dated", "timestamp", "prompt_tokens", "output_tokens"),
@@ -57,8 +62,8 @@ REQUESTS = Kind(
         "cached_tokens": ("cached_tokens",),
         "ttft": ("ttft_s",),
         "e2e": ("e2e_s",),
-        "first_token_at": ("first_token_ts",),
-        "last_token_at": ("last_token_ts",),
+        "first_token_at": (),
+        "last_token_at": (),
         "load": ("load",),
         "failure": ("failure",),
         "error": ("error",),
@@ -77,6 +82,10 @@ def read_requests(path: Path, stated: FileLayout | None) -> Table:
     return REQUESTS.read(path, stated)
 
 
+def _is_error(table: Table, name: str) -> pd.Series:
+    return ~table.rows.shown(table.column(name)).str.lower().isin(NO_ERROR)
+
+
 def failed_rows(table: Table) -> pd.Series:
     """In any of the ways that logs say so."""
     rows = table.rows
@@ -86,10 +95,7 @@ def failed_rows(table: Table) -> pd.Series:
 
     failed = pd.Series(False, rows.frame.index)
     for name in filter(table.has, ("failure", "error")):
-        is_marked = ~words(name).isin(NO_ERROR)
-        # In another tool's layout, a column that marks every row means something else.
-        if table.layout.name == OWN.name or not is_marked.all():
-            failed |= is_marked
+        failed |= _is_error(table, name)
     if table.has("status"):
         failed |= words("status").str.fullmatch(FAILED_STATUS)
     if table.has("success"):
@@ -97,6 +103,18 @@ def failed_rows(table: Table) -> pd.Series:
     if table.layout.name == BURSTGPT.name:  # which records a failure as an answer of no tokens
         failed |= rows.numbers(table.column("output_tokens"), required=False, whole=True) == 0
     return failed
+
+
+def no_traffic(table: Table) -> pd.Series:
+    """A request that failed is traffic all the same if its lengths are known, unless inferlab's `failure` marks it."""
+    if not (dropped := failed_rows(table)).any():
+        return dropped
+    failed = table.rows.where(dropped)
+    lengths = [failed.numbers(table.column(name), required=False, whole=True) for name in NEEDED[1:]]
+    has_lengths = ((lengths[0] > 0) & (lengths[1] > 0)).reindex(dropped.index, fill_value=False)
+    if table.layout.name == OWN.name or "failure" in table.stated.columns:
+        has_lengths &= ~_is_error(table, "failure")
+    return dropped & ~has_lengths
 
 
 def latency_column(table: Table, name: str) -> str:

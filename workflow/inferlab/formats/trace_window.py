@@ -1,6 +1,6 @@
 """A stretch of a trace, read without holding the rest."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -10,6 +10,7 @@ import pandas as pd
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
 from inferlab.formats.clock import Clock, Survey
+from inferlab.formats.layouts import Table
 from inferlab.formats.load_tools import load_tool_rows
 from inferlab.formats.parts import Parsed, Part, parts_of
 from inferlab.formats.request_tables import BURSTGPT, MAX_REQUESTS, REQUESTS
@@ -44,19 +45,30 @@ class WindowReader:
             return closing(Parsed(rows) for rows in [self._tool_rows])
         return closing(parts_of(self._path, REQUESTS.wanted(self._path, self._stated), MAX_WINDOWED_BYTES))
 
-    def _chosen(self, part: Part, only: str | None = None) -> Rows:
-        return self._selection.of(self._table.with_rows(part.rows(only)))
+    def _table_of(self, rows: Rows) -> Table:
+        """A field may first appear late in the file."""
+        return REQUESTS.with_optional(self._table.with_rows(rows))
+
+    def _chosen(self, part: Part, only: Sequence[str] = ()) -> Rows:
+        return self._selection.of(self._table_of(part.rows(only)))
+
+    def _deciding_columns(self) -> list[str]:
+        """The arrival first, and then those that may drop a row. Empty where that takes whole rows."""
+        table = self._table
+        is_nested = "." in table.column("arrival")
+        if is_nested or table.layout.name == BURSTGPT.name or any(map(table.has, OUTCOMES)):
+            return []
+        return [table.column("arrival"), *(column for name in OUTCOMES for column in REQUESTS.optional[name])]
 
     def _survey(self) -> tuple[Clock, list[int], int]:
         """With the places of the parts that have a span, and the number of requests."""
-        table, survey = self._table, Survey(self._table)
-        may_drop_rows = any(map(table.has, OUTCOMES)) or table.layout.name == BURSTGPT.name
+        survey, only = Survey(self._table), self._deciding_columns()
         places, chosen, seen = [], 0, 0
         with self._parts() as parts:
             for place, part in enumerate(parts):
                 if (seen := seen + len(part)) > MAX_WINDOWED_ROWS:
                     raise TooManyRowsError(self._path, MAX_WINDOWED_ROWS)
-                if len(rows := self._chosen(part, None if may_drop_rows else table.column("arrival"))):
+                if len(rows := self._chosen(part, only)):
                     survey.look_at(rows)
                     places.append(place)
                     chosen += len(rows)
@@ -85,7 +97,7 @@ class WindowReader:
             raise empty_window(
                 self._path, window_s, clock.since_origin_s(max(span.last for span in clock.spans))
             )
-        trace = trace_of(self._table._replace(rows=joined(self._path, kept)), clock)
+        trace = trace_of(self._table_of(joined(self._path, kept)), clock)
         if len(trace) == requests:
             return trace
         # Its requests also met those before it.

@@ -13,9 +13,9 @@ from inferlab.formats.prefix_hashes import prefix_hashes, span_tokens
 from inferlab.formats.request_tables import (
     MOST_IMPOSSIBLE,
     OWN,
-    failed_rows,
     latency_column,
     latency_s,
+    no_traffic,
     read_requests,
 )
 from inferlab.formats.rows import TooManyRowsError
@@ -41,7 +41,7 @@ class Selection:
         self._load, self._loads = load, set[str]()
 
     def of(self, table: Table) -> Rows:
-        is_chosen = ~failed_rows(table)  # a request that failed has no lengths
+        is_chosen = ~no_traffic(table)
         # In another tool's layout, a column of that name is more likely how busy the server was.
         if table.has("load") and (
             self._load or table.layout.name == OWN.name or "load" in table.stated.columns
@@ -74,6 +74,7 @@ def trace_of(table: Table, clock: Clock) -> pd.DataFrame:
     rows.refuse(ttft < 0, latency_column(table, "ttft"), "is before the request's arrival")
     rows.refuse(e2e < ttft, latency_column(table, "e2e"), "is before the request's first token")
     cached = rows.numbers(table.column("cached_tokens"), required=False, whole=True)
+    cached = cached.mask(cached == -1)  # as some logs write what is not known
     rows.refuse((cached < 0) | (cached % 1 > 0), table.column("cached_tokens"), "is not a count of tokens")
     trace = trace.assign(measured_ttft_s=ttft, measured_e2e_s=e2e, cached_tokens=cached)
     trace["prefix_span_tokens"] = span_tokens(table, trace) if table.has("hash_ids") else float("nan")

@@ -93,10 +93,8 @@ def _add_timings(result: Section, ledger: Ledger, name: str) -> None:
     folder = f"timings/{name}"
     is_probed = ledger.has(f"{folder}/probes")
     fit = ledger.source(f"{folder}/fit").row()
-    errors, held_out = (
-        ledger.source(f"{folder}/errors", "load", "metric"),
-        ledger.source(f"{folder}/held_out"),
-    )
+    errors = ledger.source(f"{folder}/errors", "load", "metric")
+    held_out = ledger.source(f"{folder}/held_out")
     result.decisions.append(_decision(fit, errors, f"{folder}/{'probes' if is_probed else 'log'}"))
     for row in errors:
         load = f"{row.name('load')} loads" if is_probed else "stretches"

@@ -53,10 +53,14 @@ def _readout_finding(levels: list[Cited], on_server: str) -> str:
     return f"{finding}."
 
 
+def _mark(has_too_few: bool) -> str:
+    return "†" if has_too_few else ""
+
+
 def _latency(latencies: Source, metric: str, statistic: str) -> Column:
     def cell(load: Cited) -> str:
         rows = latencies.rows(load=load["load"], metric=metric, statistic=statistic)
-        return rows[0].estimate("value", "_s") + "†" * rows[0]["too_few"] if rows else ABSENT
+        return rows[0].estimate("value", "_s") + _mark(rows[0]["too_few"]) if rows else ABSENT
 
     return cell
 
@@ -105,7 +109,7 @@ def _add_server(result: Section, ledger: Ledger, folder: str, server: str | None
         "In flight": "most_in_flight",
         "Items answered": estimate_of("decisions", "_per_s"),
         "Median": estimate_of("median_latency", "_s"),
-        "p95": lambda row: row.number("p95_latency_s") + "†" * (row["p95_too_few"] is True),
+        "p95": lambda row: row.number("p95_latency_s") + _mark(row["p95_too_few"] is True),
         "Accuracy": estimate_of("accuracy"),
         "Failed": "failed",
         "Differ": "n_differs",

@@ -201,11 +201,9 @@ def _add_whole_steps(result: Section, ledger: Ledger, gate: Cited) -> None:
     tables = [_step_table(ledger, gate["timings"], table) for table in ("steps", "step_errors")]
     if not tables[0] or not tables[1]:
         return
-    steps, errors, name = (
-        ledger.source(tables[0], *STEP_KEY),
-        ledger.source(tables[1], "kind"),
-        gate.name("timings"),
-    )
+    steps = ledger.source(tables[0], *STEP_KEY)
+    errors = ledger.source(tables[1], "kind")
+    name = gate.name("timings")
     if not len(steps.frame):
         return
     overall = errors.row(kind="all")

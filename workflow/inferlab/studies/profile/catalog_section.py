@@ -19,7 +19,7 @@ def _figure(shapes: pd.DataFrame) -> Figure:
         diagonal(axes, rows["floor_ms"])
         axes.set(title=str(part).capitalize(), xlabel="Time at the device's ceilings (ms)")
         log_axes(axes)
-    all_axes[0].set_ylabel("Time in one layer (ms)")
+        axes.set_ylabel("Time in one layer (ms)")
     all_axes[0].legend()
     return figure
 

@@ -53,7 +53,8 @@ def _figure(attention: pd.DataFrame, dense: pd.DataFrame) -> Figure:
     if len(dense):
         rest.legend()
         log_axes(rest)
-    prefill.set_ylabel("Time (ms)")
+    for axes in (prefill, decode, rest):
+        axes.set_ylabel("Time (ms)")
     return figure
 
 

@@ -60,10 +60,8 @@ def _cell_brief(replays: Replays, cell: Cited) -> Brief:
 
 
 def cell_decision(replays: Replays, cell: Cited) -> Decision:
-    question, what = (
-        f"What latency will {cell.name('cell')} get, at {_load(cell)}?",
-        f"The latency of {cell.name('cell')}",
-    )
+    question = f"What latency will {cell.name('cell')} get, at {_load(cell)}?"
+    what = f"The latency of {cell.name('cell')}"
     subject = subject_of_replay(replays, cell, f"replay/{cell['cell']}/trace")
     if cell.has("skipped"):
         return not_known(cell, question, subject, what, f"It was skipped: {cell.quote('skipped')}.")

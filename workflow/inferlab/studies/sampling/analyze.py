@@ -49,11 +49,13 @@ def race_of(scores: Mapping[str, Sequence[Row]], samplers: Mapping[str, SamplerS
     """Each setting's scores are in the order of the cells."""
     first, runners = next(iter(samplers.values())), dict[str, Runner]()
     for name, sampler in samplers.items():
+        rows = scores[name]
         loops, valid = (
-            np.array([row[flag] for row in scores[name]], dtype=float) for flag in ("loops", "json_valid")
+            np.array([row[flag] for row in rows], dtype=float) for flag in ("loops", "json_valid")
         )
+        has_text = np.array([row["not_known_because"] != "empty" for row in rows], dtype=float)
         if runners and sampler.is_greedy and first.is_greedy:  # their further samples are the same pair again
-            is_repeat = np.array([row["sample"] > 0 for row in scores[name]], dtype=bool)
-            loops[is_repeat] = valid[is_repeat] = np.nan
-        runners[name] = Runner(loops, valid, harshness(sampler, first))
+            is_repeat = np.array([row["sample"] > 0 for row in rows], dtype=bool)
+            loops[is_repeat] = valid[is_repeat] = has_text[is_repeat] = np.nan
+        runners[name] = Runner(loops, harshness(sampler, first), [valid, has_text])
     return Race(runners, cells)

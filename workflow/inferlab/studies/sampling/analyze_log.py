@@ -36,7 +36,12 @@ def log_rates(logged: pd.DataFrame) -> list[Row]:
     rows = []
     for by, name, group in groups:
         loops = group["loops"].dropna().astype(bool)
-        counts = {"answers": len(group), "not_known": len(group) - len(loops), "looping": loops.sum()}
+        counts = {
+            "answers": len(group),
+            "not_known": len(group) - len(loops),
+            "judged": len(loops),
+            "looping": loops.sum(),
+        }
         rows.append(
             {"by": by, "group": name}
             | counts

@@ -56,7 +56,12 @@ class Comparison:
         self._paired = {name: rows.join(first, on="place") for name, rows in own.items()}
 
     def _rates(self, name: str, rows: pd.DataFrame) -> Row:
-        row: Row = {"setting": name, "generations": len(rows), "not_known": rows["loop"].isna().sum()}
+        row: Row = {
+            "setting": name,
+            "generations": len(rows),
+            "not_known": rows["loop"].isna().sum(),
+            "judged": rows["loop"].count(),
+        }
         for flag in ("loop", "high_score", "truncated"):
             row |= _share(rows, flag)
         if name == self._race.first:
@@ -124,11 +129,14 @@ class Comparison:
             "longest_tokens": first["n_tokens"].max(),
             "empty": (first["not_known_because"] == "empty").sum(),
             "too_short": (first["not_known_because"] == "too short").sum(),
-            "reasoning_only": ((first["text"].str.strip() == "") & first["loop"].notna()).sum(),
+            "reasoning_only": ((first["text"].str.strip() == "") & first["reasoning"].notna()).sum(),
             "leader": race.winner() or race.leader(),
             "milder_undecided": next(iter(race.milder_hopes()), None),
         }
         if not race.winner() and (pairs := race.pairs_needed()):
-            row["more_answers"] = 2 * pairs - race.answers(race.first) - race.answers(row["leader"])
-            row["samples_needed"] = -(-pairs // prompts)
+            leader = row["leader"]
+            row["assumes_halving"] = not race.duels[leader].is_promising()
+            row["more_answers"] = 2 * pairs - race.answers(race.first) - race.answers(leader)
+            if not (self._samplers[leader].is_greedy and self._samplers[race.first].is_greedy):
+                row["samples_needed"] = -(-pairs // prompts)
         return row

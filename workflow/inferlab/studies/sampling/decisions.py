@@ -43,9 +43,7 @@ def log_decision(rates: Source) -> Decision:
     overall = rates.row(by=ALL)
     sentence = "No logged answer is long enough to tell whether it loops."
     if overall.has("loop_pct"):
-        sentence = (
-            f"Of the {overall.number('answers')} logged answers, {overall.estimate('loop', '_pct')} loop."
-        )
+        sentence = f"Of {overall.number('judged')} logged answers, {overall.estimate('loop', '_pct')} loop."
     answer = f"**{sentence}**"
     for by in ("language", "category"):
         if groups := [row for row in rates.rows(by=by) if row["looping"]]:
@@ -106,6 +104,10 @@ def _cured(sweep: Sweep, cost: Cited, population: str) -> Finding:
         f"every setting). The sweep took {outcome.number('answers')} of the {outcome.number('grid_answers')} answers "
         "of the full grid.",
     )
+    if rate["not_known"]:
+        weaknesses.insert(
+            0, f"**{rate.number('not_known')} of its answers are empty or too short to judge.**"
+        )
     if cost["cured_prompts"] < FEW_PROMPTS:
         weaknesses.insert(
             0, f"**Its gain comes from only {cost.number('cured_prompts')} prompts**, and may not carry over."
@@ -135,11 +137,20 @@ def _lacking(sweep: Sweep) -> str:
     if len(sweep.samplers()) == 1:
         return "Add settings to `sampling.settings` to look for a cure."
     if not outcome.has("more_answers"):
-        return "Every other setting loops more or breaks JSON, so add others to `sampling.settings`."
-    return (
-        f"Deciding on {sweep.named(outcome, 'leader')} would take about {outcome.number('more_answers')} more "
-        f"answers: set `sampling.samples` to at least {outcome.number('samples_needed')}."
+        return (
+            "Every other setting loops more, breaks JSON or gives empty answers, so add others to "
+            "`sampling.settings`."
+        )
+    leader = sweep.named(outcome, "leader")
+    hope = (
+        f"If {leader} halves the loops, showing that"
+        if outcome["assumes_halving"]
+        else f"Deciding on {leader}"
     )
+    advice = "add prompts, since greedy answers do not vary"
+    if outcome.has("samples_needed"):
+        advice = f"set `sampling.samples` to at least {outcome.number('samples_needed')}"
+    return f"{hope} would take about {outcome.number('more_answers')} more answers: {advice}."
 
 
 def _not_cured(sweep: Sweep, population: str) -> Finding:
@@ -160,7 +171,7 @@ def _not_cured(sweep: Sweep, population: str) -> Finding:
     elif not first["loop_pct"]:
         lead = f"Keep {name}"
         rest = (
-            f"no loop was seen in {first.number('generations')} answers{population}, so at most "
+            f"no loop was seen in {first.number('judged')} answers{population}, so at most "
             f"{first.number('loop_high_pct')} loop."
         )
     else:
@@ -202,11 +213,13 @@ def _weaknesses(sweep: Sweep, file: Cited) -> list[str]:
 
 
 def sampler_decision(sweep: Sweep, file: Cited) -> Decision:
-    population = " to the log's riskiest prompts" if len(sweep.populations.frame) else ""
+    population = " to the prompts chosen from the log" if len(sweep.populations.frame) else ""
     winner = next(iter(sweep.costs.rows(recommended=True)), None)
     found = _cured(sweep, winner, population) if winner else _not_cured(sweep, population)
     if population:
-        found.evidence.append("Its rates are of the prompts that were swept, not of all traffic.")
+        found.evidence.append(
+            "The sweep favours prompts that looped in the log, so its rates are not those of all traffic."
+        )
     swept = sweep.costs.ledger.stamp("sampling/swept")
     return Decision(
         question="Which sampler?",

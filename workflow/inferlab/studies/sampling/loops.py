@@ -1,5 +1,6 @@
 """Whether an answer gets stuck in a cycle. It goes by the text alone, so it needs no tokenizer."""
 
+import math
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -16,7 +17,6 @@ UNIT = re.compile(rf"(?<!{LETTER}){LETTER}{{1,30}}(?!{LETTER})|(?<!\d)\d{{1,15}}
 COUNTER = "<counter>"
 GRAM, FRESH_COST, VERBATIM = 4, 3, 32
 LEAST_TOKENS = 48
-LEAST_BYTES_OF_SIGNS = 160  # a rule of dashes or a row of zeros is shorter
 ENDED = ("stop", "tool_calls", "function_call", "end_turn", "stop_sequence", "tool_use", "eos", "eos_token")
 CLOSING = re.compile(r"""[.!?。！？؟।"'”»)\]}`|*]\s*$""")
 
@@ -28,16 +28,26 @@ class Bar(NamedTuple):
     turns: float
     units_of_a_long_cycle: int
     """Beyond one repeat of it, so many more are enough."""
-    may_count: bool
+    turns_if_it_counts: float = 0
+    bytes_if_few_words: int = 0
+    bytes_if_only_signs: float = math.inf
+    """A rule of dashes or a row of zeros is shorter."""
 
 
-AT_THE_LIMIT = Bar(48, turns=2, units_of_a_long_cycle=24, may_count=True)
+AT_THE_LIMIT = Bar(48, turns=2, units_of_a_long_cycle=24, bytes_if_only_signs=96)
 # A sentence or more was said twice, and the limit fell as it began again.
-BEGUN_AGAIN = Bar(80, turns=1.2, units_of_a_long_cycle=4, may_count=True)
-# It ends with a full stop where a log gives no finish reason, or it takes a third of an answer that was cut.
-SUSPECT = Bar(120, turns=4, units_of_a_long_cycle=80, may_count=True)
+BEGUN_AGAIN = Bar(80, turns=1.2, units_of_a_long_cycle=4)
+# It takes a third of an answer that was cut.
+MUCH_OF_IT = Bar(120, turns=4, units_of_a_long_cycle=80)
+# It ends where a line or a sentence does, in a log that gives no finish reason.
+MAYBE_CUT = Bar(120, turns=4, units_of_a_long_cycle=80, turns_if_it_counts=15, bytes_if_only_signs=500)
 # An answer that goes on or ends by itself may well mean its repeats.
-LEFT_BEHIND = Bar(400, turns=12, units_of_a_long_cycle=400, may_count=False)
+LEFT_BEHIND = Bar(
+    400, turns=12, units_of_a_long_cycle=400, turns_if_it_counts=math.inf, bytes_if_few_words=2000
+)
+# One sentence again and again up to the limit, with any other number each time.
+BUT_FOR_NUMBERS = Bar(240, turns=10, units_of_a_long_cycle=400, bytes_if_few_words=10**9)
+SIGNS_OF_DATA = set('"|={}<>;')
 
 
 class Loop(NamedTuple):
@@ -104,37 +114,62 @@ def _ends_in_a_copy(words: list[str], stretch: Stretch) -> bool:
     return ending in "\0".join(words[: stretch.end - 1])
 
 
-def _is_loop(text: str, units: Units, stretch: Stretch, bar: Bar) -> bool:
+def _clears(text: str, units: Units, stretch: Stretch, bar: Bar) -> bool:
     length, period = stretch.end - stretch.start, stretch.period
     if length < min(bar.turns * period, period + bar.units_of_a_long_cycle):
         return False
-    repeated = units.words[stretch.start : stretch.end]
+    repeated = set(units.words[stretch.start : stretch.end])
     size_bytes = len(text[units.starts[stretch.start] : units.starts[stretch.end]].encode())
-    if any(word[0].isalpha() for word in repeated):
-        is_long = size_bytes >= bar.size_bytes and (bar.may_count or COUNTER not in repeated)
-    else:
-        is_long = bar is AT_THE_LIMIT and size_bytes >= LEAST_BYTES_OF_SIGNS and COUNTER not in repeated
-    return is_long and _ends_in_a_copy(units.words, stretch)
+    words = sum(word[0].isalpha() for word in repeated)
+    if COUNTER in repeated and (not words or length < bar.turns_if_it_counts * period):
+        return False
+    least_bytes = (
+        bar.size_bytes if words > 2 else bar.bytes_if_few_words if words else bar.bytes_if_only_signs
+    )
+    return size_bytes >= max(bar.size_bytes, least_bytes) and _ends_in_a_copy(units.words, stretch)
+
+
+def _stops_short(text: str, units: Units, period: int) -> bool:
+    """Whether it ends in the middle of what was a line, one turn earlier."""
+    last = len(units.words) - 1 - period
+    return not CLOSING.search(text[-8:]) and "\n" not in text[units.starts[last] : units.starts[last + 1]]
+
+
+def _bars(text: str, units: Units, stretch: Stretch, was_cut: bool | None) -> list[Bar]:
+    if was_cut is not False and stretch.end >= len(units.words) - GRAM:
+        is_cut = was_cut or _stops_short(text, units, stretch.period)
+        return [AT_THE_LIMIT, BEGUN_AGAIN] if is_cut else [MAYBE_CUT]
+    return [MUCH_OF_IT if was_cut and 3 * (stretch.end - stretch.start) > len(units.words) else LEFT_BEHIND]
+
+
+def _loop(text: str, units: Units, stretch: Stretch) -> Loop:
+    starts = units.starts
+    end = len(text) if stretch.end >= len(units.words) - GRAM else starts[stretch.end]
+    period = starts[stretch.end - 1] - starts[stretch.end - 1 - stretch.period]
+    return Loop(starts[max(0, stretch.start - stretch.period)], period, end - starts[stretch.start])
+
+
+def _loop_but_for_numbers(text: str, units: Units) -> Loop | None:
+    masked = units._replace(words=[COUNTER if word.isdecimal() else word for word in units.words])
+    for stretch in deque(_stretches(masked.words[:-1]), maxlen=1):
+        is_prose = SIGNS_OF_DATA.isdisjoint(masked.words[stretch.start : stretch.end])
+        if (
+            is_prose
+            and stretch.end >= len(units.words) - GRAM
+            and _clears(text, masked, stretch, BUT_FOR_NUMBERS)
+        ):
+            return _loop(text, masked, stretch)
+    return None
 
 
 def find_loop(text: str, was_cut: bool | None) -> Loop | None:
     """The last one. `was_cut` is None where that is not known."""
-    units = _units(text.rstrip("\ufffd"))
+    units = _units(text.removesuffix("\ufffd"))
     words = units.words if was_cut is False else units.words[:-1]  # the last may be half a word
     for stretch in reversed(list(_stretches(words))):
-        is_last, bar = stretch.end > len(words) - GRAM, LEFT_BEHIND
-        if was_cut and is_last:
-            bar = AT_THE_LIMIT
-        elif (was_cut is None and is_last) or (was_cut and 3 * (stretch.end - stretch.start) > len(words)):
-            bar = SUSPECT
-        if _is_loop(text, units, stretch, bar) or (
-            bar is AT_THE_LIMIT and _is_loop(text, units, stretch, BEGUN_AGAIN)
-        ):
-            end = len(text) if is_last else units.starts[stretch.end]
-            period = units.starts[stretch.end - 1] - units.starts[stretch.end - 1 - stretch.period]
-            first_turn = max(0, stretch.start - stretch.period)
-            return Loop(units.starts[first_turn], period, end - units.starts[stretch.start])
-    return None
+        if any(_clears(text, units, stretch, bar) for bar in _bars(text, units, stretch, was_cut)):
+            return _loop(text, units, stretch)
+    return _loop_but_for_numbers(text, units) if was_cut else None
 
 
 class Verdict(NamedTuple):
@@ -168,20 +203,16 @@ def _looping(answer: Answer, part: str, loop: Loop) -> Verdict:
     )
 
 
-def _was_cut(answer: Answer) -> bool | None:
-    if answer.finish_reason:
-        return answer.finish_reason.lower() not in ENDED
-    return None if CLOSING.search(answer.text[-8:]) else True
-
-
 def judge(answer: Answer) -> Verdict:
-    text, reasoning, was_cut = answer.text, answer.reasoning, _was_cut(answer)
+    text, reasoning = answer.text, answer.reasoning
+    was_cut = answer.finish_reason.lower() not in ENDED if answer.finish_reason else None
     if loop := find_loop(text, was_cut):
         return _looping(answer, "text", loop)
-    if loop := find_loop(reasoning, bool(was_cut) and not text.strip()):
+    if loop := find_loop(reasoning, was_cut is not False and not text.strip()):
         return _looping(answer, "reasoning", loop)
     if not (visible := (reasoning + text).strip()):
         return Verdict(None, "empty")
     # Hidden reasoning may have taken most of the tokens. No visible token has less than a byte.
     tokens = min(answer.tokens or len(UNIT.findall(visible)), len(visible.encode()))
-    return Verdict(False) if not was_cut or tokens >= LEAST_TOKENS else Verdict(None, "too short")
+    has_ended = was_cut is False or (was_cut is None and CLOSING.search(text[-8:]))
+    return Verdict(False) if has_ended or tokens >= LEAST_TOKENS else Verdict(None, "too short")

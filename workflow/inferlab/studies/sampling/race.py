@@ -17,7 +17,7 @@ SIGNIFICANCE = 0.05
 WINNING_CHANCES = np.array([0.65, 0.8, 0.9, 0.98])
 FIRST_ROUND, LEAST_PAIRS = 8, 16
 LEAST_ROUND, ROUND_GROWTH = 8, 0.15
-MOST_JSON_LOST = 0.2  # a handful of JSON prompts could all break before a test would show it
+MOST_BROKEN = 0.2  # a handful of JSON prompts could all break before a test would show it
 
 Flags = NDArray[np.float64]
 """1, 0, or NaN where it is not known."""
@@ -27,8 +27,9 @@ class Runner(NamedTuple):
     """A setting's answers so far, in the shared order."""
 
     loops: Flags
-    json_valid: Flags
     harshness: float
+    soundness: Sequence[Flags] = ()
+    """What a cure must keep, such as valid JSON."""
 
 
 class Duel(NamedTuple):
@@ -50,6 +51,9 @@ class Duel(NamedTuple):
     def p(self, comparisons: int = 1) -> float:
         return min(1.0, comparisons * math.exp(-max(0, self.log_evidence())))
 
+    def is_promising(self) -> bool:
+        return self.wins > 2 * self.losses
+
     def gain(self) -> float:
         return (self.wins - self.losses) / max(1, self.pairs)
 
@@ -59,7 +63,7 @@ class Standing(StrEnum):
     OPEN = "not decided"
     BETTER = "shown to loop less"
     BEATEN = "another is shown to loop less"
-    BREAKS_JSON = "breaks JSON"
+    HARMS = "breaks JSON or gives empty answers"
 
 
 def first_round(cells: int) -> int:
@@ -88,17 +92,17 @@ class Race:
     def _is_shown(self, name: str) -> bool:
         return self.p(name) < SIGNIFICANCE and self.answers(name) >= min(LEAST_PAIRS, self.cells)
 
-    def _json_harm(self, name: str) -> Duel:
-        return Duel.of(self.runners[name].json_valid, self.runners[self.first].json_valid)
+    def _harms(self, name: str) -> list[Duel]:
+        return list(map(Duel.of, self.runners[name].soundness, self.runners[self.first].soundness))
 
     def _is_a_cure(self, name: str) -> bool:
-        harm = self._json_harm(name)
-        return self._is_shown(name) and harm.p() >= SIGNIFICANCE and harm.gain() <= MOST_JSON_LOST
+        is_sound = all(harm.p() >= SIGNIFICANCE and harm.gain() <= MOST_BROKEN for harm in self._harms(name))
+        return is_sound and self._is_shown(name)
 
     def _standing(self, name: str) -> Standing:
-        harm, is_complete = self._json_harm(name), self.answers(name) >= self.cells
-        if harm.p() < SIGNIFICANCE or (is_complete and self._is_shown(name) and not self._is_a_cure(name)):
-            return Standing.BREAKS_JSON
+        stays_suspect = self.answers(name) >= self.cells and self._is_shown(name) and name not in self._cures
+        if stays_suspect or any(harm.p() < SIGNIFICANCE for harm in self._harms(name)):
+            return Standing.HARMS
         rivals = [self.first, *self._cures]
         if any(self._duel(rival, name).p() < SIGNIFICANCE for rival in rivals):
             return Standing.BEATEN
@@ -154,7 +158,7 @@ class Race:
             return None
         duel, rate = self.duels[leader], float(np.nanmean(loops))
         wins, losses = rate * (1 - rate / 2), (1 - rate) * rate / 2
-        if duel.wins > 2 * duel.losses:
+        if duel.is_promising():
             wins, losses = duel.wins / duel.pairs, duel.losses / duel.pairs
         more = max(1, min(LEAST_PAIRS, self.cells) - self.answers(leader))
         while (

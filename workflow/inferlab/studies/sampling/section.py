@@ -56,10 +56,8 @@ def _figure(sweep: Sweep) -> Figure:
 
 
 def _add_log(result: Section, ledger: Ledger) -> None:
-    rates, logged = (
-        ledger.source("sampling/log_rates", "by", "group"),
-        ledger.source("sampling/logged", "prompt_id"),
-    )
+    rates = ledger.source("sampling/log_rates", "by", "group")
+    logged = ledger.source("sampling/logged", "prompt_id")
     if rates.frame.empty:
         return
     result.decisions.append(log_decision(rates))

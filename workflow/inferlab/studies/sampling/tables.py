@@ -37,6 +37,7 @@ _RATES = columns(
     setting=TEXT,
     generations=INT,
     not_known=INT,
+    judged=INT,
     **estimate("loop", "_pct"),  # of those that are known
     **estimate("first_loop", "_pct"),  # of the first setting, on the same prompts and seeds
     **estimate("loop_change", "_pct"),  # in points, against that
@@ -77,7 +78,8 @@ OUTCOME = columns(
     leader=nullable(TEXT),
     milder_undecided=nullable(TEXT),
     more_answers=nullable(INT),  # an estimate of what a decision would take
-    samples_needed=nullable(INT),
+    assumes_halving=nullable(BOOL),  # of the loops; or else that the leader goes on as it has
+    samples_needed=nullable(INT),  # null where more samples would be the same answers again
 )
 LOGGED = columns(columns(prompt_id=TEXT, language=TEXT, category=TEXT), _VERDICT, loop_text=nullable(TEXT))
 LOG_RATES = columns(
@@ -85,6 +87,7 @@ LOG_RATES = columns(
     group=TEXT,
     answers=INT,
     not_known=INT,
+    judged=INT,
     looping=INT,
     **estimate("loop", "_pct"),
 )

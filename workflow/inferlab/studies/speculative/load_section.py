@@ -41,7 +41,7 @@ def _figure(table: pd.DataFrame) -> Figure:
         axes.minorticks_off()
         shown = table[["measured_speedup", "predicted_speedup"]]
         axes.set_ylim(0.75 * min(1, shown.min(axis=None)), 1.25 * max(1, shown.max(axis=None)))
-    all_axes[0].set_ylabel("Speed-up in output tokens per second")
+        axes.set_ylabel("Speed-up in output tokens per second")
     figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=len(COLOURS))
     return figure
 

@@ -55,7 +55,7 @@ def _figure(summary: pd.DataFrame) -> Figure:
         axes.set(title=TITLES[method], xlabel="Tokens drafted per round (k)", xticks=rows["k"])
         shown = summary[["measured_speedup", "textbook_speedup", "predicted_speedup", "forecast_speedup"]]
         axes.set_ylim(0.75 * min(1, shown.min(axis=None)), 1.25 * max(1, shown.max(axis=None)))
-    all_axes[0].set_ylabel("Decoding speed-up (above 1 pays)")
+        axes.set_ylabel("Decoding speed-up (above 1 pays)")
     figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return figure
 
@@ -118,10 +118,8 @@ def _add_divergences(result: Section, divergences: Source) -> None:
 def section(ledger: Ledger) -> Section:
     result = Section("Speculative decoding", METHOD)
     summary = ledger.source("speculative/summary", "method", "k")
-    forecast, floor = (
-        ledger.source("speculative/forecast", "method", "k"),
-        ledger.source("speculative/floor", "model"),
-    )
+    forecast = ledger.source("speculative/forecast", "method", "k")
+    floor = ledger.source("speculative/floor", "model")
     baseline, tried = summary.row(method="baseline"), [row for row in summary if row["k"]]
 
     best = forecast.row(best=True)
