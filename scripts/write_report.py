@@ -25,6 +25,6 @@ with job_of(globals()) as job:
         others = [job.output.page, *sorted(figures.glob("*.png")), *sorted(pages.glob("*.md"))]
         outputs = [{"path": job.output.report, "sha256": sha256(report)}]
         outputs += [{"path": str(path), "sha256": sha256(path)} for path in others]
-        numbers = [number for _, number in ledger.entries()]
+        numbers = [number for _, number in ledger.entries(assembled.markdown())]
         job.write("numbers", NUMBERS, numbers, outputs=outputs, keys=ledger.keys)
     discard_outdated_report(ledger.results)

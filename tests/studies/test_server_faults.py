@@ -101,7 +101,7 @@ def test_an_empty_answer_fails(script):
 def test_cut_prompts_and_short_answers_are_said_with_their_counts(tmp_path):
     _, loads = generate(Streamer(gap_s=0.02, counted=2048, tokens=3), prompt_tokens=8000)
     _, weaknesses = decided(tmp_path, loads)
-    assert "truncated [2]" in weaknesses and "[2,048]" in weaknesses and "[8,000]" in weaknesses
+    assert "truncated 2 prompts" in weaknesses and "2,048 of 8,000" in weaknesses
     assert "answers were short" in weaknesses
     assert not next(
         generation_findings(loads, as_frame([], tables.LATENCIES), Limits(min_attainment_pct=1))

@@ -103,7 +103,7 @@ def test_a_draft_with_another_tokenizer_of_the_same_size_is_refused(study, tmp_p
 
 
 def test_a_prompt_that_does_not_fit_is_named(study):
-    with pytest.raises(InputError, match=r"prompt 'b' has \d+ tokens.* context of 1024"):
+    with pytest.raises(InputError, match=r"line 3, text: the prompt has \d+ tokens.* context of 1024"):
         encode_prompts(*study, Decoding(max_new_tokens=995))
 
 

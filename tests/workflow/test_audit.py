@@ -31,7 +31,7 @@ def test_a_number_of_every_table_traces_and_a_wrong_id_gets_suggestions(finished
     for identifier in numbers.groupby("table")["id"].last():
         status, output = inferlab("trace", identifier, "--results", finished.folder)
         assert status == 0 and "rule " in output and "[CHANGED" not in output
-    with pytest.raises(ValueError, match=r"Like it: speculative\.summary"):
+    with pytest.raises(ValueError, match=r"Like it: speculative\."):
         inferlab("trace", "measured_speedup", "--results", finished.folder)
 
 

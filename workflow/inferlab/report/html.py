@@ -28,4 +28,6 @@ def render_html(report: Report, ledger: Ledger) -> str:
         loader=PackageLoader("inferlab.report"), undefined=StrictUndefined, autoescape=True
     )
     environment.filters["html"] = lambda markdown: _html(markdown, ledger)
-    return environment.get_template("report.html.j2").render(report=report, numbers=ledger.entries())
+    return environment.get_template("report.html.j2").render(
+        report=report, numbers=ledger.entries(report.markdown())
+    )

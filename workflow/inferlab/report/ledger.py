@@ -97,8 +97,10 @@ class Ledger:
         shown = number["shown"] if number["value"] is not None else escaped(number["shown"])
         return f"[{shown}][{label}]"
 
-    def entries(self) -> list[tuple[int, Row]]:
-        return list(self._numbers.values())
+    def entries(self, markdown: str) -> list[tuple[int, Row]]:
+        """Those that the text cites, by label. A sentence may be made and then left out."""
+        cited = set(map(int, re.findall(r"\]\[(\d+)\]", markdown)))
+        return [(label, number) for label, number in self._numbers.values() if label in cited]
 
 
 @dataclass(frozen=True)

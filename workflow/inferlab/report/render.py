@@ -34,6 +34,9 @@ class Report(NamedTuple):
     first_page: str
     parts: list[Part]
 
+    def markdown(self) -> str:
+        return "\n".join([self.first_page, *(part.summary + part.details for part in self.parts)])
+
 
 def save_figures(sections: Iterable[Section], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
@@ -113,8 +116,7 @@ def assemble(sections: Mapping[str, Section], ledger: Ledger, today: Today) -> R
 
 def with_links(markdown: str, ledger: Ledger, numbers: str) -> str:
     """Followed by the target of each number that it cites."""
-    cited = set(map(int, re.findall(r"\]\[(\d+)\]", markdown)))
-    links = [f'[{label}]: {numbers} "{number["id"]}"' for label, number in ledger.entries() if label in cited]
+    links = [f'[{label}]: {numbers} "{number["id"]}"' for label, number in ledger.entries(markdown)]
     return "\n".join([markdown.rstrip(), "", *links]).rstrip() + "\n"
 
 

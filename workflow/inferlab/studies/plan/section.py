@@ -77,7 +77,7 @@ def _decision(name: str, options: Source, dropped: Source, search: Source) -> De
         return Decision(
             question=question,
             subject=Subject(code(plan["model"]), listed(row.name("gpu") for row in dropped), traffic),
-            brief=Brief(f"None of these GPUs will do. {reasons[0]}", Origin.ESTIMATED),
+            brief=Brief("None of these GPUs will do. " + reasons[0], Origin.ESTIMATED),
             answer=f"**None of these GPUs will do.** {' '.join(reasons)}",
             evidence=["An estimate from the model's sizes and the catalog's timings."],
             weaknesses=["Nothing was measured on these GPUs."],
