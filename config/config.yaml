@@ -41,7 +41,7 @@ speculative:
   target: HuggingFaceTB/SmolLM2-360M-Instruct
   draft: HuggingFaceTB/SmolLM2-135M-Instruct
   # prompts: data/prompts/speculative.jsonl
-  # concurrency: [1, 4, 16]  # by default 1 and 4; each request in flight needs a prompt of its own
+  # concurrency: [1, 4, 16]  # by default up to 8, beside one at a time; each request in flight needs a prompt of its own
   k: [1, 2, 4]
   max_new_tokens: 24
   repeats: 1
@@ -61,7 +61,6 @@ sampling:
   settings:  # the others are compared with the first, which is the one that made the log
     t0.3: {temperature: 0.3, top_p: 0.9}
     t0.7: {temperature: 0.7, top_p: 0.9}
-    t1.0: {temperature: 1.0, top_p: 0.9}
     repetition: {temperature: 0.7, top_p: 0.9, repetition_penalty: 1.1}
     presence: {temperature: 0.7, top_p: 0.9, presence_penalty: 0.5}
     dry: {temperature: 0.7, top_p: 0.9, dry_multiplier: 0.8, dry_base: 1.75, dry_allowed_length: 2}

@@ -34,7 +34,7 @@ sampling:
   max_prompts: 3
   max_new_tokens: 16
   samples: 1
-  settings: {t0.3: null, t1.0: null, repetition: null, presence: null}
+  settings: {t0.3: null, repetition: null, presence: null}
 
 concurrency:
   max_items: 3

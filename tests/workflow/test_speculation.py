@@ -11,7 +11,7 @@ GPU = {"gpu": "mine", "device_memory_gib": 8, "peak_bandwidth_gb_per_s": 1, "pea
 
 def test_no_timing_of_the_loads_reaches_their_prediction(study):
     table = read_table(study.folder / "results/speculative/under_load.parquet")
-    assert table["concurrency"].tolist() == [1] * 4 + [2] * 4 and table["identical"].all()
+    assert table["concurrency"].tolist() == [2] * 4 and table["identical"].all()
     assert "Does speculation pay under load?" in (study.folder / REPORT).read_text()
     inputs = read_stamp(study.folder / "results/speculative/load_predictions.parquet")["inputs"]
     names = {Path(each["path"]).stem for each in inputs}

@@ -10,12 +10,8 @@ from inferlab.report.section import Section
 from inferlab.report.text import listed, plain_text
 
 MOST_WORDS = 450
-TERMS = {
-    "TTFT": "TTFT is the time to first token.",
-    "TPOT": "TPOT is the time per output token.",
-    "gate": "The gate tests whether timings predict accurately.",
-    "KV": "The KV cache holds each request's context.",
-}
+LATENCIES = {"TTFT": "time to first token (TTFT)", "TPOT": "time per output token (TPOT)"}
+TERMS = {"gate": "The gate tests timings' accuracy.", "KV": "The KV cache holds each request's context."}
 
 
 class Entry(NamedTuple):
@@ -55,7 +51,9 @@ def _page(sections: Mapping[str, Section], shown: Sequence[Entry], figure: str) 
     if left_out := listed(sections[entry.study].title.lower() for entry in entries if entry not in shown):
         body.append(f"More decisions follow, under {left_out}.")
     words = set(re.findall(r"\w+", plain_text(" ".join([*body, figure]))))
-    terms = [meaning for term, meaning in TERMS.items() if term in words]
+    latencies = listed(meaning for term, meaning in LATENCIES.items() if term in words)
+    terms = [f"Latency is {latencies}."] if latencies else []
+    terms += [meaning for term, meaning in TERMS.items() if term in words]
     ranges = "Brackets hold 95% intervals"
     if "calibration" in sections:
         ranges += ", or the range of estimates that fit a server about as well"

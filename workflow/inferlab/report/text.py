@@ -103,6 +103,10 @@ def format_within(value: float, unit: str, width: float, rounding: Callable[[flo
     decimals = max(0, -math.floor(math.log10(width / 3)))
     rounded = rounding(round(value * 10**decimals, 6)) / 10**decimals
     # Neither none nor all may come of rounding.
+    if (
+        unit == "×" and rounding is not round and rounded == 1 != value
+    ):  # on which side of 1 it ends is the finding
+        return f"{rounding(value * 1000) / 1000:.3f}×"
     is_misleading = (
         rounding is round and rounded != value and (rounded == 0 or (unit == "%" and rounded == 100))
     )

@@ -175,12 +175,12 @@ def load_decisions(loads: Source, on_server: str) -> list[Decision]:
     decisions = []
     for row in rows:
         doubts = _lighter_failures(row, loads)
-        reach = "At" if doubts or row["kind"] == "trace" else "Up to"
+        reach = "" if doubts or row["kind"] == "trace" else "up to "
         if row["attainment_low_pct"] < objectives["attainment_pct"]:
             doubts.append(
                 "**The requests are too few to be sure** that the share which meets them is on target."
             )
-        answer = f"{reach} {load_of(row)}{on_server}, {met(row)} meet {stated}."
+        answer = f"It sustains {reach}{load_of(row)}{on_server}: {met(row)} meet {stated}."
         evidence = f"{tried} At this one, {row.number('goodput_per_s')} met every objective."
         decisions.append(decision(Verdict(answer, evidence), *doubts))
     return decisions

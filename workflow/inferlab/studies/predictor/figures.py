@@ -47,7 +47,11 @@ def _beyond(axes: Any, beyond: pd.DataFrame) -> None:
 def _curve(axes: Any, curve: pd.DataFrame) -> None:
     for candidate, rows in curve.groupby("candidate"):
         axes.plot(rows["points"], rows["mape_pct"], "o-", color=COLOUR[candidate])
-    axes.set(title="Error against points profiled", xlabel="Random training points", ylabel="MAPE (%)")
+    axes.set(
+        title="Error against points profiled",
+        xlabel="Random training points",
+        ylabel="Mean absolute error (%)",
+    )
     if len(curve):
         log_axes(axes)
         axes.set_xticks(sorted(set(curve["points"])))

@@ -12,7 +12,8 @@ METHOD = (
     "The gate judges every part that the step cost model uses: each kind of attention, each other operator, "
     "and whole steps where they were measured. Errors are mean absolute percentages."
 )
-TABLE: dict[str, Column] = {"Timings": name_of("timings"), "TP": "tp"}
+NOTABLE_POINTS = 1
+TABLE: dict[str, Column] = {"Timings": name_of("timings"), "Tensor-parallel ranks": "tp"}
 METRICS = [
     Metric("predictor/gate", ("timings", "tp"), "passed", exact=True),
     Metric("predictor/kinds", ("timings", "tp", "kind"), "heldout_context_mape", "_pct", "lower"),
@@ -39,7 +40,7 @@ def _label(row: Cited) -> str:
 
 def _better_rival(scores: dict[str, Cited], column: str, where: str) -> str:
     best = min((row for row in scores.values() if row.has(column)), key=lambda row: row[column], default=None)
-    if best is None or best["candidate"] == "structured_single":
+    if best is None or not best[column] < scores["structured_single"][column] - NOTABLE_POINTS:
         return ""
     return f" {where}, {best.name('candidate')} does better, at {best.number(column)}."
 
@@ -47,7 +48,7 @@ def _better_rival(scores: dict[str, Cited], column: str, where: str) -> str:
 def _brief(gate: Cited, ours: Cited) -> Brief:
     error = ""
     if ours.has("heldout_context_mape_pct"):
-        error = f", with an error of {ours.estimate('heldout_context_mape', '_pct')} on unseen prompt lengths"
+        error = f", with an error of {ours.estimate('heldout_context_mape', '_pct')} in attention at unseen lengths"
     if gate["passed"]:
         return Brief(f"The timings {_label(gate)} pass the gate{error}.", Origin.MEASURED)
     return Brief(f"Do not rely on the timings {_label(gate)}: they fail the gate{error}.", Origin.MEASURED)
@@ -114,7 +115,13 @@ def _add_ablation(result: Section, ledger: Ledger, gate: Cited, ablation: Source
     if (tested["protocol"] == "context").any():
         figure = ablation_figure(tested, curve.frame.query(chosen))
         name = f"predictor-{gate['timings']}-tp{gate['tp']}"
-        result.add_figure(name, f"The predictors on {_label(gate)}.", figure, predictions, curve)
+        result.add_figure(
+            name,
+            f"How well each predictor foresees prefill attention in {_label(gate)}.",
+            figure,
+            predictions,
+            curve,
+        )
     columns: dict[str, Column] = {
         "Candidate": name_of("candidate"),
         "Rows": "rows_used",

@@ -134,7 +134,7 @@ def _add_profile(result: Section, ledger: Ledger, name: str, folder: str) -> Non
     figure_name = "profile" if name == LOCAL else f"profile-{name}"
     result.add_figure(
         figure_name,
-        f"Operator times of {code(name)} at the lowest TP degree.",
+        f"Operator times of {code(name)} on its fewest tensor-parallel ranks.",
         _figure(*timed),
         attention,
         dense,

@@ -10,6 +10,7 @@ from inferlab.studies.sampling.tables import ALL, HEALTHY
 
 SHORT_ANSWER_TOKENS, FEW_PROMPTS, FEW_JSON_ANSWERS = 300, 5, 10
 NOTABLE_LIKELIHOOD_NATS = 1
+UNSTATED = ("unstated", "uncategorised")
 
 
 class Sweep(NamedTuple):
@@ -46,7 +47,7 @@ def log_decision(rates: Source) -> Decision:
         sentence = f"Of {overall.number('judged')} logged answers, {overall.estimate('loop', '_pct')} loop."
     answer = f"**{sentence}**"
     for by in ("language", "category"):
-        if groups := [row for row in rates.rows(by=by) if row["looping"]]:
+        if groups := [row for row in rates.rows(by=by) if row["looping"] and row["group"] not in UNSTATED]:
             worst = max(groups, key=lambda row: row["loop_low_pct"])
             answer += f" In the {by} {worst.name('group')}, {worst.estimate('loop', '_pct')} do."
     weaknesses = ["Where the log gives no finish reason, a loop is told from a refrain by its text alone."]
@@ -56,7 +57,7 @@ def log_decision(rates: Source) -> Decision:
         )
     return Decision(
         question="How often do the logged answers loop?",
-        subject=Subject("The logged model", "the server behind the log", files_of(rates.stamp, "the log")),
+        subject=Subject("The logged model", "its server", files_of(rates.stamp, "the log")),
         brief=Brief(sentence, Origin.MEASURED),
         answer=answer,
         evidence=["It is read off every answer in the log, and nothing was generated."],
@@ -123,7 +124,7 @@ def _cured(sweep: Sweep, cost: Cited, population: str) -> Finding:
         Brief(
             f"In place of {sweep.named(sweep.first())}, sample with {fields}: {change}.",
             Origin.MEASURED,
-            "The answers' quality was not judged.",
+            "Quality was not judged.",
         ),
         f"**Sample with {sweep.named(cost)}**, the mildest setting that is shown to help: against "
         f"{sweep.named(sweep.first())}, {change}. Send the request fields {fields}.",
@@ -213,7 +214,7 @@ def _weaknesses(sweep: Sweep, file: Cited) -> list[str]:
 
 
 def sampler_decision(sweep: Sweep, file: Cited) -> Decision:
-    population = " to the prompts chosen from the log" if len(sweep.populations.frame) else ""
+    population = " to the log's chosen prompts" if len(sweep.populations.frame) else ""
     winner = next(iter(sweep.costs.rows(recommended=True)), None)
     found = _cured(sweep, winner, population) if winner else _not_cured(sweep, population)
     if population:

@@ -1,3 +1,4 @@
+import re
 import textwrap
 
 from matplotlib.figure import Figure
@@ -48,7 +49,10 @@ def _figure(sweep: Sweep) -> Figure:
                 capsize=3,
             )
         axes.axvline(table[stem + unit].iloc[0], color="black", linewidth=0.8)
-        names = [textwrap.fill(sweep.values(name), 44, max_lines=2) for name in table["setting"]]
+        names = [
+            textwrap.fill(re.sub(r"(?<!,) ", "\u00a0", sweep.values(name)), 44, max_lines=2)
+            for name in table["setting"]
+        ]
         axes.set(xlabel=label, yticks=table.index, ylim=(len(table) - 0.5, -0.5))
         axes.set_yticklabels(names if axes is all_axes[0] else [])
     all_axes[0].set_xlim(-2, 102)

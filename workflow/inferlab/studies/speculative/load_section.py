@@ -70,7 +70,9 @@ def _break_even(levels: list[list[Cited]]) -> str:
     choices = [_choice(rows) for rows in levels]
     paying = [index for index, row in enumerate(choices) if row["recommended"]]
     if not paying:
-        return "There is no break-even concurrency, since no level shows a gain."
+        if choices[0]["concurrency"] == 1:
+            return "There is no break-even concurrency, since no level shows a gain."
+        return "No level here shows a gain, so any break-even concurrency lies below them."
     last, above = choices[paying[-1]].number("concurrency"), levels[paying[-1] + 1 :]
     if not above:
         return f"No break-even concurrency was reached: it still pays at {last}."
@@ -101,7 +103,7 @@ def _brief(levels: list[list[Cited]], draft: str | None) -> Brief:
             f"{paying.estimate('measured_speedup')} the throughput."
         )
         own = inferlab_flags(paying["k"], draft if paying["method"] == "draft" else None)
-        flags = code(shlex.join(own))
+        flags = code(shlex.join(["inferlab", "serve", "MODEL", *own]))
     return Brief(sentence.strip(), Origin.MEASURED, "Other engines and devices differ.", flags)
 
 

@@ -15,22 +15,23 @@ METHOD = (
     "from steps that were timed apart, and from each prompt's acceptance by position in a plain generation."
 )
 SETTING: dict[str, Column] = {"Method": name_of("method"), "Tokens drafted (k)": "k"}
+LOAD = ("concurrency", "method", "k")
 METRICS = [
     Metric("speculative/summary", ("method", "k"), "speed", "_tokens_per_s"),
     Metric("speculative/summary", ("method", "k"), "end_to_end_speedup"),
     Metric("speculative/summary", ("method", "k"), "alpha"),
     Metric("speculative/summary", ("method", "k"), "identical", exact=True),
-    Metric("speculative/under_load", ("concurrency", "method", "k"), "measured_speedup"),
-    Metric("speculative/under_load", ("concurrency", "method", "k"), "tpot_speedup"),
+    Metric("speculative/under_load", LOAD, "measured_speedup"),
+    Metric("speculative/under_load", LOAD, "tpot_speedup"),
     Metric(
         "speculative/under_load",
-        ("concurrency", "method", "k"),
+        LOAD,
         "prediction_error",
         "_pct",
         "nearer zero",
         least_change=15,
     ),
-    Metric("speculative/under_load", ("concurrency", "method", "k"), "identical", exact=True),
+    Metric("speculative/under_load", LOAD, "identical", exact=True),
 ]
 
 
@@ -82,6 +83,15 @@ def _answer(tried: list[Cited]) -> tuple[Cited, str, str]:
     )
 
 
+def _brief(row: Cited) -> Brief:
+    speedup = row.estimate("end_to_end_speedup")
+    if row["recommended"]:
+        return Brief(
+            f"For one request at a time, use {setting_of(row)}: it is {speedup} as fast.", Origin.MEASURED
+        )
+    return Brief(f"For one request at a time, no gain is shown: {speedup} at best.", Origin.MEASURED)
+
+
 def _decision(ledger: Ledger, tried: list[Cited]) -> Decision:
     row, answer, evidence = _answer(tried)
     weaknesses = ["It was measured for one request at a time, where speculation does best."]
@@ -91,11 +101,9 @@ def _decision(ledger: Ledger, tried: list[Cited]) -> Decision:
         weaknesses.append(f"With so few prompts ({row.number('prompts')}), intervals are wide or absent.")
     runs = ledger.stamp("speculative/runs")
     return Decision(
-        question="Speculate, and at which k?",
+        question="Speculate for one request at a time, and at which k?",
         subject=subject_of(runs, files_of(runs, "the prompts")),
-        brief=Brief(
-            f"{answer.replace('**', '')} {evidence}", Origin.MEASURED, "It is for one request at a time."
-        ),
+        brief=_brief(row),
         answer=answer,
         evidence=[evidence],
         weaknesses=weaknesses,
@@ -123,8 +131,10 @@ def section(ledger: Ledger) -> Section:
     baseline, tried = summary.row(method="baseline"), [row for row in summary if row["k"]]
 
     best = forecast.row(best=True)
-    if ledger.has("speculative/under_load"):
+    has_loads = ledger.has("speculative/under_load")
+    if has_loads:
         add_loads(result, ledger)
+    if has_loads and ledger.source("speculative/under_load", *LOAD).rows(concurrency=1):
         _, answer, evidence = _answer(tried)
         result.notes.append(f"For one request at a time: {answer} {evidence}")
     else:

@@ -9,7 +9,7 @@ from inferlab.settings import AnyCase, Count, FilePath, Natural, Real, Settings,
 from inferlab.speedup import MOST_DRAFTED
 from inferlab.workflow_root import WORKFLOW_ROOT
 
-USUAL_LEVEL, USUAL_BUDGET = 4, 256
+USUAL_LEVEL, USUAL_BUDGET = 8, 256
 FEW_PROMPTS = "data/prompts/speculative.jsonl"
 COUNT_OF_FEW = 6
 MORE_PROMPTS = "data/prompts/speculative_full.jsonl"
@@ -33,7 +33,7 @@ class Decoding(Settings):
 class Loads(Settings):
     concurrency: Levels | None = None
     """The numbers of requests in flight at which each setting is measured. The highest needs as many prompts.
-    By default 1 and 4, or as many as there are prompts."""
+    By default 8, or as many as there are prompts. One request at a time is always measured."""
     max_num_batched_tokens: Count | None = None
     """The token budget of a step under load. By default 256, or twice what a level's drafts need."""
     repeats: Count = 2
@@ -44,7 +44,7 @@ class Loads(Settings):
                 f"{max(self.concurrency)} requests at once need as many prompts, and {path} gives {prompts}. Add "
                 f"prompts, raise max_prompts or lower the concurrency. {MORE_PROMPTS} has 18."
             )
-        return self.concurrency or sorted({1, min(USUAL_LEVEL, prompts)})
+        return self.concurrency or [min(USUAL_LEVEL, prompts)]
 
     def budget(self, level: int, k: int) -> int:
         return self.max_num_batched_tokens or max(USUAL_BUDGET, 2 * level * (k + 1))
