@@ -100,7 +100,7 @@ async def efficiency(scratch, program):
         for _ in range(2):
             theirs = [guidellm_cpu_s(program, client.server.url, scratch, count) for count in (500, 2500)]
             speeds = 2000 / (await ours(2500) - await ours(500)), 2000 / (theirs[1] - theirs[0])
-            print(f"requests a second for each core: inferlab {speeds[0]:.0f}, GuideLLM {speeds[1]:.0f}")
+            print(f"requests per second for each core: inferlab {speeds[0]:.0f}, GuideLLM {speeds[1]:.0f}")
             ratios.append(speeds[0] / speeds[1])
     print(f"{statistics.mean(ratios):.1f}x")
 

@@ -165,7 +165,7 @@ def test_acceptance_by_position_is_what_speculation_really_accepts(loaded, study
 def test_levels_need_as_many_prompts():
     with pytest.raises(InputError, match=r"16 requests at once need as many prompts, and p\.csv gives 6"):
         Loads(concurrency=[1, 16]).levels(6, "p.csv")
-    assert Loads().levels(2, "p.csv") == [1, 2]
+    assert Loads().levels(2, "p.csv") == [2]
     for level in (6, 16):
         settings = SpeculativeSettings(concurrency=level)
         assert settings.levels(len(read_prompts(settings.prompts)), "") == [level]

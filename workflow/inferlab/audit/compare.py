@@ -95,7 +95,8 @@ def _readings(results: ResultsFolder) -> dict[str, Reading]:
                 estimate = Estimate(
                     *(math.nan if row.get(name) is None else float(row[name]) for name in names)
                 )
-                if not math.isnan(estimate.value):
+                counts = metric.only is None or row[metric.only[0]] == metric.only[1]
+                if counts and not math.isnan(estimate.value):
                     label = " ".join([table, *(f"{name}={row[name]}" for name in metric.key), names[0]])
                     readings[label] = Reading(metric, estimate, names[1] in row and math.isnan(estimate.low))
     return readings

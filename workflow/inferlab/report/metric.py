@@ -16,3 +16,5 @@ class Metric(NamedTuple):
     """In its own unit, for an error or a share that is noisy and may lie near 0."""
     may_be_absent: bool = False
     """Which of its rows exist depends on what the run found."""
+    only: tuple[str, str] | None = None
+    """A column and its value in the rows that count."""

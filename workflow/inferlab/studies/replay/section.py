@@ -24,7 +24,13 @@ METRICS = [
     Metric("replay/latencies", ("cell", "metric", "statistic"), "overall", "_s", "lower"),
     Metric("replay/capacity", ("search", *SWEPT), "rate", "_per_s"),
     Metric(
-        "replay/latencies", ("cell", "metric", "statistic"), "error", "_pct", "nearer zero", least_change=15
+        "replay/latencies",
+        ("cell", "metric", "statistic"),
+        "error",
+        "_pct",
+        "nearer zero",
+        least_change=15,
+        only=("statistic", "mean"),
     ),
     Metric("replay/capacity", ("search", *SWEPT), "saturation", "_per_s"),
     Metric("replay/capacity", ("search", *SWEPT), "cost_per_million_tokens", better="lower"),

@@ -66,7 +66,7 @@ def _decision(replays: Replays, cell: Cited, table: Source) -> Decision:
         flags = code(shlex.join(vllm_flags(own.chosen_method(), own.k, own.draft)))
     asked = next((row for row in rows if row["concurrency"] == users), rows[0])
     verdict = answer[0].replace("**", "")
-    brief = Brief(f"Speculation gives {_at(asked)}. {verdict}", Origin.ESTIMATED, paste=flags)
+    brief = Brief(f"Speculation gives {_at(asked)}. {verdict}", Origin.ESTIMATED, " ".join(answer[2:]), flags)
     if flags:
         answer.append(f"For vLLM, that is {flags}.")
     doubts = [

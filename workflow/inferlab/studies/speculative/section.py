@@ -77,7 +77,7 @@ def _answer(tried: list[Cited]) -> tuple[Cited, str, str]:
     loses = all(row["end_to_end_speedup_high"] < 1 for row in tried)
     return (
         best,
-        f"**Decode plainly.** Speculation {'loses' if loses else 'shows no clear gain'} here.",
+        f"**Decode plainly.** Speculation {'loses' if loses else 'gains too little to be sure of'} here.",
         f"Measured on {best.number('prompts')} prompts: the best setting, {setting_of(best)}, finishes "
         f"requests {best.estimate('end_to_end_speedup')} as fast.",
     )
@@ -89,7 +89,9 @@ def _brief(row: Cited) -> Brief:
         return Brief(
             f"For one request at a time, use {setting_of(row)}: it is {speedup} as fast.", Origin.MEASURED
         )
-    return Brief(f"For one request at a time, no gain is shown: {speedup} at best.", Origin.MEASURED)
+    return Brief(
+        f"For one request at a time, speculation is not worth it: {speedup} at best.", Origin.MEASURED
+    )
 
 
 def _decision(ledger: Ledger, tried: list[Cited]) -> Decision:
