@@ -57,7 +57,7 @@ def _decision(case: Cited, facts: Cited, rules: Source, latency: Source) -> Deci
         answer, sentence = f"**No:** it breaks {names}.", f"{request} breaks its policy's {names}."
         evidence = [rule.quote("issue") for rule in broken]
     elif len(rules.frame):
-        answer, sentence = "**Yes.**", f"{request} meets its policy."
+        answer, sentence = "**Yes.**", f"{request} meets its case's limits."
         evidence = [f"It meets {listed(rule.name('rule') for rule in rules)}."]
     else:
         answer, sentence = "**It has no rules.**", f"{request} has no policy to meet."

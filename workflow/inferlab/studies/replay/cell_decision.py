@@ -41,7 +41,8 @@ def _cell_brief(replays: Replays, cell: Cited) -> Brief:
     lead = f"At {_load(cell)} ({cell.name('cell')}),"
     if cell["overloaded"]:
         return Brief(
-            f"{lead} it is overloaded: it can serve only {cell.number('saturation_per_s')}.", Origin.ESTIMATED
+            f"{lead} it is overloaded: its queue grows without end above {cell.number('saturation_per_s')}.",
+            Origin.ESTIMATED,
         )
     means = []
     for metric in ("ttft", "tpot"):

@@ -87,7 +87,9 @@ def _against_measurements(replays: Replays, row: Cited) -> tuple[list[str], list
     if not means:
         return [], ["**No replay of these timings was held against a measurement.**"], []
     worst = max(means, key=lambda each: abs(each["error_pct"]))
-    sentence = f"Against measurements, a replayed mean erred by {worst.number('error_pct')} at worst."
+    sentence = (
+        f"Against measurements, a simulated mean latency erred by {worst.number('error_pct')} at worst."
+    )
     tables = [table for each in means if replays.ledger.has(table := f"replay/{each['cell']}/measured")]
     if abs(worst["error_pct"]) <= NOTABLE_ERROR_PCT:
         return [sentence], [], tables
