@@ -1,6 +1,9 @@
 """Tiny random models, and what transformers itself makes of them."""
 
+import itertools
+
 import torch
+from scipy import stats
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
@@ -75,3 +78,15 @@ def save_tiny_model(folder, family="llama", seed=0, reverse_tokens=False, chat=T
     tokenizer.save_pretrained(folder)
     tiny_model(family, seed, **{"eos_token_id": 256} | options).save_pretrained(folder)
     return folder
+
+
+def chance_of_counts(model, prompt, counts, temperature):
+    """Chi-square's p for counts of whole four-token answers, from a vocabulary of four."""
+    answers = list(itertools.product(range(4), repeat=4))
+    with torch.no_grad():
+        logits = model(torch.tensor([[*prompt, *answer] for answer in answers])).logits[:, -5:-1].double()
+    chosen = (logits / temperature).log_softmax(-1).gather(2, torch.tensor(answers)[..., None])
+    expected = counts.total() * chosen.sum((1, 2)).exp()
+    observed, common = torch.tensor([float(counts[answer]) for answer in answers]), expected >= 5
+    pooled = [[*cells[common].tolist(), float(cells[~common].sum())] for cells in (observed, expected)]
+    return stats.chisquare(*pooled).pvalue

@@ -1,11 +1,9 @@
 import copy
-import itertools
 import random
 from collections import Counter
 
 import pytest
 import torch
-from scipy import stats
 
 from inferlab.engine import verification
 from inferlab.engine.batching import Batcher, Limits
@@ -14,7 +12,7 @@ from inferlab.engine.drafting import LookupDrafter, ModelDrafter, Speculation
 from inferlab.engine.runner import Runner
 from inferlab.engine.sampler import SamplerState
 from inferlab.engine.settings import SamplerSettings
-from tiny import greedy, tiny_model
+from tiny import chance_of_counts, greedy, tiny_model
 
 RNG = random.Random(0)
 PROMPTS = [RNG.choices(range(6), k=RNG.randint(1, 30)) for _ in range(20)]
@@ -121,14 +119,7 @@ def chance_of_the_sample(method, cpu):
     drafter = tiny_model(seed=1, **options) if method == "draft" else LookupDrafter(shortest=1)
     batcher = batcher_of(model, drafter, 2, Limits(16, 60, 32), cpu)
     requests, _ = run(batcher, [prompt] * draws, 4, SamplerSettings(temperature=temperature))
-    counts, possible = Counter(map(tuple, answers(requests))), list(itertools.product(range(4), repeat=4))
-    with torch.no_grad():
-        logits = model(torch.tensor([[*prompt, *answer] for answer in possible])).logits[:, -5:-1].double()
-    chosen = (logits / temperature).log_softmax(-1).gather(2, torch.tensor(possible)[..., None])
-    expected = draws * chosen.sum((1, 2)).exp()
-    observed, common = torch.tensor([float(counts[answer]) for answer in possible]), expected >= 5
-    pooled = [[*cells[common].tolist(), float(cells[~common].sum())] for cells in (observed, expected)]
-    return stats.chisquare(*pooled).pvalue
+    return chance_of_counts(model, prompt, Counter(map(tuple, answers(requests))), temperature)
 
 
 @pytest.mark.parametrize("method", ["draft", "ngram"])

@@ -1,16 +1,13 @@
 import copy
-import itertools
 from collections import Counter
 
 import pytest
-import torch
-from scipy import stats
 
 from inferlab.engine import speculation
 from inferlab.engine.proposers import DraftModel, PromptLookup
 from inferlab.engine.runner import Runner
 from inferlab.engine.speculation import Draw, generate
-from tiny import greedy, tiny_model
+from tiny import chance_of_counts, greedy, tiny_model
 
 PROMPT = [1, 2, 3, 1, 2, 0, 3, 1, 2]
 
@@ -82,14 +79,7 @@ def chance_of_the_sample(method, cpu):
         )
         for seed in range(draws)
     )
-    answers = list(itertools.product(range(4), repeat=4))
-    with torch.no_grad():
-        logits = model(torch.tensor([[*PROMPT, *answer] for answer in answers])).logits[:, -5:-1].double()
-    chosen = (logits / temperature).log_softmax(-1).gather(2, torch.tensor(answers)[..., None])
-    expected = draws * chosen.sum((1, 2)).exp()
-    observed, common = torch.tensor([float(counts[answer]) for answer in answers]), expected >= 5
-    pooled = [[*cells[common].tolist(), float(cells[~common].sum())] for cells in (observed, expected)]
-    return stats.chisquare(*pooled).pvalue
+    return chance_of_counts(model, PROMPT, counts, temperature)
 
 
 @pytest.mark.parametrize("method", ["draft", "ngram"])

@@ -201,12 +201,12 @@ class Engine(Batcher):
         return Completion(prompt, max_new_tokens, state, top_logprobs, ignore_eos)
 
 
-def draw_on_device(logits: Tensor, states: Sequence[SamplerState], alternatives: int = 0) -> Tensor:
-    """[2, sequences, 1 + alternatives]: the ids of the drawn token and the likeliest ones, and their logprobs."""
-    return _with_logprobs(logits, sample(logits, states), alternatives)
+def draw_on_device(logits: Tensor, states: Sequence[SamplerState]) -> Tensor:
+    return _with_logprobs(logits, sample(logits, states), 0)
 
 
 def _with_logprobs(logits: Tensor, tokens: Tensor, alternatives: int) -> Tensor:
+    """[2, sequences, 1 + alternatives]: the ids of the drawn token and the likeliest ones, and their logprobs."""
     ids = tokens[:, None]
     if alternatives:
         ids = torch.cat([ids, logits.topk(alternatives).indices], 1)

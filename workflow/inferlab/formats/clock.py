@@ -50,12 +50,11 @@ class Clock(NamedTuple):
     """An order of dates, or `NUMBERS`."""
     ticks_per_s: int
     spans: list[Span]
-
-    def origin(self) -> float:
-        return min(span.first for span in self.spans)
+    origin: float
+    """The first arrival, in ticks."""
 
     def since_origin_s(self, ticks: float) -> float:
-        return (ticks - self.origin()) / self.ticks_per_s
+        return (ticks - self.origin) / self.ticks_per_s
 
     def seconds(self, rows: Rows, column: str | None = None) -> pd.Series:
         """From the file's first arrival. Another `column` is on the same clock."""
@@ -65,7 +64,7 @@ class Clock(NamedTuple):
         readings = _readings(rows, name, ORDERS if self.reading == NUMBERS else (self.reading,))
         if self.reading not in readings:
             raise rows.error(rows.frame.index[0], name, f"it is not written as {self.column} is")
-        return (readings[self.reading] - self.origin()) / self.ticks_per_s
+        return (readings[self.reading] - self.origin) / self.ticks_per_s
 
 
 class Survey:
@@ -101,7 +100,7 @@ class Survey:
 
     def clock(self) -> Clock:
         if NUMBERS in self._spans:
-            return Clock(self._column, NUMBERS, TICKS_PER_S[self._unit()], self._spans[NUMBERS])
+            return self._clock(NUMBERS, self._unit())
         # Only gaps matter, so the orders differ only in a trace that runs past midnight.
         gaps = {
             tuple((each.first - spans[0].first, each.last - spans[0].first, each.offsets) for each in spans)
@@ -110,8 +109,11 @@ class Survey:
         if len(gaps) > 1:
             first = "the day or the month" if "ymd" not in self._spans else "the year, the day or the month"
             raise self._question(f"could have {first} first", date_order=" or ".join(self._spans))
-        order, spans = next(iter(self._spans.items()))
-        return Clock(self._column, order, TICKS_PER_S["ns"], spans)
+        return self._clock(next(iter(self._spans)), "ns")
+
+    def _clock(self, reading: str, unit: str) -> Clock:
+        spans = self._spans[reading]
+        return Clock(self._column, reading, TICKS_PER_S[unit], spans, min(span.first for span in spans))
 
     def _question(self, doubt: str, example: Rows | None = None, **setting: str) -> InputError:
         rows = example or self._example

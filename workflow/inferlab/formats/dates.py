@@ -51,7 +51,7 @@ def _in_order(text: pd.Series, pieces: pd.DataFrame, order: str) -> pd.Series:
 
 
 def date_readings(rows: Rows, name: str, orders: tuple[str, ...] = ORDERS) -> dict[str, pd.Series]:
-    """By order, of those in which every row is a date. Where the order plays no part, all are one object."""
+    """By order, of those in which every row is a date."""
     text = rows.shown(name)
     rows.refuse(~text.str.contains(r"\d:\d\d:\d\d"), name, "is not a date and a time with seconds")
     if (plain := _iso_dates(text)) is not None:

@@ -67,7 +67,7 @@ def _find_header(path: Path, stream: TextIO, wanted: Wanted) -> Header:
 
 
 def _plain_rows(block: str, header: Header, first_line: int) -> pd.DataFrame | None:
-    """Arrow is ten times as fast, but numbers no lines. So it gets the blocks in which every line is a whole row."""
+    """Arrow is much quicker, but numbers no lines. So it gets the blocks in which every line is a whole row."""
     delimiter, places = header.delimiter, [str(place) for place in range(len(header.cells))]
     is_spaced = delimiter != "\t" and (f"{delimiter} " in block or "\n " in block or block[0] == " ")
     if header.width() < len(places) or ('"' in block and (is_spaced or block.count('"') % 2)):

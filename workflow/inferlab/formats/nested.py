@@ -11,7 +11,7 @@ from inferlab.formats.headers import column_name
 
 _ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d[\d.e+-]*+"""
 _ARRAY = re.compile(rf"({_ITEM})|array(?=\()|,\s*dtype=[^)]*")  # texts are matched only to be passed over
-LONGEST_LITERAL = 2**20  # Python's parser takes a hundred bytes for each
+LONGEST_LITERAL = 2**20  # Python's parser needs many times a text's size
 
 
 def unpacked(cell: Any) -> Any:

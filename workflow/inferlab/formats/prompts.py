@@ -16,6 +16,7 @@ from inferlab.formats.nested import unpacked
 from inferlab.formats.settings import FileLayout
 
 MAX_PROMPTS = 100_000
+NO_CATEGORY, NO_LANGUAGE = "uncategorised", "unstated"
 
 
 def _in_a_response(*paths: str) -> tuple[str, ...]:
@@ -135,8 +136,8 @@ def _logged(table: Table) -> pd.DataFrame:
             "finish_reason": rows.text(table.column("finish_reason")).str.lower(),
             "tokens": pd.to_numeric(rows.shown(table.column("answer_tokens")), errors="coerce"),
             "has_image": ~rows.shown(table.column("image")).str.lower().isin((*ABSENT, "[]")),
-            "category": rows.text(table.column("category")).str.lower().replace("", "uncategorised"),
-            "language": rows.text(table.column("language")).str.lower().replace("", "unstated"),
+            "category": rows.text(table.column("category")).str.lower().replace("", NO_CATEGORY),
+            "language": rows.text(table.column("language")).str.lower().replace("", NO_LANGUAGE),
             "id": _ids(rows, table.column("id")),
         }
     )

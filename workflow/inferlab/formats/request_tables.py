@@ -82,24 +82,24 @@ def read_requests(path: Path, stated: FileLayout | None) -> Table:
     return REQUESTS.read(path, stated)
 
 
+def _words(table: Table, name: str) -> pd.Series:
+    return table.rows.shown(table.column(name)).str.lower()
+
+
 def _is_error(table: Table, name: str) -> pd.Series:
-    return ~table.rows.shown(table.column(name)).str.lower().isin(NO_ERROR)
+    return ~_words(table, name).isin(NO_ERROR)
 
 
 def failed_rows(table: Table) -> pd.Series:
     """In any of the ways that logs say so."""
     rows = table.rows
-
-    def words(name: str) -> pd.Series:
-        return rows.shown(table.column(name)).str.lower()
-
     failed = pd.Series(False, rows.frame.index)
     for name in filter(table.has, ("failure", "error")):
         failed |= _is_error(table, name)
     if table.has("status"):
-        failed |= words("status").str.fullmatch(FAILED_STATUS)
+        failed |= _words(table, "status").str.fullmatch(FAILED_STATUS)
     if table.has("success"):
-        failed |= words("success").isin(("false", "no", "0", "0.0"))
+        failed |= _words(table, "success").isin(("false", "no", "0", "0.0"))
     if table.layout.name == BURSTGPT.name:  # which records a failure as an answer of no tokens
         failed |= rows.numbers(table.column("output_tokens"), required=False, whole=True) == 0
     return failed

@@ -4,8 +4,6 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 
-from markdown_it import MarkdownIt
-
 from inferlab.workflow_root import WORKFLOW_ROOT
 
 # Control characters, line separators, and the marks that reverse the text around them.
@@ -117,6 +115,8 @@ def format_within(value: float, unit: str, width: float, rounding: Callable[[flo
 
 def plain_text(markdown: str, mark_code: str = "") -> str:
     """As a reader sees it, one line for each paragraph or item."""
+    from markdown_it import MarkdownIt  # every command imports this module
+
     lines, prefix = [], ""
     for token in MarkdownIt("commonmark", {"html": False}).parse(CITATION.sub(r"\1", markdown)):
         if token.type == "list_item_open":

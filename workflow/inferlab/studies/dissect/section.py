@@ -52,6 +52,8 @@ def _weaknesses(case: Cited, facts: Cited, rules: Source, latency: Source) -> li
 
 def _decision(case: Cited, facts: Cited, rules: Source, latency: Source) -> Decision:
     request = f"The request {case.name('case')}"
+    if case.has("prompt_tokens"):
+        request += f", of {case.number('prompt_tokens')} tokens,"
     if broken := rules.rows(passed=False):
         names = listed(rule.name("rule") for rule in broken)
         answer, sentence = f"**No:** it breaks {names}.", f"{request} breaks its policy's {names}."
@@ -62,8 +64,6 @@ def _decision(case: Cited, facts: Cited, rules: Source, latency: Source) -> Deci
     else:
         answer, sentence = "**It has no rules.**", f"{request} has no policy to meet."
         evidence = ["Give the case a `policy`."]
-    if case.has("prompt_tokens"):
-        sentence = sentence.replace(request, f"{request}, of {case.number('prompt_tokens')} tokens,")
     ledger, stamp = case.source.ledger, case.source.stamp
     timings = stamp["spec"]["case"]["deployment"]["timings"]
     rests_on = [f"dissect/{case['case']}/times"] if ledger.has(f"dissect/{case['case']}/times") else []

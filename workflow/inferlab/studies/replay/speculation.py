@@ -10,6 +10,7 @@ from inferlab.report.figures import COLOURS, log_axes, panels
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.section import Column, Section, estimate_of
 from inferlab.report.text import code
+from inferlab.simulator.break_even import ADDED_COST_RATIO
 from inferlab.simulator.settings import Speculation
 from inferlab.simulator.speculation_flags import vllm_flags
 from inferlab.studies.replay.decisions import Replays, subject_of_replay, with_its_basis
@@ -71,7 +72,7 @@ def _decision(replays: Replays, cell: Cited, table: Source) -> Decision:
         answer.append(f"For vLLM, that is {flags}.")
     doubts = [
         "**No estimate of speculation has been held against a GPU.** Its range is for drafting and verifying that add "
-        "1.4 times more or less to a step than estimated, and does not cover another α."
+        f"{ADDED_COST_RATIO} times more or less to a step than estimated, and does not cover another α."
     ]
     if crowded := next((row for row in rows if row["preempted_pct"] >= NOTABLE_PREEMPTED_PCT), None):
         doubts.append(

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from inferlab.engine.settings import SamplerSettings
+from inferlab.formats.prompts import NO_CATEGORY, NO_LANGUAGE
 from inferlab.report.decision import Brief, Decision, Origin, Subject, files_of, subject_of
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.text import code, listed
@@ -10,7 +11,7 @@ from inferlab.studies.sampling.tables import ALL, HEALTHY
 
 SHORT_ANSWER_TOKENS, FEW_PROMPTS, FEW_JSON_ANSWERS = 300, 5, 10
 NOTABLE_LIKELIHOOD_NATS = 1
-UNSTATED = ("unstated", "uncategorised")
+UNSTATED = (NO_LANGUAGE, NO_CATEGORY)
 
 
 class Sweep(NamedTuple):

@@ -33,6 +33,11 @@ class Bar(NamedTuple):
     bytes_if_only_signs: float = math.inf
     """A rule of dashes or a row of zeros is shorter."""
 
+    def least_bytes(self, distinct_words: int) -> float:
+        if distinct_words > 2:
+            return self.size_bytes
+        return max(self.size_bytes, self.bytes_if_few_words if distinct_words else self.bytes_if_only_signs)
+
 
 AT_THE_LIMIT = Bar(48, turns=2, units_of_a_long_cycle=24, bytes_if_only_signs=96)
 # A sentence or more was said twice, and the limit fell as it began again.
@@ -71,6 +76,9 @@ class Stretch(NamedTuple):
     start: int
     end: int
     period: int
+
+    def is_at_the_end(self, units: Units) -> bool:
+        return self.end >= len(units.words) - GRAM
 
 
 def _units(text: str) -> Units:
@@ -123,10 +131,7 @@ def _clears(text: str, units: Units, stretch: Stretch, bar: Bar) -> bool:
     words = sum(word[0].isalpha() for word in repeated)
     if COUNTER in repeated and (not words or length < bar.turns_if_it_counts * period):
         return False
-    least_bytes = (
-        bar.size_bytes if words > 2 else bar.bytes_if_few_words if words else bar.bytes_if_only_signs
-    )
-    return size_bytes >= max(bar.size_bytes, least_bytes) and _ends_in_a_copy(units.words, stretch)
+    return size_bytes >= bar.least_bytes(words) and _ends_in_a_copy(units.words, stretch)
 
 
 def _stops_short(text: str, units: Units, period: int) -> bool:
@@ -136,7 +141,7 @@ def _stops_short(text: str, units: Units, period: int) -> bool:
 
 
 def _bars(text: str, units: Units, stretch: Stretch, was_cut: bool | None) -> list[Bar]:
-    if was_cut is not False and stretch.end >= len(units.words) - GRAM:
+    if was_cut is not False and stretch.is_at_the_end(units):
         is_cut = was_cut or _stops_short(text, units, stretch.period)
         return [AT_THE_LIMIT, BEGUN_AGAIN] if is_cut else [MAYBE_CUT]
     return [MUCH_OF_IT if was_cut and 3 * (stretch.end - stretch.start) > len(units.words) else LEFT_BEHIND]
@@ -144,7 +149,7 @@ def _bars(text: str, units: Units, stretch: Stretch, was_cut: bool | None) -> li
 
 def _loop(text: str, units: Units, stretch: Stretch) -> Loop:
     starts = units.starts
-    end = len(text) if stretch.end >= len(units.words) - GRAM else starts[stretch.end]
+    end = len(text) if stretch.is_at_the_end(units) else starts[stretch.end]
     period = starts[stretch.end - 1] - starts[stretch.end - 1 - stretch.period]
     return Loop(starts[max(0, stretch.start - stretch.period)], period, end - starts[stretch.start])
 
@@ -153,11 +158,7 @@ def _loop_but_for_numbers(text: str, units: Units) -> Loop | None:
     masked = units._replace(words=[COUNTER if word.isdecimal() else word for word in units.words])
     for stretch in deque(_stretches(masked.words[:-1]), maxlen=1):
         is_prose = SIGNS_OF_DATA.isdisjoint(masked.words[stretch.start : stretch.end])
-        if (
-            is_prose
-            and stretch.end >= len(units.words) - GRAM
-            and _clears(text, masked, stretch, BUT_FOR_NUMBERS)
-        ):
+        if is_prose and stretch.is_at_the_end(units) and _clears(text, masked, stretch, BUT_FOR_NUMBERS):
             return _loop(text, masked, stretch)
     return None
 
