@@ -65,6 +65,7 @@ def test_known_layouts_need_no_statement(tmp_path, names, times, more, suffix):
     [
         (MOONCAKE, [0.125, 2.125], {"time_unit": "s"}),
         (MOONCAKE, [EPOCH_S, EPOCH_S + 2], {"time_unit": "s"}),
+        (MOONCAKE, [1_300_000_000, 1_300_000_002], {"time_unit": "s"}),
         (OWN, [1000 * EPOCH_S, 1000 * EPOCH_S + 2000], {"time_unit": "ms"}),
         (AZURE, [0, 2000], {"time_unit": "ms"}),
         (AZURE, ["24/03/05 23:59:59", "24/03/06 00:00:01"], {"date_order": "ymd"}),

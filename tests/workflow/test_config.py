@@ -75,3 +75,9 @@ def test_choices_may_be_typed_in_any_case():
         }
     )
     assert (config.device, config.studies, config.servers["s"].flavor) == ("cpu", ["replay"], "vllm")
+
+
+def test_a_cell_on_its_timings_log_keeps_its_own_layout():
+    cell = {"timings": "prod", "layout": {"hash_block_tokens": 64}}
+    config = load_config({"timings": {"prod": {"log": "log.csv"}}, "replay": {"cells": {"a": cell}}})
+    assert config.replayed.cells["a"].layout.hash_block_tokens == 64

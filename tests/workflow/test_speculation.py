@@ -51,5 +51,6 @@ def test_the_studys_alpha_gives_the_break_even_on_another_gpu(study):
         "no verification was timed",
         "models/draft drafts k = 2",
         "prompt_lookup_max",
+        "--max-num-batched-tokens 2048 --speculative-config",
     ):
         assert phrase in report

@@ -121,7 +121,7 @@ def compare(
     _print(f"  {line}" for line in lines)
     found = changes(*folders, tolerance_pct)
     verdicts = {change.verdict for change in found}
-    if verdicts <= {"lost", "new"}:
+    if not any(change.first and change.second for change in found):
         raise InputError("The two folders have no metric in common.")
     _print(describe(found, only_worse))
     if verdicts & {"worse", "lost"} or ("better" in verdicts and not only_worse):

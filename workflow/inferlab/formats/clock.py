@@ -15,6 +15,7 @@ from inferlab.formats.layouts import Table, to_state
 TICKS_PER_S = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 FIRST_EPOCH_S, LAST_EPOCH_S = 1.4e9, 2.2e9  # from 2014 to 2039
+FIRST_SUSPECT_S = 1e9  # from 2001: too early to settle a unit, but not to put one in doubt
 NUMBERS = "numbers"
 
 
@@ -136,7 +137,9 @@ class Survey:
             return of_epoch
         if usual is None:
             raise self._question("has no unit", time_unit="s, ms, us or ns")
-        if typical / TICKS_PER_S[usual] >= LAST_EPOCH_S or (usual, of_epoch) == ("ms", "s"):
+        if typical / TICKS_PER_S[usual] >= LAST_EPOCH_S or (
+            usual == "ms" and FIRST_SUSPECT_S <= typical < LAST_EPOCH_S
+        ):
             looks = f"a date in {UNIT_NAMES[of_epoch]}" if of_epoch else "another unit"
             doubt = f"looks like {looks}, under a name that stands for {UNIT_NAMES[usual]}"
             raise self._question(doubt, time_unit=f"{of_epoch or 'another'} or {usual}")

@@ -36,6 +36,8 @@ class WindowReader:
     def __init__(self, path: Path, load: str | None, stated: FileLayout) -> None:
         self._path, self._stated, self._selection = path, stated, Selection(load)
         self._tool_rows = load_tool_rows(path)
+        if self._tool_rows is not None:  # they are in inferlab's own columns and units
+            stated = FileLayout()
         with self._parts() as parts:
             first = next((rows for part in parts if len(rows := part.rows())), None)
         self._table = REQUESTS.table_of(joined(path, [first] if first else []), stated)

@@ -179,7 +179,10 @@ class Config(Runtime):
         source = self.timings.get(entry.timings)
         if not (source and source.log) or entry.trace or "synthetic" in entry.model_fields_set:
             return entry
-        return entry.model_copy(update={"trace": source.log, "layout": source.layout})
+        layout = entry.layout or source.layout
+        if entry.layout and source.layout:
+            layout = source.layout.model_copy(update=entry.layout.model_dump(exclude_unset=True))
+        return entry.model_copy(update={"trace": source.log, "layout": layout})
 
     def _filled_in(self, entry: Entry) -> Entry:
         entry = self._with_its_draft(self._with_its_log(entry))

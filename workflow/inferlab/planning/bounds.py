@@ -38,12 +38,14 @@ def _parallelisms(plan: Plan, sizing: Sizing) -> list[Parallelism]:
     return ways
 
 
-def _fits(sizing: Sizing, parallelism: Parallelism, memory_gib: float, context: int) -> bool:
+def _fits(
+    sizing: Sizing, parallelism: Parallelism, memory_gib: float, context: int, beside_bytes: float = 0
+) -> bool:
     """vLLM refuses to start unless one request of `max_model_len` fits."""
     needed = sizing.kv_bytes(context, parallelism.tensor) + sizing.state_bytes(parallelism.tensor)
     return (
         not sizing.why_not_split(parallelism)
-        and Memory().cache_bytes(sizing, parallelism, memory_gib) > needed
+        and Memory().cache_bytes(sizing, parallelism, memory_gib) > needed + beside_bytes
     )
 
 
@@ -76,7 +78,7 @@ def _why_no_drafter(drafter: Drafter, timings: CatalogTimings, way: Parallelism,
         return reason
     sizing, draft = timings.sizing, drafter.memory(timings.sizing, way)
     left_bytes = Memory().cache_bytes(sizing, way, timings.gpu.memory_gib)
-    if left_bytes > draft.weight_bytes + context * draft.token_bytes + sizing.kv_bytes(context, way.tensor):
+    if _fits(sizing, way, timings.gpu.memory_gib, context, draft.weight_bytes + context * draft.token_bytes):
         return None
     return (
         f"The drafter does not fit beside its target on {way.gpus()} of {timings.name}: it takes "

@@ -1,8 +1,12 @@
 """What rate a search finds, and what real loads say of it."""
 
+import shlex
+
 from inferlab.report.decision import Brief, Decision, Origin
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.text import code, stated_objectives
+from inferlab.simulator.settings import Speculation
+from inferlab.simulator.speculation_flags import vllm_flags
 from inferlab.simulator.tables import FEW_REQUESTS
 from inferlab.studies.replay.decisions import (
     Replays,
@@ -19,7 +23,7 @@ FAR_BELOW_SATURATION = 0.1
 
 
 def _flags(row: Cited) -> str:
-    """Of one replica. `inferlab serve` and vLLM name them alike."""
+    """Of one replica, as vLLM names them."""
     names = [
         "max_num_seqs",
         "max_num_batched_tokens",
@@ -28,6 +32,10 @@ def _flags(row: Cited) -> str:
     words = [f"--{name.replace('parallel', 'parallel_size').replace('_', '-')} {row[name]}" for name in names]
     if row["expert_parallel"] > 1:
         words.append("--enable-expert-parallel")
+    search = row.source.ledger.stamp(f"replay/capacity/{row['search']}/probes")["spec"]
+    if stated := search["configurations"].get("speculation"):
+        own = Speculation.model_validate(stated)
+        words.append(shlex.join(vllm_flags(own.chosen_method(), own.k, own.draft)))
     return code(" ".join(words)) + (
         f" on each of {row.number('replicas')} replicas" if row["replicas"] > 1 else ""
     )

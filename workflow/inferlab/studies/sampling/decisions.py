@@ -120,12 +120,12 @@ def _cured(sweep: Sweep, cost: Cited, population: str) -> Finding:
         )
     if outcome["answers"] < outcome["grid_answers"]:
         weaknesses.append("A sweep that stops at its first clear result flatters the winner's rate a little.")
+    weaknesses.append("**Quality was not judged.**")
     fields = cost.name("request_fields")
     return Finding(
         Brief(
             f"In place of {sweep.named(sweep.first())}, sample with {fields}: {change}.",
             Origin.MEASURED,
-            "Quality was not judged.",
         ),
         f"**Sample with {sweep.named(cost)}**, the mildest setting that is shown to help: against "
         f"{sweep.named(sweep.first())}, {change}. Send the request fields {fields}.",

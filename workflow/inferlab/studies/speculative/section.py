@@ -85,6 +85,8 @@ def _answer(tried: list[Cited]) -> tuple[Cited, str, str]:
 
 def _brief(row: Cited) -> Brief:
     speedup = row.estimate("end_to_end_speedup")
+    if not row.has("end_to_end_speedup_low"):
+        return Brief(f"One prompt is too few to tell: speculation was {speedup} as fast.", Origin.MEASURED)
     if row["recommended"]:
         return Brief(
             f"For one request at a time, use {setting_of(row)}: it is {speedup} as fast.", Origin.MEASURED
