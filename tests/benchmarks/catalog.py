@@ -129,6 +129,14 @@ def fit(data, rounds=3):
         )
 
 
+def error_pct(rows, metric):
+    return 100 * (1e3 * rows[f"{metric}_s"] / rows[f"silicon_{metric}_ms"] - 1)
+
+
+def is_in_interval(rows, metric):
+    return (rows[f"silicon_{metric}_ms"] / 1e3).between(rows[f"{metric}_low_s"], rows[f"{metric}_high_s"])
+
+
 def score(rows):
     with pool_for(rows) as pool:
         rows = rows.join(predictions(pool, rows))
@@ -137,12 +145,10 @@ def score(rows):
         found = {"rows": len(rows), "answered": rows["ttft_s"].count()}
         for name in METRICS:
             measured = rows[f"silicon_{name}_ms"] / 1e3
-            signed = 100 * (rows[f"{name}_s"] / measured - 1)
+            signed = error_pct(rows, name)
             found |= {f"{name} {how}": signed.abs().agg(how) for how in ("median", "mean", "max")}
             found[f"{name} bias"] = signed.median()
-            found[f"{name} held"] = (
-                100 * measured.between(rows[f"{name}_low_s"], rows[f"{name}_high_s"]).mean()
-            )
+            found[f"{name} held"] = 100 * is_in_interval(rows, name).mean()
             if f"aic_{name}_ms" in rows:
                 theirs = (100 * (rows[f"aic_{name}_ms"] / 1e3 / measured - 1)).abs()
                 found |= {f"AIC {name} {how}": theirs.agg(how) for how in ("median", "mean", "max")}
