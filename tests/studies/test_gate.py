@@ -96,6 +96,34 @@ def test_whole_steps_that_their_parts_do_not_add_up_to_fail(clean_timings, kind)
     assert failed(verdict_of(*clean_timings, steps=whole_steps(kind))) == [f"a whole {kind} step"]
 
 
+def gate_after_drift(timings, slowdown, seen):
+    """Whole steps took `slowdown` times as long as they should, and the probe `seen` times."""
+    steps = whole_steps()
+    steps = steps.assign(median_ms=slowdown * steps["median_ms"], machine_slowdown_pct=100 * (seen - 1))
+    return gated(*timings, gpu.SHAPE, steps=steps).gate.iloc[0]
+
+
+@pytest.mark.parametrize(
+    ("slowdown", "rules"), [(2.5, "measure_steps"), (0.5, "measure_attention measure_dense measure_steps")]
+)
+def test_whole_steps_do_not_fail_for_a_drift_that_the_probe_saw(clean_timings, slowdown, rules):
+    gate = gate_after_drift(clean_timings, slowdown, 0.95 * slowdown)
+    assert gate["passed"] and "the machine's speed changed" in gate["doubts"]
+    assert f"--forcerun {rules}" in gate["doubts"]
+
+
+def test_a_drift_that_the_probe_saw_only_roughly_leaves_the_timings_unvalidated(clean_timings):
+    gate = gate_after_drift(clean_timings, 3, 2.2)
+    assert not gate["passed"] and gate["failed_by_drift"] and "--forcerun measure_steps" in gate["doubts"]
+    assert "the machine's speed changed" in gate["reason"] and "sum of its operators" not in gate["reason"]
+
+
+@pytest.mark.parametrize("seen", [1, 1.2, 0.7, np.nan])
+def test_a_small_or_opposite_drift_does_not_excuse_the_model(clean_timings, seen):
+    gate = gate_after_drift(clean_timings, 3, seen)
+    assert not gate["passed"] and not gate["failed_by_drift"] and "sum of its operators" in gate["reason"]
+
+
 def test_too_few_decodes_to_judge_fail(clean_timings):
     attention, dense = clean_timings
     few = attention[(attention["kind"] != "decode") | (attention["kv_cache_size"] == 64)]

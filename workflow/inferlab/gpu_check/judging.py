@@ -7,6 +7,7 @@ from inferlab.architecture.operators import MatMul, dense_operators
 from inferlab.gpu_check.profiling import Profile
 from inferlab.gpu_check.verdict import Status, Verdict, held_to_limit
 from inferlab.hardware.device import Device
+from inferlab.hardware.drift_verdict import is_notable
 from inferlab.records.tables import as_frame
 
 LEAST_FLOOR_PCT = 70
@@ -40,16 +41,18 @@ def gate(profile: Profile, device: Device) -> Verdict:
 def whole_steps(profile: Profile, device: Device) -> Verdict:
     from inferlab.predictors.step_cost import COST_MODEL, StepCostModel
     from inferlab.studies.predictor.tables import STEP_CHECK
-    from inferlab.studies.predictor.whole_steps import check_steps, summarize_steps
+    from inferlab.studies.predictor.whole_steps import check_steps, describe_drift, summarize_steps
 
     model = StepCostModel.fit(profile.attention, profile.dense, profile.shape, 1)
     checked = as_frame(check_steps(as_frame(model.rows(), COST_MODEL), profile.steps), STEP_CHECK)
     if checked.empty:
         return Verdict(Status.FAIL, f"None could be compared: {model.refusal or 'the model does not fit'}.")
-    _, *kinds = summarize_steps(checked)
+    overall, *kinds = summarize_steps(checked)
     limit_pct = MOST_EXPERTS_ERROR_PCT if profile.shape.experts else MOST_DENSE_ERROR_PCT
     errors = ", ".join(f"{kind['kind']} {kind['mape_pct']:.1f}%" for kind in kinds)
     finding = f"The prediction's mean error is: {errors}. The limit for each is {limit_pct}%."
+    if is_notable(slowdown_pct := overall["machine_slowdown_pct"]):
+        finding += f" Note that {describe_drift(slowdown_pct)}, so run the check again on an idle machine."
     verdict = held_to_limit(all(kind["mape_pct"] <= limit_pct for kind in kinds), device.is_cuda, finding)
     return verdict._replace(details=checked.to_csv(index=False))
 

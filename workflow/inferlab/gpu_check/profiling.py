@@ -1,12 +1,11 @@
 """A small profile, by the code of the study `profile` and with none of its rules."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from inferlab.architecture.config import shape_of
 from inferlab.architecture.shape import ModelShape
-from inferlab.formats.timing_tables import STEPS
 from inferlab.gpu_check.subjects import Subject
 from inferlab.hardware.device import Device
 from inferlab.hardware.timers import Timer, WallTimer, operator_timer
@@ -35,25 +34,27 @@ class Profile(NamedTuple):
 
 
 def profile(subject: Subject, device: Device) -> Profile:
-    def sweep(timer: Timer) -> Sweep:
-        return Sweep(device, timer, subject.visits, Journal(), shows_progress=False)
+    def sweep(timer: Timer, **drift: Any) -> Sweep:
+        return Sweep(device, timer, subject.visits, Journal(), shows_progress=False, **drift)
 
     config, shape = subject.config, shape_of(subject.config)
-    operators = sweep(engine_timer(shape, device))
-    attention = operators.run(attention_points(subject.attention, [1], shape, device), None)
-    dense = measure_dense(config, 1, subject.dense, device, operators)
-    steps = measure_steps(config, subject.steps, device, sweep(WallTimer(device)))
+    timer = engine_timer(shape, device)
+    attention = sweep(timer).run(attention_points(subject.attention, [1], shape, device), None)
+    dense = as_frame(
+        measure_dense(config, 1, subject.dense, device, sweep(timer, tracks_drift=True)), tables.DENSE_SAMPLES
+    )
+    steps = measure_steps(config, subject.steps, device, sweep(WallTimer(device), profiled=dense))
     ceilings = measure_ceilings(device, sweep(operator_timer(device)))
     samples = {
         "attention": as_frame(attention, tables.ATTENTION_SAMPLES),
-        "dense": as_frame(dense, tables.DENSE_SAMPLES),
+        "dense": dense,
         "steps": as_frame(steps, tables.STEP_SAMPLES),
     }
     return Profile(
         shape=shape,
         attention=analyze.attention_tables(samples["attention"])["attention"],
         **analyze.dense_tables(samples["dense"]),
-        steps=analyze.medians(samples["steps"], STEPS),
+        steps=analyze.steps_table(samples["steps"], dense),
         ceilings=as_frame(analyze.ceilings(as_frame(ceilings, tables.CEILING_SAMPLES)), tables.CEILINGS),
         quality=as_frame([analyze.quality(*each) for each in samples.items()], tables.QUALITY),
     )

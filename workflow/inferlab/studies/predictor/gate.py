@@ -10,6 +10,7 @@ from inferlab.architecture.link import Link
 from inferlab.architecture.shape import ModelShape
 from inferlab.formats.operator_names import dense_timings
 from inferlab.formats.timing_tables import rows_of_kind
+from inferlab.hardware.drift_verdict import is_notable, remedy
 from inferlab.predictors.attention import REGRESSOR_OF_KIND
 from inferlab.predictors.operator_pricer import OperatorPricer
 from inferlab.predictors.step_cost import LEAST_ATTENTION_POINTS, StepCostModel
@@ -18,6 +19,7 @@ from inferlab.pricing.checks import broken_promises
 from inferlab.pricing.pricer import Verdict
 from inferlab.records.tables import Row, records
 from inferlab.studies.predictor.validate import score_kinds
+from inferlab.studies.predictor.whole_steps import describe_drift, is_machine_error
 
 # In multiples of `gate_mape_pct`, which is the prefills' limit. Decodes of unequal lengths are not fully
 # described by their count, total and longest. A whole step also holds the host's work and the machine's drift.
@@ -35,6 +37,7 @@ class Judged(NamedTuple):
     rows: int | None = None
     error_pct: float | None = None
     limit_pct: float | None = None
+    failed_by_drift: bool = False
 
 
 class Scores(NamedTuple):
@@ -139,6 +142,19 @@ def _agreement(scores: Scores) -> Judged:
     return Judged(part, failure, len(rows))
 
 
+def _whole_steps(kind: Row, limit_pct: float) -> Judged:
+    """Steps that ran at another speed than the profile are judged with the prediction scaled as the probe was."""
+    part, differs = f"a whole {kind['kind']} step", "differs by {} from the sum of its operators"
+    judged = _within(part, kind["steps"], kind["mape_pct"], limit_pct, differs)
+    if not (judged.failure and is_machine_error(kind)):
+        return judged
+    judged = _within(part, kind["steps"], kind["mape_without_drift_pct"], limit_pct, differs)
+    if not judged.failure:
+        return judged
+    failure = f"{part} could not be validated, since the machine's speed changed after the profile"
+    return judged._replace(failure=failure, failed_by_drift=True)
+
+
 def _judge_parts(scores: Scores, limit_pct: float) -> list[Judged]:
     audit, model = scores.audit, scores.model
     judged = []
@@ -159,10 +175,8 @@ def _judge_parts(scores: Scores, limit_pct: float) -> list[Judged]:
         strays = "strays by {} from a time that rises with its size"
         judged.append(_within(f"the operator {name}", len(rows), error_pct, most_pct, strays))
     if scores.step_errors is not None:
-        for kind in records(scores.step_errors[scores.step_errors["kind"] != "all"]):
-            part, most_pct = f"a whole {kind['kind']} step", limit_pct * LIMIT_FACTORS["whole"]
-            differs = "differs by {} from the sum of its operators"
-            judged.append(_within(part, kind["steps"], kind["mape_pct"], most_pct, differs))
+        kinds = records(scores.step_errors[scores.step_errors["kind"] != "all"])
+        judged += [_whole_steps(kind, limit_pct * LIMIT_FACTORS["whole"]) for kind in kinds]
     if scores.shape and not model.refusal:
         broken = broken_promises(OperatorPricer(model, scores.shape, Link(), Verdict(True, "")))
         judged.append(Judged("the prices", " and ".join(broken) or None))
@@ -175,6 +189,10 @@ def _doubts(scores: Scores) -> list[str]:
         doubts.append(scores.audit["reason"])
     if scores.quality is not None and (spread := scores.quality["visit_spread_pct"].max()) > NOISY_SPREAD_PCT:
         doubts.append(f"the machine was noisy, and visits to one point typically differ by {spread:.1f}%")
+    if scores.step_errors is not None:
+        slowdown_pct = max(scores.step_errors["machine_slowdown_pct"].dropna(), key=abs, default=0)
+        if is_notable(slowdown_pct):
+            doubts.append(f"{describe_drift(slowdown_pct)}: {remedy(slowdown_pct, 'measure_steps')}")
     return doubts
 
 
@@ -197,6 +215,7 @@ def _gate_row(scores: Scores, judged: list[Judged], limit_pct: float, doubts: Se
         "heldout_context_mape_pct": scores.prefill["heldout_context_mape_pct"],
         "limit_pct": limit_pct,
         "failed_parts": ", ".join(each.part for each in failed) or None,
+        "failed_by_drift": bool(failed) and all(each.failed_by_drift for each in failed),
         "refusal": f"they are {scores.audit['reason']}" if is_impossible else scores.model.refusal,
         "estimated": "; ".join(scores.model.estimates(scores.model.parts)) or None,
         "doubts": "; ".join([*doubts, *_doubts(scores)]) or None,

@@ -1,10 +1,12 @@
 from inferlab.formats.timing_tables import STEP_KEY
+from inferlab.hardware.drift_verdict import is_notable
 from inferlab.report.decision import Brief, Decision, Origin, subject_of
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, estimate_of, name_of
 from inferlab.settings import LOCAL
 from inferlab.studies.predictor.figures import ablation_figure, steps_figure
+from inferlab.studies.predictor.whole_steps import is_machine_error
 
 METHOD = (
     "Each candidate predicts one layer's prefill attention, and is tested on single requests that it has "
@@ -45,12 +47,21 @@ def _better_rival(scores: dict[str, Cited], column: str, where: str) -> str:
     return f" {where}, {best.name('candidate')} does better, at {best.number(column)}."
 
 
+def _failed_by_drift(gate: Cited) -> bool:
+    return gate.has("failed_by_drift") and bool(gate["failed_by_drift"])
+
+
 def _brief(gate: Cited, ours: Cited) -> Brief:
     error = ""
     if ours.has("heldout_context_mape_pct"):
         error = f", with an error of {ours.estimate('heldout_context_mape', '_pct')} in attention at unseen lengths"
     if gate["passed"]:
         return Brief(f"The timings {_label(gate)} pass the gate{error}.", Origin.MEASURED)
+    if _failed_by_drift(gate):
+        return Brief(
+            f"The timings {_label(gate)} could not be validated, since the machine's speed changed after the profile.",
+            Origin.MEASURED,
+        )
     return Brief(f"Do not rely on the timings {_label(gate)}: they fail the gate{error}.", Origin.MEASURED)
 
 
@@ -60,6 +71,8 @@ def _decision(ledger: Ledger, gate: Cited, scores: dict[str, Cited]) -> Decision
     if gate["passed"]:
         answer = "**The structured fit**, which passes the gate."
         evidence.append(f"In the gate, {gate.quote('reason')}.")
+    elif _failed_by_drift(gate):
+        answer = f"**Measure again before you rely on these timings:** {gate.quote('reason')}."
     else:
         answer = f"**Do not rely on these timings.** Their fit fails the gate: {gate.quote('reason')}."
     if ours.has(f"{held_out}_pct"):
@@ -217,11 +230,21 @@ def _add_whole_steps(result: Section, ledger: Ledger, gate: Cited) -> None:
     for kind in steps.frame["kind"].unique():
         worst = max(steps.rows(kind=kind), key=lambda row: abs(row["error_pct"]))
         what = f"A whole {worst.name('kind')} step of {name}, the worst of {errors.row(kind=kind).number('steps')}"
+        if is_machine_error(errors.row(kind=kind).values):
+            what += ", where most of the error is the machine's change of speed"
         result.add_check(what, worst, "predicted_ms", "measured_ms", "error_pct")
-    result.findings.append(
+    finding = (
         f"**The cost model** predicts {overall.number('steps')} whole steps of {name} with a mean error of "
         f"{overall.number('mape_pct')}, and {overall.number('worst_pct')} at worst."
     )
+    if is_machine_error(overall.values):
+        finding = (
+            f"**The machine's speed changed** between the profile of {name} and its whole steps: a fixed probe's "
+            f"time moved by {overall.number('machine_slowdown_pct')}. That explains most of their mean error of "
+            f"{overall.number('mape_pct')}, which would be about {overall.number('mape_without_drift_pct')} with "
+            "every prediction scaled by as much."
+        )
+    result.findings.append(finding)
     caption = f"Whole steps of {name} against the sum of their operators, with 90% intervals. "
     caption += "Nothing was fitted to them."
     figure_name = "cost-model" if gate["timings"] == LOCAL else f"cost-model-{gate['timings']}"
@@ -233,6 +256,9 @@ def _add_whole_steps(result: Section, ledger: Ledger, gate: Cited) -> None:
         "Bias": "bias_pct",
         "Worst": "worst_pct",
     }
+    if any(is_notable(row["machine_slowdown_pct"]) for row in errors):
+        by_kind["The machine's slowdown"] = "machine_slowdown_pct"
+        by_kind["Error without the machine's drift, estimated"] = "mape_without_drift_pct"
     result.add_table("The same, by kind of step.", errors, by_kind)
 
 

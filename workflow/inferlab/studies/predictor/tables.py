@@ -62,6 +62,9 @@ GATE = columns(
     heldout_context_mape_pct=nullable(FLOAT),  # of prefills, as is the limit
     limit_pct=FLOAT,
     failed_parts=nullable(TEXT),
+    failed_by_drift=nullable(
+        BOOL
+    ),  # only whole steps failed, and the machine's change of speed explains that
     refusal=nullable(TEXT),  # why no step can be priced, even with run_if_gate_fails
     estimated=nullable(TEXT),
     doubts=nullable(TEXT),
@@ -74,6 +77,7 @@ GATE_PARTS = columns(
     rows=nullable(INT),
     error_pct=nullable(FLOAT),
     limit_pct=nullable(FLOAT),
+    failed_by_drift=nullable(BOOL),
 )
 KINDS = columns(
     _TABLE,
@@ -84,5 +88,21 @@ KINDS = columns(
     interval_coverage_pct=nullable(FLOAT),
     reason=nullable(TEXT),
 )
-STEP_CHECK = columns(STEP_SHAPE, measured_ms=FLOAT, **estimate("predicted", "_ms"), error_pct=FLOAT)
-STEP_CHECK_SUMMARY = columns(kind=TEXT, steps=INT, mape_pct=FLOAT, bias_pct=FLOAT, worst_pct=FLOAT)
+STEP_CHECK = columns(
+    STEP_SHAPE,
+    measured_ms=FLOAT,
+    **estimate("predicted", "_ms"),
+    error_pct=FLOAT,
+    machine_slowdown_pct=nullable(FLOAT),  # of the probe, since the profile; null for imported timings
+    error_without_drift_pct=nullable(FLOAT),  # with the prediction scaled by as much
+)
+STEP_CHECK_SUMMARY = columns(
+    kind=TEXT,
+    steps=INT,
+    mape_pct=FLOAT,
+    bias_pct=FLOAT,
+    worst_pct=FLOAT,
+    machine_slowdown_pct=nullable(FLOAT),
+    mape_without_drift_pct=nullable(FLOAT),
+    bias_without_drift_pct=nullable(FLOAT),
+)

@@ -3,13 +3,18 @@
 import pandas as pd
 import pyarrow as pa
 
-from inferlab.formats.timing_tables import ATTENTION, DENSE, PRODUCT_ROLES, PRODUCTS, WINDOWED
+from inferlab.formats.timing_tables import ATTENTION, DENSE, PRODUCT_ROLES, PRODUCTS, STEPS, WINDOWED
+from inferlab.hardware.drift import ProfileSpeed
 from inferlab.records.tables import Row
 
 
 def calmest_attempts(samples: pd.DataFrame) -> pd.DataFrame:
-    """Of each visit, the attempt with the quickest probe. The choice never looks at the timed work."""
-    probe = samples["probe_ms"].where(samples["time_ms"].notna(), float("inf"))
+    """Of each visit, the attempt with the quickest probe, or for whole steps the one nearest the profile's speed.
+
+    The choice never looks at the timed work.
+    """
+    probe = samples.reindex(columns=["drift_ratio"])["drift_ratio"].fillna(samples["probe_ms"])
+    probe = probe.where(samples["time_ms"].notna(), float("inf"))
     return samples[probe == probe.groupby([samples["point"], samples["visit"]]).transform("min")]
 
 
@@ -34,6 +39,15 @@ def dense_tables(samples: pd.DataFrame) -> dict[str, pd.DataFrame]:
     table = medians(samples, DENSE)
     is_product = table["operator"].isin(PRODUCT_ROLES)
     return {"dense": table[~is_product], "products": table.loc[is_product, PRODUCTS.names]}
+
+
+def steps_table(samples: pd.DataFrame, profiled: pd.DataFrame) -> pd.DataFrame:
+    """Each whole step, with the machine's slowdown since `profiled`, which are the profile's `dense_samples`."""
+    speed = ProfileSpeed.of(profiled)
+    visits = calmest_attempts(samples).drop_duplicates(["point", "visit"])
+    readings = visits[list(ProfileSpeed._fields)].astype(float).groupby(visits["point"]).median()
+    slowdowns_pct = [speed.slowdown_pct(row) for _, row in readings.iterrows()]
+    return medians(samples, STEPS).assign(machine_slowdown_pct=slowdowns_pct)
 
 
 def ceilings(samples: pd.DataFrame) -> list[Row]:

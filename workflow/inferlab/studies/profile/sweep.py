@@ -1,5 +1,6 @@
 """Timing many points on a machine that may be busy with something else."""
 
+import math
 import random
 import time
 from collections.abc import Callable, Sequence
@@ -7,9 +8,11 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 import torch
 
 from inferlab.hardware.device import Device, NoRoomError, is_out_of_memory
+from inferlab.hardware.drift import ProfileSpeed, Readings, drift_ratio
 from inferlab.hardware.timers import Timer, Work, make_drift_probe, make_probe
 from inferlab.records.journal import Journal, progress
 from inferlab.records.tables import Row
@@ -58,11 +61,15 @@ class Sweep:
         journal: Journal,
         shows_progress: bool = True,
         tracks_drift: bool = False,
+        profiled: pd.DataFrame | None = None,
     ) -> None:
+        """A sweep that checks a profile is given its `dense_samples` as `profiled`, and repeats the visits that
+        ran at another speed."""
         self._device, self._timer, self._timing, self._journal = device, timer, timing, journal
         self._shows_progress = shows_progress
         self._probe = make_probe(device)
-        self._drift_probe = make_drift_probe(device) if tracks_drift else None
+        self._speed = None if profiled is None else ProfileSpeed.of(profiled)
+        self._drift_probe = make_drift_probe(device) if tracks_drift or self._speed else None
         self._probes_ms: list[float] = []
         self._numbered = 0
 
@@ -89,7 +96,7 @@ class Sweep:
             due += [(number, visit) for number in rng.sample(list(numbered), len(points))]
         rows: list[Row] = []
         for attempt in range(1 + self._timing.retimes):
-            probes = {}
+            timed: dict[tuple[int, int], Row] = {}
             title = f"{label}, again" if attempt else label
             for number, visit in progress(due, title) if title and due and self._shows_progress else due:
                 point = numbered[number]
@@ -98,15 +105,34 @@ class Sweep:
                 method = {"method": (point.timer or self._timer).method}
                 rows += [point.columns | cell | method | sample for sample in samples]
                 self._probes_ms.append(samples[0]["probe_ms"])
-                probes[number, visit] = samples[0]["probe_ms"] if samples[0]["reason"] is None else 0
+                if samples[0]["reason"] is None:
+                    timed[number, visit] = samples[0]
             limit = self._probe_limit_ms()
-            due = [cell for cell in due if probes[cell] > limit]
+            if attempt < self._timing.retimes:
+                drifted = self._drifted(timed)
+                due = [cell for cell, row in timed.items() if row["probe_ms"] > limit or cell in drifted]
         conditions = {"precision": self._device.precision}
         return [row | conditions | {"disturbed": row["probe_ms"] > limit} for row in rows]
 
+    def _drifted(self, timed: dict[tuple[int, int], Row]) -> set[tuple[int, int]]:
+        """The visits at another speed than the profile's, if the machine comes back to that."""
+        if self._speed is None:
+            return set()
+        slowdowns = {cell: self._speed.slowdown(row) for cell, row in timed.items()}
+        drifted = {cell for cell in timed if drift_ratio(slowdowns[cell]) > self._timing.disturbed_ratio}
+        if not drifted:
+            return set()
+        typical = float(np.median([slowdowns[cell] for cell in drifted]))
+        return drifted if self._speed.comes_back(self._read_probes, typical) else set()
+
+    def _read_probes(self) -> Readings:
+        drift_probe_ms = self._drift_probe() if self._drift_probe else math.nan
+        return {"probe_ms": self._probe(), "drift_probe_ms": drift_probe_ms}
+
     def _probe_limit_ms(self) -> float:
         # The lower quartile is still the quiet machine's time when most of the sweep was disturbed.
-        return self._timing.disturbed_ratio * float(np.quantile(self._probes_ms or [0], 0.25))
+        quiet_ms = float(np.quantile(self._probes_ms or [0], 0.25))
+        return self._timing.disturbed_ratio * max(quiet_ms, self._speed.probe_ms if self._speed else 0)
 
     def _visit(self, point: Point) -> list[Row]:
         samples = self.built(point.needs_bytes, partial(self._samples, point))
@@ -124,7 +150,11 @@ class Sweep:
         times = [timer.milliseconds(work) / calls]
         while len(times) < self._timing.samples and time.perf_counter() - began < self._timing.visit_s:
             times.append(timer.milliseconds(work) / calls)
-        shared = columns | {"reason": None, "probe_ms": max(before, self._probe())}
+        shared: Row = columns | {"reason": None, "probe_ms": max(before, self._probe())}
         if self._drift_probe:
             shared["drift_probe_ms"] = self._drift_probe()
+        if self._speed:
+            # Only the product also ran before the visit. It moves about twice as far as a step does.
+            disturbance = math.sqrt(shared["probe_ms"] / self._speed.probe_ms)
+            shared["drift_ratio"] = max(drift_ratio(self._speed.slowdown(shared)), disturbance)
         return [shared | {"sample": sample, "time_ms": ms} for sample, ms in enumerate(times)]

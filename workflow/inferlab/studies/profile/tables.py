@@ -1,4 +1,4 @@
-from inferlab.formats.timing_tables import CONDITIONS, OPERATOR_SHAPE, RANK_HEADS, STEP_SHAPE, TOUCHED
+from inferlab.formats.timing_tables import CONDITIONS, OPERATOR_SHAPE, RANK_HEADS, STEP_SHAPE, STEPS, TOUCHED
 from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
 
 _SAMPLE = columns(
@@ -16,9 +16,16 @@ ATTENTION_SAMPLES = columns(
     STEP_SHAPE, RANK_HEADS, _SAMPLE, reference_error=nullable(FLOAT), window=nullable(INT)
 )
 DENSE_SAMPLES = columns(OPERATOR_SHAPE, _SAMPLE, TOUCHED, drift_probe_ms=nullable(FLOAT))
-STEP_SAMPLES = columns(STEP_SHAPE, _SAMPLE, TOUCHED)
+STEP_SAMPLES = columns(
+    STEP_SHAPE,
+    _SAMPLE,
+    TOUCHED,
+    drift_probe_ms=nullable(FLOAT),
+    drift_ratio=nullable(FLOAT),  # 1 at the speed of the profile of that time, and more when slower or faster
+)
 CEILING_SAMPLES = columns(_SAMPLE, resource=TEXT, kernel=TEXT, amount=FLOAT)
 
+PROFILED_STEPS = columns(STEPS, machine_slowdown_pct=nullable(FLOAT))  # of the probe, since the profile
 CEILINGS = columns(bandwidth_gb_per_s=nullable(FLOAT), matmul_gflop_per_s=nullable(FLOAT))
 QUALITY = columns(
     part=TEXT,

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from inferlab.hardware.drift_verdict import NOTABLE_ERROR_PCT, explains_error, is_notable, remedy
 from inferlab.report.basis import assumptions, basis_weaknesses
 from inferlab.report.decision import Brief, Decision, Origin, Subject, files_of, subject_of
 from inferlab.report.ledger import ABSENT, Cited, Ledger, Source
-from inferlab.report.text import listed
+from inferlab.report.text import code, listed
 
-NOTABLE_SLOWDOWN_PCT, NOTABLE_ERROR_PCT = 8, 10
 MEANS = {"ttft_s": "TTFT", "tpot_s": "TPOT", "e2e_s": "end-to-end latency"}
 PARALLELISMS = {
     "tensor_parallel": "tensor-parallel ranks",
@@ -61,7 +61,7 @@ def subject_of_replay(replays: Replays, row: Cited, trace_table: str) -> Subject
 
 
 def drift_beside(cell: Cited, means: list[Cited]) -> str:
-    """How much of a mean's error the machine's own change of speed explains."""
+    """How much of a mean's error the machine's own change of speed explains, and what to do."""
     sentence = f"A fixed probe's time had moved by {cell.number('machine_slowdown_pct')} since the profile."
     for mean in means:
         if mean.has("error_without_drift_pct"):
@@ -69,7 +69,17 @@ def drift_beside(cell: Cited, means: list[Cited]) -> str:
                 f" With every step scaled by as much, the error of {mean.number('error_pct')} in mean "
                 f"{MEANS[mean['metric']]} would be about {mean.number('error_without_drift_pct')}."
             )
-    return sentence
+    return f"{sentence} To compare them at one speed, {remedy(cell['machine_slowdown_pct'], 'measure_trace', code)}."
+
+
+def is_machine_error(cell: Cited, latency: Cited) -> bool:
+    return explains_error(
+        cell["machine_slowdown_pct"], latency["error_pct"], latency["error_without_drift_pct"]
+    )
+
+
+def _worst(means: list[Cited]) -> Cited:
+    return max(means, key=lambda each: abs(each["error_pct"]))
 
 
 def _against_measurements(replays: Replays, row: Cited) -> tuple[list[str], list[str], list[str]]:
@@ -86,17 +96,37 @@ def _against_measurements(replays: Replays, row: Cited) -> tuple[list[str], list
     ]
     if not means:
         return [], ["**No replay of these timings was held against a measurement.**"], []
-    worst = max(means, key=lambda each: abs(each["error_pct"]))
-    sentence = (
-        f"Against measurements, a simulated mean latency erred by {worst.number('error_pct')} at worst."
-    )
     tables = [table for each in means if replays.ledger.has(table := f"replay/{each['cell']}/measured")]
-    if abs(worst["error_pct"]) <= NOTABLE_ERROR_PCT:
-        return [sentence], [], tables
-    cell, sentence = replays.cells.row(cell=worst["cell"]), f"**{sentence}**"
-    if abs(cell["machine_slowdown_pct"]) > NOTABLE_SLOWDOWN_PCT:
-        sentence += f" {drift_beside(cell, [worst])}"
-    return [], [sentence], tables
+    cells = {cell["cell"]: cell for cell in alike}
+    drifted = [each for each in means if is_machine_error(cells[each["cell"]], each)]
+    evidence, weaknesses = [], []
+    if drifted:
+        worst = _worst(drifted)
+        cell = cells[worst["cell"]]
+        weaknesses.append(
+            "**The machine's speed changed after the profile**, so the measured run of "
+            f"{cell.name('cell')} does not test the latency model. {drift_beside(cell, [worst])}"
+        )
+    # The other latencies of such a run can be right by chance, so they are no evidence for the model.
+    spoiled = {each["cell"] for each in drifted}
+    means = [
+        each
+        for each in means
+        if each["cell"] not in spoiled
+        or (abs(each["error_pct"]) > NOTABLE_ERROR_PCT and not is_machine_error(cells[each["cell"]], each))
+    ]
+    if means:
+        worst = _worst(means)
+        cell = cells[worst["cell"]]
+        which = "the other measurements" if drifted else "measurements"
+        sentence = f"Against {which}, a simulated mean latency erred by {worst.number('error_pct')} at worst."
+        if abs(worst["error_pct"]) <= NOTABLE_ERROR_PCT:
+            evidence.append(sentence)
+        elif is_notable(cell["machine_slowdown_pct"]):
+            weaknesses.append(f"**{sentence}** {drift_beside(cell, [worst])}")
+        else:
+            weaknesses.append(f"**{sentence}**")
+    return evidence, weaknesses, tables
 
 
 def with_its_basis(replays: Replays, row: Cited, decision: Decision) -> Decision:

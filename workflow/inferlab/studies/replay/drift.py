@@ -2,18 +2,15 @@
 
 import pandas as pd
 
+from inferlab.hardware.drift import ProfileSpeed
 from inferlab.pricing.slower import Slower
 from inferlab.simulator.basis import Basis
 from inferlab.simulator.simulate import simulate
 
 
 def machine_slowdown_pct(measured: pd.DataFrame, profiled: pd.DataFrame) -> float:
-    """From the samples that the cost model rests on to the measured run. Kept tables may have only the first probe."""
-    has_both = all("drift_probe_ms" in table.dropna(axis=1, how="all") for table in (measured, profiled))
-    probe = "drift_probe_ms" if has_both else "probe_ms"
-    visits = profiled.drop_duplicates(["point", "visit", "attempt"])
-    calmest = visits.sort_values("probe_ms").drop_duplicates(["point", "visit"])
-    return float(100 * (measured[probe].mean() / calmest[probe].median() - 1))
+    """From the samples that the cost model rests on to the measured run. NaN if nothing was measured."""
+    return ProfileSpeed.of(profiled).slowdown_pct(measured[list(ProfileSpeed._fields)].astype(float).mean())
 
 
 def replay_with_drift(

@@ -3,6 +3,7 @@
 import math
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,21 +17,21 @@ from inferlab.engine.loading import random_runner
 from inferlab.engine.sampler import SamplerState
 from inferlab.engine.settings import EngineSettings, SamplerSettings
 from inferlab.hardware.device import Device
-from inferlab.hardware.timers import make_drift_probe, make_probe
+from inferlab.hardware.drift import RETAKE_RATIO, ProfileSpeed, Readings, drift_ratio
+from inferlab.hardware.timers import make_probes
 from inferlab.records.journal import progress_bar
 from inferlab.scheduler.limits import rejection
 
 PROBE_EVERY_S = 0.5  # of work
+MOST_ATTEMPTS = 3
 
 
 class _Probes:
     """The machine's speed while it worked. The trace's clock stands still while they run."""
 
-    def __init__(self, device: Device) -> None:
-        self._probes = {"probe_ms": make_probe(device), "drift_probe_ms": make_drift_probe(device)}
-        for probe in self._probes.values():
-            probe()  # a warm-up
-        self._times_ms: dict[str, list[float]] = {name: [] for name in self._probes}
+    def __init__(self, read: Callable[[], Readings]) -> None:
+        self._read = read
+        self._readings: list[Readings] = []
         self._worked_s: list[float] = []
         self._since_s = 0.0
 
@@ -40,15 +41,15 @@ class _Probes:
         if self._since_s < PROBE_EVERY_S and not is_last:
             return 0
         start = time.perf_counter()
-        for name, probe in self._probes.items():
-            self._times_ms[name].append(probe())
+        self._readings.append(self._read())
         self._worked_s.append(self._since_s)
         self._since_s = 0
         return time.perf_counter() - start
 
     def means_ms(self) -> dict[str, float]:
         return {
-            name: float(np.average(times, weights=self._worked_s)) for name, times in self._times_ms.items()
+            name: float(np.average([each[name] for each in self._readings], weights=self._worked_s))
+            for name in ProfileSpeed._fields
         }
 
 
@@ -58,9 +59,17 @@ def _completion(prompt_tokens: int, output_tokens: int, vocabulary: int, seed: i
 
 
 def measure_trace(
-    trace: pd.DataFrame, config: Any, settings: EngineSettings, device: Device, concurrency: int | None = None
+    trace: pd.DataFrame,
+    config: Any,
+    settings: EngineSettings,
+    device: Device,
+    concurrency: int | None = None,
+    profiled: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """The trace with its measured latencies. Weights and prompts are random, which costs the same time."""
+    """The trace with its measured latencies. Weights and prompts are random, which costs the same time.
+
+    Given the profile's `dense_samples` as `profiled`, a run at another speed than the profile's is taken again.
+    """
     trace = trace.assign(measured_ttft_s=np.nan, measured_e2e_s=np.nan)
     shape, cache_tokens = shape_of(config), (settings.kv_blocks or math.inf) * BLOCK_SIZE
     lengths = {
@@ -79,13 +88,45 @@ def measure_trace(
 
     runner, limits = random_runner(config, device), Limits.of(settings, longest)
     limits.reserve_on(runner)
-    engine = Batcher(runner, limits)
     warm_up = [
         _completion(prompt, min(output, 3), shape.vocab_size, 0)
         for prompt, output in list(lengths.values())[:4]
     ]
-    list(engine.run(warm_up))
-    places = {_completion(*pair, shape.vocab_size, place): place for place, pair in lengths.items()}
+    list(Batcher(runner, limits).run(warm_up))
+    read_probes = make_probes(device)
+    read_probes()  # a warm-up
+
+    def attempt() -> pd.DataFrame:
+        places = {_completion(*pair, shape.vocab_size, place): place for place, pair in lengths.items()}
+        return _run(trace, places, Batcher(runner, limits), _Probes(read_probes), concurrency)
+
+    if profiled is None:
+        return attempt().assign(attempts=1)
+    return _at_profile_speed(attempt, read_probes, ProfileSpeed.of(profiled))
+
+
+def _at_profile_speed(
+    attempt: Callable[[], pd.DataFrame], read_probes: Callable[[], Readings], speed: ProfileSpeed
+) -> pd.DataFrame:
+    """The attempt nearest the profile's speed. The choice never looks at the latencies."""
+    attempts, ratios = [], []
+    while True:
+        attempts.append(attempt())
+        slowdown = speed.slowdown(attempts[-1].iloc[0])
+        ratios.append(drift_ratio(slowdown))
+        is_last = ratios[-1] <= RETAKE_RATIO or len(attempts) == MOST_ATTEMPTS
+        if is_last or not speed.comes_back(read_probes, slowdown):
+            return attempts[ratios.index(min(ratios))].assign(attempts=len(attempts))
+
+
+def _run(
+    trace: pd.DataFrame,
+    places: dict[Completion, int],
+    engine: Batcher,
+    probes: _Probes,
+    concurrency: int | None,
+) -> pd.DataFrame:
+    """`places` gives each request's row of the trace."""
     due = deque(places)
     arrivals_s = trace["arrival_s"].tolist()
     unsent = deque[int]()
@@ -94,7 +135,6 @@ def measure_trace(
         arrivals_s = [0.0] * len(trace)
         for place in unsent:
             arrivals_s[place] = math.inf
-    probes = _Probes(device)
     first_token_s, ended_s = np.full((2, len(trace)), np.nan)
     start = time.perf_counter()
     with progress_bar("Trace", len(places)) as bar:

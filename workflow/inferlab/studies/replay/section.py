@@ -1,3 +1,4 @@
+from inferlab.hardware.drift_verdict import is_notable
 from inferlab.report.figures import COLOURS
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
@@ -5,7 +6,7 @@ from inferlab.report.section import Column, Section
 from inferlab.report.text import code
 from inferlab.studies.replay.capacity_decision import capacity_decision
 from inferlab.studies.replay.cell_decision import cell_decision
-from inferlab.studies.replay.decisions import NOTABLE_SLOWDOWN_PCT, Replays, drift_beside, predicted
+from inferlab.studies.replay.decisions import Replays, drift_beside, is_machine_error, predicted
 from inferlab.studies.replay.figures import capacity_figure, cell_figure
 from inferlab.studies.replay.settings import SWEPT
 from inferlab.studies.replay.speculation import add_break_even
@@ -57,7 +58,7 @@ def _add_cell(result: Section, ledger: Ledger, cell: Cited, latencies: Source) -
     name, folder = cell.name("cell") + _mark(cell), f"replay/{cell['cell']}"
     if not (rows := latencies.rows(cell=cell["cell"])):
         return
-    if abs(cell["machine_slowdown_pct"]) > NOTABLE_SLOWDOWN_PCT:
+    if is_notable(cell["machine_slowdown_pct"]):
         ends = latencies.rows(cell=cell["cell"], metric="e2e_s", statistic="mean")
         result.notes.append(
             f"The machine's own speed changed between the profile and the run of {name}. {drift_beside(cell, ends)}"
@@ -71,6 +72,8 @@ def _add_cell(result: Section, ledger: Ledger, cell: Cited, latencies: Source) -
             what = f"{NAMES[row['metric']]} of {name}, mean"
             if "log_loads" in ledger.stamp(f"{folder}/trace")["spec"]:
                 what += ", from a log that timings were fitted to"
+            if is_machine_error(cell, row):
+                what += ", where most of the error is the machine's change of speed"
             result.add_check(what, row, "predicted_s", "measured_s", "error_pct")
     columns: dict[str, Column] = {
         "Latency": lambda row: (

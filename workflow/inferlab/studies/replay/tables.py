@@ -4,8 +4,13 @@ from inferlab.simulator.tables import BASIS, CONFIGURATION
 
 _SECONDS = nullable(FLOAT)
 
-# The probes are the run's means.
-MEASURED = columns(TRACE, reason=nullable(TEXT), probe_ms=nullable(FLOAT), drift_probe_ms=nullable(FLOAT))
+MEASURED = columns(
+    TRACE,
+    reason=nullable(TEXT),
+    probe_ms=nullable(FLOAT),  # both probes are the run's means
+    drift_probe_ms=nullable(FLOAT),
+    attempts=nullable(INT),  # runs of the trace, of which this one was nearest the profile's speed
+)
 # A replay at the speed that the machine had in the measured run.
 DRIFTED = columns(output_tokens=INT, ttft_s=_SECONDS, e2e_s=_SECONDS)
 REQUESTS = columns(
