@@ -11,7 +11,6 @@ from inferlab.client.dialects import unsupported
 from inferlab.client.settings import EMBEDDED, Server
 from inferlab.engine.settings import EngineSettings
 from inferlab.errors import InputError
-from inferlab.formats.settings import FileLayout
 from inferlab.pipeline.profiles import Profile, merged
 from inferlab.planning.settings import Plan, example_plan
 from inferlab.settings import LOCAL, AnyCase, Named, Runtime, Sweep, describe_mistakes
@@ -185,13 +184,7 @@ class Config(Runtime):
         return entry.model_copy(update={"trace": source.log, "layout": layout})
 
     def _filled_in(self, entry: Entry) -> Entry:
-        entry = self._with_its_draft(self._with_its_log(entry))
-        if not entry.trace or "prefix_span_tokens" not in entry.model_fields_set:
-            return entry
-        layout = (entry.layout or FileLayout()).model_copy(
-            update={"hash_block_tokens": entry.prefix_span_tokens}
-        )
-        return entry.model_copy(update={"layout": layout})
+        return self._with_its_draft(self._with_its_log(entry))
 
     @cached_property
     def replayed(self) -> ReplaySettings:
