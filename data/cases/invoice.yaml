@@ -11,7 +11,7 @@ contract: {required_fields: [item, total], max_output_tokens: 24}
 sampler: {temperature: 0.3, top_p: 0.9}
 samples: 6
 speculation: {method: ngram, k: 2, alpha: 0.5}  # an assumed α, unless the speculative study measures this model
-deployment: {batch: 1, kv_bits: 32, weight_bits: 16, device_memory_gib: 8}
+deployment: {batch: 1, kv_cache: fp32, weights: bf16, device_memory_gib: 8}
 policy:
   min_prompt_tokens: 50
   max_prompt_tokens: 500

@@ -101,12 +101,17 @@ def test_gpt_oss_120b_keeps_only_its_experts_in_mxfp4(tmp_path):
     assert size(tmp_path, fields)["weight_bytes"] / GIB == pytest.approx(60.8, rel=0.002)
 
 
-def test_stated_bits_spare_the_embeddings_count_the_scales_and_are_said(tmp_path):
-    sizes = size(tmp_path, LLAMA, "--weight-bits", "4")
+def test_a_stated_precision_spares_the_embeddings_counts_the_scales_and_is_said(tmp_path):
+    sizes = size(tmp_path, LLAMA, "--weights", "int4")
     assert sizes["weight_bytes"] == LINEAR / 2 + LINEAR / 128 * 2.5 + REST
     assert "int4 at 4.16 bits" in sizes["assumed"] and "as was asked" in sizes["assumed"]
     fp8 = LLAMA | {"quantization_config": {"quant_method": "fp8"}}
     assert size(tmp_path, fp8, "--weights", "bf16")["weight_bytes"] == 2 * 8_030_261_248
+
+
+def test_fp32_doubles_the_weights_and_the_cache(tmp_path):
+    usual, wide = size(tmp_path, LLAMA), size(tmp_path, LLAMA, "--weights", "fp32", "--kv-cache", "fp32")
+    assert all(wide[name] == 2 * usual[name] for name in ("weight_bytes", "kv_cache_bytes"))
 
 
 def test_an_unknown_method_is_sized_at_16_bits_and_said_to_be(tmp_path):

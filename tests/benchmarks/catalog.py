@@ -16,9 +16,9 @@ import pandas as pd
 from scipy.optimize import least_squares
 
 from inferlab.architecture.gpus import GPUS
+from inferlab.architecture.memory import Precisions
 from inferlab.architecture.model_files import installed_catalog
 from inferlab.catalog.overheads import VLLM, Overheads
-from inferlab.catalog.settings import Precisions
 from inferlab.catalog.timings import CatalogTimings
 from inferlab.errors import InputError
 from inferlab.planning.closed_loop import Users, replay_users

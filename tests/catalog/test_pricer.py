@@ -3,16 +3,18 @@
 import pytest
 
 from inferlab.architecture.gpus import GPUS, GpuFigures
+from inferlab.architecture.memory import Precisions
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.catalog import files
-from inferlab.catalog.settings import Precisions
 from inferlab.catalog.timings import CatalogTimings
 from inferlab.errors import InputError
 from inferlab.planning import estimate
 from inferlab.planning.model import describe_model
 from inferlab.pricing.checks import broken_promises
 from inferlab.pricing.slower import Slower
+from inferlab.simulator.basis import basis_of
 from inferlab.step import Chunk, Step
+from inferlab.studies.replay.settings import WhatIf
 
 QWEN, MOE = "Qwen/Qwen3-32B", "Qwen/Qwen3-30B-A3B"
 H100_PEAKS = {"device_memory_gib": 80, "peak_bandwidth_gb_per_s": 3350, "peak_tflop_per_s": 989}
@@ -51,6 +53,16 @@ def test_lower_precisions_are_faster():
     wide = pricer(QWEN)
     assert pricer(QWEN, weights="fp8").price(PREFILL).ms < 0.8 * wide.price(PREFILL).ms
     assert pricer(QWEN, kv_cache="fp8").price(DECODES).ms < 0.92 * wide.price(DECODES).ms
+
+
+def test_the_precisions_of_a_what_if_reach_the_prices_and_the_memory_of_its_cells_and_its_search():
+    timings = CatalogTimings("h100", *describe_model(QWEN), GPUS["h100_sxm"])
+    what_if = WhatIf(timings="h100", weights="fp8", kv_cache="fp8")
+    usual = basis_of(timings, WhatIf(timings="h100").cells("a")["a-as-it-is"])
+    for deployment in (what_if.cells("a")["a-as-it-is"], *what_if.search().deployments()):
+        basis = basis_of(timings, deployment)
+        assert basis.pricer.price(DECODES) == pricer(QWEN, weights="fp8", kv_cache="fp8").price(DECODES)
+        assert basis.kv_blocks > 4 * usual.kv_blocks
 
 
 @pytest.mark.parametrize("gpu", [name for name, gpu in GPUS.items() if gpu.fp8_tflop_per_s])
@@ -93,6 +105,8 @@ def test_one_user_waits_for_the_front_end_and_one_prefill():
         ({"gpu": "h101"}, "not known.*h100_sxm, h200_sxm"),
         ({"weights": "nvfp4"}, "h100_sxm lacks nvfp4. Use fp8 or int4.*b200_sxm"),
         ({"gpu": "a100_sxm", "kv_cache": "fp8"}, "lacks fp8 for the KV cache"),
+        ({"weights": "fp32"}, "no timings in fp32. Use bf16"),
+        ({"kv_cache": "fp32"}, "no timings in fp32. Use bf16"),
         ({"tensor_parallel": 6}, "does not divide 64 query heads.*nearest that does is 4"),
         ({"expert_parallel": 2, "tensor_parallel": 2}, "has none"),
         ({"gpu": "l40s"}, "does not fit.*raise tensor_parallel"),

@@ -13,7 +13,6 @@ from pydantic import ValidationError
 
 from inferlab.architecture.gpus import GPUS, listed_gpu
 from inferlab.architecture.memory import Memory
-from inferlab.catalog.settings import Precisions
 from inferlab.engine.settings import MAX_QUEUE, EngineSettings
 from inferlab.errors import InputError
 from inferlab.formats.documents import parse_yaml
@@ -191,10 +190,8 @@ def size(
     tensor_parallel: Annotated[
         int, typer.Option("--tensor-parallel", "--tp", min=1, help="GPUs that share the model.")
     ] = 1,
-    weights: Annotated[str | None, typer.Option(help=WEIGHTS_HELP)] = None,
-    kv_cache: Annotated[str | None, typer.Option(help=KV_CACHE_HELP)] = None,
-    weight_bits: Annotated[float | None, typer.Option(help="In place of --weights.")] = None,
-    kv_bits: Annotated[float | None, typer.Option(help="In place of --kv-cache.")] = None,
+    weights: Annotated[str | None, typer.Option(help=f"fp32, {WEIGHTS_HELP}")] = None,
+    kv_cache: Annotated[str | None, typer.Option(help=f"fp32, {KV_CACHE_HELP}")] = None,
     gpu: Annotated[
         str | None, typer.Option(help=f"Also say how many requests fit on it: {', '.join(GPUS)}.")
     ] = None,
@@ -202,17 +199,16 @@ def size(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for a program.")] = False,
 ) -> None:
     """Parameters, weights and KV cache, from config.json alone."""
-    memory = Memory(weight_bits=weight_bits, kv_bits=kv_bits, device_memory_gib=device_memory_gib)
-    precisions = Precisions.model_validate({"weights": weights, "kv_cache": kv_cache})
-    if (weights and weight_bits) or (kv_cache and kv_bits):
-        raise InputError("Give a precision by its name or by its bits, not both.")
+    memory = Memory.model_validate(
+        {"weights": weights, "kv_cache": kv_cache, "device_memory_gib": device_memory_gib}
+    )
     device = listed_gpu(gpu) if gpu else None
     import inferlab.quick_start  # noqa: F401
     from inferlab.architecture.config import read_config
     from inferlab.architecture.hub import model_folder
     from inferlab.architecture.layers import sizing_of
 
-    sizing = precisions.applied_to(sizing_of(read_config(model_folder(model, "config"))))
+    sizing = sizing_of(read_config(model_folder(model, "config")))
     sizes = memory.describe(sizing, context, batch, tensor_parallel, device)
     gc.freeze()  # or the exit would walk every object
     if as_json:

@@ -5,30 +5,36 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from inferlab.architecture.parallelism import Parallelism
-from inferlab.settings import Positive, Real, Settings
+from inferlab.architecture.precision import KV_BITS, KvCache, Weights
+from inferlab.settings import AnyCase, Positive, Real, Settings
 
 if TYPE_CHECKING:
     from inferlab.architecture.gpus import Gpu
     from inferlab.architecture.sizing import Sizing
 
-Bits = Annotated[Positive, Field(le=64)]
 GIB = 2**30
 
 
-class Memory(Settings):
+class Precisions(Settings):
+    weights: AnyCase[Weights] | None = None
+    kv_cache: AnyCase[KvCache] | None = None
+    """Both are by default the checkpoint's, or those that the entry of `timings` states. With the catalog they
+    change speed and memory, and `fp32` is refused. With measured timings they change memory only."""
+
+    def applied_to(self, sizing: "Sizing") -> "Sizing":
+        return sizing.stored_as(self.weights, KV_BITS[self.kv_cache] if self.kv_cache else None)
+
+
+class Memory(Precisions):
     device_memory_gib: Positive | None = None
     """Of each GPU, by default that of the timings' GPU if it is a known one. The cache gets what the weights
     and `reserved_gib` leave of the share in use."""
     memory_utilization: Annotated[Positive, Field(le=1)] = 0.9
     reserved_gib: Annotated[Real, Field(ge=0)] = 1.0
     """An allowance for activations and the runtime."""
-    weight_bits: Bits | None = None
-    kv_bits: Bits | None = None
-    """Both are by default the checkpoint's, or those of the catalog's timings, whose speed they change too.
-    With measured timings they size memory only."""
 
     def stored(self, sizing: "Sizing") -> "Sizing":
-        return sizing.stored_as(self.weight_bits, self.kv_bits)
+        return self.applied_to(sizing)
 
     def memory_gib(self, gpu: "Gpu | None") -> float | None:
         return self.device_memory_gib or (gpu.memory_gib if gpu else None)
@@ -42,7 +48,7 @@ class Memory(Settings):
         self, sizing: "Sizing", context: int, batch: int, tp: int, gpu: "Gpu | None" = None
     ) -> dict[str, float | str | None]:
         """Bytes are those of the whole batch on all ranks, unless their name says `rank`."""
-        sizing, parallelism, memory_gib = self.stored(sizing), Parallelism(tp), self.memory_gib(gpu)
+        sizing, parallelism, memory_gib = self.applied_to(sizing), Parallelism(tp), self.memory_gib(gpu)
         sizing.require_split(parallelism)
         rank_bytes, multi_head = sizing.kv_bytes(context, tp), sizing.multi_head_bytes(context)
         fitting, beyond = None, None

@@ -2,9 +2,9 @@
 
 from typing import Literal, NamedTuple
 
-Weights = Literal["bf16", "fp8", "nvfp4", "mxfp4", "int4"]
-KvCache = Literal["bf16", "fp8"]
-KV_BITS = {"bf16": 16.0, "fp8": 8.0}
+Weights = Literal["fp32", "bf16", "fp8", "nvfp4", "mxfp4", "int4"]
+KvCache = Literal["fp32", "bf16", "fp8"]
+KV_BITS = {"fp32": 32.0, "bf16": 16.0, "fp8": 8.0}
 SCALE_BITS, USUAL_GROUP = 16, 128
 
 
@@ -30,6 +30,7 @@ def integers(bits: int, group: int | None = USUAL_GROUP, has_zero_points: bool =
 
 
 SCHEMES = {
+    "fp32": Scheme("fp32", 32),
     "bf16": Scheme("bf16", 16),
     "fp8": Scheme("fp8", 8),
     "mxfp8": Scheme("fp8", 8, group=32, group_bits=8),
@@ -41,15 +42,6 @@ SCHEMES = {
 
 def fp8_blocks(weights: int) -> Scheme:
     return Scheme("fp8_block", 8, group=weights, group_bits=32)
-
-
-def scheme_of_bits(bits: float) -> Scheme:
-    """A whole number below 8 is stored as AWQ does it. A fraction is taken to count the scales already."""
-    if bits in (8, 16):
-        return SCHEMES["fp8" if bits == 8 else "bf16"]
-    if bits < 8 and bits == int(bits):
-        return integers(int(bits))
-    return Scheme(f"{bits:g}-bit", bits)
 
 
 def family_of(precision: str) -> str:

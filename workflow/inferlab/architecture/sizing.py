@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from inferlab.architecture.matrix import ATTENTION_ROLES, MATRICES, MLP_ROLES, Matrix
 from inferlab.architecture.operators import Role
 from inferlab.architecture.parallelism import Parallelism
-from inferlab.architecture.precision import SCHEMES, family_of, scheme_of_bits
+from inferlab.architecture.precision import SCHEMES, family_of
 from inferlab.architecture.shape import heads_split
 from inferlab.errors import InputError
 from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
@@ -89,14 +89,13 @@ class Sizing(NamedTuple):
                 weights[family_of(matrix.precision)] += matrix.weights()
         return max(weights, key=weights.__getitem__)
 
-    def stored_as(self, weights: str | float | None = None, kv_bits: float | None = None) -> "Sizing":
-        """As a checkpoint of that precision, or of that many bits, would hold it. None leaves it as it is."""
+    def stored_as(self, weights: str | None = None, kv_bits: float | None = None) -> "Sizing":
+        """As a checkpoint of that precision would hold it. None leaves it as it is."""
         sizing = self._replace(kv_bits=kv_bits or self.kv_bits)
         if weights is None:
             return sizing
-        scheme = SCHEMES[weights] if isinstance(weights, str) else scheme_of_bits(weights)
-        own = self.weights_precision()
-        if scheme.bits < 16 and (own == scheme.precision or (weights == 4 and own.endswith("4"))):
+        scheme = SCHEMES[weights]
+        if scheme.bits < 16 and self.weights_precision() == scheme.precision:
             return sizing
         roles = [*MLP_ROLES, Role.EXPERTS]
         if scheme.bits >= 16:

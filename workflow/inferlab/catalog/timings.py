@@ -26,6 +26,8 @@ NEAREST_PRECISIONS = {"nvfp4": ("fp8", "int4"), "fp8": ("int4", "bf16")}
 
 def why_unsupported(gpu: Gpu, sizing: Sizing) -> str | None:
     """vLLM can widen such weights to 16 bits, but the catalog has not timed that."""
+    if max(sizing.kv_bits, *(matrix.bits for matrix in sizing.matrices)) >= 32:
+        return "The catalog has no timings in fp32. Use bf16 for the weights and the KV cache."
     for precision in sorted({family_of(matrix.precision) for matrix in sizing.matrices}):
         if gpu.peak_tflop_per_s(precision) is None:
             nearest = " or ".join(

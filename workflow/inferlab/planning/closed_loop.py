@@ -10,9 +10,9 @@ from pydantic import BeforeValidator, Field, ValidationError
 
 from inferlab.architecture.gpus import GpuFigures
 from inferlab.architecture.link import Link
+from inferlab.architecture.memory import Precisions
 from inferlab.architecture.sizing import CHECKPOINT
 from inferlab.catalog.overheads import TPOT_RATIO, TTFT_RATIO
-from inferlab.catalog.settings import Precisions
 from inferlab.catalog.timings import CatalogTimings
 from inferlab.errors import InputError
 from inferlab.formats.traces import TRACE

@@ -4,7 +4,7 @@ from pydantic import Field, model_validator
 
 from inferlab.architecture.gpus import GpuFigures
 from inferlab.architecture.link import Link
-from inferlab.catalog.settings import Precisions
+from inferlab.architecture.memory import Precisions
 from inferlab.formats.settings import FileLayout
 from inferlab.settings import Count, FilePath, Named, Objectives, Positive, Sweep, Text
 from inferlab.simulator.settings import Moment, Ranks, Speculation, Tokens

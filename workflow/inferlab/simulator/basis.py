@@ -45,7 +45,6 @@ class Basis(NamedTuple):
             kv_blocks=self.kv_blocks,
             cache=cache,
             prefix_caching=deployment.prefix_caching,
-            prefix_span_tokens=deployment.prefix_span_tokens,
             shared_prefix_tokens=deployment.shared_prefix_tokens,
             front_end=deployment.front_end or host.front_end,
             async_scheduling=host.async_scheduling if is_async is None else is_async,
@@ -145,7 +144,7 @@ def basis_of(
         deployment = deployment.inheriting(timings.host.limits)
     parallelism = deployment.parallelism()
     if timings.sizing:
-        timings = timings.with_sizing(deployment.stored(timings.sizing))
+        timings = timings.with_sizing(deployment.applied_to(timings.sizing))
     pricer = pricer or timings.pricer(parallelism, deployment.link)
     if deployment.speculation and not drafter:
         drafter = Drafter.of(deployment.speculation)

@@ -144,8 +144,6 @@ class Serving(Memory):
     """A longer request is rejected."""
     prefix_caching: bool = True
     """Only a trace with `hash_ids` has shared prefixes."""
-    prefix_span_tokens: Count = 512
-    """The same as `layout.hash_block_tokens`. Left out, the trace decides."""
     shared_prefix_tokens: Natural = 0
     """Of each prompt, found in the prefix cache, where the trace has neither `hash_ids` nor `cached_tokens`."""
     data_parallel: Ranks = 1

@@ -100,7 +100,7 @@ def analyze_case(
     stages = tables.get("stages", as_frame([], STAGES))
     answers = tables.get("answers", as_frame([], ANSWERS))
     if timings and timings.sizing:
-        timings = timings.with_sizing(deployment.stored(timings.sizing))
+        timings = timings.with_sizing(deployment.applied_to(timings.sizing))
     sizes = _lengths_and_memory(case, tables, timings)
     prompt, output = sizes["prompt_tokens"], sizes["output_tokens"]
 

@@ -44,7 +44,7 @@ def _kv_advice(found: Row, value: float, limit: float) -> str:
         if (excess := (found["prompt_tokens"] or 0) + found["output_tokens"] - tokens) > 0:
             ways[-1] += f" and the request by {excess:,} tokens"
     if found["kv_bits"] > 8 and 8 / found["kv_bits"] <= share:
-        ways.append("keep the cache in 8 bits")
+        ways.append("set kv_cache to fp8")
     return f"To fit, {', or '.join(ways) or 'raise the limit'}."
 
 
@@ -151,7 +151,7 @@ def judge(
             lambda _, limit: (
                 f"Lower the batch to {limit:,.0f}, or raise TP."
                 if limit
-                else "Not one request fits: raise TP, or use fewer bits."
+                else "Not one request fits: raise TP, or quantise with weights or kv_cache."
             ),
         )
     rules += _limit(

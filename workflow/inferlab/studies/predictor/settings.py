@@ -3,7 +3,8 @@ from typing import Literal, Self, get_args
 from pydantic import model_validator
 
 from inferlab.architecture.gpus import GpuFigures
-from inferlab.catalog.settings import CatalogSource, Precisions
+from inferlab.architecture.memory import Precisions
+from inferlab.catalog.settings import CatalogSource
 from inferlab.learned.settings import Fitting, LogSelection, Probing, StatedLimits
 from inferlab.settings import AnyCase, Count, FilePath, Name, Positive, Settings, Sweep, Text
 
@@ -62,7 +63,7 @@ class TimingsSource(LogSelection, Probing, Fitting, Selection, GpuFigures, Preci
             raise ValueError(f"{min(unused)} selects rows of files, and needs a path")
         if self.path and (unused := stated & {"weights", "kv_cache", "device_memory_gib"}):
             raise ValueError(
-                f"{min(unused)} is for the catalog; with a path, give a cell its weight_bits, kv_bits or "
+                f"{min(unused)} is for the catalog; with a path, give a cell its weights, kv_cache or "
                 "device_memory_gib"
             )
         if self.gpu:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from inferlab.architecture.memory import Precisions
 from inferlab.settings import (
     Count,
     Name,
@@ -105,7 +106,7 @@ class Search(Configurations, Workload):
         return self.model_dump(mode="json", include=set(Configurations.model_fields) - self.left_out())
 
 
-class WhatIf(Workload):
+class WhatIf(Precisions, Workload):
     """A search for the peak, and cells for this traffic, twice as much, prompts twice as long, and twice as much
     on two replicas."""
 
