@@ -6,7 +6,6 @@ from typing import NamedTuple
 import pandas as pd
 
 from inferlab.errors import InputError
-from inferlab.formats.settings import stated_layout
 from inferlab.planning.settings import Plan
 from inferlab.simulator.settings import Synthetic, Workload
 from inferlab.simulator.traffic import rate_per_s
@@ -21,8 +20,7 @@ class Traffic(NamedTuple):
 
 
 def traffic_of(plan: Plan) -> Traffic:
-    stated = plan.model_dump(include={"trace", "window_s", "cap_tokens"}, exclude_none=True)
-    stated |= stated_layout(plan.layout)
+    stated = plan.model_dump(include={"trace", "window_s", "cap_tokens", "layout"}, exclude_defaults=True)
     if plan.rate_per_s and plan.prompt_tokens and plan.output_tokens:
         stated["synthetic"] = Synthetic(
             requests=min(MOST_DRAWN, max(LEAST_DRAWN, round(DRAWN_SECONDS * plan.rate_per_s))),

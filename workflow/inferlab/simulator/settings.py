@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from inferlab.architecture.link import Link
 from inferlab.architecture.memory import Memory
 from inferlab.architecture.parallelism import Parallelism
-from inferlab.formats.settings import FileLayout, stated_layout
+from inferlab.formats.settings import FileLayout
 from inferlab.pricing.settings import FrontEnd, ServerLimits
 from inferlab.settings import AnyCase, Count, FilePath, Name, Natural, Positive, Real, Settings, Text
 from inferlab.speedup import MOST_DRAFTED
@@ -65,12 +65,8 @@ class Workload(Settings):
 
     def workload(self) -> dict[str, Any]:
         # A trace is known by its contents, not its path.
-        unused = {"trace", "layout", "synthetic"} if self.trace else {"trace", "layout"}
-        # Left out unless they are used, so that stored measurements stay fresh.
-        unused |= {name for name in ("prompt_scale", "output_scale") if getattr(self, name) == 1}
-        return self.model_dump(mode="json", include=set(Workload.model_fields) - unused) | stated_layout(
-            self.layout
-        )
+        unused = {"trace", "synthetic"} if self.trace else {"trace"}
+        return self.model_dump(mode="json", include=set(Workload.model_fields) - unused)
 
 
 def _check_alpha(value: object) -> object:
@@ -170,10 +166,6 @@ class Serving(Memory):
     def unstated(self) -> set[str]:
         """What timings that were learned from a server fill in with its own limits."""
         return set(INHERITED - self.model_fields_set)
-
-    def left_out(self) -> set[str]:
-        """Of a job's spec. Speculation appears only where it is used, so that stored measurements stay fresh."""
-        return self.unstated() if self.speculation else self.unstated() | {"speculation"}
 
 
 class Deployment(Serving):

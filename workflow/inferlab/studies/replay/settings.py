@@ -47,14 +47,13 @@ class Cell(Deployment, Workload):
             )
         return self
 
-    def closed_loop(self) -> dict[str, int]:
-        """Empty for an open loop, so that its measurements keep the settings that they were stamped with."""
-        return {"concurrency": self.concurrency} if self.concurrency else {}
+    def closed_loop(self) -> dict[str, int | None]:
+        return {"concurrency": self.concurrency}
 
     def deployment(self) -> dict[str, Any]:
         # The embedded engine has no prefix cache.
         caching = {"prefix_caching": self.prefix_caching and not self.measure}
-        return self.model_dump(mode="json", include=set(Deployment.model_fields) - self.left_out()) | caching
+        return self.model_dump(mode="json", include=set(Deployment.model_fields) - self.unstated()) | caching
 
     def engine(self) -> dict[str, Any]:
         return self.model_dump(
@@ -103,7 +102,7 @@ class Search(Configurations, Workload):
     """On timings from a `server`: the time for a few real loads around the predicted peak. 0 sends none."""
 
     def configurations(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include=set(Configurations.model_fields) - self.left_out())
+        return self.model_dump(mode="json", include=set(Configurations.model_fields) - self.unstated())
 
 
 class WhatIf(Precisions, Workload):

@@ -60,7 +60,7 @@ def _answer(rows: list[Cited], users: int | None) -> list[str]:
 
 def _decision(replays: Replays, cell: Cited, table: Source) -> Decision:
     rows, spec = table.rows(), table.stamp["spec"]
-    users = spec["concurrency"] // cell["replicas"] if "concurrency" in spec else None
+    users = spec["concurrency"] // cell["replicas"] if spec["concurrency"] else None
     answer = _answer(rows, users)
     own, flags = Speculation.model_validate(spec["deployment"]["speculation"]), ""
     if not rows[0]["is_break_even"]:

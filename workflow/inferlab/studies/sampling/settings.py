@@ -4,7 +4,7 @@ from pydantic import Field
 
 from inferlab.client.settings import EMBEDDED
 from inferlab.engine.settings import SamplerSettings
-from inferlab.formats.settings import FileLayout, stated_layout
+from inferlab.formats.settings import FileLayout
 from inferlab.settings import Count, FilePath, Name, Named, Natural, Settings, shipped
 
 
@@ -54,6 +54,4 @@ class SamplingSettings(Generating):
         return self.settings[name] == _default_settings().get(name)
 
     def generating(self) -> dict[str, object]:
-        """What is not used is left out, so that stored answers stay fresh."""
-        unused = {"layout", "stop_early"} if self.stop_early else {"layout"}
-        return self.model_dump(include=set(Generating.model_fields) - unused) | stated_layout(self.layout)
+        return self.model_dump(include=set(Generating.model_fields))

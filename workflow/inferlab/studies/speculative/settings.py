@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
 from inferlab.errors import InputError
-from inferlab.formats.settings import FileLayout, stated_layout
+from inferlab.formats.settings import FileLayout
 from inferlab.settings import AnyCase, Count, FilePath, Natural, Real, Settings, Sweep, Text, shipped
 from inferlab.speedup import MOST_DRAFTED
 from inferlab.workflow_root import WORKFLOW_ROOT
@@ -75,4 +75,4 @@ class SpeculativeSettings(Loads, Decoding):
         return {"target": self.target} | ({"draft": self.draft} if "draft" in self.methods else {})
 
     def decoding(self) -> dict[str, object]:
-        return self.model_dump(include=set(Decoding.model_fields) - {"layout"}) | stated_layout(self.layout)
+        return self.model_dump(include=set(Decoding.model_fields))
