@@ -39,9 +39,7 @@ def test_an_exported_profile_imports_to_the_same_prices(study, model):
         )
         assert back.window == ours.window == (model and 17)
         for step in STEPS:
-            assert back.price(*step).ms == pytest.approx(
-                ours.price(*step).ms, rel=0.05
-            )  # two fits to a few noisy times
+            assert back.price(*step).ms == pytest.approx(ours.price(*step).ms, rel=1e-6)
 
 
 def test_the_report_holds_a_gpus_profile_against_the_catalog(study, catalog):

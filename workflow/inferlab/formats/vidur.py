@@ -8,7 +8,7 @@ from inferlab.architecture.operators import Role
 from inferlab.architecture.shape import ModelShape
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
-from inferlab.formats.timing_tables import step_columns
+from inferlab.formats.timing_tables import EXPERTS, step_columns
 
 ATTENTION_LAYOUT = ("prefill_chunk_size", "kv_cache_size", "batch_size", "is_prefill")
 TP = "num_tensor_parallel_workers"
@@ -27,8 +27,12 @@ ROLES: dict[str, tuple[Role, ...]] = {
     "mlp_act": (Role.MLP_ACTIVATION,),
     "mlp_down_proj": (Role.MLP_DOWN,),
     "moe_grouped_gemm": (Role.EXPERTS,),
+    EXPERTS: (Role.EXPERTS,),
     HEAD: (Role.HEAD,),
 }
+# Columns of inferlab's own export, which Vidur never reads. Its layer was timed whole, and took this many times
+# the sum of the row's operators.
+LAYER_RATIO, PROFILER, OWN_PROFILER = "measured_layer_ratio", "profiler", "inferlab"
 EXPERTS_LAYOUT = ("num_tokens", "num_experts", "router_topk")
 # Frontier also times variants for its own experiments. These are what a server runs.
 USUAL_ROUTING = {"routing_runtime_path": "standard_fused_topk", "gating_runtime_context": "standalone_legacy"}
@@ -119,7 +123,16 @@ def read_dense(rows: Rows) -> pd.DataFrame:
                 operators.append(timed.assign(sized_by="sequences") if operator == HEAD else timed)
     if not operators:
         raise InputError(f"{rows.path} has no timing column such as time_stats.mlp_up_proj.median.")
-    return pd.concat(operators)
+    table = pd.concat(operators)
+    return _with_whole_layers(table, rows.numbers(LAYER_RATIO)) if rows.has(LAYER_RATIO) else table
+
+
+def _with_whole_layers(table: pd.DataFrame, ratios: pd.Series) -> pd.DataFrame:
+    """The operators as inferlab timed them. Fits to a layer's parts would not add up to the fit to the layer."""
+    is_part = table["per"] == "layer"
+    parts = table[is_part].groupby(level=0)
+    layers = parts.head(1).assign(operator="layer", median_ms=parts["median_ms"].sum() * ratios)
+    return pd.concat([layers, table[~is_part].replace({"operator": {"emb": "embedding"}})])
 
 
 def read_experts(rows: Rows, shape: ModelShape) -> pd.DataFrame:
@@ -142,6 +155,8 @@ def read_experts(rows: Rows, shape: ModelShape) -> pd.DataFrame:
         if (is_usual := rows.text(name).str.lower() == usual).any():
             rows = rows.where(is_usual)
     table = read_dense(rows)
+    if (rows.text(PROFILER) == OWN_PROFILER).all():
+        return table.assign(operator=EXPERTS)
     # Routing is the same on any number of ranks, and most degrees have only a few stray rows of it.
     sizes = table.groupby(["operator", "method", "tp"])["size"].transform("nunique")
     most_sizes = sizes.groupby([table[name].to_numpy() for name in ("operator", "method")]).transform("max")

@@ -9,7 +9,15 @@ import pandas as pd
 from inferlab.architecture.operators import UNGATED_FAMILIES
 from inferlab.architecture.shape import ModelShape
 from inferlab.formats.timing_tables import HOST
-from inferlab.formats.vidur import PRECISIONS, TP, export_attention, is_vidur_step
+from inferlab.formats.vidur import (
+    LAYER_RATIO,
+    OWN_PROFILER,
+    PRECISIONS,
+    PROFILER,
+    TP,
+    export_attention,
+    is_vidur_step,
+)
 from inferlab.records.files import replacing
 
 # Vidur trains on each of these. One that a model lacks is a column of zeros.
@@ -25,7 +33,7 @@ class Exported(NamedTuple):
     windowed: pd.DataFrame
     dense: pd.DataFrame
     operators: pd.DataFrame
-    """`tp`, `size`, and milliseconds under Vidur's names."""
+    """`tp`, `size`, milliseconds under Vidur's names, and `LAYER_RATIO`."""
 
 
 def _timed(operators: pd.DataFrame, names: list[str], conditions: pd.Series) -> pd.DataFrame:
@@ -46,6 +54,7 @@ def _mlp(exported: Exported, shape: ModelShape) -> pd.DataFrame:
         n_expanded_embd=shape.mlp_width // (shape.experts_per_token or 1) or 4 * shape.hidden_size,
         vocab_size=shape.vocab_size,
         use_gated_mlp=shape.family not in UNGATED_FAMILIES,
+        **{LAYER_RATIO: exported.operators[LAYER_RATIO]},
     )
 
 
@@ -60,6 +69,7 @@ def _moe(exported: Exported, shape: ModelShape) -> pd.DataFrame:
         hidden_dim=shape.hidden_size,
         expert_hidden_dim=shape.mlp_width // (shape.experts_per_token or 1),
         expert_parallel_size=1,
+        **{PROFILER: OWN_PROFILER},
     )
 
 

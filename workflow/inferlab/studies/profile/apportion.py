@@ -12,13 +12,12 @@ from inferlab.architecture.shape import ModelShape
 from inferlab.errors import InputError
 from inferlab.formats.operator_names import dense_timings
 from inferlab.formats.timing_tables import EXPERTS, PRODUCT_ROLES
-from inferlab.formats.vidur import ROLES
+from inferlab.formats.vidur import LAYER_RATIO, ROLES
 from inferlab.formats.vidur_export import GROUPED_PRODUCT
 from inferlab.predictors.dense import StructuredDenseRegressor
 
 NAME_OF_ROLE = {role: name for name, roles in ROLES.items() for role in roles}
 LEAST_SMALL_SHARE = 0.02  # timed apart, the products can add up to more than their layer
-CORRECTIONS = 3
 RESIDUAL_PASSES = 6  # two additions, of two operands and a sum
 
 
@@ -53,16 +52,8 @@ def _fitted(times: pd.Series) -> pd.Series:
     return pd.Series(StructuredDenseRegressor().fit(sizes, times).predict(sizes), times.index)
 
 
-def _parts_priced_as(layer_ms: pd.Series, shares: pd.DataFrame) -> pd.DataFrame:
-    """An import fits each part, and a fit smooths. So their sum is corrected until the fits add up to the layer's."""
-    total_ms = layer_ms
-    for _ in range(CORRECTIONS):
-        total_ms = total_ms * layer_ms / _rising_parts(total_ms, shares).apply(_fitted).sum(axis=1)
-    return _rising_parts(total_ms, shares)
-
-
 def vidur_operators(dense: pd.DataFrame, products: pd.DataFrame, shape: ModelShape) -> pd.DataFrame:
-    """`tp`, `size`, and each operator's milliseconds under Vidur's name for it."""
+    """`tp`, `size`, and each operator's milliseconds under Vidur's name for it, and `LAYER_RATIO`."""
     tables = []
     for tp in sorted(set(dense["tp"].tolist())):
         own = products[(products["tp"] == tp) & products["median_ms"].notna()]
@@ -76,7 +67,8 @@ def vidur_operators(dense: pd.DataFrame, products: pd.DataFrame, shape: ModelSha
                 "kept from an earlier release, run without keep_measurements; otherwise the layer did not fit."
             )
         layer_ms = _fitted(timings["layer"]["median_ms"])
-        table = _parts_priced_as(layer_ms, _shares(layer_ms, own, shape, tp))
+        table = _rising_parts(layer_ms, _shares(layer_ms, own, shape, tp))
+        table[LAYER_RATIO] = timings["layer"]["median_ms"] / table.sum(axis=1)
         table["emb"] = np.interp(table.index, timings["embedding"].index, timings["embedding"]["median_ms"])
         if EXPERTS in timings:
             table[GROUPED_PRODUCT] = timings[EXPERTS]["median_ms"]
