@@ -8,7 +8,7 @@ import pytest
 from inferlab.engine.settings import EngineSettings
 from inferlab.formats.timing_tables import step_row
 from inferlab.formats.traces import TRACE
-from inferlab.hardware import drift, timers
+from inferlab.hardware import drift
 from inferlab.records.journal import Journal
 from inferlab.records.tables import as_frame, write_table
 from inferlab.report.ledger import Ledger
@@ -96,7 +96,7 @@ class Machine:
 @pytest.fixture
 def machine(monkeypatch):
     machine = Machine()
-    for module in (timers, sweep_module):
+    for module in (measure, sweep_module):
         monkeypatch.setattr(module, "make_probe", lambda device: lambda: machine.slowdown)
         monkeypatch.setattr(module, "make_drift_probe", lambda device: lambda: 2 * machine.slowdown)
     monkeypatch.setattr(drift, "time", SimpleNamespace(sleep=machine.wait))
@@ -158,7 +158,6 @@ def step_samples(machine, device, prepare=lambda: Prepared(lambda: 10.0, {}), pr
     return as_frame(sweep.run(points, None), STEP_SAMPLES)
 
 
-@pytest.mark.parametrize("profiled", [PROFILED, PROFILED.assign(drift_probe_ms=None)])
 @pytest.mark.parametrize(
     ("slowdown", "recovers_after_s", "visits", "waited_s", "kept"),
     [
@@ -170,12 +169,12 @@ def step_samples(machine, device, prepare=lambda: Prepared(lambda: 10.0, {}), pr
     ],
 )
 def test_whole_steps_are_timed_at_the_profiles_speed_or_say_how_far_from_it(
-    machine, cpu, profiled, slowdown, recovers_after_s, visits, waited_s, kept
+    machine, cpu, slowdown, recovers_after_s, visits, waited_s, kept
 ):
     """All visits are equally slow, so the sweep's own probes alone would find none of them disturbed."""
     machine.slowdown, machine.recovers_after_s = slowdown, recovers_after_s
-    samples = step_samples(machine, cpu, profiled=profiled)
-    steps = as_frame(steps_table(samples, profiled), PROFILED_STEPS)
+    samples = step_samples(machine, cpu)
+    steps = as_frame(steps_table(samples, PROFILED), PROFILED_STEPS)
     assert (len(samples), machine.waited_s) == (visits, waited_s)
     assert steps["median_ms"].tolist() == pytest.approx([10 * kept] * 3)
     assert steps["machine_slowdown_pct"].tolist() == pytest.approx([100 * (kept - 1)] * 3)
@@ -195,8 +194,14 @@ def test_stored_steps_are_compared_with_todays_profile(machine, cpu):
     samples = step_samples(machine, cpu)
     again = PROFILED.assign(probe_ms=3 * PROFILED["probe_ms"], drift_probe_ms=3 * PROFILED["drift_probe_ms"])
     assert steps_table(samples, again)["machine_slowdown_pct"].tolist() == pytest.approx([0] * 3)
-    released = samples.assign(drift_probe_ms=None, drift_ratio=None)
-    assert steps_table(released, PROFILED)["machine_slowdown_pct"].tolist() == pytest.approx([200] * 3)
+
+
+def test_the_drift_of_whole_steps_is_not_known_where_a_released_table_lacks_the_probe(machine, cpu):
+    machine.slowdown, released = 3, PROFILED.assign(drift_probe_ms=None)
+    samples = step_samples(machine, cpu, profiled=released)
+    assert (len(samples), machine.waited_s) == (6, 0)
+    for steps in (steps_table(samples, released), steps_table(samples.assign(drift_probe_ms=None), PROFILED)):
+        assert steps["machine_slowdown_pct"].isna().all() and steps["median_ms"].tolist() == [30] * 3
 
 
 def weaknesses_of_a_cell(folder, timings, slowdown, seen):
@@ -238,12 +243,13 @@ def weaknesses_of_a_cell(folder, timings, slowdown, seen):
         (3, 2.3, True, "measure_trace"),
         (1.3, 1.6, True, "measure_trace"),
         (0.5, 0.55, True, "measure_attention measure_dense measure_trace"),
-        (3, 1.2, False, "measure_trace"),
+        (1.2, 1.12, True, "measure_trace"),
+        (3, 1.12, False, "measure_trace"),
         (3, 0.8, False, "measure_attention measure_dense measure_trace"),
         (3, 1, False, None),
     ],
 )
-def test_the_report_puts_an_error_on_the_machine_only_when_the_probe_saw_most_of_it(
+def test_the_report_puts_an_error_on_the_machine_only_when_the_probe_saw_it_drift_that_way(
     tmp_path, clean_timings, slowdown, seen, is_the_machine, rules
 ):
     said = weaknesses_of_a_cell(tmp_path, clean_timings, slowdown, seen)

@@ -112,13 +112,14 @@ def test_whole_steps_do_not_fail_for_a_drift_that_the_probe_saw(clean_timings, s
     assert f"--forcerun {rules}" in gate["doubts"]
 
 
-def test_a_drift_that_the_probe_saw_only_roughly_leaves_the_timings_unvalidated(clean_timings):
-    gate = gate_after_drift(clean_timings, 3, 2.2)
+@pytest.mark.parametrize("seen", [1.4, 2.2, 4])
+def test_a_drift_that_the_probe_saw_only_roughly_leaves_the_timings_unvalidated(clean_timings, seen):
+    gate = gate_after_drift(clean_timings, 3, seen)
     assert not gate["passed"] and gate["failed_by_drift"] and "--forcerun measure_steps" in gate["doubts"]
     assert "the machine's speed changed" in gate["reason"] and "sum of its operators" not in gate["reason"]
 
 
-@pytest.mark.parametrize("seen", [1, 1.2, 0.7, np.nan])
+@pytest.mark.parametrize("seen", [1, 1.12, 0.7, np.nan])
 def test_a_small_or_opposite_drift_does_not_excuse_the_model(clean_timings, seen):
     gate = gate_after_drift(clean_timings, 3, seen)
     assert not gate["passed"] and not gate["failed_by_drift"] and "sum of its operators" in gate["reason"]

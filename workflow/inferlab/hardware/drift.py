@@ -3,7 +3,7 @@
 import math
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 import pandas as pd
@@ -11,8 +11,6 @@ import pandas as pd
 # A measurement is taken again beyond this ratio to the profile's speed, either way.
 RETAKE_RATIO = 1.15
 WAIT_S, READINGS_A_POLL = 10, 5
-
-Readings = Mapping[str, float]
 
 
 class ProfileSpeed(NamedTuple):
@@ -29,21 +27,21 @@ class ProfileSpeed(NamedTuple):
         calmest = visits.sort_values("probe_ms").drop_duplicates(["point", "visit"])
         return cls(*calmest[list(cls._fields)].astype(float).median())
 
-    def slowdown(self, readings: Readings) -> float:
+    def is_known(self) -> bool:
+        """The product alone is no stand-in: after a whole step it finds colder caches than after an operator."""
+        return not math.isnan(self.drift_probe_ms)
+
+    def slowdown(self, drift_probe_ms: float) -> float:
         """How many times as long as in the profile the probe took. It is below 1 on a faster machine."""
-        ratio = readings["drift_probe_ms"] / self.drift_probe_ms
-        return float(readings["probe_ms"] / self.probe_ms if math.isnan(ratio) else ratio)
+        return drift_probe_ms / self.drift_probe_ms
 
-    def slowdown_pct(self, readings: Readings) -> float:
-        return 100 * (self.slowdown(readings) - 1)
-
-    def comes_back(self, read: Callable[[], Readings], slowdown: float) -> bool:
+    def comes_back(self, drift_probe: Callable[[], float], slowdown: float) -> bool:
         """Wait briefly for that slowdown to end. If it does not, another attempt would be no better."""
         for second in range(WAIT_S + 1):
             if second:
                 time.sleep(1)
-            now = statistics.median(self.slowdown(read()) for _ in range(READINGS_A_POLL))
-            # Only the side that it drifted to is judged, since a probe with no work beside it finds warmer caches.
+            now = statistics.median(self.slowdown(drift_probe()) for _ in range(READINGS_A_POLL))
+            # Only the side that it drifted to is judged, since an idle machine may run the probe faster.
             if (now if slowdown > 1 else 1 / now) <= RETAKE_RATIO:
                 return True
         return False

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+from inferlab.hardware.drift import RETAKE_RATIO, drift_ratio
+
 NOTABLE_SLOWDOWN_PCT, NOTABLE_ERROR_PCT = 8, 10
 
 
@@ -11,12 +13,15 @@ def is_notable(slowdown_pct: float) -> bool:
 
 
 def explains_error(slowdown_pct: float, error_pct: float, error_without_drift_pct: float) -> bool:
-    """Whether allowing for the drift removes at least half of a notable error, as a ratio.
+    """Whether a notable error is put on the machine, so that its measurement does not test the latency model.
 
-    The probe tells a step's slowdown only roughly, so it may well remove more than all of it.
+    The probe tells a step's slowdown only roughly. So a drift for which a measurement is taken again need only
+    point the error's way. A smaller one must account for half of the error, as a ratio.
     """
     if not is_notable(slowdown_pct) or not abs(error_pct) > NOTABLE_ERROR_PCT:
         return False
+    if drift_ratio(1 + slowdown_pct / 100) > RETAKE_RATIO:
+        return slowdown_pct * error_pct < 0
     return math.log1p(error_without_drift_pct / 100) / math.log1p(error_pct / 100) <= 0.5
 
 

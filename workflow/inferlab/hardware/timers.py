@@ -133,9 +133,3 @@ def make_drift_probe(device: Device) -> Callable[[], float]:
         torch.ones(GPU_HEAD_START_BYTES // 4, device=device.torch_device) if device.is_cuda else _ballast()
     )
     return lambda: math.sqrt(product() * timer.milliseconds(memory.sum))
-
-
-def make_probes(device: Device) -> Callable[[], dict[str, float]]:
-    """A function that reads both probes, under the names of their columns."""
-    probe, drift_probe = make_probe(device), make_drift_probe(device)
-    return lambda: {"probe_ms": probe(), "drift_probe_ms": drift_probe()}

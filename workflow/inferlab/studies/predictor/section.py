@@ -231,7 +231,7 @@ def _add_whole_steps(result: Section, ledger: Ledger, gate: Cited) -> None:
         worst = max(steps.rows(kind=kind), key=lambda row: abs(row["error_pct"]))
         what = f"A whole {worst.name('kind')} step of {name}, the worst of {errors.row(kind=kind).number('steps')}"
         if is_machine_error(errors.row(kind=kind).values):
-            what += ", where most of the error is the machine's change of speed"
+            what += ", measured after the machine's speed had changed"
         result.add_check(what, worst, "predicted_ms", "measured_ms", "error_pct")
     finding = (
         f"**The cost model** predicts {overall.number('steps')} whole steps of {name} with a mean error of "
@@ -240,9 +240,9 @@ def _add_whole_steps(result: Section, ledger: Ledger, gate: Cited) -> None:
     if is_machine_error(overall.values):
         finding = (
             f"**The machine's speed changed** between the profile of {name} and its whole steps: a fixed probe's "
-            f"time moved by {overall.number('machine_slowdown_pct')}. That explains most of their mean error of "
-            f"{overall.number('mape_pct')}, which would be about {overall.number('mape_without_drift_pct')} with "
-            "every prediction scaled by as much."
+            f"time moved by {overall.number('machine_slowdown_pct')}. So they do not test the model. Their "
+            f"mean error is {overall.number('mape_pct')}, and would be about "
+            f"{overall.number('mape_without_drift_pct')} with every prediction scaled by as much."
         )
     result.findings.append(finding)
     caption = f"Whole steps of {name} against the sum of their operators, with 90% intervals. "

@@ -49,7 +49,7 @@ def summarize_steps(checked: pd.DataFrame) -> list[Row]:
 
 
 def is_machine_error(summary: Row) -> bool:
-    """Whether the machine's change of speed explains most of the error in a row of `summarize_steps`."""
+    """Whether the error in a row of `summarize_steps` is put on the machine's change of speed."""
     # A change of speed moves all steps one way, so it does not explain errors that scatter.
     is_one_way: bool = abs(summary["bias_pct"]) >= summary["mape_pct"] / 2
     return is_one_way and explains_error(

@@ -45,9 +45,8 @@ def steps_table(samples: pd.DataFrame, profiled: pd.DataFrame) -> pd.DataFrame:
     """Each whole step, with the machine's slowdown since `profiled`, which are the profile's `dense_samples`."""
     speed = ProfileSpeed.of(profiled)
     visits = calmest_attempts(samples).drop_duplicates(["point", "visit"])
-    readings = visits[list(ProfileSpeed._fields)].astype(float).groupby(visits["point"]).median()
-    slowdowns_pct = [speed.slowdown_pct(row) for _, row in readings.iterrows()]
-    return medians(samples, STEPS).assign(machine_slowdown_pct=slowdowns_pct)
+    slowdowns = visits["drift_probe_ms"].astype(float).groupby(visits["point"]).median().map(speed.slowdown)
+    return medians(samples, STEPS).assign(machine_slowdown_pct=100 * (slowdowns.to_numpy() - 1))
 
 
 def ceilings(samples: pd.DataFrame) -> list[Row]:

@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 
 from inferlab.hardware.device import Device, NoRoomError, is_out_of_memory
-from inferlab.hardware.drift import ProfileSpeed, Readings, drift_ratio
+from inferlab.hardware.drift import ProfileSpeed, drift_ratio
 from inferlab.hardware.timers import Timer, Work, make_drift_probe, make_probe
 from inferlab.records.journal import Journal, progress
 from inferlab.records.tables import Row
@@ -68,8 +68,9 @@ class Sweep:
         self._device, self._timer, self._timing, self._journal = device, timer, timing, journal
         self._shows_progress = shows_progress
         self._probe = make_probe(device)
-        self._speed = None if profiled is None else ProfileSpeed.of(profiled)
-        self._drift_probe = make_drift_probe(device) if tracks_drift or self._speed else None
+        speed = None if profiled is None else ProfileSpeed.of(profiled)
+        self._speed = speed if speed and speed.is_known() else None
+        self._drift_probe = make_drift_probe(device) if tracks_drift or speed else None
         self._probes_ms: list[float] = []
         self._numbered = 0
 
@@ -116,18 +117,14 @@ class Sweep:
 
     def _drifted(self, timed: dict[tuple[int, int], Row]) -> set[tuple[int, int]]:
         """The visits at another speed than the profile's, if the machine comes back to that."""
-        if self._speed is None:
+        if self._speed is None or self._drift_probe is None:
             return set()
-        slowdowns = {cell: self._speed.slowdown(row) for cell, row in timed.items()}
+        slowdowns = {cell: self._speed.slowdown(row["drift_probe_ms"]) for cell, row in timed.items()}
         drifted = {cell for cell in timed if drift_ratio(slowdowns[cell]) > self._timing.disturbed_ratio}
         if not drifted:
             return set()
         typical = float(np.median([slowdowns[cell] for cell in drifted]))
-        return drifted if self._speed.comes_back(self._read_probes, typical) else set()
-
-    def _read_probes(self) -> Readings:
-        drift_probe_ms = self._drift_probe() if self._drift_probe else math.nan
-        return {"probe_ms": self._probe(), "drift_probe_ms": drift_probe_ms}
+        return drifted if self._speed.comes_back(self._drift_probe, typical) else set()
 
     def _probe_limit_ms(self) -> float:
         # The lower quartile is still the quiet machine's time when most of the sweep was disturbed.
@@ -156,5 +153,7 @@ class Sweep:
         if self._speed:
             # Only the product also ran before the visit. It moves about twice as far as a step does.
             disturbance = math.sqrt(shared["probe_ms"] / self._speed.probe_ms)
-            shared["drift_ratio"] = max(drift_ratio(self._speed.slowdown(shared)), disturbance)
+            shared["drift_ratio"] = max(
+                drift_ratio(self._speed.slowdown(shared["drift_probe_ms"])), disturbance
+            )
         return [shared | {"sample": sample, "time_ms": ms} for sample, ms in enumerate(times)]

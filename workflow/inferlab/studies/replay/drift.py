@@ -10,7 +10,11 @@ from inferlab.simulator.simulate import simulate
 
 def machine_slowdown_pct(measured: pd.DataFrame, profiled: pd.DataFrame) -> float:
     """From the samples that the cost model rests on to the measured run. NaN if nothing was measured."""
-    return ProfileSpeed.of(profiled).slowdown_pct(measured[list(ProfileSpeed._fields)].astype(float).mean())
+    usual = ProfileSpeed.of(profiled)
+    # Tables of the first release have only the first probe.
+    has_both = usual.is_known() and measured["drift_probe_ms"].notna().any()
+    probe = "drift_probe_ms" if has_both else "probe_ms"
+    return float(100 * (measured[probe].astype(float).mean() / getattr(usual, probe) - 1))
 
 
 def replay_with_drift(

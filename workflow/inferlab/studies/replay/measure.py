@@ -17,8 +17,8 @@ from inferlab.engine.loading import random_runner
 from inferlab.engine.sampler import SamplerState
 from inferlab.engine.settings import EngineSettings, SamplerSettings
 from inferlab.hardware.device import Device
-from inferlab.hardware.drift import RETAKE_RATIO, ProfileSpeed, Readings, drift_ratio
-from inferlab.hardware.timers import make_probes
+from inferlab.hardware.drift import RETAKE_RATIO, ProfileSpeed, drift_ratio
+from inferlab.hardware.timers import make_drift_probe, make_probe
 from inferlab.records.journal import progress_bar
 from inferlab.scheduler.limits import rejection
 
@@ -29,9 +29,9 @@ MOST_ATTEMPTS = 3
 class _Probes:
     """The machine's speed while it worked. The trace's clock stands still while they run."""
 
-    def __init__(self, read: Callable[[], Readings]) -> None:
-        self._read = read
-        self._readings: list[Readings] = []
+    def __init__(self, probes: dict[str, Callable[[], float]]) -> None:
+        self._probes = probes
+        self._times_ms: dict[str, list[float]] = {name: [] for name in probes}
         self._worked_s: list[float] = []
         self._since_s = 0.0
 
@@ -41,15 +41,15 @@ class _Probes:
         if self._since_s < PROBE_EVERY_S and not is_last:
             return 0
         start = time.perf_counter()
-        self._readings.append(self._read())
+        for name, probe in self._probes.items():
+            self._times_ms[name].append(probe())
         self._worked_s.append(self._since_s)
         self._since_s = 0
         return time.perf_counter() - start
 
     def means_ms(self) -> dict[str, float]:
         return {
-            name: float(np.average([each[name] for each in self._readings], weights=self._worked_s))
-            for name in ProfileSpeed._fields
+            name: float(np.average(times, weights=self._worked_s)) for name, times in self._times_ms.items()
         }
 
 
@@ -93,29 +93,30 @@ def measure_trace(
         for prompt, output in list(lengths.values())[:4]
     ]
     list(Batcher(runner, limits).run(warm_up))
-    read_probes = make_probes(device)
-    read_probes()  # a warm-up
+    probes = {"probe_ms": make_probe(device), "drift_probe_ms": make_drift_probe(device)}
+    for probe in probes.values():
+        probe()  # a warm-up
 
     def attempt() -> pd.DataFrame:
         places = {_completion(*pair, shape.vocab_size, place): place for place, pair in lengths.items()}
-        return _run(trace, places, Batcher(runner, limits), _Probes(read_probes), concurrency)
+        return _run(trace, places, Batcher(runner, limits), _Probes(probes), concurrency)
 
-    if profiled is None:
+    if profiled is None or not (speed := ProfileSpeed.of(profiled)).is_known():
         return attempt().assign(attempts=1)
-    return _at_profile_speed(attempt, read_probes, ProfileSpeed.of(profiled))
+    return _at_profile_speed(attempt, probes["drift_probe_ms"], speed)
 
 
 def _at_profile_speed(
-    attempt: Callable[[], pd.DataFrame], read_probes: Callable[[], Readings], speed: ProfileSpeed
+    attempt: Callable[[], pd.DataFrame], drift_probe: Callable[[], float], speed: ProfileSpeed
 ) -> pd.DataFrame:
     """The attempt nearest the profile's speed. The choice never looks at the latencies."""
     attempts, ratios = [], []
     while True:
         attempts.append(attempt())
-        slowdown = speed.slowdown(attempts[-1].iloc[0])
+        slowdown = speed.slowdown(attempts[-1]["drift_probe_ms"].iloc[0])
         ratios.append(drift_ratio(slowdown))
         is_last = ratios[-1] <= RETAKE_RATIO or len(attempts) == MOST_ATTEMPTS
-        if is_last or not speed.comes_back(read_probes, slowdown):
+        if is_last or not speed.comes_back(drift_probe, slowdown):
             return attempts[ratios.index(min(ratios))].assign(attempts=len(attempts))
 
 

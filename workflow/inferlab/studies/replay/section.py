@@ -73,7 +73,7 @@ def _add_cell(result: Section, ledger: Ledger, cell: Cited, latencies: Source) -
             if "log_loads" in ledger.stamp(f"{folder}/trace")["spec"]:
                 what += ", from a log that timings were fitted to"
             if is_machine_error(cell, row):
-                what += ", where most of the error is the machine's change of speed"
+                what += ", measured after the machine's speed had changed"
             result.add_check(what, row, "predicted_s", "measured_s", "error_pct")
     columns: dict[str, Column] = {
         "Latency": lambda row: (
