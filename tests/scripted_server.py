@@ -143,18 +143,47 @@ class Streamer(Script):
         return response
 
 
+class Telltale(Script):
+    """It serves under any path, and a request that `refuses` picks gets a 429 that quotes all of it."""
+
+    def __init__(self, refuses=lambda body: True):
+        super().__init__()
+        self.refuses, self.requests = refuses, []
+
+    def application(self):
+        app = web.Application()
+        app.add_routes([web.route("*", "/{path:.*}", self._route)])
+        return app
+
+    async def _route(self, request):
+        self.requests.append(request)
+        told = f"{request.raw_path} {[value for name, value in request.headers.items() if 'auth' in name.lower()]}"
+        if request.method == "GET":
+            return web.json_response({"data": [{"id": "m", "owned_by": told}]})
+        if self.refuses(body := await request.json()):
+            return web.json_response({"error": f"{told} {body['messages']}"}, status=429)
+        return await self._answer(request)
+
+
 @asynccontextmanager
-async def scripted_client(script, **settings):
+async def serving(script):
+    """Its host and port."""
     runner = web.AppRunner(script.application(), handler_cancellation=True, shutdown_timeout=0.1)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0, backlog=2048).start()
     try:
-        async with Client(
-            Server(url=f"http://127.0.0.1:{runner.addresses[0][1]}/v1", model="m", **settings)
-        ) as client:
-            yield client
+        yield f"127.0.0.1:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()
+
+
+@asynccontextmanager
+async def scripted_client(script, path="/v1", **settings):
+    async with (
+        serving(script) as host,
+        Client(Server(url=f"http://{host}{path}", model="m", **settings)) as client,
+    ):
+        yield client
 
 
 def against(script, work, **settings):

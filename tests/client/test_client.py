@@ -10,7 +10,6 @@ import pytest
 from pydantic import ValidationError
 
 import scripted_server
-from inferlab.client import client as client_module
 from inferlab.client.client import Ask, Client
 from inferlab.client.dialects import cache_fields, sampling_fields
 from inferlab.client.launch import connect, free_port
@@ -22,11 +21,6 @@ from scripted_server import Script, against
 
 ASK = Ask([{"role": "user", "content": "hi"}], 3)
 LAUNCH = [sys.executable, scripted_server.__file__, "{port}"]
-
-
-@pytest.fixture(autouse=True)
-def quick_backoff(monkeypatch):
-    monkeypatch.setattr(client_module, "FIRST_WAIT_S", 0.001)
 
 
 @pytest.mark.parametrize("field", ["content", "reasoning", "reasoning_content"])

@@ -1,24 +1,24 @@
 """What a vLLM server has drafted and accepted since it was started, from its Prometheus counters."""
 
-import re
 from collections import Counter
 
-from inferlab.client.identity import GENERATED, total
+from inferlab.client.identity import GENERATED
+from inferlab.client.metrics import samples, total
 from inferlab.errors import InputError
 from inferlab.records.tables import Row
 
 LEAST_DRAFTS = 100
-BY_POSITION = re.compile(
-    r'^vllm:spec_decode_num_accepted_tokens_per_pos_total\{.*?\bposition="(\d{1,3})".*\} +([\d.e+]+)',
-    re.MULTILINE,
-)
+BY_POSITION = "vllm:spec_decode_num_accepted_tokens_per_pos_total"
+LONGEST_DRAFT = 1000
 
 
 def acceptance_counts(metrics: str, url: str) -> Row:
     """Summed over its engines. A draft that was cut short counts as rejected where it ended."""
     drafts, accepted = total(metrics, "vllm:spec_decode_num_drafts_total"), Counter[int]()
-    for position, count in BY_POSITION.findall(metrics):
-        accepted[int(position)] += round(float(count))
+    for sample in samples(metrics, BY_POSITION):
+        position = sample.labels.get("position", "")
+        if position.isdecimal() and int(position) < LONGEST_DRAFT:
+            accepted[int(position)] += round(sample.value)
     if drafts is None or not accepted:
         raise InputError(
             f"{url} has no counters of accepted drafts at /metrics. They come from vLLM with "
@@ -31,7 +31,7 @@ def acceptance_counts(metrics: str, url: str) -> Row:
         )
     by_position = [accepted[position] for position in range(max(accepted) + 1)]
     # Each step gives one token more than it accepts, and a request's first token had no draft.
-    steps = (total(metrics, GENERATED) or 0) - sum(by_position)
+    steps = (total(metrics, *GENERATED) or 0) - sum(by_position)
     steps -= total(metrics, "vllm:time_to_first_token_seconds_count") or 0
     return {
         "k": len(by_position),

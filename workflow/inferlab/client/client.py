@@ -3,50 +3,36 @@
 import asyncio
 import json
 import logging
-import os
-import re
 import time
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
+from functools import partial
 from typing import Any, Self
 
 import aiohttp
 import tenacity
 
+from inferlab.client.addresses import usable_url
 from inferlab.client.ask import Ask
+from inferlab.client.credentials import api_key, header_values, secrets_of
 from inferlab.client.dialects import DIALECTS, Json, cache_fields, ollama_options, sampling_fields
 from inferlab.client.ollama import native_body
+from inferlab.client.proxy import proxy_for, shown_proxy
 from inferlab.client.receiving import receive, whole_body
 from inferlab.client.reply import Reply, ServerFault
+from inferlab.client.scrubber import UNMISTAKABLE_KEY, Scrubber
 from inferlab.client.settings import Server
 from inferlab.engine.settings import SamplerSettings
 from inferlab.errors import InputError
 
-__all__ = ["Ask", "Client", "api_key"]
+__all__ = ["Ask", "Client"]
 log = logging.getLogger("inferlab")
 
 ATTEMPTS, FIRST_WAIT_S, LONGEST_WAIT_S = 6, 0.5, 60
-PAGE_WAIT_S = 5
-UNMISTAKABLE_KEY = 16  # characters; a shorter key may be a word of an answer
-VARIABLE = re.compile(r"\$\{(\w+)\}")
-
-
-def api_key(server: Server) -> str:
-    key = os.environ.get(server.api_key_env, "").strip() if server.api_key_env else ""
-    if server.api_key_env and not (key and key.isascii() and key.isprintable()):
-        # The name is not echoed, in case it is the key itself.
-        raise InputError(
-            "The environment variable that api_key_env names is not set, or holds no usable key."
-        )
-    return key
-
-
-def _expanded(header: str, value: str) -> str:
-    if any(name not in os.environ for name in VARIABLE.findall(value)):
-        raise InputError(f"The header {header} names an environment variable that is not set.")
-    value = VARIABLE.sub(lambda found: os.environ[found[1]].strip(), value)
-    if not (value.isascii() and value.isprintable()):
-        raise InputError(f"The header {header} must be one line of ASCII.")
-    return value
+QUICK_PAGE_WAIT_S, PAGE_WAIT_S = 5, 30
+LONGEST_MESSAGE, LONGEST_SCRUBBED = 300, 10_000  # characters
+ADAPTABLE_FIELDS = ("max_completion_tokens", "ignore_eos")
+NOT_IMPLEMENTED = 501  # llama.cpp's answer for a page that is switched off
 
 
 def _with_extras(body: Json, extras: Json) -> Json:
@@ -59,7 +45,8 @@ class Client:
         self.server, self.dialect = server, DIALECTS[server.flavor]
         self.pid: int | None = None
         """Of a server that was launched."""
-        self._url = server.url.rstrip("/")
+        self._url = usable_url(server.url)
+        self.proxy = None if server.launch else proxy_for(self._url)
         self._root = self._url.removesuffix("/v1")
         self._fields: dict[SamplerSettings, Json] = {}
         self._omitted, self._max_tokens_field = set(server.omit), server.max_tokens_field
@@ -68,13 +55,18 @@ class Client:
             raise InputError(
                 "The API key is also typed in the server's settings, which are stamped. Remove it."
             )
-        headers = {name: _expanded(name, value) for name, value in server.headers.items()}
+        headers = header_values(server)
         own = {"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {key}"} if key else {})
         replaced = {name.lower() for name in (*server.omit, *headers)}
         self._headers = {name: value for name, value in own.items() if name.lower() not in replaced} | headers
-        # A server may echo `Bearer KEY` without its first word.
-        credentials = [value.split()[-1] for value in headers.values() if len(value.strip()) >= 8]
-        self.secrets = sorted(filter(None, {key, *credentials}), key=len, reverse=True)
+        secrets = secrets_of(server, self.proxy)
+        self.scrubbed = Scrubber(secrets).scrubbed
+        self.scrubbed_fact = Scrubber.for_identities(secrets).scrubbed
+        self._scrubbed_answer = Scrubber.for_answers(secrets).scrubbed
+
+    def shown_address(self) -> str:
+        through = f" (through the proxy {shown_proxy(self.proxy)})" if self.proxy else ""
+        return self.server.shown_url() + through
 
     @property
     def defeats_cache(self) -> bool:
@@ -92,13 +84,21 @@ class Client:
             timeout=aiohttp.ClientTimeout(
                 self.server.timeout_s, sock_read=self.server.stall_s, sock_connect=self.server.stall_s
             ),
-            headers=self._headers,
             skip_auto_headers=self.server.omit,
         )
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
+
+    def _request(
+        self, method: str, url: str, body: Json | None = None
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        # A session's own headers would also go to the proxy, unencrypted, when a tunnel is opened.
+        # A redirect would be timed as the server's own delay, and could carry the key elsewhere.
+        return self._session.request(
+            method, url, json=body, headers=self._headers, proxy=self.proxy, allow_redirects=False
+        )
 
     def _is_native(self, ask: Ask) -> bool:
         return self.server.flavor == "ollama" and (ask.depends_on_sampler() or bool(self.server.extra_body))
@@ -137,71 +137,91 @@ class Client:
         with suppress(aiohttp.ClientError, OSError, ValueError):
             async with (
                 asyncio.timeout(wait_s),
-                self._session.get(f"{self._url}/models", allow_redirects=False) as response,
+                self._request("GET", f"{self._url}/models") as response,
             ):
                 status = response.status
                 return status, await response.json(content_type=None)
         return status, None
 
-    async def page(self, path: str) -> str:
-        """One of the server's own routes, beside /v1. Empty where it has none."""
-        with suppress(aiohttp.ClientError, OSError, ServerFault):
-            async with (
-                asyncio.timeout(PAGE_WAIT_S),
-                self._session.get(self._root + path, allow_redirects=False) as response,
-            ):
+    async def _get(self, url: str, wait_s: float) -> Reply:
+        """Its text is the page, which is empty where the server has none."""
+        reply = Reply(time.perf_counter())
+        with self._recording_faults(reply, f"{wait_s:g} s"):
+            async with asyncio.timeout(wait_s), self._request("GET", url) as response:
                 if response.status == 200:
-                    return (await whole_body(response)).decode(errors="replace")
-        return ""
+                    reply.text = (await whole_body(response)).decode(errors="replace")
+                elif response.status in (407, 408, 429) or 500 <= response.status != NOT_IMPLEMENTED:
+                    await receive(response, reply, is_native=False)
+        return reply
 
-    async def document(self, path: str) -> Any:
-        with suppress(ValueError, RecursionError):
-            return json.loads(await self.page(path))
-        return None
+    async def page(self, path: str) -> str:
+        """/models, or one of the server's own routes beside /v1. Empty only where it has none.
+
+        A busy server is asked again, since it would look like another one without the page.
+        """
+        if path in self._omitted:
+            return ""
+        url = (self._url if path == "/models" else self._root) + path
+        reply = await self._retrying(partial(self._get, url, min(PAGE_WAIT_S, self.server.stall_s)))
+        if reply.failure and reply.failure != "malformed":
+            raise InputError(
+                f"The server at {self.shown_address()} did not give its {path} page ({reply.failure}: "
+                f"{reply.message}). Check that it is running, and run again when it is less busy. If that page "
+                f"never works, add {path} to the server's `omit`."
+            )
+        return reply.text
+
+    async def page_if_quick(self, path: str) -> str:
+        """For a look between probes, which cannot wait. Empty after any fault."""
+        return "" if path in self._omitted else (await self._get(self._root + path, QUICK_PAGE_WAIT_S)).text
+
+    @contextmanager
+    def _recording_faults(self, reply: Reply, limits: str) -> Iterator[None]:
+        try:
+            yield
+        except ServerFault as fault:
+            reply.failure, message = fault.kind, str(fault)
+        except TimeoutError:
+            reply.failure, message = "stall", f"the server did not answer in time ({limits})"
+        except aiohttp.ClientHttpProxyError as error:
+            reply.failure, reply.status = f"http_{error.status}", error.status
+            message = f"the proxy opened no tunnel: {error.message}"
+        except (aiohttp.ClientError, OSError) as error:
+            reply.failure = "cut" if isinstance(error, aiohttp.ClientPayloadError) else "connection"
+            # A response error prints the request's headers.
+            message = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
+            reply.was_refused = isinstance(error, aiohttp.ClientConnectorError)
+        else:
+            return
+        reply.last_at = time.perf_counter()
+        reply.refused_fields = tuple(name for name in ADAPTABLE_FIELDS if name in message[:LONGEST_MESSAGE])
+        reply.message = " ".join(self.scrubbed(message[:LONGEST_SCRUBBED]).split())[:LONGEST_MESSAGE]
 
     async def send(self, ask: Ask) -> Reply:
         body, is_native = self.body(ask), self._is_native(ask)
         url = f"{self._root}/api/chat" if is_native else f"{self._url}/chat/completions"
+        limits = f"stall_s = {self.server.stall_s:g}, timeout_s = {self.server.timeout_s:g}"
         reply = Reply(time.perf_counter())
-        try:
-            # A redirect would be timed as the server's own delay, and could carry the key elsewhere.
-            async with self._session.post(url, json=body, allow_redirects=False) as response:
+        with self._recording_faults(reply, limits):
+            async with self._request("POST", url, body) as response:
                 await receive(response, reply, is_native)
             if reply.finish_reason is None:
                 raise ServerFault("cut", "the response ended without a finish reason")
             if ask.top_logprobs and not reply.first_alternatives:
                 raise ServerFault("no_logprobs", "the response has no top logprobs")
-        except ServerFault as fault:
-            reply.failure, reply.message = fault.kind, str(fault)
-        except TimeoutError:
-            limits = f"stall_s = {self.server.stall_s:g}, timeout_s = {self.server.timeout_s:g}"
-            reply.failure, reply.message = "stall", f"the server did not answer in time ({limits})"
-        except (aiohttp.ClientError, OSError) as error:
-            reply.failure = "cut" if isinstance(error, aiohttp.ClientPayloadError) else "connection"
-            # A response error prints the request's headers.
-            reply.message = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
-            reply.was_refused = isinstance(error, aiohttp.ClientConnectorError)
-        if reply.failure:
-            reply.last_at = time.perf_counter()
-            reply.message = " ".join(self.scrubbed(reply.message or "").split())[:300]
-        reply.text = self.scrubbed(reply.text, UNMISTAKABLE_KEY)
-        reply.reasoning = self.scrubbed(reply.reasoning, UNMISTAKABLE_KEY)
+        scrubbed = self._scrubbed_answer
+        reply.text, reply.reasoning = scrubbed(reply.text), scrubbed(reply.reasoning)
+        reply.finish_reason = reply.finish_reason and scrubbed(reply.finish_reason)
+        reply.first_alternatives = [(scrubbed(token), logprob) for token, logprob in reply.first_alternatives]
         return reply
 
-    def scrubbed(self, text: str, shortest_key: int = 1) -> str:
-        text = text.encode(errors="replace").decode()  # JSON can carry half a surrogate pair
-        for secret in self.secrets:
-            if len(secret) >= shortest_key:
-                text = text.replace(secret, "[key]")
-        return text
-
-    def _adapt_to(self, message: str) -> bool:
+    def _adapt_to(self, refused: tuple[str, ...]) -> bool:
         """Two fields can change without changing what is measured unseen, since short answers are reported."""
-        if "max_completion_tokens" in message and self._max_tokens_field == "max_tokens":
+        if "max_completion_tokens" in refused and self._max_tokens_field == "max_tokens":
             self._max_tokens_field = "max_completion_tokens"
             log.warning("The server refuses max_tokens, so max_completion_tokens is sent.")
             return True
-        if "ignore_eos" in message and "ignore_eos" not in self._omitted:
+        if "ignore_eos" in refused and "ignore_eos" not in self._omitted:
             self._omitted.add("ignore_eos")
             log.warning("The server refuses ignore_eos, so it is left out and answers may be short.")
             return True
@@ -213,13 +233,15 @@ class Client:
             reply = await self.send(ask)
             # Another request may have adapted the fields meanwhile.
             if not reply.failure or not (
-                self._adapt_to(reply.message or "") or fields != self.body(ask).keys()
+                self._adapt_to(reply.refused_fields) or fields != self.body(ask).keys()
             ):
                 return reply
 
     def _advice(self, ask: Ask, reply: Reply) -> str:
         if reply.status in (401, 403):
             return " Check api_key_env and the key in it."
+        if reply.status == 407:
+            return " Check the proxy's login, or add the server's host to NO_PROXY."
         if reply.status == 404 and self._is_native(ask):
             return (
                 " Check the model's name, and that Ollama's /api/chat can be reached: its /v1 would apply "
@@ -231,8 +253,8 @@ class Client:
             return " Check that it is running, and run again: finished work is kept."
         return " If it refuses a field, name that under the server's `omit`."
 
-    async def insist(self, ask: Ask) -> Reply:
-        """For requests that are not timed: passing faults are retried, and any other ends the job."""
+    async def _retrying(self, attempt: Callable[[], Awaitable[Reply]]) -> Reply:
+        """Until it has no passing fault, or the attempts are used up."""
         backoff = tenacity.wait_exponential(FIRST_WAIT_S, LONGEST_WAIT_S) + tenacity.wait_random(
             0, FIRST_WAIT_S
         )
@@ -247,10 +269,15 @@ class Client:
             stop=tenacity.stop_after_attempt(ATTEMPTS)
             | tenacity.stop_after_delay(2 * self.server.stall_s + LONGEST_WAIT_S),
             retry_error_callback=last_reply,
-        )(self._send_adapting, ask)
+        )(attempt)
+        return reply
+
+    async def insist(self, ask: Ask) -> Reply:
+        """For requests that are not timed: passing faults are retried, and any other ends the job."""
+        reply = await self._retrying(partial(self._send_adapting, ask))
         if reply.failure:
             raise InputError(
-                f"The server at {self._url} failed with {reply.failure}: {reply.message}."
+                f"The server at {self.shown_address()} failed with {reply.failure}: {reply.message}."
                 + self._advice(ask, reply)
             )
         return reply

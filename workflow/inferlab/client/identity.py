@@ -1,13 +1,15 @@
 """What a server says of itself. Only named facts are kept, since some routes also give away its key."""
 
-import asyncio
-import re
+import json
+import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
 from inferlab.client.client import Client
 from inferlab.client.dialects import Json
+from inferlab.client.metrics import samples, total
 
 MODEL_FACTS = ("id", "root", "owned_by", "max_model_len")
 SGLANG_FACTS = (
@@ -15,17 +17,36 @@ SGLANG_FACTS = (
     "chunked_prefill_size max_total_num_tokens speculative_algorithm"
 ).split()
 VLLM_CACHE_FACTS = ("block_size", "num_gpu_blocks", "cache_dtype", "enable_prefix_caching")
-GENERATED = r"(?:vllm|sglang)[:_]generation_tokens_total|llamacpp:tokens_predicted_total"
+GENERATED = (
+    "vllm:generation_tokens_total vllm_generation_tokens_total sglang:generation_tokens_total "
+    "sglang_generation_tokens_total llamacpp:tokens_predicted_total"
+).split()
 RUNNING = (
-    r"vllm:num_requests_(?:running|waiting)|sglang[:_]num_(?:running|queue)_reqs|llamacpp:requests_processing"
-)
+    "vllm:num_requests_running vllm:num_requests_waiting sglang:num_running_reqs sglang_num_running_reqs "
+    "sglang:num_queue_reqs sglang_num_queue_reqs llamacpp:requests_processing"
+).split()
+# vLLM and SGLang size their KV cache by the memory that is free as they start.
+CACHE_SIZES, SIZES_PER_DOUBLING = ("num_gpu_blocks", "max_total_num_tokens"), 4
 LONGEST_FACT = 300
+Facts = dict[str, str | int | float | bool]
 
 
 @dataclass(frozen=True)
 class Identity:
-    facts: dict[str, str | int | float | bool] = field(default_factory=dict)
-    """Nothing that changes when the server is only restarted."""
+    facts: Facts = field(default_factory=dict)
+
+    def key_facts(self) -> Facts:
+        """Those that tell this server from another, and that a restart with the same flags leaves alone.
+
+        A KV cache's size is rounded, not dropped, since it is all that shows of the flags that divide memory.
+        """
+        facts = dict(self.facts)
+        for name in CACHE_SIZES:
+            if size := self._count(name):
+                facts[name] = round(2 ** (round(SIZES_PER_DOUBLING * math.log2(size)) / SIZES_PER_DOUBLING))
+        if "digest" in facts:  # whether Ollama's listing gives these depends on which other models it has
+            return {name: value for name, value in facts.items() if name not in MODEL_FACTS}
+        return facts
 
     def _count(self, *names: str) -> int | None:
         counts = (str(self.facts.get(name, "")) for name in names)
@@ -45,6 +66,12 @@ class Identity:
         if not blocks:  # llama.cpp
             blocks, block_size = self._count("total_slots"), self._count("slot_context")
         return blocks * block_size if blocks and block_size else self._count("max_total_num_tokens")
+
+
+def _document(page: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(page)
+    return None
 
 
 def _at(document: Any, *path: str) -> Any:
@@ -71,15 +98,17 @@ def _llama_cpp_facts(props: Any) -> Json:
 
 
 def _vllm_facts(metrics: str) -> Json:
-    line = re.search(r"^vllm:cache_config_info\{(.*)\}", metrics, re.MULTILINE)
-    labels = dict(re.findall(r'(\w+)="([^"]*)"', line[1])) if line else {}
+    labels = next((sample.labels for sample in samples(metrics, "vllm:cache_config_info")), {})
     return {name: labels.get(name) for name in VLLM_CACHE_FACTS}
 
 
 async def _own_facts(client: Client) -> list[Json]:
     flavor, model = client.server.flavor, client.server.model
     if flavor == "ollama":
-        version, tags = await asyncio.gather(client.document("/api/version"), client.document("/api/tags"))
+        version, tags = (
+            _document(await client.page("/api/version")),
+            _document(await client.page("/api/tags")),
+        )
         entry = _entry(_at(tags, "models"), "name", (model, f"{model}:latest"))
         precision = _at(entry, "details", "quantization_level")
         return [
@@ -87,22 +116,22 @@ async def _own_facts(client: Client) -> list[Json]:
         ]
     found = []
     if flavor in ("vllm", "openai"):
-        found.append({"version": _at(await client.document("/version"), "version")})
+        found.append({"version": _at(_document(await client.page("/version")), "version")})
         found.append(_vllm_facts(await client.page("/metrics")))
     if flavor in ("llama.cpp", "openai"):
-        found.append(_llama_cpp_facts(await client.document("/props")))
+        found.append(_llama_cpp_facts(_document(await client.page("/props"))))
     if flavor == "sglang":
-        info = await client.document("/get_server_info")
+        info = _document(await client.page("/get_server_info"))
         found.append({name: _at(info, name) for name in SGLANG_FACTS})
     return found
 
 
 async def identify(client: Client) -> Identity:
-    entry = _entry(_at((await client.models(wait_s=30))[1], "data"), "id", (client.server.model,))
+    entry = _entry(_at(_document(await client.page("/models")), "data"), "id", (client.server.model,))
     listed = {name: _at(entry, name) for name in MODEL_FACTS} | {"weight_bytes": _at(entry, "meta", "size")}
     return Identity(
         {
-            name: client.scrubbed(value)[:LONGEST_FACT] if isinstance(value, str) else value
+            name: client.scrubbed_fact(value)[:LONGEST_FACT] if isinstance(value, str) else value
             for found in (listed, *await _own_facts(client))
             for name, value in found.items()
             if isinstance(value, str | int | float)
@@ -118,16 +147,9 @@ class Activity:
     generated_tokens: float | None
 
 
-def total(metrics: str, names: str) -> float | None:
-    values = re.findall(
-        rf"^(?:{names})(?:\{{.*\}})? +(\d+(?:\.\d*)?(?:[eE][+-]?\d+)?)", metrics, re.MULTILINE
-    )
-    return sum(map(float, values)) if values else None
-
-
 async def activity(client: Client) -> Activity:
-    metrics = await client.page("/metrics")
-    in_flight = total(metrics, RUNNING)
-    if in_flight is None and isinstance(slots := await client.document("/slots"), list):
+    metrics = await client.page_if_quick("/metrics")
+    in_flight = total(metrics, *RUNNING)
+    if in_flight is None and isinstance(slots := _document(await client.page_if_quick("/slots")), list):
         in_flight = sum(bool(_at(slot, "is_processing")) for slot in slots)
-    return Activity(in_flight, total(metrics, GENERATED))
+    return Activity(in_flight, total(metrics, *GENERATED))

@@ -114,6 +114,6 @@ async def require_alive(client: Client, timed: Sequence[Timed], load: str) -> No
         fault = alone if alone.failure and alone.status != 429 else None
     if fault:
         raise InputError(
-            f"The server at {client.server.url} stopped answering during {load} ({fault.failure}: "
+            f"The server at {client.shown_address()} stopped answering during {load} ({fault.failure}: "
             f"{fault.message}). Start it again and rerun: the loads that had finished are kept."
         )

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
+from inferlab.client.addresses import usable_url
 from inferlab.client.client import Client
 
 # They listen on loopback for a server on another machine.
@@ -21,7 +22,7 @@ def _listener(port: int | None) -> int | None:
 def server_processes(client: Client) -> dict[int, str]:
     """Their names by their ids, the listener first. Empty where they are another user's."""
     with suppress(psutil.Error):
-        if pid := client.pid or _listener(urlsplit(client.server.url).port):
+        if pid := client.pid or _listener(urlsplit(usable_url(client.server.url)).port):
             parent = psutil.Process(pid)
             return {each.pid: each.name() for each in (parent, *parent.children(recursive=True))}
     return {}

@@ -38,6 +38,8 @@ class Reply:
     failure: str | None = None
     """connection, stall, cut, malformed, server_error, no_logprobs, empty, not_sent, or http_ and a status."""
     message: str | None = None
+    refused_fields: tuple[str, ...] = ()
+    """Those that the message named before it was scrubbed, of the fields that the client can adapt."""
     status: int | None = None
     retry_after_s: float = 0
     was_refused: bool = False

@@ -5,6 +5,14 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, JsonValue, StringConstraints, model_validator
 
+from inferlab.client.addresses import (
+    PORT,
+    VARIABLE,
+    has_login_or_query,
+    is_http_address,
+    shown_url,
+    usable_url,
+)
 from inferlab.client.keys import holds_key
 from inferlab.engine.settings import SamplerSettings
 from inferlab.settings import AnyCase, Positive, Settings, Text
@@ -25,7 +33,8 @@ class Server(Settings):
     """An OpenAI-compatible server."""
 
     url: Text = "http://127.0.0.1:{port}/v1"
-    """Up to and including `/v1`. With `launch`, `{port}` stands for a free port."""
+    """Up to and including `/v1`. With `launch`, `{port}` stands for a free port. `${NAME}` is that environment
+    variable. Of a path that could hold a key, only a hash is stamped or shown."""
     model: Text
     """The name that the server knows the model by."""
     flavor: AnyCase[Flavor] = "openai"
@@ -50,21 +59,21 @@ class Server(Settings):
     headers: dict[HeaderName, Typed] = {}
     """More headers. `${NAME}` in a value is that environment variable. Values are never stamped or logged."""
     omit: list[Text] = []
-    """Fields and headers of the client's own to leave out, such as `ignore_eos` or `stream_options`."""
+    """Fields, headers and pages of the client's own to leave out, such as `ignore_eos` or `/metrics`."""
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
 
     @model_validator(mode="after")
     def _check_address_and_secrets(self) -> Self:
-        address = urlsplit(self.url.replace("{port}", "1"))
-        if address.scheme not in ("http", "https") or not address.hostname or address.port == 0:
+        # One with variables is checked when it is used, since a report needs none of them to be set.
+        if not VARIABLE.search(self.url) and not is_http_address(PORT.sub("1", self.url)):
             raise ValueError("url must look like http://127.0.0.1:8000/v1")
-        if "{port}" in self.url and not self.launch:
+        if PORT.search(self.url) and not self.launch:
             raise ValueError("give the server's url, or a launch command")
         typed = self.model_dump(exclude={"headers"})
-        if "@" in address.netloc or address.query or address.fragment or any(map(holds_key, typed.values())):
+        if has_login_or_query(self.url) or any(map(holds_key, typed.values())):
             raise ValueError(
                 "keep keys out of url, launch and the other settings, which are stamped into tables: "
-                "put them in the environment, and set api_key_env"
+                "put them in the environment, and set api_key_env or write ${NAME} in a header or the url's path"
             )
         return self
 
@@ -81,11 +90,13 @@ class Server(Settings):
             )
         return self
 
+    def shown_url(self) -> str:
+        """For messages and stamps: `url` itself may have a key in its path."""
+        return shown_url(self.url)
+
     def stamped(self) -> dict[str, Any]:
-        """Settings that were added since format 1 appear only if they are used, so stored tables stay fresh."""
-        added = ("extra_body", "headers", "omit", "max_tokens_field")
-        unused = {name for name in added if getattr(self, name) == Server.model_fields[name].default}
-        settings = self.model_dump(mode="json", exclude=unused)
+        """The settings with no secret. They tell servers apart, and are not enough to reach one."""
+        settings = self.model_dump(mode="json") | {"url": self.shown_url()}
         if self.headers:  # a short hash, which tells that one has changed and little else
             settings["headers"] = {
                 name: hashlib.sha256(value.encode()).hexdigest()[:4] for name, value in self.headers.items()
@@ -93,5 +104,6 @@ class Server(Settings):
         return settings
 
     def is_local(self) -> bool:
-        loopback = re.fullmatch(r"localhost|::1|127(\.\d+){3}", urlsplit(self.url).hostname or "")
+        host = urlsplit(usable_url(self.url)).hostname or ""
+        loopback = re.fullmatch(r"localhost|::1|127(\.\d+){3}", host)
         return bool(self.launch or loopback) if self.local is None else self.local

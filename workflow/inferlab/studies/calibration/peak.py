@@ -139,7 +139,7 @@ async def real_loads(
     log.warning(
         "Confirming the peak on %s for at most %g s: up to %d loads of %d requests near %.3g per second, with at "
         "most %d in flight.",
-        *(client.server.url, confirm_s, LOADS, len(trial.trace), edge_per_s, max_concurrency),
+        *(client.server.shown_url(), confirm_s, LOADS, len(trial.trace), edge_per_s, max_concurrency),
     )
     prompts = await Prompts.after_warm_up(client)
     loads: list[Row] = []

@@ -114,7 +114,7 @@ async def probe_server(client: Client, settings: Probing, stated: StatedLimits) 
     log.warning(
         "Probing %s for at most %g s, with at most %d requests in flight and prompts of up to %d tokens. "
         "It will be fully loaded for moments.",
-        *(client.server.url, settings.probe_s, settings.max_concurrency, LONGEST_PROMPT),
+        *(client.server.shown_url(), settings.probe_s, settings.max_concurrency, LONGEST_PROMPT),
     )
     identity, prompts = await identify(client), await Prompts.after_warm_up(client)
     prober = Prober(client, prompts, settings, time.perf_counter())
