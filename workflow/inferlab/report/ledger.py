@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -16,6 +16,7 @@ from inferlab.records.schema import FLOAT, INT, TEXT, columns, nullable
 from inferlab.records.stamp import Stamp, read_stamp
 from inferlab.records.tables import Row, read_table, records
 from inferlab.report.text import UNITS, code, escaped, format_number, format_within, shown_unit, unit_of
+from inferlab.report.user_text import LEFT_OUT, is_user_text
 
 NUMBERS = columns(
     id=TEXT,
@@ -25,7 +26,7 @@ NUMBERS = columns(
     table=TEXT,  # under the results folder
     row=INT,
     column=TEXT,
-    key=TEXT,  # JSON: the columns that tell the row from the others
+    key=TEXT,  # JSON: the columns that tell the row from the others, less any with a user's text
 )
 ABSENT = "n/a"
 
@@ -42,13 +43,18 @@ def number_id(table: str, key: Row, column: str) -> str:
 
 
 class Ledger:
-    def __init__(self, results: Path, tables: Iterable[str]) -> None:
+    def __init__(self, results: Path, tables: Iterable[str], quotes_user_text: bool = False) -> None:
         """Only `tables` may be cited, so that the report's rule declares all that it reads."""
         self.results, self.tables = results, [Path(table) for table in tables]
+        self.quotes_user_text = quotes_user_text
         self._numbers: dict[str, tuple[int, Row]] = {}
         self.keys: dict[str, Sequence[str]] = {}
         """By table, the columns that tell its rows apart, so that a cell which is not cited has an id too."""
         self._stamps = cache(lambda name: read_stamp(results / f"{name}.parquet"))
+
+    def notes_on_user_text(self) -> list[str]:
+        """For a section whose tables hold some."""
+        return [] if self.quotes_user_text else [LEFT_OUT]
 
     def names(self) -> list[str]:
         return [table.relative_to(self.results).with_suffix("").as_posix() for table in self.tables]
@@ -141,12 +147,19 @@ class Cited:
     def has(self, column: str) -> bool:
         return bool(pd.notna(self[column]))
 
+    def withholds(self, column: str) -> bool:
+        return not self.source.ledger.quotes_user_text and is_user_text(column, self[column])
+
+    def place(self) -> str:
+        """Where the user finds what is withheld."""
+        return code(f"{self.source.name} row {self.index}")
+
     def name(self, column: str) -> str:
         if not self.has(column):
             return ABSENT
         if not isinstance(self[column], str):
             raise TypeError(f"{column} is not text, and must be cited as a number")
-        return code(self[column])
+        return self.place() if self.withholds(column) else code(self[column])
 
     def yes_no(self, column: str) -> str:
         if not self.has(column):
@@ -178,13 +191,19 @@ class Cited:
             return value
         return f"{value} ({self.number(f'{stem}_low{unit}')} to {self.number(f'{stem}_high{unit}')})"
 
-    def quote(self, column: str) -> str:
-        """A sentence that an analysis wrote."""
-        return self._enter(column, None, "text", self[column]) if self.has(column) else ""
+    def quote(self, column: str, redact: Callable[[str], str] = str) -> str:
+        """A sentence that an analysis wrote. `redact` takes a user's text out of one that may hold some."""
+        if not self.has(column):
+            return ""
+        if self.withholds(column):
+            return self.place()
+        sentence = self[column] if self.source.ledger.quotes_user_text else redact(self[column])
+        return self._enter(column, None, "text", sentence)
 
     def _enter(self, column: str, value: float | None, unit: str, shown: str) -> str:
-        key = {name: self[name] for name in self.source.key}
-        identifier = number_id(self.source.name, key, column)
+        key = {name: self[name] for name in self.source.key if not self.withholds(name)}
+        labels = key if len(key) == len(self.source.key) else key | {"row": self.index}
+        identifier = number_id(self.source.name, labels, column)
         place = {
             "table": f"{self.source.name}.parquet",
             "row": self.index,

@@ -162,7 +162,7 @@ def _add_server(result: Section, ledger: Ledger, folder: str, server: str | None
 
 
 def section(ledger: Ledger) -> Section:
-    result = Section("Concurrency", METHOD)
+    result = Section("Concurrency", METHOD, notes=ledger.notes_on_user_text())
     if not ledger.has("concurrency/differences"):
         _add_server(result, ledger, "concurrency", None)
         return result

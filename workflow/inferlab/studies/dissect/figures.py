@@ -44,7 +44,7 @@ def _memory(axes: Any, summary: Row) -> None:
     axes.invert_yaxis()
 
 
-def _first_token(axes: Any, distribution: pd.DataFrame) -> None:
+def _first_token(axes: Any, distribution: pd.DataFrame, quotes_tokens: bool) -> None:
     shown = distribution.groupby("token_id")["probability_pct"].max().nlargest(MOST_TOKENS).index
     stages = list(distribution.groupby("stage", sort=False))
     height = 0.8 / len(stages)
@@ -52,20 +52,25 @@ def _first_token(axes: Any, distribution: pd.DataFrame) -> None:
         rows = rows.set_index("token_id").loc[shown]
         places = np.arange(len(shown)) + (index + 0.5) * height - 0.4
         axes.barh(places, rows["probability_pct"], height, label=stage)
-    labels = [f"“{one_line(text)[:16]}”" for text in rows["text"]]
+    labels = [
+        f"“{one_line(text)[:16]}”" if quotes_tokens else f"Candidate {rank}"
+        for rank, text in enumerate(rows["text"], 1)
+    ]
     axes.set(title="The first token, stage by stage", xlabel="Probability (%)", ylabel="Token")
     axes.set(yticks=range(len(shown)), yticklabels=labels)
     axes.invert_yaxis()
     axes.legend(loc="lower right")
 
 
-def case_figure(summary: Row, parts: pd.DataFrame, distribution: pd.DataFrame | None) -> Figure:
+def case_figure(
+    summary: Row, parts: pd.DataFrame, distribution: pd.DataFrame | None, quotes_tokens: bool
+) -> Figure:
     drawings: list[Callable[[Any], None]] = []
     if len(parts):
         drawings.append(partial(_context, parts=parts, summary=summary))
     drawings.append(partial(_memory, summary=summary))
     if distribution is not None and len(distribution):
-        drawings.append(partial(_first_token, distribution=distribution))
+        drawings.append(partial(_first_token, distribution=distribution, quotes_tokens=quotes_tokens))
     figure, all_axes = panels(len(drawings), height=3.2 if len(parts) else 1.9)
     for draw, axes in zip(drawings, all_axes, strict=True):
         draw(axes)

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 from inferlab.report.decision import Brief, Decision, Origin, Subject, files_of, subject_of
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, estimate_of, name_of
 from inferlab.report.text import code, listed, short_path
 from inferlab.studies.dissect.figures import case_figure
+from inferlab.studies.dissect.redaction import redacted_issue, unnamed_part
 from inferlab.studies.dissect.tables import PREVIEW_TOKENS, PREVIEW_VALUES
 
 METHOD = (
@@ -57,7 +60,7 @@ def _decision(case: Cited, facts: Cited, rules: Source, latency: Source) -> Deci
     if broken := rules.rows(passed=False):
         names = listed(rule.name("rule") for rule in broken)
         answer, sentence = f"**No:** it breaks {names}.", f"{request} breaks its policy's {names}."
-        evidence = [rule.quote("issue") for rule in broken]
+        evidence = [rule.quote("issue", redacted_issue) for rule in broken]
     elif len(rules.frame):
         answer, sentence = "**Yes.**", f"{request} meets its case's limits."
         evidence = [f"It meets {listed(rule.name('rule') for rule in rules)}."]
@@ -135,8 +138,7 @@ def _caveats(case: Cited, facts: Cited) -> list[str]:
     return [f"{lead}: {row.quote(column)}." for row, column, lead in notes if row.has(column)]
 
 
-def _add_tokens(result: Section, ledger: Ledger, case: Cited, parts: Source) -> None:
-    name, folder = case.name("case"), f"dissect/{case['case']}"
+def _add_parts(result: Section, case: Cited, parts: Source) -> None:
     columns: dict[str, Column] = {
         "Part": name_of("part"),
         "Tokens": "tokens",
@@ -145,7 +147,13 @@ def _add_tokens(result: Section, ledger: Ledger, case: Cited, parts: Source) -> 
         "Depth of its middle": "depth_pct",
     }
     largest = sorted(parts, key=lambda row: -row["tokens"])[:MOST_PARTS]
-    result.add_table(f"The largest parts of {name}.", sorted(largest, key=lambda row: row.index), columns)
+    caption = f"The largest parts of {case.name('case')}."
+    result.add_table(caption, sorted(largest, key=lambda row: row.index), columns)
+
+
+def _add_tokens(result: Section, ledger: Ledger, case: Cited) -> None:
+    """Their ids and embeddings give the text away too."""
+    name, folder = case.name("case"), f"dissect/{case['case']}"
     preview: dict[str, Column] = {"Position": "position", "Id": "token_id", "Token": _token("text")}
     also = [ledger.source(f"{folder}/embeddings", "position")] if ledger.has(f"{folder}/embeddings") else []
     if also and len(also[0].frame):
@@ -157,7 +165,12 @@ def _add_tokens(result: Section, ledger: Ledger, case: Cited, parts: Source) -> 
 
 
 def _token(column: str) -> Column:
-    return lambda row: code(f"“{row[column]}”") if row.has(column) else ""
+    def cell(row: Cited) -> str:
+        if not row.has(column):
+            return ""
+        return row.place() if row.withholds(column) else code(f"“{row[column]}”")
+
+    return cell
 
 
 def _add_memory(result: Section, ledger: Ledger, case: Cited) -> None:
@@ -215,7 +228,7 @@ def _add_run(result: Section, ledger: Ledger, case: Cited) -> None:
     answer: dict[str, Column] = {
         "Tokens": "n_tokens",
         "Ended by": name_of("finish_reason"),
-        "Text": lambda row: code(row["text"][:EXAMPLE_CHARACTERS]),
+        "Text": lambda row: row.place() if row.withholds("text") else code(row["text"][:EXAMPLE_CHARACTERS]),
     }
     result.add_table(
         f"The first answers to {name}.", ledger.source(f"{folder}/answers", "sample").rows()[:3], answer
@@ -225,11 +238,13 @@ def _add_run(result: Section, ledger: Ledger, case: Cited) -> None:
 def _add_case(result: Section, ledger: Ledger, folder: str) -> None:
     case, facts = ledger.source(folder).row(), ledger.source(f"{folder}/facts").row()
     parts, rules = ledger.source(f"{folder}/parts", "position"), ledger.source(f"{folder}/rules", "rule")
+    if not ledger.quotes_user_text:
+        parts = replace(parts, frame=parts.frame.assign(part=parts.frame["part"].map(unnamed_part)))
     latency = ledger.source(f"{folder}/latency", "quantity")
     result.decisions.append(_decision(case, facts, rules, latency))
     result.notes += [_finding(case, facts), *_caveats(case, facts)]
     run = [ledger.source(f"{folder}/distribution")] if ledger.has(f"{folder}/distribution") else []
-    figure = case_figure(case.values, parts.frame, run[0].frame if run else None)
+    figure = case_figure(case.values, parts.frame, run[0].frame if run else None, ledger.quotes_user_text)
     result.add_figure(
         f"dissect-{case['case']}",
         f"What the request {case.name('case')} is made of.",
@@ -243,18 +258,20 @@ def _add_case(result: Section, ledger: Ledger, folder: str) -> None:
         "Passed": lambda row: row.yes_no("passed"),
         "Value": "value",
         "Limit": "limit",
-        "What to change": lambda row: row.quote("issue"),
+        "What to change": lambda row: row.quote("issue", redacted_issue),
     }
     result.add_table(f"The policy of {case.name('case')}.", rules, verdicts)
     _add_latency(result, case, latency)
-    _add_tokens(result, ledger, case, parts)
+    _add_parts(result, case, parts)
+    if ledger.quotes_user_text:
+        _add_tokens(result, ledger, case)
     _add_memory(result, ledger, case)
     if run:
         _add_run(result, ledger, case)
 
 
 def section(ledger: Ledger) -> Section:
-    result = Section("Single requests", METHOD)
+    result = Section("Single requests", METHOD, notes=ledger.notes_on_user_text())
     for table in ledger.tables:
         if table.parent == ledger.results / "dissect":
             _add_case(result, ledger, f"dissect/{table.stem}")

@@ -50,7 +50,8 @@ def log_decision(rates: Source) -> Decision:
     for by in ("language", "category"):
         if groups := [row for row in rates.rows(by=by) if row["looping"] and row["group"] not in UNSTATED]:
             worst = max(groups, key=lambda row: row["loop_low_pct"])
-            answer += f" In the {by} {worst.name('group')}, {worst.estimate('loop', '_pct')} do."
+            group = f"of {worst.place()}" if worst.withholds("group") else worst.name("group")
+            answer += f" In the {by} {group}, {worst.estimate('loop', '_pct')} do."
     weaknesses = ["Where the log gives no finish reason, a loop is told from a refrain by its text alone."]
     if overall["not_known"]:
         weaknesses.append(
@@ -204,9 +205,10 @@ def _weaknesses(sweep: Sweep, file: Cited) -> list[str]:
             "tools' definitions."
         )
     if file["skipped"]:
-        weaknesses.append(
-            f"{file.number('skipped')} chats were left out. The first is {file.quote('first_skipped')}."
+        first_skipped = (
+            f"described in {file.place()}" if file.withholds("first_skipped") else file.quote("first_skipped")
         )
+        weaknesses.append(f"{file.number('skipped')} chats were left out. The first is {first_skipped}.")
     if skipped := sweep.costs.stamp["spec"]["skipped"]:
         weaknesses.append(
             f"These default settings were skipped, since the server lacks them: {listed(map(code, skipped))}."

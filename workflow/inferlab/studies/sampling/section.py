@@ -76,7 +76,11 @@ def _add_log(result: Section, ledger: Ledger) -> None:
     result.add_table(
         "Loops among all the answers in the log.", sorted(largest, key=lambda row: row.index), columns
     )
-    example: dict[str, Column] = {"Prompt": name_of("prompt_id"), "Its loop begins": name_of("loop_text")}
+    example: dict[str, Column] = {"Prompt": name_of("prompt_id")}
+    if ledger.quotes_user_text:
+        example["Its loop begins"] = name_of("loop_text")
+    else:
+        example["Its loop begins at character"] = "loop_start_character"
     result.add_table("The first loops in the log.", logged.rows(loops=True)[:EXAMPLES], example)
 
 
@@ -117,15 +121,16 @@ def _add_examples(result: Section, generations: Source, setting: dict[str, Colum
         "Period in tokens": "loop_period_tokens",
         "Tokens wasted": "wasted_tokens",
         "Loop score": "loop_score",
-        "How it ends": _ending,
     }
+    if generations.ledger.quotes_user_text:
+        columns["How it ends"] = _ending
     result.add_table(
         "The worst loops. Their tokens are estimated from their bytes.", worst[:EXAMPLES], setting | columns
     )
 
 
 def section(ledger: Ledger) -> Section:
-    result = Section("Sampling", METHOD)
+    result = Section("Sampling", METHOD, notes=ledger.notes_on_user_text())
     sweep = Sweep(
         ledger.source("sampling/rates", "setting", "language"),
         ledger.source("sampling/costs", "setting"),

@@ -128,7 +128,7 @@ def _add_divergences(result: Section, divergences: Source) -> None:
 
 
 def section(ledger: Ledger) -> Section:
-    result = Section("Speculative decoding", METHOD)
+    result = Section("Speculative decoding", METHOD, notes=ledger.notes_on_user_text())
     summary = ledger.source("speculative/summary", "method", "k")
     forecast = ledger.source("speculative/forecast", "method", "k")
     floor = ledger.source("speculative/floor", "model")
