@@ -194,7 +194,8 @@ class Client:
         else:
             return
         reply.last_at = time.perf_counter()
-        reply.refused_fields = tuple(name for name in ADAPTABLE_FIELDS if name in message[:LONGEST_MESSAGE])
+        said = " ".join(message[:LONGEST_SCRUBBED].split())
+        reply.refused_fields = tuple(name for name in ADAPTABLE_FIELDS if name in said[:LONGEST_MESSAGE])
         reply.message = " ".join(self.scrubbed(message[:LONGEST_SCRUBBED]).split())[:LONGEST_MESSAGE]
 
     async def send(self, ask: Ask) -> Reply:
