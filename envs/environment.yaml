@@ -63,6 +63,7 @@ dependencies:
       - pandas==3.1.2
       - pillow==13.0.0
       - platformdirs==4.16.0
+      - prometheus-client==0.27.0
       - propcache==0.5.4
       - psutil==7.2.2
       - pulp==3.3.2

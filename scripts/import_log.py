@@ -7,5 +7,5 @@ from inferlab.records.job import job_of
 with job_of(globals()) as job:
     job.measures_on({"device": "log", "name": f"the server behind {Path(job.input.file).name}"})
     job.write(
-        "log", LOGGED, read_log(job.input.file, job.spec["loads"], FileLayout(**job.spec.get("layout", {})))
+        "log", LOGGED, read_log(job.input.file, job.spec["loads"], job.setting("layout", FileLayout | None))
     )

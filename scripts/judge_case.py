@@ -5,7 +5,7 @@ from inferlab.studies.dissect.settings import Case
 from inferlab.studies.dissect.tables import LATENCY, RULES, SUMMARY
 
 with job_of(globals()) as job:
-    tables = {name: job.read(name) for name, _ in job.input.items() if name != "case"}
+    tables = {name: job.read(name) for name in job.input if name != "case"}
     case = job.setting("case", Case)
     timings = timings_of(job, case.deployment.timings) if case.deployment.timings else None
     summary, latencies, rules = analyze_case(case, tables, timings)

@@ -1,13 +1,15 @@
 import inferlab.quick_start  # noqa: F401
 from inferlab.architecture.hub import PinnedModel
-from inferlab.records.job import job_of
+from inferlab.pipeline.measuring import measure_unless_stored
+from inferlab.records.job import Job
 from inferlab.studies.speculative.bench import Bench
 from inferlab.studies.speculative.measure_loads import measure_loads, work_of
 from inferlab.studies.speculative.measure_step_costs import measure_step_costs
 from inferlab.studies.speculative.settings import Loads
 from inferlab.studies.speculative.tables import LOAD_COSTS, LOAD_REQUESTS, LOAD_STEPS, LOAD_WORK
 
-with job_of(globals()) as job:
+
+def measure(job: Job) -> None:
     bench = Bench.of_job(job)
     settings = job.setting("loads", Loads)
     journal = job.journal()
@@ -19,3 +21,6 @@ with job_of(globals()) as job:
     job.write("steps", LOAD_STEPS, steps)
     job.write("costs", LOAD_COSTS, costs)
     job.write("work", LOAD_WORK, work_of(bench, settings, levels))
+
+
+measure_unless_stored(globals(), measure)

@@ -5,7 +5,5 @@ from inferlab.simulator.workload import prepare_trace
 
 with job_of(globals()) as job:
     workload = job.setting("workload", Workload)
-    trace = prepare_trace(
-        job.input.get("file"), workload, job.spec.get("concurrency"), job.spec.get("log_loads")
-    )
+    trace = prepare_trace(job.input.get("file"), workload, job.spec["concurrency"], job.spec["log_loads"])
     job.write("trace", TRACE, trace)

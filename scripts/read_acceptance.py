@@ -1,16 +1,14 @@
-import asyncio
-
 from inferlab.client.acceptance import acceptance_counts
 from inferlab.client.job_server import job_client
+from inferlab.pipeline.measuring import measure_unless_stored
 from inferlab.records.acceptance import COUNTS
-from inferlab.records.job import Job, job_of
-from inferlab.records.tables import Row
+from inferlab.records.job import Job
 
 
-async def read_counters(job: Job) -> Row:
+async def measure(job: Job) -> None:
     async with job_client(job) as client:
-        return acceptance_counts(await client.page("/metrics"), client.server.url)
+        counts = acceptance_counts(await client.page("/metrics"), client.server.shown_url())
+    job.write("acceptance", COUNTS, [counts])
 
 
-with job_of(globals()) as job:
-    job.write("acceptance", COUNTS, [asyncio.run(read_counters(job))])
+measure_unless_stored(globals(), measure)

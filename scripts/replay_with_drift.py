@@ -6,5 +6,5 @@ from inferlab.studies.replay.tables import DRIFTED
 with job_of(globals()) as job:
     basis = basis_of_cell(job)
     slowdown_pct = machine_slowdown_pct(job.read("measured"), job.read("profiled"))
-    requests = replay_with_drift(job.read("trace"), basis, job.spec.get("concurrency"), slowdown_pct)
+    requests = replay_with_drift(job.read("trace"), basis, job.spec["concurrency"], slowdown_pct)
     job.write("drifted", DRIFTED, requests)

@@ -5,7 +5,7 @@ from inferlab.studies.sampling.analyze_log import file_facts, log_rates, logged_
 from inferlab.studies.sampling.tables import LOG_RATES, LOGGED, PROMPT_FILE
 
 with job_of(globals()) as job:
-    file = read_prompt_file(job.input.prompts, FileLayout(**job.spec.get("layout", {})))
+    file = read_prompt_file(job.input.prompts, job.setting("layout", FileLayout | None))
     logged = logged_answers(file.prompts)
     job.write("logged", LOGGED, logged)
     job.write("log_rates", LOG_RATES, log_rates(logged))

@@ -14,7 +14,7 @@ from inferlab.studies.replay.tables import PROBES
 with job_of(globals()) as job:
     search = job.setting("configurations", Configurations)
     timings, workload = timings_of(job, job.spec["timings"]), job.setting("workload", Workload)
-    trace = prepare_trace(job.input.get("file"), workload, log_loads=job.spec.get("log_loads"))
+    trace = prepare_trace(job.input.get("file"), workload, log_loads=job.spec["log_loads"])
     require_rate(trace, job.input.get("file"))
     drafter = drafter_of(job, search.speculation)
     journal, probes = job.journal(), []

@@ -1,18 +1,21 @@
 from pathlib import Path
 
-from inferlab.pipeline.sections import SECTIONS
+from inferlab.pipeline.config import STUDIES
 from inferlab.records.files import replacing, sha256
 from inferlab.records.job import job_of
 from inferlab.records.outdated_report import discard_outdated_report
 from inferlab.report.html import render_html
 from inferlab.report.ledger import NUMBERS, Ledger
-from inferlab.report.provenance import Today
 from inferlab.report.render import assemble, linked_page, main_page, save_figures
 
 with job_of(globals()) as job:
-    ledger = Ledger(Path(job.output.report).parent, dict.fromkeys(job.input.tables))
-    sections = {study: SECTIONS[study].section(ledger) for study in job.spec["studies"]}
-    assembled = assemble(sections, ledger, Today(**job.spec.get("today", {})))
+    ledger = Ledger(
+        Path(job.output.report).parent,
+        dict.fromkeys(job.input.tables),
+        quotes_user_text=job.spec["quote_user_text"],
+    )
+    sections = {study: STUDIES[study].reporting().section(ledger) for study in job.spec["studies"]}
+    assembled = assemble(sections, ledger)
     figures, pages = Path(job.output.figures), Path(job.output.pages)
     save_figures(sections.values(), figures)
     pages.mkdir(exist_ok=True)

@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-
 from inferlab.pipeline.measurements import MEASURING_RULES, PROTECTED_RULES
+
 from inferlab.records.fingerprint import used_pieces
 from inferlab.records.stamp import read_stamp
 from inferlab.records.tables import read_table

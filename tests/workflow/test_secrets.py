@@ -10,9 +10,9 @@ from contextlib import AsyncExitStack, contextmanager
 import pandas as pd
 import pytest
 import yaml
+from inferlab.pipeline.sections import SECTIONS
 from matplotlib.text import Text
 
-from inferlab.pipeline.sections import SECTIONS
 from inferlab.pipeline.study_folder import create_study_folder
 from inferlab.records.stamp import read_stamp
 from inferlab.report.ledger import Ledger

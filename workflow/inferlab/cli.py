@@ -127,6 +127,40 @@ def compare(
         raise typer.Exit(1)
 
 
+measurements = typer.Typer(invoke_without_command=True)
+app.add_typer(measurements, name="measurements")
+Results = Annotated[Path, typer.Option(help="The results folder.")]
+
+
+@measurements.callback()
+def _list_by_default(context: typer.Context, results: Results = Path("results")) -> None:
+    """List the stored measurements, or remove some."""
+    context.obj = results
+    if context.invoked_subcommand is None:
+        list_measurements(context)
+
+
+@measurements.command("list")
+def list_measurements(context: typer.Context) -> None:
+    """Each stored measurement, the newest first, with what sets it apart from the others of its rule."""
+    from inferlab.audit.folder import ResultsFolder
+    from inferlab.audit.measurements import listing
+
+    _print(listing(ResultsFolder(context.obj)))
+
+
+@measurements.command("remove")
+def remove_measurements(
+    context: typer.Context,
+    identifiers: Annotated[list[str], typer.Argument(metavar="ID...", help="As the list shows them.")],
+) -> None:
+    """Delete stored measurements for good."""
+    from inferlab.audit.folder import ResultsFolder
+    from inferlab.audit.measurements import remove
+
+    _print(remove(ResultsFolder(context.obj), identifiers))
+
+
 def _print(lines: Iterable[str]) -> None:
     for line in lines:
         print(one_line(line))  # a terminal would obey the control characters in an id or a path

@@ -22,10 +22,15 @@ LOCAL = "local"
 _MAY_BE_SECRET = re.compile(r"^servers\b")
 
 
+def shipped_file(relative_path: str) -> str:
+    """The study folder's own copy of a file that comes with inferlab, or else the installed one."""
+    return relative_path if Path(relative_path).is_file() else str(WORKFLOW_ROOT / relative_path)
+
+
 def shipped(relative_path: str) -> Any:
-    """A path setting whose default is a file that comes with inferlab."""
+    """A path setting whose default is such a file."""
     return Field(
-        default_factory=lambda: str(WORKFLOW_ROOT / relative_path),
+        default_factory=lambda: shipped_file(relative_path),
         json_schema_extra={"shipped": relative_path},
     )
 

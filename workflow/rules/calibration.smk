@@ -1,20 +1,22 @@
+from inferlab.studies.calibration import study as calibration
+
+
 rule probe_server:
     """The server's speed in short bursts, and in a few loads that test what is learned from them."""
     input:
-        unpack(lambda wildcards: server_inputs(probed_server(wildcards))),
+        unpack(RULES.inputs(calibration.probe_server)),
     output:
-        probes="results/timings/{timings}/probes.parquet",
-        probing="results/timings/{timings}/probing.parquet",
+        probes=update("results/timings/{timings}/probes.parquet"),
+        probing=update("results/timings/{timings}/probing.parquet"),
     log:
         "results/logs/probe_server/{timings}.log",
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(probed_server),
+        **RULES.timing_resources(calibration.probe_server),
     params:
-        spec=probes_spec,
-        code=code("probe_server"),
+        task=RULES.task(calibration.probe_server),
     script:
         "../../scripts/probe_server.py"
 
@@ -22,9 +24,7 @@ rule probe_server:
 rule import_log:
     """A log's requests, with those marked that failed or cannot be right."""
     input:
-        file=lambda wildcards: user_file(
-            learned_source(wildcards.timings, "log").log, f"timings.{wildcards.timings}.log"
-        ),
+        unpack(RULES.inputs(calibration.import_log)),
     output:
         log="results/timings/{timings}/log.parquet",
     log:
@@ -32,8 +32,7 @@ rule import_log:
     conda:
         ENVIRONMENT
     params:
-        spec=log_spec,
-        code=code("import_log"),
+        task=RULES.task(calibration.import_log),
     script:
         "../../scripts/import_log.py"
 
@@ -41,7 +40,7 @@ rule import_log:
 rule fit_requests:
     """Step costs under which the simulator replays the measured requests, and their gate."""
     input:
-        unpack(fit_inputs),
+        unpack(RULES.inputs(calibration.fit_requests)),
     output:
         costs="results/timings/{timings}/costs.parquet",
         fit="results/timings/{timings}/fit.parquet",
@@ -52,8 +51,7 @@ rule fit_requests:
     conda:
         ENVIRONMENT
     params:
-        spec=lambda wildcards: canonical_json({"fitting": timings_source(wildcards).fitting()}),
-        code=code("fit_requests"),
+        task=RULES.task(calibration.fit_requests),
     script:
         "../../scripts/fit_requests.py"
 
@@ -61,19 +59,34 @@ rule fit_requests:
 rule confirm_peak:
     """A few real loads around the peak that a search predicts for a probed server."""
     input:
-        unpack(peak_inputs),
+        unpack(RULES.inputs(calibration.confirm_peak)),
     output:
-        loads="results/replay/capacity/{search}/peak_loads.parquet",
-        peak="results/replay/capacity/{search}/peak.parquet",
+        loads=update("results/replay/capacity/{search}/peak_loads.parquet"),
     log:
         "results/logs/confirm_peak/{search}.log",
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(probed_server),
+        **RULES.timing_resources(calibration.confirm_peak),
     params:
-        spec=peak_spec,
-        code=code("confirm_peak"),
+        task=RULES.task(calibration.confirm_peak),
     script:
         "../../scripts/confirm_peak.py"
+
+
+rule judge_peak:
+    """The predicted peak, corrected by the real loads."""
+    input:
+        unpack(RULES.inputs(calibration.judge_peak)),
+        loads="results/replay/capacity/{search}/peak_loads.parquet",
+    output:
+        peak="results/replay/capacity/{search}/peak.parquet",
+    log:
+        "results/logs/judge_peak/{search}.log",
+    conda:
+        ENVIRONMENT
+    params:
+        task=RULES.task(calibration.judge_peak),
+    script:
+        "../../scripts/judge_peak.py"

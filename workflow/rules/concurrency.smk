@@ -1,21 +1,22 @@
+from inferlab.studies.concurrency import study as concurrency
+
+
 rule measure_readout:
     """The answer to each multiple-choice item, at each concurrency."""
     input:
-        unpack(lambda wildcards: server_inputs(loaded_server(wildcards))),
-        item_file=lambda wildcards: user_file(CONFIG.concurrency.items, "concurrency.items"),
+        unpack(RULES.inputs(concurrency.measure_readout)),
     output:
-        readout="results/concurrency/readout.parquet",
-        readout_windows="results/concurrency/readout_windows.parquet",
+        readout=update("results/{server_folder}/readout.parquet"),
+        readout_windows=update("results/{server_folder}/readout_windows.parquet"),
     log:
-        "results/logs/measure_readout.log",
+        "results/logs/measure_readout/{server_folder}.log",
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(loaded_server),
+        **RULES.timing_resources(concurrency.measure_readout),
     params:
-        spec=readout_spec,
-        code=code("measure_readout"),
+        task=RULES.task(concurrency.measure_readout),
     script:
         "../../scripts/measure_readout.py"
 
@@ -23,20 +24,20 @@ rule measure_readout:
 rule summarize_readout:
     """Choices, accuracy and speed at each level, and the items that changed."""
     input:
-        readout="results/concurrency/readout.parquet",
-        readout_windows="results/concurrency/readout_windows.parquet",
+        unpack(RULES.inputs(concurrency.summarize_readout)),
+        readout="results/{server_folder}/readout.parquet",
+        readout_windows="results/{server_folder}/readout_windows.parquet",
     output:
-        decisions="results/concurrency/decisions.parquet",
-        levels="results/concurrency/levels.parquet",
-        control="results/concurrency/control.parquet",
-        readout_failures="results/concurrency/readout_failures.parquet",
+        decisions="results/{server_folder}/decisions.parquet",
+        levels="results/{server_folder}/levels.parquet",
+        control="results/{server_folder}/control.parquet",
+        readout_failures="results/{server_folder}/readout_failures.parquet",
     log:
-        "results/logs/summarize_readout.log",
+        "results/logs/summarize_readout/{server_folder}.log",
     conda:
         ENVIRONMENT
     params:
-        spec=spec(scoring=CONFIG.concurrency.scoring()),
-        code=code("summarize_readout"),
+        task=RULES.task(concurrency.summarize_readout),
     script:
         "../../scripts/summarize_readout.py"
 
@@ -44,21 +45,19 @@ rule summarize_readout:
 rule measure_generation:
     """Streamed requests at each concurrency, rate and trace."""
     input:
-        unpack(lambda wildcards: server_inputs(loaded_server(wildcards))),
-        trace=generation_traces,
+        unpack(RULES.inputs(concurrency.measure_generation)),
     output:
-        requests="results/concurrency/requests.parquet",
-        generation_windows="results/concurrency/generation_windows.parquet",
+        requests=update("results/{server_folder}/requests.parquet"),
+        generation_windows=update("results/{server_folder}/generation_windows.parquet"),
     log:
-        "results/logs/measure_generation.log",
+        "results/logs/measure_generation/{server_folder}.log",
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(loaded_server),
+        **RULES.timing_resources(concurrency.measure_generation),
     params:
-        spec=generation_spec,
-        code=code("measure_generation"),
+        task=RULES.task(concurrency.measure_generation),
     script:
         "../../scripts/measure_generation.py"
 
@@ -66,18 +65,34 @@ rule measure_generation:
 rule summarize_generation:
     """Latency, throughput and goodput of each load."""
     input:
-        requests="results/concurrency/requests.parquet",
-        generation_windows="results/concurrency/generation_windows.parquet",
+        unpack(RULES.inputs(concurrency.summarize_generation)),
+        requests="results/{server_folder}/requests.parquet",
+        generation_windows="results/{server_folder}/generation_windows.parquet",
     output:
-        loads="results/concurrency/loads.parquet",
-        latencies="results/concurrency/latencies.parquet",
-        generation_failures="results/concurrency/generation_failures.parquet",
+        loads="results/{server_folder}/loads.parquet",
+        latencies="results/{server_folder}/latencies.parquet",
+        generation_failures="results/{server_folder}/generation_failures.parquet",
     log:
-        "results/logs/summarize_generation.log",
+        "results/logs/summarize_generation/{server_folder}.log",
     conda:
         ENVIRONMENT
     params:
-        spec=spec(objectives=CONFIG.concurrency.objectives),
-        code=code("summarize_generation"),
+        task=RULES.task(concurrency.summarize_generation),
     script:
         "../../scripts/summarize_generation.py"
+
+
+rule compare_servers:
+    """Each server against the first, request by request."""
+    input:
+        unpack(RULES.inputs(concurrency.compare_servers)),
+    output:
+        differences="results/concurrency/differences.parquet",
+    log:
+        "results/logs/compare_servers.log",
+    conda:
+        ENVIRONMENT
+    params:
+        task=RULES.task(concurrency.compare_servers),
+    script:
+        "../../scripts/compare_servers.py"

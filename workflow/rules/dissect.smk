@@ -1,3 +1,6 @@
+from inferlab.studies.dissect import study as dissect
+
+
 localrules:
     tokenize_case,  # it downloads what the run needs
 
@@ -5,18 +8,16 @@ localrules:
 rule tokenize_case:
     """The prompt's tokens. It is apart from the next rule, so that an edit of that one times nothing again."""
     input:
-        unpack(lambda wildcards: case_model(wildcards, "tokenizer")),
+        unpack(RULES.inputs(dissect.tokenize_case)),
     output:
-        **case_tables("{case}", ["tokens", "parts"]),
+        tokens="results/dissect/{case}/tokens.parquet",
+        parts="results/dissect/{case}/parts.parquet",
     log:
         "results/logs/tokenize_case/{case}.log",
     conda:
         ENVIRONMENT
     params:
-        spec=lambda wildcards: canonical_json(
-            {"prompt": case_of(wildcards.case).part(Prompt), "run": case_of(wildcards.case).run}
-        ),
-        code=code("tokenize_case"),
+        task=RULES.task(dissect.tokenize_case),
     script:
         "../../scripts/tokenize_case.py"
 
@@ -24,17 +25,18 @@ rule tokenize_case:
 rule inspect_case:
     """Architecture and sizes, without running the model."""
     input:
-        model=lambda wildcards: model_table(case_of(wildcards.case).model, "config"),
+        unpack(RULES.inputs(dissect.inspect_case)),
         tokens="results/dissect/{case}/tokens.parquet",
     output:
-        **case_tables("{case}", ["facts", "sizing", "tensors"]),
+        facts="results/dissect/{case}/facts.parquet",
+        sizing="results/dissect/{case}/sizing.parquet",
+        tensors="results/dissect/{case}/tensors.parquet",
     log:
         "results/logs/inspect_case/{case}.log",
     conda:
         ENVIRONMENT
     params:
-        spec=spec(),
-        code=code("inspect_case"),
+        task=RULES.task(dissect.inspect_case),
     script:
         "../../scripts/inspect_case.py"
 
@@ -42,20 +44,22 @@ rule inspect_case:
 rule measure_case:
     """The first token, sampled answers and times, on the real weights."""
     input:
-        unpack(lambda wildcards: case_model(wildcards, "weights")),
-        tokens=ancient("results/dissect/{case}/tokens.parquet"),
+        unpack(RULES.inputs(dissect.measure_case)),
     output:
-        **case_tables("{case}", ["stages", "distribution", "embeddings", "answers", "times"]),
+        stages=update("results/dissect/{case}/stages.parquet"),
+        distribution=update("results/dissect/{case}/distribution.parquet"),
+        embeddings=update("results/dissect/{case}/embeddings.parquet"),
+        answers=update("results/dissect/{case}/answers.parquet"),
+        times=update("results/dissect/{case}/times.parquet"),
     log:
         "results/logs/measure_case/{case}.log",
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(),
+        **RULES.timing_resources(dissect.measure_case),
     params:
-        spec=measure_case_spec,
-        code=code("measure_case"),
+        task=RULES.task(dissect.measure_case),
     script:
         "../../scripts/measure_case.py"
 
@@ -63,7 +67,7 @@ rule measure_case:
 rule judge_case:
     """Memory, latency, the contract and the policy's verdict."""
     input:
-        unpack(judge_case_inputs),
+        unpack(RULES.inputs(dissect.judge_case)),
     output:
         summary="results/dissect/{case}.parquet",
         latency="results/dissect/{case}/latency.parquet",
@@ -73,7 +77,6 @@ rule judge_case:
     conda:
         ENVIRONMENT
     params:
-        spec=lambda wildcards: canonical_json({"case": case_of(wildcards.case)}),
-        code=code("judge_case"),
+        task=RULES.task(dissect.judge_case),
     script:
         "../../scripts/judge_case.py"

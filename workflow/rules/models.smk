@@ -1,3 +1,6 @@
+from inferlab.tasks import models
+
+
 localrules:
     fetch_model,  # a cluster's nodes may have no internet
 
@@ -5,16 +8,15 @@ localrules:
 rule fetch_model:
     """Download what is needed of a model, and pin its revision."""
     input:
-        files=lambda wildcards: [as_typed(file) for file in folder_files(model_of(wildcards), wildcards.part)],
+        unpack(RULES.inputs(models.fetch_model)),
     output:
-        model="results/models/{model}/{part}.parquet",
+        model=update("results/models/{model}/{part}.parquet"),
     log:
         "results/logs/fetch_model/{model}-{part}.log",
     conda:
         ENVIRONMENT
     params:
-        spec=lambda wildcards: canonical_json({"model": model_of(wildcards)}),
-        code=code("fetch_model"),
+        task=RULES.task(models.fetch_model),
     script:
         "../../scripts/fetch_model.py"
 
@@ -22,7 +24,8 @@ rule fetch_model:
 rule describe_model:
     """The dimensions that decide what a step costs."""
     input:
-        model=ancient("results/models/{model}/config.parquet"),
+        unpack(RULES.inputs(models.describe_model)),
+        model="results/models/{model}/config.parquet",
     output:
         shape="results/models/{model}/shape.parquet",
     log:
@@ -30,8 +33,7 @@ rule describe_model:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(),
-        code=code("describe_model"),
+        task=RULES.task(models.describe_model),
     script:
         "../../scripts/describe_model.py"
 
@@ -39,6 +41,7 @@ rule describe_model:
 rule size_model:
     """Parameters, and what each layer keeps for a sequence."""
     input:
+        unpack(RULES.inputs(models.size_model)),
         model="results/models/{model}/config.parquet",
     output:
         sizing="results/models/{model}/sizing.parquet",
@@ -47,7 +50,6 @@ rule size_model:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(),
-        code=code("size_model"),
+        task=RULES.task(models.size_model),
     script:
         "../../scripts/size_model.py"

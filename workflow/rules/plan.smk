@@ -1,8 +1,10 @@
+from inferlab.studies.plan import study as plan
+
+
 rule read_catalog:
     """Which of the catalog's tables price a model on a GPU, with their hashes."""
     input:
-        shape=lambda wildcards: model_table(timings_source(wildcards).model, "shape"),
-        sizing=lambda wildcards: model_table(timings_source(wildcards).model, "sizing"),
+        unpack(RULES.inputs(plan.read_catalog)),
     output:
         catalog="results/timings/{timings}/catalog.parquet",
     log:
@@ -10,8 +12,7 @@ rule read_catalog:
     conda:
         ENVIRONMENT
     params:
-        spec=lambda wildcards: catalog_spec(source=timings_source(wildcards).catalog()),
-        code=code("read_catalog"),
+        task=RULES.task(plan.read_catalog),
     script:
         "../../scripts/read_catalog.py"
 
@@ -19,9 +20,7 @@ rule read_catalog:
 rule search_plan:
     """For each GPU, the fewest that meet the objectives, confirmed on the whole trace."""
     input:
-        unpack(lambda wildcards: trace_file(plan_of(wildcards), f"plan.{wildcards.plan}")),
-        unpack(lambda wildcards: drafter_inputs(plan_of(wildcards).speculation)),
-        model=lambda wildcards: model_table(plan_of(wildcards).model, "config"),
+        unpack(RULES.inputs(plan.search_plan)),
     output:
         winners="results/plan/{plan}/winners.parquet",
         dropped="results/plan/{plan}/dropped.parquet",
@@ -31,8 +30,7 @@ rule search_plan:
     conda:
         ENVIRONMENT
     params:
-        spec=lambda wildcards: catalog_spec(plan=plan_of(wildcards).without_prices()),
-        code=code("search_plan"),
+        task=RULES.task(plan.search_plan),
     script:
         "../../scripts/search_plan.py"
 
@@ -40,6 +38,7 @@ rule search_plan:
 rule rank_plan:
     """The winners with their costs, the best first. A new price repeats only this."""
     input:
+        unpack(RULES.inputs(plan.rank_plan)),
         winners="results/plan/{plan}/winners.parquet",
     output:
         options="results/plan/{plan}/options.parquet",
@@ -48,7 +47,6 @@ rule rank_plan:
     conda:
         ENVIRONMENT
     params:
-        spec=lambda wildcards: canonical_json({"prices": plan_of(wildcards).prices()}),
-        code=code("rank_plan"),
+        task=RULES.task(plan.rank_plan),
     script:
         "../../scripts/rank_plan.py"

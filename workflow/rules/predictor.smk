@@ -1,7 +1,10 @@
+from inferlab.studies.predictor import study as predictor
+
+
 rule import_timings:
     """Someone else's timings, in inferlab's schema."""
     input:
-        unpack(imported_files),
+        unpack(RULES.inputs(predictor.import_timings)),
     output:
         attention="results/timings/{timings}/attention.parquet",
         dense="results/timings/{timings}/dense.parquet",
@@ -12,8 +15,7 @@ rule import_timings:
     conda:
         ENVIRONMENT
     params:
-        spec=import_spec,
-        code=code("import_timings"),
+        task=RULES.task(predictor.import_timings),
     script:
         "../../scripts/import_timings.py"
 
@@ -21,7 +23,7 @@ rule import_timings:
 rule audit_timings:
     """Duplicates, coverage, inversions and physics, before anything is fitted."""
     input:
-        **for_all_timings(audited_tables),
+        unpack(RULES.inputs(predictor.audit_timings)),
     output:
         audit="results/predictor/audit.parquet",
     log:
@@ -29,11 +31,7 @@ rule audit_timings:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(
-            timings=CONFIG.timings_names(),
-            peaks={name: source.peaks() for name, source in CONFIG.timings.items() if source.path},
-        ),
-        code=code("audit_timings"),
+        task=RULES.task(predictor.audit_timings),
     script:
         "../../scripts/audit_timings.py"
 
@@ -41,7 +39,7 @@ rule audit_timings:
 rule compare_predictors:
     """Every candidate's predictions under every protocol."""
     input:
-        attention=lambda wildcards: timings_table(CONFIG, wildcards.timings, "attention"),
+        unpack(RULES.inputs(predictor.compare_predictors)),
     output:
         fits="results/predictor/{timings}/fits.parquet",
         predictions="results/predictor/{timings}/predictions.parquet",
@@ -50,8 +48,7 @@ rule compare_predictors:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(ablation=CONFIG.predictor.ablation()),
-        code=code("compare_predictors"),
+        task=RULES.task(predictor.compare_predictors),
     script:
         "../../scripts/compare_predictors.py"
 
@@ -59,9 +56,7 @@ rule compare_predictors:
 rule score_predictors:
     """The ablation, and error against the number of points."""
     input:
-        fits=expand("results/predictor/{timings}/fits.parquet", timings=CONFIG.timings_names()),
-        predictions=expand("results/predictor/{timings}/predictions.parquet", timings=CONFIG.timings_names()),
-        attention=[timings_table(CONFIG, name, "attention") for name in CONFIG.timings_names()],
+        unpack(RULES.inputs(predictor.score_predictors)),
     output:
         ablation="results/predictor/ablation.parquet",
         curve="results/predictor/curve.parquet",
@@ -71,8 +66,7 @@ rule score_predictors:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(timings=CONFIG.timings_names()),
-        code=code("score_predictors"),
+        task=RULES.task(predictor.score_predictors),
     script:
         "../../scripts/score_predictors.py"
 
@@ -80,7 +74,7 @@ rule score_predictors:
 rule gate_predictor:
     """Whether each set of timings can be trusted, part by part."""
     input:
-        **for_all_timings(gated_tables),
+        unpack(RULES.inputs(predictor.gate_predictor)),
         ablation="results/predictor/ablation.parquet",
         audit="results/predictor/audit.parquet",
         kinds="results/predictor/kinds.parquet",
@@ -92,8 +86,7 @@ rule gate_predictor:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(gate_mape_pct=CONFIG.predictor.gate_mape_pct),
-        code=code("gate_predictor"),
+        task=RULES.task(predictor.gate_predictor),
     script:
         "../../scripts/gate_predictor.py"
 
@@ -101,7 +94,7 @@ rule gate_predictor:
 rule fit_cost_model:
     """The step cost model of one set of timings."""
     input:
-        unpack(lambda wildcards: operator_tables(wildcards.timings)),
+        unpack(RULES.inputs(predictor.fit_cost_model)),
     output:
         cost_model="results/predictor/{timings}/cost_model.parquet",
     log:
@@ -109,8 +102,7 @@ rule fit_cost_model:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(),
-        code=code("fit_cost_model"),
+        task=RULES.task(predictor.fit_cost_model),
     script:
         "../../scripts/fit_cost_model.py"
 
@@ -118,28 +110,15 @@ rule fit_cost_model:
 rule check_cost_model:
     """The cost model against whole steps that it was not fitted to."""
     input:
-        cost_model="results/predictor/local/cost_model.parquet",
-        steps="results/profile/steps.parquet",
+        unpack(RULES.inputs(predictor.check_cost_model)),
     output:
-        steps="results/predictor/steps.parquet",
-        step_errors="results/predictor/step_errors.parquet",
+        steps="results/{predictor_folder}/steps.parquet",
+        step_errors="results/{predictor_folder}/step_errors.parquet",
     log:
-        "results/logs/check_cost_model.log",
+        "results/logs/check_cost_model/{predictor_folder}.log",
     conda:
         ENVIRONMENT
     params:
-        spec=spec(),
-        code=code("check_cost_model"),
+        task=RULES.task(predictor.check_cost_model),
     script:
         "../../scripts/check_cost_model.py"
-
-
-use rule check_cost_model as check_cost_model_named with:
-    input:
-        cost_model="results/predictor/{timings}/cost_model.parquet",
-        steps=lambda wildcards: timings_table(CONFIG, wildcards.timings, "steps"),
-    output:
-        steps="results/predictor/{timings}/steps.parquet",
-        step_errors="results/predictor/{timings}/step_errors.parquet",
-    log:
-        "results/logs/check_cost_model_named/{timings}.log",

@@ -1,19 +1,21 @@
+from inferlab.studies.profile import study as profile
+
+
 rule measure_attention:
     """One layer's attention on one rank, for prefill, decode and mixed steps."""
     input:
-        shape=lambda wildcards: pinned(profile_of(wildcards).model, "shape"),
+        unpack(RULES.inputs(profile.measure_attention)),
     output:
-        samples="results/profile/attention_samples.parquet",
+        samples=update("results/{profile_folder}/attention_samples.parquet"),
     log:
-        "results/logs/measure_attention.log",
+        "results/logs/measure_attention/{profile_folder}.log",
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(runtime_of=profile_of),
+        **RULES.timing_resources(profile.measure_attention),
     params:
-        spec=attention_spec,
-        code=code("measure_attention"),
+        task=RULES.task(profile.measure_attention),
     script:
         "../../scripts/measure_attention.py"
 
@@ -21,19 +23,18 @@ rule measure_attention:
 rule measure_dense:
     """The rest of a layer by token count, the embedding and the output head."""
     input:
-        model=lambda wildcards: pinned(profile_of(wildcards).model, "config"),
+        unpack(RULES.inputs(profile.measure_dense)),
     output:
-        samples="results/profile/dense_samples.parquet",
+        samples=update("results/{profile_folder}/dense_samples.parquet"),
     log:
-        "results/logs/measure_dense.log",
+        "results/logs/measure_dense/{profile_folder}.log",
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(runtime_of=profile_of),
+        **RULES.timing_resources(profile.measure_dense),
     params:
-        spec=dense_spec,
-        code=code("measure_dense"),
+        task=RULES.task(profile.measure_dense),
     script:
         "../../scripts/measure_dense.py"
 
@@ -41,98 +42,128 @@ rule measure_dense:
 rule measure_steps:
     """Steps of the whole model, where it fits."""
     input:
-        model=lambda wildcards: pinned(profile_of(wildcards).model, "config"),
+        unpack(RULES.inputs(profile.measure_steps)),
+        profiled="results/{profile_folder}/dense_samples.parquet",
     output:
-        samples="results/profile/steps_samples.parquet",
+        samples=update("results/{profile_folder}/steps_samples.parquet"),
     log:
-        "results/logs/measure_steps.log",
+        "results/logs/measure_steps/{profile_folder}.log",
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(runtime_of=profile_of),
+        **RULES.timing_resources(profile.measure_steps),
     params:
-        spec=lambda wildcards: profile_spec(wildcards, grid=profile_of(wildcards).steps),
-        code=code("measure_steps"),
+        task=RULES.task(profile.measure_steps),
     script:
         "../../scripts/measure_steps.py"
 
 
 rule measure_ceilings:
     """The device's bandwidth and matrix throughput."""
+    input:
+        unpack(RULES.inputs(profile.measure_ceilings)),
     output:
-        samples="results/profile/ceilings_samples.parquet",
+        samples=update("results/{profile_folder}/ceilings_samples.parquet"),
     log:
-        "results/logs/measure_ceilings.log",
+        "results/logs/measure_ceilings/{profile_folder}.log",
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(runtime_of=profile_of),
+        **RULES.timing_resources(profile.measure_ceilings),
     params:
-        spec=lambda wildcards: profile_spec(wildcards),
-        code=code("measure_ceilings"),
+        task=RULES.task(profile.measure_ceilings),
     script:
         "../../scripts/measure_ceilings.py"
 
 
-rule summarize_timings:
-    """A median for each point."""
+rule summarize_attention:
+    """A median for each step of a layer's attention."""
     input:
-        samples=lambda wildcards: profile_table(wildcards, f"{wildcards.timed}_samples"),
-        shape=lambda wildcards: model_table(profile_of(wildcards).model, "shape"),
+        unpack(RULES.inputs(profile.summarize_attention)),
+        samples="results/{profile_folder}/attention_samples.parquet",
     output:
-        table="results/profile/{timed}.parquet",
+        attention="results/{profile_folder}/attention.parquet",
+        windowed="results/{profile_folder}/windowed.parquet",
     log:
-        "results/logs/summarize_timings/{timed}.log",
-    wildcard_constraints:
-        timed="steps|ceilings",
+        "results/logs/summarize_attention/{profile_folder}.log",
     conda:
         ENVIRONMENT
     params:
-        spec=spec(),
-        code=code("summarize_timings"),
+        task=RULES.task(profile.summarize_attention),
     script:
-        "../../scripts/summarize_timings.py"
+        "../../scripts/summarize_attention.py"
 
 
-use rule summarize_timings as summarize_attention with:
+rule summarize_dense:
+    """A median for each other operator and matrix product."""
     input:
-        unpack(profile_inputs()),
-        samples=lambda wildcards: profile_table(wildcards, "attention_samples"),
+        unpack(RULES.inputs(profile.summarize_dense)),
+        samples="results/{profile_folder}/dense_samples.parquet",
     output:
-        attention="results/profile/attention.parquet",
-        windowed="results/profile/windowed.parquet",
+        dense="results/{profile_folder}/dense.parquet",
+        products="results/{profile_folder}/products.parquet",
     log:
-        "results/logs/summarize_attention.log",
+        "results/logs/summarize_dense/{profile_folder}.log",
+    conda:
+        ENVIRONMENT
+    params:
+        task=RULES.task(profile.summarize_dense),
+    script:
+        "../../scripts/summarize_dense.py"
 
 
-use rule summarize_timings as summarize_dense with:
+rule summarize_steps:
+    """A median for each whole step, and the machine's speed while it was timed."""
     input:
-        unpack(profile_inputs()),
-        samples=lambda wildcards: profile_table(wildcards, "dense_samples"),
+        unpack(RULES.inputs(profile.summarize_steps)),
+        samples="results/{profile_folder}/steps_samples.parquet",
+        profiled="results/{profile_folder}/dense_samples.parquet",
     output:
-        dense="results/profile/dense.parquet",
-        products="results/profile/products.parquet",
+        steps="results/{profile_folder}/steps.parquet",
     log:
-        "results/logs/summarize_dense.log",
+        "results/logs/summarize_steps/{profile_folder}.log",
+    conda:
+        ENVIRONMENT
+    params:
+        task=RULES.task(profile.summarize_steps),
+    script:
+        "../../scripts/summarize_steps.py"
+
+
+rule summarize_ceilings:
+    """The best bandwidth and matrix throughput."""
+    input:
+        unpack(RULES.inputs(profile.summarize_ceilings)),
+        samples="results/{profile_folder}/ceilings_samples.parquet",
+    output:
+        ceilings="results/{profile_folder}/ceilings.parquet",
+    log:
+        "results/logs/summarize_ceilings/{profile_folder}.log",
+    conda:
+        ENVIRONMENT
+    params:
+        task=RULES.task(profile.summarize_ceilings),
+    script:
+        "../../scripts/summarize_ceilings.py"
 
 
 rule assess_profile:
     """How noisy the timings were."""
     input:
-        attention=lambda wildcards: profile_table(wildcards, "attention_samples"),
-        dense=lambda wildcards: profile_table(wildcards, "dense_samples"),
-        steps=lambda wildcards: profile_table(wildcards, "steps_samples"),
+        unpack(RULES.inputs(profile.assess_profile)),
+        attention="results/{profile_folder}/attention_samples.parquet",
+        dense="results/{profile_folder}/dense_samples.parquet",
+        steps="results/{profile_folder}/steps_samples.parquet",
     output:
-        quality="results/profile/quality.parquet",
+        quality="results/{profile_folder}/quality.parquet",
     log:
-        "results/logs/assess_profile.log",
+        "results/logs/assess_profile/{profile_folder}.log",
     conda:
         ENVIRONMENT
     params:
-        spec=spec(),
-        code=code("assess_profile"),
+        task=RULES.task(profile.assess_profile),
     script:
         "../../scripts/assess_profile.py"
 
@@ -140,18 +171,20 @@ rule assess_profile:
 rule compare_with_catalog:
     """A GPU's attention and products beside NVIDIA's timings of vLLM, and beside its ceilings."""
     input:
-        unpack(profile_inputs("attention", "products", "ceilings")),
+        unpack(RULES.inputs(profile.compare_with_catalog)),
+        attention="results/{profile_folder}/attention.parquet",
+        products="results/{profile_folder}/products.parquet",
+        ceilings="results/{profile_folder}/ceilings.parquet",
     output:
-        shapes="results/profile/catalog_shapes.parquet",
-        parts="results/profile/catalog_parts.parquet",
-        card="results/profile/card.parquet",
+        shapes="results/{profile_folder}/catalog_shapes.parquet",
+        parts="results/{profile_folder}/catalog_parts.parquet",
+        card="results/{profile_folder}/card.parquet",
     log:
-        "results/logs/compare_with_catalog.log",
+        "results/logs/compare_with_catalog/{profile_folder}.log",
     conda:
         ENVIRONMENT
     params:
-        spec=lambda wildcards: catalog_spec(),
-        code=code("compare_with_catalog"),
+        task=RULES.task(profile.compare_with_catalog),
     script:
         "../../scripts/compare_with_catalog.py"
 
@@ -159,34 +192,19 @@ rule compare_with_catalog:
 rule export_vidur_folder:
     """The whole profile as a folder that Vidur reads, and that imports to the same prices."""
     input:
-        unpack(profile_inputs("attention", "windowed", "dense", "products")),
+        unpack(RULES.inputs(profile.export_vidur_folder)),
+        attention="results/{profile_folder}/attention.parquet",
+        windowed="results/{profile_folder}/windowed.parquet",
+        dense="results/{profile_folder}/dense.parquet",
+        products="results/{profile_folder}/products.parquet",
     output:
-        attention="results/profile/vidur/attention.csv",
-        mlp="results/profile/vidur/mlp.csv",
+        attention="results/{profile_folder}/vidur/attention.csv",
+        mlp="results/{profile_folder}/vidur/mlp.csv",
     log:
-        "results/logs/export_vidur_folder.log",
+        "results/logs/export_vidur_folder/{profile_folder}.log",
     conda:
         ENVIRONMENT
     params:
-        spec=spec(),
-        code=code("export_vidur_folder"),
+        task=RULES.task(profile.export_vidur_folder),
     script:
         "../../scripts/export_vidur_folder.py"
-
-
-rule export_vidur:
-    """The attention profile as a CSV that Vidur reads."""
-    input:
-        attention=lambda wildcards: profile_table(wildcards, "attention"),
-        shape=lambda wildcards: model_table(profile_of(wildcards).model, "shape"),
-    output:
-        csv="results/profile/attention_vidur.csv",
-    log:
-        "results/logs/export_vidur.log",
-    conda:
-        ENVIRONMENT
-    params:
-        spec=spec(),
-        code=code("export_vidur"),
-    script:
-        "../../scripts/export_vidur.py"

@@ -1,7 +1,10 @@
+from inferlab.studies.replay import study as replay
+
+
 rule prepare_trace:
     """A cell's requests: read or drawn, then cut, capped and scaled."""
     input:
-        unpack(lambda wildcards: trace_file(replay_cell(wildcards), f"replay.cells.{wildcards.cell}")),
+        unpack(RULES.inputs(replay.prepare_trace)),
     output:
         trace="results/replay/{cell}/trace.parquet",
     log:
@@ -9,8 +12,7 @@ rule prepare_trace:
     conda:
         ENVIRONMENT
     params:
-        spec=trace_spec,
-        code=code("prepare_trace"),
+        task=RULES.task(replay.prepare_trace),
     script:
         "../../scripts/prepare_trace.py"
 
@@ -18,20 +20,18 @@ rule prepare_trace:
 rule measure_trace:
     """A replayed trace on the built-in engine, to test the replay."""
     input:
-        trace=ancient("results/replay/{cell}/trace.parquet"),
-        model=lambda wildcards: pinned(profile_of_cell(wildcards).model, "config"),
+        unpack(RULES.inputs(replay.measure_trace)),
     output:
-        measured="results/replay/{cell}/measured.parquet",
+        measured=update("results/replay/{cell}/measured.parquet"),
     log:
         "results/logs/measure_trace/{cell}.log",
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(runtime_of=profile_of_cell),
+        **RULES.timing_resources(replay.measure_trace),
     params:
-        spec=measure_trace_spec,
-        code=code("measure_trace"),
+        task=RULES.task(replay.measure_trace),
     script:
         "../../scripts/measure_trace.py"
 
@@ -39,7 +39,7 @@ rule measure_trace:
 rule replay_trace:
     """One cell on the simulated clock, if the gate allows it."""
     input:
-        unpack(replay_inputs),
+        unpack(RULES.inputs(replay.replay_trace)),
         trace="results/replay/{cell}/trace.parquet",
     output:
         requests="results/replay/{cell}/requests.parquet",
@@ -50,8 +50,7 @@ rule replay_trace:
     conda:
         ENVIRONMENT
     params:
-        spec=cell_spec,
-        code=code("replay_trace"),
+        task=RULES.task(replay.replay_trace),
     script:
         "../../scripts/replay_trace.py"
 
@@ -59,10 +58,9 @@ rule replay_trace:
 rule replay_with_drift:
     """A measured cell again, at the speed that a fixed probe found the machine to have in that run."""
     input:
-        unpack(lambda wildcards: basis_inputs(replay_cell(wildcards))),
+        unpack(RULES.inputs(replay.replay_with_drift)),
         trace="results/replay/{cell}/trace.parquet",
         measured="results/replay/{cell}/measured.parquet",
-        profiled=lambda wildcards: timings_table(CONFIG, replay_cell(wildcards).timings, "dense_samples"),
     output:
         drifted="results/replay/{cell}/drifted.parquet",
     log:
@@ -70,8 +68,7 @@ rule replay_with_drift:
     conda:
         ENVIRONMENT
     params:
-        spec=cell_spec,
-        code=code("replay_with_drift"),
+        task=RULES.task(replay.replay_with_drift),
     script:
         "../../scripts/replay_with_drift.py"
 
@@ -79,7 +76,7 @@ rule replay_with_drift:
 rule find_break_even:
     """A speculating cell's traffic from more and more users, against plain decoding."""
     input:
-        unpack(lambda wildcards: basis_inputs(speculating_cell(wildcards))),
+        unpack(RULES.inputs(replay.find_break_even)),
         trace="results/replay/{cell}/trace.parquet",
     output:
         break_even="results/replay/{cell}/break_even.parquet",
@@ -88,8 +85,7 @@ rule find_break_even:
     conda:
         ENVIRONMENT
     params:
-        spec=cell_spec,
-        code=code("find_break_even"),
+        task=RULES.task(replay.find_break_even),
     script:
         "../../scripts/find_break_even.py"
 
@@ -97,10 +93,7 @@ rule find_break_even:
 rule search_capacity:
     """Each configuration's highest rate, found on a sample and confirmed on the whole trace."""
     input:
-        unpack(lambda wildcards: basis_inputs(capacity_search(wildcards))),
-        unpack(
-            lambda wildcards: trace_file(capacity_search(wildcards), f"replay.capacity.{wildcards.search}")
-        ),
+        unpack(RULES.inputs(replay.search_capacity)),
     output:
         probes="results/replay/capacity/{search}/probes.parquet",
     log:
@@ -108,8 +101,7 @@ rule search_capacity:
     conda:
         ENVIRONMENT
     params:
-        spec=search_spec,
-        code=code("search_capacity"),
+        task=RULES.task(replay.search_capacity),
     script:
         "../../scripts/search_capacity.py"
 
@@ -117,14 +109,7 @@ rule search_capacity:
 rule summarize_replay:
     """Latencies beside their measurements, and capacities."""
     input:
-        **drift_of_measured_cells(),
-        runs=expand("results/replay/{cell}/run.parquet", cell=sorted(REPLAY.cells)),
-        requests=expand("results/replay/{cell}/requests.parquet", cell=sorted(REPLAY.cells)),
-        measured=[
-            f"results/replay/{cell}/{'measured' if REPLAY.cells[cell].measure else 'trace'}.parquet"
-            for cell in sorted(REPLAY.cells)
-        ],
-        probes=expand("results/replay/capacity/{search}/probes.parquet", search=sorted(REPLAY.capacity)),
+        unpack(RULES.inputs(replay.summarize_replay)),
     output:
         cells="results/replay/cells.parquet",
         latencies="results/replay/latencies.parquet",
@@ -134,10 +119,6 @@ rule summarize_replay:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(
-            prices={name: search.price_per_gpu_hour for name, search in REPLAY.capacity.items()},
-            objectives={name: cell.objectives for name, cell in REPLAY.cells.items()},
-        ),
-        code=code("summarize_replay"),
+        task=RULES.task(replay.summarize_replay),
     script:
         "../../scripts/summarize_replay.py"

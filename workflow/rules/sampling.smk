@@ -1,7 +1,10 @@
+from inferlab.studies.sampling import study as sampling
+
+
 rule scan_log:
     """How often the answers of a chat log loop. It generates nothing."""
     input:
-        prompts=sampling_prompts,
+        unpack(RULES.inputs(sampling.scan_log)),
     output:
         logged="results/sampling/logged.parquet",
         log_rates="results/sampling/log_rates.parquet",
@@ -11,8 +14,7 @@ rule scan_log:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(**stated_layout(CONFIG.sampling.layout)),
-        code=code("scan_log"),
+        task=RULES.task(sampling.scan_log),
     script:
         "../../scripts/scan_log.py"
 
@@ -20,42 +22,37 @@ rule scan_log:
 rule generate_answers:
     """One sampler setting's first round of answers."""
     input:
-        model=sampling_model(),
-        prompts=sampling_prompts,
+        unpack(RULES.inputs(sampling.generate_answers)),
     output:
-        answers="results/sampling/answers/{setting}.parquet",
+        answers=update("results/sampling/answers/{setting}.parquet"),
     log:
         "results/logs/generate_answers/{setting}.log",
     conda:
         ENVIRONMENT
     threads: workflow.cores  # one model on the device at a time
     resources:
-        **timing_resources(lambda wildcards: CONFIG.sampling.server),
+        **RULES.timing_resources(sampling.generate_answers),
     params:
-        spec=answers_spec,
-        code=code(answer_script()),
+        task=RULES.task(sampling.generate_answers),
     script:
-        f"../../scripts/{answer_script()}.py"
+        "../../scripts/generate_answers.py"
 
 
 rule continue_sweep:
     """More answers from the settings that could still win, until one does."""
     input:
-        model=sampling_model(),
-        prompts=sampling_prompts,
-        answers=ancient(first_answers()),
+        unpack(RULES.inputs(sampling.continue_sweep)),
     output:
-        swept="results/sampling/swept.parquet",
+        swept=update("results/sampling/swept.parquet"),
     log:
         "results/logs/continue_sweep.log",
     conda:
         ENVIRONMENT
     threads: workflow.cores  # one model on the device at a time
     resources:
-        **timing_resources(lambda wildcards: CONFIG.sampling.server),
+        **RULES.timing_resources(sampling.continue_sweep),
     params:
-        spec=spec(samplers=ordered_samplers(), **answering_settings()),
-        code=code("continue_sweep"),
+        task=RULES.task(sampling.continue_sweep),
     script:
         "../../scripts/continue_sweep.py"
 
@@ -63,6 +60,7 @@ rule continue_sweep:
 rule score_answers:
     """Whether each answer loops, how varied it is, and whether it is JSON."""
     input:
+        unpack(RULES.inputs(sampling.score_answers)),
         answers="results/sampling/swept.parquet",
     output:
         generations="results/sampling/generations.parquet",
@@ -71,8 +69,7 @@ rule score_answers:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(),
-        code=code("score_answers"),
+        task=RULES.task(sampling.score_answers),
     script:
         "../../scripts/score_answers.py"
 
@@ -80,6 +77,7 @@ rule score_answers:
 rule compare_samplers:
     """Rates and costs of each setting, paired with the first."""
     input:
+        unpack(RULES.inputs(sampling.compare_samplers)),
         generations="results/sampling/generations.parquet",
         swept="results/sampling/swept.parquet",
     output:
@@ -92,7 +90,6 @@ rule compare_samplers:
     conda:
         ENVIRONMENT
     params:
-        spec=samplers_spec(),
-        code=code("compare_samplers"),
+        task=RULES.task(sampling.compare_samplers),
     script:
         "../../scripts/compare_samplers.py"

@@ -1,24 +1,22 @@
+from inferlab.studies.speculative import study as speculative
+
+
 rule measure_speculation:
     """Each way to speculate against plain decoding, for one request at a time."""
     input:
-        unpack(speculative_inputs),
+        unpack(RULES.inputs(speculative.measure_speculation)),
     output:
-        runs="results/speculative/runs.parquet",
-        rounds="results/speculative/rounds.parquet",
+        runs=update("results/speculative/runs.parquet"),
+        rounds=update("results/speculative/rounds.parquet"),
     log:
         "results/logs/measure_speculation.log",
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(),
+        **RULES.timing_resources(speculative.measure_speculation),
     params:
-        spec=spec(
-            runtime=CONFIG.runtime(),
-            decoding=CONFIG.speculative.decoding(),
-            repeats=CONFIG.speculative.repeats,
-        ),
-        code=code("measure_speculation"),
+        task=RULES.task(speculative.measure_speculation),
     script:
         "../../scripts/measure_speculation.py"
 
@@ -26,20 +24,19 @@ rule measure_speculation:
 rule measure_agreement:
     """How often the drafts agree with the target's own tokens, and what single steps cost."""
     input:
-        unpack(speculative_inputs),
+        unpack(RULES.inputs(speculative.measure_agreement)),
     output:
-        agreement="results/speculative/agreement.parquet",
-        cost_samples="results/speculative/cost_samples.parquet",
+        agreement=update("results/speculative/agreement.parquet"),
+        cost_samples=update("results/speculative/cost_samples.parquet"),
     log:
         "results/logs/measure_agreement.log",
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(),
+        **RULES.timing_resources(speculative.measure_agreement),
     params:
-        spec=spec(runtime=CONFIG.runtime(), decoding=CONFIG.speculative.decoding()),
-        code=code("measure_agreement"),
+        task=RULES.task(speculative.measure_agreement),
     script:
         "../../scripts/measure_agreement.py"
 
@@ -47,6 +44,7 @@ rule measure_agreement:
 rule summarize_speculation:
     """Acceptance, costs and speed-up for one request at a time."""
     input:
+        unpack(RULES.inputs(speculative.summarize_speculation)),
         runs="results/speculative/runs.parquet",
         rounds="results/speculative/rounds.parquet",
         forecast="results/speculative/forecast.parquet",
@@ -59,8 +57,7 @@ rule summarize_speculation:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(temperature=CONFIG.speculative.temperature),
-        code=code("summarize_speculation"),
+        task=RULES.task(speculative.summarize_speculation),
     script:
         "../../scripts/summarize_speculation.py"
 
@@ -68,6 +65,7 @@ rule summarize_speculation:
 rule forecast_speculation:
     """The best k without the sweep, and the share of the floor that a step reaches."""
     input:
+        unpack(RULES.inputs(speculative.forecast_speculation)),
         agreement="results/speculative/agreement.parquet",
         cost_samples="results/speculative/cost_samples.parquet",
     output:
@@ -78,8 +76,7 @@ rule forecast_speculation:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(decoding=CONFIG.speculative.decoding()),
-        code=code("forecast_speculation"),
+        task=RULES.task(speculative.forecast_speculation),
     script:
         "../../scripts/forecast_speculation.py"
 
@@ -87,26 +84,21 @@ rule forecast_speculation:
 rule measure_under_load:
     """Step costs by themselves, and then every setting beside plain decoding at each concurrency."""
     input:
-        unpack(speculative_inputs),
+        unpack(RULES.inputs(speculative.measure_under_load)),
     output:
-        requests="results/speculative/load_requests.parquet",
-        steps="results/speculative/load_steps.parquet",
-        costs="results/speculative/load_costs.parquet",
-        work="results/speculative/load_work.parquet",
+        requests=update("results/speculative/load_requests.parquet"),
+        steps=update("results/speculative/load_steps.parquet"),
+        costs=update("results/speculative/load_costs.parquet"),
+        work=update("results/speculative/load_work.parquet"),
     log:
         "results/logs/measure_under_load.log",
     conda:
         ENVIRONMENT
     threads: workflow.cores  # alone on the machine
     resources:
-        **timing_resources(),
+        **RULES.timing_resources(speculative.measure_under_load),
     params:
-        spec=spec(
-            runtime=CONFIG.runtime(),
-            decoding=CONFIG.speculative.decoding(),
-            loads=CONFIG.speculative.loads(),
-        ),
-        code=code("measure_under_load"),
+        task=RULES.task(speculative.measure_under_load),
     script:
         "../../scripts/measure_under_load.py"
 
@@ -114,6 +106,7 @@ rule measure_under_load:
 rule count_acceptance:
     """Each prompt's acceptance by position, from the plain generation."""
     input:
+        unpack(RULES.inputs(speculative.count_acceptance)),
         agreement="results/speculative/agreement.parquet",
     output:
         by_request="results/speculative/by_request.parquet",
@@ -122,8 +115,7 @@ rule count_acceptance:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(decoding=CONFIG.speculative.decoding()),
-        code=code("count_acceptance"),
+        task=RULES.task(speculative.count_acceptance),
     script:
         "../../scripts/count_acceptance.py"
 
@@ -131,6 +123,7 @@ rule count_acceptance:
 rule predict_under_load:
     """The loads on a simulated clock. It reads nothing that they measured."""
     input:
+        unpack(RULES.inputs(speculative.predict_under_load)),
         work="results/speculative/load_work.parquet",
         costs="results/speculative/load_costs.parquet",
         agreement="results/speculative/agreement.parquet",
@@ -142,8 +135,7 @@ rule predict_under_load:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(),
-        code=code("predict_under_load"),
+        task=RULES.task(speculative.predict_under_load),
     script:
         "../../scripts/predict_under_load.py"
 
@@ -151,6 +143,7 @@ rule predict_under_load:
 rule summarize_under_load:
     """Measured and predicted speed-up at each concurrency, and the setting to use."""
     input:
+        unpack(RULES.inputs(speculative.summarize_under_load)),
         requests="results/speculative/load_requests.parquet",
         steps="results/speculative/load_steps.parquet",
         costs="results/speculative/load_costs.parquet",
@@ -162,22 +155,22 @@ rule summarize_under_load:
     conda:
         ENVIRONMENT
     params:
-        spec=spec(temperature=CONFIG.speculative.temperature),
-        code=code("summarize_under_load"),
+        task=RULES.task(speculative.summarize_under_load),
     script:
         "../../scripts/summarize_under_load.py"
 
 
 rule read_acceptance:
     """A vLLM server's counters of drafted and accepted tokens, since it was started."""
+    input:
+        unpack(RULES.inputs(speculative.read_acceptance)),
     output:
-        acceptance="results/speculative/servers/{server}/acceptance.parquet",
+        acceptance=update("results/speculative/servers/{server}/acceptance.parquet"),
     log:
         "results/logs/read_acceptance/{server}.log",
     conda:
         ENVIRONMENT
     params:
-        spec=counters_spec,
-        code=code("read_acceptance"),
+        task=RULES.task(speculative.read_acceptance),
     script:
         "../../scripts/read_acceptance.py"

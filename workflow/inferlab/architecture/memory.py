@@ -33,9 +33,6 @@ class Memory(Precisions):
     reserved_gib: Annotated[Real, Field(ge=0)] = 1.0
     """An allowance for activations and the runtime."""
 
-    def stored(self, sizing: "Sizing") -> "Sizing":
-        return self.applied_to(sizing)
-
     def memory_gib(self, gpu: "Gpu | None") -> float | None:
         return self.device_memory_gib or (gpu.memory_gib if gpu else None)
 

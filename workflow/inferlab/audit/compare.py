@@ -11,13 +11,13 @@ from typing import NamedTuple
 from inferlab.audit.folder import NUMBERS, RESULTS, ResultsFolder, flattened
 from inferlab.errors import InputError
 from inferlab.intervals import Estimate
-from inferlab.pipeline.sections import SECTIONS
+from inferlab.pipeline.config import STUDIES
 from inferlab.records.stamp import Stamp, is_intact
 from inferlab.records.tables import read_table, records
 from inferlab.report.metric import Metric
 from inferlab.report.text import format_number, shown_unit
 
-METRICS = [metric for study in SECTIONS.values() for metric in study.METRICS]
+METRICS = [metric for study in STUDIES.values() for metric in study.reporting().METRICS]
 
 
 class Reading(NamedTuple):

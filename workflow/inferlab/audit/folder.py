@@ -5,7 +5,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from inferlab.errors import InputError
-from inferlab.records import outdated_report
+from inferlab.records import outdated_report, store
 from inferlab.records.files import sha256
 from inferlab.records.stamp import Stamp, read_stamp
 
@@ -30,8 +30,10 @@ class ResultsFolder:
 
     @cached_property
     def stamps(self) -> dict[str, Stamp | None]:
-        aside = self.folder / outdated_report.FOLDER
-        tables = sorted(table for table in self.folder.rglob("*.parquet") if not table.is_relative_to(aside))
+        apart = [self.folder / outdated_report.FOLDER, self.folder / store.FOLDER]
+        tables = sorted(
+            table for table in self.folder.rglob("*.parquet") if not any(map(table.is_relative_to, apart))
+        )
         return {RESULTS + table.relative_to(self.folder).as_posix(): read_stamp(table) for table in tables}
 
     def should_hold(self, name: str) -> bool:

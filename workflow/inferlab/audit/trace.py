@@ -50,6 +50,8 @@ def _rows(results: ResultsFolder, table: str, key: Row) -> str:
 
 def _making(stamp: Stamp) -> Iterator[str]:
     yield f"rule {stamp['rule']} {_pairs(stamp['wildcards'])}".strip() + f", run at {stamp['created']}"
+    if measurement := stamp.get("measurement"):
+        yield f"stored measurement, by method {measurement['method']}"
     if stamp["spec"]:
         yield f"settings: {_pairs(flattened(stamp['spec']))}"
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from inferlab.audit.folder import NUMBERS, RESULTS, ResultsFolder
 from inferlab.records.stamp import Stamp, is_intact
+from inferlab.records.store import Store
 
 NOTE = "note"
 PAGES = ("results/report.md", "results/report.html")
@@ -26,6 +27,20 @@ def _edited_tables(results: ResultsFolder, used: set[str]) -> list[Finding]:
             else:  # no rerun would make it again
                 findings.append(Finding(NOTE, name, f"{detail}, and the report does not use it"))
     return findings
+
+
+def _damaged_measurements(results: ResultsFolder) -> list[Finding]:
+    """They are no fault of the report, which rests on the tables at the documented paths."""
+    store = Store(results.folder)
+    return [
+        Finding(
+            NOTE,
+            RESULTS + file.relative_to(results.folder).as_posix(),
+            "it is damaged or missing, and is not used",
+        )
+        for folder in store.folders()
+        for file in store.damaged_files(folder)
+    ]
 
 
 def _against_stamp(results: ResultsFolder, table: str, stamp: Stamp) -> list[Finding]:
@@ -62,6 +77,7 @@ def verify(results: ResultsFolder) -> list[Finding]:
     stamps = {name: stamp for name, stamp in results.stamps.items() if stamp}
     used = results.chain(NUMBERS) if NUMBERS in stamps else set(results.stamps)
     findings = _edited_tables(results, used)
+    findings += _damaged_measurements(results)
     if NUMBERS not in results.stamps:
         has_page = any(results.path(page).exists() for page in PAGES)
         findings.append(

@@ -5,17 +5,13 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from inferlab.architecture.hub import PinnedModel
 from inferlab.client.client import Client
-from inferlab.client.identity import identify
 from inferlab.client.launch import connect
+from inferlab.client.presence import describe_server
 from inferlab.client.settings import Server
 from inferlab.records.job import Job
-
-if TYPE_CHECKING:  # it runs as another process; this import puts its code into the job's fingerprint
-    import inferlab.engine.server.serve  # noqa: F401
 
 
 def _embedded(job: Job) -> Server:
@@ -26,25 +22,22 @@ def _embedded(job: Job) -> Server:
     return Server(model=job.spec["engine"]["model"], flavor="inferlab", launch=command, stall_s=900)
 
 
-def _configured(job: Job) -> Server:
-    server = job.setting("server", Server)
-    if not server.headers:
-        return server
-    # Their values are in no spec, which is stamped.
-    typed = {str(name): entry for name, entry in job.config["servers"].items()}[job.spec["server_name"]]
-    return Server.model_validate(typed)
+def configured_server(job: Job) -> Server | None:
+    """From the config, since the spec is stamped and lacks whatever may be secret."""
+    if job.task["server"] is None:
+        return None
+    servers = {str(name): entry for name, entry in job.config["servers"].items()}
+    return Server.model_validate(servers[job.task["server"]])
 
 
 @asynccontextmanager
 async def job_client(job: Job) -> AsyncIterator[Client]:
-    is_embedded = "server" not in job.spec
-    server = _embedded(job) if is_embedded else _configured(job)
-    async with connect(server, Path(job.log_path).with_suffix(".server.log")) as client:
-        if is_embedded:
+    server = configured_server(job)
+    async with connect(server or _embedded(job), Path(job.log_path).with_suffix(".server.log")) as client:
+        if server is None:
             facts = (await client.models(wait_s=30))[1]["data"][0]
             job.measures_on(facts["device"])
             client.server = client.server.model_copy(update={"gpus": facts["gpus"]})
         else:
-            name, identity = f"{server.flavor} serving {server.model}", await identify(client)
-            job.measures_on({"device": "server", "name": name, "identity": identity.facts})
+            job.measures_on(await describe_server(client))
         yield client

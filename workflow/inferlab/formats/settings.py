@@ -1,4 +1,4 @@
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -25,8 +25,3 @@ class FileLayout(Settings):
     """The label of an item's first option."""
     skip_bad_chats: bool = False
     """Leave out, and count, the chats that cannot be sent, such as those with an image or with no user turn."""
-
-
-def stated_layout(layout: FileLayout | None) -> dict[str, Any]:
-    """For a job's spec, which holds it only where it is used, so that stored measurements stay fresh."""
-    return {"layout": layout.model_dump(exclude_defaults=True)} if layout else {}

@@ -1,8 +1,8 @@
-"""The whole configuration. Jobs never import this, so editing one study's settings leaves the rest alone."""
+"""The whole configuration, and the list of studies. A study's jobs never import this."""
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any, Literal, Self, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -15,27 +15,34 @@ from inferlab.pipeline.profiles import Profile, merged
 from inferlab.planning.settings import Plan, example_plan
 from inferlab.settings import LOCAL, AnyCase, Named, Runtime, Sweep, describe_mistakes
 from inferlab.simulator.settings import Speculation
+from inferlab.studies.calibration.study import CALIBRATION
 from inferlab.studies.concurrency.settings import ConcurrencySettings, Limits
+from inferlab.studies.concurrency.study import CONCURRENCY
 from inferlab.studies.dissect.case_file import read_case
 from inferlab.studies.dissect.settings import Case, DissectSettings
+from inferlab.studies.dissect.study import DISSECT
+from inferlab.studies.plan.study import PLAN
 from inferlab.studies.predictor.settings import PredictorSettings, TimingsSource
+from inferlab.studies.predictor.study import PREDICTOR
 from inferlab.studies.profile.settings import ProfileSettings
+from inferlab.studies.profile.study import PROFILE
 from inferlab.studies.replay.settings import LONGEST_WHAT_IF_NAME, Cell, ReplaySettings, Search, WhatIf
+from inferlab.studies.replay.study import REPLAY
 from inferlab.studies.sampling.settings import SamplingSettings
+from inferlab.studies.sampling.study import SAMPLING
 from inferlab.studies.speculative.settings import SpeculativeSettings
+from inferlab.studies.speculative.study import SPECULATIVE
+from inferlab.tasks.task import Study
 
-Study = Literal[
-    "plan",
-    "profile",
-    "predictor",
-    "calibration",
-    "replay",
-    "speculative",
-    "sampling",
-    "concurrency",
-    "dissect",
-]
-STUDIES: tuple[Study, ...] = get_args(Study)
+# In the order of the report.
+STUDIES = {
+    study.name: study
+    for study in (PLAN, PROFILE, PREDICTOR, CALIBRATION, REPLAY, SPECULATIVE, SAMPLING, CONCURRENCY, DISSECT)
+}
+if TYPE_CHECKING:
+    StudyName = str
+else:
+    StudyName = Literal[*STUDIES]
 Entry = TypeVar("Entry", Cell, Search)
 Speculating = TypeVar("Speculating", Cell, Search, Plan)
 
@@ -43,14 +50,13 @@ Speculating = TypeVar("Speculating", Cell, Search, Plan)
 class Config(Runtime):
     """Where to measure, and what."""
 
-    studies: Sweep[AnyCase[Study]] = [study for study in STUDIES if study not in ("plan", "calibration")]
+    studies: Sweep[AnyCase[StudyName]] = [name for name, study in STUDIES.items() if study.is_default]
     """What the report holds. Left out, it is all of these, and `plan` if that has an entry. `calibration`, the fit of
     timings from a `server` or a `log`, comes with `predictor` or `replay`. Any study's tables
     can still be asked for by name."""
-    keep_measurements: bool = False
-    """Keep stored measurements although the code that takes them has changed. The report says so."""
-    replace_measurements: bool = False
-    """Let a measurement that is repeated replace one from another device."""
+    quote_user_text: bool = False
+    """Let the report quote your prompts, chats and items, their ids, and the answers to them. Without it, the
+    report refers to them by row number, and can be forwarded."""
     profiles: Named[Profile] = {}
     """More models or devices to time, beside `profile`. Each name can be used like one of `timings`."""
     timings: Named[TimingsSource] = {}
@@ -131,6 +137,10 @@ class Config(Runtime):
 
     def all_profiles(self) -> dict[str, Profile]:
         """The local one first, and each with what it inherits."""
+        return self._profiles
+
+    @cached_property
+    def _profiles(self) -> dict[str, Profile]:
         shared = self.runtime() | self.profile.model_dump()
         profiles = {LOCAL: Profile(**shared)}
         for name, own in sorted(self.profiles.items()):
@@ -268,7 +278,7 @@ class Config(Runtime):
             studies.add("calibration")
         if not self.timings_names():
             studies.discard("predictor")
-        return [study for study in STUDIES if study in studies]
+        return [study for name, study in STUDIES.items() if name in studies]
 
     def timings_names(self) -> list[str]:
         """Those that are fitted operator by operator: not the catalog's, nor those learned from requests.

@@ -1,62 +1,56 @@
-"""What a run will measure and how long it has left, from the lines that Snakemake prints."""
+"""What a run will measure and how long it has left, from the events of the workflow and of its logger plugin."""
 
 import json
-import re
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from inferlab.pipeline.measurements import MEASURING_RULES
-
-ANNOUNCE, PLAN_MARK = "INFERLAB_ANNOUNCE", "inferlab will run "
-STARTED = re.compile(r"^(?:local)?rule (\w+):")
-FINISHED = re.compile(r"^Finished jobid: \d+ \(Rule: (\w+)\)")
-# Seconds of the default study on a laptop, until a folder has times of its own.
-USUAL_S = {
-    "measure_attention": 50,
-    "measure_dense": 80,
-    "measure_steps": 50,
-    "measure_trace": 35,
-    "measure_speculation": 100,
-    "measure_agreement": 45,
-    "measure_under_load": 120,
-    "generate_answers": 20,
-    "continue_sweep": 90,
-    "measure_readout": 70,
-    "measure_generation": 50,
-    "measure_case": 25,
-    "probe_server": 130,
-    "confirm_peak": 180,
-    "search_plan": 25,
-    "write_report": 12,
-}
-ANY_OTHER_S = 4
+ANNOUNCE, EVENT = "INFERLAB_ANNOUNCE", "inferlab event "
+QUICK_JOB_S = 4
 
 
-class PlannedJob(NamedTuple):
+class Announced(NamedTuple):
     rule: str
     names: list[str]
-    purpose: str | None
-    reason: str
+    purpose: str
+    why: str | None
+    """Of a job that will measure."""
+    is_certain: bool
+    usual_s: float | None
 
 
-def planned_jobs(line: str) -> list[PlannedJob] | None:
-    if not line.startswith(PLAN_MARK):
-        return None
-    return [PlannedJob(**job) for job in json.loads(line.removeprefix(PLAN_MARK))]
+def event_line(kind: str, content: object = None) -> str:
+    return EVENT + json.dumps([kind, content])
 
 
-def describe_jobs(jobs: Sequence[PlannedJob]) -> Iterator[str]:
-    measuring = defaultdict[tuple[str, str, str], list[str]](list)
-    for job in jobs:
-        if job.rule in MEASURING_RULES:
-            measuring[job.rule, " ".join((job.purpose or "").split()), job.reason] += job.names
-    yield "It will measure:" if measuring else "Nothing needs measuring."
-    for (rule, purpose, reason), names in measuring.items():
-        which = f" ({', '.join(names)})" if names else ""
-        yield f"  {rule}{which}: {purpose} Why: {reason}."
+def split_event(line: str) -> tuple[str, str | None, Any]:
+    """The text before the event, which a job's progress bar may have left unfinished; its kind; its content."""
+    text, _, event = line.partition(EVENT)
+    try:
+        kind, content = json.loads(event)
+    except (ValueError, TypeError):
+        return line, None, None
+    return text, kind, content
+
+
+def describe_jobs(jobs: Sequence[Announced]) -> Iterator[str]:
+    if not any(job.why for job in jobs):
+        yield "Nothing needs measuring."
+    for heading, is_certain in (
+        ("It will measure:", True),
+        ("Unless it finds them stored, it will measure:", False),
+    ):
+        measuring = defaultdict[tuple[str, str, str], list[str]](list)
+        for job in jobs:
+            if job.why and job.is_certain == is_certain:
+                measuring[job.rule, job.purpose, job.why] += job.names
+        if measuring:
+            yield heading
+        for (rule, purpose, why), names in measuring.items():
+            which = f" ({', '.join(names)})" if names else ""
+            yield f"  {rule}{which}: {purpose} Why: {why}."
 
 
 def in_words(seconds: float) -> str:
@@ -66,29 +60,34 @@ def in_words(seconds: float) -> str:
 
 
 class Progress:
-    def __init__(self, jobs: Sequence[PlannedJob], earlier_s: Mapping[str, float]) -> None:
-        self._left, self._total = Counter(job.rule for job in jobs), len(jobs)
+    def __init__(self, jobs: Sequence[Announced], earlier_s: Mapping[str, float]) -> None:
+        self._left = {(job.rule, *job.names): job for job in jobs}
         self._earlier_s = earlier_s
-        self._started = defaultdict[str, list[float]](list)
+        self._running: dict[int, tuple[Announced | None, float]] = {}
         self._took_s = defaultdict[str, list[float]](list)
+        self.done, self.total = 0, len(jobs)
 
     def seconds_by_rule(self) -> dict[str, float]:
+        """Of the slow jobs. Looking a measurement up says nothing of how long it takes."""
         return {**self._earlier_s, **{rule: fmean(times) for rule, times in self._took_s.items()}}
 
-    def read(self, line: str) -> str | None:
-        """The rule that the line starts, if it starts one."""
-        if started := STARTED.match(line):
-            self._started[started[1]].append(time.monotonic())
-            return started[1]
-        if (finished := FINISHED.match(line)) and self._started[rule := finished[1]]:
-            self._took_s[rule].append(time.monotonic() - self._started[rule].pop(0))
-            self._left[rule] -= 1
-        return None
+    def start(self, identifier: int, rule: str, names: Sequence[str]) -> bool:
+        """Whether the job is worth telling of."""
+        job = self._left.get((rule, *names))
+        self._running[identifier] = job, time.monotonic()
+        return bool(job and (job.why or (job.usual_s and job.names)))
+
+    def finish(self, identifier: int) -> None:
+        job, since = self._running.pop(identifier, (None, 0.0))
+        self.done += 1
+        if job:
+            self._left.pop((job.rule, *job.names), None)
+            if job.usual_s:
+                self._took_s[job.rule].append(time.monotonic() - since)
 
     def status(self) -> str:
         known_s = self.seconds_by_rule()
         left_s = sum(
-            count * known_s.get(rule, USUAL_S.get(rule.removesuffix("_named"), ANY_OTHER_S))
-            for rule, count in self._left.items()
+            known_s.get(job.rule, job.usual_s) if job.usual_s else QUICK_JOB_S for job in self._left.values()
         )
-        return f"{self._total - self._left.total()} of {self._total} jobs done, {in_words(left_s)} left"
+        return f"{self.done} of {max(self.done, self.total)} jobs done, {in_words(left_s)} left"

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from inferlab.errors import NOTE, InputError
 from inferlab.pipeline.config import STUDIES
-from inferlab.pipeline.measurements import MEASURING_RULES
-from inferlab.pipeline.progress import ANNOUNCE, Progress, describe_jobs, planned_jobs
+from inferlab.pipeline.progress import ANNOUNCE, Announced, Progress, describe_jobs, split_event
+from inferlab.pipeline.stopping import handle_signals
 from inferlab.records.outdated_report import FOLDER
 from inferlab.report.text import one_line, plain_text
 
@@ -62,33 +62,58 @@ def _earlier_times() -> dict[str, float]:
     return {}
 
 
-def _follow(command: Sequence[str]) -> tuple[int, list[str], Progress | None]:
-    lines, progress = [], None
-    environment = os.environ | {ANNOUNCE: "1"}
+class _Follower:
+    """It prints a run's progress and its notes, and keeps the rest of the output."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.has_begun = False
+        """Not with a flag such as --dry-run or --summary, which asks for Snakemake's own output."""
+        self.progress: Progress | None = None
+        self._total: int | None = None
+
+    def read(self, line: str) -> None:
+        text, kind, content = split_event(line.rstrip())
+        if text or kind is None:
+            self.lines.append(text)
+        if text.startswith(NOTE) and self.lines.count(text) == 1:
+            _say(text)
+        if kind == "began":
+            self.has_begun = True
+        elif kind == "counted":
+            self._total = content
+        elif kind == "plan":
+            jobs = [Announced(*job) for job in content]
+            self.progress = Progress(jobs, _earlier_times())
+            self.progress.total = self._total or len(jobs)
+            for each in [*describe_jobs(jobs), f"{self.progress.status()}, as a rough estimate."]:
+                _say(each)
+        elif kind == "started" and self.progress and self.progress.start(*content):
+            _say(f"{self.progress.status()}: {content[1]}")
+        elif kind == "finished" and self.progress:
+            self.progress.finish(content)
+
+
+def _follow(command: Sequence[str], follower: _Follower) -> tuple[int, int | None]:
+    """Snakemake's exit status, and the signal that stopped it, if one did."""
+    received: list[int] = []
     with subprocess.Popen(
-        command,
-        env=environment,
+        [*command, "--logger", "inferlab"],
+        env=os.environ | {ANNOUNCE: "1"},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
         errors="replace",
     ) as process:
+
+        def pass_on(number: int, frame: object) -> None:
+            received.append(number)
+            process.terminate()
+
+        handle_signals(pass_on)
         for line in process.stdout or ():
-            if (jobs := planned_jobs(line)) is not None:
-                progress = Progress(jobs, _earlier_times())
-                for text in [*describe_jobs(jobs), f"{progress.status()}, as a rough estimate."]:
-                    _say(text)
-                continue
-            lines.append(line.rstrip())
-            if line.startswith(NOTE):
-                _say(line.rstrip())
-            if (
-                progress
-                and (rule := progress.read(line))
-                and (rule in MEASURING_RULES or rule == "search_plan")
-            ):
-                _say(f"{progress.status()}: {rule}")
-    return process.returncode, lines, progress
+            follower.read(line)
+    return process.returncode, next(iter(received), None)
 
 
 def _cause(lines: list[str]) -> list[str]:
@@ -111,15 +136,21 @@ def run(arguments: Sequence[str]) -> int:
         raise InputError(
             "This is no study folder. Make one with `inferlab init FOLDER`, and run this inside it."
         )
-    status, lines, progress = _follow(command)
+    follower = _Follower()
+    status, stopped_by = _follow(command, follower)
+    lines, progress = follower.lines, follower.progress
     with suppress(OSError):
         LOG.write_text("\n".join(lines), encoding="utf-8")
         if progress:
             TIMES.write_text(json.dumps(progress.seconds_by_rule()))
-    is_idle = any(line.startswith("Nothing to be done") for line in lines)
-    # A flag such as --dry-run asks for Snakemake's own output.
+    if stopped_by:
+        print(
+            "inferlab: The run was stopped. The same command goes on from what is finished.", file=sys.stderr
+        )
+        return 128 + stopped_by
+    is_idle = follower.has_begun and not progress
     shown = (
-        lines if not (status or progress or is_idle) else [line for line in lines if line.startswith(CHECKED)]
+        lines if not (status or follower.has_begun) else [line for line in lines if line.startswith(CHECKED)]
     )
     for line in shown:
         print(one_line(line))

@@ -3,9 +3,20 @@
 import glob
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+
+Paths = Mapping[str, str | Sequence[str]]
+"""A job's inputs, by name."""
+DUE = "due"
+"""The input by which Snakemake learns that a job's tables are stale. No job reads it."""
+
+
+def paths_of(named: Paths) -> list[str]:
+    """Each once."""
+    lists = ([paths] if isinstance(paths, str) else paths for paths in named.values())
+    return list(dict.fromkeys(str(path) for paths in lists for path in paths))
 
 
 def sha256(path: str | Path) -> str:

@@ -2,7 +2,9 @@
 
 import io
 import json
+import logging
 import os
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
@@ -14,8 +16,16 @@ T = TypeVar("T")
 Rows = list[dict[str, Any]]
 
 
+def _checksummed(content: bytes) -> bytes:
+    return b"%08x %s\n" % (zlib.crc32(content), content)
+
+
+def _content(line: bytes) -> bytes:
+    return line.partition(b" ")[2].removesuffix(b"\n")
+
+
 class Journal:
-    """JSON Lines: the key, then a line per cell. A journal with another key is started afresh.
+    """The key, then a line per cell: a checksum and JSON. A journal with another key is started afresh.
 
     Only the cells' offsets stay in memory. Without a path, nothing outlives the process.
     """
@@ -31,9 +41,13 @@ class Journal:
             end = len(header)
             if file.readline() == header:
                 for line in file:
-                    if line.endswith(b"\n"):  # or else a crash cut it short
-                        self._offsets[json.loads(line)[0]] = end
-                        end += len(line)
+                    if not line.endswith(b"\n"):  # a crash cut it short
+                        break
+                    if line == _checksummed(content := _content(line)):
+                        self._offsets[json.loads(content)[0]] = end
+                    else:
+                        logging.getLogger("inferlab").warning("A damaged line of %s is not used.", path)
+                    end += len(line)
             file.seek(0)
             file.write(header)
             file.truncate(end)
@@ -50,14 +64,14 @@ class Journal:
     def __getitem__(self, cell: object) -> Rows:
         with self._open() as file:
             file.seek(self._offsets[json.dumps(cell)])
-            rows: Rows = json.loads(file.readline())[1]
+            rows: Rows = json.loads(_content(file.readline()))[1]
         return rows
 
     def record(self, cell: object, rows: Rows) -> None:
         name = json.dumps(cell)
         with self._open() as file:
             offset = file.seek(0, os.SEEK_END)
-            file.write(json.dumps([name, rows]).encode() + b"\n")
+            file.write(_checksummed(json.dumps([name, rows]).encode()))
         self._offsets[name] = offset
 
     def once(self, cell: object, measure: Callable[[], Rows]) -> Rows:

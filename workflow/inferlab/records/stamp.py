@@ -8,7 +8,7 @@ from typing import Any
 from inferlab.errors import InputError
 
 KEY = b"inferlab"
-FORMAT = 1
+FORMAT = 2
 
 Stamp = dict[str, Any]
 
@@ -18,6 +18,10 @@ def canonical_json(value: object) -> str:
     return json.dumps(
         value, sort_keys=True, separators=(",", ":"), default=lambda model: model.model_dump(mode="json")
     )
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(canonical_json(value).encode()).hexdigest()
 
 
 def data_sha256(parquet: bytes) -> str:
@@ -42,3 +46,9 @@ def read_stamp(path: str | Path) -> Stamp | None:
     if stamp["format"] > FORMAT:
         raise InputError(f"{path} has format {stamp['format']}, from a newer inferlab. Upgrade to read it.")
     return stamp
+
+
+def intact_stamp(path: str | Path) -> Stamp | None:
+    """None too for a table whose rows were edited."""
+    stamp = read_stamp(path)
+    return stamp if stamp and is_intact(path, stamp) else None

@@ -50,6 +50,12 @@ def write_table(path: str | Path, schema: pa.Schema, data: TableData, stamp: Sta
         pq.write_table(table.replace_schema_metadata({KEY: json.dumps(stamp)}), scratch, compression="zstd")
 
 
+def restamp(source: str | Path, path: str | Path, stamp: Stamp) -> None:
+    """The rows of `source` at `path`, under another stamp."""
+    table = pq.ParquetFile(source).read()
+    write_table(path, table.schema.remove_metadata(), table, stamp)
+
+
 def read_table(path: str | Path) -> pd.DataFrame:
     frame: pd.DataFrame = pq.ParquetFile(path).read().to_pandas()
     return frame

@@ -1,9 +1,8 @@
-"""What the tables' stamps say against the report: measurements that were kept, and set-ups that are mixed."""
+"""What the tables' stamps say against the report: measurements by an older method, and set-ups that are mixed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
 
 from inferlab.records.stamp import Stamp, canonical_json
 from inferlab.report.decision import Decision
@@ -11,28 +10,13 @@ from inferlab.report.ledger import Ledger
 from inferlab.report.text import code
 
 
-class Today(NamedTuple):
-    """Empty unless the user keeps measurements, since all others are then today's."""
-
-    measuring_rules: Sequence[str] = ()
-    codes: Sequence[str] = ()
-    """Of the rules that measure, and of those that prepare a measurement."""
-
-
-def _kept(ledger: Ledger, tables: Iterable[str], today: Today) -> list[str]:
-    if not today.codes:
-        return []
-    rules = {
-        stamp["rule"]
-        for table, stamp in ledger.chain(tables).items()
-        if stamp["rule"] in today.measuring_rules
-        and any(each["code"] not in today.codes for each in ledger.chain([table]).values())
-    }
+def _older(stamps: Iterable[Stamp]) -> list[str]:
+    rules = sorted({stamp["rule"] for stamp in stamps if stamp.get("is_of_older_method")})
     if not rules:
         return []
     return [
-        f"**Older code took its measurements:** those of {', '.join(map(code, sorted(rules)))} were kept with "
-        "`keep_measurements`."
+        f"**An older version of inferlab took its measurements:** {', '.join(map(code, rules))} has changed since, "
+        "and the device or server could not be reached to measure again."
     ]
 
 
@@ -54,9 +38,9 @@ def _mixed(stamps: Iterable[Stamp]) -> list[str]:
     return caveats
 
 
-def provenance_caveats(ledger: Ledger, today: Today) -> list[str]:
+def provenance_caveats(ledger: Ledger) -> list[str]:
     stamps = ledger.chain(ledger.names()).values()
-    caveats = _kept(ledger, ledger.names(), today) + _mixed(stamps)
+    caveats = _older(stamps) + _mixed(stamps)
     if len({canonical_json(stamp["packages"]) for stamp in stamps}) > 1:
         caveats.append(
             "The tables were made with different versions of the packages, which their stamps list."
@@ -64,6 +48,7 @@ def provenance_caveats(ledger: Ledger, today: Today) -> list[str]:
     return caveats
 
 
-def with_provenance(decision: Decision, ledger: Ledger, today: Today) -> Decision:
-    caveats = _kept(ledger, decision.rests_on, today) + _mixed(ledger.chain(decision.rests_on).values())
+def with_provenance(decision: Decision, ledger: Ledger) -> Decision:
+    stamps = ledger.chain(decision.rests_on).values()
+    caveats = _older(stamps) + _mixed(stamps)
     return replace(decision, weaknesses=[*decision.weaknesses, *caveats])

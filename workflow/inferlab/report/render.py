@@ -13,7 +13,7 @@ from inferlab.records.stamp import canonical_json
 from inferlab.report.decision import Decision, gist
 from inferlab.report.first_page import first_page
 from inferlab.report.ledger import Ledger
-from inferlab.report.provenance import Today, provenance_caveats, with_provenance
+from inferlab.report.provenance import provenance_caveats, with_provenance
 from inferlab.report.section import Exhibit, Section
 from inferlab.report.text import code, plain_text, short_path, table_cell
 
@@ -74,7 +74,7 @@ def _lead_figure(section: Section) -> Exhibit | None:
     return next((each for each in section.exhibits if each.figure), None)
 
 
-def _provenance(macros: Any, ledger: Ledger, today: Today) -> Part:
+def _provenance(macros: Any, ledger: Ledger) -> Part:
     stamps = {f"{name}.parquet": ledger.stamp(name) for name in ledger.names()}
     devices = {
         canonical_json({name: value for name, value in each.items() if name != "identity"}): each
@@ -83,7 +83,7 @@ def _provenance(macros: Any, ledger: Ledger, today: Today) -> Part:
         if each["device"] != "imported"
     }
     models = {name: revision for stamp in stamps.values() for name, revision in stamp["models"].items()}
-    summary = macros.origins(devices.values(), stamps, provenance_caveats(ledger, today))
+    summary = macros.origins(devices.values(), stamps, provenance_caveats(ledger))
     return Part(
         "provenance",
         "Provenance",
@@ -93,12 +93,10 @@ def _provenance(macros: Any, ledger: Ledger, today: Today) -> Part:
     )
 
 
-def assemble(sections: Mapping[str, Section], ledger: Ledger, today: Today) -> Report:
+def assemble(sections: Mapping[str, Section], ledger: Ledger) -> Report:
     """By study."""
     sections = {
-        study: replace(
-            section, decisions=[with_provenance(each, ledger, today) for each in section.decisions]
-        )
+        study: replace(section, decisions=[with_provenance(each, ledger) for each in section.decisions])
         for study, section in sections.items()
     }
     macros, said, parts = _macros(), set[str](), []
@@ -111,7 +109,7 @@ def assemble(sections: Mapping[str, Section], ledger: Ledger, today: Today) -> R
         details = macros.details(section, [each for each in section.exhibits if each is not lead], lead)
         parts.append(Part(study, section.title, summary, "Method and full tables", details))
     page = first_page(sections, macros.figure(on_first_page).strip() if on_first_page else "")
-    return Report(page, [*parts, _provenance(macros, ledger, today)])
+    return Report(page, [*parts, _provenance(macros, ledger)])
 
 
 def with_links(markdown: str, ledger: Ledger, numbers: str) -> str:

@@ -61,9 +61,12 @@ def predicted_peak(bases: list[Basis], probes: pd.DataFrame) -> tuple[Basis, flo
     return "none of the search's configurations is the running server's"
 
 
-def short_trace(trace: pd.DataFrame, peak_per_s: float, confirm_s: float) -> pd.DataFrame:
+def requests_of_a_load(peak_per_s: float, confirm_s: float) -> int:
+    return min(MOST_REQUESTS, max(LEAST_REQUESTS, int(0.8 * peak_per_s * confirm_s / LOADS)))
+
+
+def short_trace(trace: pd.DataFrame, count: int) -> pd.DataFrame:
     """Made-up words share no prefixes."""
-    count = min(MOST_REQUESTS, max(LEAST_REQUESTS, int(0.8 * peak_per_s * confirm_s / LOADS)))
     served = trace[(trace["prompt_tokens"] > 0) & (trace["output_tokens"] > 0)].reset_index(drop=True)
     return cycled(stand_in(served, count), 0, count).assign(prefix_hashes=None, cached_tokens=0)
 

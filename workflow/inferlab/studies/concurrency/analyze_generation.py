@@ -52,7 +52,7 @@ def _load(requests: pd.DataFrame, window: pd.Series, objectives: Objectives) -> 
         **_lengths(requests[succeeded]),
         **rate(requests, succeeded).columns("requests", "_per_s"),
         **energy(window, "token", tokens.sum(skipna=False)),
-        "left_out": window.get("left_out"),
+        "left_out": window["left_out"],
         # At a fixed concurrency a request is due when it is sent.
         "worst_lag_s": None if is_level else requests["lag_s"].max(),
         "sustained": False,

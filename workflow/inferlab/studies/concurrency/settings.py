@@ -4,7 +4,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from inferlab.client.settings import EMBEDDED
-from inferlab.formats.settings import FileLayout, stated_layout
+from inferlab.formats.settings import FileLayout
 from inferlab.settings import (
     Count,
     FilePath,
@@ -74,7 +74,8 @@ class ConcurrencySettings(Scoring):
             "levels": sorted({1, *self.levels}),
             "max_items": self.max_items,
             "top_logprobs": self.top_logprobs,
-        } | stated_layout(self.layout)
+            "layout": self.layout,
+        }
 
     def scoring(self) -> dict[str, object]:
         return self.model_dump(include=set(Scoring.model_fields))
@@ -92,7 +93,7 @@ class ConcurrencySettings(Scoring):
         levels = self.levels if generation.levels is None else generation.levels
         # The trace is known by its contents, not its path.
         swept = {"levels": sorted(set(levels)), "rates_per_s": sorted(set(generation.rates_per_s))}
-        return generation.model_dump(exclude={"trace", "layout"}) | swept | stated_layout(generation.layout)
+        return generation.model_dump(exclude={"trace"}) | swept
 
 
 def level_name(level: int) -> str:

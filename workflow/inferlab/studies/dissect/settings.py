@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -18,8 +17,8 @@ from inferlab.settings import (
     Real,
     Settings,
     Text,
+    shipped_file,
 )
-from inferlab.workflow_root import WORKFLOW_ROOT
 
 Tokens = Annotated[Count, Field(le=2**24)]
 NotNegative = Annotated[Real, Field(ge=0)]
@@ -148,7 +147,5 @@ class DissectSettings(Settings):
     """YAML or JSON case files. With none, the two in `data/cases`."""
 
     def files(self) -> dict[str, str]:
-        own = {name: Path(f"data/cases/{name}.yaml") for name in ("invoice", "llama-70b")}
-        return self.cases or {
-            name: str(path if path.exists() else WORKFLOW_ROOT / path) for name, path in own.items()
-        }
+        examples = {name: shipped_file(f"data/cases/{name}.yaml") for name in ("invoice", "llama-70b")}
+        return self.cases or examples

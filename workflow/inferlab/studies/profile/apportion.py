@@ -64,7 +64,7 @@ def vidur_operators(dense: pd.DataFrame, products: pd.DataFrame, shape: ModelSha
         if own.empty or not {"layer", "embedding"} <= timings.keys():
             raise InputError(
                 f"The profile has no times of a layer and its products at TP {tp}, which mlp.csv needs. If it was "
-                "kept from an earlier release, run without keep_measurements; otherwise the layer did not fit."
+                "kept from an earlier release, run `--forcerun measure_dense`; otherwise the layer did not fit."
             )
         layer_ms = _fitted(timings["layer"]["median_ms"])
         table = _rising_parts(layer_ms, _shares(layer_ms, own, shape, tp))

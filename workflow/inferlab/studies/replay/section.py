@@ -70,7 +70,7 @@ def _add_cell(result: Section, ledger: Ledger, cell: Cited, latencies: Source) -
     for row in rows:
         if row["statistic"] == "mean":
             what = f"{NAMES[row['metric']]} of {name}, mean"
-            if "log_loads" in ledger.stamp(f"{folder}/trace")["spec"]:
+            if ledger.stamp(f"{folder}/trace")["spec"]["log_loads"] is not None:
                 what += ", from a log that timings were fitted to"
             if is_machine_error(cell, row):
                 what += ", measured after the machine's speed had changed"

@@ -5,9 +5,19 @@ from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
 from inferlab.errors import InputError
 from inferlab.formats.settings import FileLayout
-from inferlab.settings import AnyCase, Count, FilePath, Natural, Real, Settings, Sweep, Text, shipped
+from inferlab.settings import (
+    AnyCase,
+    Count,
+    FilePath,
+    Natural,
+    Real,
+    Settings,
+    Sweep,
+    Text,
+    shipped,
+    shipped_file,
+)
 from inferlab.speedup import MOST_DRAFTED
-from inferlab.workflow_root import WORKFLOW_ROOT
 
 USUAL_LEVEL, USUAL_BUDGET = 8, 256
 FEW_PROMPTS = "data/prompts/speculative.jsonl"
@@ -65,7 +75,7 @@ class SpeculativeSettings(Loads, Decoding):
         if isinstance(values, dict) and "prompts" not in values:
             with suppress(ValidationError):  # the field's own check reports it
                 if max(TypeAdapter(Levels).validate_python(values.get("concurrency"))) > COUNT_OF_FEW:
-                    return values | {"prompts": str(WORKFLOW_ROOT / MORE_PROMPTS)}
+                    return values | {"prompts": shipped_file(MORE_PROMPTS)}
         return values
 
     def loads(self) -> Loads:

@@ -1,0 +1,209 @@
+"""Taking into the store every measurement that lies only at its documented path.
+
+That is all of a folder of format 1, which had no store, and any table whose stored copy was lost. What is
+known here of format 1 is frozen: it must not follow today's settings.
+"""
+
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from inferlab.client.addresses import shown_url
+from inferlab.pipeline.lookup import content_hash
+from inferlab.records import outdated_report
+from inferlab.records.key import Key, columns_sha256, inputs_key, settings_key
+from inferlab.records.memo import FileMemo
+from inferlab.records.stamp import Stamp, canonical_json
+from inferlab.records.store import FOLDER, Store
+from inferlab.tasks.paths import MODELS
+
+RESULTS = Path("results")
+Tables = dict[str, tuple[Path, Stamp]]
+"""Of one measurement, by their file names."""
+
+_DECODING = {"decoding": {"layout": None}}
+_GENERATING = {"generating": {"layout": None, "stop_early": True}}
+# Every rule of format 1 that measured, with the settings that its spec left out where they had these values.
+LEFT_OUT: dict[str, dict[str, Any]] = {
+    "fetch_model": {},
+    "measure_attention": {"twin": 0, "budget_s": None},
+    "measure_dense": {"twin": 0},
+    "measure_steps": {"twin": 0},
+    "measure_ceilings": {"twin": 0},
+    "measure_trace": {"concurrency": None},
+    "measure_case": {},
+    "measure_speculation": _DECODING,
+    "measure_agreement": _DECODING,
+    "measure_under_load": _DECODING,
+    "read_acceptance": {},
+    "generate_answers": _GENERATING,
+    "continue_sweep": _GENERATING,
+    "measure_readout": {"twin": 0, "layout": None},
+    "measure_generation": {"twin": 0, "loads": {"layout": None}},
+    "probe_server": {},
+    "confirm_peak": {"workload": {"layout": None, "prompt_scale": 1.0, "output_scale": 1.0}},
+}
+SERVER = {"extra_body": {}, "headers": {}, "omit": [], "max_tokens_field": "max_tokens"}
+LAYOUT = {"columns": {}, "skip_bad_chats": False} | dict.fromkeys(
+    ("time_unit", "latency_unit", "date_order", "hash_block_tokens", "label_base")
+)
+IGNORED = {"measure_attention": ["gate_mape_pct"], "confirm_peak": ["timings", "configurations"]}
+COUNTED_COLUMNS = {
+    "measure_trace": (r"results/replay/[^/]+/trace\.parquet", "arrival_s prompt_tokens output_tokens"),
+    "measure_case": (r"results/dissect/[^/]+/tokens\.parquet", "token_id"),
+    "continue_sweep": (r"results/sampling/answers/.+", "setting prompt_id sample token_ids"),
+    "confirm_peak": (r"results/timings/[^/]+/probes\.parquet", "arrival_s ttft_s e2e_s"),
+}
+_WINDOWS = {"batches": "bool", "left_out": "int64"}
+ADDED_COLUMNS = {
+    "attention_samples.parquet": {"window": "int64"},
+    "dense_samples.parquet": {"experts_touched": "double", "drift_probe_ms": "double"},
+    "steps_samples.parquet": {
+        "experts_touched": "double",
+        "drift_probe_ms": "double",
+        "drift_ratio": "double",
+    },
+    "measured.parquet": {
+        "cached_tokens": "int64",
+        "prefix_span_tokens": "int64",
+        "drift_probe_ms": "double",
+        "attempts": "int64",
+    },
+    "requests.parquet": {"asked_prompt_tokens": "int64", "asked_output_tokens": "int64"},
+    "readout_windows.parquet": _WINDOWS,
+    "generation_windows.parquet": _WINDOWS,
+}
+ADDED_TO_ANSWERS = {"place": "int64", "population": "string"}  # their files are named by the user
+
+
+def _rule(stamp: Stamp) -> str:
+    return str(stamp["rule"]).removesuffix("_named")
+
+
+def _filled_in(stated: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    filled = defaults | stated
+    for name, default in defaults.items():
+        if isinstance(default, dict):
+            filled[name] = _filled_in(filled[name], default)
+    if filled.get("layout") is not None:
+        filled["layout"] = LAYOUT | filled["layout"]
+    return filled
+
+
+def _input_stamp(stamp: Stamp, ending: str, memo: FileMemo) -> Stamp | None:
+    """Of an input that is still the one that the table was made from."""
+    for entry in stamp["inputs"]:
+        if entry["path"].endswith(ending) and memo.sha256(entry["path"]) == entry["sha256"]:
+            return memo.stamp(entry["path"])
+    return None
+
+
+def _spec_and_inputs(stamp: Stamp, memo: FileMemo) -> tuple[dict[str, Any], list[dict[str, str]]]:
+    spec, inputs = _filled_in(stamp["spec"], LEFT_OUT[_rule(stamp)]), list(stamp["inputs"])
+    spec.pop("server_name", None)
+    if "server" in spec:
+        spec["server"] = SERVER | spec["server"] | {"url": shown_url(spec["server"]["url"])}
+    if _rule(stamp) == "confirm_peak" and (fit := _input_stamp(stamp, "/fit.parquet", memo)):
+        spec |= {"objectives": spec["configurations"]["objectives"], "fitting": fit["spec"]["fitting"]}
+        inputs += fit["inputs"]
+    return spec, inputs
+
+
+def _inputs_key(stamp: Stamp, inputs: list[dict[str, str]], memo: FileMemo) -> str:
+    """An input that has changed since leaves its old hash, and so a key that nothing asks for."""
+    pattern, columns = COUNTED_COLUMNS.get(_rule(stamp), ("", ""))
+    files, rows, has_models = [], [], False
+    for entry in inputs:
+        path, is_unchanged = entry["path"], memo.sha256(entry["path"]) == entry["sha256"]
+        if re.fullmatch(pattern, path):
+            rows.append(
+                memo.read(columns_sha256, path, *columns.split()) if is_unchanged else entry["sha256"]
+            )
+        elif path.startswith(MODELS):
+            has_models = True
+        elif not re.fullmatch(
+            r"results/(timings/[^/]+/(costs|fit|probing)|replay/capacity/.+)\.parquet", path
+        ):
+            files.append(str(content_hash(path, memo)) if is_unchanged else entry["sha256"])
+    return inputs_key(files, stamp["models"].values() if has_models else [], rows)
+
+
+def _in_format_2(tables: Tables, memo: FileMemo) -> Tables:
+    """The same files, with the stamps that they get."""
+    stamp = max((stamp for _, stamp in tables.values()), key=lambda each: each["created"])
+    rule, (spec, inputs) = _rule(stamp), _spec_and_inputs(stamp, memo)
+    key = Key(settings_key(rule, tables, spec, IGNORED.get(rule, [])), _inputs_key(stamp, inputs, memo))
+    taken = datetime.fromisoformat(stamp["created"]).isoformat(timespec="microseconds")
+    measurement = {"key": key._asdict(), "method": 1, "taken": taken, "run": None, "names": sorted(tables)}
+    changes = {"format": 2, "rule": rule, "spec": spec, "measurement": measurement}
+    return {name: (path, own | changes) for name, (path, own) in tables.items()}
+
+
+def _write_with_added_columns(source: Path, target: Path, stamp: Stamp) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from inferlab.records.tables import write_table
+
+    table = pq.ParquetFile(source).read().replace_schema_metadata(None)
+    added = ADDED_TO_ANSWERS if stamp["rule"] == "generate_answers" else ADDED_COLUMNS.get(target.name, {})
+    for name, kind in added.items():
+        if name not in table.column_names:
+            table = table.append_column(name, pa.nulls(len(table), kind))
+    write_table(target, table.schema, table, stamp)
+
+
+def _files() -> Iterator[tuple[Path, str]]:
+    """Each with its table's file name. Format 1 held a table as `.NAME.previous` while it was repeated."""
+    for folder in RESULTS.iterdir() if RESULTS.is_dir() else []:
+        if folder.name not in (FOLDER, outdated_report.FOLDER):
+            yield from ((path, path.name) for path in folder.glob("**/*.parquet"))
+            yield from ((path, f"{path.stem[1:]}.parquet") for path in folder.glob("**/.*.previous"))
+
+
+def _shown_measurements(memo: FileMemo) -> Iterator[Tables]:
+    found = defaultdict[tuple[object, ...], Tables](dict)
+    for path, name in _files():
+        if (stamp := memo.stamp(path)) is None:
+            continue
+        is_analysis = (_rule(stamp), name) == ("confirm_peak", "peak.parquet")
+        if "measurement" in stamp or (stamp["format"] == 1 and _rule(stamp) in LEFT_OUT and not is_analysis):
+            job = canonical_json(
+                [stamp.get(each) for each in ("rule", "wildcards", "spec", "inputs", "measurement")]
+            )
+            found[path.parent, path.suffix, job][name] = path, stamp
+    yield from found.values()
+
+
+def upgrade(memo: FileMemo) -> None:
+    """It only adds to the store, and changes no other file."""
+    store = Store(RESULTS, memo)
+    for shown in _shown_measurements(memo):
+        is_format_1 = next(iter(shown.values()))[1]["format"] == 1
+        tables = _in_format_2(shown, memo) if is_format_1 else shown
+        stamp = next(iter(tables.values()))[1]
+        if is_format_1 and stamp["rule"] == "confirm_peak" and not _sent_loads(shown):
+            continue
+        rule, key = stamp["rule"], Key(**stamp["measurement"]["key"])
+        if any(each.is_shown_by(stamp) for each in (*store.find(rule, key), *store.removed(rule))):
+            continue
+        if sorted(tables) != stamp["measurement"]["names"]:  # some of them are missing or damaged
+            continue
+        with store.scratch(rule, key) as scratch:
+            for name, (path, own) in tables.items():
+                if is_format_1:
+                    _write_with_added_columns(path, scratch / name, own)
+                else:
+                    shutil.copyfile(path, scratch / name)
+            store.add(scratch)
+
+
+def _sent_loads(tables: Tables) -> bool:
+    """Where no peak was predicted, the table is empty and nothing was measured."""
+    import pyarrow.parquet as pq
+
+    return all(pq.read_metadata(path).num_rows for path, _ in tables.values())

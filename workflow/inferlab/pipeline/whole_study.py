@@ -1,0 +1,40 @@
+"""The tasks of report.smk, which span the studies."""
+
+import hashlib
+import re
+
+from inferlab.pipeline.config import STUDIES, Config
+from inferlab.records.fingerprint import PACKAGE
+from inferlab.tasks.task import Gate, Task, Wildcards
+
+
+def _template_hash() -> str:
+    text = "".join(file.read_text(encoding="utf-8") for file in sorted(PACKAGE.glob("report/templates/*.j2")))
+    return hashlib.sha256(re.sub(r"{#.*?#}\n?", "", text, flags=re.DOTALL).encode()).hexdigest()
+
+
+def write_report(config: Config, wildcards: Wildcards) -> Task:
+    studies = config.reported_studies()
+    spec = {
+        "studies": [study.name for study in studies],
+        "template": _template_hash(),
+        "quote_user_text": config.quote_user_text,
+    }
+    return Task(spec, {"tables": [table for study in studies for table in study.tables(config)]}, usual_s=12)
+
+
+def gates(config: Config) -> dict[str, Gate]:
+    """Those that `check` checks, by study."""
+    reported = config.reported_studies()
+    return {
+        name: study.gate
+        for name, study in STUDIES.items()
+        if study.gate and (study in reported or not study.gate.needs_study)
+    }
+
+
+def check(config: Config, wildcards: Wildcards) -> Task:
+    task = Task({"gates": list(gates(config))})
+    for gate in gates(config).values():
+        task |= gate.task(config)
+    return task

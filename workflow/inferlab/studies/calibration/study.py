@@ -1,0 +1,140 @@
+"""The jobs, tables and gate of timings that are learned from a server or its log."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from inferlab.records.key import Measuring
+from inferlab.tasks.devices import on_server
+from inferlab.tasks.paths import tables_in, timings_tables
+from inferlab.tasks.task import (
+    Check,
+    Gate,
+    Reporting,
+    Study,
+    Task,
+    Wildcards,
+    entry_of,
+    users_file,
+)
+from inferlab.tasks.timings import (
+    basis_tables,
+    shape_table,
+    trace_file,
+)
+
+if TYPE_CHECKING:
+    from inferlab.pipeline.config import Config
+    from inferlab.records.job import Job
+    from inferlab.studies.predictor.settings import TimingsSource
+
+
+PROBED_COLUMNS = ("arrival_s", "ttft_s", "e2e_s")
+
+
+def _source(config: "Config", name: str, kind: str) -> "TimingsSource":
+    sources = {each: source for each, source in config.timings.items() if getattr(source, kind)}
+    return entry_of(sources, name, f"timings with a {kind}")
+
+
+def _measured_requests(config: "Config", timings: str) -> dict[str, str]:
+    tables = ["probes", "probing"] if config.timings[timings].server else ["log"]
+    return timings_tables(config, timings, *tables)
+
+
+def probe_server(config: "Config", wildcards: Wildcards) -> Task:
+    """The server's speed, in short bursts and a few loads."""
+    source = _source(config, wildcards["timings"], "server")
+    return on_server(config, str(source.server)) | Task(
+        source.probing(), measuring=Measuring(method=1), usual_s=130
+    )
+
+
+def import_log(config: "Config", wildcards: Wildcards) -> Task:
+    source = _source(config, name := wildcards["timings"], "log")
+    return users_file("file", str(source.log), f"timings.{name}.log") | Task(
+        {"loads": source.loads, "layout": source.layout},
+        checks=[Check(f"timings.{name}", _check_log, (name,))],
+    )
+
+
+def fit_requests(config: "Config", wildcards: Wildcards) -> Task:
+    learned = {name: config.timings[name] for name in config.learned_names()}
+    source = entry_of(learned, name := wildcards["timings"], "timings with a server or a log")
+    return Task({"fitting": source.fitting()}, _measured_requests(config, name) | shape_table(config, name))
+
+
+def _predicted_peak(config: "Config", name: str) -> Task:
+    search = entry_of(config.replayed.capacity, name, "replay.capacity")
+    spec = {
+        "timings": search.timings,
+        "configurations": search.configurations(),
+        "workload": search.workload(),
+    }
+    return trace_file(search.trace, f"replay.capacity.{name}") | Task(
+        spec | {"confirm_s": search.confirm_s},
+        basis_tables(config, search.timings, search) | tables_in(f"replay/capacity/{name}", "probes"),
+    )
+
+
+def confirm_peak(config: "Config", wildcards: Wildcards) -> Task:
+    """A few real loads around the predicted peak."""
+    predicted = _predicted_peak(config, wildcards["search"])
+    search = config.replayed.capacity[wildcards["search"]]
+    source = _source(config, search.timings, "server")
+    own = Task(
+        {
+            "objectives": search.objectives,
+            "max_concurrency": source.max_concurrency,
+            "fitting": source.fitting(),
+        },
+        {"probed": f"results/timings/{search.timings}/probes.parquet"},
+        # What the prediction was learned from counts, and not the prediction, which any upgrade may move.
+        measuring=Measuring(
+            method=1, columns={"probed": PROBED_COLUMNS}, ignored=["timings", "configurations"]
+        ),
+        usual_s=180,
+    )
+    return predicted | on_server(config, str(source.server)) | own
+
+
+def judge_peak(config: "Config", wildcards: Wildcards) -> Task:
+    return _predicted_peak(config, wildcards["search"])
+
+
+def _check_log(config: "Config", name: str) -> None:
+    from inferlab.formats.request_logs import read_log
+
+    source = config.timings[name]
+    read_log(str(source.log), source.loads, source.layout)
+
+
+def _reported_tables(config: "Config") -> list[str]:
+    reported: list[str] = []
+    for name in config.learned_names():
+        reported += _measured_requests(config, name).values()
+        reported += timings_tables(config, name, "costs", "fit", "held_out", "errors").values()
+    if "replay" in config.studies:
+        for name in config.confirmed_searches():
+            reported += tables_in(f"replay/capacity/{name}", "peak_loads", "peak").values()
+    return reported
+
+
+def _gated(config: "Config") -> Task:
+    return Task(
+        tables={f"fit:{name}": f"results/timings/{name}/fit.parquet" for name in config.learned_names()}
+    )
+
+
+def _failures(job: "Job") -> Iterator[str]:
+    for name, fit in job.read_each("fit").items():
+        if not fit["passed"].item():
+            yield f"timings {name}: {fit['reason'].item()}"
+
+
+def _reporting() -> Reporting:
+    from inferlab.studies.calibration import section
+
+    return section
+
+
+CALIBRATION = Study("calibration", _reported_tables, _reporting, Gate(_gated, _failures), is_default=False)

@@ -1,0 +1,98 @@
+"""The plan's jobs, tables and gate."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from inferlab.architecture.parallelism import Parallelism
+from inferlab.errors import InputError
+from inferlab.tasks.paths import model_table, tables_in
+from inferlab.tasks.task import (
+    Check,
+    Gate,
+    Reporting,
+    Study,
+    Task,
+    Wildcards,
+    entry_of,
+)
+from inferlab.tasks.timings import (
+    catalog_release,
+    catalog_timings,
+    check_draft,
+    drafter_tables,
+    trace_file,
+)
+
+if TYPE_CHECKING:
+    from inferlab.pipeline.config import Config
+    from inferlab.records.job import Job
+
+
+def read_catalog(config: "Config", wildcards: Wildcards) -> Task:
+    name = wildcards["timings"]
+    source = entry_of(config.timings, name, "timings")
+    return Task(
+        {"source": source.catalog()} | catalog_release(),
+        {table: model_table(str(source.model), table) for table in ("shape", "sizing")},
+        checks=[Check(f"timings.{name}", _check_catalog, (name,))],
+    )
+
+
+def search_plan(config: "Config", wildcards: Wildcards) -> Task:
+    plan = entry_of(config.plans(), name := wildcards["plan"], "plan")
+    return trace_file(plan.trace, f"plan.{name}") | Task(
+        {"plan": plan.without_prices()} | catalog_release(),
+        drafter_tables(plan.speculation) | {"model": model_table(plan.model, "config")},
+        checks=[Check(f"plan.{name}", _check_plan, (name,))],
+        usual_s=25,
+    )
+
+
+def rank_plan(config: "Config", wildcards: Wildcards) -> Task:
+    return Task({"prices": entry_of(config.plans(), wildcards["plan"], "plan").prices()})
+
+
+def _check_catalog(config: "Config", name: str) -> None:
+    if reason := catalog_timings(config, name).why_not(Parallelism()):
+        raise InputError(reason)
+
+
+def _check_plan(config: "Config", name: str) -> None:
+    from inferlab.catalog.files import require_catalog
+    from inferlab.planning.model import describe_model
+    from inferlab.planning.traffic import traffic_of
+
+    plan = config.plans()[name]
+    if any(offer.gpu_named(gpu).is_listed for gpu, offer in plan.offers().items()):
+        require_catalog()
+    if plan.trace is None or Path(plan.trace).exists():  # or else this run makes it
+        traffic_of(plan)
+    check_draft(plan.speculation, plan.model)
+    describe_model(plan.model)
+
+
+def _reported_tables(config: "Config") -> list[str]:
+    tables = ("winners", "dropped", "trials", "options")
+    return [path for name in sorted(config.plans()) for path in tables_in(f"plan/{name}", *tables).values()]
+
+
+def _gated(config: "Config") -> Task:
+    return Task(
+        tables={f"plan:{name}": f"results/plan/{name}/options.parquet" for name in sorted(config.plans())}
+    )
+
+
+def _failures(job: "Job") -> Iterator[str]:
+    for name, options in job.read_each("plan").items():
+        if options.empty:
+            yield f"plan {name} has no option"
+
+
+def _reporting() -> Reporting:
+    from inferlab.studies.plan import section
+
+    return section
+
+
+PLAN = Study("plan", _reported_tables, _reporting, Gate(_gated, _failures), is_default=False)

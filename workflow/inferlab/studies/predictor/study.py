@@ -1,0 +1,140 @@
+"""The predictor's jobs, tables and gate."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from inferlab.formats.timing_files import WHOLE_STEPS, ignored_copies, timing_files
+from inferlab.settings import LOCAL
+from inferlab.tasks.paths import name_in, tables_in, timings_tables
+from inferlab.tasks.task import (
+    Check,
+    Gate,
+    Reporting,
+    Study,
+    Task,
+    Wildcards,
+    entry_of,
+    users_files,
+)
+from inferlab.tasks.timings import (
+    shape_table,
+    timed_degrees,
+)
+
+if TYPE_CHECKING:
+    from inferlab.pipeline.config import Config
+    from inferlab.records.job import Job
+
+
+OPERATORS = ("attention", "windowed", "dense")
+
+
+def _has_whole_steps(config: "Config", timings: str) -> bool:
+    return timings not in config.timings or Path(str(config.timings[timings].path), WHOLE_STEPS).is_file()
+
+
+def _step_check_folder(timings: str) -> str:
+    return "predictor" if timings == LOCAL else f"predictor/{timings}"
+
+
+def _operator_tables(config: "Config", timings: str) -> dict[str, str]:
+    return timings_tables(config, timings, *OPERATORS) | shape_table(config, timings)
+
+
+def _of_all_timings(config: "Config", tables_of: Callable[["Config", str], dict[str, str]]) -> dict[str, str]:
+    """Each is named `TABLE:TIMINGS`."""
+    return {
+        f"{table}:{name}": path
+        for name in config.timings_names()
+        for table, path in tables_of(config, name).items()
+    }
+
+
+def _audited_tables(config: "Config", timings: str) -> dict[str, str]:
+    tables = _operator_tables(config, timings)
+    if timings not in config.timings:
+        tables |= timings_tables(config, timings, "ceilings")
+    return tables
+
+
+def _gated_tables(config: "Config", timings: str) -> dict[str, str]:
+    tables = _operator_tables(config, timings) | tables_in(f"predictor/{timings}", "cost_model")
+    if _has_whole_steps(config, timings):
+        tables |= tables_in(_step_check_folder(timings), "step_errors")
+    if timings not in config.timings:
+        tables |= timings_tables(config, timings, "quality")
+    return tables
+
+
+def import_timings(config: "Config", wildcards: Wildcards) -> Task:
+    imported = {name: source for name, source in config.timings.items() if source.path}
+    source = entry_of(imported, name := wildcards["timings"], "timings with a path")
+    return users_files("files", timing_files(str(source.path))) | Task(
+        {"select": source.selection(), "gpu": source.gpu, "ignored": ignored_copies(str(source.path))},
+        shape_table(config, name),
+        checks=[Check(f"timings.{name}", timed_degrees, (name,))],
+    )
+
+
+def audit_timings(config: "Config", wildcards: Wildcards) -> Task:
+    peaks = {name: source.peaks() for name, source in config.timings.items() if source.path}
+    return Task({"timings": config.timings_names(), "peaks": peaks}, _of_all_timings(config, _audited_tables))
+
+
+def compare_predictors(config: "Config", wildcards: Wildcards) -> Task:
+    return Task(
+        {"ablation": config.predictor.ablation()}, timings_tables(config, wildcards["timings"], "attention")
+    )
+
+
+def score_predictors(config: "Config", wildcards: Wildcards) -> Task:
+    names = config.timings_names()
+    tables = {
+        table: [f"results/predictor/{name}/{table}.parquet" for name in names]
+        for table in ("fits", "predictions")
+    }
+    tables["attention"] = [timings_tables(config, name, "attention")["attention"] for name in names]
+    return Task({"timings": names}, tables)
+
+
+def gate_predictor(config: "Config", wildcards: Wildcards) -> Task:
+    return Task({"gate_mape_pct": config.predictor.gate_mape_pct}, _of_all_timings(config, _gated_tables))
+
+
+def fit_cost_model(config: "Config", wildcards: Wildcards) -> Task:
+    return Task(tables=_operator_tables(config, wildcards["timings"]))
+
+
+def check_cost_model(config: "Config", wildcards: Wildcards) -> Task:
+    name = name_in(wildcards["predictor_folder"])
+    return Task(tables=tables_in(f"predictor/{name}", "cost_model") | timings_tables(config, name, "steps"))
+
+
+def _reported_tables(config: "Config") -> list[str]:
+    reported = [*tables_in("predictor", "audit", "ablation", "curve", "kinds", "gate", "gate_parts").values()]
+    for name in config.timings_names():
+        reported += timings_tables(config, name, *OPERATORS).values()
+        reported += tables_in(f"predictor/{name}", "fits", "predictions", "cost_model").values()
+        if _has_whole_steps(config, name):
+            reported += tables_in(_step_check_folder(name), "steps", "step_errors").values()
+    return reported
+
+
+def _gated(config: "Config") -> Task:
+    return Task(tables=tables_in("predictor", "gate"))
+
+
+def _failures(job: "Job") -> Iterator[str]:
+    for row in job.read("gate").to_dict("records"):
+        if not row["passed"]:
+            yield f"timings {row['timings']} at TP {row['tp']}: {row['reason']}"
+
+
+def _reporting() -> Reporting:
+    from inferlab.studies.predictor import section
+
+    return section
+
+
+PREDICTOR = Study("predictor", _reported_tables, _reporting, Gate(_gated, _failures))

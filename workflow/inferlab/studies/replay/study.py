@@ -1,0 +1,187 @@
+"""The replay's jobs, tables and gate."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from inferlab.errors import InputError
+from inferlab.records.files import paths_of
+from inferlab.records.key import Measuring
+from inferlab.simulator.settings import Deployment
+from inferlab.studies.replay.settings import Cell, Search
+from inferlab.tasks.devices import on_device, profiled_model_check
+from inferlab.tasks.paths import model_table, tables_in, timings_tables
+from inferlab.tasks.task import (
+    Check,
+    Gate,
+    Reporting,
+    Study,
+    Task,
+    Wildcards,
+    entry_of,
+)
+from inferlab.tasks.timings import (
+    basis_tables,
+    catalog_timings,
+    check_draft,
+    timed_degrees,
+    trace_file,
+)
+
+if TYPE_CHECKING:
+    from inferlab.pipeline.config import Config
+    from inferlab.records.job import Job
+
+
+OFFERED_COLUMNS = ("arrival_s", "prompt_tokens", "output_tokens")
+
+
+def _cell(config: "Config", wildcards: Wildcards) -> Cell:
+    return entry_of(config.replayed.cells, wildcards["cell"], "replay.cells")
+
+
+def _traffic(config: "Config", entry: Cell | Search, where: str) -> Task:
+    return trace_file(entry.trace, where) | Task(
+        {"workload": entry.workload(), "log_loads": config.log_loads(entry)},
+        checks=[Check(where, _check_replay, (where,))],
+    )
+
+
+def _deployed(config: "Config", cell: Cell) -> Task:
+    spec = {"timings": cell.timings, "measure": cell.measure, "deployment": cell.deployment()}
+    return Task(spec | cell.closed_loop(), basis_tables(config, cell.timings, cell, cell.measure))
+
+
+def _profiled(config: "Config", cell: Cell) -> str:
+    return timings_tables(config, cell.timings, "dense_samples")["dense_samples"]
+
+
+def prepare_trace(config: "Config", wildcards: Wildcards) -> Task:
+    cell = _cell(config, wildcards)
+    return _traffic(config, cell, f"replay.cells.{wildcards['cell']}") | Task(cell.closed_loop())
+
+
+def measure_trace(config: "Config", wildcards: Wildcards) -> Task:
+    """A cell's trace on the built-in engine, to test its replay."""
+    cell = _cell(config, wildcards)
+    profile = entry_of(config.all_profiles(), cell.timings, "profiles")
+    return on_device(config, cell.timings) | Task(
+        {"engine": cell.engine()} | cell.closed_loop(),
+        tables_in(f"replay/{wildcards['cell']}", "trace")
+        | {"model": model_table(profile.model, "config"), "profiled": _profiled(config, cell)},
+        checks=[profiled_model_check(cell.timings)],
+        measuring=Measuring(method=1, columns={"trace": OFFERED_COLUMNS}),
+        usual_s=35,
+    )
+
+
+def replay_trace(config: "Config", wildcards: Wildcards) -> Task:
+    cell, where = _cell(config, wildcards), f"replay.cells.{wildcards['cell']}"
+    task = _deployed(config, cell) | Task(checks=[Check(where, _check_replay, (where,))])
+    if config.is_catalog(cell.timings) or config.is_learned(cell.timings):
+        return task
+    return task | Task(tables=timings_tables(config, cell.timings, "attention"))
+
+
+def replay_with_drift(config: "Config", wildcards: Wildcards) -> Task:
+    cell = _cell(config, wildcards)
+    return _deployed(config, cell) | Task(tables={"profiled": _profiled(config, cell)})
+
+
+def find_break_even(config: "Config", wildcards: Wildcards) -> Task:
+    speculating = {name: cell for name, cell in config.replayed.cells.items() if cell.speculation}
+    return _deployed(config, entry_of(speculating, wildcards["cell"], "replay.cells with speculation"))
+
+
+def search_capacity(config: "Config", wildcards: Wildcards) -> Task:
+    search = entry_of(config.replayed.capacity, name := wildcards["search"], "replay.capacity")
+    return _traffic(config, search, f"replay.capacity.{name}") | Task(
+        {"timings": search.timings, "configurations": search.configurations()},
+        basis_tables(config, search.timings, search),
+    )
+
+
+def summarize_replay(config: "Config", wildcards: Wildcards) -> Task:
+    cells, searches = (
+        dict(sorted(config.replayed.cells.items())),
+        dict(sorted(config.replayed.capacity.items())),
+    )
+    tables: dict[str, str | list[str]] = {}
+    for name, cell in cells.items():
+        if cell.measure:
+            tables[f"profiled:{cell.timings}"] = _profiled(config, cell)
+            tables[f"drifted:{name}"] = f"results/replay/{name}/drifted.parquet"
+    tables["runs"] = [f"results/replay/{name}/run.parquet" for name in cells]
+    tables["requests"] = [f"results/replay/{name}/requests.parquet" for name in cells]
+    tables["measured"] = [
+        f"results/replay/{name}/{'measured' if cell.measure else 'trace'}.parquet"
+        for name, cell in cells.items()
+    ]
+    tables["probes"] = [f"results/replay/capacity/{name}/probes.parquet" for name in searches]
+    prices = {name: search.price_per_gpu_hour for name, search in searches.items()}
+    return Task(
+        {"prices": prices, "objectives": {name: cell.objectives for name, cell in cells.items()}}, tables
+    )
+
+
+def _check_replay(config: "Config", where: str) -> None:
+    from inferlab.simulator import workload
+    from inferlab.simulator.traffic import require_rate
+
+    entry = config.replays()[where]
+    if entry.trace is None or Path(entry.trace).exists():  # or else this run makes it
+        trace = workload.prepare_trace(entry.trace, entry, log_loads=config.log_loads(entry))
+        if isinstance(entry, Search):
+            require_rate(trace, entry.trace)
+    check_draft(entry.speculation, config.model_of_timings(entry.timings))
+    for deployment in [entry] if isinstance(entry, Cell) else entry.deployments():
+        if reason := _why_not_priced(config, entry.timings, deployment):
+            raise InputError(reason)
+
+
+def _why_not_priced(config: "Config", name: str, deployment: Deployment) -> str | None:
+    if config.is_learned(name):
+        from inferlab.learned.timings import why_not_one_server
+
+        return why_not_one_server(deployment.parallelism())
+    if config.is_catalog(name):
+        timings = catalog_timings(config, name)
+        return timings.with_sizing(deployment.applied_to(timings.sizing)).why_not(deployment.parallelism())
+    if deployment.tensor_parallel not in (degrees := timed_degrees(config, name)):
+        return f"The timings {name} have no TP {deployment.tensor_parallel}. They have {sorted(degrees)}."
+    return None
+
+
+def _reported_tables(config: "Config") -> list[str]:
+    reported = paths_of(summarize_replay(config, {}).tables)
+    for name, cell in sorted(config.replayed.cells.items()):
+        reported.append(f"results/replay/{name}/timeline.parquet")
+        if cell.speculation:
+            reported.append(f"results/replay/{name}/break_even.parquet")
+    return [*reported, *tables_in("replay", "cells", "latencies", "capacity").values()]
+
+
+def _gated(config: "Config") -> Task:
+    cells = {f"cell:{name}": f"results/replay/{name}/run.parquet" for name in sorted(config.replayed.cells)}
+    searches = {
+        f"search:{name}": f"results/replay/capacity/{name}/probes.parquet"
+        for name in sorted(config.replayed.capacity)
+    }
+    return Task(tables=cells | searches)
+
+
+def _failures(job: "Job") -> Iterator[str]:
+    # A sweep may well hold configurations that do not fit. It is skipped when none was replayed.
+    for kind in ("cell", "search"):
+        for name, replays in job.read_each(kind).items():
+            if replays["skipped"].notna().all():
+                yield f"{kind} {name} was skipped: {replays['skipped'].iloc[-1]}"
+
+
+def _reporting() -> Reporting:
+    from inferlab.studies.replay import section
+
+    return section
+
+
+REPLAY = Study("replay", _reported_tables, _reporting, Gate(_gated, _failures))

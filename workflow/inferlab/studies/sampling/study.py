@@ -1,0 +1,120 @@
+"""The sampler sweep's jobs and tables."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from inferlab.client.settings import EMBEDDED
+from inferlab.engine.settings import SamplerSettings
+from inferlab.records.key import Measuring
+from inferlab.tasks.devices import on_server
+from inferlab.tasks.paths import model_table, tables_in
+from inferlab.tasks.task import (
+    Check,
+    Reporting,
+    Study,
+    Task,
+    Wildcards,
+    entry_of,
+    users_file,
+)
+
+if TYPE_CHECKING:
+    from inferlab.pipeline.config import Config
+
+
+ANSWERED_COLUMNS = ("setting", "prompt_id", "sample", "token_ids")
+
+
+def _prompts(config: "Config") -> Task:
+    return users_file("prompts", config.sampling.prompts, "sampling.prompts")
+
+
+def _first_answers(config: "Config") -> list[str]:
+    return list(tables_in("sampling/answers", *sorted(config.samplers())).values())
+
+
+def _ordered_samplers(config: "Config") -> list[tuple[str, SamplerSettings]]:
+    first, *others = config.samplers()
+    return [(name, config.sampling.settings[name]) for name in (first, *sorted(others))]
+
+
+def _answering(config: "Config") -> Task:
+    settings = config.sampling
+    task = on_server(config, settings.server) | _prompts(config) | Task({"generating": settings.generating()})
+    if settings.server == EMBEDDED:
+        return task
+    return task | Task(
+        {"concurrency": settings.concurrency}, {"model": model_table(config.sampling_model(), "tokenizer")}
+    )
+
+
+def scan_log(config: "Config", wildcards: Wildcards) -> Task:
+    return _prompts(config) | Task({"layout": config.sampling.layout})
+
+
+def generate_answers(config: "Config", wildcards: Wildcards) -> Task:
+    """A sampler setting's first round of answers."""
+    sampler = entry_of(config.sampling.settings, name := wildcards["setting"], "sampling.settings")
+    own = Task({"sampler": sampler}, checks=[Check(f"sampling.settings.{name}", _check_sampler, (name,))])
+    return (
+        own
+        | _answering(config)
+        | Task(checks=[Check("sampling", _check_prompts)], measuring=Measuring(method=1), usual_s=20)
+    )
+
+
+def continue_sweep(config: "Config", wildcards: Wildcards) -> Task:
+    """More answers from the settings that could still win."""
+    task = _answering(config) | Task(
+        {"samplers": _ordered_samplers(config)},
+        {"answers": _first_answers(config)},
+        measuring=Measuring(method=1, columns={"answers": ANSWERED_COLUMNS}),
+        usual_s=90,
+    )
+    return replace(task, checks=[])  # where the first round settled it, neither model nor server is needed
+
+
+def score_answers(config: "Config", wildcards: Wildcards) -> Task:
+    return Task()
+
+
+def compare_samplers(config: "Config", wildcards: Wildcards) -> Task:
+    server = config.servers.get(config.sampling.server)
+    skipped = [name for name in config.sampling.settings if name not in config.samplers()]
+    flavor = server.flavor if server else "inferlab"
+    return Task({"samplers": _ordered_samplers(config), "flavor": flavor, "skipped": skipped})
+
+
+def _check_sampler(config: "Config", name: str) -> None:
+    from inferlab.client.dialects import refuse_ignored, unsupported
+
+    if server := config.servers.get(config.sampling.server):
+        refuse_ignored(server.flavor, unsupported(server, config.sampling.settings[name]))
+
+
+def _check_prompts(config: "Config") -> None:
+    from inferlab.architecture.hub import model_folder
+    from inferlab.studies.sampling.plan import plan_cells
+
+    settings = config.sampling
+    cells = plan_cells(settings.prompts, settings)
+    folder = model_folder(config.sampling_model(), "tokenizer")
+    if settings.server == EMBEDDED:
+        from inferlab.engine.tokenizer import Tokenizer
+        from inferlab.studies.sampling.measure import encode_prompts
+
+        encode_prompts(cells, Tokenizer(folder), config.embedded, settings.max_new_tokens)
+
+
+def _reported_tables(config: "Config") -> list[str]:
+    own = "logged log_rates prompt_file swept generations rates populations outcome costs".split()
+    return [*_first_answers(config), *tables_in("sampling", *own).values()]
+
+
+def _reporting() -> Reporting:
+    from inferlab.studies.sampling import section
+
+    return section
+
+
+SAMPLING = Study("sampling", _reported_tables, _reporting)

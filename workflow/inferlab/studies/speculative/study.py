@@ -1,0 +1,112 @@
+"""The speculative study's jobs and tables."""
+
+from typing import TYPE_CHECKING
+
+from inferlab.records.key import Measuring
+from inferlab.tasks.devices import on_device, on_server
+from inferlab.tasks.paths import model_table, tables_in
+from inferlab.tasks.task import (
+    Check,
+    Reporting,
+    Study,
+    Task,
+    Wildcards,
+    entry_of,
+    users_file,
+)
+
+if TYPE_CHECKING:
+    from inferlab.pipeline.config import Config
+
+
+def _bench(config: "Config") -> Task:
+    settings = config.speculative
+    own = Task(
+        {"decoding": settings.decoding()},
+        {role: model_table(name, "weights") for role, name in settings.models().items()},
+        checks=[Check("speculative", _check_models)],
+    )
+    return on_device(config) | users_file("prompts", settings.prompts, "speculative.prompts") | own
+
+
+def measure_speculation(config: "Config", wildcards: Wildcards) -> Task:
+    """Each way to speculate against plain decoding, for one request at a time."""
+    return _bench(config) | Task(
+        {"repeats": config.speculative.repeats}, measuring=Measuring(method=1), usual_s=100
+    )
+
+
+def measure_agreement(config: "Config", wildcards: Wildcards) -> Task:
+    """How often the drafts agree with the target, and what single steps cost."""
+    return _bench(config) | Task(measuring=Measuring(method=1), usual_s=45)
+
+
+def measure_under_load(config: "Config", wildcards: Wildcards) -> Task:
+    """Each way to speculate against plain decoding, at each concurrency."""
+    own = Task(
+        {"loads": config.speculative.loads()},
+        checks=[Check("speculative.concurrency", _check_levels)],
+        measuring=Measuring(method=1),
+        usual_s=120,
+    )
+    return own | _bench(config)
+
+
+def read_acceptance(config: "Config", wildcards: Wildcards) -> Task:
+    """A vLLM server's counters of drafted and accepted tokens."""
+    entry_of(config.servers, wildcards["server"], "servers")
+    return on_server(config, wildcards["server"]) | Task(measuring=Measuring(method=1))
+
+
+def summarize_speculation(config: "Config", wildcards: Wildcards) -> Task:
+    return Task({"temperature": config.speculative.temperature})
+
+
+def forecast_speculation(config: "Config", wildcards: Wildcards) -> Task:
+    return Task({"decoding": config.speculative.decoding()})
+
+
+def count_acceptance(config: "Config", wildcards: Wildcards) -> Task:
+    return Task({"decoding": config.speculative.decoding()})
+
+
+def predict_under_load(config: "Config", wildcards: Wildcards) -> Task:
+    return Task()
+
+
+def summarize_under_load(config: "Config", wildcards: Wildcards) -> Task:
+    return Task({"temperature": config.speculative.temperature})
+
+
+def _check_models(config: "Config") -> None:
+    from inferlab.architecture.hub import model_folder
+    from inferlab.studies.speculative.bench import encode_prompts
+
+    settings = config.speculative
+    models = {role: (name, model_folder(name, "tokenizer")) for role, name in settings.models().items()}
+    encode_prompts(models, settings.prompts, settings)
+    for name in settings.models().values():
+        model_folder(name, "weights")
+
+
+def _check_levels(config: "Config") -> None:
+    from inferlab.formats.prompts import read_prompts
+
+    settings = config.speculative
+    prompts = read_prompts(settings.prompts, settings.max_prompts, settings.layout)
+    settings.loads().levels(len(prompts), settings.prompts)
+
+
+def _reported_tables(config: "Config") -> list[str]:
+    alone = "runs rounds agreement cost_samples summary acceptance divergences forecast floor"
+    under_load = "load_requests load_steps load_costs load_work by_request load_predictions under_load"
+    return list(tables_in("speculative", *alone.split(), *under_load.split()).values())
+
+
+def _reporting() -> Reporting:
+    from inferlab.studies.speculative import section
+
+    return section
+
+
+SPECULATIVE = Study("speculative", _reported_tables, _reporting)
