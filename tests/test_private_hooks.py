@@ -5,31 +5,13 @@ import re
 from pkgutil import resolve_name
 
 import pytest
-import snakemake.api  # noqa: F401 (snakemake.dag cannot be imported first)
 import torch
 
 from inferlab.workflow_root import WORKFLOW_ROOT
 
-FRESHNESS, COMMON = "workflow/rules/freshness.smk", "workflow/rules/common.smk"
-PERSISTENCE = "snakemake.persistence:PersistenceBase"
 # Where it is, what its source must mention, and who relies on that.
 HOOKS = [
-    ("snakemake.dag:DAG.check_incomplete", "async def check_incomplete(self)", FRESHNESS),
-    ("snakemake.dag:DAG.__init__", "self.forcefiles", FRESHNESS),
-    ("snakemake.dag:DAG.__init__", "self.depending", FRESHNESS),
-    ("snakemake.dag:DAG.dependencies", "def dependencies", FRESHNESS),
-    ("snakemake.dag:DAG.needrun_jobs", "def needrun_jobs", FRESHNESS),
-    ("snakemake.dag:DAG.reason", "def reason", FRESHNESS),
-    (f"{PERSISTENCE}.params_changed", "job", FRESHNESS),
-    (f"{PERSISTENCE}.input_changed", "job", FRESHNESS),
-    (f"{PERSISTENCE}.software_stack_changed", "job", FRESHNESS),
-    (f"{PERSISTENCE}.incomplete", "async def", FRESHNESS),
-    (f"{PERSISTENCE}.cleanup_metadata", "def cleanup_metadata", FRESHNESS),
-    ("snakemake.io:_IOFile.apply_wildcards", "(self, wildcards)", COMMON),
     ("transformers.cache_utils:get_layer_types_and_kwargs", "config", "architecture/layers.py"),
-    ("transformers.utils:is_scipy_available", "cache", "quick_start.py"),
-    ("transformers.utils:is_sklearn_available", "cache", "quick_start.py"),
-    ("transformers.utils:is_kernels_available", "cache", "quick_start.py"),
     (
         "transformers.models.qwen3_moe.modeling_qwen3_moe:Qwen3MoeSparseMoeBlock.forward",
         "self.experts(hidden_states_reshaped, selected_experts, routing_weights)",
@@ -69,3 +51,18 @@ def test_the_architecture_page_lists_them_all():
     page = (WORKFLOW_ROOT / "docs/architecture.md").read_text()
     names = {re.split("[.:]", name)[-1] for name, _, _ in [*HOOKS, *OPERATORS]} - {"__init__", "forward"}
     assert {name for name in names if name not in page} == set()
+
+
+def test_the_rule_files_hold_only_rules_and_nothing_reaches_into_snakemake():
+    rule_files = [WORKFLOW_ROOT / "Snakefile", *WORKFLOW_ROOT.glob("workflow/rules/*.smk")]
+    for path in rule_files:
+        assert not re.search(
+            r"\b(def|lambda|class|use rule)\b|import snakemake|from snakemake", path.read_text()
+        ), path
+    sources = [*rule_files, *WORKFLOW_ROOT.glob("workflow/inferlab/**/*.py")]
+    used = {
+        name for path in sources for name in re.findall(r"(?<![/\w])_?workflow\.([a-z_]+)", path.read_text())
+    }
+    assert used == {"cores", "dag_settings", "dryrun", "is_main_process", "local_exec"}
+    page = (WORKFLOW_ROOT / "docs/architecture.md").read_text()
+    assert {name for name in used if name not in page} == set()

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 from inferlab.cli import app
 from inferlab.pipeline.study_folder import create_study_folder
 from inferlab.records.stamp import read_stamp
+from inferlab.records.store import Store
 from inferlab.records.tables import read_table, write_table
 from inferlab.workflow_root import WORKFLOW_ROOT
 from made_up_timings import vidur_table
@@ -29,6 +30,7 @@ FEW = {"requests": 6, "rate_per_s": 50, "prompt_tokens": 12, "output_tokens": 4}
 CASE = "model: models/target\nuser: '<script>|`x`'\nmax_output_tokens: 4\nsamples: 2\n"
 CONFIG = {
     "device": "cpu",
+    "quote_user_text": True,
     "profile": {
         "model": "models/target",
         "tensor_parallel": [1, 2],
@@ -98,9 +100,7 @@ class Study:
     @classmethod
     def create(cls, folder):
         create_study_folder(folder)
-        for name in ("workflow", "scripts", "envs", "data"):
-            shutil.copytree(WORKFLOW_ROOT / name, folder / "source" / name)
-        shutil.copy(WORKFLOW_ROOT / "Snakefile", folder / "source")
+        cls(folder).copy_the_source()
         save_tiny_model(folder / "models/target")
         save_tiny_model(folder / "models/draft", seed=1)
         (folder / "prompts.csv").write_text("id,text,category\na,Hello,<b>|`x`\n../$b$,Why not?,json\n")
@@ -109,6 +109,16 @@ class Study:
         study = cls(folder)
         study.configure()
         return study
+
+    def copy_the_source(self):
+        for name in ("workflow", "scripts", "envs", "data"):
+            shutil.copytree(WORKFLOW_ROOT / name, self.folder / "source" / name)
+        shutil.copy(WORKFLOW_ROOT / "Snakefile", self.folder / "source")
+
+    def edit(self, path, old, new):
+        text = (self.folder / path).read_text()
+        assert old in text
+        (self.folder / path).write_text(text.replace(old, new))
 
     def copy_to(self, folder):
         shutil.copytree(self.folder, folder)
@@ -142,6 +152,15 @@ class Study:
 
     def pending(self, target=REPORT):
         return set(re.findall(r"^(?:local)?rule (\w+):", self.run(target, "--dry-run"), re.MULTILINE))
+
+    def would_measure(self, *arguments):
+        """The rules that a dry run says are sure to measure."""
+        output = self.run(*(arguments or [REPORT]), "--dry-run")
+        certain = output.partition("It will measure:")[2].partition("Unless it finds")[0]
+        return set(re.findall(r"^  (\w+)", certain, re.MULTILINE))
+
+    def stored(self, rule="*"):
+        return Store(self.folder / "results").recorded(rule)
 
     def pages(self):
         """The report's Markdown, by file."""

@@ -108,7 +108,7 @@ async def server(flavor):
             trace = synthetic_trace(Synthetic(prompt_tokens=PROMPT, output_tokens=OUTPUT))
             basis, objectives = answer(timings, trace)[1], OBJECTIVES[flavor]
             rate = find_capacity(trace, basis.server(), basis.pricer, objectives, 2000).rate_per_s.value
-            trial = peak.Trial(peak.short_trace(trace, rate, 180), basis, objectives)
+            trial = peak.Trial(peak.short_trace(trace, peak.requests_of_a_load(rate, 180)), basis, objectives)
             loads = await peak.real_loads(client, trial, edge := trial.edge(rate), 180, 256)
             print(pd.DataFrame(loads).round(3).to_string())
             print(f"peak {rate}, edge {edge:.3g}:", peak.confirmation(loads, rate, edge, objectives))

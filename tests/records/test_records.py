@@ -10,7 +10,7 @@ from inferlab.errors import InputError
 from inferlab.records.fingerprint import code_fingerprint
 from inferlab.records.journal import Journal
 from inferlab.records.schema import FLOAT, INT, columns, nullable
-from inferlab.records.stamp import canonical_json, read_stamp
+from inferlab.records.stamp import FORMAT, canonical_json, read_stamp
 from inferlab.records.tables import read_table, write_table
 
 SCHEMA = columns(n=INT, time_s=nullable(FLOAT))
@@ -47,7 +47,7 @@ def test_a_failed_write_leaves_the_old_table(tmp_path, monkeypatch):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    write_table(tmp_path / "t.parquet", SCHEMA, [], {"format": 2})
+    write_table(tmp_path / "t.parquet", SCHEMA, [], {"format": FORMAT + 1})
     with pytest.raises(InputError, match="newer inferlab"):
         read_stamp(tmp_path / "t.parquet")
 
@@ -56,7 +56,7 @@ def test_key_order_does_not_change_a_spec():
     assert canonical_json({"a": 1, "b": {"x": 1, "y": 2}}) == canonical_json({"b": {"y": 2, "x": 1}, "a": 1})
 
 
-@given(cut=st.integers(0, 90))
+@given(cut=st.integers(0, 130))
 def test_a_journal_cut_anywhere_keeps_exactly_its_whole_cells(tmp_path_factory, cut):
     path = tmp_path_factory.mktemp("journal") / "j"
     first = Journal(path, "key")
@@ -69,6 +69,16 @@ def test_a_journal_cut_anywhere_keeps_exactly_its_whole_cells(tmp_path_factory, 
     rows = [second.once(cell, lambda cell=cell: [{"value": cell}]) for cell in range(4)]
     assert rows == [[{"value": cell}] for cell in range(4)]
     assert len(Journal(path, "key")) == 4 and len(Journal(path, "another key")) == 0
+
+
+def test_a_damaged_line_of_a_journal_is_named_and_its_cell_alone_is_measured_again(tmp_path, caplog):
+    journal = Journal(path := tmp_path / "j", "key")
+    for cell in range(3):
+        journal.record(cell, [{"time_s": 1.25 + cell}])
+    path.write_bytes(path.read_bytes().replace(b"2.25", b"9.25"))
+    journal = Journal(path, "key")
+    assert [journal.once(cell, lambda: [{"time_s": 0}])[0]["time_s"] for cell in range(3)] == [1.25, 0, 3.25]
+    assert str(path) in caplog.text
 
 
 @pytest.mark.parametrize(

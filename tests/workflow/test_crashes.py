@@ -15,16 +15,18 @@ from inferlab.audit.verify import verify
 from inferlab.records.stamp import is_intact, read_stamp
 from tiny_study import REPORT
 
-RUNS, JOURNAL = "results/speculative/runs.parquet", "results/speculative/.runs.journal"
+RUNS, JOURNALS = "results/speculative/runs.parquet", "results/measurements/measure_speculation/.*.journal"
 LONGER = {"studies": ["speculative"], "speculative": {"repeats": 15, "max_new_tokens": 30}}
 
 
 def journalled(study):
     try:
-        lines = (study.folder / JOURNAL).read_bytes().split(b"\n")[1:-1]
+        lines = [
+            line for path in study.folder.glob(JOURNALS) for line in path.read_bytes().split(b"\n")[1:-1]
+        ]
     except FileNotFoundError:
         return []
-    return [json.loads(line)[1][0]["total_s"] for line in lines]
+    return [json.loads(line.partition(b" ")[2])[1][0]["total_s"] for line in lines]
 
 
 def assert_whole(study):

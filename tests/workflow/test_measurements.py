@@ -1,109 +1,85 @@
-"""A measurement is repeated only for what decides it, and never replaced from another device unasked."""
+"""A device's measurements are repeated only for what decides them, and can be analysed on any machine."""
 
-import re
 import shutil
-from pathlib import Path
 
-import pytest
-from inferlab.pipeline.measurements import MEASURING_RULES, PROTECTED_RULES
-
-from inferlab.records.fingerprint import used_pieces
 from inferlab.records.stamp import read_stamp
-from inferlab.records.tables import read_table
-from inferlab.workflow_root import WORKFLOW_ROOT
-from tiny_study import REPORT, inferlab, rewrite
+from inferlab.studies.speculative.settings import SpeculativeSettings
+from tiny_study import REPORT, inferlab
 
 LIBRARY = "source/workflow/inferlab"
-CEILINGS, DENSE = (f"results/profile/{name}_samples.parquet" for name in ("ceilings", "dense"))
-KEEP, REPLACE = (("--config", f"{name}_measurements=true") for name in ("keep", "replace"))
-JUDGING = r"inferlab\.(report|audit|simulator\.(?!workload)\w+|catalog|pricing|"
-JUDGING += r"studies\.\w+\.(\w*section|figures|\w*decisions?|gate|policy))\b"
+DENSE = "results/profile/dense_samples.parquet"
 
 
-def as_if_measured_on_a_gpu(path):
-    (device,) = read_stamp(path)["measured_on"]
-    rewrite(path, lambda table: table, measured_on=[device | {"device": "cuda", "name": "NVIDIA H100"}])
+def on_another_machine(study):
+    study.append(f"{LIBRARY}/records/machine.py", 'def cpu_name():\n    return "Laptop"\n')
 
 
-@pytest.mark.parametrize(
-    "rule", sorted(rule for rule in PROTECTED_RULES - {"confirm_peak"} if not rule.endswith("_named"))
-)
-def test_no_objective_analysis_or_report_is_part_of_a_measurements_code(rule):
-    """The loads that confirm a peak are chosen by the objectives."""
-    pieces = used_pieces(WORKFLOW_ROOT / f"scripts/{rule}.py", measures=True)
-    assert len(pieces) > 1 and ("inferlab.settings", "Objectives") not in pieces
-    assert [module for module, _ in pieces if re.match(JUDGING, module) and "settings" not in module] == []
+def test_an_upgrade_that_raises_no_method_measures_nothing(study):
+    for path in (study.folder / LIBRARY).glob("**/*.py"):
+        study.append(path, "\nUPGRADED = 1\n")
+    output = study.run(REPORT, "--dry-run")
+    assert "rule summarize_generation" in output and "Nothing needs measuring." in output
 
 
-def test_editing_objectives_analyses_and_the_report_times_nothing_again(study):
-    settings = study.folder / LIBRARY / "settings.py"
-    settings.write_text(
-        settings.read_text().replace("ttft_s: Positive | None = 2.0", "ttft_s: Positive | None = 3.0")
-    )
-    for pattern in ("studies/*/analyze*.py", "studies/*/section.py", "predictors/*.py", "report/*.py"):
-        for path in (study.folder / LIBRARY).glob(pattern):
-            study.append(path, "EDITED = 1\n")
-    pending = study.pending()
-    assert {"search_capacity", "summarize_generation"} < pending and not pending & PROTECTED_RULES
-
-
-def test_a_trace_that_is_prepared_again_is_measured_again_even_if_measurements_are_kept(study):
-    study.configure(keep_measurements=True, replay={"cells": {"here": {"synthetic": {"seed": 1}}}})
-    assert study.pending() == {
-        "prepare_trace",
-        "measure_trace",
-        "replay_trace",
-        "replay_with_drift",
-        "summarize_replay",
-        "write_report",
-    }
-
-
-def test_one_flag_keeps_measurements_whose_code_changed_and_the_report_says_so(study):
-    study.configure(studies=["profile"])
-    before = (study.folder / CEILINGS).read_bytes()
-    study.append(f"{LIBRARY}/studies/profile/measure_ceilings.py", "EDITED = 1\n")
-    assert "measure_ceilings" in study.pending()
-    study.run(REPORT, *KEEP)
-    assert (study.folder / CEILINGS).read_bytes() == before
-    assert "`measure_ceilings` were kept with `keep_measurements`" in (study.folder / REPORT).read_text()
-    assert inferlab("verify", study.folder / "results")[0] == 0
-    study.configure(studies=["profile"], keep_measurements=True, profile={"dense": {"tokens": [1, 4]}})
-    assert study.pending() & MEASURING_RULES == {"measure_dense"}
-
-
-def test_another_devices_table_is_replaced_only_when_asked(study):
-    as_if_measured_on_a_gpu(study.folder / CEILINGS)
-    study.append(f"{LIBRARY}/studies/profile/measure_ceilings.py", "EDITED = 1\n")
-    before = study.results()
-    for arguments in ((REPORT,), (CEILINGS, "--forceall")):
-        assert "was measured on NVIDIA H100" in study.run(*arguments, succeeds=False)
-    assert study.results() == before
-    study.run(CEILINGS, *REPLACE)
-    assert read_stamp(study.folder / CEILINGS)["measured_on"][0]["device"] == "cpu"
+def test_a_trace_is_measured_again_for_other_requests_and_found_again_for_the_first(study):
+    measured = "results/replay/here/measured.parquet"
+    first = read_stamp(study.folder / measured)["data_sha256"]
+    study.configure(replay={"cells": {"here": {"synthetic": {"seed": 1}}}})
+    study.run(measured)
+    assert read_stamp(study.folder / measured)["data_sha256"] != first
+    study.configure(replay={"cells": {"here": {"objectives": {"ttft_s": 9}}}})
+    study.run(measured)
+    assert read_stamp(study.folder / measured)["data_sha256"] == first
+    assert len(study.stored("measure_trace")) == 2
 
 
 def test_a_measurement_that_fails_leaves_the_one_before(study):
     before = (study.folder / DENSE).read_bytes()
     study.append(f"{LIBRARY}/studies/profile/measure_dense.py", "raise RuntimeError('broken')\n")
-    study.run(DENSE, succeeds=False)
+    study.run(DENSE, "--force", succeeds=False)
     assert (study.folder / DENSE).read_bytes() == before
 
 
-def test_results_of_format_1_open_verify_trace_and_can_be_kept(study):
-    """The archive is the tiny study's profile and predictor, as the first release stored them."""
-    results = study.folder / "results"
-    shutil.rmtree(results)
-    shutil.unpack_archive(Path(__file__).parents[1] / "stored/format-1.tar.xz", study.folder)
-    assert inferlab("verify", results)[0] == 0
-    for identifier in read_table(results / "report/numbers.parquet").groupby("table")["id"].first():
-        assert inferlab("trace", identifier, "--results", results)[0] == 0
-    shutil.copytree(results, study.folder / "stored")
-    measured = {path: path.read_bytes() for path in results.glob("profile/*_samples.parquet")}
-    study.configure(studies=["profile", "predictor"], timings={"gpu": None})
-    released = read_table(results / "report/numbers.parquet").groupby(["table", "column"])["id"].first()
-    study.run(REPORT, *KEEP)
-    assert {inferlab("trace", identifier, "--results", results)[0] for identifier in released} == {0}
-    assert len(measured) == 4 and measured == {path: path.read_bytes() for path in measured}
-    assert "were kept with" in (study.folder / REPORT).read_text() and inferlab("verify", results)[0] == 0
-    assert inferlab("compare", study.folder / "stored", results)[0] in (0, 1)
+def test_another_machine_analyses_the_results_and_measures_only_when_forced(study):
+    on_another_machine(study)
+    before = study.stored()
+    study.configure(studies=["profile"])
+    study.edit(
+        f"{LIBRARY}/studies/profile/study.py",
+        "method=1),\n        usual_s=80",
+        "method=2),\n        usual_s=80",
+    )
+    shutil.rmtree(study.folder / "results/profile")
+    study.run(REPORT)
+    assert study.stored() == before and inferlab("verify", study.folder / "results")[0] == 0
+    assert "An older version of inferlab took its measurements:** `measure_dense`" in study.report()
+
+    study.configure(studies=["profile"], profile={"dense": {"tokens": [1, 4]}})
+    results = study.results()
+    assert "would now measure on Laptop" in study.run(REPORT, succeeds=False) and study.results() == results
+    study.run(DENSE, "--forcerun", "measure_dense")
+    assert study.stored()[0].device["name"] == "Laptop" and study.stored()[1:] == before
+
+
+def test_two_profiles_with_the_same_settings_are_both_measured(study):
+    study.configure(
+        studies=["profile"], profiles={"again": {}, "finer": {"dense": {"tokens": [1, 2, 4, 16]}}}
+    )
+    output = study.run(REPORT, "--dry-run")
+    assert "measure_dense (profiles/again, profiles/finer):" in output
+    assert "measure_attention (profiles/again):" in output
+
+
+def test_a_lost_store_is_filled_again_from_the_tables_at_the_documented_paths(study):
+    before = {(each.rule, each.key, each.taken) for each in study.stored()}
+    shutil.rmtree(study.folder / "results/measurements")
+    assert study.pending() == set()
+    assert {(each.rule, each.key, each.taken) for each in study.stored()} == before
+
+
+def test_a_shipped_file_is_the_study_folders_own_copy(finished, tmp_path, monkeypatch):
+    monkeypatch.chdir(finished.folder)
+    assert SpeculativeSettings().prompts == "data/prompts/speculative.jsonl"
+    assert SpeculativeSettings(concurrency=[16]).prompts == "data/prompts/speculative_full.jsonl"
+    monkeypatch.chdir(tmp_path)
+    assert (tmp_path / SpeculativeSettings().prompts).is_file()

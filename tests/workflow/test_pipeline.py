@@ -43,7 +43,7 @@ def test_every_table_is_stamped_with_its_true_inputs(finished):
     for table in finished.folder.glob("results/**/*.parquet"):
         stamp = stamp_of(table)
         assert {"rule", "wildcards", "spec", "code", "machine", "packages", "created"} < stamp.keys()
-        assert stamp["format"] == 1
+        assert stamp["format"] == 2
         for entry in stamp["inputs"]:
             assert (
                 hashlib.sha256((finished.folder / entry["path"]).read_bytes()).hexdigest() == entry["sha256"]
@@ -108,7 +108,12 @@ def test_a_setting_reruns_exactly_what_it_affects(study, changes, expected, forg
 @pytest.mark.parametrize(
     ("path", "text", "expected"),
     [
-        (f"{LIBRARY}/studies/speculative/measure.py", "EDITED = 1\n", SWEEP),
+        (f"{LIBRARY}/studies/speculative/measure.py", "EDITED = 1\n", set()),
+        (
+            f"{LIBRARY}/studies/speculative/analyze.py",
+            "EDITED = 1\n",
+            {"summarize_speculation", "write_report"},
+        ),
         (f"{LIBRARY}/studies/predictor/gate.py", "EDITED = 1\n", GATE),
         (f"{LIBRARY}/report/templates/report.md.j2", "The end.\n", {"write_report"}),
         ("case.yaml", "policy: {max_ttft_s: 9}\n", {"judge_case", "write_report"}),
@@ -156,9 +161,10 @@ def test_a_chat_log_with_braces_in_its_name_is_scanned_and_swept(study):
 
 def test_a_failed_run_leaves_no_report_and_the_retry_has_work(study):
     study.append(f"{LIBRARY}/studies/speculative/measure.py", "raise RuntimeError('broken')\n")
+    study.configure(speculative={"repeats": 2})
     study.run(REPORT, succeeds=False)
     assert not (study.folder / REPORT).exists()
-    assert study.pending() == SWEEP
+    assert study.pending() >= SWEEP
     assert "measure_speculation" in study.pending("results/speculative/summary.parquet")
 
 
@@ -186,7 +192,7 @@ def test_check_fails_with_either_gate(study):
 
 def test_an_edited_table_is_made_again(study):
     edit_a_value(study.folder / "results/speculative/runs.parquet", "total_s")
-    assert study.pending() == SWEEP
+    assert study.pending() == SWEEP and study.would_measure() == set()
 
 
 @pytest.mark.parametrize(
@@ -216,6 +222,6 @@ def test_bad_input_gets_one_message_and_costs_nothing(study, changes, message):
 
 def test_the_adaptive_profile_exports_for_vidur(study):
     study.configure(profile={"budget_s": 1e-6})
-    study.run("results/profile/attention_vidur.csv")
-    exported = pd.read_csv(study.folder / "results/profile/attention_vidur.csv")
+    study.run("results/profile/vidur/attention.csv")
+    exported = pd.read_csv(study.folder / "results/profile/vidur/attention.csv")
     assert len(exported) == 6 and (exported["time_stats.attn_prefill.median"] > 0).all()

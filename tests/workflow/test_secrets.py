@@ -10,9 +10,9 @@ from contextlib import AsyncExitStack, contextmanager
 import pandas as pd
 import pytest
 import yaml
-from inferlab.pipeline.sections import SECTIONS
 from matplotlib.text import Text
 
+from inferlab.pipeline.config import STUDIES
 from inferlab.pipeline.study_folder import create_study_folder
 from inferlab.records.stamp import read_stamp
 from inferlab.report.ledger import Ledger
@@ -148,7 +148,7 @@ def all_that_is_shown(study, name, **options):
     tables = [
         str(study.folder / each["path"]) for each in read_stamp(results / "report/numbers.parquet")["inputs"]
     ]
-    section = SECTIONS[name].section(Ledger(results, tables, **options))
+    section = STUDIES[name].reporting().section(Ledger(results, tables, **options))
     figures = [each.figure for each in section.exhibits if each.figure]
     cells = [cell for each in section.exhibits for row in each.rows for cell in row]
     labels = [text.get_text() for figure in figures for text in figure.findobj(Text)]

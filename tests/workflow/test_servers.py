@@ -2,59 +2,17 @@
 
 import json
 import re
-import subprocess
-import sys
 import time
-import urllib.request
-from contextlib import contextmanager
 
-import pandas as pd
 import pytest
-import yaml
 
-import batching_server
 from inferlab.client.launch import free_port
-from inferlab.pipeline.study_folder import create_study_folder
 from inferlab.records.stamp import read_stamp
 from made_up_logs import LIMITS, catalog_log
-from tiny_study import REPORT, Study, inferlab
+from served_study import at_port, entry, journalled, plain_report, running, study_of, table
+from tiny_study import REPORT, inferlab
 
 LOADS = {"max_items": 4, "levels": [1, 4], "generation": {"requests": 8, "output_tokens": 8}}
-
-
-def entry(step_s):
-    launch = [sys.executable, batching_server.__file__, "{port}", step_s]
-    return {"model": "m", "flavor": "vllm", "launch": launch, "local": False}
-
-
-def study_of(folder, **config):
-    if not folder.exists():
-        create_study_folder(folder)
-    (folder / "config/config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
-    return Study(folder)
-
-
-def table(study, name):
-    return pd.read_parquet(study.folder / f"results/{name}.parquet")
-
-
-def plain_report(study):
-    return re.sub(r"\[([^\]]*)\]\[\d+\]", r"\1", (study.folder / REPORT).read_text())
-
-
-@contextmanager
-def running(port, step_s):
-    with subprocess.Popen([sys.executable, batching_server.__file__, str(port), str(step_s)]) as server:
-        try:
-            for _ in range(300):
-                try:
-                    urllib.request.urlopen(f"http://127.0.0.1:{port}/version").close()
-                    break
-                except OSError:
-                    time.sleep(0.1)
-            yield server
-        finally:
-            server.kill()
 
 
 def test_a_log_alone_answers_the_peak_and_the_what_ifs(tmp_path, catalog):
@@ -139,17 +97,14 @@ def test_a_server_that_dies_fails_the_job_and_a_check_sees_other_flags(tmp_path)
     study = study_of(
         tmp_path / "study",
         studies=["concurrency"],
-        servers={
-            "mine": {"url": f"http://127.0.0.1:{port}/v1", "model": "m", "flavor": "vllm", "local": False}
-        },
+        servers={"mine": at_port(port)},
         concurrency={"server": "mine", "generation": {"levels": [1], "rates_per_s": [2], "requests": 10}},
         check={"max_failed_pct": 0},
     )
     assert "Start the server" in study.run(requests, succeeds=False)
-    journal = study.folder / "results/concurrency/.requests.journal"
     with running(port, 0.01) as server:
         run = study.start(requests)
-        while run.poll() is None and not (journal.exists() and b'"\\"level-1\\""' in journal.read_bytes()):
+        while run.poll() is None and b'"\\"level-1\\""' not in journalled(study):
             time.sleep(0.05)
         server.kill()
         assert "stopped answering during rate-2" in run.communicate()[0] and run.returncode

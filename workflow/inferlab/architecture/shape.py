@@ -46,9 +46,8 @@ class ModelShape(NamedTuple):
 
     @classmethod
     def of(cls, table: Any) -> "ModelShape":
-        """A table that was kept from an earlier release may lack the last fields."""
         row = table.astype(object).where(table.notna(), None).iloc[0]
-        return cls(**{name: row[name] for name in cls._fields if name in row})
+        return cls(**{name: row[name] for name in cls._fields})
 
     def dimensions(self) -> str:
         """Equal for models whose steps cost the same."""

@@ -10,7 +10,7 @@ from inferlab.architecture.hub import PinnedModel
 from inferlab.client.client import Client
 from inferlab.client.launch import connect
 from inferlab.client.presence import describe_server
-from inferlab.client.settings import Server
+from inferlab.client.settings import Server, configured_server
 from inferlab.records.job import Job
 
 
@@ -22,17 +22,9 @@ def _embedded(job: Job) -> Server:
     return Server(model=job.spec["engine"]["model"], flavor="inferlab", launch=command, stall_s=900)
 
 
-def configured_server(job: Job) -> Server | None:
-    """From the config, since the spec is stamped and lacks whatever may be secret."""
-    if job.task["server"] is None:
-        return None
-    servers = {str(name): entry for name, entry in job.config["servers"].items()}
-    return Server.model_validate(servers[job.task["server"]])
-
-
 @asynccontextmanager
 async def job_client(job: Job) -> AsyncIterator[Client]:
-    server = configured_server(job)
+    server = configured_server(job.config, job.task["server"])
     async with connect(server or _embedded(job), Path(job.log_path).with_suffix(".server.log")) as client:
         if server is None:
             facts = (await client.models(wait_s=30))[1]["data"][0]

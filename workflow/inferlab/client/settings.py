@@ -1,5 +1,6 @@
 import hashlib
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -107,3 +108,10 @@ class Server(Settings):
         host = urlsplit(usable_url(self.url)).hostname or ""
         loopback = re.fullmatch(r"localhost|::1|127(\.\d+){3}", host)
         return bool(self.launch or loopback) if self.local is None else self.local
+
+
+def configured_server(config: Mapping[str, Any], name: str | None) -> Server | None:
+    """From the config as it was typed, since a job's spec is stamped and lacks whatever may be secret."""
+    if name is None:
+        return None
+    return Server.model_validate({str(each): entry for each, entry in config["servers"].items()}[name])

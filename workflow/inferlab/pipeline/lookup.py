@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -69,7 +70,10 @@ def _server_now(settings: str) -> Device | None:
     from inferlab.client.presence import running_server
 
     try:
-        return subject_of(asyncio.run(running_server(server)))
+        with ThreadPoolExecutor(
+            1
+        ) as apart:  # Snakemake calls input functions within an event loop of its own
+            return subject_of(apart.submit(asyncio.run, running_server(server)).result())
     except InputError as error:
         log.warning("The stored measurements of a server stand, since it cannot be reached. %s", error)
         return None

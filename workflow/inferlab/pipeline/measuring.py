@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from inferlab.client.job_server import configured_server
+from inferlab.client.settings import configured_server
 from inferlab.pipeline.forcing import Afresh, forcing_of
 from inferlab.pipeline.lookup import Lookup, subject_of
 from inferlab.records.job import Job, running
@@ -28,7 +28,10 @@ class MeasuringJob(Job):
         super().__init__(snakemake, cleanup)
         files, outputs = self.task["files"], list(map(str, self.output))
         tables = {name: paths for name, paths in self.input.items() if name not in files}
-        self._measuring, server = Measuring(*self.task["measuring"]), configured_server(self)
+        self._measuring, server = (
+            Measuring(*self.task["measuring"]),
+            configured_server(self.config, self.task["server"]),
+        )
         self._lookup = Lookup(
             self.rule, self.spec, self._measuring, tables, files, outputs, server, self.memo
         )

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
+from inferlab.client.identity import Identity
 from inferlab.records.stamp import Stamp, canonical_json
 from inferlab.report.decision import Decision
 from inferlab.report.ledger import Ledger
@@ -23,12 +24,25 @@ def _older(stamps: Iterable[Stamp]) -> list[str]:
 def _mixed(stamps: Iterable[Stamp]) -> list[str]:
     """Named profiles may ask for different devices. Jobs that ask for the same should get the same."""
     devices, machines = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+    identities = defaultdict[str, set[str]](set)
     for stamp in stamps:
+        if (
+            "server" in stamp["spec"]
+            and "measurement" in stamp
+            and (facts := stamp["measured_on"][-1].get("identity"))
+        ):
+            identities[canonical_json(stamp["spec"]["server"])].add(
+                canonical_json(Identity(facts).key_facts())
+            )
         if "runtime" in stamp["spec"] and stamp["measured_on"]:
             asked = canonical_json(stamp["spec"]["runtime"])
             devices[asked].add(canonical_json(stamp["measured_on"][-1]))
             machines[asked].add(canonical_json(stamp["machine"]))
     caveats = []
+    if any(len(found) > 1 for found in identities.values()):
+        caveats.append(
+            "**The server changed between its measurements**, as the identities in their stamps show."
+        )
     if any(len(found) > 1 for found in devices.values()):
         caveats.append("**The tables were measured on more than one device or set-up.**")
     if any(len(found) > 1 for found in machines.values()):
