@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import special  # scipy.stats calls the same functions, and takes over half a second more to import
 
 
 class Estimate(NamedTuple):
