@@ -50,6 +50,7 @@ def saved(tmp_path, names, times, suffix=".csv", **more):
         (AZURE, ["2024-10-27 02:59:59 GMT+0200", "2024-10-27 02:00:01 GMT+0100"], {}),
         (AZURE, ["Sun Oct 27 2024 02:59:59 GMT+0200 (CEST)", "Sun Oct 27 2024 02:00:01 GMT+0100 (CET)"], {}),
         (AZURE, ["24/03/05 10:00:00", "24/03/05 10:00:02"], {}),
+        (AZURE, ["12/01/2024T23:59:59Z", "13/01/2024T00:00:01Z"], {}),
         (AZURE, ["2024-01-31 10:00:00", "2024-01-31 10:00:02"], {"load": [0.5, 0.7], "failure": ["a", "b"]}),
         (("Timestamp", "Request tokens", "Response tokens"), [10, 12], {"Model": "GPT-4"}),
         (("arrival_time_ns", "input_toks", "output_toks"), [15 * 10**8, 35 * 10**8], {}),
@@ -70,6 +71,8 @@ def test_known_layouts_need_no_statement(tmp_path, names, times, more, suffix):
         (AZURE, [0, 2000], {"time_unit": "ms"}),
         (AZURE, ["24/03/05 23:59:59", "24/03/06 00:00:01"], {"date_order": "ymd"}),
         (AZURE, ["24-Mar-05 23:59:59", "24-Mar-06 00:00:01"], {"date_order": "ymd"}),
+        (AZURE, ["24-Mar-05, 23:59:59", "24-Mar-06, 00:00:01"], {"date_order": "ymd"}),
+        (AZURE, ["01/02/2024T23:59:59Z", "02/02/2024T00:00:01Z"], {"date_order": "dmy"}),
         (AZURE, ["01/02/2024 23:59:59", "02/02/2024 00:00:01"], {"date_order": "dmy"}),
     ],
 )

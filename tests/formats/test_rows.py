@@ -76,11 +76,15 @@ def test_spec_bench_questions_are_taken_from_each_category_in_turn(tmp_path):
         ),
         ("p.csv.gz", b"id,text\n", "not a whole gzip file"),
         ("p.csv", b'id,text\na,"open\nb,c\n', "line 2: a quote"),
+        ("p.csv", b'id,text\na,"Hello" he said\n', "line 2: a quote"),
         ("p.csv", b"id,text,Text\na,b,c\n", "text appears twice"),
         ("p.csv", b"id,text\na,caf\xe9\n", "not UTF-8"),
         ("p.jsonl", b'{"id": 1, "text": "a"}\n{"id": 2\n', "line 2: not valid JSON"),
         ("p.jsonl", b'{"id": 1, "text": ["a"]}', "line 1, text: .* is not text"),
         ("p.jsonl", b'{"id": 1, "text": "\\ud800"}', "surrogate"),
+        ("p.json", b'[{"text": "a"}, {"text": "\\ud800"}]', "row 2: .*surrogate"),
+        ("p.jsonl", b'{"text": "a"}\n{"text": "a", "Text": "b"}', "line 2: text appears twice"),
+        ("p.jsonl", b'{"text": ' + b"[" * 201 + b"]" * 201 + b"}", "line 1: .*recursion limit"),
         ("p.json", b"[" * 100_000, "nested too deeply"),
         ("p.yaml", b"- &a {id: 1, text: b}\n- *a\n", "aliases"),
         ("p.parquet", b"no", "not a readable Parquet"),
@@ -123,6 +127,19 @@ def test_blocks_of_any_size_give_the_rows_and_lines_of_pythons_own_reader(tmp_pa
         patch.setattr(delimited, "BLOCK_CHARACTERS", block)
         frame = read_rows(path, [("x", "y")]).frame
     assert list(zip(frame.index, frame.to_numpy().tolist(), strict=True)) == lines[1:]
+
+
+def test_objects_may_differ_in_their_fields_and_in_the_case_of_their_names(tmp_path):
+    (tmp_path / "t.jsonl").write_text('{"x": 1}\n\n{"X": 0.5, "y": "2"}\n')
+    rows = read_rows(tmp_path / "t.jsonl", [("x",)])
+    assert rows.numbers("x").to_dict() == {1: 1, 3: 0.5}
+    assert rows.text("y").to_dict() == {1: "", 3: "2"}
+
+
+def test_true_among_numbers_is_no_number(tmp_path):
+    (tmp_path / "t.jsonl").write_text('{"x": 1.5}\n{"x": true}\n')
+    with pytest.raises(InputError, match="line 2, x: 'True' is not a number"):
+        read_rows(tmp_path / "t.jsonl", [("x",)]).numbers("x")
 
 
 def column_of(tmp_path, delimiter, cells):

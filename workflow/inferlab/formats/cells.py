@@ -17,6 +17,11 @@ FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True) | dict
 )
 ABSENT = ("", "nan", "na", "n/a", "null", "none")
 LARGEST_COUNT = 10**12
+NUMERAL = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
+
+
+def _floats(cells: pd.Series) -> pd.Series:
+    return pa.array(cells).cast(pa.float64(), safe=False).to_pandas().set_axis(cells.index)
 
 
 def _in_words(cell: object) -> str:
@@ -74,8 +79,9 @@ class Rows:
     def _strings(self, name: str) -> pd.Series:
         if name not in self.frame:
             return pd.Series("", index=self.frame.index, dtype="str")
-        if isinstance((cells := self.frame[name]).dtype, pd.StringDtype):
-            return cells.fillna("")
+        cells = self.frame[name]
+        if pd.api.types.infer_dtype(cells) == "string":
+            return cells.astype("str").fillna("")
         return cells.astype(object).where(cells.notna(), "").map(_in_words).astype("str")
 
     def text(self, name: str, required: bool = False, strip: bool = True) -> pd.Series:
@@ -97,11 +103,14 @@ class Rows:
 
     def numbers(self, name: str, required: bool = True, whole: bool = False) -> pd.Series:
         """Floats, NaN where an optional value is absent."""
-        if (values := self._plain_numbers(name, whole)) is not None:
-            return values
+        if self.has(name) and self._is_plain(cells := self.frame[name].infer_objects(), whole):
+            with suppress(pa.ArrowInvalid):  # most columns need no cleaning, which takes far longer
+                if np.isfinite(values := _floats(cells)).all():
+                    return values
         text = self.text(name, required).astype("str")
         absent = text.str.lower().isin(ABSENT) & (not required)
-        values = pd.to_numeric(self._plain_numerals(text, name, whole), errors="coerce").astype(float)
+        numerals = self._plain_numerals(text, name, whole)
+        values = _floats(numerals.where(numerals.str.fullmatch(NUMERAL)))
         self.refuse(~np.isfinite(values) & ~absent, name, "is not a number")
         return values
 
@@ -134,19 +143,11 @@ class Rows:
         """Points that group thousands come with semicolons, or in a count."""
         return self.delimiter == ";" or (whole and self.delimiter not in (",", None))
 
-    def _plain_numbers(self, name: str, whole: bool) -> pd.Series | None:
-        """The quick way, for a column in which nothing is absent or can be read in two ways."""
-        if name not in self.frame:
-            return None
-        cells = self.frame[name]
-        is_text = isinstance(cells.dtype, pd.StringDtype)
-        if is_text and self._may_group_by_points(whole) and cells.str.contains(".", regex=False).any():
-            return None
-        if is_text or cells.dtype.kind in "iuf":
-            with suppress(pa.ArrowInvalid):
-                values = np.asarray(pa.array(cells).cast(pa.float64(), safe=False))
-                return pd.Series(values, cells.index) if np.isfinite(values).all() else None
-        return None
+    def _is_plain(self, cells: pd.Series, whole: bool) -> bool:
+        """Whether the cells are numbers, or text in which a point can only be a decimal point."""
+        if isinstance(cells.dtype, pd.StringDtype):
+            return not (self._may_group_by_points(whole) and cells.str.contains(".", regex=False).any())
+        return cells.dtype.kind in "iuf"
 
     def _plain_numerals(self, text: pd.Series, name: str, whole: bool) -> pd.Series:
         """Without grouping, and with a decimal point. Which mark is which is decided for the column."""

@@ -1,17 +1,18 @@
 """Dates as nanoseconds, in each order of day, month and year that they could have."""
 
+import re
 import warnings
 from contextlib import suppress
+from datetime import datetime
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from inferlab.formats.cells import Rows
 
 ORDERS = ("ymd", "dmy", "mdy")
-MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-NUMERIC_DATE = r"^(\d\d?)[./-](\d\d?)[./-](\d{4}|\d\d)\b(.*)$"
+# Such as 01/02/2024 or 24-Mar-05, whose order pandas would guess anew for each row.
+UNORDERED_DAY = r"(\d\d?[./-]\d\d?[./-](?:\d{4}|\d\d)|\d\d?[ ./-][A-Za-z]{3,}[ ./-]\d\d)([^\d:].*)"
 
 
 def nanoseconds(moments: pd.Series) -> pd.Series:
@@ -19,35 +20,42 @@ def nanoseconds(moments: pd.Series) -> pd.Series:
 
 
 def _iso_dates(text: pd.Series) -> pd.Series | None:
-    """Arrow reads millions per second, if all have a zone or none has."""
+    """Arrow is seven times as quick as pandas, but all must have a zone or none."""
     for zone in ("UTC", None):
         with suppress(pa.ArrowInvalid):
-            # A failure is slow, so the first row is tried alone.
-            pa.array(text.iloc[:1]).cast(pa.timestamp("ns", zone))
-            return pd.Series(
-                np.asarray(pa.array(text).cast(pa.timestamp("ns", zone)).cast(pa.int64())), text.index
-            )
+            pa.array(text.iloc[:1]).cast(pa.timestamp("ns", zone))  # a failure is slow, so one row goes first
+            return pa.array(text).cast(pa.timestamp("ns", zone)).to_pandas().set_axis(text.index)
     return None
 
 
-def _any_dates(text: pd.Series) -> pd.Series:
-    dates = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-    if dates.isna().any():
+def _dates(text: pd.Series) -> pd.Series:
+    """Null for what is none."""
+    if (dates := _iso_dates(text)) is None:
         with warnings.catch_warnings(action="ignore"):
             dates = pd.to_datetime(text, format="mixed", utc=True, errors="coerce")
     return dates.where(dates.dt.year.between(1900, 2200))
 
 
-def _in_order(text: pd.Series, pieces: pd.DataFrame, order: str) -> pd.Series:
-    year, month, day = (pieces[order.index(letter)] for letter in "ymd")
-    # pandas would swap a month of 13 with the day.
-    is_possible = (year.str.len() > 1) & (month.astype(float) <= 12) & (day.astype(float) <= 31)
-    year = year.where(year.str.len() == 4, "20" + year)
-    rebuilt = year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + pieces[3]
-    is_numeric = pieces[0].notna()
-    if (is_numeric & ~is_possible).all():
-        return pd.Series(pd.NaT, text.index)
-    return _any_dates(rebuilt.where(is_numeric, text)).where(is_possible | ~is_numeric)
+def _iso_day(day: str, order: str) -> str | None:
+    """None if there is no such day in that order."""
+    fields = dict(zip(order, re.split("[ ./-]", day), strict=True))
+    pattern = f"{'%Y' if len(fields['y']) == 4 else '%y'} {'%m' if fields['m'].isdigit() else '%b'} %d"
+    with suppress(ValueError):
+        return datetime.strptime(f"{fields['y']} {fields['m'][:3]} {fields['d']}", pattern).date().isoformat()
+    return None
+
+
+def _in_orders(text: pd.Series, orders: tuple[str, ...]) -> dict[str, pd.Series]:
+    if not (is_unordered := text.str.fullmatch(UNORDERED_DAY)).any():
+        return dict.fromkeys(orders, _dates(text))
+    days, times = (
+        text[is_unordered].str.replace(UNORDERED_DAY, group, regex=True) for group in (r"\1", r"\2")
+    )
+    readings = {}
+    for order in orders:
+        iso_days = days.map({day: _iso_day(day, order) for day in days.unique()}).astype("str")
+        readings[order] = _dates(text.mask(is_unordered, iso_days + times))
+    return readings
 
 
 def date_readings(rows: Rows, name: str, orders: tuple[str, ...] = ORDERS) -> dict[str, pd.Series]:
@@ -55,26 +63,15 @@ def date_readings(rows: Rows, name: str, orders: tuple[str, ...] = ORDERS) -> di
     text = rows.shown(name)
     rows.refuse(~text.str.contains(r"\d:\d\d:\d\d"), name, "is not a date and a time with seconds")
     if (plain := _iso_dates(text)) is not None:
-        return dict.fromkeys(orders, plain)
+        return dict.fromkeys(orders, nanoseconds(plain))
     text = text.str.replace(r"(:\d\d),(\d+)", r"\1.\2", regex=True)
     # After GMT, pandas would take the sign as POSIX does, which is the reverse of what logs mean.
     text = text.str.replace(r"(?i)\s*(?:GMT|UTC)\s*([+-]\d[\d:]*)(\s*\(.*\))?", r" \1", regex=True)
-    for number, month in enumerate(MONTHS, 1):  # in 24-Mar-05, either end may be the year
-        text = text.str.replace(
-            rf"(?i)^(\d\d?)([ ./-]){month}[a-z]*[ ./-](\d\d)([ T])", rf"\1/{number}/\3\4", regex=True
-        )
-    pieces = text.str.extract(NUMERIC_DATE)
-    if pieces[0].isna().all():
-        dates = _any_dates(text)
-        rows.refuse(dates.isna(), name, "is not a date")
-        is_next_day = text.str.match(r"\d\d?:") & (dates.diff() < -pd.Timedelta(hours=12))
-        rows.refuse(is_next_day, name, "seems to be of the next day, and has no date")
-        return dict.fromkeys(orders, nanoseconds(dates))
-    readings = {order: _in_order(text, pieces, order) for order in orders}
+    readings = _in_orders(text, orders)
     missing = pd.DataFrame({order: dates.isna() for order, dates in readings.items()})
     rows.refuse(missing.all(axis=1), name, "is not a date")
-    if missing.any().all():
-        rows.refuse(
-            missing[missing.sum().idxmin()], name, "has its day and month in another order than other rows"
-        )
+    likeliest = missing.sum().idxmin()
+    rows.refuse(missing[likeliest], name, "has its day and month in another order than other rows")
+    is_next_day = text.str.match(r"\d\d?:") & (readings[likeliest].diff() < -pd.Timedelta(hours=12))
+    rows.refuse(is_next_day, name, "seems to be of the next day, and has no date")
     return {order: nanoseconds(dates) for order, dates in readings.items() if dates.notna().all()}

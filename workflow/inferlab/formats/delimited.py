@@ -66,11 +66,17 @@ def _find_header(path: Path, stream: TextIO, wanted: Wanted) -> Header:
     raise wanted.refusal(path, likeliest)
 
 
+def _has_plain_quotes(block: str, delimiter: str) -> bool:
+    """Arrow would drop those of `"Hi" he said`, and overlook one that comes after a space."""
+    field = f'(?:"(?:[^"\n]|"")*" *|[^" \n{delimiter}][^\n{delimiter}]*)?'
+    return bool(pc.match_substring_regex(block, f"^{field}(?:[\n{delimiter}]{field})*$").as_py())
+
+
 def _plain_rows(block: str, header: Header, first_line: int) -> pd.DataFrame | None:
     """Arrow is much quicker, but numbers no lines. So it gets the blocks in which every line is a whole row."""
     delimiter, places = header.delimiter, [str(place) for place in range(len(header.cells))]
-    is_spaced = delimiter != "\t" and (f"{delimiter} " in block or "\n " in block or block[0] == " ")
-    if header.width() < len(places) or ('"' in block and (is_spaced or block.count('"') % 2)):
+    has_quotes = '"' in block
+    if header.width() < len(places) or (has_quotes and not _has_plain_quotes(block, delimiter)):
         return None
     try:
         table = pyarrow.csv.read_csv(
@@ -85,7 +91,11 @@ def _plain_rows(block: str, header: Header, first_line: int) -> pd.DataFrame | N
     lines = block.count("\n") + (not block.endswith("\n"))
     if len(table) != lines or pc.any(pc.is_in(pc.utf8_trim_whitespace(table[0]), no_row)).as_py():
         return None
-    if is_spaced:
+    if (
+        delimiter != "\t"
+        and not has_quotes
+        and (f"{delimiter} " in block or "\n " in block or block[0] == " ")
+    ):
         table = pa.table([pc.utf8_ltrim(column, " ") for column in table.columns], names=places)
     frame: pd.DataFrame = table.to_pandas()
     return frame.set_axis(pd.RangeIndex(first_line, first_line + lines))

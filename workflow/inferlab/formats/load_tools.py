@@ -11,6 +11,7 @@ import pandas as pd
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
 from inferlab.formats.documents import format_of, open_text, read_document
+from inferlab.formats.objects import json_lines
 from inferlab.formats.parts import JSON_LINES, json_blocks
 
 Fields = dict[str, Any]
@@ -119,9 +120,9 @@ def load_tool_rows(path: Path) -> Rows | None:
             raise InputError(f"{path} is AIPerf's summary. Its requests are in profile_export.jsonl.")
     if format_of(path) in JSON_LINES:
         with closing(json_blocks(path, sys.maxsize)) as blocks:
-            _, first = next((line for block in blocks for line in block.objects()), (0, None))
+            _, first = next((line for block in blocks for line in json_lines(path, *block)), (0, None))
         if _is_aiperf(first):
-            lines = (line for block in json_blocks(path) for line in block.objects())
+            lines = (line for block in json_blocks(path) for line in json_lines(path, *block))
             return _rows(
                 path, "AIPerf", ((number, _aiperf_request(record)) for number, record in lines), "line"
             )

@@ -40,7 +40,7 @@ def read_wanted(path: Path, wanted: Wanted, max_rows: int = MAX_ROWS) -> Rows:
     parts, count = [], 0
     for part in parts_of(path, wanted):
         parts.append(part)
-        if (count := count + len(part)) > max_rows:
+        if (count := count + part.size) > max_rows:
             raise TooManyRowsError(path, max_rows)
     rows = joined(path, [part.rows() for part in parts])
     if len(rows) > max_rows:

@@ -1,6 +1,6 @@
 """A stretch of a trace, read without holding the rest."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -12,7 +12,7 @@ from inferlab.formats.cells import Rows
 from inferlab.formats.clock import Clock, Survey
 from inferlab.formats.layouts import Table
 from inferlab.formats.load_tools import load_tool_rows
-from inferlab.formats.parts import Parsed, Part, parts_of
+from inferlab.formats.parts import Part, part_of_rows, parts_of
 from inferlab.formats.request_tables import BURSTGPT, MAX_REQUESTS, REQUESTS
 from inferlab.formats.rows import TooManyRowsError, joined
 from inferlab.formats.settings import FileLayout
@@ -44,33 +44,33 @@ class WindowReader:
 
     def _parts(self) -> closing[Generator[Part, None, None]]:
         if self._tool_rows is not None:
-            return closing(Parsed(rows) for rows in [self._tool_rows])
+            return closing(part_of_rows(rows) for rows in [self._tool_rows])
         return closing(parts_of(self._path, REQUESTS.wanted(self._path, self._stated), MAX_WINDOWED_BYTES))
 
     def _table_of(self, rows: Rows) -> Table:
         """A field may first appear late in the file."""
         return REQUESTS.with_optional(self._table.with_rows(rows))
 
-    def _chosen(self, part: Part, only: Sequence[str] = ()) -> Rows:
-        return self._selection.of(self._table_of(part.rows(only)))
+    def _chosen(self, part: Part) -> Rows:
+        return self._selection.of(self._table_of(part.rows()))
 
-    def _deciding_columns(self) -> list[str]:
-        """The arrival first, and then those that may drop a row. Empty where that takes whole rows."""
-        table = self._table
-        is_nested = "." in table.column("arrival")
-        if is_nested or table.layout.name == BURSTGPT.name or any(map(table.has, OUTCOMES)):
-            return []
-        return [table.column("arrival"), *(column for name in OUTCOMES for column in REQUESTS.optional[name])]
+    def _arrivals(self, part: Part) -> Rows:
+        """Whole rows are slow to make, so they are made only where some may not count."""
+        paths = [self._table.column(name) for name in ("arrival", *OUTCOMES)]
+        paths += [path for name in OUTCOMES for path in REQUESTS.optional[name]]
+        table = self._table_of(part.rows({*paths, *(path.partition(".")[0] for path in paths)}))
+        may_drop_rows = table.layout.name == BURSTGPT.name or any(map(table.has, OUTCOMES))
+        return self._chosen(part) if may_drop_rows else table.rows
 
     def _survey(self) -> tuple[Clock, list[int], int]:
         """With the places of the parts that have a span, and the number of requests."""
-        survey, only = Survey(self._table), self._deciding_columns()
+        survey = Survey(self._table)
         places, chosen, seen = [], 0, 0
         with self._parts() as parts:
             for place, part in enumerate(parts):
-                if (seen := seen + len(part)) > MAX_WINDOWED_ROWS:
+                if (seen := seen + part.size) > MAX_WINDOWED_ROWS:
                     raise TooManyRowsError(self._path, MAX_WINDOWED_ROWS)
-                if len(rows := self._chosen(part, only)):
+                if len(rows := self._arrivals(part)):
                     survey.look_at(rows)
                     places.append(place)
                     chosen += len(rows)
