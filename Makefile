@@ -4,13 +4,16 @@ VENV ?= .venv
 ARGS ?=
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: report test lint setup gpu-check
+.PHONY: report test test-quick lint setup gpu-check
 
 report: setup
 	$(VENV)/bin/snakemake --cores 1 results/report.md $(ARGS)
 
 test: setup
 	$(VENV)/bin/pytest -n 2 --dist loadfile $(ARGS)
+
+test-quick: setup
+	$(VENV)/bin/pytest -n 2 --dist loadfile -m "not slow" $(ARGS)
 
 # It installs nothing: torch comes from the environment that `make setup` made, or else from PYTHON's.
 DEVICE ?= cuda

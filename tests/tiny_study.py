@@ -134,10 +134,11 @@ class Study:
             file.write(text)
 
     def start(self, *arguments, python=("-m", "snakemake", "--cores", "1")):
+        search_path = [str(self.folder / "source/workflow"), os.environ.get("PYTHONPATH")]
         return subprocess.Popen(
             [sys.executable, *python, *arguments],
             cwd=self.folder,
-            env=os.environ | {"PYTHONPATH": str(self.folder / "source/workflow")},
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, search_path))},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

@@ -28,10 +28,8 @@ class MeasuringJob(Job):
         super().__init__(snakemake, cleanup)
         files, outputs = self.task["files"], list(map(str, self.output))
         tables = {name: paths for name, paths in self.input.items() if name not in files}
-        self._measuring, server = (
-            Measuring(*self.task["measuring"]),
-            configured_server(self.config, self.task["server"]),
-        )
+        self._measuring = Measuring(*self.task["measuring"])
+        server = configured_server(self.config, self.task["server"])
         self._lookup = Lookup(
             self.rule, self.spec, self._measuring, tables, files, outputs, server, self.memo
         )

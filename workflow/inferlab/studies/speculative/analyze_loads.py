@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from inferlab.intervals import Estimate, jackknife
 from inferlab.records.tables import Row
 
 LOAD = ["concurrency", "method", "k"]
-NORMAL_95 = 1.96
+NORMAL_95 = float(special.ndtri(0.975))
 
 
 def step_noise(costs: pd.DataFrame) -> float:
