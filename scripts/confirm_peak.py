@@ -2,7 +2,7 @@ from inferlab.client.job_server import job_client
 from inferlab.pipeline.measuring import MeasuringJob, measure_unless_stored
 from inferlab.studies.calibration.expected_peak import ExpectedPeak, expected_peak
 from inferlab.studies.calibration.peak import real_loads
-from inferlab.studies.calibration.tables import PEAK_LOADS
+from inferlab.studies.calibration.tables import SENT_LOADS
 from inferlab.studies.replay.settings import Configurations
 
 
@@ -15,7 +15,7 @@ async def measure(job: MeasuringJob) -> None:
             loads = await real_loads(client, expected.trial, expected.edge_per_s, *caps)
     else:
         job.measures_nothing()
-    job.write("loads", PEAK_LOADS, loads)
+    job.write("loads", SENT_LOADS, loads)
 
 
 measure_unless_stored(globals(), measure)

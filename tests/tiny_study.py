@@ -157,6 +157,8 @@ class Study:
     def would_measure(self, *arguments):
         """The rules that a dry run says are sure to measure."""
         output = self.run(*(arguments or [REPORT]), "--dry-run")
+        assert "Traceback" not in output
+        assert re.search("will measure:|Nothing needs measuring|Nothing to be done", output)
         certain = output.partition("It will measure:")[2].partition("Unless it finds")[0]
         return set(re.findall(r"^  (\w+)", certain, re.MULTILINE))
 

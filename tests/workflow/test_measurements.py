@@ -3,10 +3,12 @@
 import shutil
 
 from inferlab.records.stamp import read_stamp
+from inferlab.records.tables import read_table
 from inferlab.studies.speculative.settings import SpeculativeSettings
 from tiny_study import REPORT, inferlab
 
 LIBRARY = "source/workflow/inferlab"
+ATTENTION = "results/profile/attention_samples.parquet"
 DENSE = "results/profile/dense_samples.parquet"
 
 
@@ -68,6 +70,23 @@ def test_two_profiles_with_the_same_settings_are_both_measured(study):
     output = study.run(REPORT, "--dry-run")
     assert "measure_dense (profiles/again, profiles/finer):" in output
     assert "measure_attention (profiles/again):" in output
+
+
+def test_two_models_whose_configs_come_from_the_catalog_share_no_measurement(study, catalog):
+    for model in ("Qwen/Qwen3-0.6B", "Qwen/Qwen3-8B"):
+        study.configure(profile={"model": model, "tensor_parallel": [1]})
+        study.run(ATTENTION)
+    assert len({each.key for each in study.stored("measure_attention")}) == 3
+    assert set(read_table(study.folder / ATTENTION)["q_heads"]) == {32}
+
+
+def test_a_case_that_could_not_run_is_not_stored(study):
+    stages = "results/dissect/hello/stages.parquet"
+    weights = study.folder / "models/target/model.safetensors"
+    weights.rename(weights.with_suffix(".away"))
+    study.run(stages)
+    assert read_table(study.folder / stages).empty and len(study.stored("measure_case")) == 1
+    assert "Nothing to be done" in study.run(stages)
 
 
 def test_a_lost_store_is_filled_again_from_the_tables_at_the_documented_paths(study):

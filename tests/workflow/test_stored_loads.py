@@ -82,6 +82,25 @@ def test_a_url_whose_variable_names_another_host_is_another_server(tmp_path, por
             assert tokens_generated(each)
 
 
+def test_a_launched_server_is_measured_again_when_its_script_changes(tmp_path):
+    server = entry(0) | {"launch": ["sh", "-c", "exec sh serve.sh {port}"]}
+    concurrency = {"server": "mine", "generation": {"levels": [1], "requests": 2, "output_tokens": 2}}
+    study = study_of(tmp_path / "study", servers={"mine": server}, concurrency=concurrency)
+    for step_s in (0.002, 0.003, 0.002):
+        (study.folder / "serve.sh").write_text(f"exec {' '.join(entry(0)['launch'][:2])} $1 {step_s}\n")
+        study.run(REQUESTS)
+        assert version_shown(study) == f"step {step_s}"
+    (study.folder / "serve.sh").unlink()
+    assert "Nothing to be done" in study.run(REQUESTS) and len(study.stored()) == 2
+
+
+def test_several_targets_or_none_can_be_asked_of_a_new_folder(tmp_path, port):
+    study = loads(tmp_path / "study", port, check={"max_failed_pct": 0})
+    both = {"measure_generation", "measure_readout"}
+    assert study.would_measure(REQUESTS, "results/concurrency/levels.parquet", REPORT, "check") == both
+    assert study.would_measure("--forcerun", "measure_readout") == both
+
+
 @pytest.mark.parametrize("flags", [("--force",), ("--forceall",), ("-R", f"./{REQUESTS}")])
 def test_every_way_to_force_a_job_adds_a_measurement(tmp_path, port, flags):
     with running(port, 0.002):

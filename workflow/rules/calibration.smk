@@ -61,7 +61,7 @@ rule confirm_peak:
     input:
         unpack(RULES.inputs(calibration.confirm_peak)),
     output:
-        loads=update("results/replay/capacity/{search}/peak_loads.parquet"),
+        loads=update("results/replay/capacity/{search}/sent_loads.parquet"),
     log:
         "results/logs/confirm_peak/{search}.log",
     conda:
@@ -79,8 +79,9 @@ rule judge_peak:
     """The predicted peak, corrected by the real loads."""
     input:
         unpack(RULES.inputs(calibration.judge_peak)),
-        loads="results/replay/capacity/{search}/peak_loads.parquet",
+        sent="results/replay/capacity/{search}/sent_loads.parquet",
     output:
+        loads="results/replay/capacity/{search}/peak_loads.parquet",
         peak="results/replay/capacity/{search}/peak.parquet",
     log:
         "results/logs/judge_peak/{search}.log",

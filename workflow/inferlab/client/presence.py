@@ -22,6 +22,8 @@ async def describe_server(client: Client) -> dict[str, Any]:
     # The stamped url has the name of a variable, which may stand for another host tomorrow.
     if not server.launch and (host := urlsplit(usable_url(server.url)).netloc) not in server.url:
         device["host"] = digest(host)[:8]
+    if server.launch:
+        device["launch_files"] = server.launch_files()
     return device
 
 

@@ -1,6 +1,9 @@
 import hashlib
+import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -26,6 +29,7 @@ VARIED_FIELDS = frozenset(
     "repeat_penalty".split()
 ).union(SamplerSettings.model_fields)
 NEEDED_FIELDS = frozenset({"messages", "stream", "max_tokens", "max_completion_tokens"})
+LARGEST_SCRIPT_BYTES = 2**20
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
 Typed = Annotated[str, BeforeValidator(str)]
 
@@ -103,6 +107,16 @@ class Server(Settings):
                 name: hashlib.sha256(value.encode()).hexdigest()[:4] for name, value in self.headers.items()
             }
         return settings
+
+    def launch_files(self) -> dict[str, str]:
+        """The hash of each script or config file that `launch` names, since those may hold its flags."""
+        words = {word for argument in self.launch or () for word in re.split(r"[\s=;'\"]+", argument)}
+        hashes = {}
+        for word in sorted(filter(os.path.isfile, words)):
+            with suppress(OSError, UnicodeDecodeError):  # a program or a model is no text
+                if os.path.getsize(word) <= LARGEST_SCRIPT_BYTES:
+                    hashes[word] = hashlib.sha256(Path(word).read_text("utf-8").encode()).hexdigest()[:16]
+        return hashes
 
     def is_local(self) -> bool:
         host = urlsplit(usable_url(self.url)).hostname or ""

@@ -13,7 +13,7 @@ from inferlab.pipeline.forcing import Afresh
 from inferlab.pipeline.freshness import Staleness, staleness
 from inferlab.pipeline.lookup import Lookup
 from inferlab.records.memo import FileMemo
-from inferlab.records.stamp import canonical_json
+from inferlab.records.stamp import canonical_json, is_empty
 from inferlab.records.store import Measurement
 from inferlab.tasks.task import Task, Wildcards
 
@@ -29,16 +29,13 @@ class PlannedJob:
     outputs: Sequence[str]
     afresh: Afresh | None
     lookup: Lookup | None
+    standing: Measurement | None
+    """With the job's inputs as they are now."""
     memo: FileMemo
-
-    @cached_property
-    def standing(self) -> Measurement | None:
-        """With the job's inputs as they are now."""
-        return self.lookup.standing() if self.lookup and self.lookup.has_its_key() else None
 
     def _shows_what_stands(self) -> bool:
         if not (self.lookup and (standing := self.standing)):
-            return False
+            return self.measured_nothing()
         is_older = standing.method != self.lookup.measuring.method
         return all(
             stamp and standing.is_shown_by(stamp) and stamp.get("is_of_older_method", False) == is_older
@@ -51,12 +48,9 @@ class PlannedJob:
         return bool(shown and stored and shown["data_sha256"] == stored["data_sha256"])
 
     def measured_nothing(self) -> bool:
-        """Last time, with today's settings."""
+        """Last time. Its tables then only say so, and are not stored."""
         stamp = self.memo.stamp(self.outputs[0])
-        is_stored = not stamp or stamp["format"] == 1 or "measurement" in stamp
-        return bool(
-            stamp and not is_stored and canonical_json(stamp["spec"]) == canonical_json(self.task.spec)
-        )
+        return bool(stamp and "measurement" not in stamp and self.memo.read(is_empty, self.outputs[0]))
 
     @cached_property
     def staleness(self) -> Staleness | None:
@@ -68,7 +62,7 @@ class PlannedJob:
                 cause := staleness(table, spec, self.code, self.inputs, self.memo)
             ):
                 return cause
-        if self.lookup and not self.measured_nothing() and not self._shows_what_stands():
+        if self.lookup and not self._shows_what_stands():
             return Staleness.MEASUREMENT
         return None
 
@@ -114,7 +108,7 @@ class Agenda:
             return None
         if job.afresh:
             return WillMeasure("`check` measures afresh" if job.afresh is Afresh.CHECK else "asked for")
-        if job.measured_nothing():
+        if job.measured_nothing() and not job.standing:
             return WillMeasure("an input will change", is_certain=False)
         earlier = lookup.store.recorded(job.rule)
         if not any(each.key.settings == lookup.settings_key() for each in earlier):
@@ -129,4 +123,6 @@ class Agenda:
             return WillMeasure("no whole measurement of these inputs is stored")
         if all(each.method != lookup.measuring.method for each in stored):
             return WillMeasure("this version of inferlab measures it in another way")
+        if lookup.server and lookup.server.launch:
+            return WillMeasure("a file of the server's launch command changed")
         return WillMeasure("the server shows another identity" if lookup.server else "this is another device")

@@ -40,6 +40,9 @@ def subject_of(device: Device | None) -> Device:
 
 
 def _is_alike(measurement: Measurement, subject: Device) -> bool:
+    if "launch_files" in subject:  # one that is not here, as on a laptop, has not changed
+        earlier = (measurement.device or {}).get("launch_files", {})
+        return all(earlier.get(name, now) == now for name, now in subject["launch_files"].items())
     own = subject_of(measurement.device)
     return ANY in (own, subject) or own == subject
 
@@ -65,8 +68,8 @@ def _device_here(setting: str, earlier: Measurement) -> Device | None:
 def _server_now(settings: str) -> Device | None:
     """None where it cannot be reached."""
     server = Server.model_validate_json(settings)
-    if server.launch:  # starting it only to ask would take minutes, and its flags are among its settings
-        return ANY if shutil.which(server.launch[0]) else None
+    if server.launch:  # starting it only to ask would take minutes
+        return {"launch_files": server.launch_files()} if shutil.which(server.launch[0]) else None
     from inferlab.client.presence import running_server
 
     try:
@@ -135,7 +138,7 @@ class Lookup:
             for path in paths_of({table: self.tables[table]})
         ]
         files = [str(content_hash(path, self.memo)) for path in paths_of(self.files)]
-        return Key(self.settings_key(), inputs_key(files, revisions.values(), columns))
+        return Key(self.settings_key(), inputs_key(files, revisions, columns))
 
     def _subject_now(self, earlier: Measurement) -> Device | None:
         """What a new measurement would be taken on. None where that cannot be reached from here."""

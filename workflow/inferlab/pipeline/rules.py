@@ -98,7 +98,8 @@ class Rules:
 
         def named_inputs(wildcards: Any) -> dict[str, Any]:
             named = tuple(sorted(wildcards.items()))
-            marker = MARKERS / f"{task_of.__name__}-{digest(named)[:12]}"
+            # In a folder of its own: Snakemake lists a folder once, and would miss the markers of a later target.
+            marker = MARKERS / f"{task_of.__name__}-{digest(named)[:12]}" / "marker"
             if self._workflow.is_main_process and marker not in self._jobs:
                 with one_message():
                     self._open_the_folder()
@@ -189,7 +190,8 @@ class Rules:
             inputs=[*inputs, *paths_of(task.tables), *paths_of(task.files)],
             outputs=outputs,
             afresh=self._afresh(rule, outputs),
-            lookup=lookup or None,
+            lookup=lookup,
+            standing=lookup.standing() if lookup and lookup.has_its_key() else None,
             memo=self._memo,
         )
 

@@ -11,6 +11,12 @@ SNAKEFILE = """from inferlab.settings import WORKFLOW_ROOT
 
 
 include: WORKFLOW_ROOT / "Snakefile"
+
+
+rule study:
+    default_target: True
+    input:
+        rules.all.input,
 """
 
 

@@ -7,7 +7,7 @@ known here of format 1 is frozen: it must not follow today's settings.
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,8 @@ from inferlab.pipeline.lookup import content_hash
 from inferlab.records import outdated_report
 from inferlab.records.key import Key, columns_sha256, inputs_key, settings_key
 from inferlab.records.memo import FileMemo
-from inferlab.records.stamp import Stamp, canonical_json
-from inferlab.records.store import FOLDER, Store
+from inferlab.records.stamp import Stamp, canonical_json, is_empty
+from inferlab.records.store import FOLDER, Measurement, Store
 from inferlab.tasks.paths import MODELS
 
 RESULTS = Path("results")
@@ -58,6 +58,7 @@ COUNTED_COLUMNS = {
     "continue_sweep": (r"results/sampling/answers/.+", "setting prompt_id sample token_ids"),
     "confirm_peak": (r"results/timings/[^/]+/probes\.parquet", "arrival_s ttft_s e2e_s"),
 }
+EMPTY_IF_NOTHING_RAN = {"confirm_peak": "sent_loads.parquet", "measure_case": "stages.parquet"}
 _WINDOWS = {"batches": "bool", "left_out": "int64"}
 ADDED_COLUMNS = {
     "attention_samples.parquet": {"window": "int64"},
@@ -129,14 +130,21 @@ def _inputs_key(stamp: Stamp, inputs: list[dict[str, str]], memo: FileMemo) -> s
             r"results/(timings/[^/]+/(costs|fit|probing)|replay/capacity/.+)\.parquet", path
         ):
             files.append(str(content_hash(path, memo)) if is_unchanged else entry["sha256"])
-    return inputs_key(files, stamp["models"].values() if has_models else [], rows)
+    return inputs_key(files, stamp["models"] if has_models else {}, rows)
 
 
-def _in_format_2(tables: Tables, memo: FileMemo) -> Tables:
-    """The same files, with the stamps that they get."""
+def _in_format_2(tables: Tables, folders: dict[Key, list[Path]], memo: FileMemo) -> Tables:
+    """The same files, with the stamps that they get. `folders` has those in which each key was seen."""
     stamp = max((stamp for _, stamp in tables.values()), key=lambda each: each["created"])
     rule, (spec, inputs) = _rule(stamp), _spec_and_inputs(stamp, memo)
-    key = Key(settings_key(rule, tables, spec, IGNORED.get(rule, [])), _inputs_key(stamp, inputs, memo))
+    of_inputs, ignored = _inputs_key(stamp, inputs, memo), IGNORED.get(rule, [])
+    key = Key(settings_key(rule, tables, spec, ignored), of_inputs)
+    if "twin" in spec:
+        alike, folder = folders.setdefault(key, []), next(iter(tables.values()))[0].parent
+        if folder not in alike:
+            alike.append(folder)
+        spec["twin"] = alike.index(folder)
+        key = Key(settings_key(rule, tables, spec, ignored), of_inputs)
     taken = datetime.fromisoformat(stamp["created"]).isoformat(timespec="microseconds")
     measurement = {"key": key._asdict(), "method": 1, "taken": taken, "run": None, "names": sorted(tables)}
     changes = {"format": 2, "rule": rule, "spec": spec, "measurement": measurement}
@@ -167,43 +175,54 @@ def _files() -> Iterator[tuple[Path, str]]:
 
 def _shown_measurements(memo: FileMemo) -> Iterator[Tables]:
     found = defaultdict[tuple[object, ...], Tables](dict)
-    for path, name in _files():
-        if (stamp := memo.stamp(path)) is None:
-            continue
-        is_analysis = (_rule(stamp), name) == ("confirm_peak", "peak.parquet")
-        if "measurement" in stamp or (stamp["format"] == 1 and _rule(stamp) in LEFT_OUT and not is_analysis):
-            job = canonical_json(
-                [stamp.get(each) for each in ("rule", "wildcards", "spec", "inputs", "measurement")]
-            )
-            found[path.parent, path.suffix, job][name] = path, stamp
+    for path, name in sorted(_files(), key=lambda file: (len(file[0].parts), file[0])):
+        stamp = memo.stamp(path)
+        if stamp and stamp["format"] == 1 and _rule(stamp) == "confirm_peak":
+            if name == "peak.parquet":  # an analysis today
+                continue
+            name = "sent_loads.parquet"
+        if stamp and ("measurement" in stamp or (stamp["format"] == 1 and _rule(stamp) in LEFT_OUT)):
+            job = [stamp.get(each) for each in ("rule", "wildcards", "spec", "inputs", "measurement")]
+            found[path.parent, path.suffix, canonical_json(job)][name] = path, stamp
     yield from found.values()
+
+
+def _adopt(tables: Tables, store: Store, write: Callable[[Path, Path, Stamp], object]) -> None:
+    stamp = next(iter(tables.values()))[1]
+    with store.scratch(stamp["rule"], Key(**stamp["measurement"]["key"])) as scratch:
+        for name, (path, own) in tables.items():
+            write(path, scratch / name, own)
+        store.add(scratch)
+
+
+def _known(store: Store, rule: str) -> list[Measurement]:
+    """What the user has removed is not taken in again. What is damaged is."""
+    return [
+        *(each for each in store.recorded(rule) if not store.damaged_files(each.folder)),
+        *store.removed(rule),
+    ]
+
+
+def _adopt_format_1(shown: Tables, store: Store, folders: dict[Key, list[Path]], memo: FileMemo) -> None:
+    tables = _in_format_2(shown, folders, memo)
+    stamp = next(iter(tables.values()))[1]
+    telling = tables.get(EMPTY_IF_NOTHING_RAN.get(stamp["rule"], ""))
+    if telling and memo.read(is_empty, telling[0]):
+        return
+    # Not by its key, which depends on other tables that a run has upgraded meanwhile.
+    own = stamp["measurement"]["taken"], stamp["wildcards"], set(tables)
+    if all((each.taken, each.wildcards, set(each.tables)) != own for each in _known(store, stamp["rule"])):
+        _adopt(tables, store, _write_with_added_columns)
 
 
 def upgrade(memo: FileMemo) -> None:
     """It only adds to the store, and changes no other file."""
-    store = Store(RESULTS, memo)
-    for shown in _shown_measurements(memo):
-        is_format_1 = next(iter(shown.values()))[1]["format"] == 1
-        tables = _in_format_2(shown, memo) if is_format_1 else shown
+    store, folders = Store(RESULTS, memo), dict[Key, list[Path]]()
+    for tables in _shown_measurements(memo):
         stamp = next(iter(tables.values()))[1]
-        if is_format_1 and stamp["rule"] == "confirm_peak" and not _sent_loads(shown):
-            continue
-        rule, key = stamp["rule"], Key(**stamp["measurement"]["key"])
-        if any(each.is_shown_by(stamp) for each in (*store.find(rule, key), *store.removed(rule))):
-            continue
-        if sorted(tables) != stamp["measurement"]["names"]:  # some of them are missing or damaged
-            continue
-        with store.scratch(rule, key) as scratch:
-            for name, (path, own) in tables.items():
-                if is_format_1:
-                    _write_with_added_columns(path, scratch / name, own)
-                else:
-                    shutil.copyfile(path, scratch / name)
-            store.add(scratch)
-
-
-def _sent_loads(tables: Tables) -> bool:
-    """Where no peak was predicted, the table is empty and nothing was measured."""
-    import pyarrow.parquet as pq
-
-    return all(pq.read_metadata(path).num_rows for path, _ in tables.values())
+        if stamp["format"] == 1:
+            _adopt_format_1(tables, store, folders, memo)
+        elif sorted(tables) == stamp["measurement"]["names"] and not any(
+            each.is_shown_by(stamp) for each in _known(store, stamp["rule"])
+        ):
+            _adopt(tables, store, lambda source, target, _: shutil.copyfile(source, target))

@@ -31,9 +31,10 @@ def settings_key(
     return digest([rule, sorted(Path(table).name for table in tables), deciding])
 
 
-def inputs_key(file_hashes: Iterable[str], revisions: Iterable[str], column_hashes: Iterable[str]) -> str:
-    """The order of the models counts, since a target and its draft can change places."""
-    return digest([sorted(file_hashes), list(revisions), sorted(column_hashes)])
+def inputs_key(file_hashes: Iterable[str], models: Mapping[str, str], column_hashes: Iterable[str]) -> str:
+    """`models` has each one's revision, which all that come from the catalog share. Their order counts, since a
+    target and its draft can change places."""
+    return digest([sorted(file_hashes), list(models.items()), sorted(column_hashes)])
 
 
 def columns_sha256(table: str | Path, *columns: str) -> str:

@@ -52,3 +52,9 @@ def intact_stamp(path: str | Path) -> Stamp | None:
     """None too for a table whose rows were edited."""
     stamp = read_stamp(path)
     return stamp if stamp and is_intact(path, stamp) else None
+
+
+def is_empty(path: str | Path) -> bool:
+    import pyarrow.parquet as pq
+
+    return not pq.read_metadata(path).num_rows

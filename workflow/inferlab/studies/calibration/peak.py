@@ -42,6 +42,14 @@ class Trial(NamedTuple):
     def replay(self, rate: float) -> pd.DataFrame:
         return simulate(at_rate(self.trace, rate), self.basis.server(), self.basis.pricer).requests
 
+    def predicted(self, rate: float) -> Row:
+        replayed = self.replay(rate)
+        return {
+            "predicted_attainment_pct": 100 * meets(replayed, self.objectives).mean(),
+            "predicted_ttft_s": replayed["ttft_s"].mean(),
+            "predicted_tpot_s": replayed["tpot_s"].mean(),
+        }
+
     def edge(self, peak_per_s: float) -> float | None:
         def holds(rate: float) -> bool:
             return is_sustained(meets(self.replay(rate), self.objectives), self.objectives)
@@ -96,8 +104,8 @@ async def _real_load(
         dtype=float,
     )
     requests["tpot_s"] = tpot_s(requests)
-    met, replayed = meets(requests, trial.objectives), trial.replay(rate)
-    row: Row = {
+    met = meets(requests, trial.objectives)
+    return {
         "rate_per_s": rate,
         "requests": len(timed),
         "failed": sum(bool(each.reply.failure) for each in timed),
@@ -105,11 +113,9 @@ async def _real_load(
         "held_back": int((requests["ttft_s"].isna() & requests["e2e_s"].notna()).sum()),
         "sustained": is_sustained(met, trial.objectives),
         "attainment_pct": 100 * met.mean(),
-        "predicted_attainment_pct": 100 * meets(replayed, trial.objectives).mean(),
+        "ttft_s": requests["ttft_s"].mean(),
+        "tpot_s": requests["tpot_s"].mean(),
     }
-    for metric in ("ttft_s", "tpot_s"):
-        row |= {metric: requests[metric].mean(), f"predicted_{metric}": replayed[metric].mean()}
-    return row
 
 
 def _bracket(loads: list[Row]) -> tuple[Row | None, Row | None]:

@@ -136,6 +136,6 @@ def section(ledger: Ledger) -> Section:
         rule, wildcards = ledger.stamp(name)["rule"], ledger.stamp(name)["wildcards"]
         if rule == "fit_requests" and name.endswith("/fit"):
             _add_timings(result, ledger, wildcards["timings"])
-        elif rule == "judge_peak":
+        elif rule == "judge_peak" and name.endswith("/peak"):
             _add_peak(result, ledger.source(name).row(), ledger.source(f"{name}_loads", "position"))
     return result

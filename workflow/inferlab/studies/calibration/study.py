@@ -1,9 +1,12 @@
 """The jobs, tables and gate of timings that are learned from a server or its log."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from inferlab.records.key import Measuring
+from inferlab.records.stamp import intact_stamp, is_empty
 from inferlab.tasks.devices import on_server
 from inferlab.tasks.paths import tables_in, timings_tables
 from inferlab.tasks.task import (
@@ -94,11 +97,20 @@ def confirm_peak(config: "Config", wildcards: Wildcards) -> Task:
         ),
         usual_s=180,
     )
-    return predicted | on_server(config, str(source.server)) | own
+    task = predicted | on_server(config, str(source.server)) | own
+    # Only the job knows whether there is a peak to confirm. Where there was none, the server need not answer.
+    earlier = Path(f"results/replay/capacity/{wildcards['search']}/peak_loads.parquet")
+    checks = [each._replace(function=_if_loads_were_sent, arguments=(earlier, each)) for each in task.checks]
+    return replace(task, checks=checks)
 
 
 def judge_peak(config: "Config", wildcards: Wildcards) -> Task:
     return _predicted_peak(config, wildcards["search"])
+
+
+def _if_loads_were_sent(config: "Config", loads: Path, check: Check) -> None:
+    if intact_stamp(loads) and not is_empty(loads):
+        check.function(config, *check.arguments)
 
 
 def _check_log(config: "Config", name: str) -> None:
@@ -115,7 +127,7 @@ def _reported_tables(config: "Config") -> list[str]:
         reported += timings_tables(config, name, "costs", "fit", "held_out", "errors").values()
     if "replay" in config.studies:
         for name in config.confirmed_searches():
-            reported += tables_in(f"replay/capacity/{name}", "peak_loads", "peak").values()
+            reported += tables_in(f"replay/capacity/{name}", "sent_loads", "peak_loads", "peak").values()
     return reported
 
 

@@ -30,7 +30,7 @@ ERRORS = columns(
     error_pct=nullable(FLOAT),  # of the mean
     typical_error_pct=nullable(FLOAT),  # the median over single requests
 )
-PEAK_LOADS = columns(
+SENT_LOADS = columns(
     position=INT,
     rate_per_s=FLOAT,
     requests=INT,
@@ -39,8 +39,11 @@ PEAK_LOADS = columns(
     held_back=INT,
     sustained=BOOL,
     attainment_pct=FLOAT,
-    predicted_attainment_pct=FLOAT,
-    **dict.fromkeys(("ttft_s", "tpot_s", "predicted_ttft_s", "predicted_tpot_s"), _SECONDS),
+    ttft_s=_SECONDS,
+    tpot_s=_SECONDS,
+)
+PEAK_LOADS = columns(
+    SENT_LOADS, predicted_attainment_pct=nullable(FLOAT), predicted_ttft_s=_SECONDS, predicted_tpot_s=_SECONDS
 )
 PEAK = columns(
     search=TEXT,
