@@ -16,6 +16,13 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name in ("workflow", "servers") or item.get_closest_marker("hub"):
+            item.add_marker(pytest.mark.slow)
+
+
 def pytest_runtest_setup(item):
     import torch
 

@@ -34,6 +34,7 @@ class Card:
         self.free_bytes = lambda: gib * 2**30
 
 
+@pytest.mark.slow
 def test_it_measures_with_only_torch_transformers_and_the_data_libraries(tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", BARE, "--device", "cpu"], cwd=tmp_path, capture_output=True, text=True
@@ -68,6 +69,7 @@ def test_a_check_that_breaks_is_a_failed_line_and_the_others_still_run(monkeypat
     )
 
 
+@pytest.mark.slow
 def test_graphs_that_replay_stale_inputs_fail(monkeypatch, cpu):
     dense, _ = subjects.subjects(cpu)
     monkeypatch.setattr(trials, "_decode_ms", lambda runner: 1)

@@ -97,5 +97,6 @@ def test_a_model_is_pinned_to_the_commit_that_is_served_and_then_needs_no_networ
         ("acme/partial", "cannot be found"),
     ],
 )
+@pytest.mark.slow
 def test_a_model_that_cannot_be_used_is_refused_with_the_cause(mirror, tmp_path, model, cause):
     assert f"InputError: Model {model} {cause}" in pin(model, mirror, tmp_path).stderr

@@ -58,6 +58,7 @@ def size(tmp_path, fields, *options, beside=None):
         ({"quant_method": "fp8", "ignored_layers": ["down_proj"]}, LINEAR + MLP / 3),
     ],
 )
+@pytest.mark.slow
 def test_weights_take_what_the_checkpoints_tensors_do(tmp_path, quantisation, linear_bytes):
     sizes = size(tmp_path, LLAMA | {"quantization_config": quantisation})
     assert sizes["weight_bytes"] == pytest.approx(linear_bytes + REST, rel=1e-4)
@@ -136,6 +137,7 @@ def test_a_language_model_that_is_silent_on_tying_follows_its_wrapper(tmp_path):
     assert size(tmp_path, fields)["parameters"] == 30_532_122_624
 
 
+@pytest.mark.slow
 def test_a_sparse_latent_in_fp8_counts_its_scales_and_its_16_bit_rope(tmp_path):
     assert size(tmp_path, {"model_type": "deepseek_v32"}, "--kv-cache", "fp8")["kv_token_bytes"] == 48_068
 

@@ -68,6 +68,7 @@ def folder_with(tmp_path, fields):
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
+@pytest.mark.slow
 def test_published_models(tmp_path, name):
     fields, parameters, kv_bytes = PUBLISHED[name]
     arguments = ["size", str(folder_with(tmp_path, fields)), "--context", "8192", "--batch", "3", "--json"]

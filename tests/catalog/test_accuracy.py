@@ -21,6 +21,9 @@ def most_misses(missed_pct):
     return hypergeom.ppf(0.99, RUNS, round(RUNS * missed_pct / 100), SAMPLED_RUNS)
 
 
+pytestmark = pytest.mark.slow
+
+
 @pytest.fixture(scope="module")
 def sample(catalog):
     runs = held_out_set()

@@ -39,6 +39,7 @@ def pricer(model, gpu="h100_sxm", parallelism=(1,), **precisions):
         ("Qwen/Qwen3.5-35B-A3B", "h200_sxm", (2,)),
     ],
 )
+@pytest.mark.slow
 def test_every_gpu_and_kind_of_layer_keeps_the_pricers_promises(model, gpu, parallelism):
     assert broken_promises(found := pricer(model, gpu, parallelism)) == []
     assert broken_promises(Slower(found, 1.2), steps=10) == []

@@ -63,6 +63,7 @@ def test_a_page_that_is_not_prometheus_text_has_no_metrics(page):
 
 @pytest.mark.parametrize("path", PAGES)
 @pytest.mark.parametrize("faults", [[503, 500, 429], ["stall"], ["reset", "reset"]], ids=str)
+@pytest.mark.slow
 def test_a_busy_server_is_asked_again(path, faults):
     assert facts(Busy(path, faults)) == FACTS
 

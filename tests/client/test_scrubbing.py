@@ -185,6 +185,7 @@ def logged(tmp_path, command, then=f'exec "{sys.executable}" "{scripted_server._
 
 @pytest.mark.parametrize("use", ["$HUB", "${HUB}", "${UNSET:-$HUB}", "$(printenv HUB)"])
 @pytest.mark.parametrize("value", [KEY, "k3y"])
+@pytest.mark.slow
 def test_a_variable_of_the_launch_command_is_not_in_the_log(monkeypatch, tmp_path, use, value):
     monkeypatch.setenv("HUB", value)
     assert logged(tmp_path, f'echo "got {use}." >&2') == "got [key].\n"

@@ -80,6 +80,7 @@ def check_random_step(seed, device, is_varlen, tolerance):
         pytest.param("cuda", "auto", 5e-2, marks=pytest.mark.cuda),
     ],
 )
+@pytest.mark.slow
 def test_any_step_equals_the_float64_definition(name, dtype, tolerance):
     device = open_named_device(name, dtype)
     for is_varlen in {False, why_not_varlen(shape_of(4, 2), device) is None}:
@@ -102,6 +103,7 @@ def gpu(request, monkeypatch):
     varlen._call.cache_clear()
 
 
+@pytest.mark.slow
 def test_one_call_of_the_variable_length_kernel_gives_any_step(gpu):
     device, log = gpu
     for seed in range(60):

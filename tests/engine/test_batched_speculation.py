@@ -69,6 +69,7 @@ def truth(request):
 @pytest.mark.parametrize(
     ("concurrency", "is_cramped"), [(1, False), (4, False), (16, False), (4, True), (16, True)]
 )
+@pytest.mark.slow
 def test_greedy_tokens_are_those_of_generate(truth, method, concurrency, is_cramped, device):
     model, expected = truth
     limits = Limits(concurrency, 21, 70, kv_blocks=6) if is_cramped else Limits(concurrency, 256, 70)
@@ -123,16 +124,19 @@ def chance_of_the_sample(method, cpu):
 
 
 @pytest.mark.parametrize("method", ["draft", "ngram"])
+@pytest.mark.slow
 def test_batched_sampling_has_the_targets_distribution(method, cpu):
     assert chance_of_the_sample(method, cpu) > 0.01
 
 
+@pytest.mark.slow
 def test_that_test_fails_when_the_residual_draw_is_broken(cpu, monkeypatch):
     monkeypatch.setattr(verification, "residual", lambda p, q: p)
     assert chance_of_the_sample("draft", cpu) < 1e-4
 
 
 @pytest.mark.parametrize("method", ["draft", "ngram"])
+@pytest.mark.slow
 def test_that_test_fails_when_rejected_drafts_stay_in_the_cache(method, cpu, monkeypatch):
     monkeypatch.setattr(
         Batcher, "_roll_back", lambda self, request: self.scheduler.accept(request, request.gained - 1)

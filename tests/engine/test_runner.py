@@ -48,6 +48,7 @@ def test_any_mix_of_chunks_gives_the_logits_of_whole_sequences(family, device):
 
 @pytest.mark.hub
 @pytest.mark.parametrize("name", [SMOLLM, "openai-community/gpt2"])
+@pytest.mark.slow
 def test_real_models_match_generate(name, cpu):
     folder = model_folder(name, "weights")
     tokenizer = Tokenizer(folder)

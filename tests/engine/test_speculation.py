@@ -83,11 +83,13 @@ def chance_of_the_sample(method, cpu):
 
 
 @pytest.mark.parametrize("method", ["draft", "ngram"])
+@pytest.mark.slow
 def test_sampled_speculation_has_the_targets_distribution(method, cpu):
     assert chance_of_the_sample(method, cpu) > 0.01
 
 
 @pytest.mark.parametrize("method", ["draft", "ngram"])
+@pytest.mark.slow
 def test_that_test_fails_when_the_residual_draw_is_broken(method, cpu, monkeypatch):
     monkeypatch.setattr(speculation, "residual", lambda p, q: p)
     assert chance_of_the_sample(method, cpu) < 1e-4

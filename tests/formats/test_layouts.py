@@ -160,6 +160,7 @@ def test_hashes_that_fit_no_size_are_asked_for(tmp_path):
 @pytest.mark.parametrize("suffix", [".csv", ".csv.gz", ".jsonl", ".parquet"])
 @pytest.mark.parametrize("is_sorted", [True, False])
 @pytest.mark.parametrize("more", [{}, {"failure": ["cut", *[""] * 299], "GeneratedTokens": [0, *[16] * 299]}])
+@pytest.mark.slow
 def test_a_window_read_in_parts_is_that_of_the_whole(tmp_path, monkeypatch, suffix, is_sorted, more):
     seconds = np.random.default_rng(0).uniform(0, 600, 300)
     times = pd.Timestamp("2024-05-11 23:55") + pd.to_timedelta(

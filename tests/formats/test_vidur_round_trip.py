@@ -95,6 +95,7 @@ STEPS = [([], [20]), ([], [3, 30]), ([(4, 0)], []), ([(16, 24)], []), ([(9, 8)],
 
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize(("tp", "tokens"), [(1, DenseGrid().tokens), (2, [1, 4, 16])])
+@pytest.mark.slow
 def test_an_exported_profile_imports_to_the_same_prices(tmp_path, model, tp, tokens):
     """The times are noisy enough to fall from one size to the next, and the last step is beyond those timed."""
     shape = shape_of(tiny_config(**MODELS[model]))

@@ -49,6 +49,7 @@ def replayed(config, **changes):
 
 
 @pytest.mark.parametrize("objectives", [{"ttft_s": 0.3, "tpot_s": 0.1}, {"ttft_s": 3, "tpot_s": 0.02}])
+@pytest.mark.slow
 def test_no_fleet_of_fewer_gpus_meets_the_objectives_and_a_pasted_option_gives_its_numbers(trace, objectives):
     plan = Plan(
         model=MODEL, trace=trace, rate_per_s=120, objectives=objectives, gpus={"h100_sxm": {}}, **SPACE
@@ -64,6 +65,7 @@ def test_no_fleet_of_fewer_gpus_meets_the_objectives_and_a_pasted_option_gives_i
         assert not replayed(config, replicas=(option["gpus"] - 1) // flags["tensor_parallel"], **flags)[1]
 
 
+@pytest.mark.slow
 def test_headroom_ends_where_a_short_trace_would_overload_the_server():
     lengths = LENGTHS | {"prompt_tokens": 1000, "rate_per_s": 12, "objectives": {"ttft_s": 60, "tpot_s": 1}}
     (option,) = plan_fleets(Plan(model=MODEL, gpus={"h100_sxm": {}}, **SPACE, **lengths))[0].to_pylist()
@@ -73,6 +75,7 @@ def test_headroom_ends_where_a_short_trace_would_overload_the_server():
     assert [replayed(config, rate_scale=scale * more)[1] for more in (1, 1.05)] == [True, False]
 
 
+@pytest.mark.slow
 def test_a_few_requests_at_a_high_rate_get_the_fleet_that_could_keep_it_up(tmp_path):
     path = tmp_path / "short.csv"
     path.write_text(
@@ -90,6 +93,7 @@ def test_the_least_count_is_found_from_any_guess(guess):
     assert found == [*range(1, 21), None]
 
 
+@pytest.mark.slow
 def test_the_command_ranks_by_cost_and_says_why_a_gpu_is_left_out():
     arguments = f"plan {MODEL} --weights FP8 --prompt-tokens 200 --output-tokens 10 --rate 5 --tp 1".split()
     arguments += ["--gpu", "h100_sxm=3", "--gpu", "l40s=0.9", "--gpu", "a100_sxm=0.1", "--gpu", "h200_sxm"]

@@ -32,6 +32,7 @@ def attainment_pct(trace, rate, server=SERVER):
 
 @pytest.mark.parametrize("counts", [(200, 1800), (1000, 1000)])
 @pytest.mark.parametrize("replicas", [1, 2])
+@pytest.mark.slow
 def test_a_trace_that_changes_character_gets_the_rate_that_all_of_it_meets(counts, replicas):
     short, long = drawn(counts[0], 8, 2), drawn(counts[1], 400, 16, seed=1)
     server, rates = Server(max_num_seqs=8, replicas=replicas), []

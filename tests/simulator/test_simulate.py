@@ -52,6 +52,7 @@ SERVERS = st.sampled_from([1, 4, 8]).flatmap(
 
 @settings(max_examples=250)
 @given(st.lists(REQUEST, min_size=1, max_size=25), SERVERS, st.none() | st.integers(1, 12))
+@pytest.mark.slow
 def test_nothing_is_lost_and_the_fast_path_changes_nothing(requests, server, concurrency):
     trace = trace_of(*sorted(requests, key=lambda each: each[0]))
     fast, slow = (

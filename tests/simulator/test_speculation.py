@@ -147,6 +147,7 @@ def test_an_alpha_that_is_no_chance_is_refused(alpha):
         Speculation(k=3, alpha=alpha)
 
 
+@pytest.mark.slow
 def test_the_gain_falls_with_the_load_and_a_worse_draft_breaks_even_sooner(models):
     trace, edges = trace_of(*[(0, 200, 40 + index) for index in range(50)]), []
     for alpha in (0.3, 0.6):
@@ -161,6 +162,7 @@ def test_the_gain_falls_with_the_load_and_a_worse_draft_breaks_even_sooner(model
     assert edges[0] < edges[1]
 
 
+@pytest.mark.slow
 def test_a_plan_speculates_and_gives_the_flag(catalog):
     settings = {"model": "Qwen/Qwen3-8B", "prompt_tokens": 100, "output_tokens": 60, "rate_per_s": 1}
     settings |= {

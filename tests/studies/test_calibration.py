@@ -39,6 +39,7 @@ def spoiled(log):
     return log
 
 
+@pytest.mark.slow
 def test_a_spoiled_log_predicts_a_lighter_workload(fit):
     timings, row = fit(spoiled(catalog_log(requests=2500, rate_per_s=12)), **LIMITS)
     assert row["passed"] and row["impossible"] > 10 and row["failed"] > 20
@@ -49,6 +50,7 @@ def test_a_spoiled_log_predicts_a_lighter_workload(fit):
     assert run["mean_ttft_s"] == pytest.approx(truth["ttft_s"], rel=0.15)
 
 
+@pytest.mark.slow
 def test_what_a_log_never_saw_is_called_so_and_widens_the_interval(fit):
     alone = served(traffic(requests=60, rate_per_s=1), concurrency=1)[LOG_COLUMNS]
     timings, _ = fit(alone, **LIMITS)
@@ -61,6 +63,7 @@ def test_what_a_log_never_saw_is_called_so_and_widens_the_interval(fit):
 
 
 @pytest.mark.parametrize("fault", ["wrong counts", "a slower last third"])
+@pytest.mark.slow
 def test_a_log_that_cannot_be_replayed_fails_the_gate(fit, fault):
     log = catalog_log(requests=360, rate_per_s=5, output_tokens=60)
     if fault == "wrong counts":
@@ -73,6 +76,7 @@ def test_a_log_that_cannot_be_replayed_fails_the_gate(fit, fault):
     assert not row["passed"] and "above the limit" in timings.verdict.reason
 
 
+@pytest.mark.slow
 def test_limits_that_bind_are_found_and_the_others_are_called_assumed(fit):
     log = served(traffic(requests=300, rate_per_s=40, output_tokens=60), max_num_seqs=12)[LOG_COLUMNS]
     timings, row = fit(log)
@@ -81,6 +85,7 @@ def test_limits_that_bind_are_found_and_the_others_are_called_assumed(fit):
         fit(log, max_num_seqs=4)
 
 
+@pytest.mark.slow
 def test_the_least_cached_prefix_that_fits_is_learned_and_a_cell_can_do_without_it(fit):
     trace = traffic(requests=200, rate_per_s=2, prompt_tokens=3000, spread=0.4, output_tokens=30)
     limits = {"max_num_batched_tokens": 128}
@@ -100,6 +105,7 @@ def test_prompts_of_one_length_show_no_budget_and_no_prefix(fit):
     assert (timings.limits.max_num_batched_tokens, timings.limits.shared_prefix_tokens) == (2048, 0)
 
 
+@pytest.mark.slow
 def test_arrivals_in_milliseconds_are_told_from_a_quiet_servers(fit):
     log = catalog_log(requests=240, rate_per_s=10, output_tokens=60)
     with pytest.raises(InputError, match="arrival_s seems to be in milliseconds"):
@@ -120,6 +126,7 @@ def probed(server, **caps):
     return against(server, work, flavor="vllm")
 
 
+@pytest.mark.slow
 def test_probes_find_the_limits_and_never_repeat_a_prompt():
     server = BatchingServer(step_s=0.03, token_s=0.0005, seats=6, budget=128)
     requests, found = probed(server, probe_s=25)
@@ -130,6 +137,7 @@ def test_probes_find_the_limits_and_never_repeat_a_prompt():
     assert row["held_out"] >= 6 and timings.costs.step == pytest.approx(30, rel=0.5)
 
 
+@pytest.mark.slow
 def test_probes_obey_their_caps_and_say_what_they_could_not_see():
     server, began = BatchingServer(seats=64, has_metrics=False), time.monotonic()
     _, found = probed(server, probe_s=6, max_concurrency=3)
@@ -139,6 +147,7 @@ def test_probes_obey_their_caps_and_say_what_they_could_not_see():
     assert found["duration_s"] < time.monotonic() - began < 12
 
 
+@pytest.mark.slow
 def test_other_traffic_is_noticed():
     with pytest.raises(InputError, match="Other traffic"):
         probed(BatchingServer(others_per_step=5), probe_s=6)

@@ -249,6 +249,7 @@ def weaknesses_of_a_cell(folder, timings, slowdown, seen):
         (3, 1, False, None),
     ],
 )
+@pytest.mark.slow
 def test_the_report_puts_an_error_on_the_machine_only_when_the_probe_saw_it_drift_that_way(
     tmp_path, clean_timings, slowdown, seen, is_the_machine, rules
 ):

@@ -57,6 +57,7 @@ def test_clean_timings_pass_in_every_part(clean_timings):
 
 @pytest.mark.parametrize("how", SCRAMBLES)
 @pytest.mark.parametrize("kind", ["prefill", "decode", "mixed"])
+@pytest.mark.slow
 def test_one_scrambled_kind_of_attention_fails_and_is_named(clean_timings, kind, how):
     attention, dense = clean_timings
     verdict = verdict_of(scrambled(attention, attention["kind"] == kind, how), dense)
@@ -66,6 +67,7 @@ def test_one_scrambled_kind_of_attention_fails_and_is_named(clean_timings, kind,
 
 @pytest.mark.parametrize("how", SCRAMBLES)
 @pytest.mark.parametrize("operator", ["gate_up_proj", "layernorm", "embedding", "lm_head"])
+@pytest.mark.slow
 def test_one_scrambled_operator_fails_and_is_named(clean_timings, operator, how):
     attention, dense = clean_timings
     verdict = verdict_of(attention, scrambled(dense, dense["operator"] == operator, how))
@@ -120,6 +122,7 @@ def test_a_drift_that_the_probe_saw_only_roughly_leaves_the_timings_unvalidated(
 
 
 @pytest.mark.parametrize("seen", [1, 1.12, 0.7, np.nan])
+@pytest.mark.slow
 def test_a_small_or_opposite_drift_does_not_excuse_the_model(clean_timings, seen):
     gate = gate_after_drift(clean_timings, 3, seen)
     assert not gate["passed"] and not gate["failed_by_drift"] and "sum of its operators" in gate["reason"]

@@ -32,6 +32,7 @@ def judge(attention, candidates=("polynomial",)):
     return ablation_of(attention, candidates).set_index("candidate"), verdict
 
 
+@pytest.mark.slow
 def test_the_ablation_scores_the_forest_as_a_plain_script_would(imported):
     batched = gpu.vidur_table().head(7).assign(batch_size=2)
     scores, verdict = judge(imported(pd.concat([gpu.vidur_table(), batched])), CANDIDATE_NAMES)

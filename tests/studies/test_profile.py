@@ -82,6 +82,7 @@ def test_a_rank_holds_its_share_of_a_70b_layer():
 @pytest.mark.parametrize(
     ("family", "tp"), [("llama", 2), ("gpt2", 1), ("qwen3_moe", 2), ("gemma2", 2), ("phi3", 2)]
 )
+@pytest.mark.slow
 def test_layers_and_steps_are_timed_from_a_config_alone(family, tp, device):
     sweep = Sweep(device, WallTimer(device), QUICK, Journal())
     rows = measure_dense(tiny_config(family), tp, DenseGrid(tokens=[1, 4], sequences=[2]), device, sweep)
@@ -120,6 +121,7 @@ def smooth_ms(shape):
     return 0.02 + 1e-5 * chunk * (shape["kv_cache_size"] + chunk / 2) + 1e-4 * keys
 
 
+@pytest.mark.slow
 def test_adaptive_profiling_stops_at_the_gate_or_the_budget(cpu):
     grid = Grid(chunks=list(range(16, 512, 48)), contexts=list(range(0, 2048, 128)), mixed_points=0)
     points = scripted_points(grid, cpu, smooth_ms)

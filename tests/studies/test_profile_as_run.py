@@ -107,6 +107,7 @@ def made_up_profile(shape, cpu):
 
 
 @pytest.mark.parametrize(("family", "windowed_layers"), [("gemma3_text", 1), ("mistral", 2)])
+@pytest.mark.slow
 def test_windowed_layers_are_timed_and_priced_as_such(family, windowed_layers, cpu):
     shape = shape_of(tiny_config(family, sliding_window=512, max_position_embeddings=2**17))
     attention, dense, windowed = made_up_profile(shape, cpu)

@@ -70,6 +70,7 @@ def decided(folder, loads):
         {"refusal": "no"},
     ],
 )
+@pytest.mark.slow
 def test_any_generated_delta_is_a_token(said):
     requests, loads = generate(Streamer(said))
     assert (tpot_s(requests) > 0.1).all() and set(requests["itl_s"].map(len)) == {TOKENS - 1}
@@ -77,6 +78,7 @@ def test_any_generated_delta_is_a_token(said):
 
 
 @pytest.mark.parametrize("deliver", [lambda index: False, lambda index: index >= 2, None])
+@pytest.mark.slow
 def test_tokens_that_come_at_once_have_an_unknown_pace_which_meets_nothing(tmp_path, deliver):
     requests, loads = generate(Streamer(deliver=deliver))
     assert tpot_s(requests).isna().all() and (requests["e2e_s"] >= TOKENS * GAP_S).all()
@@ -179,10 +181,12 @@ def test_a_thinking_models_letters_are_no_answers(tmp_path):
 
 
 @pytest.mark.parametrize(("kind", "answer"), [(Script, "changed none"), (OneAtATime, "nothing was batched")])
+@pytest.mark.slow
 def test_sameness_is_claimed_only_of_a_server_that_batches(tmp_path, kind, answer):
     assert answer in read_out(tmp_path, kind(ttft_s=0.02, tpot_s=0.02))[2].answer
 
 
+@pytest.mark.slow
 def test_a_level_above_the_number_of_items_is_said(tmp_path):
     levels, _, decision = read_out(tmp_path, Script(ttft_s=0.2), levels=(1, 128))
     assert levels["most_in_flight"].tolist() == [1, len(ITEMS)]

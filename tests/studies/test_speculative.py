@@ -141,6 +141,7 @@ def loaded(study, cpu):
     return counts, pd.DataFrame(steps), table
 
 
+@pytest.mark.slow
 def test_the_prediction_follows_the_engine_under_load(loaded):
     *_, steps, table = loaded
     assert len(table) == 8 and table["identical"].all() and table["prediction_error_pct"].abs().max() < 5

@@ -61,7 +61,7 @@ def decision(study, asked):
 
 
 def test_a_named_profile_is_timed_and_gated_apart_and_shown_beside_the_local_one(built):
-    assert "rule measure_attention_named:" in built.log and "rule measure_attention:" not in built.log
+    assert built.log.count("rule measure_attention:") == 1 and "profile_folder=profiles/wide" in built.log
     gate = pd.read_parquet(built.folder / "results/predictor/gate.parquet")
     assert set(gate["timings"]) == {"local", "wide", "gpu"}
     lines = built.report().splitlines()

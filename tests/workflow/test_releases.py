@@ -50,7 +50,7 @@ def test_a_folder_opens_verifies_and_traces_and_a_run_repeats_no_measurement(rel
     for path, before in raw.items():
         assert read_stamp(path)["format"] == 2
         assert any(set(before) <= set(each) and each[before.columns].equals(before) for each in stored), path
-        if path.parts[-2:] != ("other", "ceilings_samples.parquet"):  # it shares the first profile's now
+        if path.parts[-2:] != ("other", "ceilings_samples.parquet"):  # it shares the first profile's
             pd.testing.assert_frame_equal(read_table(path)[before.columns], before)
     assert inferlab("verify", results)[0] == 0 and traces(results, identifiers) == {0}
     assert "older version" not in study.report()

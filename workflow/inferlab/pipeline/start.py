@@ -32,15 +32,16 @@ def _lock_the_folder() -> None:
 
 
 def _check(config: Config, agenda: Agenda, pending: Sequence[PlannedJob], measures_here: bool) -> None:
-    """A job that may find its measurement stored is not checked, so a GPU's results need only a laptop."""
+    """A measurement that is stored needs no device, server or weights, so a GPU's results need only a laptop."""
     checks: list[Check] = []
     for job in pending:
         measures = agenda.will_measure(job)
-        if job.lookup and not (measures and measures.is_certain):
+        if job.lookup and not measures:
             continue
-        if job.lookup and measures_here and not job.afresh:
+        needs_this_machine = measures_here and bool(measures and measures.is_certain)
+        if job.lookup and needs_this_machine and not job.afresh:
             job.lookup.require_the_same_device()
-        checks += [check for check in job.task.checks if measures_here or not check.is_of_this_machine]
+        checks += [check for check in job.task.checks if needs_this_machine or not check.is_of_this_machine]
     for check in dict.fromkeys(checks):
         try:
             check.function(config, *check.arguments)
