@@ -2,8 +2,6 @@ import hashlib
 import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -19,6 +17,7 @@ from inferlab.client.addresses import (
 )
 from inferlab.client.keys import holds_key
 from inferlab.engine.settings import SamplerSettings
+from inferlab.records.files import sha256
 from inferlab.settings import AnyCase, Positive, Settings, Text
 
 EMBEDDED = "embedded"
@@ -29,7 +28,8 @@ VARIED_FIELDS = frozenset(
     "repeat_penalty".split()
 ).union(SamplerSettings.model_fields)
 NEEDED_FIELDS = frozenset({"messages", "stream", "max_tokens", "max_completion_tokens"})
-LARGEST_SCRIPT_BYTES = 2**20
+# By their endings, since a command also names its model, its log and a file with its key.
+SCRIPTS_AND_CONFIGS = (".sh", ".bash", ".py", ".yaml", ".yml", ".json", ".toml", ".jinja")
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
 Typed = Annotated[str, BeforeValidator(str)]
 
@@ -111,12 +111,8 @@ class Server(Settings):
     def launch_files(self) -> dict[str, str]:
         """The hash of each script or config file that `launch` names, since those may hold its flags."""
         words = {word for argument in self.launch or () for word in re.split(r"[\s=;'\"]+", argument)}
-        hashes = {}
-        for word in sorted(filter(os.path.isfile, words)):
-            with suppress(OSError, UnicodeDecodeError):  # a program or a model is no text
-                if os.path.getsize(word) <= LARGEST_SCRIPT_BYTES:
-                    hashes[word] = hashlib.sha256(Path(word).read_text("utf-8").encode()).hexdigest()[:16]
-        return hashes
+        files = sorted(word for word in words if word.endswith(SCRIPTS_AND_CONFIGS) and os.path.isfile(word))
+        return {file: sha256(file)[:16] for file in files}
 
     def is_local(self) -> bool:
         host = urlsplit(usable_url(self.url)).hostname or ""

@@ -33,17 +33,17 @@ def subject_of(device: Device | None) -> Device:
     if device and "identity" in device:
         from inferlab.client.identity import Identity
 
-        return {"identity": Identity(device["identity"]).key_facts(), "host": device.get("host")}
+        own = {name: device[name] for name in ("host", "launch_files") if name in device}
+        return own | {"identity": Identity(device["identity"]).key_facts()}
     if device and device["device"] != "server":
         return {"device": device["device"], "name": device["name"]}
     return ANY
 
 
 def _is_alike(measurement: Measurement, subject: Device) -> bool:
-    if "launch_files" in subject:  # one that is not here, as on a laptop, has not changed
-        earlier = (measurement.device or {}).get("launch_files", {})
-        return all(earlier.get(name, now) == now for name, now in subject["launch_files"].items())
     own = subject_of(measurement.device)
+    if "launch_files" in subject:  # an earlier release recorded none
+        return bool(own.get("launch_files", {}).items() <= subject["launch_files"].items())
     return ANY in (own, subject) or own == subject
 
 
@@ -64,12 +64,17 @@ def _device_here(setting: str, earlier: Measurement) -> Device | None:
     return cpu if _is_alike(earlier, cpu) else None
 
 
+def _launched_here(server: Server, earlier: Measurement) -> Device | None:
+    """None where its program or one of its files is not here. Starting it only to ask would take minutes."""
+    files = server.launch_files()
+    has_files = subject_of(earlier.device).get("launch_files", {}).keys() <= files.keys()
+    return {"launch_files": files} if server.launch and shutil.which(server.launch[0]) and has_files else None
+
+
 @cache
 def _server_now(settings: str) -> Device | None:
     """None where it cannot be reached."""
     server = Server.model_validate_json(settings)
-    if server.launch:  # starting it only to ask would take minutes
-        return {"launch_files": server.launch_files()} if shutil.which(server.launch[0]) else None
     from inferlab.client.presence import running_server
 
     try:
@@ -142,6 +147,8 @@ class Lookup:
 
     def _subject_now(self, earlier: Measurement) -> Device | None:
         """What a new measurement would be taken on. None where that cannot be reached from here."""
+        if self.server and self.server.launch:
+            return _launched_here(self.server, earlier)
         if self.server:
             return _server_now(self.server.model_dump_json())
         if "runtime" in self.spec:

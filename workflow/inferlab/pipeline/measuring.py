@@ -65,8 +65,7 @@ class MeasuringJob(Job):
             self._measuring.method,
             identity["machine"],
             identity["packages"],
-            subject_of(device := self._measured_on[-1] if self._measured_on else {}),
-            device.get("launch_files"),
+            subject_of(self._measured_on[-1] if self._measured_on else None),
             # One that outlived its finished job must not be replayed as the next repeat.
             [each.taken for each in self._earlier[:1]],
             self._forcing.run if self._forcing.why is Afresh.CHECK else None,
