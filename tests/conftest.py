@@ -5,6 +5,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 import pytest
 from hypothesis import settings
 
+from inferlab.architecture.described import CACHE_VARIABLE
 from inferlab.architecture.model_files import installed_catalog
 from inferlab.formats.timing_files import timing_files
 from inferlab.formats.timings import read_timings
@@ -28,6 +29,11 @@ def pytest_runtest_setup(item):
 
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ[CACHE_VARIABLE] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")

@@ -237,12 +237,10 @@ def size(
         {"weights": weights, "kv_cache": kv_cache, "device_memory_gib": device_memory_gib}
     )
     device = listed_gpu(gpu) if gpu else None
-    import inferlab.quick_start  # noqa: F401
-    from inferlab.architecture.config import read_config
+    from inferlab.architecture.described import sizing_at
     from inferlab.architecture.hub import model_folder
-    from inferlab.architecture.layers import sizing_of
 
-    sizing = sizing_of(read_config(model_folder(model, "config")))
+    sizing = sizing_at(model_folder(model, "config"))
     sizes = memory.describe(sizing, context, batch, tensor_parallel, device)
     gc.freeze()  # or the exit would walk every object
     if as_json:

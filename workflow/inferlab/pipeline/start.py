@@ -33,6 +33,8 @@ def _lock_the_folder() -> None:
 
 def _check(config: Config, agenda: Agenda, pending: Sequence[PlannedJob], measures_here: bool) -> None:
     """A measurement that is stored needs no device, server or weights, so a GPU's results need only a laptop."""
+    import inferlab.quick_start  # noqa: F401
+
     checks: list[Check] = []
     for job in pending:
         measures = agenda.will_measure(job)

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from pathlib import Path
 
+from inferlab.architecture.described import shape_at, sizing_at
 from inferlab.architecture.hub import PinnedModel, pin_model
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
@@ -12,12 +13,8 @@ from inferlab.simulator.settings import Speculation
 
 @lru_cache(maxsize=32)
 def describe_pinned(pinned: PinnedModel) -> tuple[ModelShape, Sizing]:
-    import inferlab.quick_start  # noqa: F401
-    from inferlab.architecture.config import read_config, shape_of
-    from inferlab.architecture.layers import sizing_of
-
-    config = read_config(pinned.folder())
-    return shape_of(config), sizing_of(config)
+    folder = pinned.folder()
+    return shape_at(folder), sizing_at(folder)
 
 
 def describe_model(model: str | Path) -> tuple[ModelShape, Sizing]:

@@ -51,15 +51,16 @@ def _check_device(config: "Config", profile: str) -> None:
 
 
 def _check_profiled_model(config: "Config", name: str) -> None:
-    from inferlab.architecture.config import read_config, shape_of
+    from inferlab.architecture.config import read_config
+    from inferlab.architecture.described import shape_at
     from inferlab.architecture.hub import model_folder
     from inferlab.engine.families import require_supported
 
     profile = config.all_profiles()[name]
-    model = read_config(model_folder(profile.model, "config"))
+    folder = model_folder(profile.model, "config")
     for tp in profile.tensor_parallel:
-        shape_of(model).on_rank(tp)
-    require_supported(model, profile.model)
+        shape_at(folder).on_rank(tp)
+    require_supported(read_config(folder), profile.model)
 
 
 def _check_embedded(config: "Config") -> None:

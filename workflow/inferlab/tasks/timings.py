@@ -97,10 +97,10 @@ def _read_degrees(source: "TimingsSource") -> set[int]:
 
     files, shape = timing_files(str(source.path)), None
     if source.model:
-        from inferlab.architecture.config import read_config, shape_of
+        from inferlab.architecture.described import shape_at
         from inferlab.architecture.hub import model_folder
 
-        shape = shape_of(read_config(model_folder(source.model, "config")))
+        shape = shape_at(model_folder(source.model, "config"))
         require_model(read_origin(files), source.model, shape)
     return set(read_timings(files, shape, source.selection()).attention["tp"].tolist())
 

@@ -90,12 +90,11 @@ def judge_case(config: "Config", wildcards: Wildcards) -> Task:
 
 
 def _check_case(config: "Config", name: str) -> None:
-    from inferlab.architecture.config import read_config
+    from inferlab.architecture.described import sizing_at
     from inferlab.architecture.hub import model_folder
-    from inferlab.architecture.layers import sizing_of
 
     case = config.case(name)
-    sizing = sizing_of(read_config(model_folder(case.model, "config")))
+    sizing = sizing_at(model_folder(case.model, "config"))
     sizing.require_split(Parallelism(case.deployment.tensor_parallel))
 
 
