@@ -2,6 +2,9 @@
 
 import os
 import signal
+import socket
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -35,6 +38,11 @@ def shown(study, path=REQUESTS):
     return (study.folder / path).read_bytes()
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def version_shown(study):
     return read_stamp(study.folder / REQUESTS)["measured_on"][-1]["identity"]["version"]
 
@@ -66,6 +74,14 @@ def test_a_server_is_measured_again_only_under_an_identity_that_is_new(tmp_path,
         assert version_shown(study) == "step 0.002" and not tokens_generated(port)
 
     assert "since it cannot be reached" in study.run(REQUESTS) and version_shown(study) == "step 0.002"
+    with subprocess.Popen(
+        [sys.executable, "-m", "http.server", "-b", "127.0.0.1", str(port)], cwd=tmp_path
+    ) as other:
+        try:
+            wait_for(lambda: is_listening(port), other)
+            assert "lists no model" in study.run(REQUESTS)
+        finally:
+            other.kill()
     for arguments in (("check",), FORCED):
         assert "Nothing answers" in study.run(*arguments, succeeds=False)
     with running(port, 0.002):

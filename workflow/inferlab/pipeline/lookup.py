@@ -72,19 +72,23 @@ def _launched_here(server: Server, earlier: Measurement) -> Device | None:
 
 
 @cache
-def _server_now(settings: str) -> Device | None:
+def _running_server(settings: str, showed_identity: bool) -> Device | None:
     """None where it cannot be reached."""
-    server = Server.model_validate_json(settings)
     from inferlab.client.presence import running_server
 
+    server = Server.model_validate_json(settings)
     try:
-        with ThreadPoolExecutor(
-            1
-        ) as apart:  # Snakemake calls input functions within an event loop of its own
-            return subject_of(apart.submit(asyncio.run, running_server(server)).result())
+        # In a thread, since Snakemake calls input functions within an event loop of its own.
+        with ThreadPoolExecutor(1) as apart:
+            device = apart.submit(asyncio.run, running_server(server)).result()
+        if (
+            showed_identity and not device["identity"]
+        ):  # as when a proxy or a gateway turns every request away
+            raise InputError(f"What answers at {server.shown_url()} lists no model.")
     except InputError as error:
         log.warning("The stored measurements of a server stand, since it cannot be reached. %s", error)
         return None
+    return subject_of(device)
 
 
 def content_hash(path: str, memo: FileMemo) -> str | None:
@@ -129,9 +133,8 @@ class Lookup:
 
     def has_its_key(self) -> bool:
         """Not before its inputs are made."""
-        return all(map(self.memo.sha256, paths_of(self.files))) and all(
-            map(self.memo.stamp, self._deciding_tables())
-        )
+        has_files = all(map(self.memo.sha256, paths_of(self.files)))
+        return has_files and all(map(self.memo.stamp, self._deciding_tables()))
 
     def key(self) -> Key:
         revisions: dict[str, str] = {}
@@ -150,7 +153,9 @@ class Lookup:
         if self.server and self.server.launch:
             return _launched_here(self.server, earlier)
         if self.server:
-            return _server_now(self.server.model_dump_json())
+            return _running_server(
+                self.server.model_dump_json(), bool(subject_of(earlier.device).get("identity"))
+            )
         if "runtime" in self.spec:
             return _device_here(self.spec["runtime"]["device"], earlier) if self.measures_here else None
         return ANY

@@ -58,6 +58,7 @@ COUNTED_COLUMNS = {
     "continue_sweep": (r"results/sampling/answers/.+", "setting prompt_id sample token_ids"),
     "confirm_peak": (r"results/timings/[^/]+/probes\.parquet", "arrival_s ttft_s e2e_s"),
 }
+ADVISING = re.compile(r"results/(timings/[^/]+/(costs|fit|probing)|replay/capacity/.+)\.parquet")
 EMPTY_IF_NOTHING_RAN = {"confirm_peak": "sent_loads.parquet", "measure_case": "stages.parquet"}
 _WINDOWS = {"batches": "bool", "left_out": "int64"}
 ADDED_COLUMNS = {
@@ -126,9 +127,7 @@ def _inputs_key(stamp: Stamp, inputs: list[dict[str, str]], memo: FileMemo) -> s
             )
         elif path.startswith(MODELS):
             has_models = True
-        elif not re.fullmatch(
-            r"results/(timings/[^/]+/(costs|fit|probing)|replay/capacity/.+)\.parquet", path
-        ):
+        elif not ADVISING.fullmatch(path):
             files.append(str(content_hash(path, memo)) if is_unchanged else entry["sha256"])
     return inputs_key(files, stamp["models"] if has_models else {}, rows)
 

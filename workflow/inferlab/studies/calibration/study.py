@@ -9,21 +9,8 @@ from inferlab.records.key import Measuring
 from inferlab.records.stamp import intact_stamp, is_empty
 from inferlab.tasks.devices import on_server
 from inferlab.tasks.paths import tables_in, timings_tables
-from inferlab.tasks.task import (
-    Check,
-    Gate,
-    Reporting,
-    Study,
-    Task,
-    Wildcards,
-    entry_of,
-    users_file,
-)
-from inferlab.tasks.timings import (
-    basis_tables,
-    shape_table,
-    trace_file,
-)
+from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of, users_file
+from inferlab.tasks.timings import basis_tables, shape_table, trace_file
 
 if TYPE_CHECKING:
     from inferlab.pipeline.config import Config

@@ -19,9 +19,7 @@ from inferlab.tasks.task import (
     twins_before,
     users_file,
 )
-from inferlab.tasks.timings import (
-    trace_file,
-)
+from inferlab.tasks.timings import trace_file
 
 if TYPE_CHECKING:
     from inferlab.pipeline.config import Config

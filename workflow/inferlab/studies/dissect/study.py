@@ -9,19 +9,8 @@ from inferlab.records.key import Measuring
 from inferlab.studies.dissect.settings import Case, Drawing, Prompt
 from inferlab.tasks.devices import on_device
 from inferlab.tasks.paths import model_table, tables_in
-from inferlab.tasks.task import (
-    Check,
-    Gate,
-    Reporting,
-    Study,
-    Task,
-    Wildcards,
-    entry_of,
-    users_files,
-)
-from inferlab.tasks.timings import (
-    priced_tables,
-)
+from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of, users_files
+from inferlab.tasks.timings import priced_tables
 
 if TYPE_CHECKING:
     from inferlab.pipeline.config import Config

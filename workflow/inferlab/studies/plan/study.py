@@ -7,22 +7,8 @@ from typing import TYPE_CHECKING
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.errors import InputError
 from inferlab.tasks.paths import model_table, tables_in
-from inferlab.tasks.task import (
-    Check,
-    Gate,
-    Reporting,
-    Study,
-    Task,
-    Wildcards,
-    entry_of,
-)
-from inferlab.tasks.timings import (
-    catalog_release,
-    catalog_timings,
-    check_draft,
-    drafter_tables,
-    trace_file,
-)
+from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of
+from inferlab.tasks.timings import catalog_release, catalog_timings, check_draft, drafter_tables, trace_file
 
 if TYPE_CHECKING:
     from inferlab.pipeline.config import Config

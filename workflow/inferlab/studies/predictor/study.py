@@ -7,20 +7,8 @@ from typing import TYPE_CHECKING
 from inferlab.formats.timing_files import WHOLE_STEPS, ignored_copies, timing_files
 from inferlab.settings import LOCAL
 from inferlab.tasks.paths import name_in, tables_in, timings_tables
-from inferlab.tasks.task import (
-    Check,
-    Gate,
-    Reporting,
-    Study,
-    Task,
-    Wildcards,
-    entry_of,
-    users_files,
-)
-from inferlab.tasks.timings import (
-    shape_table,
-    timed_degrees,
-)
+from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of, users_files
+from inferlab.tasks.timings import shape_table, timed_degrees
 
 if TYPE_CHECKING:
     from inferlab.pipeline.config import Config

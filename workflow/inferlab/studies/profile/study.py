@@ -5,19 +5,8 @@ from typing import TYPE_CHECKING
 from inferlab.records.key import Measuring
 from inferlab.tasks.devices import on_device, profile_setting, profiled_model_check
 from inferlab.tasks.paths import model_table, name_in, timings_tables
-from inferlab.tasks.task import (
-    Check,
-    Reporting,
-    Study,
-    Task,
-    Wildcards,
-    entry_of,
-    twins_before,
-)
-from inferlab.tasks.timings import (
-    catalog_release,
-    may_name_a_gpu,
-)
+from inferlab.tasks.task import Check, Reporting, Study, Task, Wildcards, entry_of, twins_before
+from inferlab.tasks.timings import catalog_release, may_name_a_gpu
 
 if TYPE_CHECKING:
     from inferlab.pipeline.config import Config

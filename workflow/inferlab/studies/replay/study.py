@@ -11,22 +11,8 @@ from inferlab.simulator.settings import Deployment
 from inferlab.studies.replay.settings import Cell, Search
 from inferlab.tasks.devices import on_device, profiled_model_check
 from inferlab.tasks.paths import model_table, tables_in, timings_tables
-from inferlab.tasks.task import (
-    Check,
-    Gate,
-    Reporting,
-    Study,
-    Task,
-    Wildcards,
-    entry_of,
-)
-from inferlab.tasks.timings import (
-    basis_tables,
-    catalog_timings,
-    check_draft,
-    timed_degrees,
-    trace_file,
-)
+from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of
+from inferlab.tasks.timings import basis_tables, catalog_timings, check_draft, timed_degrees, trace_file
 
 if TYPE_CHECKING:
     from inferlab.pipeline.config import Config

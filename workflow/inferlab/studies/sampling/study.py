@@ -8,15 +8,7 @@ from inferlab.engine.settings import SamplerSettings
 from inferlab.records.key import Measuring
 from inferlab.tasks.devices import on_server
 from inferlab.tasks.paths import model_table, tables_in
-from inferlab.tasks.task import (
-    Check,
-    Reporting,
-    Study,
-    Task,
-    Wildcards,
-    entry_of,
-    users_file,
-)
+from inferlab.tasks.task import Check, Reporting, Study, Task, Wildcards, entry_of, users_file
 
 if TYPE_CHECKING:
     from inferlab.pipeline.config import Config

@@ -5,15 +5,7 @@ from typing import TYPE_CHECKING
 from inferlab.records.key import Measuring
 from inferlab.tasks.devices import on_device, on_server
 from inferlab.tasks.paths import model_table, tables_in
-from inferlab.tasks.task import (
-    Check,
-    Reporting,
-    Study,
-    Task,
-    Wildcards,
-    entry_of,
-    users_file,
-)
+from inferlab.tasks.task import Check, Reporting, Study, Task, Wildcards, entry_of, users_file
 
 if TYPE_CHECKING:
     from inferlab.pipeline.config import Config
