@@ -1,9 +1,9 @@
-from inferlab.learned.settings import Fitting
-from inferlab.learned.tables import COSTS, FIT
 from inferlab.records.job import job_of
 from inferlab.records.tables import records
 from inferlab.studies.calibration.fit import fit_requests
 from inferlab.studies.calibration.tables import ERRORS, HELD_OUT
+from inferlab.timings.learned.settings import Fitting
+from inferlab.timings.learned.tables import COSTS, FIT
 
 with job_of(globals()) as job:
     settings = job.setting("fitting", Fitting)

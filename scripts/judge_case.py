@@ -1,5 +1,5 @@
 from inferlab.records.job import job_of
-from inferlab.simulator.sources import timings_of
+from inferlab.scenario.sources import timings_of
 from inferlab.studies.dissect.analyze import analyze_case
 from inferlab.studies.dissect.settings import Case
 from inferlab.studies.dissect.tables import LATENCY, RULES, SUMMARY

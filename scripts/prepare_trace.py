@@ -1,7 +1,7 @@
 from inferlab.formats.traces import TRACE
 from inferlab.records.job import job_of
-from inferlab.simulator.settings import Workload
-from inferlab.simulator.workload import prepare_trace
+from inferlab.scenario.settings import Workload
+from inferlab.scenario.workload import prepare_trace
 
 with job_of(globals()) as job:
     workload = job.setting("workload", Workload)

@@ -1,10 +1,10 @@
 from inferlab.client.job_server import job_client
 from inferlab.formats.request_logs import LOGGED
-from inferlab.learned.settings import Probing, StatedLimits
 from inferlab.pipeline.measuring import measure_unless_stored
 from inferlab.records.job import Job
 from inferlab.studies.calibration.probes import probe_server
 from inferlab.studies.calibration.tables import PROBING
+from inferlab.timings.learned.settings import Probing, StatedLimits
 
 
 async def measure(job: Job) -> None:

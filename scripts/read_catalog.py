@@ -1,8 +1,8 @@
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
-from inferlab.catalog.settings import CatalogSource
-from inferlab.catalog.timings import CATALOG_TABLES, CatalogTimings
 from inferlab.records.job import job_of
+from inferlab.timings.catalog.settings import CatalogSource
+from inferlab.timings.catalog.timings import CATALOG_TABLES, CatalogTimings
 
 with job_of(globals()) as job:
     source = job.setting("source", CatalogSource)

@@ -1,5 +1,5 @@
 from inferlab.records.job import job_of
-from inferlab.simulator.sources import basis_of_cell
+from inferlab.scenario.sources import basis_of_cell
 from inferlab.studies.replay.cell import replay_cell
 from inferlab.studies.replay.tables import REQUESTS, RUN, TIMELINE
 

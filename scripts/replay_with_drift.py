@@ -1,5 +1,5 @@
 from inferlab.records.job import job_of
-from inferlab.simulator.sources import basis_of_cell
+from inferlab.scenario.sources import basis_of_cell
 from inferlab.studies.replay.drift import machine_slowdown_pct, replay_with_drift
 from inferlab.studies.replay.tables import DRIFTED
 

@@ -2,11 +2,11 @@ from functools import partial
 
 from inferlab.records.job import job_of
 from inferlab.records.journal import progress
-from inferlab.simulator.basis import basis_of
-from inferlab.simulator.settings import Workload
-from inferlab.simulator.sources import drafter_of, timings_of
-from inferlab.simulator.traffic import require_rate
-from inferlab.simulator.workload import prepare_trace
+from inferlab.scenario.basis import basis_of
+from inferlab.scenario.settings import Workload
+from inferlab.scenario.sources import drafter_of, timings_of
+from inferlab.scenario.traffic import require_rate
+from inferlab.scenario.workload import prepare_trace
 from inferlab.studies.replay.capacity import probe_rates
 from inferlab.studies.replay.settings import Configurations
 from inferlab.studies.replay.tables import PROBES

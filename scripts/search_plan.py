@@ -5,7 +5,7 @@ from inferlab.planning.settings import Plan
 from inferlab.planning.tables import DROPPED, TRIALS, WINNERS
 from inferlab.planning.traffic import traffic_of
 from inferlab.records.job import job_of
-from inferlab.simulator.sources import drafter_of
+from inferlab.scenario.sources import drafter_of
 
 with job_of(globals()) as job:
     plan = job.setting("plan", Plan)

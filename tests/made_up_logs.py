@@ -2,16 +2,16 @@
 
 from functools import cache
 
-from inferlab.learned.settings import Fitting
-from inferlab.learned.tables import COSTS, FIT
-from inferlab.learned.timings import LearnedTimings
 from inferlab.records.tables import as_frame
-from inferlab.simulator.basis import basis_of
-from inferlab.simulator.settings import Deployment, Synthetic
-from inferlab.simulator.simulate import simulate
-from inferlab.simulator.workload import synthetic_trace
+from inferlab.scenario.basis import basis_of
+from inferlab.scenario.settings import Deployment, Synthetic
+from inferlab.scenario.workload import synthetic_trace
+from inferlab.search.simulate import simulate
 from inferlab.studies.calibration.fit import fit_requests
 from inferlab.studies.replay.cell import replay_cell
+from inferlab.timings.learned.settings import Fitting
+from inferlab.timings.learned.tables import COSTS, FIT
+from inferlab.timings.learned.timings import LearnedTimings
 
 LIMITS = {"max_num_seqs": 128, "max_num_batched_tokens": 2048}
 LOG_COLUMNS = ["arrival_s", "prompt_tokens", "output_tokens", "ttft_s", "e2e_s"]
@@ -20,8 +20,8 @@ LOG_COLUMNS = ["arrival_s", "prompt_tokens", "output_tokens", "ttft_s", "e2e_s"]
 @cache
 def _h100():
     from inferlab.architecture.gpus import GPUS
-    from inferlab.catalog.timings import CatalogTimings
     from inferlab.planning.model import describe_model
+    from inferlab.timings.catalog.timings import CatalogTimings
 
     return CatalogTimings("h100", *describe_model("meta-llama/Meta-Llama-3.1-8B"), GPUS["h100_sxm"])
 

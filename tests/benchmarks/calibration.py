@@ -21,14 +21,14 @@ from inferlab.client.settings import Server
 from inferlab.client.words import Prompts
 from inferlab.formats.request_logs import LOGGED, read_log, trace_of_log
 from inferlab.latency import METRICS, tpot_s
-from inferlab.learned.settings import Probing, StatedLimits
 from inferlab.records.tables import as_frame
+from inferlab.scenario.settings import Synthetic
+from inferlab.scenario.workload import synthetic_trace
+from inferlab.search.capacity import find_capacity
 from inferlab.settings import Objectives
-from inferlab.simulator.capacity import find_capacity
-from inferlab.simulator.settings import Synthetic
-from inferlab.simulator.workload import synthetic_trace
 from inferlab.studies.calibration import peak, probes
 from inferlab.studies.calibration.prober import Probe, Prober
+from inferlab.timings.learned.settings import Probing, StatedLimits
 from made_up_logs import answer, catalog_log, fitted
 
 # Rates are shares of the rate that the server is roughly able to serve.

@@ -18,12 +18,12 @@ from scipy.optimize import least_squares
 from inferlab.architecture.gpus import GPUS
 from inferlab.architecture.memory import Precisions
 from inferlab.architecture.model_files import installed_catalog
-from inferlab.catalog.overheads import VLLM, Overheads
-from inferlab.catalog.timings import CatalogTimings
 from inferlab.errors import InputError
 from inferlab.planning.closed_loop import Users, replay_users
 from inferlab.planning.model import describe_model
-from inferlab.simulator.settings import Deployment
+from inferlab.scenario.settings import Deployment
+from inferlab.timings.catalog.overheads import VLLM, Overheads
+from inferlab.timings.catalog.timings import CatalogTimings
 
 QWEN, LLAMA, MINIMAX = "Qwen/Qwen3-32B", "meta-llama/Llama-3.1-70B", "MiniMaxAI/MiniMax-M2.5"
 CONFIGS = {LLAMA: "meta-llama/Meta-Llama-3.1-70B"}

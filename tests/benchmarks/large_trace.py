@@ -16,8 +16,8 @@ MILLION = 10**6
 READ = """
 import resource, sys, time
 start = time.perf_counter()
-from inferlab.simulator.settings import Workload
-from inferlab.simulator.workload import prepare_trace
+from inferlab.scenario.settings import Workload
+from inferlab.scenario.workload import prepare_trace
 try:
     found = f"{len(prepare_trace(sys.argv[1], Workload(window_s=sys.argv[2:] or None)))} requests"
 except ValueError as error:

@@ -15,20 +15,20 @@ import psutil
 from inferlab.architecture.gpus import GPUS, Gpu
 from inferlab.architecture.link import Link
 from inferlab.architecture.parallelism import Parallelism
-from inferlab.catalog.attention import Heads
-from inferlab.catalog.experts import scaled_from, timed_layers
-from inferlab.catalog.layers import AttentionLayers
-from inferlab.catalog.products import TOKENS
-from inferlab.catalog.timings import CatalogTimings
 from inferlab.planning.model import describe_model
 from inferlab.records.tables import as_frame
-from inferlab.simulator.basis import basis_of
-from inferlab.simulator.settings import Deployment, Workload
-from inferlab.simulator.workload import prepare_trace
+from inferlab.scenario.basis import basis_of
+from inferlab.scenario.settings import Deployment, Workload
+from inferlab.scenario.workload import prepare_trace
 from inferlab.step import Chunk, Step
 from inferlab.studies.replay.analyze import compare
 from inferlab.studies.replay.cell import replay_cell
 from inferlab.studies.replay.tables import REQUESTS
+from inferlab.timings.catalog.attention import Heads
+from inferlab.timings.catalog.experts import scaled_from, timed_layers
+from inferlab.timings.catalog.layers import AttentionLayers
+from inferlab.timings.catalog.products import TOKENS
+from inferlab.timings.catalog.timings import CatalogTimings
 
 PRO = GPUS["rtx_pro_6000_server"]
 RTX_4090 = Gpu("rtx4090", 23.5, 1008, 165, 330, is_listed=False)  # from NVIDIA's Ada white paper

@@ -21,12 +21,12 @@ from inferlab.architecture.config import read_config, shape_of
 from inferlab.formats.timing_files import timing_files
 from inferlab.formats.timings import read_timings
 from inferlab.records.tables import as_frame
+from inferlab.scenario.basis import basis_of
+from inferlab.scenario.settings import Deployment, Synthetic, Workload
+from inferlab.scenario.traffic import rate_per_s
+from inferlab.scenario.workload import prepare_trace, synthetic_trace
+from inferlab.search.capacity import find_capacity
 from inferlab.settings import Objectives
-from inferlab.simulator.basis import basis_of
-from inferlab.simulator.capacity import find_capacity
-from inferlab.simulator.settings import Deployment, Synthetic, Workload
-from inferlab.simulator.traffic import rate_per_s
-from inferlab.simulator.workload import prepare_trace, synthetic_trace
 from inferlab.studies.predictor.in_one_process import gated
 from inferlab.studies.replay.analyze import compare, summarize_cell
 from inferlab.studies.replay.cell import replay_cell

@@ -15,9 +15,9 @@ from inferlab.formats.request_logs import read_log
 from inferlab.formats.settings import FileLayout
 from inferlab.formats.trace_window import WindowReader
 from inferlab.formats.traces import read_trace
-from inferlab.pricing.pricer import StepPrice, StepPricer, Verdict
-from inferlab.simulator.server import Server
-from inferlab.simulator.simulate import simulate
+from inferlab.search.simulate import simulate
+from inferlab.serving.server import Server
+from inferlab.timings.pricer import StepPrice, StepPricer, Verdict
 
 EPOCH_S = 1_715_000_000
 AZURE = ("TIMESTAMP", "ContextTokens", "GeneratedTokens")

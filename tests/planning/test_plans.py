@@ -6,7 +6,6 @@ from itertools import product
 import pytest
 from typer.testing import CliRunner
 
-from inferlab.catalog.timings import CatalogTimings
 from inferlab.cli import app
 from inferlab.latency import meets
 from inferlab.pipeline.config import load_config
@@ -15,10 +14,11 @@ from inferlab.planning.model import describe_model
 from inferlab.planning.recipes import serve_command
 from inferlab.planning.search import least_count
 from inferlab.planning.settings import Plan
-from inferlab.simulator.basis import basis_of
-from inferlab.simulator.settings import Deployment, Synthetic
-from inferlab.simulator.workload import prepare_trace, synthetic_trace
+from inferlab.scenario.basis import basis_of
+from inferlab.scenario.settings import Deployment, Synthetic
+from inferlab.scenario.workload import prepare_trace, synthetic_trace
 from inferlab.studies.replay.cell import replay_cell
+from inferlab.timings.catalog.timings import CatalogTimings
 
 MODEL = "Qwen/Qwen3-8B"
 SPACE = {"tensor_parallel": [1, 2], "max_num_seqs": [8, 64], "max_num_batched_tokens": [512, 4096]}

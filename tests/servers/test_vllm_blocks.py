@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from inferlab.scheduler.prefix_cache import PrefixCache
-from inferlab.scheduler.request import Request
-from inferlab.scheduler.scheduler import Scheduler
+from inferlab.serving.prefix_cache import PrefixCache
+from inferlab.serving.request import Request
+from inferlab.serving.scheduler import Scheduler
 from real_servers import PROGRAMS, VLLM_ENVIRONMENT, needs
 
 pytestmark = needs("vllm")

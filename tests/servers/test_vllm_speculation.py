@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from inferlab.client.acceptance import acceptance_counts
-from inferlab.simulator.speculation_flags import vllm_flags
+from inferlab.serving.speculation_flags import vllm_flags
 from real_servers import CACHE, VLLM_ENVIRONMENT, needs
 
 pytestmark = needs("vllm")

@@ -3,7 +3,6 @@ import pytest
 
 from inferlab.architecture.gpus import GPUS
 from inferlab.architecture.shape import ModelShape
-from inferlab.catalog.files import kernel_table
 from inferlab.formats.timing_tables import operator_row, step_row
 from inferlab.records.tables import as_frame
 from inferlab.step import Chunk, Step
@@ -15,6 +14,7 @@ from inferlab.studies.profile.against_catalog import (
     summarize_parts,
 )
 from inferlab.studies.profile.tables import CATALOG_SHAPES
+from inferlab.timings.catalog.files import kernel_table
 
 H100 = GPUS["h100_sxm"]
 LLAMA_8B = ModelShape("llama", 32, 4096, 32, 8, 128, 128256, 0, None, 14336)

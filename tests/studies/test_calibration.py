@@ -10,11 +10,11 @@ from inferlab.architecture.parallelism import Parallelism
 from inferlab.errors import InputError
 from inferlab.formats.request_logs import read_log
 from inferlab.latency import METRICS
-from inferlab.learned.settings import Probing, StatedLimits
-from inferlab.pricing.checks import broken_promises
 from inferlab.settings import Objectives
 from inferlab.studies.calibration.peak import confirmation
 from inferlab.studies.calibration.probes import probe_server
+from inferlab.timings.checks import broken_promises
+from inferlab.timings.learned.settings import Probing, StatedLimits
 from made_up_logs import LIMITS, LOG_COLUMNS, answer, catalog_log, fitted, served, traffic
 from scripted_server import Streamer, against
 

@@ -13,10 +13,10 @@ from inferlab.records.journal import Journal
 from inferlab.records.tables import as_frame, write_table
 from inferlab.report.ledger import Ledger
 from inferlab.report.text import plain_text
+from inferlab.scenario.basis import basis_of
+from inferlab.scenario.settings import Deployment
+from inferlab.search.simulate import simulate
 from inferlab.settings import Objectives
-from inferlab.simulator.basis import basis_of
-from inferlab.simulator.settings import Deployment
-from inferlab.simulator.simulate import simulate
 from inferlab.step import Step
 from inferlab.studies.predictor.in_one_process import gated
 from inferlab.studies.profile import sweep as sweep_module

@@ -18,10 +18,7 @@ from inferlab.engine.settings import SamplerSettings
 from inferlab.formats.timing_tables import ATTENTION, DENSE, WINDOWED, operator_row, step_of_row
 from inferlab.hardware.timers import WallTimer
 from inferlab.predictors import StepCostModel
-from inferlab.predictors.operator_pricer import OperatorPricer
 from inferlab.predictors.step_cost import COST_MODEL
-from inferlab.pricing.checks import broken_promises
-from inferlab.pricing.pricer import Verdict
 from inferlab.records.journal import Journal
 from inferlab.records.tables import as_frame
 from inferlab.step import Chunk, Step
@@ -33,6 +30,9 @@ from inferlab.studies.profile.measure_experts import routings
 from inferlab.studies.profile.measure_steps import measure_steps
 from inferlab.studies.profile.repeated_step import RepeatedStep
 from inferlab.studies.profile.sweep import Sweep, Visits
+from inferlab.timings.checks import broken_promises
+from inferlab.timings.operators.pricer import OperatorPricer
+from inferlab.timings.pricer import Verdict
 from tiny import tiny_config
 
 ONCE = Visits(passes=1, samples=1, visit_s=1, disturbed_ratio=2, retimes=0)

@@ -18,8 +18,8 @@ from inferlab.engine.tokenizer import Tokenizer, share_with_draft
 from inferlab.engine.verification import next_tokens
 from inferlab.errors import InputError
 from inferlab.hardware.device import Device
-from inferlab.scheduler.blocks import BlockPool
-from inferlab.scheduler.scheduler import Scheduler
+from inferlab.serving.blocks import BlockPool
+from inferlab.serving.scheduler import Scheduler
 
 if TYPE_CHECKING:
     from inferlab.engine.settings import EngineSettings, SamplerSettings

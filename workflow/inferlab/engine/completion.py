@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from inferlab.engine.runner import Cached
 from inferlab.engine.sampler import SamplerState
-from inferlab.scheduler.request import Request
+from inferlab.serving.request import Request
 
 
 class Token(NamedTuple):

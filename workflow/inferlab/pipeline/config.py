@@ -13,8 +13,8 @@ from inferlab.engine.settings import EngineSettings
 from inferlab.errors import InputError
 from inferlab.pipeline.profiles import Profile, merged
 from inferlab.planning.settings import Plan, example_plan
+from inferlab.scenario.settings import Speculation
 from inferlab.settings import LOCAL, AnyCase, Named, Runtime, Sweep, describe_mistakes
-from inferlab.simulator.settings import Speculation
 from inferlab.studies.calibration.study import CALIBRATION
 from inferlab.studies.concurrency.settings import ConcurrencySettings, Limits
 from inferlab.studies.concurrency.study import CONCURRENCY

@@ -7,14 +7,14 @@ from inferlab.architecture.gpus import GPUS
 from inferlab.architecture.memory import GIB, Memory
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.sizing import Sizing
-from inferlab.catalog.timings import CatalogTimings, why_unsupported
 from inferlab.latency import METRICS
 from inferlab.planning.settings import Plan
 from inferlab.planning.trials import Bench, Fleet, Trial
-from inferlab.simulator.drafter import Drafter
-from inferlab.simulator.simulate import hashed_tokens
-from inferlab.simulator.traffic import rate_per_s
+from inferlab.scenario.drafter import Drafter
+from inferlab.scenario.traffic import rate_per_s
+from inferlab.search.simulate import hashed_tokens
 from inferlab.step import Chunk, Step
+from inferlab.timings.catalog.timings import CatalogTimings, why_unsupported
 
 IDLE_MARGIN_PCT = 7  # for the error of the idle replay's sample
 LARGER_DEGREES = (1, 2, 4, 8, 16, 32, 64)

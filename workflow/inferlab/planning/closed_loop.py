@@ -12,17 +12,17 @@ from inferlab.architecture.gpus import GpuFigures
 from inferlab.architecture.link import Link
 from inferlab.architecture.memory import Precisions
 from inferlab.architecture.sizing import CHECKPOINT
-from inferlab.catalog.overheads import TPOT_RATIO, TTFT_RATIO
-from inferlab.catalog.timings import CatalogTimings
 from inferlab.errors import InputError
 from inferlab.formats.traces import TRACE
 from inferlab.planning.model import describe_model
 from inferlab.records.tables import as_frame
+from inferlab.scenario.basis import basis_of
+from inferlab.scenario.settings import Deployment, Tokens
+from inferlab.search.simulate import simulate
 from inferlab.settings import Count, Natural, Settings, describe_mistakes
-from inferlab.simulator.basis import basis_of
-from inferlab.simulator.settings import Deployment, Tokens
-from inferlab.simulator.simulate import simulate
 from inferlab.step import Chunk, Step
+from inferlab.timings.catalog.overheads import TPOT_RATIO, TTFT_RATIO
+from inferlab.timings.catalog.timings import CatalogTimings
 
 REQUESTS_A_USER = 10
 Range = Annotated[

@@ -9,7 +9,6 @@ from joblib import Parallel, delayed
 
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
-from inferlab.catalog.timings import CatalogTimings, why_unsupported
 from inferlab.planning.bounds import starts_or_reason
 from inferlab.planning.margins import margins_of
 from inferlab.planning.model import describe_model, stated_drafter
@@ -22,8 +21,9 @@ from inferlab.planning.traffic import Traffic, traffic_of
 from inferlab.planning.trials import AS_ESTIMATED, Bench, Trial
 from inferlab.records.journal import progress
 from inferlab.records.tables import Row, as_frame, conform
-from inferlab.simulator.drafter import Drafter
-from inferlab.simulator.traffic import rate_per_s
+from inferlab.scenario.drafter import Drafter
+from inferlab.scenario.traffic import rate_per_s
+from inferlab.timings.catalog.timings import CatalogTimings, why_unsupported
 
 MORE_REPLICAS = 1.5
 

@@ -7,8 +7,8 @@ from inferlab.architecture.described import shape_at, sizing_at
 from inferlab.architecture.hub import PinnedModel, pin_model
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
-from inferlab.simulator.drafter import Drafter, DraftModel
-from inferlab.simulator.settings import Speculation
+from inferlab.scenario.drafter import Drafter, DraftModel
+from inferlab.scenario.settings import Speculation
 
 
 @lru_cache(maxsize=32)

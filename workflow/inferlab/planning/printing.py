@@ -7,7 +7,7 @@ import pandas as pd
 
 from inferlab.planning.settings import Plan
 from inferlab.records.tables import Row
-from inferlab.simulator.tables import FEW_REQUESTS, NOTABLE_BEYOND_PCT
+from inferlab.scenario.tables import FEW_REQUESTS, NOTABLE_BEYOND_PCT
 
 TPOTS = ("p50_tpot_s", "p99_tpot_s")  # null where every answer is one token
 

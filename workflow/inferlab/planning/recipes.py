@@ -6,8 +6,8 @@ from pathlib import Path
 
 from inferlab.architecture.sizing import Sizing
 from inferlab.planning.settings import Offer, Plan
-from inferlab.simulator.settings import Deployment, Workload
-from inferlab.simulator.speculation_flags import vllm_flags
+from inferlab.scenario.settings import Deployment, Workload
+from inferlab.serving.speculation_flags import vllm_flags
 
 
 def _served_model(plan: Plan, checkpoint: Sizing) -> list[str]:

@@ -1,5 +1,5 @@
 from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
-from inferlab.simulator.tables import BASIS, CONFIGURATION
+from inferlab.scenario.tables import BASIS, CONFIGURATION
 
 PERCENTILES = [f"{share}_{metric}_s" for metric in ("ttft", "tpot", "e2e") for share in ("p50", "p90", "p99")]
 _REPLAY = columns(

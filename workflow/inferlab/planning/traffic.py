@@ -7,9 +7,9 @@ import pandas as pd
 
 from inferlab.errors import InputError
 from inferlab.planning.settings import Plan
-from inferlab.simulator.settings import Synthetic, Workload
-from inferlab.simulator.traffic import rate_per_s
-from inferlab.simulator.workload import prepare_trace
+from inferlab.scenario.settings import Synthetic, Workload
+from inferlab.scenario.traffic import rate_per_s
+from inferlab.scenario.workload import prepare_trace
 
 DRAWN_SECONDS, LEAST_DRAWN, MOST_DRAWN = 200, 1500, 50_000
 

@@ -11,15 +11,15 @@ import pandas as pd
 from inferlab.architecture.link import Link
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.latency import METRICS, is_sustained, meets
-from inferlab.pricing.slower import Slower
-from inferlab.pricing.timings import Timings
+from inferlab.scenario.basis import Basis, basis_of
+from inferlab.scenario.drafter import Drafter
+from inferlab.scenario.settings import Deployment
+from inferlab.scenario.traffic import stand_in
+from inferlab.search.simulate import simulate
+from inferlab.search.steady import rate_if_overloaded
 from inferlab.settings import Objectives
-from inferlab.simulator.basis import Basis, basis_of
-from inferlab.simulator.drafter import Drafter
-from inferlab.simulator.settings import Deployment
-from inferlab.simulator.simulate import simulate
-from inferlab.simulator.steady import rate_if_overloaded
-from inferlab.simulator.traffic import stand_in
+from inferlab.timings.slower import Slower
+from inferlab.timings.source import Timings
 
 QUICK_REQUESTS, CLOSER_REQUESTS, IDLE_REQUESTS = 1500, 4500, 200
 # Misses come in bursts, so a sample errs by several times as much as independent requests would.

@@ -14,10 +14,10 @@ from inferlab.errors import InputError
 from inferlab.predictors.attention_cost import AttentionCost, AttentionGroup
 from inferlab.predictors.fitted import Fitted
 from inferlab.predictors.formula import Scalar, scalar_function
-from inferlab.pricing.pricer import StepPrice
 from inferlab.records.schema import BOOL, FLOAT, FLOATS, INT, TEXT, TEXTS, columns, nullable
 from inferlab.records.tables import Row, read_table
 from inferlab.step import Chunk, Step
+from inferlab.timings.pricer import StepPrice
 
 COST_MODEL = columns(
     tp=INT,

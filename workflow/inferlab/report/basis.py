@@ -1,7 +1,7 @@
 """What a replay assumed and what weakens it, from the columns that every replayed row has."""
 
 from inferlab.report.ledger import Cited
-from inferlab.simulator.tables import NOTABLE_BEYOND_PCT
+from inferlab.scenario.tables import NOTABLE_BEYOND_PCT
 
 
 def _traffic(row: Cited) -> str:

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 from inferlab.architecture.model_files import installed_catalog
 from inferlab.formats.timing_files import timing_files
-from inferlab.simulator.settings import Serving, Speculation
+from inferlab.scenario.settings import Serving, Speculation
 from inferlab.tasks.paths import model_table, tables_in, timings_tables
 from inferlab.tasks.task import Task, users_file
 
 if TYPE_CHECKING:
-    from inferlab.catalog.timings import CatalogTimings
     from inferlab.pipeline.config import Config
     from inferlab.studies.predictor.settings import TimingsSource
+    from inferlab.timings.catalog.timings import CatalogTimings
 
 
 def catalog_release() -> dict[str, str | None]:
@@ -84,7 +84,7 @@ def trace_file(trace: str | None, setting: str) -> Task:
 def check_draft(speculation: Speculation | None, target: str | None) -> None:
     if speculation and speculation.draft:
         from inferlab.planning.model import describe_model
-        from inferlab.simulator.drafter import require_same_vocabulary
+        from inferlab.scenario.drafter import require_same_vocabulary
 
         draft_shape, _ = describe_model(speculation.draft)
         if target:
@@ -106,9 +106,9 @@ def _read_degrees(source: "TimingsSource") -> set[int]:
 
 
 def _open_catalog(source: "TimingsSource") -> "CatalogTimings":
-    from inferlab.catalog.files import require_catalog
-    from inferlab.catalog.timings import CatalogTimings
     from inferlab.planning.model import describe_model
+    from inferlab.timings.catalog.files import require_catalog
+    from inferlab.timings.catalog.timings import CatalogTimings
 
     shape, sizing = describe_model(str(source.model))
     if (gpu := source.catalog().device()).is_listed:

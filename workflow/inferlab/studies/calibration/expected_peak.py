@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from inferlab.records.job import Job
 from inferlab.records.tables import Row
+from inferlab.scenario.basis import basis_of
+from inferlab.scenario.settings import Deployment, Workload
+from inferlab.scenario.sources import timings_of
+from inferlab.scenario.workload import prepare_trace
 from inferlab.settings import Objectives
-from inferlab.simulator.basis import basis_of
-from inferlab.simulator.settings import Deployment, Workload
-from inferlab.simulator.sources import timings_of
-from inferlab.simulator.workload import prepare_trace
 from inferlab.studies.calibration import peak
 
 

@@ -8,9 +8,6 @@ import pandas as pd
 from inferlab.formats.request_logs import DISTURBED, FAILED, IMPOSSIBLE, has_whole_seconds
 from inferlab.intervals import Estimate
 from inferlab.latency import METRICS, in_flight
-from inferlab.learned.costs import UNITS, Costs
-from inferlab.learned.settings import Fitting
-from inferlab.pricing.settings import ServerLimits
 from inferlab.records.tables import Row
 from inferlab.studies.calibration.alternatives import alternatives_of
 from inferlab.studies.calibration.gate import LOG_LIMIT_PCT, PROBES_LIMIT_PCT, held_out_errors, judge
@@ -33,6 +30,9 @@ from inferlab.studies.calibration.regression import (
 )
 from inferlab.studies.calibration.replays import BLOCK, Serving, replayed, sample_of
 from inferlab.studies.calibration.stretches import on_one_clock, timed
+from inferlab.timings.learned.costs import UNITS, Costs
+from inferlab.timings.learned.settings import Fitting
+from inferlab.timings.settings import ServerLimits
 
 FIT_STEPS, GATE_STEPS = 150_000, 1_500_000
 LEAST_TOLERANCE, NOTABLE_FAILURES = 0.02, 0.01

@@ -18,11 +18,11 @@ from inferlab.client.load import Load, require_alive
 from inferlab.client.words import Prompts
 from inferlab.latency import is_sustained, meets, tpot_s
 from inferlab.records.tables import Row, records
+from inferlab.scenario.basis import Basis
+from inferlab.scenario.traffic import at_rate, cycled, rate_per_s, stand_in
+from inferlab.search.capacity import highest_rate
+from inferlab.search.simulate import simulate
 from inferlab.settings import Objectives
-from inferlab.simulator.basis import Basis
-from inferlab.simulator.capacity import highest_rate
-from inferlab.simulator.simulate import simulate
-from inferlab.simulator.traffic import at_rate, cycled, rate_per_s, stand_in
 
 log = logging.getLogger("inferlab")
 

@@ -10,8 +10,8 @@ from inferlab.client.identity import Activity, activity
 from inferlab.client.load import Load, Timed, require_alive
 from inferlab.client.words import Prompts
 from inferlab.formats.request_logs import DISTURBED, FAILED, IMPOSSIBLE
-from inferlab.learned.settings import Probing
 from inferlab.records.tables import Row
+from inferlab.timings.learned.settings import Probing
 
 # A server's counters lag behind its streams by a little.
 SETTLE_S, STRAY_TOKENS, STRAY_SHARE = 0.05, 8, 0.1

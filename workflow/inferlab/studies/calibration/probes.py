@@ -13,7 +13,6 @@ from inferlab.client.identity import identify
 from inferlab.client.words import Prompts
 from inferlab.errors import InputError
 from inferlab.formats.request_logs import DISTURBED, FAILED, LOGGED
-from inferlab.learned.settings import Probing, StatedLimits
 from inferlab.records.tables import Row, as_frame
 from inferlab.studies.calibration.discovery import (
     LONGEST_PROMPT,
@@ -25,6 +24,7 @@ from inferlab.studies.calibration.discovery import (
     out_of_time,
 )
 from inferlab.studies.calibration.prober import Probe, Prober, burst
+from inferlab.timings.learned.settings import Probing, StatedLimits
 
 log = logging.getLogger("inferlab")
 

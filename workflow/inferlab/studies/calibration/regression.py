@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import nnls
 
-from inferlab.learned.costs import EARLY_TOKENS, MANY_TOKENS, Costs
-from inferlab.pricing.settings import ServerLimits
 from inferlab.studies.calibration.stretches import decoding
+from inferlab.timings.learned.costs import EARLY_TOKENS, MANY_TOKENS, Costs
+from inferlab.timings.settings import ServerLimits
 
 MOST_OF_A_SIZE = 600
 NOISE, REWEIGHTINGS = 0.05, 8

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from inferlab.latency import METRICS, tpot_s
-from inferlab.learned.costs import Costs, LearnedPricer, StepsSeen
-from inferlab.pricing.pricer import Verdict
-from inferlab.pricing.settings import ServerLimits
-from inferlab.simulator.server import Server
-from inferlab.simulator.simulate import simulate
+from inferlab.search.simulate import simulate
+from inferlab.serving.server import Server
 from inferlab.studies.calibration.stretches import APART_S, batches, timed
+from inferlab.timings.learned.costs import Costs, LearnedPricer, StepsSeen
+from inferlab.timings.pricer import Verdict
+from inferlab.timings.settings import ServerLimits
 
 # A replay's work is counted in decode steps, of which a request's other handling is worth so many.
 REQUEST_STEPS = 60

@@ -8,13 +8,13 @@ from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.sizing import Sizing
 from inferlab.formats.answers import parse_json
 from inferlab.intervals import Estimate, wilson
-from inferlab.pricing.timings import Timings
 from inferlab.records.tables import Row, as_frame
 from inferlab.settings import LOCAL
 from inferlab.studies.dissect.policy import judge
 from inferlab.studies.dissect.settings import Case, Contract, Deployment
 from inferlab.studies.dissect.tables import ANSWERS, STAGES, TIMES
 from inferlab.studies.dissect.timing import Predictor, latency, speculation_gain
+from inferlab.timings.source import Timings
 
 Tables = Mapping[str, pd.DataFrame]
 

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from inferlab.intervals import Estimate
-from inferlab.pricing.pricer import StepPricer
 from inferlab.records.tables import Row
 from inferlab.settings import LOCAL
 from inferlab.speedup import predicted_speedup
 from inferlab.step import Chunk, Step
 from inferlab.studies.dissect.settings import Deployment, Speculation
+from inferlab.timings.pricer import StepPricer
 
 MOST_PRICED_STEPS = 64
 

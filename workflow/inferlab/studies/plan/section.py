@@ -4,7 +4,7 @@ from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, name_of
 from inferlab.report.text import code, listed, stated_objectives
-from inferlab.simulator.tables import FEW_REQUESTS
+from inferlab.scenario.tables import FEW_REQUESTS
 from inferlab.studies.plan.figures import plan_figure
 
 METHOD = (

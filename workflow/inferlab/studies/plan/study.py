@@ -45,9 +45,9 @@ def _check_catalog(config: "Config", name: str) -> None:
 
 
 def _check_plan(config: "Config", name: str) -> None:
-    from inferlab.catalog.files import require_catalog
     from inferlab.planning.model import describe_model
     from inferlab.planning.traffic import traffic_of
+    from inferlab.timings.catalog.files import require_catalog
 
     plan = config.plans()[name]
     if any(offer.gpu_named(gpu).is_listed for gpu, offer in plan.offers().items()):

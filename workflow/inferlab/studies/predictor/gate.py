@@ -12,14 +12,14 @@ from inferlab.formats.operator_names import dense_timings
 from inferlab.formats.timing_tables import rows_of_kind
 from inferlab.hardware.drift_verdict import is_notable, remedy
 from inferlab.predictors.attention import REGRESSOR_OF_KIND
-from inferlab.predictors.operator_pricer import OperatorPricer
 from inferlab.predictors.step_cost import LEAST_ATTENTION_POINTS, StepCostModel
-from inferlab.predictors.stored import model_or_refusal
-from inferlab.pricing.checks import broken_promises
-from inferlab.pricing.pricer import Verdict
 from inferlab.records.tables import Row, records
 from inferlab.studies.predictor.validate import score_kinds
 from inferlab.studies.predictor.whole_steps import describe_drift, is_machine_error
+from inferlab.timings.checks import broken_promises
+from inferlab.timings.operators.pricer import OperatorPricer
+from inferlab.timings.operators.timings import model_or_refusal
+from inferlab.timings.pricer import Verdict
 
 # In multiples of `gate_mape_pct`, which is the prefills' limit. Decodes of unequal lengths are not fully
 # described by their count, total and longest. A whole step also holds the host's work and the machine's drift.

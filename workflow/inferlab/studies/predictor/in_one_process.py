@@ -7,7 +7,6 @@ import pandas as pd
 from inferlab.architecture.shape import ModelShape
 from inferlab.predictors import StepCostModel
 from inferlab.predictors.step_cost import COST_MODEL
-from inferlab.predictors.stored import StoredTimings
 from inferlab.records.tables import as_frame
 from inferlab.studies.predictor import tables
 from inferlab.studies.predictor.analyze import ablation
@@ -18,6 +17,7 @@ from inferlab.studies.predictor.physics import Ceilings
 from inferlab.studies.predictor.settings import Ablation
 from inferlab.studies.predictor.validate import score_kinds
 from inferlab.studies.predictor.whole_steps import check_steps, summarize_steps
+from inferlab.timings.operators.timings import StoredTimings
 
 NAME = "gpu"
 UNSTATED = Ceilings()

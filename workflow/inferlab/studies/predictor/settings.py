@@ -4,9 +4,9 @@ from pydantic import model_validator
 
 from inferlab.architecture.gpus import GpuFigures
 from inferlab.architecture.memory import Precisions
-from inferlab.catalog.settings import CatalogSource
-from inferlab.learned.settings import Fitting, LogSelection, Probing, StatedLimits
 from inferlab.settings import AnyCase, Count, FilePath, Name, Positive, Settings, Sweep, Text
+from inferlab.timings.catalog.settings import CatalogSource
+from inferlab.timings.learned.settings import Fitting, LogSelection, Probing, StatedLimits
 
 FEW_POINTS = 48
 

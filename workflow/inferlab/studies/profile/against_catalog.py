@@ -9,12 +9,12 @@ from inferlab.architecture.gpus import Gpu, recognised_gpu
 from inferlab.architecture.model_files import installed_catalog
 from inferlab.architecture.operators import MatMul, dense_operators
 from inferlab.architecture.shape import ModelShape
-from inferlab.catalog.attention import Heads
-from inferlab.catalog.curve import extended
-from inferlab.catalog.layers import AttentionLayers
-from inferlab.catalog.products import TOKENS, product_ms
 from inferlab.formats.timing_tables import PRODUCT_ROLES, step_of_row
 from inferlab.records.tables import Row, records
+from inferlab.timings.catalog.attention import Heads
+from inferlab.timings.catalog.curve import extended
+from inferlab.timings.catalog.layers import AttentionLayers
+from inferlab.timings.catalog.products import TOKENS, product_ms
 
 VALUE_BYTES = {"bfloat16": 2, "float16": 2, "float32": 4}
 # A healthy card reaches more of its stated peaks than this.

@@ -5,8 +5,8 @@ import pandas as pd
 
 from inferlab.latency import METRICS, is_sustained, meets, statistics, tpot_s
 from inferlab.records.tables import Row, records
+from inferlab.scenario.traffic import rate_per_s
 from inferlab.settings import Objectives
-from inferlab.simulator.traffic import rate_per_s
 
 
 def latencies_of(table: pd.DataFrame, prefix: str) -> pd.DataFrame:

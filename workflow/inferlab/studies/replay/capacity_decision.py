@@ -5,9 +5,9 @@ import shlex
 from inferlab.report.decision import Brief, Decision, Origin
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.text import code, stated_objectives
-from inferlab.simulator.settings import Speculation
-from inferlab.simulator.speculation_flags import vllm_flags
-from inferlab.simulator.tables import FEW_REQUESTS
+from inferlab.scenario.settings import Speculation
+from inferlab.scenario.tables import FEW_REQUESTS
+from inferlab.serving.speculation_flags import vllm_flags
 from inferlab.studies.replay.decisions import (
     Replays,
     configuration_of,

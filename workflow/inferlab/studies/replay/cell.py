@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from inferlab.predictors.operator_pricer import OperatorPricer
 from inferlab.records.tables import Row, TableData
-from inferlab.simulator.basis import Basis
-from inferlab.simulator.simulate import simulate
-from inferlab.simulator.steady import rate_if_overloaded
-from inferlab.simulator.uncertainty import beyond_seen, mean_latencies
+from inferlab.scenario.basis import Basis
+from inferlab.search.simulate import simulate
+from inferlab.search.steady import rate_if_overloaded
+from inferlab.search.uncertainty import beyond_seen, mean_latencies
+from inferlab.timings.operators.pricer import OperatorPricer
 
 
 class CellTables(NamedTuple):

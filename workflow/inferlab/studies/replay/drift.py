@@ -3,9 +3,9 @@
 import pandas as pd
 
 from inferlab.hardware.drift import ProfileSpeed
-from inferlab.pricing.slower import Slower
-from inferlab.simulator.basis import Basis
-from inferlab.simulator.simulate import simulate
+from inferlab.scenario.basis import Basis
+from inferlab.search.simulate import simulate
+from inferlab.timings.slower import Slower
 
 
 def machine_slowdown_pct(measured: pd.DataFrame, profiled: pd.DataFrame) -> float:

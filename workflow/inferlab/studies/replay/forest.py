@@ -11,10 +11,10 @@ import pandas as pd
 
 from inferlab.formats.timing_tables import rows_of_kind
 from inferlab.predictors.formula import Array
-from inferlab.predictors.operator_pricer import OperatorPricer
 from inferlab.predictors.rivals import vidur_forest
-from inferlab.pricing.pricer import Cost, StepPrice, StepPricer, Verdict
 from inferlab.step import Step
+from inferlab.timings.operators.pricer import OperatorPricer
+from inferlab.timings.pricer import Cost, StepPrice, StepPricer, Verdict
 
 
 class ForestTable:

@@ -20,7 +20,7 @@ from inferlab.hardware.device import Device
 from inferlab.hardware.drift import RETAKE_RATIO, ProfileSpeed, drift_ratio
 from inferlab.hardware.timers import make_drift_probe, make_probe
 from inferlab.records.journal import progress_bar
-from inferlab.scheduler.limits import rejection
+from inferlab.serving.limits import rejection
 
 PROBE_EVERY_S = 0.5  # of work
 MOST_ATTEMPTS = 3

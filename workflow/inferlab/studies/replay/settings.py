@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from inferlab.architecture.memory import Precisions
+from inferlab.scenario.settings import Deployment, Replicas, Serving, Synthetic, Workload
 from inferlab.settings import (
     Count,
     Name,
@@ -15,7 +16,6 @@ from inferlab.settings import (
     Settings,
     Sweep,
 )
-from inferlab.simulator.settings import Deployment, Replicas, Serving, Synthetic, Workload
 
 MAX_CONFIGURATIONS, MAX_PROBE_REQUESTS = 512, 5_000_000
 CONFIRM_S, LONGEST_WHAT_IF_NAME = 180.0, 44

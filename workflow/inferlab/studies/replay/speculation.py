@@ -10,9 +10,9 @@ from inferlab.report.figures import COLOURS, log_axes, panels
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.section import Column, Section, estimate_of
 from inferlab.report.text import code
-from inferlab.simulator.break_even import ADDED_COST_RATIO
-from inferlab.simulator.settings import Speculation
-from inferlab.simulator.speculation_flags import vllm_flags
+from inferlab.scenario.settings import Speculation
+from inferlab.search.break_even import ADDED_COST_RATIO
+from inferlab.serving.speculation_flags import vllm_flags
 from inferlab.studies.replay.decisions import Replays, subject_of_replay, with_its_basis
 
 NOTABLE_PREEMPTED_PCT = 1

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from inferlab.errors import InputError
 from inferlab.records.files import paths_of
 from inferlab.records.key import Measuring
-from inferlab.simulator.settings import Deployment
+from inferlab.scenario.settings import Deployment
 from inferlab.studies.replay.settings import Cell, Search
 from inferlab.tasks.devices import on_device, profiled_model_check
 from inferlab.tasks.paths import model_table, tables_in, timings_tables
@@ -111,8 +111,8 @@ def summarize_replay(config: "Config", wildcards: Wildcards) -> Task:
 
 
 def _check_replay(config: "Config", where: str) -> None:
+    from inferlab.scenario.traffic import require_rate
     from inferlab.simulator import workload
-    from inferlab.simulator.traffic import require_rate
 
     entry = config.replays()[where]
     if entry.trace is None or Path(entry.trace).exists():  # or else this run makes it
@@ -127,7 +127,7 @@ def _check_replay(config: "Config", where: str) -> None:
 
 def _why_not_priced(config: "Config", name: str, deployment: Deployment) -> str | None:
     if config.is_learned(name):
-        from inferlab.learned.timings import why_not_one_server
+        from inferlab.timings.learned.timings import why_not_one_server
 
         return why_not_one_server(deployment.parallelism())
     if config.is_catalog(name):

@@ -1,6 +1,6 @@
 from inferlab.formats.traces import TRACE
 from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, estimate, nullable
-from inferlab.simulator.tables import BASIS, CONFIGURATION
+from inferlab.scenario.tables import BASIS, CONFIGURATION
 
 _SECONDS = nullable(FLOAT)
 

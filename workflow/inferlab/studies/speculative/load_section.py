@@ -10,7 +10,7 @@ from inferlab.report.figures import COLOURS, error_bars, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.section import Column, Section, estimate_of
 from inferlab.report.text import code
-from inferlab.simulator.speculation_flags import inferlab_flags, vllm_flags
+from inferlab.serving.speculation_flags import inferlab_flags, vllm_flags
 
 TITLES = {"draft": "Draft model", "ngram": "N-gram lookup"}
 NAMES = {"draft": "the draft model", "ngram": "n-gram lookup"}

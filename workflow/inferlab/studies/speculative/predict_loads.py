@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from scipy.optimize import nnls
 
 from inferlab.formats.traces import TRACE
-from inferlab.pricing.pricer import StepPrice, StepPricer, Verdict
-from inferlab.pricing.speculative import SpeculativePricer
 from inferlab.records.tables import Row, as_frame, records
-from inferlab.simulator.acceptance import Acceptance
-from inferlab.simulator.server import Server
-from inferlab.simulator.simulate import simulate
+from inferlab.search.simulate import simulate
+from inferlab.serving.acceptance import Acceptance
+from inferlab.serving.server import Server
 from inferlab.step import Step
+from inferlab.timings.pricer import StepPrice, StepPricer, Verdict
+from inferlab.timings.speculative import SpeculativePricer
 
 BEND_RATIO = 1.3  # bends that lie closer together would follow the noise
 SIMULATED_REQUESTS = 600

@@ -1,0 +1,51 @@
+"""Counting KV blocks."""
+
+from inferlab.serving.request import Request
+
+
+class BlockPool:
+    """A freed block is forgotten. `PrefixCache` remembers what it held."""
+
+    def __init__(self, total: int, block_size: int) -> None:
+        self.total, self.block_size = total, block_size
+        self.free = total
+
+    def blocks_for(self, tokens: int) -> int:
+        return -(-tokens // self.block_size)
+
+    def can_admit(self, request: Request) -> bool:
+        """Only if all its tokens would fit."""
+        return self.blocks_for(request.length) + request.reserved_blocks <= self.free
+
+    def admit(self, request: Request) -> None:
+        """Give it what is already computed of its tokens."""
+        self.free -= request.reserved_blocks
+
+    def grow(self, request: Request, tokens: int) -> bool:
+        """Give the request room for that many tokens in all, if there is any."""
+        needed = -(-tokens // self.block_size) - request.blocks
+        if needed > self.free:
+            return False
+        self.free -= needed
+        request.blocks += needed
+        return True
+
+    def roll_back(self, request: Request) -> None:
+        """Take back the blocks that held nothing but rejected drafts."""
+        if (spare := request.blocks - self.blocks_for(request.computed)) > 0:
+            request.blocks -= spare
+            self._take_back(spare)
+
+    def _take_back(self, blocks: int) -> None:
+        self.free += blocks
+
+    def offer(self, request: Request, tokens: int) -> None:
+        """The step that is being scheduled will have computed that many of its tokens."""
+
+    def preempt(self, request: Request) -> None:
+        self.release(request)
+
+    def release(self, request: Request) -> None:
+        if request.blocks:  # or it is still waiting
+            self.free += request.blocks + request.reserved_blocks
+        request.blocks = request.computed = 0

@@ -1,0 +1,184 @@
+"""Attention, from tables of equal sequences with no cached prefix, for steps of any sequences."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from inferlab.architecture.gpus import Gpu
+from inferlab.timings.catalog.ceilings import (
+    ATTENTION_SHARE,
+    FROM_PEAKS,
+    LAUNCH_MS,
+    least_ms,
+    rescaled,
+    work_ms,
+)
+from inferlab.timings.catalog.curve import Array, Polyline, extended, rising
+from inferlab.timings.catalog.files import Family, kernel_table
+from inferlab.timings.catalog.products import TOKENS, product_ms
+
+BATCHES: Array = np.exp2(np.arange(13.0))
+TOTALS: Array = np.exp2(np.arange(25.0))
+PAIRS: Array = np.exp2(np.arange(0, 40, 0.125))
+TOKEN_COSTS = (0, 64, 128, 256, 512, 1024, 2048, 4096)
+# The tables of latent attention time DeepSeek-V3's whole module, projections included.
+_HIDDEN, _QUERY_LATENT, _LATENT, _QUERY_HEAD, _VALUE_HEAD = 7168, 1536, 576, 192, 128
+
+
+class Heads(NamedTuple):
+    """Of one layer on one rank."""
+
+    queries: int
+    kv: int
+    values: int
+    """The keys and values that a KV head keeps for a token."""
+    kv_bits: float
+    is_latent: bool
+
+    def token_bytes(self) -> float:
+        return self.kv * self.values * self.kv_bits / 8
+
+    def pair_flops(self) -> float:
+        """For a query token and a key of a prefill."""
+        return 2 * self.queries * (_QUERY_HEAD + _VALUE_HEAD if self.is_latent else self.values)
+
+    def reading_ms(self, gpu: Gpu) -> float:
+        """A decode's work for each cached token."""
+        flops = 2 * self.queries * self.values * (2 if self.is_latent else 1)
+        return float(work_ms(gpu, flops, self.token_bytes(), share=ATTENTION_SHARE))
+
+
+class Sweep(NamedTuple):
+    rows: pd.DataFrame
+    """`batch_size`, `length` and `latency`."""
+    heads: Heads
+    estimate: str | None
+
+
+def _module_projections_ms(gpu: Gpu, queries: int, tokens: pd.Series) -> Array:
+    shapes = [
+        (_HIDDEN, _QUERY_LATENT + _LATENT),
+        (_QUERY_LATENT, queries * _QUERY_HEAD),
+        (queries * _VALUE_HEAD, _HIDDEN),
+    ]
+    times = sum(product_ms(gpu, inputs, outputs, "bf16", 16).ms for inputs, outputs in shapes)
+    return extended(tokens, TOKENS, times)
+
+
+@cache
+def _sweeps(gpu: Gpu, family: Family) -> dict[Heads, pd.DataFrame]:
+    table, is_latent = kernel_table(gpu, family), family.startswith("mla")
+    if is_latent:
+        table = table[table["gemm_type"] == "bfloat16"].assign(kv=1, values=_LATENT)
+    else:
+        table = table[table["window_size"] == 0]
+        table = table.assign(kv=table["num_key_value_heads"], values=2 * table["head_dim"])
+    if "isl" in table:
+        table = table.assign(length=table["isl"])
+    else:
+        table = table.assign(length=table["step"] + (0 if is_latent else 1))
+    groups = table.groupby(["num_heads", "kv", "values", "kv_cache_dtype"])
+    return {
+        Heads(int(queries), int(kv), int(values), 8 if dtype == "fp8" else 16, is_latent): rows
+        for (queries, kv, values, dtype), rows in groups
+        if (rows["batch_size"] == 1).sum() > 4
+    }
+
+
+def _nearest_sweep(gpu: Gpu, family: Family, heads: Heads) -> Sweep | None:
+    def distance(other: Heads) -> float:
+        ratios = np.array(other[:4]) / np.array(heads[:4])
+        return float(np.abs(np.log(ratios)) @ [1, 1, 2, 2])
+
+    nearest = min(_sweeps(gpu, family), key=distance, default=None)
+    if nearest is None:
+        return None
+    rows = _sweeps(gpu, family)[nearest].groupby(["batch_size", "length"], as_index=False)["latency"].median()
+    if heads.is_latent:
+        tokens = rows["batch_size"] * (rows["length"] if "context" in family else 1)
+        core_ms = rows["latency"] - _module_projections_ms(gpu, nearest.queries, tokens)
+        rows["latency"] = np.maximum(core_ms, 0.1 * rows["latency"])
+    return Sweep(rows, nearest, None if nearest == heads else "scaled from the nearest heads that were timed")
+
+
+class DecodeKernel:
+    """By the number of sequences and their cached tokens in all, and at least what the longest takes alone."""
+
+    def __init__(self, gpu: Gpu, heads: Heads) -> None:
+        sweep = _nearest_sweep(
+            gpu, "mla_generation_module" if heads.is_latent else "generation_attention", heads
+        )
+        self.estimate = sweep.estimate if sweep else FROM_PEAKS
+        self.most_tokens = np.inf
+        if sweep:
+            self.most_tokens = float((sweep.rows["batch_size"] * sweep.rows["length"]).max())
+            ratio = heads.reading_ms(gpu) / sweep.heads.reading_ms(gpu)
+            grid = rescaled(self._grid(sweep, gpu), ratio, sweep.rows["latency"].min())
+        else:
+            grid = np.tile(2 * LAUNCH_MS + TOTALS * heads.reading_ms(gpu), (len(BATCHES), 1))
+        grid = np.maximum(grid, least_ms(gpu, TOTALS * heads.token_bytes()))
+        # One long sequence keeps few processors busy. The rest of the table is nearly a function of the total.
+        self.alone = Polyline(TOTALS, np.minimum.accumulate(grid[0][::-1])[::-1])
+        grid[0] = np.minimum(grid[0], grid[1])
+        self._times = np.apply_along_axis(rising, 1, np.apply_along_axis(rising, 0, grid))
+        self.together = cache(self._row)
+
+    @staticmethod
+    def _grid(sweep: Sweep, gpu: Gpu) -> Array:
+        """A row for each of `BATCHES` and a column for each of `TOTALS`."""
+        timed = {
+            batch: (batch * rows["length"].to_numpy(float), rows["latency"].to_numpy())
+            for batch, rows in sweep.rows.groupby("batch_size")
+        }
+        longest = sorted((each for each in timed.values() if len(each[0]) > 1), key=lambda each: each[0][-1])
+        slopes = [np.diff(times[-2:])[0] / np.diff(totals[-2:])[0] for totals, times in longest[-7:]]
+        slope = max(float(np.median(slopes)), float(least_ms(gpu, sweep.heads.token_bytes())))
+        rows = [
+            np.interp(TOTALS, totals, times) + slope * np.maximum(TOTALS - totals[-1], 0)
+            for totals, times in timed.values()
+        ]
+        return np.array([extended(BATCHES, list(timed), column) for column in np.transpose(rows)]).T
+
+    def _row(self, count: int) -> Polyline:
+        place = float(np.interp(count, BATCHES, np.arange(len(BATCHES))))
+        below = min(int(place), len(BATCHES) - 2)
+        share = place - below
+        times = (1 - share) * self._times[below] + share * self._times[below + 1]
+        return Polyline(TOTALS, times)
+
+
+class PrefillKernel:
+    """By the pairs of a query and a key, with a cost for each token that the table's batches reveal."""
+
+    def __init__(self, gpu: Gpu, heads: Heads) -> None:
+        sweep = _nearest_sweep(gpu, "mla_context_module" if heads.is_latent else "context_attention", heads)
+        self.estimate = sweep.estimate if sweep else FROM_PEAKS
+        self.token_pairs, self.most_pairs = 256, np.inf
+        if sweep:
+            self.token_pairs = min(TOKEN_COSTS, key=lambda cost: self._error(sweep.rows, cost))
+            pairs, times = self._single(sweep.rows, self.token_pairs)
+            self.most_pairs = float((sweep.rows["batch_size"] * sweep.rows["length"] ** 2 / 2).max())
+            ratio = heads.pair_flops() / sweep.heads.pair_flops()
+            times = rescaled(extended(PAIRS, pairs, times), ratio, times[0])
+        else:
+            times = 2 * LAUNCH_MS + work_ms(gpu, PAIRS * heads.pair_flops(), 0, share=ATTENTION_SHARE)
+        self.ms = Polyline(PAIRS, times)
+
+    @staticmethod
+    def _single(rows: pd.DataFrame, token_pairs: int) -> tuple[Array, Array]:
+        rows = rows[rows["batch_size"] == 1]
+        lengths = rows["length"].to_numpy(float)
+        return lengths * (lengths / 2 + token_pairs), rising(rows["latency"])
+
+    @classmethod
+    def _error(cls, rows: pd.DataFrame, token_pairs: int) -> float:
+        usual = rows[(rows["batch_size"] * rows["length"] <= TOKENS[-1]) & (rows["length"] >= 128)]
+        pairs = usual["batch_size"] * usual["length"] * (usual["length"] / 2 + token_pairs)
+        return float(
+            np.abs(np.log(extended(pairs, *cls._single(rows, token_pairs)) / usual["latency"])).mean()
+        )
+
+
+decode_kernel, prefill_kernel = cache(DecodeKernel), cache(PrefillKernel)

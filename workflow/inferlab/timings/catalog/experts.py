@@ -1,0 +1,99 @@
+"""A layer's routed experts on one rank, by the tokens of all the ranks that share them."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from inferlab.architecture.gpus import Gpu
+from inferlab.architecture.operators import ACTIVATION_BYTES
+from inferlab.architecture.precision import SCHEMES, family_of
+from inferlab.architecture.routing import experts_touched
+from inferlab.timings.catalog.ceilings import FROM_PEAKS, LAUNCH_MS, rescaled, work_ms
+from inferlab.timings.catalog.curve import Array, Timed, extended
+from inferlab.timings.catalog.files import kernel_table
+from inferlab.timings.catalog.products import TOKENS
+
+ROUTING = "power_law_1.01"
+PRECISIONS = {"bfloat16": "bf16", "int4_wo": "int4", "w4a16_mxfp4": "mxfp4"} | {
+    name: name for name in ("fp8", "fp8_block", "nvfp4")
+}
+# Choosing and sorting the tokens, two products and the sum.
+LAUNCHES_MS = 4 * LAUNCH_MS
+EXPERT_SHARE = 0.5  # of the peak, since each expert gets few tokens
+# There, experts with plain FP8 scales were timed at two to three times BF16, and those with block scales at 0.6.
+SLOW_PLAIN_FP8 = ("h100_sxm", "h200_sxm")
+FROM_BLOCKS = (
+    "that of a checkpoint with FP8 block scales, which is the kind to serve: NVIDIA timed plain FP8 experts at "
+    "about four times that on this GPU"
+)
+
+
+class ExpertLayer(NamedTuple):
+    """In the order of the table's keys."""
+
+    precision: str
+    hidden: int
+    width: int
+    per_token: int
+    experts: int
+    slices: int
+    """The ranks over which each expert's width is divided."""
+    groups: int
+    """The ranks, or sets of them, between which the experts are dealt."""
+
+    def work_ms(self, gpu: Gpu) -> Array:
+        scheme = SCHEMES.get(family_of(self.precision), SCHEMES["fp8"])
+        weights = 3 * self.hidden * self.width / self.slices
+        routed = TOKENS * self.per_token / self.groups
+        touched = np.maximum(experts_touched(self.experts, self.per_token, TOKENS) / self.groups, 1)
+        read = touched * weights * scheme.bits / 8 + 4 * routed * self.hidden * ACTIVATION_BYTES
+        return work_ms(gpu, 2 * routed * weights, read, self.precision, EXPERT_SHARE)
+
+    def distance(self, other: "ExpertLayer") -> float:
+        """Another precision is another kernel, which counts as much as a fourfold size."""
+        ours, theirs = (
+            np.array([each.hidden, each.width / each.slices, each.per_token, each.experts, each.groups])
+            for each in (self, other)
+        )
+        kernel = 0.0
+        if family_of(self.precision) != family_of(other.precision):
+            kernel = 1.4 if self.precision[-1] == other.precision[-1] else 2.8
+        elif self.precision != other.precision:
+            kernel = 0.3
+        return kernel + float(np.abs(np.log(ours / theirs)).sum())
+
+
+@cache
+def timed_layers(gpu: Gpu) -> dict[ExpertLayer, Array]:
+    table = kernel_table(gpu, "moe")
+    table = table[(table["distribution"] == ROUTING) & table["moe_dtype"].isin(PRECISIONS)]
+    if gpu.name in SLOW_PLAIN_FP8:
+        table = table[table["moe_dtype"] != "fp8"]
+    table = table.sort_values("num_tokens")
+    values = table[["num_tokens", "latency"]].to_numpy(float)
+    return {
+        ExpertLayer(PRECISIONS[dtype], *map(int, sizes)): values[rows].T
+        for (dtype, *sizes), rows in table.groupby(list(table.columns[:7])).indices.items()
+        if values[rows[-1], 0] >= 1024  # a few sweeps broke off early
+    }
+
+
+def scaled_from(gpu: Gpu, source: ExpertLayer, layer: ExpertLayer) -> Array:
+    timed = extended(TOKENS, *timed_layers(gpu)[source])
+    return rescaled(timed, layer.work_ms(gpu) / source.work_ms(gpu), LAUNCHES_MS)
+
+
+@cache
+def experts_ms(gpu: Gpu, layer: ExpertLayer) -> Timed:
+    """At each of `TOKENS`, with the uneven routing of real models."""
+    if not timed_layers(gpu):
+        return Timed(LAUNCHES_MS + layer.work_ms(gpu), FROM_PEAKS)
+    if layer.precision == "fp8" and gpu.name in SLOW_PLAIN_FP8:
+        return experts_ms(gpu, layer._replace(precision="fp8_block"))._replace(estimate=FROM_BLOCKS)
+    if layer in timed_layers(gpu):
+        return Timed(scaled_from(gpu, layer, layer))
+    nearest = min(timed_layers(gpu), key=layer.distance)
+    if nearest[1:] == layer[1:]:
+        return Timed(scaled_from(gpu, nearest, layer), f"taken from the same shape in {nearest.precision}")
+    return Timed(scaled_from(gpu, nearest, layer), "scaled from the nearest shape that was timed")

@@ -1,0 +1,125 @@
+"""The kernels that one rank runs in a step, summed into a few curves."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from inferlab.architecture.gpus import Gpu
+from inferlab.architecture.link import Link
+from inferlab.architecture.matrix import Matrix
+from inferlab.architecture.operators import ACTIVATION_BYTES, AllReduce, Role
+from inferlab.architecture.parallelism import Parallelism
+from inferlab.architecture.sizing import LayerCache, Sizing
+from inferlab.timings.catalog.attention import Heads
+from inferlab.timings.catalog.ceilings import work_ms
+from inferlab.timings.catalog.collectives import all_reduce_ms
+from inferlab.timings.catalog.curve import Polyline, Timed, rising
+from inferlab.timings.catalog.experts import ExpertLayer, experts_ms
+from inferlab.timings.catalog.files import Family
+from inferlab.timings.catalog.layers import AttentionLayers
+from inferlab.timings.catalog.products import TOKENS, product_ms
+
+# Each ends a block, whose ranks then sum their parts, add the residual and take a norm.
+BLOCK_ENDS = (Role.ATTENTION_OUTPUT, Role.MLP_DOWN, Role.EXPERTS)
+# Passes over a product's outputs by the small kernels after it: RoPE and the cache write, or the activation.
+PASSES = {Role.QKV: 2, Role.MLP_UP: 1.5}
+BLOCK_END_PASSES = 4
+RECURRENT_CHUNK = 64  # tokens between two visits to a recurrent state in a prefill
+
+
+class Sum:
+    """Times that depend on one size, and the share of them that is estimated."""
+
+    def __init__(self) -> None:
+        self._ms, self._estimated_ms = np.full(len(TOKENS), 1e-9), np.zeros(len(TOKENS))
+
+    def add(self, timed: Timed, calls: float) -> None:
+        self._ms += calls * timed.ms
+        if timed.estimate:
+            self._estimated_ms += calls * timed.ms
+
+    def curve(self) -> Polyline:
+        return Polyline(TOKENS, rising(self._ms))
+
+    def estimated_ms(self, size: int) -> float:
+        return float(np.interp(size, TOKENS, self._estimated_ms) * max(1, size / TOKENS[-1]))
+
+
+class RankKernels:
+    def __init__(self, gpu: Gpu, sizing: Sizing, parallelism: Parallelism, link: Link | None) -> None:
+        self._gpu, self._sizing, self._parallelism, self._link = gpu, sizing, parallelism, link
+        self.by_tokens, self.by_logits, self.by_shared_tokens = Sum(), Sum(), Sum()
+        """The last is by the tokens of all the data-parallel ranks."""
+        self.attention: list[AttentionLayers] = []
+        self.state_ms = 0.0
+        """For each sequence: reading and writing its recurrent states."""
+        self.layers = len(sizing.layers)
+        self.families: set[Family] = {"gemm"}
+        self._estimated = defaultdict[str, list[str]](list)
+        self._hidden = next(each.inputs for each in sizing.matrices if each.role == Role.HEAD)
+        for whole, own in zip(sizing.matrices, sizing.on_rank(parallelism), strict=True):
+            self._add_matrix(whole, own)
+        for layer, count in Counter(sizing.layers).items():
+            self._add_layers(layer, count)
+
+    def estimates(self) -> tuple[str, ...]:
+        return tuple(
+            f"the time of {' and '.join(dict.fromkeys(names))} is {how}"
+            for how, names in self._estimated.items()
+        )
+
+    def _note(self, name: str, estimate: str | None) -> None:
+        if estimate:
+            self._estimated[estimate].append(name)
+
+    def _add(self, total: Sum, name: str, timed: Timed, calls: float) -> None:
+        total.add(timed, calls)
+        self._note(name, timed.estimate)
+
+    def _add_matrix(self, whole: Matrix, own: Matrix) -> None:
+        gpu, role, parallelism = self._gpu, own.role, self._parallelism
+        if role == Role.EXPERTS:
+            per_token = self._sizing.experts_per_token or 1
+            sizes = whole.inputs, whole.outputs, per_token, whole.experts
+            layer = ExpertLayer(whole.precision, *sizes, parallelism.expert_slices(), parallelism.expert)
+            self._add(self.by_shared_tokens, role, experts_ms(gpu, layer), own.layers)
+            self.families.add("moe")
+        elif role not in (Role.EMBEDDING, Role.KV_EXPANSION):  # latent attention's own times hold the latter
+            timed = product_ms(gpu, own.inputs, own.outputs, own.precision, own.bits)
+            self._add(self.by_logits if role == Role.HEAD else self.by_tokens, role, timed, own.layers)
+        values = BLOCK_END_PASSES * self._hidden if role in BLOCK_ENDS else PASSES.get(role, 0) * own.outputs
+        self.by_tokens.add(Timed(work_ms(gpu, 0, TOKENS * values * ACTIVATION_BYTES)), own.layers)
+        if role in BLOCK_ENDS:
+            # Data-parallel ranks gather their tokens before the experts and scatter the sums after them, which
+            # moves as much as an all-reduce.
+            is_shared = role == Role.EXPERTS
+            if (ranks := parallelism.gpus() if is_shared else parallelism.tensor) > 1:
+                timed = all_reduce_ms(gpu, AllReduce(self._hidden, ranks), self._link)
+                self._add(
+                    self.by_shared_tokens if is_shared else self.by_tokens, "all-reduces", timed, own.layers
+                )
+                if not timed.estimate:
+                    self.families.add("custom_allreduce")
+
+    def _add_layers(self, layer: LayerCache, count: int) -> None:
+        tp, is_latent = self._parallelism.tensor, layer.kind.startswith("latent")
+        if layer.state_bytes:
+            visit_ms = float(work_ms(self._gpu, 0, 2 * layer.state_bytes / tp))
+            self.state_ms += count * visit_ms
+            timed = Timed(visit_ms * TOKENS / RECURRENT_CHUNK, "estimated from the size of their states")
+            self._add(self.by_tokens, "the recurrent layers", timed, count)
+        if not layer.kv_heads:
+            return
+        kv_bits = self._sizing.kv_bits
+        heads = Heads(layer.q_heads // tp, -(-layer.kv_heads // tp), layer.head_values, kv_bits, is_latent)
+        self.attention.append(layers := AttentionLayers(self._gpu, heads, count, layer.window))
+        self._note("decode attention", layers.decoding.estimate)
+        self._note("prefill attention", layers.prefilling.estimate)
+        if "indexed" in layer.kind:
+            self._note(
+                "sparse attention", "that of attending to every token, which is too long at long contexts"
+            )
+        if is_latent:
+            self.families |= {"mla_context_module", "mla_generation_module"}
+        else:
+            self.families |= {"context_attention", "generation_attention"}

@@ -1,0 +1,117 @@
+"""A model on a GPU of the catalog, as a source of timings."""
+
+from typing import NamedTuple
+
+from inferlab.architecture.gpus import GPUS, Gpu
+from inferlab.architecture.link import Link
+from inferlab.architecture.parallelism import Parallelism
+from inferlab.architecture.precision import family_of
+from inferlab.architecture.shape import ModelShape
+from inferlab.architecture.sizing import Sizing
+from inferlab.errors import InputError
+from inferlab.records.files import sha256
+from inferlab.records.schema import TEXT, columns
+from inferlab.records.tables import Row
+from inferlab.timings.catalog.collectives import is_timed
+from inferlab.timings.catalog.files import require_catalog, table_path
+from inferlab.timings.catalog.overheads import VLLM, Overheads
+from inferlab.timings.catalog.pricer import CatalogPricer
+from inferlab.timings.catalog.rank import RankKernels
+from inferlab.timings.pricer import Verdict
+from inferlab.timings.settings import FrontEnd, Host
+
+CATALOG_TABLES = columns(family=TEXT, path=TEXT, sha256=TEXT)
+NEAREST_PRECISIONS = {"nvfp4": ("fp8", "int4"), "fp8": ("int4", "bf16")}
+
+
+def why_unsupported(gpu: Gpu, sizing: Sizing) -> str | None:
+    """vLLM can widen such weights to 16 bits, but the catalog has not timed that."""
+    if max(sizing.kv_bits, *(matrix.bits for matrix in sizing.matrices)) >= 32:
+        return "The catalog has no timings in fp32. Use bf16 for the weights and the KV cache."
+    for precision in sorted({family_of(matrix.precision) for matrix in sizing.matrices}):
+        if gpu.peak_tflop_per_s(precision) is None:
+            nearest = " or ".join(
+                each for each in NEAREST_PRECISIONS[precision] if gpu.peak_tflop_per_s(each)
+            )
+            others = ", ".join(name for name, each in GPUS.items() if each.peak_tflop_per_s(precision))
+            return f"{gpu.name} lacks {precision}. Use {nearest} weights on it, or one of {others}."
+    if sizing.kv_bits < 16 and gpu.peak_tflop_per_s("fp8") is None:
+        return (
+            f"{gpu.name} lacks fp8 for the KV cache. Use a bf16 cache on it, or a newer GPU such as h100_sxm."
+        )
+    return None
+
+
+class CatalogTimings(NamedTuple):
+    name: str
+    shape: ModelShape
+    sizing: Sizing
+    gpu: Gpu
+    overheads: Overheads = VLLM
+
+    @property
+    def host(self) -> Host:
+        front_end = FrontEnd(
+            request_ms=self.overheads.request_ms, prompt_token_us=self.overheads.prompt_token_us
+        )
+        return Host(front_end, async_scheduling=True)
+
+    def with_sizing(self, sizing: Sizing) -> "CatalogTimings":
+        return self._replace(sizing=sizing)
+
+    def of_model(self, shape: ModelShape, sizing: Sizing) -> "CatalogTimings":
+        return self._replace(shape=shape, sizing=sizing)
+
+    def alternatives(self) -> tuple[()]:
+        return ()
+
+    def why_not(self, parallelism: Parallelism) -> str | None:
+        return why_unsupported(self.gpu, self.sizing) or self.sizing.why_not_split(parallelism)
+
+    def link(self, parallelism: Parallelism, stated: Link | None) -> Link | None:
+        if stated or is_timed(self.gpu, parallelism.gpus()):
+            return stated
+        return self.gpu.link(parallelism.gpus())
+
+    def pricer(self, parallelism: Parallelism, link: Link | None = None) -> CatalogPricer:
+        if reason := self.why_not(parallelism):
+            raise InputError(reason)
+        kernels, gpu = RankKernels(self.gpu, self.sizing, parallelism, link), self.gpu
+        reason, doubts = "they are NVIDIA's timings of vLLM's kernels", []
+        if not gpu.is_listed:
+            reason = "they are worked out from the GPU's stated peaks"
+            doubts.append(
+                f"no kernel was timed on {gpu.name}, so this is a rougher estimate, from its stated peaks"
+            )
+        elif "custom_allreduce" in kernels.families and gpu.nvlink_gb_per_s is None:
+            doubts.append(
+                "all-reduces over PCIe were timed in NVIDIA's box, and yours may be far slower; set link"
+            )
+        verdict = Verdict(True, reason, estimated=kernels.estimates(), doubts=tuple(doubts))
+        return CatalogPricer(kernels, self.overheads, verdict)
+
+    def tables(self) -> list[Row]:
+        """The catalog's files that may be read for this model."""
+        families = RankKernels(self.gpu, self.sizing, Parallelism(), None).families
+        families.add("custom_allreduce")
+        return [
+            {
+                "family": family,
+                "path": path.relative_to(require_catalog().folder).as_posix(),
+                "sha256": sha256(path),
+            }
+            for family in sorted(families)
+            if (path := table_path(self.gpu, family))
+        ]
+
+    def device(self) -> Row:
+        """For a stamp."""
+        if not self.gpu.is_listed:
+            return {"device": "described", "name": self.gpu.name}
+        tables = {each["path"]: each["sha256"] for each in self.tables()}
+        return {
+            "device": "catalog",
+            "name": self.gpu.name,
+            "release": require_catalog().release,
+            "tables": tables,
+        }

@@ -1,0 +1,86 @@
+"""What was learned from a server's probes or from its log, as a source of timings."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import pandas as pd
+
+from inferlab.architecture.link import Link
+from inferlab.architecture.parallelism import Parallelism
+from inferlab.architecture.shape import ModelShape
+from inferlab.architecture.sizing import Sizing
+from inferlab.records.tables import records
+from inferlab.timings.learned.costs import Costs, LearnedPricer, StepsSeen
+from inferlab.timings.pricer import Checked, LoadSeen, Verdict
+from inferlab.timings.settings import Host, ServerLimits
+
+
+def why_not_one_server(parallelism: Parallelism) -> str | None:
+    if parallelism.tensor == 1 and parallelism.expert == 1:
+        return None
+    return (
+        "Timings that were learned from requests hold for the server as it runs, on however many GPUs. "
+        "Leave tensor_parallel and expert_parallel at 1, and vary replicas."
+    )
+
+
+class LearnedTimings(NamedTuple):
+    name: str
+    costs: Costs
+    other_costs: Sequence[Costs]
+    others_async: Sequence[bool]
+    limits: ServerLimits
+    async_scheduling: bool
+    seen: StepsSeen
+    verdict: Verdict
+    shape: ModelShape | None = None
+    sizing: Sizing | None = None
+    gpu: None = None
+
+    @classmethod
+    def of(cls, costs: pd.DataFrame, fit: pd.DataFrame) -> Self:
+        (row,) = records(fit.astype(object).where(fit.notna(), None))
+        terms = costs.set_index("term").loc[list(Costs._fields)]
+        limits = {name: row[name] and int(row[name]) for name in ServerLimits._fields}
+        verdict = Verdict(
+            passed=row["passed"],
+            reason=row["reason"],
+            checked=(Checked("held-out requests", row["passed"], row["typical_error_pct"]),),
+            doubts=(row["doubts"],) if row["doubts"] else (),
+            seen=LoadSeen(*(row[f"seen_{name}"] for name in LoadSeen._fields)),
+        )
+        return cls(
+            name=row["timings"],
+            costs=Costs(*terms["cost_ms"].tolist()),
+            other_costs=[Costs(*map(float, each)) for each in zip(*terms["alternatives_ms"], strict=True)],
+            others_async=row["alternatives_async"].tolist(),
+            limits=ServerLimits(**limits),
+            async_scheduling=row["async_scheduling"],
+            seen=StepsSeen(row["seen_sequences"], row["seen_step_tokens"], row["seen_context_tokens"]),
+            verdict=verdict,
+        )
+
+    @property
+    def host(self) -> Host:
+        return Host(self.costs.front_end(), self.async_scheduling, self.limits)
+
+    def with_sizing(self, sizing: Sizing) -> "LearnedTimings":
+        return self._replace(sizing=sizing)
+
+    def of_model(self, shape: ModelShape, sizing: Sizing) -> None:
+        return None
+
+    def alternatives(self) -> list["LearnedTimings"]:
+        return [
+            self._replace(costs=costs, async_scheduling=is_async, other_costs=(), others_async=())
+            for costs, is_async in zip(self.other_costs, self.others_async, strict=True)
+        ]
+
+    def why_not(self, parallelism: Parallelism) -> str | None:
+        return why_not_one_server(parallelism)
+
+    def link(self, parallelism: Parallelism, stated: Link | None) -> Link | None:
+        return None
+
+    def pricer(self, parallelism: Parallelism, link: Link | None = None) -> LearnedPricer:
+        return LearnedPricer(self.costs, self.other_costs, self.seen, self.verdict)

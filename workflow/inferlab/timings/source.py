@@ -1,0 +1,52 @@
+"""What every source of timings offers to the studies."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from inferlab.architecture.gpus import Gpu
+from inferlab.architecture.link import Link
+from inferlab.architecture.parallelism import Parallelism
+from inferlab.architecture.shape import ModelShape
+from inferlab.architecture.sizing import Sizing
+from inferlab.timings.pricer import StepPricer
+from inferlab.timings.settings import Host
+
+
+class Timings(Protocol):
+    """One model on one kind of device."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def shape(self) -> ModelShape | None:
+        """None where the timings were learned without knowing the model."""
+
+    @property
+    def sizing(self) -> Sizing | None:
+        """None where nothing asks for the model's memory."""
+
+    @property
+    def gpu(self) -> Gpu | None:
+        """None where the device's memory and links are not known."""
+
+    @property
+    def host(self) -> Host:
+        """What the server that was timed does around its steps, as far as the timings tell."""
+
+    def with_sizing(self, sizing: Sizing) -> "Timings":
+        """The model at another precision."""
+
+    def of_model(self, shape: ModelShape, sizing: Sizing) -> "Timings | None":
+        """Another model on the same device. None where these timings say nothing of it."""
+
+    def alternatives(self) -> Sequence["Timings"]:
+        """Others that the data cannot tell from these. Empty where each part was timed by itself."""
+
+    def why_not(self, parallelism: Parallelism) -> str | None:
+        """Why there is no pricer for it, in sentences that say what would work."""
+
+    def link(self, parallelism: Parallelism, stated: Link | None) -> Link | None:
+        """The link for which all-reduces are worked out. None where they were timed."""
+
+    def pricer(self, parallelism: Parallelism, link: Link | None = None) -> StepPricer: ...
