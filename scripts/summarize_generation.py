@@ -1,5 +1,5 @@
 from inferlab.records.job import job_of
-from inferlab.settings import Objectives
+from inferlab.scenario.objectives import Objectives
 from inferlab.studies.concurrency.analyze_generation import latencies, loads
 from inferlab.studies.concurrency.load_summary import failures
 from inferlab.studies.concurrency.tables import FAILURES, LATENCIES, LOADS

@@ -1,6 +1,6 @@
 from inferlab.records.job import job_of
 from inferlab.records.tables import read_table
-from inferlab.settings import Objectives
+from inferlab.scenario.objectives import Objectives
 from inferlab.studies.replay.analyze import capacities, compare, summarize_cell
 from inferlab.studies.replay.drift import machine_slowdown_pct
 from inferlab.studies.replay.tables import CAPACITY, CELLS, LATENCIES

@@ -20,12 +20,12 @@ from inferlab.client.launch import connect
 from inferlab.client.settings import Server
 from inferlab.client.words import Prompts
 from inferlab.formats.request_logs import LOGGED, read_log, trace_of_log
-from inferlab.latency import METRICS, tpot_s
+from inferlab.latency import tpot_s
 from inferlab.records.tables import as_frame
+from inferlab.scenario.objectives import METRICS, Objectives
 from inferlab.scenario.settings import Synthetic
 from inferlab.scenario.workload import synthetic_trace
 from inferlab.search.capacity import find_capacity
-from inferlab.settings import Objectives
 from inferlab.studies.calibration import peak, probes
 from inferlab.studies.calibration.prober import Probe, Prober
 from inferlab.timings.learned.settings import Probing, StatedLimits

@@ -7,13 +7,13 @@ import pytest
 from typer.testing import CliRunner
 
 from inferlab.cli import app
-from inferlab.latency import meets
 from inferlab.pipeline.config import load_config
 from inferlab.planning.fleets import plan_fleets
 from inferlab.planning.model import describe_model
 from inferlab.planning.recipes import serve_command
 from inferlab.planning.search import least_count
 from inferlab.planning.settings import Plan
+from inferlab.scenario.attainment import meets
 from inferlab.scenario.basis import basis_of
 from inferlab.scenario.settings import Deployment, Synthetic
 from inferlab.scenario.workload import prepare_trace, synthetic_trace

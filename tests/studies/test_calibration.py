@@ -9,8 +9,7 @@ from batching_server import BatchingServer
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.errors import InputError
 from inferlab.formats.request_logs import read_log
-from inferlab.latency import METRICS
-from inferlab.settings import Objectives
+from inferlab.scenario.objectives import METRICS, Objectives
 from inferlab.studies.calibration.peak import confirmation
 from inferlab.studies.calibration.probes import probe_server
 from inferlab.timings.checks import broken_promises

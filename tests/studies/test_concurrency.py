@@ -10,7 +10,7 @@ from inferlab.formats.items import Item, read_items
 from inferlab.latency import statistics
 from inferlab.records.journal import Journal
 from inferlab.records.tables import as_frame
-from inferlab.settings import Objectives
+from inferlab.scenario.objectives import Objectives
 from inferlab.studies.concurrency import analyze_generation, analyze_readout, tables
 from inferlab.studies.concurrency.load_summary import energy
 from inferlab.studies.concurrency.measure_generation import measure_generation, sweep_plans

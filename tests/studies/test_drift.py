@@ -14,9 +14,9 @@ from inferlab.records.tables import as_frame, write_table
 from inferlab.report.ledger import Ledger
 from inferlab.report.text import plain_text
 from inferlab.scenario.basis import basis_of
+from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.settings import Deployment
 from inferlab.search.simulate import simulate
-from inferlab.settings import Objectives
 from inferlab.step import Step
 from inferlab.studies.predictor.in_one_process import gated
 from inferlab.studies.profile import sweep as sweep_module

@@ -12,7 +12,7 @@ from inferlab.records.journal import Journal
 from inferlab.records.tables import as_frame, write_table
 from inferlab.report.ledger import Ledger
 from inferlab.report.text import plain_text
-from inferlab.settings import Objectives
+from inferlab.scenario.objectives import Objectives
 from inferlab.studies.concurrency import analyze_generation, analyze_readout, tables
 from inferlab.studies.concurrency.check import generation_findings, readout_findings
 from inferlab.studies.concurrency.decisions import load_decisions, sameness_decision

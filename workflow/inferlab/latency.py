@@ -7,9 +7,7 @@ from scipy import special
 
 from inferlab.intervals import Estimate
 from inferlab.records.tables import Row
-from inferlab.settings import Objectives
 
-METRICS = ("ttft_s", "tpot_s", "e2e_s")
 QUANTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
 LEAST_IN_TAIL = 5
 
@@ -18,19 +16,6 @@ def tpot_s(requests: pd.DataFrame) -> pd.Series:
     """Null for an answer of one token."""
     later_tokens = requests["output_tokens"].astype(float) - 1
     return (requests["e2e_s"] - requests["ttft_s"]) / later_tokens.where(later_tokens > 0)
-
-
-def meets(requests: pd.DataFrame, objectives: Objectives) -> pd.Series:
-    """A request that failed meets none. One of a single token has no TPOT to miss."""
-    met = requests["e2e_s"].notna()
-    for metric in METRICS:
-        if (limit := getattr(objectives, metric)) is not None:
-            met &= (requests[metric] <= limit) | ((metric == "tpot_s") & (requests["output_tokens"] == 1))
-    return met
-
-
-def is_sustained(met: pd.Series, objectives: Objectives) -> bool:
-    return bool(100 * met.sum() >= objectives.attainment_pct * len(met))
 
 
 def _mean(values: np.ndarray) -> Estimate:

@@ -86,16 +86,6 @@ class Runtime(Settings):
     """The matrix kernel for float32 on a CPU. `auto` keeps 16-bit checkpoints in 16 bits."""
 
 
-class Objectives(Settings):
-    """What a request must meet. A limit that is null is not checked."""
-
-    ttft_s: Positive | None = 2.0
-    tpot_s: Positive | None = 0.1
-    e2e_s: Positive | None = None
-    attainment_pct: Annotated[Positive, Field(le=100)] = 90.0
-    """A load is sustained when this share of its requests meets every limit."""
-
-
 def describe_mistakes(error: ValidationError) -> str:
     """One line for each mistake, led by the path of its setting."""
     lines = []

@@ -7,10 +7,10 @@ from inferlab.architecture.gpus import GPUS
 from inferlab.architecture.memory import GIB, Memory
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.sizing import Sizing
-from inferlab.latency import METRICS
 from inferlab.planning.settings import Plan
 from inferlab.planning.trials import Bench, Fleet, Trial
 from inferlab.scenario.drafter import Drafter
+from inferlab.scenario.objectives import METRICS
 from inferlab.scenario.traffic import rate_per_s
 from inferlab.search.simulate import hashed_tokens
 from inferlab.step import Chunk, Step

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from inferlab.planning.bounds import mean_step
 from inferlab.planning.search import least_count
 from inferlab.planning.trials import CLOSER_REQUESTS, Bench, Stress, Trial
+from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.traffic import rate_per_s
-from inferlab.settings import Objectives
 
 RATE_STEP, MOST_RATE_STEPS = 1.05, 48  # about tenfold
 NO_LIMIT = "something that ten times the rate did not reach"

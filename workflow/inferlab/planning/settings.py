@@ -6,8 +6,9 @@ from inferlab.architecture.gpus import GpuFigures
 from inferlab.architecture.link import Link
 from inferlab.architecture.memory import Precisions
 from inferlab.formats.settings import FileLayout
+from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.settings import Moment, Ranks, Speculation, Tokens
-from inferlab.settings import Count, FilePath, Named, Objectives, Positive, Sweep, Text
+from inferlab.settings import Count, FilePath, Named, Positive, Sweep, Text
 
 USUAL_GPUS = ("a100_sxm", "l40s", "h100_sxm", "h200_sxm", "b200_sxm")
 

@@ -10,14 +10,14 @@ import pandas as pd
 
 from inferlab.architecture.link import Link
 from inferlab.architecture.parallelism import Parallelism
-from inferlab.latency import METRICS, is_sustained, meets
+from inferlab.scenario.attainment import are_met, meets
 from inferlab.scenario.basis import Basis, basis_of
 from inferlab.scenario.drafter import Drafter
+from inferlab.scenario.objectives import METRICS, Objectives
 from inferlab.scenario.settings import Deployment
 from inferlab.scenario.traffic import stand_in
 from inferlab.search.simulate import simulate
 from inferlab.search.steady import rate_if_overloaded
-from inferlab.settings import Objectives
 from inferlab.timings.slower import Slower
 from inferlab.timings.source import Timings
 
@@ -167,7 +167,7 @@ class Bench:
         outcome = simulate(trace, server, pricer, concurrency)
         requests = outcome.requests
         met, served = meets(requests, objectives), requests["rejected"].isna()
-        sustained = is_sustained(met, objectives)
+        sustained = are_met(requests, objectives)
         if sustained and is_whole:
             sustained = rate_if_overloaded(trace, requests, server, pricer) is None
 

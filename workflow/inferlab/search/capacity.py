@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from inferlab.intervals import Estimate, clustered_mean
-from inferlab.latency import is_sustained, meets
+from inferlab.scenario.attainment import are_met, meets
+from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.traffic import at_rate, rate_per_s, stand_in
 from inferlab.search.simulate import simulate
 from inferlab.search.steady import STRETCHES, steady_rate
 from inferlab.serving.server import Server
-from inferlab.settings import Objectives
 from inferlab.timings.pricer import StepPricer
 
 SHARES_OF_SATURATION = (0.01, 0.1, 0.3, 0.5, 0.7, 0.85, 1.0)
@@ -82,7 +82,7 @@ class _Prober:
             rate_per_s=rate,
             is_whole_trace=self._is_whole,
             requests=len(requests),
-            sustained=is_sustained(met, self._objectives),
+            sustained=are_met(requests, self._objectives),
             attainment_pct=clustered_mean(met, self._stretches).percent(),
             rejected_pct=100 * (1 - served.mean()),
             output_tokens_per_s=rate * (requests["output_tokens"] * served).mean(),

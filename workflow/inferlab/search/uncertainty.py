@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from inferlab.intervals import Estimate
-from inferlab.latency import METRICS, is_sustained, mean_in_flight, meets
+from inferlab.latency import mean_in_flight
+from inferlab.scenario.attainment import are_met
 from inferlab.scenario.basis import Basis
+from inferlab.scenario.objectives import METRICS, Objectives
 from inferlab.scenario.traffic import at_rate, stand_in
 from inferlab.search.capacity import IDLE_SHARE, highest_rate
 from inferlab.search.simulate import simulate
 from inferlab.search.steady import steady_rate
-from inferlab.settings import Objectives
 from inferlab.timings.pricer import LoadSeen
 
 SAMPLED_REQUESTS = 2000
@@ -53,7 +54,7 @@ def _capacity(sample: pd.DataFrame, basis: Basis, objectives: Objectives, guess:
 
     def holds(rate: float) -> bool:
         requests = simulate(at_rate(sample, rate), server, basis.pricer).requests
-        return is_sustained(meets(requests, objectives), objectives)
+        return are_met(requests, objectives)
 
     most = steady_rate(sample, server, basis.pricer).value
     return highest_rate(holds, min(guess, most), IDLE_SHARE * most, most) or 0.0

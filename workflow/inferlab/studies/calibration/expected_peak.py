@@ -5,10 +5,10 @@ from typing import NamedTuple
 from inferlab.records.job import Job
 from inferlab.records.tables import Row
 from inferlab.scenario.basis import basis_of
+from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.settings import Deployment, Workload
 from inferlab.scenario.sources import timings_of
 from inferlab.scenario.workload import prepare_trace
-from inferlab.settings import Objectives
 from inferlab.studies.calibration import peak
 
 

@@ -7,8 +7,9 @@ import pandas as pd
 
 from inferlab.formats.request_logs import DISTURBED, FAILED, IMPOSSIBLE, has_whole_seconds
 from inferlab.intervals import Estimate
-from inferlab.latency import METRICS, in_flight
+from inferlab.latency import in_flight
 from inferlab.records.tables import Row
+from inferlab.scenario.objectives import METRICS
 from inferlab.studies.calibration.alternatives import alternatives_of
 from inferlab.studies.calibration.gate import LOG_LIMIT_PCT, PROBES_LIMIT_PCT, held_out_errors, judge
 from inferlab.studies.calibration.limits import (

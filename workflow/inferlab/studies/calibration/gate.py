@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from inferlab.latency import METRICS
 from inferlab.records.tables import Row
+from inferlab.scenario.objectives import METRICS
 
 # The stretch by which the fit is judged is worse than this share of them. A stall may spoil the few that are worse.
 JUDGED_SHARE = 0.7

@@ -16,13 +16,14 @@ import pandas as pd
 from inferlab.client.client import Client
 from inferlab.client.load import Load, require_alive
 from inferlab.client.words import Prompts
-from inferlab.latency import is_sustained, meets, tpot_s
+from inferlab.latency import tpot_s
 from inferlab.records.tables import Row, records
+from inferlab.scenario.attainment import are_met, meets
 from inferlab.scenario.basis import Basis
+from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.traffic import at_rate, cycled, rate_per_s, stand_in
 from inferlab.search.capacity import highest_rate
 from inferlab.search.simulate import simulate
-from inferlab.settings import Objectives
 
 log = logging.getLogger("inferlab")
 
@@ -52,7 +53,7 @@ class Trial(NamedTuple):
 
     def edge(self, peak_per_s: float) -> float | None:
         def holds(rate: float) -> bool:
-            return is_sustained(meets(self.replay(rate), self.objectives), self.objectives)
+            return are_met(self.replay(rate), self.objectives)
 
         if math.isnan(rate_per_s(self.trace)):
             return None
@@ -111,7 +112,7 @@ async def _real_load(
         "failed": sum(bool(each.reply.failure) for each in timed),
         "not_sent": sum(each.reply.failure == "not_sent" for each in timed),
         "held_back": int((requests["ttft_s"].isna() & requests["e2e_s"].notna()).sum()),
-        "sustained": is_sustained(met, trial.objectives),
+        "sustained": are_met(requests, trial.objectives),
         "attainment_pct": 100 * met.mean(),
         "ttft_s": requests["ttft_s"].mean(),
         "tpot_s": requests["tpot_s"].mean(),

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from inferlab.latency import METRICS, tpot_s
+from inferlab.latency import tpot_s
+from inferlab.scenario.objectives import METRICS
 from inferlab.search.simulate import simulate
 from inferlab.serving.server import Server
 from inferlab.studies.calibration.stretches import APART_S, batches, timed

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from inferlab.intervals import Estimate, clustered_mean, jackknife, paired_share_change, wilson
-from inferlab.latency import METRICS, meets, tpot_s
+from inferlab.latency import tpot_s
 from inferlab.records.tables import Row
-from inferlab.settings import Objectives
+from inferlab.scenario.attainment import meets
+from inferlab.scenario.objectives import METRICS, Objectives
 from inferlab.studies.concurrency.load_summary import STRETCHES, most_in_flight
 from inferlab.studies.concurrency.settings import level_name
 

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from inferlab.intervals import wilson
-from inferlab.latency import METRICS, is_sustained, meets, statistics, tpot_s
+from inferlab.latency import statistics, tpot_s
 from inferlab.records.tables import Row
-from inferlab.settings import Objectives
+from inferlab.scenario.attainment import are_met, meets
+from inferlab.scenario.objectives import METRICS, Objectives
 from inferlab.studies.concurrency.load_summary import energy, health, rate
 
 # Made-up words are a token each or more, so a server that counts far fewer has cut the prompt.
@@ -67,7 +68,7 @@ def _load(requests: pd.DataFrame, window: pd.Series, objectives: Objectives) -> 
         met = meets(requests, objectives)
         row |= rate(requests, met).columns("goodput", "_per_s")
         row |= wilson(met.sum(), len(met)).percent().columns("attainment", "_pct")
-        row["sustained"] = is_sustained(met, objectives)
+        row["sustained"] = are_met(requests, objectives)
     return row
 
 

@@ -5,19 +5,8 @@ from pydantic import Field, model_validator
 
 from inferlab.client.settings import EMBEDDED
 from inferlab.formats.settings import FileLayout
-from inferlab.settings import (
-    Count,
-    FilePath,
-    Name,
-    Natural,
-    Objectives,
-    Positive,
-    Real,
-    Settings,
-    Sweep,
-    Text,
-    shipped,
-)
+from inferlab.scenario.objectives import Objectives
+from inferlab.settings import Count, FilePath, Name, Natural, Positive, Real, Settings, Sweep, Text, shipped
 
 CONTROL = "control"
 Level = Annotated[Count, Field(le=16_384)]

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from inferlab.latency import METRICS, is_sustained, meets, statistics, tpot_s
+from inferlab.latency import statistics, tpot_s
 from inferlab.records.tables import Row, records
+from inferlab.scenario.attainment import are_met, meets
+from inferlab.scenario.objectives import METRICS, Objectives
 from inferlab.scenario.traffic import rate_per_s
-from inferlab.settings import Objectives
 
 
 def latencies_of(table: pd.DataFrame, prefix: str) -> pd.DataFrame:
@@ -50,7 +51,7 @@ def summarize_cell(
     if len(requests):
         met = meets(requests, objectives)
         row["attainment_pct"] = 100 * met.mean()
-        row["sustained"] = is_sustained(met, objectives) and not row["overloaded"]
+        row["sustained"] = are_met(requests, objectives) and not row["overloaded"]
     return row | {
         "requests": len(measured),
         "rejected": len(rejected),

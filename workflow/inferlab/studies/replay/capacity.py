@@ -4,11 +4,11 @@ import pandas as pd
 
 from inferlab.records.tables import Row
 from inferlab.scenario.basis import Basis
+from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.traffic import at_rate, rate_per_s
 from inferlab.search.capacity import Probe, find_capacity
 from inferlab.search.simulate import simulate
 from inferlab.search.uncertainty import beyond_seen, widened_capacity
-from inferlab.settings import Objectives
 
 
 def _why_none_is_served(trace: pd.DataFrame, basis: Basis) -> str | None:

@@ -5,17 +5,9 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from inferlab.architecture.memory import Precisions
+from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.settings import Deployment, Replicas, Serving, Synthetic, Workload
-from inferlab.settings import (
-    Count,
-    Name,
-    Named,
-    Objectives,
-    Positive,
-    Real,
-    Settings,
-    Sweep,
-)
+from inferlab.settings import Count, Name, Named, Positive, Real, Settings, Sweep
 
 MAX_CONFIGURATIONS, MAX_PROBE_REQUESTS = 512, 5_000_000
 CONFIRM_S, LONGEST_WHAT_IF_NAME = 180.0, 44

@@ -111,8 +111,8 @@ def summarize_replay(config: "Config", wildcards: Wildcards) -> Task:
 
 
 def _check_replay(config: "Config", where: str) -> None:
+    from inferlab.scenario import workload
     from inferlab.scenario.traffic import require_rate
-    from inferlab.simulator import workload
 
     entry = config.replays()[where]
     if entry.trace is None or Path(entry.trace).exists():  # or else this run makes it
