@@ -33,3 +33,12 @@ class Step(NamedTuple):
 
     def longest(self) -> int:
         return max(chunk.cached + chunk.tokens for chunk in self.sequences())
+
+
+class StepPrice(NamedTuple):
+    ms: float
+    low_ms: float
+    high_ms: float
+    """A 90% interval, which takes the parts' errors to go the same way."""
+    extrapolating: bool
+    estimated: tuple[str, ...]

@@ -1,25 +1,11 @@
 """What the attention of a group of like layers costs in any step, from its fits for the three kinds."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
-from inferlab.predictors.formula import Scalar
-from inferlab.step import Chunk, Step
+from inferlab.predictors.scalar import Scalar
+from inferlab.serving.work import Slice, Work
 
-
-class AttentionCost(NamedTuple):
-    kind: str
-    ms: float
-    other_prefills_ms: float
-    """The share of `ms` that is priced as prefills, beside the one prefill that a mixed step was timed with."""
-    is_beyond: bool
-
-
-def _drafts_as_a_mixed_step(step: Step) -> Step:
-    """They are verified side by side and each reads its cache once, as the decodes of a mixed step do."""
-    *others, longest = sorted(chunk.cached for chunk in step.drafts)
-    chunk = Chunk(tokens=max(chunk.tokens for chunk in step.drafts), cached=longest)
-    return Step(prefills=[*step.prefills, chunk], decodes=[*step.decodes, *others])
+NO_WINDOW = 2**40
 
 
 class AttentionGroup:
@@ -27,41 +13,64 @@ class AttentionGroup:
         self, function: Callable[[str], Scalar], window: int | None, bounds_mixed_steps: bool
     ) -> None:
         """`function` gives the fit of a kind, for all the layers together."""
-        self._function, self._window, self._bounds_mixed_steps = function, window, bounds_mixed_steps
-        self._launch_ms = function("prefill")(chunk=1, context=0)[0]
+        self._prefill, self._decode, self._mixed = function("prefill"), function("decode"), function("mixed")
+        self._most_cached, self._bounds_mixed_steps = (window or NO_WINDOW) - 1, bounds_mixed_steps
+        self._launch_ms = self._prefill.ms(1, 0, 0, 0, 0)
+        self.other_prefills_ms = 0.0
+        """Of the last mixed step: what was priced as prefills, beside the one that such a step was timed with."""
 
-    def cost(self, step: Step) -> AttentionCost:
-        if step.drafts:
-            step = _drafts_as_a_mixed_step(step)
-        chunks, contexts, function = step.prefills, step.decodes, self._function
-        if self._window:
-            chunks = [Chunk(chunk.tokens, min(chunk.cached, self._window - 1)) for chunk in chunks]
-            contexts = [min(context, self._window - 1) for context in contexts]
-        if not chunks and not contexts:
-            raise ValueError("A step needs a prefill or a decode.")
-        count, total, longest = len(contexts), sum(contexts), max(contexts) if contexts else 0
-        if not chunks:
-            ms, is_beyond = function("decode")(decodes=count, decode_tokens=total, longest=longest)
-            return AttentionCost("decode", ms, 0, is_beyond)
+    def ms(self, work: Work) -> float:
+        chunks, count = work.prefills, work.decode_count
+        total, longest = work.decode_tokens_within(self._most_cached), work.longest_decode
+        if work.drafts:
+            # They are verified side by side and each reads its cache once, as the decodes of a mixed step do.
+            # The longest stands for its prefill.
+            verified = Slice(work.drafts[0].scheduled, work.drafts[0].computed)
+            for index in range(1, len(work.drafts)):
+                draft = work.drafts[index]
+                shorter = min(draft.computed, verified.computed)
+                verified.scheduled = max(verified.scheduled, draft.scheduled)
+                verified.computed = max(verified.computed, draft.computed)
+                count, total, longest = (
+                    count + 1,
+                    total + min(shorter, self._most_cached),
+                    max(longest, shorter),
+                )
+            chunks = [*chunks, verified]
+        longest = min(longest, self._most_cached)
+        if chunks:
+            return self._with_prefills_ms(chunks, count, total, longest, work)
+        ms = self._decode.ms(0, 0, count, total, longest)
+        if self._decode.is_beyond:
+            work.is_beyond = True
+        return ms
 
-        # The prefills of a step share one launch.
-        alone = [function("prefill")(chunk=chunk.tokens, context=chunk.cached) for chunk in chunks]
-        prefills_ms = sum([ms for ms, _ in alone]) - (len(chunks) - 1) * self._launch_ms
-        prefills_beyond = sum([is_beyond for _, is_beyond in alone])
-        if not contexts:
-            return AttentionCost("prefill", prefills_ms, 0, prefills_beyond > 0)
+    def _alone_ms(self, chunk: Slice) -> float:
+        return self._prefill.ms(chunk.scheduled, min(chunk.computed, self._most_cached), 0, 0, 0)
+
+    def _with_prefills_ms(
+        self, chunks: list[Slice], count: int, total: int, longest: int, work: Work
+    ) -> float:
+        prefills_ms, prefills_beyond = 0.0, 0
+        for chunk in chunks:
+            prefills_ms += self._alone_ms(chunk)
+            prefills_beyond += 1 if self._prefill.is_beyond else 0
+        prefills_ms -= (len(chunks) - 1) * self._launch_ms  # the prefills of a step share one launch
+        if not count:
+            work.is_beyond = work.is_beyond or prefills_beyond > 0
+            return prefills_ms
 
         # Mixed steps are timed with one prefill. The step is as dear as it would be with any of them as that one.
-        options = []
-        for chunk, (alone_ms, is_alone_beyond) in zip(chunks, alone, strict=True):
-            ms, is_beyond = function("mixed")(
-                chunk=chunk.tokens, context=chunk.cached, decodes=count, decode_tokens=total, longest=longest
-            )
-            others_ms = prefills_ms - alone_ms
-            options.append((ms + others_ms, others_ms, is_beyond or prefills_beyond > is_alone_beyond))
+        chosen_ms, highest, is_beyond = 0.0, -1.0, False
+        for chunk in chunks:
+            cached = min(chunk.computed, self._most_cached)
+            others_ms = prefills_ms - self._alone_ms(chunk) if len(chunks) > 1 else 0.0
+            ms = self._mixed.ms(chunk.scheduled, cached, count, total, longest) + others_ms
+            merit = ms if self._bounds_mixed_steps else chunk.scheduled * (cached + chunk.scheduled / 2.0)
+            if merit > highest:
+                chosen_ms, highest, self.other_prefills_ms = ms, merit, others_ms
+                is_beyond = self._mixed.is_beyond or prefills_beyond > (1 if self._prefill.is_beyond else 0)
+        work.is_beyond = work.is_beyond or is_beyond
         if not self._bounds_mixed_steps:
-            work = [chunk.tokens * (chunk.cached + chunk.tokens / 2) for chunk in chunks]
-            return AttentionCost("mixed", *options[work.index(max(work))])
-        ms, others_ms, is_beyond = max(options)
-        decodes_ms, _ = function("decode")(decodes=count, decode_tokens=total, longest=longest)
-        return AttentionCost("mixed", max(ms, prefills_ms, decodes_ms), others_ms, is_beyond)
+            return chosen_ms
+        return max(chosen_ms, prefills_ms, self._decode.ms(0, 0, count, total, longest))

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from inferlab.predictors.formula import Array, Scalar, Variables, evaluate, scalar_function
+from inferlab.predictors.formula import Array, Variables, evaluate
+from inferlab.predictors.scalar import Scalar
 
 
 @dataclass(frozen=True)
@@ -27,4 +28,4 @@ class Fitted:
 
     def scalar(self) -> Scalar:
         """`predict` and `is_extrapolating` for one point, whose variables are its arguments."""
-        return scalar_function(self.weights, {formula: high for formula, (_, high) in self.ranges.items()})
+        return Scalar(self.weights, {formula: high for formula, (_, high) in self.ranges.items()})

@@ -1,11 +1,9 @@
 """The terms of a fitted model are short formulas, so people can read them and a table can hold them."""
 
 import ast
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from types import CodeType
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +12,6 @@ from inferlab.errors import InputError
 
 Array = NDArray[np.float64]
 Variables = Mapping[str, Array]
-Scalar = Callable[..., tuple[float, bool]]
 
 VARIABLES = ("chunk", "context", "decodes", "decode_tokens", "longest", "size")
 MAX_LENGTH = 300
@@ -51,46 +48,3 @@ def evaluate(formulas: Sequence[str], variables: Variables) -> Array:
     for row, formula in zip(values, formulas, strict=True):
         row[:] = eval(compile_formula(formula), scope)
     return values.T
-
-
-class _Statements(ast.NodeTransformer):
-    """Formulas as lines of Python that work out each call once. Calling max and min would be most of a replay."""
-
-    def __init__(self) -> None:
-        self.names: dict[str, str] = {}
-
-    def expression(self, formula: str) -> str:
-        compile_formula(formula)
-        return f"({ast.unparse(self.visit(ast.parse(formula, mode='eval')))})"
-
-    def _named(self, expression: str) -> str:
-        return self.names.setdefault(expression, f"_{len(self.names)}")
-
-    def _operand(self, node: ast.expr) -> str:
-        node = self.visit(node)
-        return (
-            ast.unparse(node) if isinstance(node, ast.Name | ast.Constant) else self._named(ast.unparse(node))
-        )
-
-    def visit_Call(self, node: ast.Call) -> ast.Name:
-        function, first = ast.unparse(node.func), self._operand(node.args[0])
-        if function == "ceil":
-            return ast.Name(self._named(f"ceil({first})"))
-        second, wins = self._operand(node.args[1]), ">" if function == "max" else "<"
-        return ast.Name(self._named(f"{first} if {first} {wins} {second} else {second}"))
-
-
-def scalar_function(weights: Mapping[str, float], limits: Mapping[str, float]) -> Scalar:
-    """One point at a time, without numpy's overhead: the weighted sum, and whether a limit is passed."""
-    code = _Statements()
-    total = " + ".join(f"{float(weight)!r} * {code.expression(each)}" for each, weight in weights.items())
-    beyond = " or ".join(f"{code.expression(each)} > {float(limit)!r}" for each, limit in limits.items())
-    lines = [
-        f"def function({', '.join(f'{name}=0' for name in VARIABLES)}):",
-        *(f" {name} = {expression}" for expression, name in code.names.items()),
-        f" return {total or 0.0}, {beyond or False}",
-    ]
-    scope: dict[str, Any] = {"__builtins__": {}, "ceil": math.ceil}
-    exec("\n".join(lines), scope)
-    function: Scalar = scope["function"]
-    return function

@@ -13,7 +13,7 @@ from inferlab.architecture.operators import (
 from inferlab.architecture.shape import ModelShape
 from inferlab.formats.operator_names import roles_by_name
 from inferlab.predictors.fitted import Fitted
-from inferlab.predictors.step_cost import Part
+from inferlab.predictors.parts import Part
 
 INTERVAL = (0.5, 2.0)  # assumed, since nothing was timed to hold a stand-in against
 SMALLEST_KERNEL_MS = 0.002  # what a norm of one token takes in published kernel timings

@@ -11,13 +11,14 @@ import pandas as pd
 
 from inferlab.architecture.shape import ModelShape
 from inferlab.errors import InputError
-from inferlab.predictors.attention_cost import AttentionCost, AttentionGroup
+from inferlab.predictors.attention_cost import AttentionGroup
 from inferlab.predictors.fitted import Fitted
-from inferlab.predictors.formula import Scalar, scalar_function
+from inferlab.predictors.parts import WINDOWED, Part
+from inferlab.predictors.scalar import Scalar
 from inferlab.records.schema import BOOL, FLOAT, FLOATS, INT, TEXT, TEXTS, columns, nullable
 from inferlab.records.tables import Row, read_table
-from inferlab.step import Chunk, Step
-from inferlab.timings.pricer import StepPrice
+from inferlab.serving.work import work_of
+from inferlab.step import Chunk, Step, StepPrice
 
 COST_MODEL = columns(
     tp=INT,
@@ -36,18 +37,16 @@ COST_MODEL = columns(
     bounds_mixed_steps=BOOL,
     window=nullable(INT),
 )
-LEAST_ATTENTION_POINTS = {"prefill": 4, "decode": 4, "mixed": 24}
-WINDOWED = "windowed_"
 NOTE_SEPARATOR = "; "
 DRAFTS_ESTIMATED = "drafts are verified at the cost of a mixed step, since no verification was timed"
 
 
-class Part(NamedTuple):
-    fitted: Fitted
-    sized_by: str
-    calls: int | None
-    estimated: tuple[str, ...] = ()
-    """How a part that the timings lack was made from the others."""
+class AttentionCost(NamedTuple):
+    kind: str
+    ms: float
+    other_prefills_ms: float
+    """The share of `ms` that is priced as prefills, beside the one prefill that a mixed step was timed with."""
+    is_beyond: bool
 
 
 @dataclass(frozen=True)
@@ -99,22 +98,24 @@ class StepCostModel:
 
     def attention(self, step: Step) -> AttentionCost:
         """Of all layers."""
-        groups = self._attention_groups
-        cost = groups[0].cost(step)
-        if len(groups) == 1:
-            return cost
-        other = groups[1].cost(step)
-        others_ms = cost.other_prefills_ms + other.other_prefills_ms
-        return AttentionCost(cost.kind, cost.ms + other.ms, others_ms, cost.is_beyond or other.is_beyond)
+        groups, work = self.attention_groups, work_of(step)
+        if not work.tokens:
+            raise ValueError("A step needs a prefill or a decode.")
+        ms = sum(group.ms(work) for group in groups)
+        has_decodes = step.decodes or len(step.drafts) > 1
+        kind = "decode" if not (step.prefills or step.drafts) else "mixed" if has_decodes else "prefill"
+        others_ms = sum(group.other_prefills_ms for group in groups) if kind == "mixed" else 0
+        return AttentionCost(kind, ms, others_ms, work.is_beyond)
 
     @cached_property
-    def _attention_groups(self) -> list[AttentionGroup]:
+    def attention_groups(self) -> list[AttentionGroup]:
         function, groups = self.function, []
         if self.parts["prefill"].calls:
             groups.append(AttentionGroup(function, None, self.bounds_mixed_steps))
         if self.window:
-            windowed = {kind: function(WINDOWED + kind) for kind in LEAST_ATTENTION_POINTS}
-            groups.append(AttentionGroup(windowed.__getitem__, self.window, self.bounds_mixed_steps))
+            groups.append(
+                AttentionGroup(lambda kind: function(WINDOWED + kind), self.window, self.bounds_mixed_steps)
+            )
         return groups
 
     def estimates(self, parts: Iterable[str]) -> tuple[str, ...]:
@@ -145,10 +146,10 @@ class StepCostModel:
                 largest.append(part.fitted.ranges["size"][1])
                 for formula, weight in part.fitted.weights.items():
                     weights[formula] += weight * (part.calls or 0)
-        return scalar_function(weights, {"size": min(largest)})
+        return Scalar(weights, {"size": min(largest)})
 
     def __getstate__(self) -> dict[str, object]:
-        compiled = ("function", "_attention_groups")
+        compiled = ("function", "attention_groups")
         return {name: value for name, value in vars(self).items() if name not in compiled}
 
     def rows(self) -> list[Row]:

@@ -8,8 +8,8 @@ from inferlab.formats.timing_tables import EXPERTS, rows_of_kind
 from inferlab.predictors.attention import REGRESSOR_OF_KIND
 from inferlab.predictors.dense import StructuredDenseRegressor
 from inferlab.predictors.fitted import Fitted
+from inferlab.predictors.parts import LEAST_ATTENTION_POINTS, WINDOWED, Part
 from inferlab.predictors.stand_ins import stand_ins
-from inferlab.predictors.step_cost import LEAST_ATTENTION_POINTS, WINDOWED, Part
 
 EXPECTED_EXPERTS = "the experts that a step touches are estimated for uneven routing"
 SAME_EXPERTS = (

@@ -11,7 +11,8 @@ from inferlab.scenario.drafter import Drafter, DraftMemory
 from inferlab.scenario.settings import Deployment
 from inferlab.scenario.tables import CONFIGURATION
 from inferlab.scenario.traffic import rate_per_s
-from inferlab.serving.server import CacheLayout, Server
+from inferlab.serving.server import Server
+from inferlab.serving.cache_layout import CacheLayout
 from inferlab.timings.pricer import StepPricer
 from inferlab.timings.source import Timings
 

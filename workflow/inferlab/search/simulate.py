@@ -1,137 +1,88 @@
-"""A trace through a server, at its own arrival times or from a fixed number of users."""
+"""A load through a server, at its own arrival times or from a fixed number of users."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, replace
-from itertools import accumulate, islice
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from inferlab.latency import tpot_s
 from inferlab.records.tables import Row
 from inferlab.serving.fleet import Fleet
-from inferlab.serving.lockstep import Lockstep
-from inferlab.serving.replica import Replayed, Replica
+from inferlab.serving.limits import REJECTIONS
+from inferlab.serving.load import Load
+from inferlab.serving.outcomes import Allowance, Outcomes
+from inferlab.serving.pool import Pool
+from inferlab.serving.senders import Senders
 from inferlab.serving.server import Server
-from inferlab.timings.pricer import StepPricer
+from inferlab.serving.work import StepTimer
+
+SECOND = ("time_s", "running", "waiting", "kv_blocks_used", "steps", "tokens")
 
 
-class Outcome(NamedTuple):
-    requests: pd.DataFrame
-    replicas: list[Replica | Lockstep]
+@dataclass(frozen=True)
+class Outcome:
+    load: Load
+    every: dict[str, NDArray[Any]]
+    """By column, of all the load's requests."""
+    pool: Pool
+    was_stopped: bool
+    """At the miss that an allowance had no room for. The requests that had not ended have no latencies."""
+
+    @cached_property
+    def counted(self) -> dict[str, NDArray[Any]]:
+        """By column, of the requests that count."""
+        is_counted = self.load.counted
+        own = {name: each if is_counted is None else each[is_counted] for name, each in self.every.items()}
+        with np.errstate(invalid="ignore"):  # an answer of one token has none
+            own["tpot_s"] = (own["e2e_s"] - own["ttft_s"]) / (own["output_tokens"] - 1)
+        return own
+
+    @cached_property
+    def requests(self) -> pd.DataFrame:
+        own = self.counted
+        columns = own | {
+            "replica": pd.arrays.IntegerArray(own["replica"], own["replica"] < 0),
+            "rejected": pd.Categorical.from_codes(own["rejected"] - 1, REJECTIONS),
+        }
+        return pd.DataFrame(columns, copy=False)
 
     def timeline(self) -> list[Row]:
         return [
-            {"replica": index} | asdict(second)
-            for index, replica in enumerate(self.replicas)
+            {"replica": replica.index} | {name: getattr(second, name) for name in SECOND}
+            for replica in self.pool.replicas
             for second in replica.timeline
         ]
 
     def steps(self) -> int:
-        return sum(replica.steps for replica in self.replicas)
+        return sum(replica.steps for replica in self.pool.replicas)
 
     def beyond_range_pct(self) -> float:
-        return 100 * sum(replica.steps_beyond_range for replica in self.replicas) / (self.steps() or math.nan)
+        return 100 * sum(each.steps_beyond_range for each in self.pool.replicas) / (self.steps() or math.nan)
 
-
-def hashed_tokens(trace: pd.DataFrame, server: Server) -> int:
-    """How many each of the trace's hashes stands for."""
-    own = trace["prefix_span_tokens"].max() if "prefix_span_tokens" in trace else math.nan
-    return server.prefix_span_tokens if pd.isna(own) else int(own)
-
-
-def _prefix(hashes: Iterable[int], whole_hashes: int, each_span: int) -> list[int]:
-    # Chained, so that a span matches only after the same text.
-    chained = accumulate(map(int, islice(hashes, whole_hashes)), lambda before, own: hash((before, own)))
-    return list(chained)[each_span - 1 :: each_span]
-
-
-def _requests(trace: pd.DataFrame, server: Server, hashed: int) -> list[Replayed]:
-    requests = list(map(Replayed, trace["prompt_tokens"].tolist(), trace["output_tokens"].tolist()))
-    for request in requests:
-        request.reserved_blocks = server.reserved_blocks(request.prompt_tokens, request.max_new_tokens)
-    if server.acceptance:
-        for request, luck in zip(requests, server.acceptance.dealt(), strict=False):
-            request.luck = luck
-    if server.prefix_caching:
-        for request, hashes in zip(requests, trace["prefix_hashes"].tolist(), strict=True):
-            if hashes is not None:
-                request.prefix = _prefix(
-                    hashes, request.prompt_tokens // hashed, server.prefix_span_tokens // hashed
-                )
-        stated = trace["cached_tokens"] if "cached_tokens" in trace else pd.Series(math.nan, trace.index)
-        hits = stated.fillna(server.shared_prefix_tokens).clip(upper=trace["prompt_tokens"] - 1)
-        for place in np.flatnonzero((hits > 0) & trace["prefix_hashes"].isna()):
-            requests[place].computed = requests[place].prefix_hit_tokens = int(hits.iat[place])
-    return requests
-
-
-def _open_loop(fleet: Fleet, requests: Sequence[Replayed], arrivals_s: Sequence[float]) -> None:
-    """Each request arrives at its time, however many are still in flight."""
-    waiting, later_s = iter(requests), iter(arrivals_s[1:])
-
-    def arrive(now_s: float) -> None:
-        fleet.send(next(waiting), now_s)
-        if (next_s := next(later_s, None)) is not None:
-            fleet.events.at(next_s, arrive)
-
-    if requests:
-        fleet.events.at(arrivals_s[0], arrive)
-
-
-def _closed_loop(fleet: Fleet, requests: Iterator[Replayed], users: int) -> None:
-    """All users start at once, and each sends the next request as soon as its last has ended."""
-
-    def send_next(now_s: float) -> None:
-        if (request := next(requests, None)) is not None:
-            fleet.send(request, now_s)
-
-    fleet.on_end = send_next
-    for _ in range(users):
-        fleet.events.at(0.0, send_next)
-
-
-def _table(requests: Sequence[Replayed]) -> pd.DataFrame:
-    def column(name: str) -> np.ndarray:
-        return np.array([getattr(request, name) for request in requests])
-
-    arrival_s = column("arrival_s")
-    table = pd.DataFrame(
-        {
-            "arrival_s": arrival_s,
-            "prompt_tokens": column("prompt_tokens"),
-            "output_tokens": column("max_new_tokens"),
-            "replica": pd.array([request.replica for request in requests], dtype="Int64"),
-            "rejected": [request.rejected for request in requests],
-            "queued_s": column("scheduled_s") - arrival_s,
-            "ttft_s": column("first_token_s") - arrival_s,
-            "e2e_s": column("ended_s") - arrival_s,
-            "preemptions": column("preemptions"),
-            "prefix_hit_tokens": column("prefix_hit_tokens"),
-        }
-    )
-    return table.assign(tpot_s=tpot_s(table))
+    def most_running(self) -> int:
+        """On one rank. Any sequence cap from there up gives the same replay, unless this one's was reached."""
+        return max(rank.most_running for replica in self.pool.replicas for rank in replica.ranks)
 
 
 def simulate(
-    trace: pd.DataFrame,
+    load: Load,
     server: Server,
-    pricer: StepPricer,
+    timer: StepTimer,
     concurrency: int | None = None,
-    keeps_timeline: bool = False,
-    step_by_step: bool = False,
+    allowances: Sequence[Allowance] = (),
 ) -> Outcome:
-    """With a `concurrency`, the trace gives the requests and their order, and its times are not used."""
-    hashed = hashed_tokens(trace, server)
-    # Only whole blocks are shared.
-    server = replace(server, prefix_span_tokens=math.lcm(hashed, server.block_size))
-    fleet = Fleet(server, pricer, keeps_timeline, step_by_step)
-    requests = _requests(trace, server, hashed)
-    if concurrency:
-        _closed_loop(fleet, iter(requests), min(concurrency, len(requests)))
+    """With a `concurrency`, the load gives the requests and their order, and its times are not used."""
+    if load.prefixes:  # only whole blocks are shared
+        server = replace(server, prefix_span_tokens=math.lcm(load.prefixes.span_tokens, server.block_size))
     else:
-        _open_loop(fleet, requests, trace["arrival_s"].tolist())
-    fleet.run()
-    return Outcome(_table(requests), fleet.replicas)
+        server = replace(server, prefix_span_tokens=server.block_size)
+    senders, outcomes = Senders(load, server), Outcomes(load, list(allowances))
+    pool = Pool(server, timer, outcomes)
+    Fleet(senders, pool, outcomes).run(concurrency or 0)
+    lengths = {"prompt_tokens": load.prompt_tokens, "output_tokens": load.output_tokens}
+    columns = {"arrival_s": load.arrival_s} | lengths | outcomes.columns | {"rejected": senders.rejections}
+    return Outcome(load, columns, pool, outcomes.has_failed)

@@ -1,9 +1,8 @@
 """How many drafted tokens stand: by position in the draft, and differently for each request."""
 
 import math
-import random
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, cycle
+from collections.abc import Sequence
+from itertools import accumulate
 from operator import mul
 from statistics import fmean
 from typing import NamedTuple
@@ -29,26 +28,6 @@ class Chances(NamedTuple):
         return list(accumulate(self.by_position, mul))
 
 
-class Luck(NamedTuple):
-    """One request's chances, and the replay's stream of draws."""
-
-    chances: Chances
-    stream: random.Random
-
-    def next_drafts(self, room: int) -> int:
-        by_position, drafting = self.chances
-        if drafting < 1 and self.stream.random() >= drafting:
-            return 0
-        return max(0, min(len(by_position), room))
-
-    def accepted(self, drafted: int) -> int:
-        by_position, draw = self.chances.by_position, self.stream.random
-        for position in range(drafted):
-            if draw() >= by_position[position]:
-                return position
-        return drafted
-
-
 class Acceptance(NamedTuple):
     k: int
     kinds: tuple[Chances, ...]
@@ -65,10 +44,6 @@ class Acceptance(NamedTuple):
             drafting = 1 if math.isnan(row.drafting_pct) else row.drafting_pct / 100
             kinds.append(Chances.up_to(k, known or [0.0], drafting))
         return cls(k, tuple(kinds))
-
-    def dealt(self) -> Iterator[Luck]:
-        stream = random.Random(self.seed)
-        return cycle([Luck(chances, stream) for chances in self.kinds])
 
     def _tokens(self) -> list[float]:
         return [1 + each.drafting * sum(each.reached()) for each in self.kinds]

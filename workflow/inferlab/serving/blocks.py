@@ -11,7 +11,11 @@ class BlockPool:
         self.free = total
 
     def blocks_for(self, tokens: int) -> int:
-        return -(-tokens // self.block_size)
+        return (tokens + self.block_size - 1) // self.block_size
+
+    def cached_tokens(self, request: Request) -> int:
+        """Of its prompt, which it would not have to compute here."""
+        return 0
 
     def can_admit(self, request: Request) -> bool:
         """Only if all its tokens would fit."""
@@ -23,7 +27,7 @@ class BlockPool:
 
     def grow(self, request: Request, tokens: int) -> bool:
         """Give the request room for that many tokens in all, if there is any."""
-        needed = -(-tokens // self.block_size) - request.blocks
+        needed = self.blocks_for(tokens) - request.blocks
         if needed > self.free:
             return False
         self.free -= needed
@@ -32,7 +36,8 @@ class BlockPool:
 
     def roll_back(self, request: Request) -> None:
         """Take back the blocks that held nothing but rejected drafts."""
-        if (spare := request.blocks - self.blocks_for(request.computed)) > 0:
+        spare = request.blocks - self.blocks_for(request.computed)
+        if spare > 0:
             request.blocks -= spare
             self._take_back(spare)
 

@@ -1,62 +1,112 @@
 """The running requests that only decode, counted together.
 
 Until one of them ends or finds no block, the scheduler would give each a token in every step. Asking it that
-for each request and step would be most of a replay, so they are taken out of its hands meanwhile.
+for each request and step would be most of a replay, so they are taken out of its hands meanwhile. They count
+their own steps, so a policy may leave them out of one.
 """
 
-from collections import defaultdict
-from typing import Generic
-
 from inferlab.serving.blocks import BlockPool
-from inferlab.serving.scheduler import R
+from inferlab.serving.request import Replayed
+from inferlab.serving.work import Work
+
+NEVER = 2**62
 
 
-class Decoders(Generic[R]):
-    def __init__(self, pool: BlockPool) -> None:
-        self._pool = pool
+class Decoders:
+    def __init__(self, pool: BlockPool, work: Work) -> None:
+        self._pool, self._work = pool, work
+        self._requests: list[Replayed] = []
+        """The oldest first. While a request is here, its `computed` is less by `_steps`."""
+        work.lasting = self._requests  # type: ignore[assignment]
+        self.count = 0
         self._steps = 0
-        self._offsets: dict[R, int] = {}
-        """Each one's computed tokens less `_steps`, the oldest request first."""
-        self._at_block_end = defaultdict[int, int](int)
-        """How many need a new block, by `_steps` modulo the block size."""
-        self._ending = defaultdict[int, list[R]](list)
+        self._computed = 0
+        """The sum over the requests."""
+        self._most_computed = -NEVER
+        self._next_end = NEVER
+        self._at_block_end = [0] * pool.block_size
+        """How many need a new block, by `_place`."""
+        self._place = 0
+        """`_steps` modulo the block size."""
 
-    def __len__(self) -> int:
-        return len(self._offsets)
+    def add(self, request: Replayed) -> None:
+        self._count_at_block_end(request.computed, 1)
+        request.computed -= self._steps
+        self._requests.append(request)
+        self.count += 1
+        self._computed += request.computed
+        self._note(request)
 
-    def add(self, request: R) -> None:
-        self._offsets[request] = offset = request.computed - self._steps
-        self._at_block_end[-offset % self._pool.block_size] += 1
-        self._ending[self._steps + request.max_new_tokens - request.generated].append(request)
+    def _count_at_block_end(self, context: int, change: int) -> None:
+        size = self._pool.block_size
+        place = (self._place + size - context % size) % size
+        requests = self._at_block_end[place]
+        self._at_block_end[place] = requests + change
 
-    def contexts(self) -> list[int]:
-        steps = self._steps
-        return [offset + steps for offset in self._offsets.values()]
+    def _last_step(self, request: Replayed) -> int:
+        return request.prompt_tokens + request.max_new_tokens - 1 - request.computed
+
+    def _note(self, request: Replayed) -> None:
+        self._most_computed = max(self._most_computed, request.computed)
+        self._next_end = min(self._next_end, self._last_step(request))
 
     def take_blocks(self) -> bool:
         """Those of the next step, if there are enough."""
-        needed = self._at_block_end[self._steps % self._pool.block_size]
+        needed = self._at_block_end[self._place]
         if needed > self._pool.free:
             return False
         self._pool.free -= needed
         return True
 
-    def complete_step(self) -> list[R]:
-        """Return the requests that it ended."""
+    def begin_work(self) -> None:
+        longest = self._most_computed + self._steps if self.count else 0
+        self._work.begin(self.count, self._computed + self.count * self._steps, longest)
+        self._work.grown = self._steps
+
+    def complete_step(self) -> bool:
+        """Say whether it ended any."""
         self._steps += 1
-        if self._steps not in self._ending:
-            return []
-        return [self._hand_back(request) for request in self._ending.pop(self._steps)]
+        self._place = self._next_place()
+        return self._steps == self._next_end
 
-    def hand_back_newest(self) -> R:
-        request = self._hand_back(next(reversed(self._offsets)))
-        self._ending[self._steps + request.max_new_tokens - request.generated].remove(request)
-        return request
+    def _next_place(self) -> int:
+        return 0 if self._place + 1 == self._pool.block_size else self._place + 1
 
-    def _hand_back(self, request: R) -> R:
-        offset = self._offsets.pop(request)
-        self._at_block_end[-offset % self._pool.block_size] -= 1
-        request.computed = offset + self._steps
+    def can_go_on(self) -> bool:
+        """Whether the step that is running ends none of them, and leaves blocks for the next."""
+        needed = self._at_block_end[self._next_place()]
+        return self._steps + 1 < self._next_end and needed <= self._pool.free
+
+    def go_on(self) -> None:
+        """From the step that is running to the next."""
+        self.complete_step()
+        self.take_blocks()
+        self.begin_work()
+
+    def hand_back_ended(self, ended: list[Replayed]) -> None:
+        self._most_computed, self._next_end = -NEVER, NEVER
+        first = len(ended)
+        for request in self._requests:
+            if self._last_step(request) == self._steps:
+                ended.append(request)
+            else:
+                self._note(request)
+        for index in range(first, len(ended)):
+            self._requests.remove(ended[index])
+            self._hand_back(ended[index])
+
+    def hand_back_newest(self) -> Replayed:
+        newest = self._requests.pop()
+        self._hand_back(newest)
+        self._most_computed, self._next_end = -NEVER, NEVER
+        for request in self._requests:
+            self._note(request)
+        return newest
+
+    def _hand_back(self, request: Replayed) -> None:
+        self.count -= 1
+        self._computed -= request.computed
+        request.computed += self._steps
         request.length = request.computed + 1
         request.blocks = self._pool.blocks_for(request.computed)
-        return request
+        self._count_at_block_end(request.computed, -1)

@@ -1,90 +1,118 @@
-"""The replicas behind their router and front ends, joined by the event queue."""
+"""A replay's clock: arrivals, and the events between them.
 
-import heapq
+A replica runs only when a router or a request needs its state. Where the end of a request starts something, as in
+a closed loop or before a hand-over, its steps are events too, so that nothing is learnt too late.
+"""
+
+import math
 from collections.abc import Callable
-from functools import partial
-from itertools import cycle
+from heapq import heappop, heappush
+from typing import Any
 
-from inferlab.serving.events import EventQueue, Phase
-from inferlab.serving.lockstep import Lockstep
-from inferlab.serving.replica import Replayed, Replica
-from inferlab.serving.server import Server
-from inferlab.timings.pricer import StepPricer
-from inferlab.timings.settings import FrontEnd
+from inferlab.serving.outcomes import Outcomes
+from inferlab.serving.pool import Pool
+from inferlab.serving.replica import Replica
+from inferlab.serving.request import Replayed
+from inferlab.serving.senders import Senders
 
-
-class ApiServer:
-    """A replica's front end. vLLM starts a process of it for each data-parallel rank."""
-
-    def __init__(self, settings: FrontEnd, processes: int) -> None:
-        self._settings = settings
-        self._free_s = [0.0] * processes
-        self.holding = 0
-
-    def ready_s(self, request: Replayed) -> float:
-        """When the scheduler gets the request."""
-        began_s = max(self._free_s[0], request.arrival_s)
-        done_s = began_s + request.prompt_tokens * self._settings.prompt_token_us / 1e6
-        heapq.heapreplace(self._free_s, done_s)
-        return done_s + self._settings.request_ms / 1e3
+NEVER_S = math.inf
+# The order at one moment: a step that begins then sees the requests that arrive then.
+ACTION, STEP = 0, 1
 
 
 class Fleet:
-    def __init__(self, server: Server, pricer: StepPricer, keeps_timeline: bool, step_by_step: bool) -> None:
-        self.events = EventQueue()
-        kind = Lockstep if server.ranks > 1 else Replica
-        self.replicas: list[Replica | Lockstep] = [
-            kind(server, pricer, keeps_timeline, step_by_step) for _ in range(server.replicas)
-        ]
-        self.on_end: Callable[[float], None] | None = None
-        """Called when a request ends. Without it, a replica need not run until something is asked of it."""
-        self._server = server
-        self._front_ends = [ApiServer(server.front_end, server.ranks) for _ in self.replicas]
-        self._turns = cycle(range(server.replicas))
-        self._awake: set[Replica | Lockstep] = set()
+    def __init__(self, senders: Senders, pool: Pool, outcomes: Outcomes) -> None:
+        """Requests arrive at `pool`."""
+        self._senders, self._pool, self._outcomes = senders, pool, outcomes
+        self._events: list[tuple[float, int, int, Any, Any]] = []
+        self._added = 0
+        self._sent = 0
+        self._is_closed = False
+        self._awake_s: dict[Replica, float] = {}
 
-    def send(self, request: Replayed, now_s: float) -> None:
-        request.arrival_s = now_s
-        request.rejected = self._server.rejection(request.prompt_tokens, request.max_new_tokens)
-        if request.rejected:
-            if self.on_end:
-                self.events.at(now_s, self.on_end)
+    def at(self, time_s: float, action: Callable[[float], None]) -> None:
+        """Call it at that moment, before any request that arrives then. It may call this again."""
+        self._add(time_s, ACTION, action, None)
+
+    def _add(self, time_s: float, phase: int, first: object, second: object) -> None:
+        self._added += 1
+        heappush(self._events, (time_s, phase, self._added, first, second))
+
+    def run(self, users: int = 0) -> None:
+        """Each request arrives at its time. Or `users` start at once, and each sends the next when its last ends."""
+        self._is_closed = users > 0
+        for _ in range(min(users, self._senders.count)):
+            self.at(0.0, self._send_next)
+        while not self._outcomes.has_failed:
+            arrival_s = self._next_arrival_s()
+            if self._events and self._events[0] < (arrival_s, STEP):
+                self._run_event(arrival_s)
+            elif arrival_s < NEVER_S:
+                self._send_next(arrival_s)
+            else:
+                break
+        for pool in self.pools():
+            for replica in pool.replicas:
+                replica.advance(NEVER_S)
+        self._events.clear()
+
+    def pools(self) -> list[Pool]:
+        pools = [self._pool]
+        while hand_over := pools[len(pools) - 1].hand_over:
+            pools.append(hand_over.pool)
+        return pools
+
+    def _next_arrival_s(self) -> float:
+        if self._is_closed or self._sent == self._senders.count:
+            return NEVER_S
+        return self._senders.arrival_s(self._sent)
+
+    def _run_event(self, arrival_s: float) -> None:
+        time_s, phase, _, first, second = heappop(self._events)
+        if phase == STEP:
+            self._wake(first, second, time_s, arrival_s)
+        elif second is None:
+            first(time_s)
+        else:
+            self._send(first, second, time_s)
+
+    def _send_next(self, now_s: float) -> None:
+        row = self._sent
+        if row == self._senders.count:
             return
-        request.replica = place = self._route(now_s)
-        self._front_ends[place].holding += 1
-        ready_s = self._front_ends[place].ready_s(request)
-        if ready_s > now_s:
-            self.events.at(ready_s, partial(self._hand_over, request, place))
-        else:
-            self._hand_over(request, place, now_s)
+        self._sent += 1
+        self._outcomes.arrives(row, now_s)
+        if not self._senders.is_rejected(row):
+            self._send(self._senders.request(row), self._pool, now_s)
+            return
+        self._outcomes.is_rejected(row)
+        if self._is_closed:
+            self.at(now_s, self._send_next)
 
-    def run(self) -> None:
-        self.events.run()
-        for replica in self.replicas:
-            replica.advance(float("inf"))
+    def _send(self, request: Replayed, pool: Pool, now_s: float) -> None:
+        if pool.hand_over is not None:
+            request.max_new_tokens = 1
+        replica = pool.send(request, now_s)
+        if self._is_closed or replica.hands_on:
+            self._watch(replica, pool)
 
-    def _route(self, now_s: float) -> int:
-        if self._server.routing == "round_robin":
-            return next(self._turns)
-        loads = [
-            replica.load(now_s) + front_end.holding
-            for replica, front_end in zip(self.replicas, self._front_ends, strict=True)
-        ]
-        return loads.index(min(loads))
+    def _watch(self, replica: Replica, pool: Pool) -> None:
+        if replica.next_step_s < self._awake_s.get(replica, NEVER_S):
+            self._awake_s[replica] = replica.next_step_s
+            self._add(replica.next_step_s, STEP, replica, pool)
 
-    def _hand_over(self, request: Replayed, place: int, now_s: float) -> None:
-        self._front_ends[place].holding -= 1
-        replica = self.replicas[place]
-        replica.submit(request, now_s)
-        if self.on_end and replica not in self._awake:
-            self._awake.add(replica)
-            self.events.at(replica.clock_s, partial(self._wake, replica, self.on_end), Phase.STEP)
-
-    def _wake(self, replica: Replica | Lockstep, on_end: Callable[[float], None], now_s: float) -> None:
+    def _wake(self, replica: Replica, pool: Pool, now_s: float, arrival_s: float) -> None:
         """It runs no further than the next event, which may send it a request."""
-        for _ in replica.work(until_s=self.events.next_s()):
-            self.events.at(replica.clock_s, on_end)
-        if replica.is_busy():
-            self.events.at(replica.clock_s, partial(self._wake, replica, on_end), Phase.STEP)
-        else:
-            self._awake.remove(replica)
+        if self._awake_s.get(replica) != now_s:  # a request came that was ready sooner
+            return
+        del self._awake_s[replica]
+        replica.run_step(min(arrival_s, self._events[0][0] if self._events else NEVER_S))
+        for request in replica.ended:
+            if pool.hand_over is None:
+                self.at(replica.clock_s, self._send_next)
+            else:
+                handed = self._senders.request(request.row)
+                handed.computed = handed.prompt_tokens - 1
+                arrives_s = replica.clock_s + pool.hand_over.transfer_s(handed, replica.clock_s)
+                self._add(arrives_s, ACTION, handed, pool.hand_over.pool)
+        self._watch(replica, pool)

@@ -5,82 +5,104 @@ cached or not: a request's blocks join its end tail first, and new ones are take
 them. Blocks are kept in runs here, since a trace names its prefixes by long spans.
 """
 
-from collections import OrderedDict
+from collections import deque
 from collections.abc import Hashable
-from dataclasses import dataclass
 
 from inferlab.serving.blocks import BlockPool
 from inferlab.serving.request import Request
 
 
-@dataclass(slots=True, eq=False)
 class Run:
     """Blocks that follow each other in a request. Eviction shortens it from its tail."""
 
-    key: Hashable | None
-    """A span's hash, or the preempted request whose own blocks they are. None for what nobody will ask for."""
-    blocks: int
-    users: int = 0
+    def __init__(self, key: Hashable | None, blocks: int) -> None:
+        self.key = key
+        """A span's hash, or the preempted request whose own blocks they are. None for what nobody will ask for."""
+        self.blocks = blocks
+        self.users = 0
+        self.places = 0
+        """In the queue. A run that is used again keeps its place, which then no longer counts."""
 
 
 class PrefixCache(BlockPool):
     def __init__(self, total: int, block_size: int, span_tokens: int) -> None:
         if span_tokens % block_size:
             raise ValueError("A prefix span must be a whole number of blocks.")
-        super().__init__(total, block_size)
+        BlockPool.__init__(self, total, block_size)
         self._span_blocks = span_tokens // block_size
         self._cached: dict[Hashable, Run] = {}
         self._shared: dict[Request, list[Run]] = {}
-        self._queue: OrderedDict[Run, None] = OrderedDict({Run(None, total): None})
+        self._last = Run(None, total)
+        self._last.places = 1
+        self._queue = deque([self._last])
         self._queued = total
         """Above `free` by the blocks that were handed out and are not yet taken off the queue."""
 
     def _evict(self) -> None:
-        while (taken := self._queued - self.free) > 0:
-            run = next(iter(self._queue))
-            taken = min(taken, run.blocks)
-            run.blocks -= taken
-            self._queued -= taken
-            if not run.blocks:
-                del self._queue[run]
+        while self._queued > self.free:
+            run = self._queue[0]
+            if run.places == 1 and not run.users:
+                taken = min(self._queued - self.free, run.blocks)
+                run.blocks -= taken
+                self._queued -= taken
+                if run.blocks:
+                    return
                 self._cached.pop(run.key, None)
+            run.places -= 1
+            self._queue.popleft()
 
     def _hits(self, request: Request) -> list[Run]:
-        if not self._cached:
-            return []
+        hits: list[Run] = []
         self._evict()
-        hits = []
-        for key in (*request.prefix, request):
-            if (run := self._cached.get(key)) is None:
+        for index in range(len(request.prefix) + 1):
+            run = self._cached.get(request.prefix[index] if index < len(request.prefix) else request)
+            if run is None:
                 break
             hits.append(run)
             if run.blocks < self._span_blocks:
                 break
         return hits
 
+    def _may_hit(self, request: Request) -> bool:
+        return len(request.prefix) > 0 or request.preemptions > 0
+
+    def cached_tokens(self, request: Request) -> int:
+        blocks = 0
+        if self._may_hit(request):
+            for run in self._hits(request):
+                blocks += run.blocks
+        return blocks * self.block_size
+
     def can_admit(self, request: Request) -> bool:
-        in_use = sum([run.blocks for run in self._hits(request) if run.users])
-        return self.blocks_for(request.length) + request.reserved_blocks - in_use <= self.free
+        needed = self.blocks_for(request.length) + request.reserved_blocks
+        if needed > self.free and self._may_hit(request):
+            for run in self._hits(request):
+                if run.users:
+                    needed -= run.blocks
+        return needed <= self.free
 
     def admit(self, request: Request) -> None:
+        if self._may_hit(request):
+            self._take_hits(request)
+        self.free -= request.reserved_blocks
+        if not request.preemptions:
+            request.prefix_hit_tokens = request.computed
+
+    def _take_hits(self, request: Request) -> None:
         hits = self._hits(request)
         for run in hits:
             if not run.users:
-                del self._queue[run]
                 self._queued -= run.blocks
                 self.free -= run.blocks
             run.users += 1
             request.blocks += run.blocks
-        super().admit(request)
-        if hits and hits[-1].key is request:
+        if len(hits) > len(request.prefix):
             del self._cached[hits.pop().key]
         if request.prefix:
             self._shared[request] = hits
         # The last token's logits are needed, so its block is computed again. vLLM takes a new block for that.
         hit_blocks = min(request.blocks, (request.length - 1) // self.block_size)
         request.computed = max(request.computed, hit_blocks * self.block_size)  # a log may state its hits
-        if not request.preemptions:
-            request.prefix_hit_tokens = request.computed
 
     def offer(self, request: Request, tokens: int) -> None:
         if not request.prefix:
@@ -90,52 +112,63 @@ class PrefixCache(BlockPool):
             blocks = min(self._span_blocks, full_blocks - index * self._span_blocks)
             if blocks <= 0:
                 break
-            if index == len(shared):
-                if request.prefix[index] in self._cached:  # another copy is cached, so this one stays its own
+            if index < len(shared):
+                run = shared[index]
+            else:
+                run = Run(request.prefix[index], 0)
+                if self._cached.setdefault(run.key, run) is not run:  # another copy is cached
                     break
-                shared.append(Run(request.prefix[index], 0, users=1))
-                self._cached[request.prefix[index]] = shared[index]
-            shared[index].blocks = max(shared[index].blocks, blocks)
+                run.users = 1
+                shared.append(run)
+            run.blocks = max(run.blocks, blocks)
 
     def _take_back(self, blocks: int) -> None:
         """To the queue's front, or drafts would go on evicting a block for each that they borrow."""
         self._evict()
         self.free += blocks
         self._queued += blocks
-        first = next(iter(self._queue), None)
-        if first is not None and first.key is None:
-            first.blocks += blocks
-        else:
-            spare = Run(None, blocks)
-            self._queue[spare] = None
-            self._queue.move_to_end(spare, last=False)
+        if not self._queue or self._queue[0].key is not None:
+            run = Run(None, 0)
+            run.places = 1
+            self._queue.appendleft(run)
+        run = self._queue[0]
+        run.blocks += blocks
 
     def preempt(self, request: Request) -> None:
-        self._free(request, findable_blocks=request.computed // self.block_size)
+        self._free(request, request.computed // self.block_size)
 
     def release(self, request: Request) -> None:
-        self._free(request, findable_blocks=0)
+        self._free(request, 0)
 
     def _free(self, request: Request, findable_blocks: int) -> None:
-        shared = self._shared.pop(request, [])
-        shared_blocks = sum([run.blocks for run in shared])
-        own_blocks = max(0, findable_blocks - shared_blocks) if len(shared) == len(request.prefix) else 0
+        shared = self._shared.pop(request, []) if request.prefix else []
+        shared_blocks = own_blocks = 0
+        for run in shared:
+            shared_blocks += run.blocks
+        if len(shared) == len(request.prefix):
+            own_blocks = max(0, findable_blocks - shared_blocks)
         reserved_blocks = request.reserved_blocks if request.blocks else 0
-        self._enqueue(Run(None, reserved_blocks + request.blocks - shared_blocks - own_blocks))
+        self._enqueue_unnamed(reserved_blocks + request.blocks - shared_blocks - own_blocks)
         if own_blocks:
-            self._cached[request] = Run(request, own_blocks)
-            self._enqueue(self._cached[request])
+            self._cached[request] = run = Run(request, own_blocks)
+            self._enqueue(run)
         for run in reversed(shared):
             run.users -= 1
             if not run.users:
                 self._enqueue(run)
         request.blocks = request.computed = 0
 
+    def _enqueue_unnamed(self, blocks: int) -> None:
+        if self._last.key is None and self._last.places:
+            self._last.blocks += blocks
+            self.free += blocks
+            self._queued += blocks
+        elif blocks:
+            self._enqueue(Run(None, blocks))
+
     def _enqueue(self, run: Run) -> None:
         self.free += run.blocks
         self._queued += run.blocks
-        last = next(reversed(self._queue), None)
-        if run.key is None and last is not None and last.key is None:
-            last.blocks += run.blocks
-        elif run.blocks:
-            self._queue[run] = None
+        run.places += 1
+        self._queue.append(run)
+        self._last = run

@@ -1,65 +1,33 @@
-"""The server that is simulated."""
+"""The replicas that are simulated, with every default resolved."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from inferlab.architecture.sizing import Sizing
-from inferlab.scenario.settings import MAX_TOKENS, Routing
+import numpy as np
+from numpy.typing import NDArray
+
 from inferlab.serving.acceptance import Acceptance
-from inferlab.serving.limits import rejection
-from inferlab.timings.settings import FrontEnd
+from inferlab.serving.blocks import BlockPool
+from inferlab.serving.cache_layout import CacheLayout
+from inferlab.serving.limits import rejections
+from inferlab.serving.load import Ints
+from inferlab.serving.prefix_cache import PrefixCache
+from inferlab.serving.scheduler import Scheduler
 
-LEAST_GROWING_SHARE = 1 / 64
-
-
-class CacheLayout(NamedTuple):
-    """How a sequence's cache grows, in tokens of all layers.
-
-    Only the layers that attend to everything take blocks as they go. For a window or a recurrent state, a
-    request sets aside at once all that it will need, where vLLM takes a window's blocks as it fills.
-    """
-
-    full_share: float = 1
-    windows: tuple[tuple[int, float], ...] = ()
-    """Each with the share of its layers."""
-    state_tokens: float = 0
-
-    @classmethod
-    def of(cls, sizing: Sizing, tp: int, max_model_len: int) -> "CacheLayout":
-        whole, by_window = sizing.token_bytes(tp), Counter[int | None]()
-        for layer in sizing.layers:
-            window = layer.window if layer.window and layer.window < max_model_len else None
-            by_window[window] += round(layer.token_bytes(sizing.kv_bits, tp))
-        windows = tuple((window, size / whole) for window, size in by_window.items() if window)
-        full_share = 1 - sum(share for _, share in windows)
-        return cls(full_share, windows, sizing.state_bytes(tp) / whole)
-
-    def growing_share(self) -> float:
-        """Of a block, in the pool's unit. Where every layer has a window, a sliver stands for growth."""
-        return max(self.full_share, LEAST_GROWING_SHARE)
-
-    def tokens(self, length: int, block_size: int = 0) -> float:
-        """A window spans one block more than its length."""
-        in_windows = sum([share * min(length, window + block_size) for window, share in self.windows])
-        return self.full_share * length + in_windows + self.state_tokens
-
-    def reserved_blocks(self, length: int, block_size: int) -> int:
-        return max(
-            0, math.ceil((self.tokens(length, block_size) / self.growing_share() - length) / block_size)
-        )
+UNLIMITED = 2**60
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Server:
+    max_num_seqs: int
+    max_num_batched_tokens: int
     replicas: int = 1
     ranks: int = 1
-    """Of a replica, which step together. Each has the limits and the cache below."""
-    routing: Routing = "round_robin"
-    max_num_seqs: int = 128
-    max_num_batched_tokens: int = 2048
-    max_model_len: int = MAX_TOKENS
+    """Of a replica, which step together. Each has the limits and the cache here."""
+    routing: str = "random"
+    seed: int = 0
+    policy: type[Scheduler] = Scheduler
+    max_model_len: int = UNLIMITED
     block_size: int = 16
     kv_blocks: int | None = None
     """None never fills."""
@@ -67,24 +35,34 @@ class Server:
     prefix_caching: bool = True
     prefix_span_tokens: int = 512
     shared_prefix_tokens: int = 0
-    front_end: FrontEnd = field(default_factory=FrontEnd)
+    request_ms: float = 0
+    prompt_token_us: float = 0
     async_scheduling: bool = False
     acceptance: Acceptance | None = None
     """None where it does not speculate."""
+    keeps_timeline: bool = False
+    step_by_step: bool = False
 
     def seats(self) -> int:
-        """The most requests that can run at once, on all replicas."""
-        return self.replicas * self.ranks * min(self.max_num_seqs, self.max_num_batched_tokens)
+        """The most requests that can run at once on a replica."""
+        return self.ranks * min(self.max_num_seqs, self.max_num_batched_tokens)
 
     def pool_blocks(self) -> int | None:
         return self.kv_blocks and int(self.kv_blocks / self.cache.growing_share())
 
-    def reserved_blocks(self, prompt: int, output: int) -> int:
-        """Of the pool, beside those that grow with the request."""
-        if not self.cache.windows and not self.cache.state_tokens:
-            return 0
-        return self.cache.reserved_blocks(prompt + output - 1, self.block_size)
+    def new_scheduler(self) -> Scheduler:
+        blocks = self.pool_blocks() or UNLIMITED
+        if self.prefix_caching:
+            pool: BlockPool = PrefixCache(blocks, self.block_size, self.prefix_span_tokens)
+        else:
+            pool = BlockPool(blocks, self.block_size)
+        return self.policy(self.max_num_seqs, self.max_num_batched_tokens, pool)
 
-    def rejection(self, prompt: int, output: int) -> str | None:
-        room = (self.pool_blocks() or math.inf) - self.reserved_blocks(prompt, output)
-        return rejection(prompt, output, self.max_model_len, room * self.block_size)
+    def reserved_blocks(self, prompts: Ints, outputs: Ints) -> Ints:
+        """Of the pool, beside those that grow with the request."""
+        return self.cache.reserved_blocks(prompts + outputs - 1, self.block_size)
+
+    def rejections(self, prompts: Ints, outputs: Ints) -> NDArray[np.int8]:
+        reserved = self.reserved_blocks(prompts, outputs) if self.cache.reserves() else 0
+        room = (self.pool_blocks() or math.inf) - reserved
+        return rejections(prompts, outputs, self.max_model_len, room * self.block_size)

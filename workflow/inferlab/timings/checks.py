@@ -3,13 +3,13 @@
 import math
 import random
 from collections.abc import Iterator
-from itertools import islice
 
+from inferlab.serving.work import Slice, work_of
 from inferlab.step import Chunk, Step
 from inferlab.timings.pricer import StepPricer
 
 ROUNDING = 1e-9
-DECODE_RUN = 4
+GROWN = 100
 
 
 def _size(rng: random.Random, most: int) -> int:
@@ -60,10 +60,10 @@ def _fast_paths_agree(pricer: StepPricer, step: Step) -> bool:
     ms, is_beyond = pricer.cost(step)
     if not math.isclose(ms, price.ms, rel_tol=ROUNDING) or is_beyond != price.extrapolating:
         return False
-    if not step.decodes:
-        return True
-    one_by_one = StepPricer.decode_costs(pricer, step.decodes)
-    return list(islice(pricer.decode_costs(step.decodes), DECODE_RUN)) == list(islice(one_by_one, DECODE_RUN))
+    # A replay keeps most decodes as a base and the tokens that all have grown by.
+    work = work_of(step)
+    work.grown, work.lasting, work.decodes = GROWN, [Slice(1, each - GROWN) for each in step.decodes], []
+    return pricer.timer.ms(work) == ms
 
 
 def broken_promises(pricer: StepPricer, steps: int = 60, seed: int = 0) -> list[str]:

@@ -1,23 +1,14 @@
 """The one way to ask what a step costs, wherever the timings came from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
 from typing import NamedTuple, Protocol, TypeAlias
 
-from inferlab.step import Step
+from inferlab.serving.work import StepTimer, Work, work_of
+from inferlab.step import Step, StepPrice
 
 Cost: TypeAlias = tuple[float, bool]
-"""Milliseconds, and whether they lie beyond what was timed. A replay makes millions, so it is a plain tuple."""
-
-
-class StepPrice(NamedTuple):
-    ms: float
-    low_ms: float
-    high_ms: float
-    """A 90% interval, which takes the parts' errors to go the same way."""
-    extrapolating: bool
-    estimated: tuple[str, ...]
+"""Milliseconds, and whether they lie beyond what was timed."""
 
 
 class Checked(NamedTuple):
@@ -58,7 +49,7 @@ class Verdict:
 class StepPricer(Protocol):
     """A pricer that subclasses this need only have a `verdict` and a `price`.
 
-    `cost` and `decode_costs` are its fast paths. `pricing.checks` holds them to the same milliseconds.
+    A compiled `timer` is its fast path. `timings.checks` holds that to the same milliseconds.
     """
 
     @property
@@ -68,15 +59,25 @@ class StepPricer(Protocol):
         """All of a step on one replica, with the communication between its ranks."""
         ...
 
-    def cost(self, step: Step) -> Cost:
-        price = self.price(step)
-        return price.ms, price.extrapolating
+    @property
+    def timer(self) -> StepTimer:
+        return PricedSteps(self)
 
-    def decode_costs(self, contexts: Sequence[int]) -> Iterator[Cost]:
-        """Without end: the step that decodes at these contexts, then the next, with each a token longer."""
-        for done in count():
-            yield self.cost(Step(decodes=[context + done for context in contexts]))
+    def cost(self, step: Step) -> Cost:
+        work = work_of(step)
+        return self.timer.ms(work), work.is_beyond
 
     def cost_together(self, steps: Sequence[Step]) -> Cost:
         """The steps of data-parallel ranks that wait for each other. An idle rank has none."""
-        return max(map(self.cost, steps))
+        works = list(map(work_of, steps))
+        return self.timer.together_ms(works), any(work.is_beyond for work in works)
+
+
+class PricedSteps(StepTimer):
+    def __init__(self, pricer: StepPricer) -> None:
+        self._pricer = pricer
+
+    def ms(self, work: Work) -> float:
+        price = self._pricer.price(work.step())
+        work.is_beyond = price.extrapolating
+        return price.ms

@@ -1,9 +1,9 @@
 """Another pricer's steps, all slower by one factor: a cautious estimate, or a machine that has drifted."""
 
-from collections.abc import Iterator, Sequence
-
-from inferlab.step import Step
-from inferlab.timings.pricer import Cost, StepPrice, StepPricer, Verdict
+from inferlab.serving.work import StepTimer
+from inferlab.step import Step, StepPrice
+from inferlab.timings.pricer import StepPricer, Verdict
+from inferlab.timings.timers import ScaledTimer
 
 
 class Slower(StepPricer):
@@ -20,13 +20,6 @@ class Slower(StepPricer):
             ms=price.ms * factor, low_ms=price.low_ms * factor, high_ms=price.high_ms * factor
         )
 
-    def cost(self, step: Step) -> Cost:
-        ms, is_beyond = self._pricer.cost(step)
-        return ms * self._factor, is_beyond
-
-    def cost_together(self, steps: Sequence[Step]) -> Cost:
-        ms, is_beyond = self._pricer.cost_together(steps)
-        return ms * self._factor, is_beyond
-
-    def decode_costs(self, contexts: Sequence[int]) -> Iterator[Cost]:
-        return ((ms * self._factor, is_beyond) for ms, is_beyond in self._pricer.decode_costs(contexts))
+    @property
+    def timer(self) -> StepTimer:
+        return ScaledTimer(self._pricer.timer, self._factor)

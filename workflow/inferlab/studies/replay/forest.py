@@ -1,10 +1,7 @@
 """The same steps with attention priced as Vidur prices it: a forest for prefills plus one for decodes."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import count
-from math import nan
 
 import numpy as np
 import pandas as pd
@@ -12,9 +9,8 @@ import pandas as pd
 from inferlab.formats.timing_tables import rows_of_kind
 from inferlab.predictors.formula import Array
 from inferlab.predictors.rivals import vidur_forest
-from inferlab.step import Step
+from inferlab.serving.work import StepTimer, Work
 from inferlab.timings.operators.pricer import OperatorPricer
-from inferlab.timings.pricer import Cost, StepPrice, StepPricer, Verdict
 
 
 class ForestTable:
@@ -43,14 +39,12 @@ class ForestTable:
         return float(self._strip(bisect_left(self._edges[0], first))[bisect_left(self._edges[1], second)])
 
 
-class ForestPricer(StepPricer):
+class ForestTimer(StepTimer):
     """Only for comparison. A forest follows the noise of its timings, so it need not be monotone."""
-
-    verdict = Verdict(passed=False, reason="Vidur's forest is not put through the gate")
 
     def __init__(self, others: OperatorPricer, attention: pd.DataFrame, layers: int) -> None:
         """`others` prices all but attention."""
-        self._others = others
+        self._others = others.timer
         prefill, decode = rows_of_kind(attention, "prefill"), rows_of_kind(attention, "decode")
         squared = prefill["prefill_chunk_size"].astype(float) ** 2
         self._prefill = ForestTable(prefill["kv_cache_size"], squared, prefill["median_ms"] * layers)
@@ -58,16 +52,12 @@ class ForestPricer(StepPricer):
             decode["batch_size"], decode["kv_cache_size"], decode["median_ms"] * layers
         )
 
-    def price(self, step: Step) -> StepPrice:
-        ms, is_beyond = self._others.without_attention(step.tokens(), step.logits())
-        if step.decodes:
-            ms += self._decode(len(step.decodes), sum(step.decodes) / len(step.decodes))
-        if chunks := [*step.prefills, *step.drafts]:
-            ms += self._prefill(sum(each.cached for each in chunks), sum(each.tokens**2 for each in chunks))
-        return StepPrice(ms, nan, nan, is_beyond, ())
-
-    def decode_costs(self, contexts: Sequence[int]) -> Iterator[Cost]:
-        batch = len(contexts)
-        dense_ms, is_beyond = self._others.without_attention(batch, batch)
-        for total in count(sum(contexts), batch):
-            yield dense_ms + self._decode(batch, total / batch), is_beyond
+    def ms(self, work: Work) -> float:
+        ms = self._others.without_attention_ms(work)
+        if work.decode_count:
+            ms += self._decode(work.decode_count, work.decode_tokens / work.decode_count)
+        if chunks := work.prefills + work.drafts:
+            ms += self._prefill(
+                sum(each.computed for each in chunks), sum(each.scheduled**2 for each in chunks)
+            )
+        return ms

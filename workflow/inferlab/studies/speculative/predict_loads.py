@@ -15,7 +15,8 @@ from inferlab.search.simulate import simulate
 from inferlab.serving.acceptance import Acceptance
 from inferlab.serving.server import Server
 from inferlab.step import Step
-from inferlab.timings.pricer import StepPrice, StepPricer, Verdict
+from inferlab.timings.pricer import StepPricer, Verdict
+from inferlab.step import StepPrice
 from inferlab.timings.speculative import SpeculativePricer
 
 BEND_RATIO = 1.3  # bends that lie closer together would follow the noise

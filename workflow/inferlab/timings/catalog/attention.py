@@ -15,9 +15,10 @@ from inferlab.timings.catalog.ceilings import (
     rescaled,
     work_ms,
 )
-from inferlab.timings.catalog.curve import Array, Polyline, extended, rising
+from inferlab.timings.catalog.curve import Array, extended, rising
 from inferlab.timings.catalog.files import Family, kernel_table
 from inferlab.timings.catalog.products import TOKENS, product_ms
+from inferlab.timings.polyline import Polyline
 
 BATCHES: Array = np.exp2(np.arange(13.0))
 TOTALS: Array = np.exp2(np.arange(25.0))

@@ -1,6 +1,5 @@
 """A kernel's time against one size, and where it came from."""
 
-from bisect import bisect_right
 from typing import NamedTuple
 
 import numpy as np
@@ -42,23 +41,3 @@ def neighbours(value: float, timed: ArrayLike) -> list[tuple[int, float]]:
     return [
         (int(values[below + step]), weight) for step, weight in ((0, 1 - share), (1, share)) if weight > 1e-9
     ]
-
-
-class Polyline:
-    """For the simulator's inner loop, where numpy's calls would cost more than the arithmetic."""
-
-    def __init__(self, sizes: Array, times: Array) -> None:
-        slopes = np.diff(times) / np.diff(sizes)
-        self._knots: list[float] = sizes[1:-1].tolist()
-        self._ends = [*self._knots, np.inf]
-        self._slopes: list[float] = slopes.tolist()
-        self._bases: list[float] = (times[:-1] - slopes * sizes[:-1]).tolist()
-
-    def __call__(self, size: float) -> float:
-        piece = bisect_right(self._knots, size)
-        return self._bases[piece] + self._slopes[piece] * size
-
-    def piece(self, size: float) -> tuple[float, float, float]:
-        """The base and slope at that size, and the size at which they end."""
-        piece = bisect_right(self._knots, size)
-        return self._bases[piece], self._slopes[piece], self._ends[piece]

@@ -13,11 +13,12 @@ from inferlab.architecture.sizing import LayerCache, Sizing
 from inferlab.timings.catalog.attention import Heads
 from inferlab.timings.catalog.ceilings import work_ms
 from inferlab.timings.catalog.collectives import all_reduce_ms
-from inferlab.timings.catalog.curve import Polyline, Timed, rising
+from inferlab.timings.catalog.curve import Timed, rising
 from inferlab.timings.catalog.experts import ExpertLayer, experts_ms
 from inferlab.timings.catalog.files import Family
 from inferlab.timings.catalog.layers import AttentionLayers
 from inferlab.timings.catalog.products import TOKENS, product_ms
+from inferlab.timings.polyline import Polyline
 
 # Each ends a block, whose ranks then sum their parts, add the residual and take a norm.
 BLOCK_ENDS = (Role.ATTENTION_OUTPUT, Role.MLP_DOWN, Role.EXPERTS)

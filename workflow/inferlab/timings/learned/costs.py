@@ -1,11 +1,16 @@
 """A step's time as a sum of costs that are learned from whole requests, with no knowledge of the model."""
 
-from collections.abc import Iterator, Sequence
-from itertools import count
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from inferlab.step import Step
-from inferlab.timings.pricer import Cost, StepPrice, StepPricer, Verdict
+import numpy as np
+
+from inferlab.serving.work import work_of
+from inferlab.step import Step, StepPrice
+from inferlab.timings.learned.timer import LearnedTimer
+from inferlab.timings.polyline import Polyline
+from inferlab.timings.pricer import StepPricer, Verdict
 from inferlab.timings.settings import FrontEnd
 
 # A step's first tokens can cost more than later ones: a CPU changes kernels, and each wakes more experts.
@@ -36,31 +41,6 @@ class Costs(NamedTuple):
 
     def front_end(self) -> FrontEnd:
         return FrontEnd(request_ms=self.request, prompt_token_us=1e3 * self.prompt_token)
-
-    def _early_ms(self, tokens: int) -> float:
-        ms = 0.0
-        for name, (after, last) in EARLY_TOKENS.items():
-            if tokens > after:
-                ms += getattr(self, name) * (min(tokens, last) - after)
-        return ms
-
-    def step_ms(self, step: Step) -> float:
-        tokens, cached, pairs = len(step.decodes), sum(step.decodes), 0.0
-        for chunk in (*step.prefills, *step.drafts):
-            tokens += chunk.tokens
-            cached += chunk.cached
-            pairs += chunk.tokens * (chunk.cached + chunk.tokens / 2)
-        return (
-            max(self.step, LEAST_STEP_MS)
-            + self.token * tokens
-            + (self.decoding if step.decodes or step.drafts else 0)
-            + self.decode * (len(step.decodes) + len(step.drafts))
-            + self._early_ms(tokens)
-            + self.many_tokens * max(0, tokens - MANY_TOKENS)
-            + self.chunk * len(step.prefills)
-            + self.attention * pairs
-            + self.cached * cached
-        )
 
 
 UNITS = {
@@ -93,30 +73,29 @@ class LearnedPricer(StepPricer):
     def __init__(
         self, costs: Costs, alternatives: Sequence[Costs], seen: StepsSeen, verdict: Verdict
     ) -> None:
-        self._costs, self._alternatives, self._verdict = costs, alternatives, verdict
-        self._most_sequences, self._most_tokens, self._longest = (BEYOND * each for each in seen)
+        self._timer, self._verdict = timer_of(costs, seen), verdict
+        self._others = [timer_of(each, seen) for each in alternatives]
 
     @property
     def verdict(self) -> Verdict:
         return self._verdict
 
+    @property
+    def timer(self) -> LearnedTimer:
+        return self._timer
+
     def price(self, step: Step) -> StepPrice:
         ms, is_beyond = self.cost(step)
-        prices = [ms, *(each.step_ms(step) for each in self._alternatives)]
+        prices = [ms, *(each.ms(work_of(step)) for each in self._others)]
         estimated = (DRAFTS_ESTIMATED,) if step.drafts else ()
         return StepPrice(ms, min(prices), max(prices), is_beyond, estimated)
 
-    def cost(self, step: Step) -> Cost:
-        tokens, longest = len(step.decodes), max(step.decodes, default=0)
-        for chunk in (*step.prefills, *step.drafts):
-            tokens += chunk.tokens
-            longest = max(longest, chunk.cached + chunk.tokens)
-        is_beyond = len(step.decodes) > self._most_sequences or tokens > self._most_tokens
-        return self._costs.step_ms(step), is_beyond or longest > self._longest
 
-    def decode_costs(self, contexts: Sequence[int]) -> Iterator[Cost]:
-        batch, cached, cached_ms = len(contexts), sum(contexts), self._costs.cached
-        fixed_ms, is_beyond = self.cost(Step(decodes=[0] * batch))
-        room = -1 if is_beyond else self._longest - max(contexts)
-        for done in count():
-            yield fixed_ms + cached_ms * (cached + done * batch), done > room
+def timer_of(costs: Costs, seen: StepsSeen) -> LearnedTimer:
+    rises = [(costs.token, 0, math.inf), (costs.many_tokens, MANY_TOKENS, math.inf)]
+    rises += [(getattr(costs, name), after, last) for name, (after, last) in EARLY_TOKENS.items()]
+    sizes = np.unique([0, *(last for _, last in EARLY_TOKENS.values()), 1, MANY_TOKENS, 2 * MANY_TOKENS])
+    times = max(costs.step, LEAST_STEP_MS) + sum(
+        ms * (sizes.clip(after, last) - after) for ms, after, last in rises
+    )
+    return LearnedTimer(Polyline(sizes, times), costs._asdict(), *(BEYOND * each for each in seen))

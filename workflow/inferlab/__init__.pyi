@@ -1,0 +1,2 @@
+from inferlab.calls.plan import plan as plan
+from inferlab.calls.replay import replay as replay

@@ -1,0 +1,30 @@
+import cython
+from inferlab.serving.blocks cimport BlockPool
+from inferlab.serving.request cimport Replayed
+from inferlab.serving.work cimport Work
+
+cdef long long NEVER
+
+@cython.final
+cdef class Decoders:
+    cdef BlockPool _pool
+    cdef Work _work
+    cdef list[Replayed] _requests
+    cdef list _at_block_end
+    cdef long long count, _steps, _computed, _most_computed, _next_end, _place
+    cdef add(self, Replayed request)
+    @cython.locals(requests=cython.longlong)
+    cdef _count_at_block_end(self, long long context, long long change)
+    cdef long long _last_step(self, Replayed request) noexcept
+    cdef void _note(self, Replayed request) noexcept
+    @cython.locals(needed=cython.longlong)
+    cdef bint take_blocks(self)
+    cdef begin_work(self)
+    cdef bint complete_step(self) noexcept
+    cdef long long _next_place(self) noexcept
+    @cython.locals(needed=cython.longlong)
+    cdef bint can_go_on(self)
+    cdef go_on(self)
+    cdef hand_back_ended(self, list[Replayed] ended)
+    cdef Replayed hand_back_newest(self)
+    cdef _hand_back(self, Replayed request)

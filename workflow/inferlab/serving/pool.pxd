@@ -1,0 +1,14 @@
+import cython
+from inferlab.serving.outcomes cimport Outcomes
+from inferlab.serving.replica cimport Replica
+from inferlab.serving.request cimport Replayed
+from inferlab.serving.routers cimport Router
+
+@cython.final
+cdef class Pool:
+    cdef readonly object hand_over
+    cdef readonly list[Replica] replicas, serving
+    cdef object _server, _timer, _draws, _joined_s, _left_s
+    cdef Outcomes _outcomes
+    cdef Router _router
+    cdef Replica send(self, Replayed request, double now_s)

@@ -1,0 +1,66 @@
+"""Like replicas behind one router. They can join and leave during a replay."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from inferlab.serving.draws import DraftDraws
+from inferlab.serving.outcomes import Outcomes
+from inferlab.serving.replica import Replica
+from inferlab.serving.request import Replayed
+from inferlab.serving.routers import ROUTERS
+from inferlab.serving.server import Server
+from inferlab.serving.work import StepTimer
+
+
+class HandOver(NamedTuple):
+    """A pool that has one only prefills. The next runs the prompt's last token again, and gives the first token."""
+
+    pool: "Pool"
+    transfer_s: Callable[[Replayed, float], float]
+    """How long a request's keys and values take to get there, if they set out at that moment."""
+
+
+class Pool:
+    def __init__(
+        self, server: Server, timer: StepTimer, outcomes: Outcomes, hand_over: HandOver | None = None
+    ) -> None:
+        self._server, self._timer, self._outcomes, self.hand_over = server, timer, outcomes, hand_over
+        self._draws = DraftDraws(server.acceptance) if server.acceptance else None
+        self._router = ROUTERS[server.routing](server.seed)
+        self.replicas: list[Replica] = []
+        """All that it ever had."""
+        self.serving: list[Replica] = []
+        self._joined_s: list[float] = []
+        self._left_s: dict[int, float] = {}
+        for _ in range(server.replicas):
+            self.join(0.0)
+
+    def join(self, now_s: float) -> Replica:
+        """It serves at once, with an empty cache."""
+        replica = Replica(len(self.replicas), self._server, self._timer, self._outcomes, self._draws)
+        replica.hands_on = self.hand_over is not None
+        self.replicas.append(replica)
+        self.serving.append(replica)
+        self._joined_s.append(now_s)
+        return replica
+
+    def leave(self, replica: Replica, now_s: float) -> None:
+        """It gets no more requests, and ends those that it has."""
+        if self.serving == [replica]:
+            raise ValueError("A pool needs at least one replica.")
+        self.serving.remove(replica)
+        self._left_s[replica.index] = now_s
+
+    def send(self, request: Replayed, now_s: float) -> Replica:
+        replica = self._router.pick(request, self.serving, now_s)
+        self._outcomes.is_routed(request.row, replica.index)
+        replica.submit(request, now_s)
+        return replica
+
+    def replica_seconds(self, end_s: float) -> float:
+        """After a replay that ended then. A replica that leaves is paid for until it has drained."""
+        seconds = 0.0
+        for replica in self.replicas:
+            gone_s = max(self._left_s.get(replica.index, end_s), replica.clock_s)
+            seconds += gone_s - self._joined_s[replica.index]
+        return seconds

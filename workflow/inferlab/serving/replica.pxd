@@ -1,0 +1,40 @@
+import cython
+from inferlab.serving.front_end cimport ApiServer
+from inferlab.serving.outcomes cimport Outcomes
+from inferlab.serving.rank cimport Rank
+from inferlab.serving.request cimport Replayed, Request
+from inferlab.serving.work cimport StepTimer, Work
+
+cdef double NEVER_S
+cdef long long WAITING_WEIGHT
+
+@cython.final
+cdef class Second:
+    cdef readonly double time_s
+    cdef readonly long long running, waiting, kv_blocks_used, steps, tokens
+
+@cython.final
+cdef class Replica:
+    cdef readonly long long index, steps, steps_beyond_range
+    cdef readonly list[Rank] ranks
+    cdef readonly list[Replayed] ended
+    cdef readonly list[Second] timeline
+    cdef readonly double clock_s, next_step_s
+    cdef public bint hands_on
+    cdef StepTimer _timer
+    cdef Outcomes _outcomes
+    cdef ApiServer _front_end
+    cdef list[Work] _works
+    cdef bint _is_async
+    cdef double _block_share, _next_second_s
+    cdef long long _held, _in_front_end
+    cpdef long long load(self, double now_s)
+    cpdef long long cached_tokens(self, Request request)
+    cdef submit(self, Replayed request, double now_s)
+    cdef void _find_next_step(self) noexcept
+    cpdef advance(self, double until_s)
+    cdef run_step(self, double until_s)
+    cdef _take(self, Replayed request)
+    cdef _run_work(self)
+    cdef _decode_on(self, double until_s)
+    cdef _begin_second(self)
