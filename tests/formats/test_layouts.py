@@ -183,7 +183,7 @@ def test_fields_that_first_appear_in_a_later_part_are_read(tmp_path, monkeypatch
         "\n".join(json.dumps(row | {"arrival_s": n}) for n, row in enumerate(rows))
     )
     window = WindowReader(tmp_path / "t.jsonl", None, FileLayout()).read((1, 9))
-    assert (window["arrival_s"].tolist(), window["prefix_hashes"].tolist()) == ([2, 3], [[], [7]])
+    assert (window["arrival_s"].tolist(), window["prefix_hashes"].tolist()) == ([2, 3], [pd.NA, [7]])
 
 
 def test_an_order_of_dates_that_only_a_later_part_settles(tmp_path, monkeypatch):

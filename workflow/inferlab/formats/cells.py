@@ -1,8 +1,8 @@
 """Typed columns out of a user's rows. Every refusal names the file, the row and the field."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from inferlab.errors import InputError
+from inferlab.formats.headers import Source
 from inferlab.formats.nested import member, unpacked
 
 FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True) | dict.fromkeys(
@@ -24,6 +25,11 @@ def _floats(cells: pd.Series) -> pd.Series:
     return pa.array(cells).cast(pa.float64(), safe=False).to_pandas().set_axis(cells.index)
 
 
+def _inferred(cells: pd.Series) -> pd.Series:
+    """Python's numbers as NumPy's, also where None stands among them."""
+    return cells.where(cells.notna(), np.nan).infer_objects() if cells.dtype == object else cells
+
+
 def _in_words(cell: object) -> str:
     return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
 
@@ -36,7 +42,7 @@ def _is_no_text(cell: object) -> bool:
 
 @dataclass(frozen=True)
 class Rows:
-    path: Path
+    path: Source
     frame: pd.DataFrame
     """Indexed by line or row number, with column names in lower case."""
     unit: str
@@ -49,10 +55,17 @@ class Rows:
         return all(name in self.frame for name in names)
 
     def where(self, mask: pd.Series) -> "Rows":
-        return replace(self, frame=self.frame[mask])
+        return self if mask.all() else replace(self, frame=self.frame[mask])
+
+    def at(self, number: Any) -> "Rows":
+        return replace(self, frame=self.frame.loc[[number]])
 
     def first(self) -> "Rows":
-        return replace(self, frame=self.frame.iloc[[0]].copy())
+        return replace(self, frame=self.frame.take([0]))
+
+    def holds(self, name: str, kinds: str) -> bool:
+        """Whether the column has one of these kinds of NumPy's, so that it need not be read as text."""
+        return name in self.frame and self.frame[name].dtype.kind in kinds
 
     def error(self, number: object, name: str, problem: str) -> InputError:
         return InputError(f"{self.path}, {self.unit} {number}, {name}: {problem}.")
@@ -61,7 +74,7 @@ class Rows:
         """Raise for the first row that is marked bad."""
         if bad.any():
             number = bad.idxmax()
-            value = self.shown(name)[number]
+            value = self.at(number).shown(name).iloc[0]
             raise self.error(number, name, f"{value!r:.80} {problem}" if value else "is empty")
 
     def with_member(self, name: str) -> "Rows":
@@ -76,11 +89,25 @@ class Rows:
         """Whatever the cells hold, in words. They are empty where the cell or the whole column is absent."""
         return self._strings(name).str.strip()
 
+    def says(self, name: str, test: Callable[[pd.Series], pd.Series]) -> pd.Series:
+        """The test of each cell's words in lower case. Equal cells are put in words once."""
+        if name not in self.frame:
+            return pd.Series(test(pd.Series([""])).iloc[0], self.frame.index)
+        cells = self._strings(name) if self.frame[name].dtype == object else self.frame[name]
+        places, distinct = pd.factorize(cells, use_na_sentinel=False)
+        words = replace(self, frame=pd.DataFrame({name: distinct})).shown(name).str.lower()
+        return pd.Series(test(words).to_numpy(bool)[places], self.frame.index)
+
+    def filled(self, name: str) -> pd.Series:
+        if self.holds(name, "iufmM"):
+            return self.frame[name].notna()
+        return self.says(name, lambda words: ~words.isin(ABSENT))
+
     def _strings(self, name: str) -> pd.Series:
         if name not in self.frame:
             return pd.Series("", index=self.frame.index, dtype="str")
         cells = self.frame[name]
-        if pd.api.types.infer_dtype(cells) == "string":
+        if pd.api.types.infer_dtype(cells) == "string" or cells.isna().all():
             return cells.astype("str").fillna("")
         return cells.astype(object).where(cells.notna(), "").map(_in_words).astype("str")
 
@@ -103,7 +130,14 @@ class Rows:
 
     def numbers(self, name: str, required: bool = True, whole: bool = False) -> pd.Series:
         """Floats, NaN where an optional value is absent."""
-        if self.has(name) and self._is_plain(cells := self.frame[name].infer_objects(), whole):
+        cells = _inferred(self.frame[name]) if self.has(name) else None
+        if cells is not None and cells.dtype.kind in "iuf":
+            values = cells.astype("float64").rename(None)
+            if not np.isfinite(values.to_numpy()).all():
+                self.refuse(values.isna() & required, name, "is not a number")
+                self.refuse(np.isinf(values), name, "is not a number")
+            return values
+        if cells is not None and self._is_plain_text(cells, whole):
             with suppress(pa.ArrowInvalid):  # most columns need no cleaning, which takes far longer
                 if np.isfinite(values := _floats(cells)).all():
                     return values
@@ -115,8 +149,12 @@ class Rows:
         return values
 
     def counts(self, name: str, least: int = 0) -> pd.Series:
+        if len(self) and self.has(name) and (cells := self.frame[name]).dtype == np.int64:
+            plain = cells.to_numpy()
+            if plain.min() >= least and plain.max() <= LARGEST_COUNT:
+                return cells.rename(None)
         values = self.numbers(name, whole=True)
-        self.refuse(values % 1 != 0, name, "is not a whole number")
+        self.refuse(np.floor(values) != values, name, "is not a whole number")
         self.refuse(values < least, name, f"is below {least}")
         self.refuse(values > LARGEST_COUNT, name, "is too large")
         return values.astype("int64")
@@ -126,14 +164,14 @@ class Rows:
         self.refuse(values <= 0, name, "is not a positive time")
         return values
 
-    def lists(self, name: str) -> pd.Series:
-        """An absent one is empty."""
+    def lists(self, name: str, absent_is_empty: bool = True) -> pd.Series:
+        """Or else an absent one is None."""
 
-        def parse(number: object, cell: Any) -> list[Any]:
+        def parse(number: object, cell: Any) -> list[Any] | None:
             if isinstance(value := unpacked(cell), list):
                 return value
             if pd.isna(value) is True or str(value).strip().lower() in ABSENT:
-                return []
+                return [] if absent_is_empty else None
             raise self.error(number, name, f'{cell!r:.80} is not a list such as ["a", "b"] or [1, 2]')
 
         cells = self.frame[name] if name in self.frame else self.text(name)
@@ -143,11 +181,11 @@ class Rows:
         """Points that group thousands come with semicolons, or in a count."""
         return self.delimiter == ";" or (whole and self.delimiter not in (",", None))
 
-    def _is_plain(self, cells: pd.Series, whole: bool) -> bool:
-        """Whether the cells are numbers, or text in which a point can only be a decimal point."""
-        if isinstance(cells.dtype, pd.StringDtype):
-            return not (self._may_group_by_points(whole) and cells.str.contains(".", regex=False).any())
-        return cells.dtype.kind in "iuf"
+    def _is_plain_text(self, cells: pd.Series, whole: bool) -> bool:
+        """Whether the cells are text in which a point can only be a decimal point."""
+        return isinstance(cells.dtype, pd.StringDtype) and not (
+            self._may_group_by_points(whole) and cells.str.contains(".", regex=False).any()
+        )
 
     def _plain_numerals(self, text: pd.Series, name: str, whole: bool) -> pd.Series:
         """Without grouping, and with a decimal point. Which mark is which is decided for the column."""

@@ -2,7 +2,7 @@
 
 import re
 from statistics import median
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": 
 FIRST_EPOCH_S, LAST_EPOCH_S = 1.4e9, 2.2e9  # from 2014 to 2039
 FIRST_SUSPECT_S = 1e9  # from 2001: too early to settle a unit, but not to put one in doubt
 NUMBERS = "numbers"
+Ticks = TypeVar("Ticks", float, pd.Series)
 
 
 def unit_in_name(column: str) -> str | None:
@@ -25,9 +26,11 @@ def unit_in_name(column: str) -> str | None:
 
 
 def _readings(rows: Rows, name: str, orders: tuple[str, ...]) -> dict[str, pd.Series]:
-    if rows.has(name) and (cells := rows.frame[name]).dtype.kind in "mM":
-        rows.refuse(cells.isna(), name, "")
-        if cells.dtype.kind == "M":
+    if rows.holds(name, "iuf"):
+        return {NUMBERS: rows.numbers(name)}
+    if rows.holds(name, "mM"):
+        rows.refuse((cells := rows.frame[name]).isna(), name, "")
+        if cells.dtype.kind == "M" and not (cells.min().year >= 1900 and cells.max().year <= 2200):
             rows.refuse(~cells.dt.year.between(1900, 2200), name, "is no date of a request")
         return dict.fromkeys(orders, nanoseconds(cells))
     if re.search(r"\d[:/-]\d", rows.first().shown(name).iloc[0]):
@@ -45,6 +48,11 @@ class Span(NamedTuple):
     """The sum of each time less the first, which tells two readings with the same ends apart."""
 
 
+def _span(ticks: np.ndarray) -> Span:
+    first = ticks.min()
+    return Span(first, ticks.max(), np.median(ticks), (ticks - first).sum(dtype=float))
+
+
 class Clock(NamedTuple):
     column: str
     reading: str
@@ -54,7 +62,7 @@ class Clock(NamedTuple):
     origin: float
     """The first arrival, in ticks."""
 
-    def since_origin_s(self, ticks: float) -> float:
+    def since_origin_s(self, ticks: Ticks) -> Ticks:
         return (ticks - self.origin) / self.ticks_per_s
 
     def seconds(self, rows: Rows, column: str | None = None) -> pd.Series:
@@ -65,7 +73,7 @@ class Clock(NamedTuple):
         readings = _readings(rows, name, ORDERS if self.reading == NUMBERS else (self.reading,))
         if self.reading not in readings:
             raise rows.error(rows.frame.index[0], name, f"it is not written as {self.column} is")
-        return (readings[self.reading] - self.origin) / self.ticks_per_s
+        return self.since_origin_s(readings[self.reading])
 
 
 class Survey:
@@ -77,7 +85,8 @@ class Survey:
         self._example: Rows | None = None
         self._fraction: Rows | None = None
 
-    def look_at(self, rows: Rows) -> None:
+    def look_at(self, rows: Rows) -> dict[str, pd.Series]:
+        """The ticks, by reading."""
         orders = (self._stated.date_order,) if self._stated.date_order else ORDERS
         readings = _readings(rows, self._column, orders)
         if self._example is None:
@@ -87,17 +96,14 @@ class Survey:
             raise rows.error(
                 rows.frame.index[0], self._column, "it is written otherwise than the rows before it"
             )
+        distinct = {id(ticks): ticks for ticks in readings.values()}  # most dates read alike in every order
+        found = {key: _span(ticks.to_numpy()) for key, ticks in distinct.items()}
         for name, spans in self._spans.items():
-            ticks = readings[name].to_numpy()
-            spans.append(
-                Span(ticks.min(), ticks.max(), np.median(ticks), (ticks - ticks.min()).sum(dtype=float))
-            )
-        if (
-            NUMBERS in readings
-            and self._fraction is None
-            and (is_fraction := readings[NUMBERS] % 1 != 0).any()
-        ):
-            self._fraction = rows.where(is_fraction).first()
+            spans.append(found[id(readings[name])])
+        if NUMBERS in readings and self._layout.has_whole_times is not None and self._fraction is None:
+            is_fraction = np.floor(readings[NUMBERS]) != readings[NUMBERS]
+            self._fraction = rows.at(is_fraction.idxmax()) if is_fraction.any() else None
+        return readings
 
     def clock(self) -> Clock:
         if NUMBERS in self._spans:
@@ -121,7 +127,9 @@ class Survey:
         assert rows is not None
         value = rows.shown(self._column).iloc[0]
         return rows.error(
-            rows.frame.index[0], self._column, f"{value!r:.80} {doubt}. To say which, {to_state(**setting)}"
+            rows.frame.index[0],
+            self._column,
+            f"{value!r:.80} {doubt}. To say which, {to_state(rows.path, **setting)}",
         )
 
     def _unit(self) -> str:
@@ -149,7 +157,9 @@ class Survey:
         return usual
 
 
-def clock_of(table: Table) -> Clock:
+def clocked(table: Table) -> tuple[Clock, pd.Series]:
+    """With the seconds of each arrival, so that dates are parsed once."""
     survey = Survey(table)
-    survey.look_at(table.rows)
-    return survey.clock()
+    readings = survey.look_at(table.rows)
+    clock = survey.clock()
+    return clock, clock.since_origin_s(readings[clock.reading])

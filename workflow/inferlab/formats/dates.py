@@ -7,6 +7,7 @@ from datetime import datetime
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from inferlab.formats.cells import Rows
 
@@ -26,6 +27,12 @@ def _iso_dates(text: pd.Series) -> pd.Series | None:
             pa.array(text.iloc[:1]).cast(pa.timestamp("ns", zone))  # a failure is slow, so one row goes first
             return pa.array(text).cast(pa.timestamp("ns", zone)).to_pandas().set_axis(text.index)
     return None
+
+
+def _has_seconds(iso_dates: pd.Series) -> bool:
+    """By the colons of 2024-01-31 10:00:00, which is far quicker than by a pattern."""
+    colons = pc.binary_slice(pa.array(iso_dates).cast(pa.large_binary()), 13, 17, 3)
+    return bool(pc.all(pc.equal(colons, b"::"), skip_nulls=False).as_py())
 
 
 def _dates(text: pd.Series) -> pd.Series:
@@ -61,9 +68,9 @@ def _in_orders(text: pd.Series, orders: tuple[str, ...]) -> dict[str, pd.Series]
 def date_readings(rows: Rows, name: str, orders: tuple[str, ...] = ORDERS) -> dict[str, pd.Series]:
     """By order, of those in which every row is a date."""
     text = rows.shown(name)
-    rows.refuse(~text.str.contains(r"\d:\d\d:\d\d"), name, "is not a date and a time with seconds")
-    if (plain := _iso_dates(text)) is not None:
+    if (plain := _iso_dates(text)) is not None and _has_seconds(text):
         return dict.fromkeys(orders, nanoseconds(plain))
+    rows.refuse(~text.str.contains(r"\d:\d\d:\d\d"), name, "is not a date and a time with seconds")
     text = text.str.replace(r"(:\d\d),(\d+)", r"\1.\2", regex=True)
     # After GMT, pandas would take the sign as POSIX does, which is the reverse of what logs mean.
     text = text.str.replace(r"(?i)\s*(?:GMT|UTC)\s*([+-]\d[\d:]*)(\s*\(.*\))?", r" \1", regex=True)

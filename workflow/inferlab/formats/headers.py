@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from inferlab.errors import InputError
 
+Source = Path | str
+"""What a message calls a table: its file, or `FRAME`."""
+FRAME = "the DataFrame"
 RUN_TOGETHER = {"context_tokens": "contexttokens", "generated_tokens": "generatedtokens"}  # as Azure has them
 
 
@@ -20,7 +23,7 @@ class Wanted(NamedTuple):
     def is_met_by(self, names: Collection[str]) -> bool:
         return any(set(choice) <= set(names) for choice in self.choices)
 
-    def refusal(self, path: Path, found: Sequence[str]) -> InputError:
+    def refusal(self, path: Source, found: Sequence[str]) -> InputError:
         closest = max(self.choices, key=lambda choice: len(set(choice) & set(found)) / len(choice))
         cause = "has no layout that inferlab knows"
         if set(closest) & set(found) or not self.advice:
@@ -34,7 +37,7 @@ def column_name(header: object) -> str:
     return RUN_TOGETHER.get(name, name)
 
 
-def column_names(path: Path, headers: Collection[object], where: str) -> list[str]:
+def column_names(path: Source, headers: Collection[object], where: str) -> list[str]:
     names = [column_name(header) for header in headers]
     if len(set(names)) < len(names) and (twice := [name for name in names if name and names.count(name) > 1]):
         raise InputError(f"{path}, {where}: {twice[0]} appears twice.")

@@ -3,12 +3,13 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
-from inferlab.formats.headers import Wanted, column_name
+from inferlab.formats.headers import FRAME, Source, Wanted, column_name
 from inferlab.formats.rows import read_wanted
 from inferlab.formats.settings import FileLayout
 
@@ -55,8 +56,10 @@ class Table(NamedTuple):
         return self._replace(rows=rows)
 
 
-def to_state(**settings: object) -> str:
+def to_state(source: Source = "", /, **settings: object) -> str:
     """The end of a message that asks for what a file does not settle."""
+    if source == FRAME:
+        return f"pass `layout={settings}`"
     text = json.dumps(settings, ensure_ascii=False).replace('"', "")
     return f"beside the file's name in the config, write `layout: {text}`"
 
@@ -75,7 +78,7 @@ class Kind:
     def fields(self) -> list[str]:
         return list(dict.fromkeys([*self.needed, *self.optional]))
 
-    def _candidates(self, path: Path, stated: FileLayout) -> list[Layout]:
+    def _candidates(self, path: Source, stated: FileLayout) -> list[Layout]:
         """Each known layout, with the user's columns in place of its own."""
         mapped: dict[str, Columns] = {}
         for name, own in stated.columns.items():
@@ -99,16 +102,16 @@ class Kind:
         # What the user mapped goes before a known layout that happens to fit as well.
         return sorted(candidates, key=lambda layout: bool(layout.name))
 
-    def _advice(self, found: Sequence[str]) -> str:
+    def _advice(self, path: Source, found: Sequence[str]) -> str:
         columns = {name: name if name in found else "COLUMN" for name in self.needed}
         further = ", ".join(name for name in self.optional if name not in self.needed)
-        return f"To map them, {to_state(columns=columns)}. The other fields are {further}."
+        return f"To map them, {to_state(path, columns=columns)}. The other fields are {further}."
 
     def wanted(self, path: Path, stated: FileLayout) -> Wanted:
         paths = [layout.paths() for layout in self._candidates(path, stated)]
         # A name with a point is a column of its own, or reaches into one.
         outer = [[each.partition(".")[0] for each in own] for own in paths]
-        return Wanted([*outer, *paths], self._advice)
+        return Wanted([*outer, *paths], partial(self._advice, path))
 
     def table_of(self, rows: Rows, stated: FileLayout) -> Table:
         found, candidates = list(rows.frame.columns), self._candidates(rows.path, stated)
@@ -116,7 +119,8 @@ class Kind:
             table = Table(rows, layout, stated).with_rows(rows)
             if table.rows.has(*layout.paths()):
                 return self.with_optional(table)
-        raise Wanted([each.paths() for each in candidates], self._advice).refusal(rows.path, found)
+        wanted = Wanted([each.paths() for each in candidates], partial(self._advice, rows.path))
+        raise wanted.refusal(rows.path, found)
 
     def with_optional(self, table: Table) -> Table:
         rows, columns = table.rows, dict(table.layout.columns)

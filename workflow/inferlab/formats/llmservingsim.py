@@ -1,5 +1,7 @@
 """LLMServingSim's profiles: a folder `tpN` for each degree, in microseconds."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
@@ -74,7 +76,7 @@ def read_skew(rows: Rows, attention: pd.DataFrame, tp: int) -> pd.DataFrame:
     scale = np.nanmedian(ratios)
     return steps.assign(
         median_ms=rows.durations("t_skew_us") / 1e3 / scale,
-        reason=f"{rows.path.name} reads {scale:.2f} times the attention table, and was divided by that",
+        reason=f"{Path(rows.path).name} reads {scale:.2f} times the attention table, and was divided by that",
     )
 
 

@@ -18,6 +18,8 @@ def unpacked(cell: Any) -> Any:
     """Text that is no list or object comes back as it is."""
     if isinstance(cell, np.ndarray):
         return cell.tolist()
+    if isinstance(cell, tuple):
+        return list(cell)
     if not isinstance(cell, str) or not (text := cell.strip()).startswith(("[", "{")):
         return cell
     try:

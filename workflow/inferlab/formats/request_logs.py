@@ -9,8 +9,9 @@ import pandas as pd
 
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
-from inferlab.formats.clock import clock_of
+from inferlab.formats.clock import clocked
 from inferlab.formats.layouts import Table, to_state
+from inferlab.formats.prefix_hashes import no_hashes
 from inferlab.formats.request_tables import (
     MOST_IMPOSSIBLE,
     failed_rows,
@@ -75,9 +76,9 @@ def _values(table: Table) -> tuple[pd.DataFrame, dict[str, str]]:
             )
     if not len(arrived := present(rows, names["arrival_s"])):
         raise rows.error(rows.frame.index[0], names["arrival_s"], "is empty")
-    clock = clock_of(table._replace(rows=arrived))
+    clock, arrival_s = clocked(table._replace(rows=arrived))
     values = pd.DataFrame({name: rows.numbers(names[name], required=False, whole=True) for name in counts})
-    values["arrival_s"] = clock.seconds(arrived)
+    values["arrival_s"] = arrival_s
     for name in ("ttft", "e2e"):
         values[f"{name}_s"] = latency_s(table, name, clock, values["arrival_s"])
     return values, names
@@ -200,4 +201,5 @@ def trace_of_log(
         )
     usable = usable[usable["load"] == (load or _busiest_load(usable))]
     usable = usable.rename(columns={"ttft_s": "measured_ttft_s", "e2e_s": "measured_e2e_s"})
-    return as_frame(usable.filter(TRACE.names), TRACE)
+    trace = as_frame(usable.filter(TRACE.names), TRACE)
+    return trace.assign(prefix_hashes=no_hashes(trace.index))

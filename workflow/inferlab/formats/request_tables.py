@@ -3,15 +3,17 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from inferlab.formats.cells import ABSENT, Rows
 from inferlab.formats.clock import TICKS_PER_S, Clock, unit_in_name
+from inferlab.formats.frames import frame_table
 from inferlab.formats.layouts import Kind, Layout, Table, to_state
 from inferlab.formats.load_tools import load_tool_rows
 from inferlab.formats.settings import FileLayout
 
-MAX_REQUESTS = 5_000_000
+MAX_REQUESTS, MAX_FRAME_REQUESTS = 5_000_000, 20_000_000
 MOST_IMPOSSIBLE = 0.1
 NEEDED = ("arrival", "prompt_tokens", "output_tokens")
 NO_ERROR = (*ABSENT, "false", "no", "0", "0.0", "ok", "success", "-", "{}", "[]")
@@ -57,11 +59,12 @@ REQUESTS = Kind(
         _layout("OpenAI's usage", "timestamp", "prompt_tokens", "completion_tokens"),
     ),
     optional={
-        "hash_ids": ("hash_ids", "block_hash_ids"),
-        "hash_block_tokens": ("block_size",),
+        # prefix_hashes, prefix_span_tokens and measured_* are those of a trace that inferlab has read.
+        "hash_ids": ("hash_ids", "block_hash_ids", "prefix_hashes"),
+        "hash_block_tokens": ("hash_block_tokens", "block_size", "prefix_span_tokens"),
         "cached_tokens": ("cached_tokens",),
-        "ttft": ("ttft_s",),
-        "e2e": ("e2e_s",),
+        "ttft": ("ttft_s", "measured_ttft_s"),
+        "e2e": ("e2e_s", "measured_e2e_s"),
         "first_token_at": (),
         "last_token_at": (),
         "load": ("load",),
@@ -75,19 +78,17 @@ REQUESTS = Kind(
 LATENCIES = {"ttft": "first_token_at", "e2e": "last_token_at"}
 
 
-def read_requests(path: Path, stated: FileLayout | None) -> Table:
+def read_requests(source: Path | pd.DataFrame, stated: FileLayout | None) -> Table:
     """A load tool's results, or else a table."""
-    if (rows := load_tool_rows(path)) is not None:
+    if isinstance(source, pd.DataFrame):
+        return frame_table(source, REQUESTS, stated or FileLayout(), MAX_FRAME_REQUESTS)
+    if (rows := load_tool_rows(source)) is not None:
         return REQUESTS.table_of(rows, FileLayout())
-    return REQUESTS.read(path, stated)
-
-
-def _words(table: Table, name: str) -> pd.Series:
-    return table.rows.shown(table.column(name)).str.lower()
+    return REQUESTS.read(source, stated)
 
 
 def _is_error(table: Table, name: str) -> pd.Series:
-    return ~_words(table, name).isin(NO_ERROR)
+    return table.rows.says(table.column(name), lambda words: ~words.isin(NO_ERROR))
 
 
 def failed_rows(table: Table) -> pd.Series:
@@ -97,9 +98,9 @@ def failed_rows(table: Table) -> pd.Series:
     for name in filter(table.has, ("failure", "error")):
         failed |= _is_error(table, name)
     if table.has("status"):
-        failed |= _words(table, "status").str.fullmatch(FAILED_STATUS)
+        failed |= rows.says(table.column("status"), lambda words: words.str.fullmatch(FAILED_STATUS))
     if table.has("success"):
-        failed |= _words(table, "success").isin(("false", "no", "0", "0.0"))
+        failed |= rows.says(table.column("success"), lambda words: words.isin(("false", "no", "0", "0.0")))
     if table.layout.name == BURSTGPT.name:  # which records a failure as an answer of no tokens
         failed |= rows.numbers(table.column("output_tokens"), required=False, whole=True) == 0
     return failed
@@ -117,6 +118,15 @@ def no_traffic(table: Table) -> pd.Series:
     return dropped & ~has_lengths
 
 
+def constant(value: float, index: pd.Index) -> pd.Series:
+    """One value that stands for all, so that the column takes no memory. It is read-only."""
+    return pd.Series(np.broadcast_to(value, len(index)), index, copy=False)
+
+
+def has_latency(table: Table, name: str) -> bool:
+    return table.has(name) or table.has(LATENCIES[name])
+
+
 def latency_column(table: Table, name: str) -> str:
     return table.column(name if table.has(name) or not table.has(LATENCIES[name]) else LATENCIES[name])
 
@@ -124,13 +134,17 @@ def latency_column(table: Table, name: str) -> str:
 def latency_s(table: Table, name: str, clock: Clock, arrival_s: pd.Series) -> pd.Series:
     """Of `ttft` or `e2e`, which a file gives as a duration or as a moment. NaN where it is absent."""
     rows, column = table.rows, latency_column(table, name)
+    if not has_latency(table, name):
+        return constant(np.nan, arrival_s.index)
     if not table.has(name):
         return clock.seconds(present(rows, column), column).reindex(arrival_s.index) - arrival_s
+    if rows.holds(column, "m"):
+        return rows.frame[column] / pd.Timedelta(seconds=1)
     if not (unit := unit_in_name(column) or table.stated.latency_unit):
-        problem = f"it has no unit. To give one, {to_state(latency_unit='s or ms')}"
+        problem = f"it has no unit. To give one, {to_state(rows.path, latency_unit='s or ms')}"
         raise rows.error(rows.frame.index[0], column, problem)
     return rows.numbers(column, required=False) / TICKS_PER_S[unit]
 
 
 def present(rows: Rows, column: str) -> Rows:
-    return rows.where(~rows.shown(column).str.lower().isin(ABSENT))
+    return rows.where(rows.filled(column))

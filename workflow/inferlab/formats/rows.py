@@ -9,14 +9,14 @@ import pandas as pd
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
 from inferlab.formats.documents import MAX_BYTES, TooLargeError, is_gzipped, open_text
-from inferlab.formats.headers import Wanted
+from inferlab.formats.headers import Source, Wanted
 from inferlab.formats.parts import parts_of
 
 MAX_ROWS = 5_000_000
 
 
 class TooManyRowsError(InputError):
-    def __init__(self, path: Path, limit: int) -> None:
+    def __init__(self, path: Source, limit: int) -> None:
         super().__init__(f"{path} has more rows than the limit of {limit:,}.")
 
 

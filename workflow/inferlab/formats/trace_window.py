@@ -99,7 +99,7 @@ class WindowReader:
             raise empty_window(
                 self._path, window_s, clock.since_origin_s(max(span.last for span in clock.spans))
             )
-        trace = trace_of(self._table_of(joined(self._path, kept)), clock)
+        trace = trace_of(self._table_of(joined(self._path, kept)), clock).reset_index(drop=True)
         if len(trace) == requests:
             return trace
         # Its requests also met those before it.

@@ -2,17 +2,21 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
-from inferlab.formats.clock import Clock, clock_of
+from inferlab.formats.clock import Clock, clocked
 from inferlab.formats.documents import TooLargeError
+from inferlab.formats.headers import Source
 from inferlab.formats.layouts import Table, to_state
-from inferlab.formats.prefix_hashes import prefix_hashes, span_tokens
+from inferlab.formats.prefix_hashes import no_hashes, prefix_hashes, span_tokens
 from inferlab.formats.request_tables import (
     MOST_IMPOSSIBLE,
     OWN,
+    constant,
+    has_latency,
     latency_column,
     latency_s,
     no_traffic,
@@ -51,45 +55,89 @@ class Selection:
             is_chosen &= (loads == self._load) | (self._load is None)
         return table.rows.where(is_chosen)
 
-    def require_one_load(self, path: Path, chosen: int) -> None:
+    def require_one_load(self, path: Source, chosen: int) -> None:
         if (self._load is None and len(self._loads) > 1) or (self._load and self._load not in self._loads):
             raise InputError(
                 f"{path} holds the loads {sorted(self._loads - {''})[:40]}. Name one of them with `load`. If that "
-                f"column means something else, {to_state(columns={'load': None})}."
+                f"column means something else, {to_state(path, columns={'load': None})}."
             )
         if not chosen:
             raise InputError(f"{path} has no request that succeeded.")
 
 
-def trace_of(table: Table, clock: Clock) -> pd.DataFrame:
-    rows = table.rows
-    trace = pd.DataFrame({"arrival_s": clock.seconds(rows)})
-    for name in ("prompt_tokens", "output_tokens"):
-        trace[name] = rows.counts(table.column(name))
-    trace["prefix_hashes"] = prefix_hashes(table) if table.has("hash_ids") else None
-    ttft, e2e = (latency_s(table, name, clock, trace["arrival_s"]) for name in ("ttft", "e2e"))
-    is_impossible = (ttft < 0) | (e2e < ttft)
-    if is_impossible.mean() <= MOST_IMPOSSIBLE:  # they are traffic all the same
-        ttft, e2e = ttft.mask(is_impossible), e2e.mask(is_impossible)
-    rows.refuse(ttft < 0, latency_column(table, "ttft"), "is before the request's arrival")
-    rows.refuse(e2e < ttft, latency_column(table, "e2e"), "is before the request's first token")
-    cached = rows.numbers(table.column("cached_tokens"), required=False, whole=True)
+def _latencies(table: Table, clock: Clock, arrival_s: pd.Series) -> tuple[pd.Series, pd.Series]:
+    ttft, e2e = (latency_s(table, name, clock, arrival_s) for name in ("ttft", "e2e"))
+    if not (is_impossible := (ttft < 0) | (e2e < ttft)).any():
+        return ttft, e2e
+    if is_impossible.mean() > MOST_IMPOSSIBLE:
+        table.rows.refuse(ttft < 0, latency_column(table, "ttft"), "is before the request's arrival")
+        table.rows.refuse(e2e < ttft, latency_column(table, "e2e"), "is before the request's first token")
+    return ttft.mask(is_impossible), e2e.mask(is_impossible)  # they are traffic all the same
+
+
+def _cached_tokens(table: Table) -> pd.Series:
+    rows, column = table.rows, table.column("cached_tokens")
+    cached = rows.numbers(column, required=False, whole=True)
     cached = cached.mask(cached == -1)  # as some logs write what is not known
-    rows.refuse((cached < 0) | (cached % 1 > 0), table.column("cached_tokens"), "is not a count of tokens")
-    trace = trace.assign(measured_ttft_s=ttft, measured_e2e_s=e2e, cached_tokens=cached)
-    trace["prefix_span_tokens"] = span_tokens(table, trace) if table.has("hash_ids") else float("nan")
-    return trace.sort_values("arrival_s", kind="stable", ignore_index=True)
+    rows.refuse((cached < 0) | (cached > np.floor(cached)), column, "is not a count of tokens")
+    return cached
 
 
-def read_trace(path: str | Path, load: str | None = None, stated: FileLayout | None = None) -> pd.DataFrame:
-    """Sorted by arrival, from 0. `load` picks one load out of a file that holds several."""
+def _columns(table: Table, clock: Clock | None) -> dict[str, pd.Series]:
+    """Of `TRACE`, those that the source has."""
+    clock, arrival_s = (clock, clock.seconds(table.rows)) if clock else clocked(table)
+    found = {"arrival_s": arrival_s}
+    for name in ("prompt_tokens", "output_tokens"):
+        found[name] = table.rows.counts(table.column(name))
+    if table.has("hash_ids") and (hashes := prefix_hashes(table)).notna().any():
+        found["prefix_hashes"] = hashes
+    if has_latency(table, "ttft") or has_latency(table, "e2e"):
+        found["measured_ttft_s"], found["measured_e2e_s"] = _latencies(table, clock, arrival_s)
+    if table.has("cached_tokens"):
+        found["cached_tokens"] = _cached_tokens(table)
+    return found
+
+
+def trace_of(table: Table, clock: Clock | None = None) -> pd.DataFrame:
+    """Sorted by arrival, and indexed as the rows are. `clock` is that of a file of which they are a part."""
+    found, index = _columns(table, clock), table.rows.frame.index
+    span = span_tokens(table, found) if "prefix_hashes" in found else np.nan
+    if not found["arrival_s"].is_monotonic_increasing:
+        order = np.argsort(found["arrival_s"].to_numpy(), kind="stable")
+        # Memory peaks here, so positions are not copied, and only one column at a time is held twice.
+        index = pd.Index(order, copy=False) if index.equals(pd.RangeIndex(len(index))) else index.take(order)
+        for name in found:
+            found[name] = pd.Series(found[name].array.take(order), index, copy=False)
+    if "prefix_hashes" not in found:
+        found["prefix_hashes"] = no_hashes(index)
+    found["prefix_span_tokens"] = constant(span, index)
+    unknown = constant(np.nan, index)
+    return pd.DataFrame({name: found.get(name, unknown) for name in TRACE.names}, copy=False)
+
+
+def read_trace(
+    source: str | Path | pd.DataFrame,
+    load: str | None = None,
+    stated: FileLayout | None = None,
+    keep_positions: bool = False,
+) -> pd.DataFrame:
+    """Sorted by arrival, from 0. `load` picks one load out of a source that holds several.
+
+    The index of a DataFrame's trace is each request's position in it, from 0. With `keep_positions`, that of
+    a file's is the position among its rows of data.
+    """
     try:
-        table = read_requests(Path(path), stated)
+        whole = read_requests(source if isinstance(source, pd.DataFrame) else Path(source), stated)
     except (TooLargeError, TooManyRowsError) as error:
         raise InputError(
             f"{error} With `window_s`, a part of a larger CSV, JSON Lines or Parquet file is read."
         ) from error
     selection = Selection(load)
-    table = table._replace(rows=selection.of(table))
-    selection.require_one_load(Path(path), len(table.rows))
-    return trace_of(table, clock_of(table))
+    table = whole._replace(rows=selection.of(whole))
+    selection.require_one_load(table.rows.path, len(table.rows))
+    trace = trace_of(table)
+    if isinstance(source, pd.DataFrame):
+        return trace
+    if keep_positions:
+        return trace.set_axis(whole.rows.frame.index.get_indexer(trace.index))
+    return trace.reset_index(drop=True)
