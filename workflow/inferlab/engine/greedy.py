@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING, cast
 if TYPE_CHECKING:
     from inferlab.engine.settings import SamplerSettings
 
-GREEDY_BELOW = 1e-5
-
 
 class _Greedy:
     """All that the sampler reads of `SamplerSettings(temperature=0)`."""

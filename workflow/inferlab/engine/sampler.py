@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from inferlab.engine.greedy import GREEDY_BELOW
 from inferlab.engine.penalties import Amounts, History, Tokens
+from inferlab.engine.temperature import GREEDY_BELOW
 
 if TYPE_CHECKING:
     from inferlab.engine.settings import SamplerSettings

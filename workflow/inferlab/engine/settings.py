@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from inferlab.engine.greedy import GREEDY_BELOW
+from inferlab.engine.temperature import GREEDY_BELOW
 from inferlab.settings import AnyCase, Count, Integer, Real, Settings, Text
 
 MAX_QUEUE = 4096
