@@ -1,5 +1,7 @@
 """Latency as vLLM defines it, for measured and replayed requests alike."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -33,7 +35,7 @@ def _quantile(ordered: np.ndarray, share: float) -> Estimate:
     return Estimate(np.quantile(ordered, share), *ends)
 
 
-def statistics(metric: str, samples: ArrayLike) -> list[Row]:
+def statistics(metric: str, samples: ArrayLike, quantiles: Mapping[str, float] = QUANTILES) -> list[Row]:
     values = np.sort(np.asarray(samples, dtype=float))
     values = values[: np.count_nonzero(~np.isnan(values))]
     if not len(values):
@@ -52,7 +54,7 @@ def statistics(metric: str, samples: ArrayLike) -> list[Row]:
         row("mean", _mean(values), len(values)),
         *(
             row(name, _quantile(values, share), len(values) * (1 - share))
-            for name, share in QUANTILES.items()
+            for name, share in quantiles.items()
         ),
     ]
 

@@ -1,5 +1,6 @@
 """One look for every figure."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import matplotlib
@@ -58,6 +59,11 @@ def diagonal(axes: Any, measured: pd.Series) -> None:
     axes.plot(ends, ends, color="black", linewidth=0.8, zorder=1)
 
 
-def objective_line(axes: Any, limit: float | None) -> None:
-    if limit:
-        axes.axhline(limit, color="black", linewidth=0.8, linestyle="--")
+def objective_line(axes: Any, limit: float | Mapping[str, float] | None) -> None:
+    """One metric's dumped limit. A line says which statistic it limits, since the curve may show another."""
+    limits = limit if isinstance(limit, Mapping) else {"": limit} if limit else {}
+    for statistic, seconds in limits.items():
+        axes.axhline(seconds, color="black", linewidth=0.8, linestyle="--")
+        if statistic:
+            place = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
+            axes.annotate(f"{statistic} objective", (0, seconds), (4, -3), va="top", fontsize=8.5, **place)

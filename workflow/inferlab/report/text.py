@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from inferlab.workflow_root import WORKFLOW_ROOT
 
@@ -10,6 +11,7 @@ from inferlab.workflow_root import WORKFLOW_ROOT
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 CITATION = re.compile(r"\[((?:\\.|[^\]\\])*)\]\[\d+\]")
 
+LATENCY_NAMES = {"ttft_s": "TTFT", "tpot_s": "TPOT", "e2e_s": "latency"}
 UNITS = {
     "_gb_per_s": "GB/s",
     "_gflop_per_s": "GFLOP/s",
@@ -55,11 +57,27 @@ def listed(items: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def stated_objectives(objectives: Mapping[str, float | None]) -> str:
+def limits_by_statistic(limit: Mapping[str, float]) -> list[tuple[str, float]]:
+    """The mean first, and then the percentiles from the lowest."""
+    return sorted(limit.items(), key=lambda each: 0 if each[0] == "mean" else float(each[0][1:]))
+
+
+def objectives_in_words(objectives: Mapping[str, Any]) -> str:
+    """Of dumped `Objectives`, as plain text."""
+    plain, by_statistic = [], []
+    for metric, name in LATENCY_NAMES.items():
+        if isinstance(limit := objectives.get(metric), Mapping):
+            by_statistic += [f"{each} {name} ≤ {value:g} s" for each, value in limits_by_statistic(limit)]
+        elif limit:
+            plain.append(f"{name} ≤ {limit:g} s")
+    if plain and by_statistic:  # or a plain limit would seem to share the percentile before it
+        plain = [f"{listed(plain)} for {objectives['attainment_pct']:g}% of requests"]
+    return ", ".join(by_statistic + plain) or "no limits"
+
+
+def stated_objectives(objectives: Mapping[str, Any]) -> str:
     """They are the user's, and no result."""
-    names = {"ttft_s": "TTFT", "tpot_s": "TPOT", "e2e_s": "latency"}
-    limits = [f"{name} ≤ {limit:g} s" for key, name in names.items() if (limit := objectives[key])]
-    return code(", ".join(limits) or "no limits")
+    return code(objectives_in_words(objectives))
 
 
 def table_cell(markdown: str) -> str:

@@ -2,14 +2,17 @@
 
 import math
 import re
-from typing import Annotated, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Annotated, NamedTuple, TypeVar
 
 from pydantic import BeforeValidator, Field
 
+from inferlab.errors import InputError
 from inferlab.settings import Positive, Settings
 
 METRICS = ("ttft_s", "tpot_s", "e2e_s")
 MEAN = "mean"
+T = TypeVar("T")
 
 
 def _is_seconds(value: object) -> bool:
@@ -21,16 +24,27 @@ def _is_seconds(value: object) -> bool:
 
 def _statistic(key: object) -> str:
     name = str(key).strip().lower()
-    if name == MEAN or (re.fullmatch(r"p\d{1,3}(\.\d{1,4})?", name) and 0 < float(name[1:]) <= 100):
+    if name == MEAN:
         return name
+    if re.fullmatch(r"p\d{1,3}(\.\d{1,4})?", name) and 0 < float(name[1:]) <= 100:
+        return f"p{float(name[1:]):g}"
     raise ValueError(f"{key!r:.40} is no statistic: write mean, or a percentile such as p50, p95 or p99.9")
+
+
+def _by_statistic(stated: Iterable[tuple[object, T]]) -> dict[str, T]:
+    limits: dict[str, T] = {}
+    for key, limit in stated:
+        if (name := _statistic(key)) in limits:
+            raise ValueError(f"{name} has two limits")
+        limits[name] = limit
+    return dict(sorted(limits.items()))
 
 
 def _check_limit(value: object) -> object:
     """A union's own message would list a mistake for each of its members."""
     limits = [value]
     if isinstance(value, dict):
-        value = dict(sorted((_statistic(key), limit) for key, limit in value.items() if limit is not None))
+        value = _by_statistic((key, limit) for key, limit in value.items() if limit is not None)
         limits = list(value.values())
     if value is not None and not all(map(_is_seconds, limits)):
         raise ValueError(
@@ -42,6 +56,23 @@ def _check_limit(value: object) -> object:
 Limit = Annotated[Positive | dict[str, Positive] | None, BeforeValidator(_check_limit)]
 
 
+def limit_of(texts: Sequence[str], flag: str) -> float | dict[str, float]:
+    """From each use of a command-line flag such as `--ttft`: `1`, `p99=3`, `p99:3` or `p50=0.5,p99=3`."""
+    parts = [re.split("[=:]", part) for text in texts for part in text.split(",")]
+    given = f"{flag} {','.join(texts)!r:.60}"
+    if len(parts) == 1 and len(parts[0]) == 1 and _is_seconds(parts[0][0]):
+        return float(parts[0][0])
+    if not parts or not all(len(part) == 2 and _is_seconds(part[1]) for part in parts):
+        raise InputError(
+            f"{given}: give one number of seconds above 0, such as 0.5, or seconds by percentile, such as "
+            "p99=3 or p50=0.5,p99=3."
+        )
+    try:
+        return _by_statistic((name, float(seconds)) for name, seconds in parts)
+    except ValueError as error:
+        raise InputError(f"{given}: {error}.") from error
+
+
 class Goal(NamedTuple):
     """One condition on a load. A request that failed or was rejected is within no limit."""
 
@@ -50,6 +81,16 @@ class Goal(NamedTuple):
     share_pct: float | None
     """Of the requests. None where the limit is on the mean."""
     is_percentile: bool = False
+
+    def statistic(self) -> str | None:
+        """None for the goal of `attainment_pct`."""
+        if self.share_pct is None:
+            return MEAN
+        return f"p{self.share_pct:g}" if self.is_percentile else None
+
+    def setting(self) -> str:
+        """Under `objectives`, such as `ttft_s.p99`."""
+        return f"{next(iter(self.limits_s))}.{self.statistic()}" if self.statistic() else "attainment_pct"
 
     def allowed_misses(self, requests: int) -> int:
         share = (self.share_pct or 0) / 100
@@ -67,6 +108,9 @@ class Objectives(Settings):
     e2e_s: Limit = None
     attainment_pct: Annotated[Positive, Field(le=100)] = 90.0
     """The share of requests that must be answered, and be within every limit that is a plain number."""
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())  # pydantic's own cannot hash a mapping
 
     def goals(self) -> list[Goal]:
         """All must hold. The first is that of `attainment_pct`."""

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from inferlab.intervals import wilson
-from inferlab.latency import statistics, tpot_s
+from inferlab.latency import QUANTILES, statistics, tpot_s
 from inferlab.records.tables import Row
-from inferlab.scenario.attainment import are_met, meets
+from inferlab.scenario.attainment import meets, missed_goals
 from inferlab.scenario.objectives import METRICS, Objectives
 from inferlab.studies.concurrency.load_summary import energy, health, rate
 
@@ -31,14 +31,23 @@ def _lengths(answered: pd.DataFrame) -> Row:
     }
 
 
-def latencies(requests: pd.DataFrame) -> list[Row]:
-    rows = []
+def _quantiles(objectives: Objectives | None) -> dict[str, float]:
+    """Those that `check` can limit, and any other that an objective names."""
+    goals = objectives.goals() if objectives else []
+    named = {str(goal.statistic()): (goal.share_pct or 0) / 100 for goal in goals if goal.is_percentile}
+    return dict(sorted((named | QUANTILES | {"p90": 0.9}).items(), key=lambda each: each[1]))
+
+
+def latencies(requests: pd.DataFrame, objectives: Objectives | None = None) -> list[Row]:
+    rows, quantiles = [], _quantiles(objectives)
     for load, ours in requests.assign(tpot_s=tpot_s(requests)).groupby("load", sort=False):
         samples = {metric: ours[metric] for metric in METRICS} | {
             "itl_s": np.concatenate(ours["itl_s"].tolist())
         }
         rows += [
-            {"load": load} | row for metric, values in samples.items() for row in statistics(metric, values)
+            {"load": load} | row
+            for metric, values in samples.items()
+            for row in statistics(metric, values, quantiles)
         ]
     return rows
 
@@ -68,7 +77,8 @@ def _load(requests: pd.DataFrame, window: pd.Series, objectives: Objectives) -> 
         met = meets(requests, objectives)
         row |= rate(requests, met).columns("goodput", "_per_s")
         row |= wilson(met.sum(), len(met)).percent().columns("attainment", "_pct")
-        row["sustained"] = are_met(requests, objectives)
+        missed = [goal.setting() for goal in missed_goals(requests, objectives)]
+        row |= {"sustained": not missed, "missed_objectives": ", ".join(missed) or None}
     return row
 
 

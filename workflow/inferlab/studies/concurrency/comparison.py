@@ -17,7 +17,7 @@ NAMES = {
     "tpot_s": "mean time per output token (s)",
     "e2e_s": "mean end-to-end latency (s)",
     "output_tokens_per_s": "output tokens per second",
-    "attainment_pct": "requests that met the objectives (%)",
+    "attainment_pct": "requests within the latency limits (%)",
     "failed_pct": "requests that failed (%)",
     "accuracy_pct": "accuracy (%)",
     "other_answers_pct": "items answered otherwise (%)",

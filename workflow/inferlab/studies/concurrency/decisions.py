@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from inferlab.report.decision import Brief, Decision, Origin, files_of, subject_of
 from inferlab.report.ledger import Cited, Source
-from inferlab.report.text import listed, stated_objectives
+from inferlab.report.text import LATENCY_NAMES, code, listed, stated_objectives
+from inferlab.scenario.objectives import Goal, Objectives
 from inferlab.studies.concurrency.load_names import load_of
 
 BUSY_CLIENT_PCT = 70
@@ -128,22 +129,63 @@ def sameness_decision(levels: Source, control: Source, windows: Source, on_serve
     )
 
 
-def _lighter_failures(row: Cited, loads: Source) -> list[str]:
+def _lighter_failures(row: Cited, loads: Source, is_plain: bool) -> list[str]:
     lighter = [
         each for each in loads.rows(kind=row["kind"], sustained=False) if each["offered"] < row["offered"]
     ]
     if not lighter:
         return []
-    failed = listed(f"{load_of(each)} ({each.number('attainment_pct')} met them)" for each in lighter)
+
+    def how(each: Cited) -> str:
+        return (
+            f"{each.number('attainment_pct')} met them"
+            if is_plain
+            else f"it missed {each.name('missed_objectives')}"
+        )
+
+    failed = listed(f"{load_of(each)} ({how(each)})" for each in lighter)
     return [
         f"**A lighter load failed:** {failed}. So no range of loads is shown to be safe; a cold start or a stall "
         "can cause this, so measure again."
     ]
 
 
-def load_decisions(loads: Source, on_server: str) -> list[Decision]:
+def _limited(load: Cited, goals: list[Goal], latencies: Source | None) -> list[tuple[Cited, float]]:
+    """Each statistic that an objective limits, as measured under that load, with its limit."""
+    return [
+        (row, limit)
+        for goal in goals
+        for metric, limit in goal.limits_s.items()
+        if latencies
+        for row in latencies.rows(load=load["load"], metric=metric, statistic=goal.statistic())
+    ]
+
+
+def _measured(load: Cited, limited: list[tuple[Cited, float]]) -> str:
+    values = listed(
+        f"the {code(row['statistic'])} {LATENCY_NAMES[row['metric']]} was {row.estimate('value', '_s')}"
+        for row, _ in limited
+    )
+    return f" At {load_of(load)}, {values}." if values else ""
+
+
+def _too_few(load: Cited, share: Goal, limited: list[tuple[Cited, float]]) -> Iterator[str]:
+    # A limit on a low percentile lowers the attainment too, which then says nothing of this goal.
+    tells = not limited or (share.limits_s and load["attainment_pct"] >= share.share_pct)
+    if tells and load["attainment_low_pct"] < share.share_pct:
+        yield "**The requests are too few to be sure** that the share which meets them is on target."
+    if unsure := [
+        f"the {code(row['statistic'])} {LATENCY_NAMES[row['metric']]}"
+        for row, limit in limited
+        if not row.has("value_high_s") or row["value_high_s"] > limit
+    ]:
+        yield f"**The requests are too few to be sure** of {listed(unsure)}."
+
+
+def load_decisions(loads: Source, on_server: str, latencies: Source | None = None) -> list[Decision]:
     objectives, every = loads.stamp["spec"]["objectives"], loads.rows()
     stated = stated_objectives(objectives)
+    share, *by_statistic = Objectives(**objectives).goals()
 
     def decision(verdict: Verdict, *doubts: str) -> Decision:
         return Decision(
@@ -167,20 +209,25 @@ def load_decisions(loads: Source, on_server: str) -> list[Decision]:
     rows = [row for row in every if row["highest_sustained"] or (row["kind"] == "trace" and row["sustained"])]
     if not rows and every:
         best = max(every, key=lambda row: row["attainment_pct"])
+        nearest = f"at best {met(best)} do, at {load_of(best)}"
+        if by_statistic:  # a share of the requests does not show whether a percentile or a mean holds
+            best = min(every, key=lambda row: (row["missed_objectives"].count(","), -row["attainment_pct"]))
+            nearest = f"the nearest, {load_of(best)}, misses {best.name('missed_objectives')}"
+            tried += _measured(best, _limited(best, by_statistic, latencies))
+            tried += " A percentile holds only if the requests on both sides of it are within the limit."
         is_hidden = (objectives["ttft_s"] or objectives["tpot_s"]) and all(row["held_back"] for row in every)
-        none = (
-            f"None of the loads tried{on_server} meets {stated}: at best {met(best)} do, at {load_of(best)}."
-        )
+        none = f"None of the loads tried{on_server} meets {stated}: {nearest}."
         return [decision(Verdict(not_known if is_hidden else none, tried))]
     decisions = []
     for row in rows:
-        doubts = _lighter_failures(row, loads)
+        doubts = _lighter_failures(row, loads, is_plain=not by_statistic)
         reach = "" if doubts or row["kind"] == "trace" else "up to "
-        if row["attainment_low_pct"] < objectives["attainment_pct"]:
-            doubts.append(
-                "**The requests are too few to be sure** that the share which meets them is on target."
-            )
-        answer = f"It sustains {reach}{load_of(row)}{on_server}: {met(row)} meet {stated}."
-        evidence = f"{tried} At this one, {row.number('goodput_per_s')} met every objective."
-        decisions.append(decision(Verdict(answer, evidence), *doubts))
+        limited = _limited(row, by_statistic, latencies)
+        if by_statistic:
+            holds, evidence = f"over {row.number('requests')} requests, it meets", _measured(row, limited)
+        else:
+            holds = f"{met(row)} meet"
+            evidence = f" At this one, {row.number('goodput_per_s')} met every objective."
+        answer = f"It sustains {reach}{load_of(row)}{on_server}: {holds} {stated}."
+        decisions.append(decision(Verdict(answer, tried + evidence), *doubts, *_too_few(row, share, limited)))
     return decisions

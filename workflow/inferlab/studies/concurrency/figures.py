@@ -1,9 +1,12 @@
 """Throughput and latency as the load rises."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.figure import Figure
 
 from inferlab.report.figures import error_bars, objective_line, panels
+from inferlab.report.text import limits_by_statistic
 
 TITLES = {"ttft_s": "time to first token", "tpot_s": "time per output token"}
 
@@ -14,7 +17,7 @@ def load_label(name: str) -> str:
 
 
 def load_figure(
-    levels: pd.DataFrame, loads: pd.DataFrame, latencies: pd.DataFrame, objectives: dict[str, float | None]
+    levels: pd.DataFrame, loads: pd.DataFrame, latencies: pd.DataFrame, objectives: dict[str, Any]
 ) -> Figure:
     figure, (readout, *generation) = panels(3 if len(loads) else 1)
     bars = error_bars(levels, "decisions", "_per_s")
@@ -26,9 +29,13 @@ def load_figure(
         ylim=0,
     )
     readout.set_xticks(levels["concurrency"])
-    medians = latencies[latencies["statistic"] == "p50"].merge(loads, on="load")
+    measured = latencies.merge(loads, on="load")
     for axes, (metric, title) in zip(generation, TITLES.items(), strict=False):
-        drawn = medians[medians["metric"] == metric]
+        statistic, seconds, line = "p50", objectives[metric], objectives[metric]
+        if isinstance(line, dict):  # the curve and the line are of the same statistic
+            statistic, seconds = limits_by_statistic(line)[-1]
+            line = {statistic: seconds}
+        drawn = measured[(measured["metric"] == metric) & (measured["statistic"] == statistic)]
         for _, rows in drawn.groupby("kind"):
             bars = error_bars(rows, "value", "_s")
             axes.errorbar(rows["requests_per_s"], rows["value_s"], bars, fmt="o-", capsize=3)
@@ -38,9 +45,10 @@ def load_figure(
             place = row.requests_per_s, row.value_s
             axes.annotate(load_label(str(row.load)), place, (-6, 6), textcoords="offset points", ha="right")
         # A limit far above every load would flatten the curve.
-        if (limit := objectives[metric]) and limit < 4 * drawn["value_s"].max():
-            objective_line(axes, limit)
+        if seconds and seconds < 4 * drawn["value_s"].max():
+            objective_line(axes, line)
+        label = {"p50": "Median", "mean": "Mean"}.get(statistic, statistic)
         axes.set(
-            title=f"Generation: {title}", xlabel="Requests per second", ylabel="Median (s)", xlim=0, ylim=0
+            title=f"Generation: {title}", xlabel="Requests per second", ylabel=f"{label} (s)", xlim=0, ylim=0
         )
     return figure

@@ -1,7 +1,8 @@
 from inferlab.report.ledger import ABSENT, Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, estimate_of, name_of
-from inferlab.report.text import code
+from inferlab.report.text import code, stated_objectives
+from inferlab.scenario.objectives import Objectives
 from inferlab.studies.concurrency.comparison import add_comparison
 from inferlab.studies.concurrency.decisions import load_decisions, sameness_decision
 from inferlab.studies.concurrency.figures import load_figure
@@ -90,7 +91,7 @@ def _add_server(result: Section, ledger: Ledger, folder: str, server: str | None
     load: dict[str, Column] = {"Load": lambda row: "the control" if row["load"] == CONTROL else named(row)}
     windows = ledger.source(f"{folder}/readout_windows")
     result.decisions += [
-        *load_decisions(loads, on_server),
+        *load_decisions(loads, on_server, latencies),
         sameness_decision(levels, control, windows, on_server),
     ]
     result.findings.append(_readout_finding(levels.rows(), on_server))
@@ -140,13 +141,14 @@ def _add_server(result: Section, ledger: Ledger, folder: str, server: str | None
         "Prompt tokens": "mean_prompt_tokens",
         "Output tokens": "mean_output_tokens",
         "Goodput": estimate_of("goodput", "_per_s"),
-        "Met the objectives": estimate_of("attainment", "_pct"),
+        "Within the limits": estimate_of("attainment", "_pct"),
+        "Objectives met": lambda row: row.yes_no("sustained") if row.has("attainment_pct") else ABSENT,
         "Failed": "failed",
         "Client's worst lag": "worst_lag_s",
     }
-    result.add_table(
-        f"Generation{on_server}.", loads, load | throughput | _energy_columns(loads.rows(), "token")
-    )
+    limits = stated_objectives(Objectives(**loads.stamp["spec"]["objectives"]).request_limits_s())
+    caption = f"Generation{on_server}. Goodput counts the answered requests that are within {limits}."
+    result.add_table(caption, loads, load | throughput | _energy_columns(loads.rows(), "token"))
     for statistic in ("p50", "p95"):
         metrics = {"TTFT": "ttft_s", "TPOT": "tpot_s", "Between tokens": "itl_s", "End to end": "e2e_s"}
         cells = {title: _latency(latencies, metric, statistic) for title, metric in metrics.items()}

@@ -101,6 +101,7 @@ def server_folder(servers: list[str], name: str) -> str:
 class LatencyLimits(Settings):
     mean: Positive | None = None
     p50: Positive | None = None
+    p90: Positive | None = None
     p95: Positive | None = None
     p99: Positive | None = None
 
@@ -112,7 +113,7 @@ class Limits(Settings):
     tpot_s: LatencyLimits = Field(default_factory=LatencyLimits)
     e2e_s: LatencyLimits = Field(default_factory=LatencyLimits)
     min_attainment_pct: Percent | None = None
-    """Of the requests that meet `concurrency.objectives`."""
+    """Of the requests within the limits of `concurrency.objectives`: plain ones, and each highest percentile's."""
     max_failed_pct: Percent | None = None
     min_accuracy_pct: Percent | None = None
     max_changed_answers_pct: Percent | None = None

@@ -1,0 +1,95 @@
+"""Objectives by percentile, from measured requests to the report's sentences."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from inferlab.records.tables import as_frame, write_table
+from inferlab.report.ledger import Ledger
+from inferlab.report.text import plain_text
+from inferlab.scenario.objectives import Objectives
+from inferlab.studies.concurrency import analyze_generation, tables
+from inferlab.studies.concurrency.check import generation_findings
+from inferlab.studies.concurrency.decisions import load_decisions
+from inferlab.studies.concurrency.figures import load_figure
+from inferlab.studies.concurrency.settings import Limits
+
+# The heavier load has the same median, and a slow tail of one request in twenty-five.
+TTFTS_S = {1: np.linspace(0.1, 0.9, 100), 2: [*np.linspace(0.1, 0.9, 100)[:96], 5, 5, 5, 5]}
+
+
+def analysed(folder, **stated):
+    objectives = Objectives(**{"tpot_s": None} | stated)
+    rows = [
+        {
+            "load": f"rate-{rate}",
+            "kind": "rate",
+            "offered": rate,
+            "lag_s": 0,
+            "itl_s": [],
+            "output_tokens": 11,
+        }
+        | {
+            "position": n,
+            "arrival_s": n / rate,
+            "ended_s": n / rate + ttft + 1,
+            "ttft_s": ttft,
+            "e2e_s": ttft + 1,
+        }
+        for rate, ttfts in TTFTS_S.items()
+        for n, ttft in enumerate(ttfts)
+    ]
+    windows = [
+        {"load": f"rate-{rate}", "window_s": 100 / rate, "client_cpu_s": 0, "cache_defeated": True}
+        for rate in TTFTS_S
+    ]
+    requests, windows = as_frame(rows, tables.REQUESTS), as_frame(windows, tables.WINDOWS)
+    stamp = {"format": 1, "spec": {"objectives": objectives.model_dump()}, "models": {}, "inputs": []}
+    stamp["measured_on"] = [{"device": "server", "name": "s"}]
+    paths = folder / "loads.parquet", folder / "latencies.parquet"
+    write_table(paths[0], tables.LOADS, analyze_generation.loads(requests, windows, objectives), stamp)
+    write_table(paths[1], tables.LATENCIES, analyze_generation.latencies(requests, objectives), stamp)
+    ledger = Ledger(folder, map(str, paths))
+    return ledger.source("loads", "load"), ledger.source("latencies", "load", "metric", "statistic")
+
+
+def said(loads, latencies):
+    (decision,) = load_decisions(loads, "", latencies)
+    return plain_text(" ".join([decision.answer, *decision.evidence, *decision.weaknesses]))
+
+
+def test_a_load_is_sustained_only_if_every_percentile_holds(tmp_path):
+    loads, latencies = analysed(tmp_path, ttft_s={"p50": 0.7, "p98": 3})
+    assert loads.frame["sustained"].tolist() == [True, False]
+    assert loads.rows()[1]["attainment_pct"] == 96 and loads.rows()[1]["missed_objectives"] == "ttft_s.p98"
+    words = said(loads, latencies)
+    assert "up to 1 requests/s: over 100 requests, it meets p50 TTFT ≤ 0.7 s, p98 TTFT ≤ 3 s." in words
+    assert "the p98 TTFT was 0.884 s" in words and "too few to be sure of the p98 TTFT." in words
+
+
+def test_a_median_that_holds_is_not_told_as_a_share_that_falls_short(tmp_path):
+    loads, latencies = analysed(tmp_path, ttft_s={"p50": 0.7})
+    words = said(loads, latencies)
+    assert (loads.frame["attainment_pct"] < 90).all()
+    assert "sustains up to 2 requests/s" in words and "%" not in words and "too few" not in words
+
+
+def test_where_no_load_holds_the_missed_objective_is_named(tmp_path):
+    words = said(*analysed(tmp_path, ttft_s={"mean": 0.2, "p99": 3}))
+    assert "the nearest, 1 requests/s, misses ttft_s.mean." in words and "the mean TTFT was 0.5" in words
+
+
+def test_the_figure_draws_the_statistic_that_is_limited(tmp_path):
+    loads, latencies = analysed(tmp_path, ttft_s={"p50": 0.7, "p98": 3})
+    levels = pd.DataFrame(
+        1, [0], ["concurrency", *(f"decisions{end}_per_s" for end in ("", "_low", "_high"))]
+    )
+    _, ttft, tpot = load_figure(levels, loads.frame, latencies.frame, loads.stamp["spec"]["objectives"]).axes
+    assert (ttft.get_ylabel(), tpot.get_ylabel()) == ("p98 (s)", "Median (s)")
+    assert list(ttft.lines[0].get_ydata()) == pytest.approx([0.884, 5], abs=1e-3)
+
+
+def test_check_limits_the_90th_percentile(tmp_path):
+    loads, latencies = analysed(tmp_path)
+    finding, _ = generation_findings(loads.frame, latencies.frame, Limits(ttft_s={"p90": 0.8}))
+    assert finding.value == pytest.approx(0.82) and not finding.holds()
