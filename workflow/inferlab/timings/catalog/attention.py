@@ -4,7 +4,6 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from inferlab.architecture.gpus import Gpu
 from inferlab.timings.catalog.ceilings import (
@@ -16,7 +15,7 @@ from inferlab.timings.catalog.ceilings import (
     work_ms,
 )
 from inferlab.timings.catalog.curve import Array, Polyline, extended, rising
-from inferlab.timings.catalog.files import Family, kernel_table
+from inferlab.timings.catalog.files import Family, grouped, kernel_table, medians
 from inferlab.timings.catalog.products import TOKENS, product_ms
 
 BATCHES: Array = np.exp2(np.arange(13.0))
@@ -51,13 +50,16 @@ class Heads(NamedTuple):
 
 
 class Sweep(NamedTuple):
-    rows: pd.DataFrame
-    """`batch_size`, `length` and `latency`."""
+    """By batch size, and then by length."""
+
+    batches: Array
+    lengths: Array
+    ms: Array
     heads: Heads
     estimate: str | None
 
 
-def _module_projections_ms(gpu: Gpu, queries: int, tokens: pd.Series) -> Array:
+def _module_projections_ms(gpu: Gpu, queries: int, tokens: Array) -> Array:
     shapes = [
         (_HIDDEN, _QUERY_LATENT + _LATENT),
         (_QUERY_LATENT, queries * _QUERY_HEAD),
@@ -68,7 +70,8 @@ def _module_projections_ms(gpu: Gpu, queries: int, tokens: pd.Series) -> Array:
 
 
 @cache
-def _sweeps(gpu: Gpu, family: Family) -> dict[Heads, pd.DataFrame]:
+def _sweeps(gpu: Gpu, family: Family) -> dict[Heads, Array]:
+    """The batch sizes, lengths and times of each."""
     table, is_latent = kernel_table(gpu, family), family.startswith("mla")
     if is_latent:
         table = table[table["gemm_type"] == "bfloat16"].assign(kv=1, values=_LATENT)
@@ -79,11 +82,13 @@ def _sweeps(gpu: Gpu, family: Family) -> dict[Heads, pd.DataFrame]:
         table = table.assign(length=table["isl"])
     else:
         table = table.assign(length=table["step"] + (0 if is_latent else 1))
-    groups = table.groupby(["num_heads", "kv", "values", "kv_cache_dtype"])
+    groups = grouped(
+        table, ["num_heads", "kv", "values", "kv_cache_dtype"], ["batch_size", "length", "latency"]
+    )
     return {
-        Heads(int(queries), int(kv), int(values), 8 if dtype == "fp8" else 16, is_latent): rows
-        for (queries, kv, values, dtype), rows in groups
-        if (rows["batch_size"] == 1).sum() > 4
+        Heads(queries, kv, values, 8 if dtype == "fp8" else 16, is_latent): rows
+        for (queries, kv, values, dtype), rows in groups.items()
+        if np.count_nonzero(rows[0] == 1) > 4
     }
 
 
@@ -92,15 +97,16 @@ def _nearest_sweep(gpu: Gpu, family: Family, heads: Heads) -> Sweep | None:
         ratios = np.array(other[:4]) / np.array(heads[:4])
         return float(np.abs(np.log(ratios)) @ [1, 1, 2, 2])
 
-    nearest = min(_sweeps(gpu, family), key=distance, default=None)
+    sweeps = _sweeps(gpu, family)
+    nearest = heads if heads in sweeps else min(sweeps, key=distance, default=None)
     if nearest is None:
         return None
-    rows = _sweeps(gpu, family)[nearest].groupby(["batch_size", "length"], as_index=False)["latency"].median()
+    batches, lengths, ms = medians(sweeps[nearest])
     if heads.is_latent:
-        tokens = rows["batch_size"] * (rows["length"] if "context" in family else 1)
-        core_ms = rows["latency"] - _module_projections_ms(gpu, nearest.queries, tokens)
-        rows["latency"] = np.maximum(core_ms, 0.1 * rows["latency"])
-    return Sweep(rows, nearest, None if nearest == heads else "scaled from the nearest heads that were timed")
+        tokens = batches * (lengths if "context" in family else 1)
+        ms = np.maximum(ms - _module_projections_ms(gpu, nearest.queries, tokens), 0.1 * ms)
+    estimate = None if nearest == heads else "scaled from the nearest heads that were timed"
+    return Sweep(batches, lengths, ms, nearest, estimate)
 
 
 class DecodeKernel:
@@ -113,9 +119,9 @@ class DecodeKernel:
         self.estimate = sweep.estimate if sweep else FROM_PEAKS
         self.most_tokens = np.inf
         if sweep:
-            self.most_tokens = float((sweep.rows["batch_size"] * sweep.rows["length"]).max())
+            self.most_tokens = float((sweep.batches * sweep.lengths).max())
             ratio = heads.reading_ms(gpu) / sweep.heads.reading_ms(gpu)
-            grid = rescaled(self._grid(sweep, gpu), ratio, sweep.rows["latency"].min())
+            grid = rescaled(self._grid(sweep, gpu), ratio, sweep.ms.min())
         else:
             grid = np.tile(2 * LAUNCH_MS + TOTALS * heads.reading_ms(gpu), (len(BATCHES), 1))
         grid = np.maximum(grid, least_ms(gpu, TOTALS * heads.token_bytes()))
@@ -129,8 +135,8 @@ class DecodeKernel:
     def _grid(sweep: Sweep, gpu: Gpu) -> Array:
         """A row for each of `BATCHES` and a column for each of `TOTALS`."""
         timed = {
-            batch: (batch * rows["length"].to_numpy(float), rows["latency"].to_numpy())
-            for batch, rows in sweep.rows.groupby("batch_size")
+            batch: (batch * sweep.lengths[sweep.batches == batch], sweep.ms[sweep.batches == batch])
+            for batch in np.unique(sweep.batches)
         }
         longest = sorted((each for each in timed.values() if len(each[0]) > 1), key=lambda each: each[0][-1])
         slopes = [np.diff(times[-2:])[0] / np.diff(totals[-2:])[0] for totals, times in longest[-7:]]
@@ -157,9 +163,9 @@ class PrefillKernel:
         self.estimate = sweep.estimate if sweep else FROM_PEAKS
         self.token_pairs, self.most_pairs = 256, np.inf
         if sweep:
-            self.token_pairs = min(TOKEN_COSTS, key=lambda cost: self._error(sweep.rows, cost))
-            pairs, times = self._single(sweep.rows, self.token_pairs)
-            self.most_pairs = float((sweep.rows["batch_size"] * sweep.rows["length"] ** 2 / 2).max())
+            self.token_pairs = min(TOKEN_COSTS, key=lambda cost: self._error(sweep, cost))
+            pairs, times = self._single(sweep, self.token_pairs)
+            self.most_pairs = float((sweep.batches * sweep.lengths**2 / 2).max())
             ratio = heads.pair_flops() / sweep.heads.pair_flops()
             times = rescaled(extended(PAIRS, pairs, times), ratio, times[0])
         else:
@@ -167,17 +173,19 @@ class PrefillKernel:
         self.ms = Polyline(PAIRS, times)
 
     @staticmethod
-    def _single(rows: pd.DataFrame, token_pairs: int) -> tuple[Array, Array]:
-        rows = rows[rows["batch_size"] == 1]
-        lengths = rows["length"].to_numpy(float)
-        return lengths * (lengths / 2 + token_pairs), rising(rows["latency"])
+    def _single(sweep: Sweep, token_pairs: int) -> tuple[Array, Array]:
+        lengths, ms = sweep.lengths[sweep.batches == 1], sweep.ms[sweep.batches == 1]
+        return lengths * (lengths / 2 + token_pairs), rising(ms)
 
     @classmethod
-    def _error(cls, rows: pd.DataFrame, token_pairs: int) -> float:
-        usual = rows[(rows["batch_size"] * rows["length"] <= TOKENS[-1]) & (rows["length"] >= 128)]
-        pairs = usual["batch_size"] * usual["length"] * (usual["length"] / 2 + token_pairs)
+    def _error(cls, sweep: Sweep, token_pairs: int) -> float:
+        tokens = sweep.batches * sweep.lengths
+        is_usual = (tokens <= TOKENS[-1]) & (sweep.lengths >= 128)
+        if not is_usual.any():
+            return 0.0
+        pairs = (tokens * (sweep.lengths / 2 + token_pairs))[is_usual]
         return float(
-            np.abs(np.log(extended(pairs, *cls._single(rows, token_pairs)) / usual["latency"])).mean()
+            np.abs(np.log(extended(pairs, *cls._single(sweep, token_pairs)) / sweep.ms[is_usual])).mean()
         )
 
 

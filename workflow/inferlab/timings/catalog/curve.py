@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import isotonic_regression
 
 Array = NDArray[np.float64]
 
@@ -20,7 +19,18 @@ class Timed(NamedTuple):
 
 def rising(times: ArrayLike) -> Array:
     """The nearest times, in relative terms, that never fall. Each was measured once, so some are noise."""
-    fitted: Array = np.exp(isotonic_regression(np.log(np.asarray(times, dtype=float))).x)
+    # Isotonic regression by pooling adjacent violators. Importing scipy's takes longer than building a pricer.
+    means: list[float] = []
+    counts: list[int] = []
+    for mean in np.log(np.asarray(times, dtype=float)).tolist():
+        count = 1
+        while means and means[-1] > mean:
+            pooled = counts.pop()
+            count += pooled
+            mean += (means.pop() - mean) * pooled / count
+        means.append(mean)
+        counts.append(count)
+    fitted: Array = np.exp(np.array(means).repeat(counts))
     return fitted
 
 

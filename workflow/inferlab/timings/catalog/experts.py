@@ -11,7 +11,7 @@ from inferlab.architecture.precision import SCHEMES, family_of
 from inferlab.architecture.routing import experts_touched
 from inferlab.timings.catalog.ceilings import FROM_PEAKS, LAUNCH_MS, rescaled, work_ms
 from inferlab.timings.catalog.curve import Array, Timed, extended
-from inferlab.timings.catalog.files import kernel_table
+from inferlab.timings.catalog.files import KEYS, grouped, kernel_table
 from inferlab.timings.catalog.products import TOKENS
 
 ROUTING = "power_law_1.01"
@@ -70,12 +70,11 @@ def timed_layers(gpu: Gpu) -> dict[ExpertLayer, Array]:
     table = table[(table["distribution"] == ROUTING) & table["moe_dtype"].isin(PRECISIONS)]
     if gpu.name in SLOW_PLAIN_FP8:
         table = table[table["moe_dtype"] != "fp8"]
-    table = table.sort_values("num_tokens")
-    values = table[["num_tokens", "latency"]].to_numpy(float)
+    sweeps = grouped(table, KEYS["moe"][:7], ["num_tokens", "latency"])
     return {
-        ExpertLayer(PRECISIONS[dtype], *map(int, sizes)): values[rows].T
-        for (dtype, *sizes), rows in table.groupby(list(table.columns[:7])).indices.items()
-        if values[rows[-1], 0] >= 1024  # a few sweeps broke off early
+        ExpertLayer(PRECISIONS[dtype], *sizes): rows
+        for (dtype, *sizes), rows in sweeps.items()
+        if rows[0, -1] >= 1024  # a few sweeps broke off early
     }
 
 

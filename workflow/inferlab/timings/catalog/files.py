@@ -2,14 +2,16 @@
 
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
 from inferlab.architecture.gpus import Gpu
 from inferlab.architecture.model_files import CATALOG_PACKAGE, Catalog, installed_catalog
 from inferlab.errors import InputError
+from inferlab.timings.catalog.curve import Array
 
 VLLM_VERSION = (0, 24, 0)
 Family = Literal[
@@ -32,6 +34,7 @@ KEYS: dict[Family, list[str]] = {
     "moe": "moe_dtype hidden_size inter_size topk num_experts moe_tp_size moe_ep_size distribution num_tokens".split(),
     "custom_allreduce": ["num_gpus", "backend", "message_size"],
 }
+_TEXTS = ("gemm_dtype", "kv_cache_dtype", "gemm_type", "moe_dtype", "distribution", "backend")
 MISSING = (
     f"The catalog of kernel timings is not installed: run `pip install {CATALOG_PACKAGE}==0.12.0`. It has wheels "
     "for Linux and macOS on Python 3.11 to 3.13. Without it, a GPU can still be described by its peaks and "
@@ -64,7 +67,36 @@ def kernel_table(gpu: Gpu, family: Family) -> pd.DataFrame:
     names, path = [*KEYS[family], "latency"], table_path(gpu, family)
     if path is None:
         return pd.DataFrame(columns=names)
-    file = pq.ParquetFile(path)
-    table: pd.DataFrame = file.read([name for name in names if name in file.schema.names]).to_pandas()
+    # Categories are far quicker to read and to compare than strings.
+    file = pq.ParquetFile(path, read_dictionary=[name for name in names if name in _TEXTS])
+    found = file.read([name for name in names if name in file.schema.names], use_threads=False)
+    table: pd.DataFrame = found.to_pandas(use_threads=False)
     table = table.reindex(columns=names, fill_value=0)  # older tables have no windows
-    return table[table["latency"] > 0]
+    is_timed = table["latency"] > 0
+    return table if is_timed.all() else table[is_timed]
+
+
+def grouped(table: pd.DataFrame, keys: list[str], values: list[str]) -> dict[tuple[Any, ...], Array]:
+    """In the order of the keys, an array with a row for each of `values`, sorted by the first.
+
+    A table has up to thousands of groups, and pandas would take longer over them than a replay does.
+    """
+    if table.empty:
+        return {}
+    codes = [(table[key].cat.codes if key in _TEXTS else table[key]).to_numpy() for key in keys]
+    numbers = np.array([table[name].to_numpy(float) for name in values])
+    order = np.lexsort([numbers[0], *reversed(codes)])
+    starts = np.flatnonzero(np.any([np.diff(each[order]) for each in codes], axis=0)) + 1
+    firsts = table.iloc[order[[0, *starts]]]
+    names = zip(*(firsts[key].tolist() for key in keys), strict=True)
+    groups = dict(zip(names, np.split(numbers[:, order], starts, axis=1), strict=True))
+    return {name: groups[name] for name in sorted(groups)}
+
+
+def medians(rows: Array) -> Array:
+    """Of rows of sizes and a last of times: each size once and in order, with its median time."""
+    rows = rows[:, np.lexsort(rows[::-1])]
+    starts = np.flatnonzero(np.diff(rows[:-1], prepend=np.nan).any(axis=0))
+    ends = np.append(starts[1:], rows.shape[1])
+    times = (rows[-1, (starts + ends - 1) // 2] + rows[-1, (starts + ends) // 2]) / 2
+    return np.vstack([rows[:-1, starts], times])

@@ -10,7 +10,7 @@ from inferlab.architecture.operators import ACTIVATION_BYTES
 from inferlab.architecture.precision import SCHEMES, family_of
 from inferlab.timings.catalog.ceilings import FROM_PEAKS, LAUNCH_MS, least_ms, rescaled, work_ms
 from inferlab.timings.catalog.curve import Array, Timed, extended, neighbours
-from inferlab.timings.catalog.files import kernel_table
+from inferlab.timings.catalog.files import grouped, kernel_table
 
 # The tables' own sizes, which lie on both sides of the tiles' edges.
 _EDGES = np.array([*range(32, 128, 16), *range(128, 256, 32), *range(256, 4353, 256)])
@@ -23,9 +23,7 @@ NEAR = 1.05
 def _shapes(gpu: Gpu, dtype: str) -> dict[tuple[int, int], Array]:
     """By outputs and inputs, the rows and their times."""
     table = kernel_table(gpu, "gemm")
-    table = table[table["gemm_dtype"] == dtype].sort_values("m")
-    values = table[["m", "latency"]].to_numpy(float)
-    return {shape: values[rows].T for shape, rows in table.groupby(["n", "k"]).indices.items()}
+    return grouped(table[table["gemm_dtype"] == dtype], ["n", "k"], ["m", "latency"])
 
 
 def _work_ms(gpu: Gpu, inputs: int, outputs: int, precision: str, bits: float) -> Array:
