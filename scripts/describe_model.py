@@ -1,6 +1,6 @@
 from inferlab.architecture.described import shape_at
 from inferlab.architecture.hub import PinnedModel
-from inferlab.architecture.shape import SHAPE
+from inferlab.architecture.shape_table import SHAPE
 from inferlab.records.job import job_of
 
 with job_of(globals()) as job:

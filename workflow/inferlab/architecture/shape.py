@@ -3,23 +3,6 @@
 from typing import Any, NamedTuple
 
 from inferlab.errors import InputError
-from inferlab.records.schema import INT, TEXT, columns, nullable
-
-SHAPE = columns(
-    family=TEXT,
-    layers=INT,
-    hidden_size=INT,
-    q_heads=INT,
-    kv_heads=INT,
-    head_dim=INT,
-    vocab_size=INT,
-    experts=INT,
-    max_context=nullable(INT),
-    mlp_width=INT,
-    short_layers=INT,
-    window=nullable(INT),
-    experts_per_token=nullable(INT),
-)
 
 
 def heads_split(q_heads: int, kv_heads: int, tp: int) -> bool:
