@@ -77,6 +77,12 @@ def test_a_median_that_holds_is_not_told_as_a_share_that_falls_short(tmp_path):
 def test_where_no_load_holds_the_missed_objective_is_named(tmp_path):
     words = said(*analysed(tmp_path, ttft_s={"mean": 0.2, "p99": 3}))
     assert "the nearest, 1 requests/s, misses ttft_s.mean." in words and "the mean TTFT was 0.5" in words
+    assert "on both sides" not in words
+
+
+def test_a_percentile_that_is_missed_though_its_value_is_within_the_limit_is_explained(tmp_path):
+    words = said(*analysed(tmp_path, ttft_s={"p99": 0.895}))
+    assert "misses ttft_s.p99" in words and "was 0.892 s" in words and "on both sides" in words
 
 
 def test_the_figure_draws_the_statistic_that_is_limited(tmp_path):

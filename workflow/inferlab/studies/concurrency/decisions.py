@@ -169,6 +169,19 @@ def _measured(load: Cited, limited: list[tuple[Cited, float]]) -> str:
     return f" At {load_of(load)}, {values}." if values else ""
 
 
+def _why_missed(load: Cited, limited: list[tuple[Cited, float]]) -> str:
+    """Where a missed statistic is shown within its limit."""
+    missed = load["missed_objectives"].split(", ")
+    if not any(
+        f"{row['metric']}.{row['statistic']}" in missed and row["value_s"] <= limit for row, limit in limited
+    ):
+        return ""
+    return (
+        " The objectives are stricter than these values: a request that failed or could not be timed counts against "
+        "them, and the requests on both sides of a percentile must be within its limit."
+    )
+
+
 def _too_few(load: Cited, share: Goal, limited: list[tuple[Cited, float]]) -> Iterator[str]:
     # A limit on a low percentile lowers the attainment too, which then says nothing of this goal.
     tells = not limited or (share.limits_s and load["attainment_pct"] >= share.share_pct)
@@ -213,8 +226,8 @@ def load_decisions(loads: Source, on_server: str, latencies: Source | None = Non
         if by_statistic:  # a share of the requests does not show whether a percentile or a mean holds
             best = min(every, key=lambda row: (row["missed_objectives"].count(","), -row["attainment_pct"]))
             nearest = f"the nearest, {load_of(best)}, misses {best.name('missed_objectives')}"
-            tried += _measured(best, _limited(best, by_statistic, latencies))
-            tried += " A percentile holds only if the requests on both sides of it are within the limit."
+            limited = _limited(best, by_statistic, latencies)
+            tried += _measured(best, limited) + _why_missed(best, limited)
         is_hidden = (objectives["ttft_s"] or objectives["tpot_s"]) and all(row["held_back"] for row in every)
         none = f"None of the loads tried{on_server} meets {stated}: {nearest}."
         return [decision(Verdict(not_known if is_hidden else none, tried))]
