@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inferlab.serving.load import USUAL_SPAN
 from inferlab.formats.layouts import Table, to_state
 from inferlab.records.schema import INT, INTS
 
-USUAL_SPAN = 512  # Mooncake's
 SEQUENCES = {list, tuple, np.ndarray}
 
 

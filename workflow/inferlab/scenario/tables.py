@@ -15,10 +15,12 @@ CONFIGURATION = columns(
 )
 BASIS = columns(
     timings=TEXT,
+    engine=TEXT,  # `server` for one that is known only by its requests
+    routing=TEXT,
     gate_passed=BOOL,
     gate_reason=TEXT,
     skipped=nullable(TEXT),  # why nothing was replayed
-    kv_blocks=nullable(INT),  # of each rank; null when there is no limit
+    kv_blocks=nullable(INT),  # of each rank; null for a server whose cache nothing shows
     device_memory_gib=nullable(FLOAT),
     precision=nullable(TEXT),  # of the weights and the cache, where memory was worked out from them
     link_bandwidth_gb_per_s=nullable(FLOAT),  # null on one GPU, and where all-reduces were timed
@@ -34,6 +36,7 @@ BASIS = columns(
     # Of the traffic as it was read and prepared, by which a wrong unit shows.
     trace_duration_s=nullable(FLOAT),
     trace_rate_per_s=nullable(FLOAT),
+    traffic_note=nullable(TEXT),  # how requests were added to the trace, or it was repeated or cut
     mean_prompt_tokens=nullable(FLOAT),
     mean_output_tokens=nullable(FLOAT),
 )

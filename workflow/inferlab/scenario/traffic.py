@@ -1,64 +1,92 @@
-"""The same traffic faster, longer or in a sample."""
+"""The traffic, as a user states it."""
 
-import math
+from typing import Annotated, Any, Self
 
-import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
+from pydantic import Field, model_validator
 
-from inferlab.errors import InputError
+from inferlab.formats.settings import FileLayout
+from inferlab.settings import Count, FilePath, Natural, Positive, Real, Settings, Text
 
-SAMPLED_STRETCHES = 20
-
-
-def rate_per_s(trace: pd.DataFrame) -> float:
-    """NaN for requests that all arrive at one instant."""
-    span_s = float(trace["arrival_s"].max() - trace["arrival_s"].min())
-    return (len(trace) - 1) / span_s if span_s else math.nan
+MAX_TOKENS = 2**22
+REQUESTS_A_USER, MOST_DRAWN = 10, 5_000_000
+Tokens = Annotated[Count, Field(le=MAX_TOKENS)]
+Scale = Annotated[Positive, Field(le=1000)]
+Moment = Annotated[Real, Field(ge=0)]
 
 
-def at_rate(trace: pd.DataFrame, rate: float) -> pd.DataFrame:
-    return trace.assign(arrival_s=trace["arrival_s"] / (rate / rate_per_s(trace)))
+class Synthetic(Settings):
+    """Seeded arrivals, used where there is no `trace`."""
+
+    requests: Annotated[Count, Field(le=MOST_DRAWN)] = 200
+    rate_per_s: Positive = 1.0
+    burstiness: Annotated[Real, Field(ge=0, le=20)] = 1.0
+    """The gaps' deviation over their mean: 0 is even, 1 is Poisson."""
+    prompt_tokens: Tokens = 96
+    output_tokens: Tokens = 24
+    spread: Annotated[Real, Field(ge=0, le=1)] = 0.5
+    """Lengths are uniform within this share of their mean."""
+    seed: Natural = 0
 
 
-def _at_places(trace: pd.DataFrame, places: NDArray[np.int64]) -> pd.DataFrame:
-    """Each request is followed by the gap that followed it, and the last by the mean gap."""
-    gaps = np.diff(trace["arrival_s"])
-    gaps = np.append(gaps, gaps.mean() if len(gaps) else 0)[places]
-    return trace.iloc[places].reset_index(drop=True).assign(arrival_s=np.append(0, np.cumsum(gaps[:-1])))
+class Traffic(Settings):
+    trace: FilePath | None = None
+    """A trace or a request log. On timings from a `log`, that log by default."""
+    layout: FileLayout | None = None
+    load: Text | None = None
+    """Which load of a file that holds several."""
+    synthetic: Synthetic = Field(default_factory=Synthetic)
+    prompt_tokens: Tokens | None = None
+    output_tokens: Tokens | None = None
+    """In place of a trace: Poisson arrivals, with lengths from half to one and a half times these."""
+    window_s: tuple[Moment, Moment] | None = None
+    """Keep the arrivals from the first of these seconds up to the second, counted from the trace's first."""
+    rate_per_s: Annotated[Positive, Field(le=100_000)] | None = None
+    traffic_scale: Scale | None = None
+    """Lasting traffic at this mean rate, or at this many times the trace's. More traffic is more requests over the
+    same time, and a short trace is repeated until the servers reach a steady state. Plans and searches always do so."""
+    rate_scale: Positive = 1.0
+    """2 sends the same requests twice as fast."""
+    prompt_scale: Scale = 1.0
+    output_scale: Scale = 1.0
+    """2 makes every prompt, or every answer, twice as long."""
+    cap_tokens: Annotated[Tokens, Field(ge=2)] | None = None
+    """A longer request has its prompt and answer shortened in proportion."""
+    concurrency: Annotated[Count, Field(le=1_000_000)] | None = None
+    """A closed loop in place of the arrival times: this many users, each of whom sends the trace's next
+    request as soon as their last has ended."""
 
+    @model_validator(mode="after")
+    def _check_traffic(self) -> Self:
+        has_lengths = bool(self.prompt_tokens or self.output_tokens)
+        if self.trace and "synthetic" in self.model_fields_set:
+            raise ValueError("give a trace or synthetic arrivals, not both")
+        if has_lengths and (self.trace or self.synthetic != Synthetic()):
+            raise ValueError(f"give {'a trace' if self.trace else 'synthetic'} or typical lengths, not both")
+        if has_lengths and not (self.prompt_tokens and self.output_tokens):
+            raise ValueError("typical lengths need both prompt_tokens and output_tokens")
+        if self.rate_per_s and self.traffic_scale:
+            raise ValueError("give rate_per_s or traffic_scale, not both")
+        if self.concurrency and (self.is_lasting() or self.rate_scale != 1):
+            raise ValueError(
+                "a closed loop has no arrival times to scale: give concurrency, or else rate_per_s, traffic_scale "
+                "or rate_scale"
+            )
+        return self
 
-def cycled(trace: pd.DataFrame, start: int, stop: int) -> pd.DataFrame:
-    """Those requests of the trace repeated without end in both directions. A repeat has prefixes of its own."""
-    rounds, places = np.divmod(np.arange(start, stop), len(trace))
-    repeated = _at_places(trace, places)
-    # Hashes are chained, so another first one makes the whole prefix another.
-    hashes = [
-        [hash((turn, int(ids[0]))), *ids[1:]] if turn and ids is not None and len(ids) else ids
-        for turn, ids in zip((2 * rounds).tolist(), repeated["prefix_hashes"], strict=True)  # -1 hashes as -2
-    ]
-    return repeated.assign(prefix_hashes=pd.Series(hashes, dtype=object))
+    def is_lasting(self) -> bool:
+        return bool(self.rate_per_s or self.traffic_scale)
 
+    def states_requests(self) -> bool:
+        return bool(self.trace or self.prompt_tokens) or "synthetic" in self.model_fields_set
 
-def stand_in(trace: pd.DataFrame, requests: int) -> pd.DataFrame:
-    """About that many requests that stand for the trace.
+    def drawn(self) -> Synthetic:
+        """The requests where there is no trace."""
+        if not (self.prompt_tokens and self.output_tokens):
+            return self.synthetic
+        requests = max(Synthetic().requests, min(REQUESTS_A_USER * (self.concurrency or 0), MOST_DRAWN))
+        return Synthetic(requests=requests, prompt_tokens=self.prompt_tokens, output_tokens=self.output_tokens)
 
-    A long trace gives stretches from all through it, which keep its bursts. A short one is repeated whole.
-    """
-    if 2 * len(trace) <= requests:
-        return cycled(trace, 0, requests // len(trace) * len(trace))
-    if len(trace) < 2 * requests:
-        return trace
-    length = -(-requests // SAMPLED_STRETCHES)
-    middles = (np.arange(SAMPLED_STRETCHES) + 0.5) * len(trace) / SAMPLED_STRETCHES
-    starts = (middles - length / 2).astype(np.int64)
-    return _at_places(trace, (starts[:, None] + np.arange(length)).ravel())
-
-
-def require_rate(trace: pd.DataFrame, path: str | None) -> None:
-    if math.isnan(rate_per_s(trace)):
-        raise InputError(
-            f"All requests of {path or 'the synthetic trace'} arrive at one instant, so it has no rate to scale. "
-            "Give it arrival times, use `synthetic` traffic of these lengths, or replay it in a cell with "
-            "`concurrency`."
-        )
+    def workload(self) -> dict[str, Any]:
+        """For a task's spec. A trace is known by its contents, not its path."""
+        unused = {"trace", "concurrency", "synthetic"} if self.trace else {"trace", "concurrency"}
+        return self.model_dump(mode="json", include=set(Traffic.model_fields) - unused)

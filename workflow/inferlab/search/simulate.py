@@ -17,7 +17,7 @@ from inferlab.serving.load import Load
 from inferlab.serving.outcomes import Allowance, Outcomes
 from inferlab.serving.pool import Pool
 from inferlab.serving.senders import Senders
-from inferlab.serving.server import Server
+from inferlab.serving.server import SimulatedServer
 from inferlab.serving.work import StepTimer
 
 SECOND = ("time_s", "running", "waiting", "kv_blocks_used", "steps", "tokens")
@@ -70,7 +70,7 @@ class Outcome:
 
 def simulate(
     load: Load,
-    server: Server,
+    server: SimulatedServer,
     timer: StepTimer,
     concurrency: int | None = None,
     allowances: Sequence[Allowance] = (),

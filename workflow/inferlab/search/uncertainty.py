@@ -1,47 +1,49 @@
 """How far an answer can be off where the timings were learned from requests that left some costs open."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from inferlab.intervals import Estimate
 from inferlab.latency import mean_in_flight
-from inferlab.scenario.attainment import are_met
-from inferlab.scenario.basis import Basis
-from inferlab.scenario.objectives import METRICS, Objectives
-from inferlab.scenario.traffic import at_rate, stand_in
-from inferlab.search.capacity import IDLE_SHARE, highest_rate
-from inferlab.search.simulate import simulate
-from inferlab.search.steady import steady_rate
+from inferlab.scenario.objectives import METRICS
+from inferlab.scenario.scenario import Scenario
+from inferlab.search.capacity import COARSE_STEP, LEAST_SHARE, MOST_SHARE
+from inferlab.search.edge import highest_rate
+from inferlab.search.evaluate import Evaluation, evaluate, is_sustained
 from inferlab.timings.pricer import LoadSeen
 
-SAMPLED_REQUESTS = 2000
+SCREENED_REQUESTS = 20_000
 # Beyond the data, the form of the costs may be wrong too, which no other costs of that form can show.
 BEYOND_MARGIN = 0.05
 BEYOND, FAR_BELOW, NEXT_TO_NONE = 1.15, 2, 0.05
 
 
-def _sample(trace: pd.DataFrame, basis: Basis) -> pd.DataFrame:
-    requests = SAMPLED_REQUESTS * basis.server().replicas
-    return trace if len(trace) <= requests else stand_in(trace, requests)
+def _screened(scenario: Scenario) -> Scenario:
+    offered = scenario.offered
+    if len(offered.load) <= 3 * SCREENED_REQUESTS:
+        return scenario
+    if scenario.concurrency or np.isnan(offered.rate_per_s):
+        rows = np.arange(0, len(offered.load), len(offered.load) // SCREENED_REQUESTS)
+        return replace(scenario, offered=offered._replace(load=offered.load.take(rows)))
+    return scenario.at_rate(offered.rate_per_s, SCREENED_REQUESTS)
 
 
-def _means(trace: pd.DataFrame, basis: Basis, concurrency: int | None = None) -> pd.Series:
-    return simulate(trace, basis.server(), basis.pricer, concurrency).requests[list(METRICS)].mean()
+def _means(scenario: Scenario) -> pd.Series:
+    return evaluate(scenario).requests[list(METRICS)].mean()
 
 
-def mean_latencies(
-    trace: pd.DataFrame, replayed: pd.DataFrame, basis: Basis, concurrency: int | None
-) -> dict[str, Estimate]:
+def mean_latencies(evaluation: Evaluation) -> dict[str, Estimate]:
     """Each between its lowest and its highest under the other costs. Empty where there are none."""
-    if not (others := basis.alternatives()):
+    scenario = evaluation.scenario.with_server(keeps_timeline=False)
+    if not scenario.timings.alternatives():
         return {}
-    sample = _sample(trace, basis)
-    means = replayed[list(METRICS)].mean()
-    usual = means if sample is trace else _means(sample, basis, concurrency)
-    ratios = pd.DataFrame([usual, *(_means(sample, each, concurrency) for each in others)]) / usual
-    margin = BEYOND_MARGIN if beyond_seen(replayed, basis.pricer.verdict.seen) else 0
+    screen = _screened(scenario)
+    means, usual = evaluation.requests[list(METRICS)].mean(), _means(screen)
+    ratios = pd.DataFrame([usual, *map(_means, screen.alternatives())]) / usual
+    margin = BEYOND_MARGIN if beyond_seen(evaluation.requests, scenario.pricer.verdict.seen) else 0
     down, up = (np.exp(np.hypot(np.log(ends), margin)) for ends in (ratios.min(), ratios.max()))
     return {
         metric: Estimate(means[metric], means[metric] / down[metric], means[metric] * up[metric])
@@ -49,26 +51,22 @@ def mean_latencies(
     }
 
 
-def _capacity(sample: pd.DataFrame, basis: Basis, objectives: Objectives, guess: float) -> float:
-    server = basis.server()
-
+def _capacity(scenario: Scenario, guess: float) -> float:
     def holds(rate: float) -> bool:
-        requests = simulate(at_rate(sample, rate), server, basis.pricer).requests
-        return are_met(requests, objectives)
+        return is_sustained(scenario.at_rate(rate, SCREENED_REQUESTS))
 
-    most = steady_rate(sample, server, basis.pricer).value
-    return highest_rate(holds, min(guess, most), IDLE_SHARE * most, most) or 0.0
+    return highest_rate(holds, guess, LEAST_SHARE * guess, MOST_SHARE * guess, COARSE_STEP) or 0.0
 
 
-def widened_capacity(rate: Estimate, trace: pd.DataFrame, basis: Basis, objectives: Objectives) -> Estimate:
-    """By the costs under which that rate is served worst and best. The trace's own doubt adds to theirs."""
-    if not (others := basis.alternatives()):
+def widened_capacity(rate: Estimate, scenario: Scenario) -> Estimate:
+    """By the costs under which that rate is served worst and best. The traffic's own doubt adds to theirs."""
+    if not (others := scenario.at_rate(rate.value, SCREENED_REQUESTS).alternatives()):
         return rate
-    sample = _sample(trace, basis)
-    means = pd.DataFrame([_means(at_rate(sample, rate.value), each) for each in others]).dropna(axis=1)
-    extremes = {*means.idxmin(), *means.idxmax()}
-    usual = _capacity(sample, basis, objectives, rate.value) or rate.value
-    ratios = [1, *(_capacity(sample, others[index], objectives, usual) / usual for index in extremes)]
+    means = pd.DataFrame(list(map(_means, others))).dropna(axis=1)
+    smaller_caches = [index for index, each in enumerate(others) if each.cache != scenario.cache]
+    extremes = {*means.idxmin(), *means.idxmax(), *smaller_caches}
+    usual = _capacity(scenario, rate.value) or rate.value
+    ratios = [1, *(_capacity(others[index], usual) / usual for index in extremes)]
     down = np.hypot(1 - min(ratios), 1 - rate.low / rate.value)
     up = np.hypot(max(ratios) - 1, rate.high / rate.value - 1)
     return Estimate(rate.value, rate.value * max(0, 1 - down), rate.value * (1 + up))

@@ -19,12 +19,13 @@ cdef class Decoders:
     cdef void _note(self, Replayed request) noexcept
     @cython.locals(needed=cython.longlong)
     cdef bint take_blocks(self)
-    cdef begin_work(self)
+    cdef begin_work(self, long long ahead)
     cdef bint complete_step(self) noexcept
-    cdef long long _next_place(self) noexcept
+    cdef long long _after(self, long long place) noexcept
+    cdef long long steps_ahead(self, long long most)
     @cython.locals(needed=cython.longlong)
-    cdef bint can_go_on(self)
-    cdef go_on(self)
+    cdef long long _blocks_ahead(self, long long steps)
+    cdef skip(self, long long steps)
     cdef hand_back_ended(self, list[Replayed] ended)
     cdef Replayed hand_back_newest(self)
     cdef _hand_back(self, Replayed request)

@@ -58,42 +58,56 @@ class Decoders:
         self._pool.free -= needed
         return True
 
-    def begin_work(self) -> None:
-        longest = self._most_computed + self._steps if self.count else 0
-        self._work.begin(self.count, self._computed + self.count * self._steps, longest)
-        self._work.grown = self._steps
+    def begin_work(self, ahead: int) -> None:
+        """Of the step that is running, or of one that many steps after it."""
+        steps = self._steps + ahead
+        longest = self._most_computed + steps if self.count else 0
+        self._work.begin(self.count, self._computed + self.count * steps, longest)
+        self._work.grown = steps
 
     def complete_step(self) -> bool:
         """Say whether it ended any."""
         self._steps += 1
-        self._place = self._next_place()
+        self._place = self._after(self._place)
         return self._steps == self._next_end
 
-    def _next_place(self) -> int:
-        return 0 if self._place + 1 == self._pool.block_size else self._place + 1
+    def _after(self, place: int) -> int:
+        return 0 if place + 1 == self._pool.block_size else place + 1
 
-    def can_go_on(self) -> bool:
-        """Whether the step that is running ends none of them, and leaves blocks for the next."""
-        needed = self._at_block_end[self._next_place()]
-        return self._steps + 1 < self._next_end and needed <= self._pool.free
+    def steps_ahead(self, most: int) -> int:
+        """How many can follow the one that is running, up to the first that ends a request, with blocks for all."""
+        steps = min(most, self._next_end - self._steps - 1)
+        while self.count * steps > self._pool.free and self._blocks_ahead(steps) > self._pool.free:
+            steps //= 2
+        return steps
 
-    def go_on(self) -> None:
-        """From the step that is running to the next."""
-        self.complete_step()
-        self.take_blocks()
-        self.begin_work()
+    def _blocks_ahead(self, steps: int) -> int:
+        rounds, place = steps // self._pool.block_size, self._place
+        blocks = rounds * self.count
+        for _ in range(steps - rounds * self._pool.block_size):
+            place = self._after(place)
+            needed = self._at_block_end[place]
+            blocks += needed
+        return blocks
+
+    def skip(self, steps: int) -> None:
+        """From the step that is running to one that many after it."""
+        self._pool.free -= self._blocks_ahead(steps)
+        self._steps += steps
+        self._place = (self._place + steps) % self._pool.block_size
 
     def hand_back_ended(self, ended: list[Replayed]) -> None:
         self._most_computed, self._next_end = -NEVER, NEVER
-        first = len(ended)
+        kept = 0
         for request in self._requests:
             if self._last_step(request) == self._steps:
+                self._hand_back(request)
                 ended.append(request)
             else:
                 self._note(request)
-        for index in range(first, len(ended)):
-            self._requests.remove(ended[index])
-            self._hand_back(ended[index])
+                self._requests[kept] = request
+                kept += 1
+        del self._requests[kept:]
 
     def hand_back_newest(self) -> Replayed:
         newest = self._requests.pop()

@@ -13,6 +13,7 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
 UNKNOWN = -1
+USUAL_SPAN = 512  # the tokens that a hash stands for in Mooncake's traces
 # A prefix that this many requests and this share of them have, such as a system prompt, is not one user's own.
 COMMON_REQUESTS, COMMON_SHARE = 50, 0.01
 
@@ -79,15 +80,14 @@ class Load:
     """By default all. The others only keep the servers busy before and after those that count."""
 
     @classmethod
-    def of(cls, trace: pd.DataFrame, span_tokens: int = 512) -> Self:
-        """`span_tokens` is what a hash stands for where the trace does not say."""
+    def of(cls, trace: pd.DataFrame) -> Self:
         prompts, cached, prefixes = trace["prompt_tokens"].to_numpy(np.int64), None, None
-        if "cached_tokens" in trace and trace["cached_tokens"].notna().any():
+        if "cached_tokens" in trace and trace["cached_tokens"].count():
             cached = trace["cached_tokens"].fillna(UNKNOWN).to_numpy(np.int64)
-        if "prefix_hashes" in trace and trace["prefix_hashes"].notna().any():
+        if "prefix_hashes" in trace and trace["prefix_hashes"].count():
             own = trace["prefix_span_tokens"].max() if "prefix_span_tokens" in trace else math.nan
             lists = pa.chunked_array(pa.array(trace["prefix_hashes"], pa.list_(pa.int64()), from_pandas=True))
-            prefixes = Prefixes.of(lists.combine_chunks(), prompts, span_tokens if pd.isna(own) else int(own))
+            prefixes = Prefixes.of(lists.combine_chunks(), prompts, USUAL_SPAN if pd.isna(own) else int(own))
         return cls(
             trace["arrival_s"].to_numpy(float),
             prompts,

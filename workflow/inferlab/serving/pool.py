@@ -8,7 +8,7 @@ from inferlab.serving.outcomes import Outcomes
 from inferlab.serving.replica import Replica
 from inferlab.serving.request import Replayed
 from inferlab.serving.routers import ROUTERS
-from inferlab.serving.server import Server
+from inferlab.serving.server import SimulatedServer
 from inferlab.serving.work import StepTimer
 
 
@@ -22,7 +22,7 @@ class HandOver(NamedTuple):
 
 class Pool:
     def __init__(
-        self, server: Server, timer: StepTimer, outcomes: Outcomes, hand_over: HandOver | None = None
+        self, server: SimulatedServer, timer: StepTimer, outcomes: Outcomes, hand_over: HandOver | None = None
     ) -> None:
         self._server, self._timer, self._outcomes, self.hand_over = server, timer, outcomes, hand_over
         self._draws = DraftDraws(server.acceptance) if server.acceptance else None

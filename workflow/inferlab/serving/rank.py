@@ -48,7 +48,7 @@ class Rank:
                 scheduler.running.append(decoders.hand_back_newest())
             scheduler.preempt_newest()
             has_preempted = True
-        decoders.begin_work()
+        decoders.begin_work(0)
         if self.held > decoders.count + len(self.late):
             for request in scheduler.schedule(decoders.count, not has_preempted):
                 if not request.is_decoding():

@@ -5,8 +5,10 @@ from inferlab.serving.rank cimport Rank
 from inferlab.serving.request cimport Replayed, Request
 from inferlab.serving.work cimport StepTimer, Work
 
-cdef double NEVER_S
-cdef long long WAITING_WEIGHT
+cdef double NEVER_S, ROUNDING
+cdef long long WAITING_WEIGHT, LEAST_ON_A_LINE, MOST_AT_ONCE
+
+cdef double _ticks(double seconds) noexcept
 
 @cython.final
 cdef class Second:
@@ -25,7 +27,7 @@ cdef class Replica:
     cdef Outcomes _outcomes
     cdef ApiServer _front_end
     cdef list[Work] _works
-    cdef bint _is_async
+    cdef bint _is_async, _is_beyond
     cdef double _block_share, _next_second_s
     cdef long long _held, _in_front_end
     cpdef long long load(self, double now_s)
@@ -35,6 +37,10 @@ cdef class Replica:
     cpdef advance(self, double until_s)
     cdef run_step(self, double until_s)
     cdef _take(self, Replayed request)
-    cdef _run_work(self)
-    cdef _decode_on(self, double until_s)
+    cdef double _time_work(self)
+    cdef double _time_ahead(self, long long steps)
+    @cython.locals(steps=cython.longlong)
+    cdef _decode_on(self, double step_s, double until_s)
+    cdef bint _is_straight(self, double step_s, double rise_s, long long steps)
+    cdef _count(self, long long steps)
     cdef _begin_second(self)

@@ -7,11 +7,18 @@ from inferlab.serving.front_end import ApiServer
 from inferlab.serving.outcomes import Outcomes
 from inferlab.serving.rank import Rank
 from inferlab.serving.request import Replayed, Request
-from inferlab.serving.server import Server
+from inferlab.serving.server import SimulatedServer
 from inferlab.serving.work import StepTimer, Work
 
 NEVER_S = math.inf
 WAITING_WEIGHT = 4  # vLLM's balancer counts a waiting request as this many running ones
+LEAST_ON_A_LINE, MOST_AT_ONCE = 3, 4096
+ROUNDING = 1e-14
+
+
+def _ticks(seconds: float) -> float:
+    """Rounded to 15 picoseconds, so that a step takes the same time whether it was asked for or read off a line."""
+    return (seconds + 65536.0) - 65536.0
 
 
 class Second:
@@ -26,7 +33,7 @@ class Replica:
     """It runs only when it is asked to. Data-parallel ranks share its experts, and so every step's start and end."""
 
     def __init__(
-        self, index: int, server: Server, timer: StepTimer, outcomes: Outcomes, draws: DraftDraws | None
+        self, index: int, server: SimulatedServer, timer: StepTimer, outcomes: Outcomes, draws: DraftDraws | None
     ) -> None:
         self.index, self._timer, self._outcomes = index, timer, outcomes
         self.ranks = [
@@ -45,6 +52,8 @@ class Replica:
         self._held = 0
         self._in_front_end = 0
         self.steps = self.steps_beyond_range = 0
+        self._is_beyond = False
+        """Of the work that was last timed."""
         self.timeline: list[Second] = []
         self._next_second_s = 0.0 if server.keeps_timeline else NEVER_S
 
@@ -87,9 +96,12 @@ class Replica:
         if self.clock_s >= self._next_second_s:
             self._begin_second()
         started_s = self.clock_s
-        self._run_work()
-        if only_decodes:
-            self._decode_on(min(until_s, self._front_end.next_ready_s, self._next_second_s))
+        step_s = self._time_work()
+        if step_s:  # or else all its requests came too late for it
+            self.clock_s += _ticks(step_s)
+            self._count(1)
+            if only_decodes:
+                self._decode_on(step_s, min(until_s, self._front_end.next_ready_s, self._next_second_s))
         for rank in self.ranks:
             rank.complete(started_s, self.clock_s, self.ended)
         self._held -= len(self.ended)
@@ -111,42 +123,70 @@ class Replica:
         self._in_front_end -= 1
         self._held += 1
 
-    def _run_work(self) -> None:
-        tokens, is_beyond = 0, False
+    def _time_work(self) -> float:
         if len(self.ranks) == 1:
             work = self.ranks[0].work
-            if not work.tokens:  # all came too late for this step
-                return
-            self.clock_s += self._timer.ms(work) / 1e3
-            tokens, is_beyond = work.tokens, work.is_beyond
-        else:
-            self._works.clear()
+            ms = self._timer.ms(work) if work.tokens else 0.0
+            self._is_beyond = work.is_beyond
+            return ms / 1e3
+        self._works.clear()
+        for rank in self.ranks:
+            if rank.work.tokens:
+                self._works.append(rank.work)
+        ms = self._timer.together_ms(self._works) if self._works else 0.0
+        self._is_beyond = False
+        for work in self._works:
+            self._is_beyond = self._is_beyond or work.is_beyond
+        return ms / 1e3
+
+    def _time_ahead(self, steps: int) -> float:
+        for rank in self.ranks:
+            rank.decoders.begin_work(steps)
+        return self._time_work()
+
+    def _decode_on(self, step_s: float, until_s: float) -> None:
+        """Further steps of the same decodes, without the schedulers. The last is left for the ranks to complete.
+
+        Their times mostly lie on a straight line, so that only a few of them have to be asked for.
+        """
+        most = MOST_AT_ONCE
+        while self.clock_s < until_s:
+            in_time = min((until_s - self.clock_s) / step_s + 1, most)
+            steps = int(in_time)
             for rank in self.ranks:
-                if rank.work.tokens:
-                    self._works.append(rank.work)
-            if not self._works:
+                steps = rank.decoders.steps_ahead(steps)
+            if not steps:
                 return
-            self.clock_s += self._timer.together_ms(self._works) / 1e3
-            for work in self._works:
-                tokens += work.tokens
-                is_beyond = is_beyond or work.is_beyond
-        self.steps += 1
-        if is_beyond:
-            self.steps_beyond_range += 1
+            if steps < LEAST_ON_A_LINE:
+                steps = 1
+            was_beyond = self._is_beyond
+            last_s = self._time_ahead(steps)
+            rise_s = (last_s - step_s) / steps
+            if steps > 1 and not (self._is_beyond == was_beyond and self._is_straight(step_s, rise_s, steps)):
+                self._is_beyond, most = was_beyond, steps // 2
+                continue
+            done, clock_s = 0, self.clock_s
+            while done < steps and clock_s < until_s:
+                done += 1
+                clock_s += _ticks(step_s + done * rise_s)
+            self.clock_s, step_s, most = clock_s, last_s, min(2 * most, MOST_AT_ONCE)
+            self._count(done)
+            for rank in self.ranks:
+                rank.decoders.skip(done)
+
+    def _is_straight(self, step_s: float, rise_s: float, steps: int) -> bool:
+        between = steps // 3
+        return abs(self._time_ahead(between) - step_s - between * rise_s) <= ROUNDING * step_s
+
+    def _count(self, steps: int) -> None:
+        self.steps += steps
+        if self._is_beyond:
+            self.steps_beyond_range += steps
         if self.timeline:
             second = self.timeline[len(self.timeline) - 1]
-            second.steps += 1
-            second.tokens += tokens
-
-    def _decode_on(self, until_s: float) -> None:
-        """Further steps of the same decodes, without the schedulers. The last is left for the ranks to complete."""
-        while self.clock_s < until_s:
+            second.steps += steps
             for rank in self.ranks:
-                if not rank.decoders.can_go_on():
-                    return
-            for rank in self.ranks:
-                rank.decoders.go_on()
-            self._run_work()
+                second.tokens += steps * rank.work.tokens
 
     def _begin_second(self) -> None:
         second = Second(math.floor(self.clock_s))

@@ -1,4 +1,4 @@
-"""Which replica gets a request. A new router is a class here, its name in `ROUTERS`, and in `Routing`."""
+"""Which replica gets a request. A new router is a class here, with its name in `ROUTERS` and in the setting `routing`."""
 
 import random
 
@@ -10,6 +10,9 @@ OVERLOAD_RATIO, OVERLOAD_REQUESTS = 1.5, 8
 
 
 class Router:
+    sees_load = False
+    """Whether it would steer around a replica that falls behind."""
+
     def __init__(self, seed: int) -> None:
         self._draw = random.Random(seed).random
 
@@ -37,6 +40,8 @@ class RoundRobin(Router):
 
 class LeastLoaded(Router):
     """By the requests in flight. Of equals, the first."""
+
+    sees_load = True
 
     def pick(self, request: Replayed, replicas: list[Replica], now_s: float) -> Replica:
         chosen = replicas[0]

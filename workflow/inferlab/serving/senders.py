@@ -4,14 +4,14 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from inferlab.serving.load import Load
+from inferlab.serving.load import Load, Prefixes
 from inferlab.serving.outcomes import view
 from inferlab.serving.request import NO_PREFIX, Replayed
-from inferlab.serving.server import Server
+from inferlab.serving.server import SimulatedServer
 
 
 class Senders:
-    def __init__(self, load: Load, server: Server) -> None:
+    def __init__(self, load: Load, server: SimulatedServer) -> None:
         self.count = len(load)
         self.rejections = server.rejections(load.prompt_tokens, load.output_tokens)
         self._rejections, self._arrival_s = view(self.rejections), view(load.arrival_s)
@@ -23,14 +23,11 @@ class Senders:
         self._reserved_blocks = view(reserved)
         self._stated_hits = view(load.stated_hits(server.shared_prefix_tokens) if has_hits else none)
         prefixes = load.prefixes if has_hits else None
-        self._hashes, self._first = (
-            view(prefixes.hashes if prefixes else none),
-            view(prefixes.first if prefixes else none),
-        )
-        self._hash_count = view(prefixes.counts if prefixes else none)
-        self._common = view(prefixes.common if prefixes else none)
-        self._salts = view(prefixes.salts if prefixes else none)
-        self._hashes_a_span = server.prefix_span_tokens // prefixes.span_tokens if prefixes else 1
+        prefixes = prefixes or Prefixes(server.prefix_span_tokens, none, none, none, none, none)
+        self._hashes, self._first = view(prefixes.hashes), view(prefixes.first)
+        self._hash_count, self._common = view(prefixes.counts), view(prefixes.common)
+        self._salts = view(prefixes.salts)
+        self._hashes_a_span = server.prefix_span_tokens // prefixes.span_tokens
 
     def arrival_s(self, row: int) -> float:
         return self._arrival_s[row]  # type: ignore[no-any-return]

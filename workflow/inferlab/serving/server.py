@@ -18,7 +18,7 @@ UNLIMITED = 2**60
 
 
 @dataclass(frozen=True, kw_only=True)
-class Server:
+class SimulatedServer:
     max_num_seqs: int
     max_num_batched_tokens: int
     replicas: int = 1

@@ -16,6 +16,8 @@ class Polyline:
 
     def __init__(self, sizes: ArrayLike, times: ArrayLike) -> None:
         points, values = np.asarray(sizes, float), np.asarray(times, float)
+        is_bend = np.r_[True, np.diff(np.diff(values) / np.diff(points)) != 0, True]
+        points, values = points[is_bend], values[is_bend]
         slopes = np.diff(values) / np.diff(points)
         knots = [-math.inf, *points[1:-1].tolist(), math.inf]
         bases = (values[:-1] - slopes * points[:-1]).tolist()

@@ -1,0 +1,60 @@
+"""How many KV blocks a deployment has."""
+
+from typing import NamedTuple
+
+from inferlab.architecture.memory import GIB
+from inferlab.architecture.sizing import Sizing
+from inferlab.scenario.deployment import Deployment
+from inferlab.scenario.drafter import Drafter, DraftMemory
+from inferlab.serving.engines import Engine
+from inferlab.timings.source import Timings
+
+
+class KvCache(NamedTuple):
+    blocks: int | None
+    """Of each rank. None only for a server whose cache nothing shows."""
+    memory_gib: float | None = None
+    """Where the blocks were worked out from it."""
+    why_none: str | None = None
+
+
+def _no_room(deployment: Deployment, sizing: Sizing, memory_gib: float) -> str:
+    weights_gib = sizing.weight_bytes(deployment.parallelism()) / GIB
+    return (
+        f"the weights take {weights_gib:.3g} GiB on each GPU, which leaves no room for the KV cache in "
+        f"{memory_gib:g} GiB (memory_utilization {deployment.memory_utilization:g}, "
+        f"reserved_gib {deployment.reserved_gib:g}); raise tensor_parallel or device_memory_gib, or "
+        "quantise the weights"
+    )
+
+
+def _no_room_for_draft(draft_bytes: float, left_bytes: float, memory_gib: float) -> str:
+    return (
+        f"the drafter does not fit beside its target: it takes {draft_bytes / GIB:.3g} GiB on each GPU, and the "
+        f"target leaves {left_bytes / GIB:.3g} of {memory_gib:g} GiB for it and the KV cache; choose a smaller "
+        "draft, or raise tensor_parallel or device_memory_gib"
+    )
+
+
+def kv_cache_of(deployment: Deployment, timings: Timings, engine: Engine, drafter: Drafter | None) -> KvCache:
+    if deployment.kv_blocks:
+        return KvCache(deployment.kv_blocks)
+    if (limits := timings.host.limits) and not deployment.device_memory_gib:
+        return KvCache(limits.kv_tokens and max(1, limits.kv_tokens // deployment.block_size))
+    sizing, memory_gib = timings.sizing, deployment.device_memory_gib or timings.memory_gib
+    if not sizing or not memory_gib:
+        return KvCache(
+            None,
+            why_none=f"the timings {timings.name} do not show how much memory their device has, which decides how "
+            "many requests can run at once; give device_memory_gib or kv_blocks, or name their gpu",
+        )
+    parallelism = deployment.parallelism()
+    left_bytes = engine.cache_bytes(deployment, sizing, parallelism, memory_gib)
+    token_bytes = sizing.token_bytes(parallelism.tensor)
+    if left_bytes < deployment.block_size * token_bytes:
+        return KvCache(0, memory_gib, _no_room(deployment, sizing, memory_gib))
+    draft = drafter.memory(sizing, parallelism) if drafter else DraftMemory(0, 0)
+    blocks = (left_bytes - draft.weight_bytes) // (deployment.block_size * (token_bytes + draft.token_bytes))
+    if blocks < 1:
+        return KvCache(0, memory_gib, _no_room_for_draft(draft.weight_bytes, left_bytes, memory_gib))
+    return KvCache(int(blocks), memory_gib)

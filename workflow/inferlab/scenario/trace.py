@@ -1,0 +1,87 @@
+"""The requests that a cell or a search replays."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from inferlab.formats.request_logs import trace_of_log
+from inferlab.formats.settings import FileLayout
+from inferlab.formats.trace_window import WindowReader, empty_window
+from inferlab.formats.traces import TRACE, read_trace
+from inferlab.records.tables import as_frame
+from inferlab.scenario.traffic import Synthetic, Traffic
+
+Source: TypeAlias = str | pd.DataFrame | None
+"""A file, its rows, or nothing for synthetic traffic."""
+
+
+def synthetic_trace(settings: Synthetic) -> pd.DataFrame:
+    rng = np.random.default_rng(settings.seed)
+    count, variance = settings.requests, settings.burstiness**2
+    gaps = rng.gamma(1 / variance, variance, count) if variance else np.ones(count)
+    gaps[0] = 0
+    # Stretched to the rate that was asked for, which a short draw would miss by far.
+    arrivals = np.cumsum(gaps) / (gaps.sum() or 1) * (count - 1) / settings.rate_per_s
+    lengths = {
+        name: np.rint(getattr(settings, name) * (1 + settings.spread * rng.uniform(-1, 1, count))).clip(1)
+        for name in ("prompt_tokens", "output_tokens")
+    }
+    return as_frame(pd.DataFrame({"arrival_s": arrivals} | lengths), TRACE)
+
+
+def capped(trace: pd.DataFrame, limit: int) -> pd.DataFrame:
+    total = trace["prompt_tokens"] + trace["output_tokens"]
+    output = (trace["output_tokens"] / total * limit).round().clip(1, limit - 1).where(total > limit)
+    return trace.assign(
+        output_tokens=output.fillna(trace["output_tokens"]).astype("int64"),
+        prompt_tokens=(limit - output).fillna(trace["prompt_tokens"]).astype("int64"),
+    )
+
+
+def resized(trace: pd.DataFrame, traffic: Traffic) -> pd.DataFrame:
+    """What is added to a prompt is new text, so its cached prefix stays as it is."""
+    for name, scale in (("prompt_tokens", traffic.prompt_scale), ("output_tokens", traffic.output_scale)):
+        if scale != 1:
+            trace = trace.assign(**{name: np.ceil(trace[name] * scale).astype("int64")})
+    return capped(trace, traffic.cap_tokens) if traffic.cap_tokens else trace
+
+
+def _whole(source: Source, traffic: Traffic, log_loads: Sequence[str] | None, keep_positions: bool) -> pd.DataFrame:
+    if source is None:
+        return synthetic_trace(traffic.drawn())
+    if isinstance(source, str) and log_loads is not None:
+        return trace_of_log(source, traffic.load, log_loads, traffic.layout)
+    if isinstance(source, str) and traffic.window_s:
+        return WindowReader(Path(source), traffic.load, traffic.layout or FileLayout()).read(traffic.window_s)
+    return read_trace(source, traffic.load, traffic.layout, keep_positions)
+
+
+def name_of(source: Source) -> str:
+    return "the DataFrame" if isinstance(source, pd.DataFrame) else source or "the synthetic trace"
+
+
+def prepare_trace(
+    source: Source, traffic: Traffic, log_loads: Sequence[str] | None = None, keep_positions: bool = False
+) -> pd.DataFrame:
+    """Before any requests are added to it.
+
+    `log_loads` is given for a log that timings are fitted to, which loses the rows that the fit left out.
+    """
+    trace = whole = _whole(source, traffic, log_loads, keep_positions)
+    if traffic.window_s:
+        trace = trace[trace["arrival_s"].between(*traffic.window_s, inclusive="left")]
+        if trace.empty:
+            raise empty_window(name_of(source), traffic.window_s, whole["arrival_s"].max())
+        trace = trace if keep_positions else trace.reset_index(drop=True)
+    trace = resized(trace, traffic)
+    if (first_s := trace["arrival_s"].iloc[0]) or traffic.rate_scale != 1:
+        trace = trace.assign(arrival_s=(trace["arrival_s"] - first_s) / traffic.rate_scale)
+    offered = ["arrival_s", "prompt_tokens", "output_tokens"]
+    # What was measured under one load says nothing about another. `load` names a closed loop by its level.
+    is_same_loop = traffic.concurrency is None or traffic.load == f"level-{traffic.concurrency}"
+    if is_same_loop and not traffic.is_lasting() and (trace is whole or trace[offered].equals(whole[offered])):
+        return trace
+    return trace.assign(measured_ttft_s=np.nan, measured_e2e_s=np.nan)

@@ -1,0 +1,110 @@
+"""The one way to evaluate a scenario, and the one meaning of a load that is sustained."""
+
+import logging
+import math
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import numpy as np
+import pandas as pd
+
+from inferlab import compiled
+from inferlab.errors import InputError
+from inferlab.scenario.attainment import strain, within
+from inferlab.scenario.scenario import Scenario
+from inferlab.search.saturation import saturation_per_s
+from inferlab.search.simulate import Outcome, simulate
+from inferlab.serving.outcomes import Allowance
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scenario: Scenario
+    outcome: Outcome
+
+    @property
+    def requests(self) -> pd.DataFrame:
+        return self.outcome.requests
+
+    @cached_property
+    def strain(self) -> float:
+        """The most that any objective uses of what it allows. Above 1, that one is missed."""
+        if self.outcome.was_stopped:
+            return math.inf
+        return max(strain(self.outcome.counted, goal) for goal in self.scenario.objectives.goals())
+
+    @cached_property
+    def saturation_per_s(self) -> float:
+        scenario = self.scenario
+        routed = self.outcome.every["replica"]
+        return saturation_per_s(scenario.offered.load, scenario.server, scenario.pricer.timer, routed)
+
+    def utilisation(self) -> float:
+        """The rate over the saturation. A closed loop sends no more than is served, and one burst has no rate."""
+        if self.scenario.concurrency or math.isnan(self.scenario.offered.rate_per_s):
+            return 0.0
+        return float(np.nan_to_num(self.scenario.offered.rate_per_s / self.saturation_per_s))
+
+    def is_overloaded(self) -> bool:
+        """Its latencies then grow with the traffic's length, however good they look."""
+        return self.utilisation() > 1
+
+    def is_sustained(self) -> bool:
+        return self.strain <= 1 and not self.is_overloaded()
+
+    def attainment_pct(self) -> float:
+        return float(100 * within(self.outcome.counted, self.scenario.objectives.request_limits_s()).mean())
+
+    def rejected_pct(self) -> float:
+        return float(100 * (self.outcome.counted["rejected"] > 0).mean())
+
+    def percentiles_s(self, metric: str, shares: list[float]) -> list[float]:
+        """Of the requests that have it."""
+        known = (values := self.outcome.counted[metric])[~np.isnan(values)]
+        return np.quantile(known, shares).tolist() if len(known) else [math.nan] * len(shares)
+
+    def served_per_s(self) -> float:
+        """From the first arrival to the last answer."""
+        own = self.outcome.every
+        return float(np.count_nonzero(own["rejected"] == 0) / self.end_s())
+
+    def end_s(self) -> float:
+        return max(replica.clock_s for replica in self.outcome.pool.replicas) or math.nan
+
+    def output_tokens_a_request(self) -> float:
+        """A rejected one has none."""
+        own = self.outcome.counted
+        return float((own["output_tokens"] * (own["rejected"] == 0)).mean())
+
+
+@cache
+def _warn_once_if_uncompiled() -> None:
+    if not compiled.is_compiled():
+        logging.getLogger("inferlab").warning(compiled.SLOW)
+
+
+def evaluate(scenario: Scenario, stops_early: bool = False) -> Evaluation:
+    """With `stops_early`, the replay ends as soon as too many requests have missed an objective."""
+    if reason := scenario.why_not():
+        raise InputError(f"The deployment cannot be replayed: {reason}.")
+    _warn_once_if_uncompiled()
+    load, allowances = scenario.offered.load, []
+    if stops_early:
+        counted = int(np.count_nonzero(load.is_counted()))
+        goals = [goal for goal in scenario.objectives.goals() if goal.share_pct]
+        allowances = [Allowance(goal.limits_s, goal.allowed_misses(counted)) for goal in goals]
+    outcome = simulate(load, scenario.server, scenario.pricer.timer, scenario.concurrency, allowances)
+    return Evaluation(scenario, outcome)
+
+
+def is_sustained(scenario: Scenario) -> bool:
+    return evaluate(scenario, stops_early=True).is_sustained()
+
+
+def alone(scenario: Scenario) -> Scenario:
+    """Each request on an idle replica whose cache has kept every earlier prefix. No fleet does better."""
+    load, server = scenario.offered.load, scenario.server
+    is_rejected = server.rejections(load.prompt_tokens, load.output_tokens) > 0
+    load = replace(load, output_tokens=np.where(is_rejected, 0, load.output_tokens))  # so that it still is
+    idle = scenario.with_server(replicas=1, kv_blocks=None)
+    return replace(idle, offered=scenario.offered._replace(load=load), concurrency=1)

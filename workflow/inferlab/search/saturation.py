@@ -1,0 +1,75 @@
+"""The rate that a fleet keeps up with for ever: what it completes with queues that never empty."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inferlab.search.simulate import simulate
+from inferlab.serving.load import Floats, Ints, Load
+from inferlab.serving.routers import ROUTERS
+from inferlab.serving.server import SimulatedServer
+from inferlab.serving.work import StepTimer
+
+# In full batches. Requests of like length start and end in waves, so a moment is a mean over more than one.
+LEAST_WARM_UP, MOST_WARM_UP, WINDOW, LEAST_TIMED = 3, 20, 2, 8
+MOST_SEATS, MOST_REQUESTS, SAMPLED_STRETCHES = 100_000, 50_000, 50
+SIGNIFICANT_Z = 4
+
+
+def served_rows(load: Load, server: SimulatedServer) -> Ints:
+    return np.flatnonzero(load.is_counted() & (server.rejections(load.prompt_tokens, load.output_tokens) == 0))
+
+
+def full_batch(load: Load, server: SimulatedServer) -> int:
+    """Of one replica. The KV cache may keep it far below the sequence cap."""
+    if not server.kv_blocks:
+        return server.seats()
+    prompt = 0 if server.prefix_caching and load.prefixes else load.prompt_tokens.mean()  # it may be shared
+    held = float(server.cache.tokens(prompt + load.output_tokens.mean() / 2))
+    return min(server.seats(), server.ranks * math.ceil(server.kv_blocks * server.block_size / max(held, 1)))
+
+
+def _sampled(rows: Ints) -> Ints:
+    """Stretches from all through them, within which prefixes are found again."""
+    within = np.arange(len(rows)) * SAMPLED_STRETCHES % len(rows)
+    return rows[within < MOST_REQUESTS]
+
+
+def _imbalance(started_s: Floats, replicas: Ints, load: Load, seats: int, fleet_size: int) -> float:
+    """The busiest replica's time over the mean, where that is more than chance, as with a trace that has a rhythm."""
+    firsts = np.flatnonzero(np.diff(replicas, prepend=-1))
+    busiest = np.diff(started_s[np.append(firsts, len(replicas))]).max()
+    ratio, each = busiest * fleet_size / (started_s[len(replicas)] - started_s[0]), len(replicas) / fleet_size
+    spread = max((own**2).mean() / own.mean() ** 2 for own in (1.0 * load.prompt_tokens, 1.0 * load.output_tokens))
+    return float(ratio) if ratio > 1 + SIGNIFICANT_Z * math.sqrt(spread / each) + seats / each else 1
+
+
+def saturation_per_s(
+    load: Load, server: SimulatedServer, timer: StepTimer, routed: NDArray[np.int32] | None = None
+) -> float:
+    """`routed` is each request's replica in a replay. NaN if every request is rejected.
+
+    One replica serves what each of them got, one's requests after the other's, so prefix hits are the router's.
+    The end of those runs before them and their start after them, and the time is taken from one round's start to
+    the next's. So neither the filling of the batch nor its drain counts.
+    """
+    rows = served_rows(load, server)
+    if not len(rows):
+        return math.nan
+    offered_a_served = np.count_nonzero(load.is_counted()) / len(rows)  # rejected requests take no time
+    rows = _sampled(rows)
+    replicas = np.zeros(len(rows), np.int64) if routed is None else routed[rows].astype(np.int64)
+    order = np.argsort(replicas, kind="stable")
+    served = load.take(rows[order], replicas[order])
+    seats, outputs = min(full_batch(served, server), MOST_SEATS), served.output_tokens
+    # A batch has its usual share of long answers only once the longest has had time to end.
+    warm_up = seats * int(np.clip(outputs.max() / outputs.mean(), LEAST_WARM_UP, MOST_WARM_UP))
+    window, count = WINDOW * seats, math.ceil(LEAST_TIMED * seats / len(served)) * len(served)
+    one = replace(server, replicas=1, routing="round_robin", keeps_timeline=False)
+    started_s = simulate(served.cycled(-warm_up, count + window), one, timer).every["queued_s"][warm_up:]
+    rate = server.replicas * offered_a_served * count / (started_s[count:].mean() - started_s[:window].mean())
+    if routed is not None and server.replicas > 1 and not ROUTERS[server.routing].sees_load:
+        rate /= _imbalance(started_s, replicas[order], served, seats, server.replicas)
+    return float(rate)
