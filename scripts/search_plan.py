@@ -1,6 +1,6 @@
+from inferlab.architecture.described import describe_pinned
 from inferlab.architecture.hub import PinnedModel
 from inferlab.planning.fleets import search_fleets
-from inferlab.planning.model import describe_pinned
 from inferlab.planning.settings import Plan
 from inferlab.planning.tables import DROPPED, TRIALS, WINNERS
 from inferlab.planning.traffic import traffic_of

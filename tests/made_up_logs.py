@@ -19,8 +19,8 @@ LOG_COLUMNS = ["arrival_s", "prompt_tokens", "output_tokens", "ttft_s", "e2e_s"]
 
 @cache
 def _h100():
+    from inferlab.architecture.described import describe_model
     from inferlab.architecture.gpus import GPUS
-    from inferlab.planning.model import describe_model
     from inferlab.timings.catalog.timings import CatalogTimings
 
     return CatalogTimings("h100", *describe_model("meta-llama/Meta-Llama-3.1-8B"), GPUS["h100_sxm"])

@@ -15,12 +15,12 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import least_squares
 
+from inferlab.architecture.described import describe_model
 from inferlab.architecture.gpus import GPUS
 from inferlab.architecture.memory import Precisions
 from inferlab.architecture.model_files import installed_catalog
 from inferlab.errors import InputError
 from inferlab.planning.closed_loop import Users, replay_users
-from inferlab.planning.model import describe_model
 from inferlab.scenario.settings import Deployment
 from inferlab.timings.catalog.overheads import VLLM, Overheads
 from inferlab.timings.catalog.timings import CatalogTimings

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 import psutil
 
+from inferlab.architecture.described import describe_model
 from inferlab.architecture.gpus import GPUS, Gpu
 from inferlab.architecture.link import Link
 from inferlab.architecture.parallelism import Parallelism
-from inferlab.planning.model import describe_model
 from inferlab.records.tables import as_frame
 from inferlab.scenario.basis import basis_of
 from inferlab.scenario.settings import Deployment, Workload

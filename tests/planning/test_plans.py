@@ -6,10 +6,10 @@ from itertools import product
 import pytest
 from typer.testing import CliRunner
 
+from inferlab.architecture.described import describe_model
 from inferlab.cli import app
 from inferlab.pipeline.config import load_config
 from inferlab.planning.fleets import plan_fleets
-from inferlab.planning.model import describe_model
 from inferlab.planning.recipes import serve_command
 from inferlab.planning.search import least_count
 from inferlab.planning.settings import Plan

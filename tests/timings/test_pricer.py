@@ -2,12 +2,12 @@
 
 import pytest
 
+from inferlab.architecture.described import describe_model
 from inferlab.architecture.gpus import GPUS, GpuFigures
 from inferlab.architecture.memory import Precisions
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.errors import InputError
 from inferlab.planning import estimate
-from inferlab.planning.model import describe_model
 from inferlab.scenario.basis import basis_of
 from inferlab.step import Chunk, Step
 from inferlab.studies.replay.settings import WhatIf

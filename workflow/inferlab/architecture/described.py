@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from inferlab.architecture.config import read_config, shape_of
+from inferlab.architecture.hub import PinnedModel, pin_model
 from inferlab.architecture.matrix import Matrix
 from inferlab.architecture.model_files import quantisation_file
 from inferlab.architecture.operators import Role
@@ -69,3 +70,14 @@ def sizing_at(location: Path) -> Sizing:
     fields["layers"] = [LayerCache(*layer) for layer in fields["layers"]]
     fields["matrices"] = tuple(Matrix(**each | {"role": Role[each["role"]]}) for each in fields["matrices"])
     return Sizing(**fields)
+
+
+@lru_cache(maxsize=32)
+def describe_pinned(pinned: PinnedModel) -> tuple[ModelShape, Sizing]:
+    folder = pinned.folder()
+    return shape_at(folder), sizing_at(folder)
+
+
+def describe_model(model: str | Path) -> tuple[ModelShape, Sizing]:
+    """By its Hub id, folder or config file."""
+    return describe_pinned(pin_model(str(model), "config"))

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field, ValidationError
 
+from inferlab.architecture.described import describe_model
 from inferlab.architecture.gpus import GpuFigures
 from inferlab.architecture.link import Link
 from inferlab.architecture.memory import Precisions
 from inferlab.architecture.sizing import CHECKPOINT
 from inferlab.errors import InputError
 from inferlab.formats.traces import TRACE
-from inferlab.planning.model import describe_model
 from inferlab.records.tables import as_frame
 from inferlab.scenario.basis import basis_of
 from inferlab.scenario.settings import Deployment, Tokens

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import pyarrow as pa
 from joblib import Parallel, delayed
 
+from inferlab.architecture.described import describe_model
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
 from inferlab.planning.bounds import starts_or_reason
 from inferlab.planning.margins import margins_of
-from inferlab.planning.model import describe_model, stated_drafter
+from inferlab.planning.model import stated_drafter
 from inferlab.planning.ranking import ranked
 from inferlab.planning.recipes import replay_config, serve_command
 from inferlab.planning.search import Search

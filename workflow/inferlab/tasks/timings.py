@@ -83,7 +83,7 @@ def trace_file(trace: str | None, setting: str) -> Task:
 
 def check_draft(speculation: Speculation | None, target: str | None) -> None:
     if speculation and speculation.draft:
-        from inferlab.planning.model import describe_model
+        from inferlab.architecture.described import describe_model
         from inferlab.scenario.drafter import require_same_vocabulary
 
         draft_shape, _ = describe_model(speculation.draft)
@@ -106,7 +106,7 @@ def _read_degrees(source: "TimingsSource") -> set[int]:
 
 
 def _open_catalog(source: "TimingsSource") -> "CatalogTimings":
-    from inferlab.planning.model import describe_model
+    from inferlab.architecture.described import describe_model
     from inferlab.timings.catalog.files import require_catalog
     from inferlab.timings.catalog.timings import CatalogTimings
 

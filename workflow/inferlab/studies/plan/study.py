@@ -45,7 +45,7 @@ def _check_catalog(config: "Config", name: str) -> None:
 
 
 def _check_plan(config: "Config", name: str) -> None:
-    from inferlab.planning.model import describe_model
+    from inferlab.architecture.described import describe_model
     from inferlab.planning.traffic import traffic_of
     from inferlab.timings.catalog.files import require_catalog
 
