@@ -27,6 +27,7 @@ RUNNING = (
 ).split()
 # vLLM and SGLang size their KV cache by the memory that is free as they start.
 CACHE_SIZES, SIZES_PER_DOUBLING = ("num_gpu_blocks", "max_total_num_tokens"), 4
+SPECULATES = "speculates"
 LONGEST_FACT = 300
 Facts = dict[str, str | int | float | bool]
 
@@ -40,7 +41,8 @@ class Identity:
 
         A KV cache's size is rounded, not dropped, since it is all that shows of the flags that divide memory.
         """
-        facts = dict(self.facts)
+        # Measurements that were stored without this fact must still be found.
+        facts = {name: value for name, value in self.facts.items() if name != SPECULATES}
         for name in CACHE_SIZES:
             if size := self._count(name):
                 facts[name] = round(2 ** (round(SIZES_PER_DOUBLING * math.log2(size)) / SIZES_PER_DOUBLING))
@@ -60,6 +62,10 @@ class Identity:
 
     def max_num_batched_tokens(self) -> int | None:
         return self._count("chunked_prefill_size")
+
+    def speculates(self) -> bool:
+        algorithm = str(self.facts.get("speculative_algorithm", ""))
+        return bool(self.facts.get(SPECULATES)) or algorithm.lower() not in ("", "none")
 
     def cache_tokens(self) -> int | None:
         blocks, block_size = self._count("num_gpu_blocks"), self._count("block_size")
@@ -99,7 +105,15 @@ def _llama_cpp_facts(props: Any) -> Json:
 
 def _vllm_facts(metrics: str) -> Json:
     labels = next((sample.labels for sample in samples(metrics, "vllm:cache_config_info")), {})
-    return {name: labels.get(name) for name in VLLM_CACHE_FACTS}
+    # The first counter exists only where vLLM speculates. Versions without it show that once they have drafted.
+    counts_drafts = total(metrics, "vllm:spec_decode_num_drafts_total") is not None
+    speculates = counts_drafts or bool(total(metrics, "vllm:spec_decode_num_draft_tokens_total"))
+    return {name: labels.get(name) for name in VLLM_CACHE_FACTS} | {SPECULATES: speculates or None}
+
+
+def _slot_facts(slots: Any) -> Json:
+    speculates = isinstance(slots, list) and any(_at(slot, "speculative") is True for slot in slots)
+    return {SPECULATES: speculates or None}
 
 
 async def _own_facts(client: Client) -> list[Json]:
@@ -120,6 +134,8 @@ async def _own_facts(client: Client) -> list[Json]:
         found.append(_vllm_facts(await client.page("/metrics")))
     if flavor in ("llama.cpp", "openai"):
         found.append(_llama_cpp_facts(_document(await client.page("/props"))))
+        if found[-1]["total_slots"]:  # /slots waits for the running step, and may be switched off
+            found.append(_slot_facts(_document(await client.page_if_quick("/slots"))))
     if flavor == "sglang":
         info = _document(await client.page("/get_server_info"))
         found.append({name: _at(info, name) for name in SGLANG_FACTS})
@@ -129,6 +145,7 @@ async def _own_facts(client: Client) -> list[Json]:
 async def identify(client: Client) -> Identity:
     entry = _entry(_at(_document(await client.page("/models")), "data"), "id", (client.server.model,))
     listed = {name: _at(entry, name) for name in MODEL_FACTS} | {"weight_bytes": _at(entry, "meta", "size")}
+    listed[SPECULATES] = _at(entry, SPECULATES) is True or None  # as inferlab's own server lists it
     return Identity(
         {
             name: client.scrubbed_fact(value)[:LONGEST_FACT] if isinstance(value, str) else value

@@ -60,7 +60,7 @@ class Batcher:
     ) -> None:
         """The runner, and a draft's, have reserved room for the limits."""
         self.runner, self.max_length, self._end_ids = runner, limits.max_length, end_ids
-        self._speculation = speculation
+        self._speculation, self.speculates = speculation, speculation is not None
         blocks = limits.kv_blocks or limits.max_num_seqs * -(-limits.max_length // BLOCK_SIZE)
         self.scheduler: Scheduler[Completion] = Scheduler(
             limits.max_num_seqs, limits.max_num_batched_tokens, BlockPool(blocks, BLOCK_SIZE)

@@ -59,6 +59,7 @@ class Routes:
             "max_model_len": self._engine.max_length,
             "device": device.describe(),
             "gpus": device.gpu_uuids(),
+            "speculates": self._engine.speculates,
         }
         return web.json_response({"object": "list", "data": [model | facts]})
 
