@@ -15,6 +15,7 @@ BaseModel.model_config["use_attribute_docstrings"] = True
 from inferlab.pipeline.config import Config  # noqa: E402
 from inferlab.settings import Settings  # noqa: E402
 from inferlab.studies.dissect.settings import Case  # noqa: E402
+from inferlab.timings.entry import Entry  # noqa: E402
 from inferlab.workflow_root import WORKFLOW_ROOT  # noqa: E402
 
 INTRODUCTION = """# Settings
@@ -49,14 +50,19 @@ def in_words(kind: Any) -> str:
 
 
 def tables(model: type[Settings], path: str, seen: dict[type, str]) -> Iterator[str]:
-    yield f"\n## `{path}`\n" if path else "\n## Top level\n"
+    fields = model.model_fields
+    if issubclass(model, Entry):  # one table for each kind, led by the key that asks for it
+        yield f"\n## `{path}` with `{model.key}`\n\n{model.__doc__}\n"
+        fields = {name: fields[name] for name in (model.key, "model", "gpu") if name in fields} | fields
+    else:
+        yield f"\n## `{path}`\n" if path else "\n## Top level\n"
     if model in seen:
         yield f"As `{seen[model]}`."
         return
     seen[model], kinds = path, get_type_hints(model)
     yield "| Key | Type | Default | Meaning |\n|---|---|---|---|"
     groups = []
-    for name, field in model.model_fields.items():
+    for name, field in fields.items():
         groups += (inner := list(nested(kinds[name], f"{path}.{name}".lstrip("."))))
         default = None if field.is_required() or inner else field.get_default(call_default_factory=True)
         shown = "required" if field.is_required() else "" if default is None else f"`{json.dumps(default)}`"

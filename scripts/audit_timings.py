@@ -8,9 +8,7 @@ from inferlab.studies.predictor.tables import AUDIT
 
 def ceilings_of(job: Job, name: str) -> Ceilings:
     if peaks := job.spec["peaks"].get(name):
-        ceilings = Ceilings(peaks["peak_tflop_per_s"], peaks["peak_bandwidth_gb_per_s"])
-        is_16_bit = (read_stamp(job.input[f"dense:{name}"]) or {}).get("is_16_bit")
-        return ceilings._replace(weight_bytes=2) if is_16_bit else ceilings
+        return Ceilings.stated(peaks, (read_stamp(job.input[f"dense:{name}"]) or {})["is_16_bit"])
     measured, stamp = job.read(f"ceilings:{name}").iloc[0], read_stamp(job.input[f"ceilings:{name}"])
     is_gpu = stamp is not None and stamp["measured_on"][-1]["device"] == "cuda"
     return Ceilings(measured["matmul_gflop_per_s"] / 1e3, measured["bandwidth_gb_per_s"], binding=is_gpu)

@@ -21,7 +21,13 @@ def measure(job: Job) -> None:
         samples = measure_adaptively(points, sweep, journal, job.spec["budget_s"], job.spec["gate_mape_pct"])
     else:
         samples = sweep.run(points, "Attention")
-    job.write("samples", ATTENTION_SAMPLES, samples, slower_because=why_slower(shape, device))
+    job.write(
+        "samples",
+        ATTENTION_SAMPLES,
+        samples,
+        slower_because=why_slower(shape, device),
+        device_memory_gib=device.memory_gib(),
+    )
 
 
 measure_unless_stored(globals(), measure)

@@ -40,7 +40,7 @@ def trace(tmp_path_factory):
 def replayed(config, **changes):
     """The attainment of a pasted option, and whether it is sustained."""
     ((name, cell),) = config.replay.cells.items()
-    source, cell = config.timings[name].catalog(), cell.model_copy(update=changes)
+    source, cell = config.timings[name], cell.model_copy(update=changes)
     shape, sizing = describe_model(config.timings[name].model)
     basis = basis_of(CatalogTimings(name, shape, source.applied_to(sizing), source.device()), cell)
     requests, _, run = replay_cell(prepare_trace(cell.trace, cell), basis)

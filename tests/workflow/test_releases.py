@@ -53,6 +53,9 @@ def test_a_folder_opens_verifies_and_traces_and_a_run_repeats_no_measurement(rel
         if path.parts[-2:] != ("other", "ceilings_samples.parquet"):  # it shares the first profile's
             pd.testing.assert_frame_equal(read_table(path)[before.columns], before)
     assert inferlab("verify", results)[0] == 0 and traces(results, identifiers) == {0}
+    assert (
+        read_stamp(results / "profile/attention.parquet")["device_memory_gib"] == 24
+    )  # of the release's machine
     assert "older version" not in study.report()
     assert "Nothing to be done" in study.run(REPORT, "--config", "quote_user_text=true")
     assert "0 only in A" in inferlab("compare", untouched.folder, results)[1]

@@ -71,6 +71,14 @@ class Device:
 
         return int(psutil.virtual_memory().available)
 
+    def memory_gib(self) -> float:
+        """All that it has, in use or not."""
+        if self.is_cuda:
+            return round(torch.cuda.mem_get_info(self.torch_device)[1] / GIB, 2)
+        import psutil
+
+        return round(float(psutil.virtual_memory().total) / GIB, 2)
+
     def _held_by_others(self) -> str | None:
         if not self.is_cuda:
             return None

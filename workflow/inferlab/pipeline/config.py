@@ -22,7 +22,7 @@ from inferlab.studies.dissect.case_file import read_case
 from inferlab.studies.dissect.settings import Case, DissectSettings
 from inferlab.studies.dissect.study import DISSECT
 from inferlab.studies.plan.study import PLAN
-from inferlab.studies.predictor.settings import PredictorSettings, TimingsSource
+from inferlab.studies.predictor.settings import PredictorSettings
 from inferlab.studies.predictor.study import PREDICTOR
 from inferlab.studies.profile.settings import ProfileSettings
 from inferlab.studies.profile.study import PROFILE
@@ -33,6 +33,10 @@ from inferlab.studies.sampling.study import SAMPLING
 from inferlab.studies.speculative.settings import SpeculativeSettings
 from inferlab.studies.speculative.study import SPECULATIVE
 from inferlab.tasks.task import Study
+from inferlab.timings.catalog.entry import CatalogSource
+from inferlab.timings.kinds import StatedSource
+from inferlab.timings.learned.entry import LearnedSource, LogSource, ServerSource
+from inferlab.timings.operators.entry import FileSource
 
 # In the order of the report.
 STUDIES = {
@@ -44,6 +48,7 @@ if TYPE_CHECKING:
 else:
     StudyName = Literal[*STUDIES]
 Entry = TypeVar("Entry", Cell, Search)
+Source = TypeVar("Source")
 Speculating = TypeVar("Speculating", Cell, Search, Plan)
 
 
@@ -59,8 +64,9 @@ class Config(Runtime):
     report refers to them by row number, and can be forwarded."""
     profiles: Named[Profile] = {}
     """More models or devices to time, beside `profile`. Each name can be used like one of `timings`."""
-    timings: Named[TimingsSource] = {}
-    """Imported, from the catalog or learned from a server. This machine's own profile is called `local`."""
+    timings: Named[StatedSource] = {}
+    """Each has a `path`, a `server` or a `log`, or else a `gpu` of the catalog. This machine's own profile is
+    called `local`."""
     plan: Named[Plan] = {}
     """With no entry, the study `plan` makes an example."""
     servers: Named[Server] = {}
@@ -90,7 +96,7 @@ class Config(Runtime):
             for name in self.concurrency.server_names()
         ]
         asked += [
-            (f"timings.{name}.server", each.server) for name, each in self.timings.items() if each.server
+            (f"timings.{name}.server", each.server) for name, each in self.sources(ServerSource).items()
         ]
         for where, name in asked:
             if name not in (known := [EMBEDDED, *self.servers]):
@@ -175,18 +181,22 @@ class Config(Runtime):
         entries |= {f"plan.{name}": self._with_its_draft(plan) for name, plan in self.plan.items()}
         return {where: entry.speculation for where, entry in entries.items() if entry.speculation}
 
+    def sources(self, kind: type[Source]) -> dict[str, Source]:
+        """The entries of `timings` that are of that kind."""
+        return {name: source for name, source in self.timings.items() if isinstance(source, kind)}
+
     def is_catalog(self, timings: str) -> bool:
-        return timings in self.timings and self.timings[timings].path is None and not self.is_learned(timings)
+        return timings in self.sources(CatalogSource)
 
     def is_learned(self, timings: str) -> bool:
-        return timings in self.timings and self.timings[timings].is_learned()
+        return timings in self.sources(LearnedSource)
 
     def learned_names(self) -> list[str]:
-        return sorted(filter(self.is_learned, self.timings))
+        return sorted(self.sources(LearnedSource))
 
     def _with_its_log(self, entry: Entry) -> Entry:
-        source = self.timings.get(entry.timings)
-        if not (source and source.log) or entry.trace or "synthetic" in entry.model_fields_set:
+        source = self.sources(LogSource).get(entry.timings)
+        if not source or entry.trace or "synthetic" in entry.model_fields_set:
             return entry
         layout = entry.layout or source.layout
         if entry.layout and source.layout:
@@ -211,11 +221,11 @@ class Config(Runtime):
 
     def log_loads(self, entry: Cell | Search) -> list[str] | None:
         """The fitted loads, if its trace is the log of its timings."""
-        source = self.timings.get(entry.timings)
-        return source.loads if source and source.log and source.log == entry.trace else None
+        source = self.sources(LogSource).get(entry.timings)
+        return source.loads if source and source.log == entry.trace else None
 
     def confirmed_searches(self) -> list[str]:
-        probed = {name for name, source in self.timings.items() if source.server}
+        probed = self.sources(ServerSource)
         return sorted(
             name
             for name, each in self.replayed.capacity.items()
@@ -250,7 +260,7 @@ class Config(Runtime):
         """With the timings that it gets by default."""
         case = read_case(path := self.dissect.files()[name])
         deployment = case.deployment
-        known = [*self.timings_names(), *filter(self.is_catalog, self.timings)]
+        known = [*self.timings_names(), *self.sources(CatalogSource)]
         if deployment.timings and deployment.timings not in known:
             raise InputError(f"{path}: deployment.timings must be one of {', '.join(known)}.")
         if deployment.timings and not self.model_of_timings(deployment.timings):
@@ -288,9 +298,9 @@ class Config(Runtime):
         is_replayed = any(entry.timings == LOCAL for entry in self.replays().values()) and (
             "replay" in self.studies or self.replay.is_stated()
         )
-        others = sorted([*self.profiles, *self.timings])
-        fitted = [name for name in others if not self.is_catalog(name) and not self.is_learned(name)]
-        return [LOCAL, *fitted] if "profile" in self.studies or is_replayed or not others else fitted
+        has_others = self.profiles or self.timings
+        fitted = sorted([*self.profiles, *self.sources(FileSource)])
+        return [LOCAL, *fitted] if "profile" in self.studies or is_replayed or not has_others else fitted
 
 
 def load_config(values: Mapping[str, Any]) -> Config:

@@ -118,9 +118,11 @@ class Lookup:
         return settings_key(self.rule, self.outputs, self.spec, self.measuring.ignored)
 
     def _model_tables(self) -> list[str]:
-        return [
+        """Not a model's sizes: its shape comes with them, and has the same revision."""
+        tables = (
             path for path in paths_of(self.tables) if path.startswith(MODELS) and path.endswith(".parquet")
-        ]
+        )
+        return [path for path in tables if not path.endswith("/sizing.parquet")]
 
     def _deciding_tables(self) -> list[str]:
         return [

@@ -24,11 +24,23 @@ class Timings(Protocol):
 
     @property
     def sizing(self) -> Sizing | None:
-        """None where nothing asks for the model's memory."""
+        """None where the model is not known, or nothing asks for its memory."""
 
     @property
     def gpu(self) -> Gpu | None:
         """None where the device's memory and links are not known."""
+
+    @property
+    def memory_gib(self) -> float | None:
+        """Of one device: a GPU's memory, or the machine's for a CPU. None where nothing tells it."""
+
+    @property
+    def engine(self) -> str:
+        """Whose steps were timed: `inferlab`, `vllm`, or `server` for whatever answered the fitted requests."""
+
+    @property
+    def speculates(self) -> bool:
+        """Whether the times already include speculative decoding."""
 
     @property
     def host(self) -> Host:

@@ -11,6 +11,7 @@ from inferlab.latency import in_flight
 from inferlab.records.tables import Row
 from inferlab.scenario.objectives import METRICS
 from inferlab.studies.calibration.alternatives import alternatives_of
+from inferlab.studies.calibration.cache import most_in_use, with_cache
 from inferlab.studies.calibration.gate import LOG_LIMIT_PCT, PROBES_LIMIT_PCT, held_out_errors, judge
 from inferlab.studies.calibration.limits import (
     USUAL_BUDGET,
@@ -157,8 +158,15 @@ def _log_doubts(log: pd.DataFrame) -> list[str]:
     return doubts
 
 
-def fit_requests(log: pd.DataFrame, settings: Fitting, probing: Row | None = None) -> Fitted:
-    """`probing` is what the probes found out, and None for a log."""
+def fit_requests(
+    log: pd.DataFrame,
+    settings: Fitting,
+    probing: Row | None = None,
+    room_tokens: int | None = None,
+    speculates: bool = False,
+) -> Fitted:
+    """`probing` is what the probes found out, and None for a log. `room_tokens` is the KV cache that the server's
+    model and GPU give."""
     every = on_one_clock(log)
     requests = timed(every)
     known = _known_limits(settings, probing)
@@ -189,19 +197,23 @@ def fit_requests(log: pd.DataFrame, settings: Fitting, probing: Row | None = Non
     are_async = [serving.is_async] * len(alternatives) + [each.serving.is_async for each in rivals]
     alternatives += [each.refined.costs for each in rivals]
     assumed, limit_doubts = _limit_doubts(serving.limits, usual, known)
+    seen_kv_tokens = most_in_use(every)
+    limits, cache_doubts = with_cache(serving.limits, room_tokens, seen_kv_tokens)
     source_doubts = probing["doubts"] if probing else _log_doubts(log)
     spans_s = (requests["logged_s"] + requests["e2e_s"]).groupby(requests["load"]).max()
     row: Row = {
         "passed": gate.passed,
         "reason": gate.reason,
         "typical_error_pct": gate.typical_error_pct,
-        "doubts": "; ".join([*source_doubts, *gate.doubts, *limit_doubts]) or None,
+        "doubts": "; ".join([*source_doubts, *gate.doubts, *limit_doubts, *cache_doubts]) or None,
         "requests": len(log),
         "held_out": len(held_out),
         "duration_s": probing["duration_s"] if probing else spans_s.sum(),
         "async_scheduling": serving.is_async,
         "alternatives_async": are_async,
         "assumed": assumed,
+        "speculates": speculates,
+        "seen_kv_tokens": seen_kv_tokens,
     }
     kept = [
         "load",
@@ -213,7 +225,7 @@ def fit_requests(log: pd.DataFrame, settings: Fitting, probing: Row | None = Non
     ]
     return Fitted(
         costs=_cost_rows(fit.costs, alternatives),
-        fit=row | counts | serving.limits._asdict() | _seen(requests, serving.limits, is_probed),
+        fit=row | counts | limits._asdict() | _seen(requests, limits, is_probed),
         held_out=held_out[kept].assign(arrival_s=held_out["logged_s"]),
         errors=held_out_errors(held_out, is_probed),
     )

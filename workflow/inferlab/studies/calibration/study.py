@@ -10,47 +10,51 @@ from inferlab.records.stamp import intact_stamp, is_empty
 from inferlab.tasks.devices import on_server
 from inferlab.tasks.paths import tables_in, timings_tables
 from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of, users_file
-from inferlab.tasks.timings import basis_tables, shape_table, trace_file
+from inferlab.tasks.timings import basis_tables, entry_check, shape_table, sizing_table, trace_file
+from inferlab.timings.learned.entry import LearnedSource, LogSource, ServerSource
 
 if TYPE_CHECKING:
     from inferlab.pipeline.config import Config
     from inferlab.records.job import Job
-    from inferlab.studies.predictor.settings import TimingsSource
 
 
 PROBED_COLUMNS = ("arrival_s", "ttft_s", "e2e_s")
 
 
-def _source(config: "Config", name: str, kind: str) -> "TimingsSource":
-    sources = {each: source for each, source in config.timings.items() if getattr(source, kind)}
-    return entry_of(sources, name, f"timings with a {kind}")
+def _probed(config: "Config", name: str) -> ServerSource:
+    return entry_of(config.sources(ServerSource), name, "timings with a server")
 
 
 def _measured_requests(config: "Config", timings: str) -> dict[str, str]:
-    tables = ["probes", "probing"] if config.timings[timings].server else ["log"]
-    return timings_tables(config, timings, *tables)
+    return timings_tables(config, timings, *config.sources(LearnedSource)[timings].measured_tables)
 
 
 def probe_server(config: "Config", wildcards: Wildcards) -> Task:
     """The server's speed, in short bursts and a few loads."""
-    source = _source(config, wildcards["timings"], "server")
-    return on_server(config, str(source.server)) | Task(
+    source = _probed(config, wildcards["timings"])
+    return on_server(config, source.server) | Task(
         source.probing(), measuring=Measuring(method=1), usual_s=130
     )
 
 
 def import_log(config: "Config", wildcards: Wildcards) -> Task:
-    source = _source(config, name := wildcards["timings"], "log")
-    return users_file("file", str(source.log), f"timings.{name}.log") | Task(
+    source = entry_of(config.sources(LogSource), name := wildcards["timings"], "timings with a log")
+    return users_file("file", source.log, f"timings.{name}.log") | Task(
         {"loads": source.loads, "layout": source.layout},
         checks=[Check(f"timings.{name}", _check_log, (name,))],
     )
 
 
 def fit_requests(config: "Config", wildcards: Wildcards) -> Task:
-    learned = {name: config.timings[name] for name in config.learned_names()}
-    source = entry_of(learned, name := wildcards["timings"], "timings with a server or a log")
-    return Task({"fitting": source.fitting()}, _measured_requests(config, name) | shape_table(config, name))
+    source = entry_of(
+        config.sources(LearnedSource), name := wildcards["timings"], "timings with a server or a log"
+    )
+    model = shape_table(config, name) | (sizing_table(config, name) if source.memory_gib() else {})
+    return Task(
+        {"fitting": source.fitting(), "hosting": source.hosting()},
+        _measured_requests(config, name) | model,
+        checks=[entry_check(name)],
+    )
 
 
 def _predicted_peak(config: "Config", name: str) -> Task:
@@ -70,7 +74,7 @@ def confirm_peak(config: "Config", wildcards: Wildcards) -> Task:
     """A few real loads around the predicted peak."""
     predicted = _predicted_peak(config, wildcards["search"])
     search = config.replayed.capacity[wildcards["search"]]
-    source = _source(config, search.timings, "server")
+    source = _probed(config, search.timings)
     own = Task(
         {
             "objectives": search.objectives,
@@ -84,7 +88,7 @@ def confirm_peak(config: "Config", wildcards: Wildcards) -> Task:
         ),
         usual_s=180,
     )
-    task = predicted | on_server(config, str(source.server)) | own
+    task = predicted | on_server(config, source.server) | own
     # Only the job knows whether there is a peak to confirm. Where there was none, the server need not answer.
     earlier = Path(f"results/replay/capacity/{wildcards['search']}/peak_loads.parquet")
     checks = [each._replace(function=_if_loads_were_sent, arguments=(earlier, each)) for each in task.checks]
@@ -101,10 +105,7 @@ def _if_loads_were_sent(config: "Config", loads: Path, check: Check) -> None:
 
 
 def _check_log(config: "Config", name: str) -> None:
-    from inferlab.formats.request_logs import read_log
-
-    source = config.timings[name]
-    read_log(str(source.log), source.loads, source.layout)
+    config.sources(LogSource)[name].read()
 
 
 def _reported_tables(config: "Config") -> list[str]:

@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from inferlab.architecture.parallelism import Parallelism
-from inferlab.errors import InputError
 from inferlab.tasks.paths import model_table, tables_in
 from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of
-from inferlab.tasks.timings import catalog_release, catalog_timings, check_draft, drafter_tables, trace_file
+from inferlab.tasks.timings import catalog_release, check_draft, drafter_tables, entry_check, trace_file
 
 if TYPE_CHECKING:
     from inferlab.pipeline.config import Config
@@ -19,9 +17,9 @@ def read_catalog(config: "Config", wildcards: Wildcards) -> Task:
     name = wildcards["timings"]
     source = entry_of(config.timings, name, "timings")
     return Task(
-        {"source": source.catalog()} | catalog_release(),
+        {"source": source} | catalog_release(),
         {table: model_table(str(source.model), table) for table in ("shape", "sizing")},
-        checks=[Check(f"timings.{name}", _check_catalog, (name,))],
+        checks=[entry_check(name)],
     )
 
 
@@ -37,11 +35,6 @@ def search_plan(config: "Config", wildcards: Wildcards) -> Task:
 
 def rank_plan(config: "Config", wildcards: Wildcards) -> Task:
     return Task({"prices": entry_of(config.plans(), wildcards["plan"], "plan").prices()})
-
-
-def _check_catalog(config: "Config", name: str) -> None:
-    if reason := catalog_timings(config, name).why_not(Parallelism()):
-        raise InputError(reason)
 
 
 def _check_plan(config: "Config", name: str) -> None:

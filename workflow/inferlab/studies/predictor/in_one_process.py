@@ -38,6 +38,7 @@ def gated(
     steps: pd.DataFrame | None = None,
     limit_pct: float = 5,
     windowed: pd.DataFrame | None = None,
+    doubts: Sequence[str] = (),
 ) -> StoredTimings:
     models = [StepCostModel.fit(attention, dense, shape, tp, windowed) for tp in sorted(set(attention["tp"]))]
     found = {
@@ -55,7 +56,7 @@ def gated(
     if steps is not None:
         checked = as_frame(check_steps(found["cost_model"], steps), tables.STEP_CHECK)
         found["step_errors"] = as_frame(summarize_steps(checked), tables.STEP_CHECK_SUMMARY)
-    gate, parts = gate_tables(NAME, found, limit_pct)
+    gate, parts = gate_tables(NAME, found, limit_pct, doubts)
     return StoredTimings(
         NAME, shape, found["cost_model"], as_frame(gate, tables.GATE), as_frame(parts, tables.GATE_PARTS)
     )

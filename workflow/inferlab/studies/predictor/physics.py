@@ -1,6 +1,7 @@
 """Whether a device could have done a table's work in its times. Each rate is from the least work possible."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, Self
 
 import pandas as pd
 
@@ -25,6 +26,12 @@ class Ceilings(NamedTuple):
     binding: bool = True
     """False for a CPU's measured ceilings, which a kernel that works from its cache may pass."""
     weight_bytes: float = LEAST_WEIGHT_BYTES
+
+    @classmethod
+    def stated(cls, peaks: Mapping[str, float | None], is_16_bit: bool) -> Self:
+        """For imported timings."""
+        ceilings = cls(peaks["peak_tflop_per_s"], peaks["peak_bandwidth_gb_per_s"])
+        return ceilings._replace(weight_bytes=2) if is_16_bit else ceilings
 
 
 class Rates(NamedTuple):

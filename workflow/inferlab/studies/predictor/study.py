@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from inferlab.formats.timing_files import WHOLE_STEPS, ignored_copies, timing_files
+from inferlab.formats.timing_files import WHOLE_STEPS
 from inferlab.settings import LOCAL
 from inferlab.tasks.paths import name_in, tables_in, timings_tables
-from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of, users_files
-from inferlab.tasks.timings import shape_table, timed_degrees
+from inferlab.tasks.task import Gate, Reporting, Study, Task, Wildcards, entry_of, users_files
+from inferlab.tasks.timings import entry_check, shape_table
+from inferlab.timings.operators.entry import FileSource
 
 if TYPE_CHECKING:
     from inferlab.pipeline.config import Config
@@ -19,7 +20,8 @@ OPERATORS = ("attention", "windowed", "dense")
 
 
 def _has_whole_steps(config: "Config", timings: str) -> bool:
-    return timings not in config.timings or Path(str(config.timings[timings].path), WHOLE_STEPS).is_file()
+    imported = config.sources(FileSource).get(timings)
+    return imported is None or Path(imported.path, WHOLE_STEPS).is_file()
 
 
 def _step_check_folder(timings: str) -> str:
@@ -56,17 +58,14 @@ def _gated_tables(config: "Config", timings: str) -> dict[str, str]:
 
 
 def import_timings(config: "Config", wildcards: Wildcards) -> Task:
-    imported = {name: source for name, source in config.timings.items() if source.path}
-    source = entry_of(imported, name := wildcards["timings"], "timings with a path")
-    return users_files("files", timing_files(str(source.path))) | Task(
-        {"select": source.selection(), "gpu": source.gpu, "ignored": ignored_copies(str(source.path))},
-        shape_table(config, name),
-        checks=[Check(f"timings.{name}", timed_degrees, (name,))],
+    source = entry_of(config.sources(FileSource), name := wildcards["timings"], "timings with a path")
+    return users_files("files", source.files()) | Task(
+        source.importing(), shape_table(config, name), checks=[entry_check(name)]
     )
 
 
 def audit_timings(config: "Config", wildcards: Wildcards) -> Task:
-    peaks = {name: source.peaks() for name, source in config.timings.items() if source.path}
+    peaks = {name: source.peaks() for name, source in config.sources(FileSource).items()}
     return Task({"timings": config.timings_names(), "peaks": peaks}, _of_all_timings(config, _audited_tables))
 
 

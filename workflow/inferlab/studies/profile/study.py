@@ -6,7 +6,7 @@ from inferlab.records.key import Measuring
 from inferlab.tasks.devices import on_device, profile_setting, profiled_model_check
 from inferlab.tasks.paths import model_table, name_in, timings_tables
 from inferlab.tasks.task import Check, Reporting, Study, Task, Wildcards, entry_of, twins_before
-from inferlab.tasks.timings import catalog_release, may_name_a_gpu
+from inferlab.tasks.timings import catalog_release
 
 if TYPE_CHECKING:
     from inferlab.pipeline.config import Config
@@ -116,9 +116,9 @@ def _check_ranks(config: "Config", name: str) -> None:
 def _reported_tables(config: "Config") -> list[str]:
     timed = ["attention", "dense", "steps", "ceilings"]
     reported: list[str] = []
-    for name in config.all_profiles():
+    for name, profile in config.all_profiles().items():
         tables = [*(f"{part}_samples" for part in timed), *timed, "windowed", "products", "quality"]
-        if may_name_a_gpu(config, name):
+        if profile.device != "cpu":  # which device it is shows only once it has run
             tables += ["catalog_shapes", "catalog_parts", "card"]
         reported += timings_tables(config, name, *tables).values()
     return reported

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 from inferlab.errors import InputError
 from inferlab.records.files import paths_of
 from inferlab.records.key import Measuring
-from inferlab.scenario.settings import Deployment
 from inferlab.studies.replay.settings import Cell, Search
 from inferlab.tasks.devices import on_device, profiled_model_check
 from inferlab.tasks.paths import model_table, tables_in, timings_tables
 from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of
-from inferlab.tasks.timings import basis_tables, catalog_timings, check_draft, timed_degrees, trace_file
+from inferlab.tasks.timings import basis_tables, check_draft, trace_file, why_not_priced
 
 if TYPE_CHECKING:
     from inferlab.pipeline.config import Config
@@ -121,21 +120,8 @@ def _check_replay(config: "Config", where: str) -> None:
             require_rate(trace, entry.trace)
     check_draft(entry.speculation, config.model_of_timings(entry.timings))
     for deployment in [entry] if isinstance(entry, Cell) else entry.deployments():
-        if reason := _why_not_priced(config, entry.timings, deployment):
+        if reason := why_not_priced(config, entry.timings, deployment):
             raise InputError(reason)
-
-
-def _why_not_priced(config: "Config", name: str, deployment: Deployment) -> str | None:
-    if config.is_learned(name):
-        from inferlab.timings.learned.timings import why_not_one_server
-
-        return why_not_one_server(deployment.parallelism())
-    if config.is_catalog(name):
-        timings = catalog_timings(config, name)
-        return timings.with_sizing(deployment.applied_to(timings.sizing)).why_not(deployment.parallelism())
-    if deployment.tensor_parallel not in (degrees := timed_degrees(config, name)):
-        return f"The timings {name} have no TP {deployment.tensor_parallel}. They have {sorted(degrees)}."
-    return None
 
 
 def _reported_tables(config: "Config") -> list[str]:

@@ -50,6 +50,18 @@ class CatalogTimings(NamedTuple):
     overheads: Overheads = VLLM
 
     @property
+    def memory_gib(self) -> float:
+        return self.gpu.memory_gib
+
+    @property
+    def engine(self) -> str:
+        return "vllm"
+
+    @property
+    def speculates(self) -> bool:
+        return False
+
+    @property
     def host(self) -> Host:
         front_end = FrontEnd(
             request_ms=self.overheads.request_ms, prompt_token_us=self.overheads.prompt_token_us

@@ -10,28 +10,30 @@ class StatedLimits(Settings):
     max_num_seqs: Count | None = None
     max_num_batched_tokens: Count | None = None
     kv_blocks: Count | None = None
-    """With a `server` or a `log`: its sequence cap, its token budget and its KV cache in blocks of 16 tokens.
-    What is left out is read from the server or found from the requests."""
+    """The server's sequence cap, its token budget and its KV cache in blocks of 16 tokens. What is left out is
+    read from the server or found from the requests."""
 
 
-class Fitting(StatedLimits):
-    shared_prefix_tokens: Natural | None = None
-    """With a `log`: how many tokens of each prompt the server found in its prefix cache. By default the log's
-    `cached_tokens`, or else as many as fit it best."""
+class Gating(StatedLimits):
     gate_error_pct: Positive | None = None
     """The most error in the typical held-out request's end-to-end latency that passes the gate. By default 10
     for a `log`, and 20 for the few seconds that probes hold out."""
 
 
+class Fitting(Gating):
+    shared_prefix_tokens: Natural | None = None
+    """How many tokens of each prompt the server found in its prefix cache. By default the log's `cached_tokens`,
+    or else as many as fit it best."""
+
+
 class Probing(Settings):
     probe_s: Annotated[Positive, Field(ge=5, le=3600)] = 120.0
-    """With a `server`: probing ends within this time."""
+    """Probing ends within this time."""
     max_concurrency: Annotated[Count, Field(le=4096)] = 256
     """No more requests than this are ever in flight, in probes and in the loads that confirm a peak."""
 
 
 class LogSelection(Settings):
     layout: FileLayout | None = None
-    """Of a `log`."""
     loads: list[Text] = []
-    """With a `log` that holds several loads: those to fit. By default, all."""
+    """Where the log holds several loads: those to fit. By default, all."""

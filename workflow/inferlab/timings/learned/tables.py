@@ -25,12 +25,14 @@ FIT = columns(
     kv_tokens=nullable(INT),
     max_model_len=nullable(INT),
     shared_prefix_tokens=INT,
+    speculates=BOOL,
     async_scheduling=BOOL,
     alternatives_async=pa.list_(BOOL),  # the same, for each alternative of the costs
     assumed=TEXTS,  # the limits that nothing stated or showed
     seen_sequences=INT,
     seen_step_tokens=INT,
     seen_context_tokens=INT,
+    seen_kv_tokens=INT,  # the most of the KV cache that was in use at once
     # The highest means over a stretch.
     seen_in_flight=FLOAT,
     seen_prompt_tokens=FLOAT,

@@ -11,6 +11,7 @@ from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
 from inferlab.records.tables import records
 from inferlab.timings.learned.costs import Costs, LearnedPricer, StepsSeen
+from inferlab.timings.learned.hosting import Hosting
 from inferlab.timings.pricer import Checked, LoadSeen, Verdict
 from inferlab.timings.settings import Host, ServerLimits
 
@@ -33,8 +34,13 @@ class LearnedTimings(NamedTuple):
     async_scheduling: bool
     seen: StepsSeen
     verdict: Verdict
+    seen_kv_tokens: int | None = None
+    speculates: bool = False
     shape: ModelShape | None = None
     sizing: Sizing | None = None
+    memory_gib: float | None = None
+    tensor_parallel: int = 1
+    """The GPUs of that memory over which the server splits its model. To a replay they are one replica."""
     gpu: None = None
 
     @classmethod
@@ -58,7 +64,23 @@ class LearnedTimings(NamedTuple):
             async_scheduling=row["async_scheduling"],
             seen=StepsSeen(row["seen_sequences"], row["seen_step_tokens"], row["seen_context_tokens"]),
             verdict=verdict,
+            seen_kv_tokens=row["seen_kv_tokens"],
+            speculates=row["speculates"],
         )
+
+    def hosted(
+        self, hosting: Hosting, shape: ModelShape | None, checkpoint: Sizing | None
+    ) -> "LearnedTimings":
+        return self._replace(
+            shape=shape,
+            sizing=checkpoint and hosting.applied_to(checkpoint),
+            memory_gib=hosting.memory_gib(),
+            tensor_parallel=hosting.tensor_parallel,
+        )
+
+    @property
+    def engine(self) -> str:
+        return "server"
 
     @property
     def host(self) -> Host:
@@ -71,10 +93,14 @@ class LearnedTimings(NamedTuple):
         return None
 
     def alternatives(self) -> list["LearnedTimings"]:
-        return [
-            self._replace(costs=costs, async_scheduling=is_async, other_costs=(), others_async=())
+        alone = self._replace(other_costs=(), others_async=(), seen_kv_tokens=None)
+        others = [
+            alone._replace(costs=costs, async_scheduling=is_async)
             for costs, is_async in zip(self.other_costs, self.others_async, strict=True)
         ]
+        if self.seen_kv_tokens and not self.limits.kv_tokens:
+            others.append(alone._replace(limits=self.limits._replace(kv_tokens=self.seen_kv_tokens)))
+        return others
 
     def why_not(self, parallelism: Parallelism) -> str | None:
         return why_not_one_server(parallelism)

@@ -7,11 +7,13 @@ import pandas as pd
 from inferlab.architecture.gpus import Gpu
 from inferlab.architecture.link import Link
 from inferlab.architecture.parallelism import Parallelism
+from inferlab.architecture.precision import KV_BITS
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
 from inferlab.errors import InputError
 from inferlab.predictors.step_cost import StepCostModel
 from inferlab.records.tables import records
+from inferlab.timings.operators.device import OTHER_ENGINE, OWN_ENGINE, TimedDevice
 from inferlab.timings.operators.pricer import OperatorPricer
 from inferlab.timings.pricer import Checked, Verdict
 from inferlab.timings.settings import FrontEnd, Host
@@ -31,6 +33,24 @@ class StoredTimings(NamedTuple):
     gate_parts: pd.DataFrame
     sizing: Sizing | None = None
     gpu: Gpu | None = None
+    memory_gib: float | None = None
+    engine: str = OTHER_ENGINE
+
+    def timed_on(
+        self, device: TimedDevice, attention: pd.DataFrame, checkpoint: Sizing | None
+    ) -> "StoredTimings":
+        """inferlab's engine runs in one dtype, whatever the checkpoint's. Other tools' files do not tell theirs."""
+        sizing = checkpoint
+        if checkpoint and device.engine == OWN_ENGINE:
+            weights = "fp32" if (attention["precision"] == "float32").any() else "bf16"
+            sizing = checkpoint.stored_as(weights, KV_BITS[weights])._replace(origin="as in the profile")
+        return self._replace(
+            sizing=sizing, gpu=device.gpu(), memory_gib=device.memory_gib(), engine=device.engine
+        )
+
+    @property
+    def speculates(self) -> bool:
+        return False
 
     @property
     def host(self) -> Host:

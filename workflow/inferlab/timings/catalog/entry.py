@@ -1,0 +1,80 @@
+"""An entry of `timings` with a `gpu` and a `model`."""
+
+from functools import cache
+from typing import TYPE_CHECKING, Self
+
+from pydantic import model_validator
+
+from inferlab.architecture.gpus import Gpu, GpuFigures
+from inferlab.architecture.memory import Precisions
+from inferlab.architecture.parallelism import Parallelism
+from inferlab.errors import InputError
+from inferlab.records.stamp import read_stamp
+from inferlab.settings import Text
+from inferlab.timings.entry import Entry
+
+if TYPE_CHECKING:
+    from inferlab.architecture.shape import ModelShape
+    from inferlab.architecture.sizing import Sizing
+    from inferlab.records.job import Job
+    from inferlab.timings.catalog.timings import CatalogTimings
+
+
+class CatalogSource(GpuFigures, Precisions, Entry):
+    """NVIDIA's timings of vLLM's kernels, or an estimate from the stated peaks of a GPU that is not listed."""
+
+    key = "gpu"
+    origin = "the catalog"
+    priced_from = "catalog"
+    needs_sizing = True
+
+    gpu: Text
+    """One of the catalog's GPUs, or a name for one that is described here."""
+    model: Text
+    """Only its config.json is read."""
+
+    @model_validator(mode="after")
+    def _check_gpu(self) -> Self:
+        self.gpu_named(self.gpu)
+        return self
+
+    def device(self) -> Gpu:
+        return self.priced_gpu(self.gpu)
+
+    def timings(self, name: str, shape: "ModelShape", checkpoint: "Sizing") -> "CatalogTimings":
+        from inferlab.timings.catalog.timings import CatalogTimings
+
+        return CatalogTimings(name, shape, self.applied_to(checkpoint), self.device())
+
+    def open_directly(self) -> "CatalogTimings":
+        """Nothing is fitted, so no job has to run first."""
+        from inferlab.architecture.described import describe_model
+        from inferlab.timings.catalog.files import require_catalog
+
+        if (gpu := self.device()).is_listed:
+            require_catalog()
+        return self.timings(gpu.name, *describe_model(self.model))
+
+    @classmethod
+    def tables(cls, name: str) -> dict[str, str]:
+        return {"catalog": f"timings/{name}"}
+
+    @classmethod
+    def open(cls, job: "Job", name: str) -> "CatalogTimings":
+        from inferlab.architecture.shape import ModelShape
+        from inferlab.architecture.sizing import Sizing
+
+        source = cls.model_validate((read_stamp(job.input.catalog) or {})["spec"]["source"])
+        return source.timings(name, ModelShape.of(job.read("shape")), Sizing.of(job.read("timed_sizing")))
+
+    def check(self) -> None:
+        if reason := _opened(self).why_not(Parallelism()):
+            raise InputError(reason)
+
+    def why_not(self, name: str, parallelism: Parallelism, precisions: Precisions) -> str | None:
+        timings = _opened(self)
+        return timings.with_sizing(precisions.applied_to(timings.sizing)).why_not(parallelism)
+
+
+# Many cells may ask about the same entry, and finding its model can ask the Hub.
+_opened = cache(CatalogSource.open_directly)

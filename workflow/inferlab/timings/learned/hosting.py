@@ -1,0 +1,56 @@
+"""What a user states of how a server holds its model, and the KV cache that follows from it."""
+
+from typing import TYPE_CHECKING, Annotated, Self
+
+from pydantic import Field, model_validator
+
+from inferlab.architecture.gpus import GPUS, recognised_gpu
+from inferlab.architecture.memory import GIB, Memory, Precisions
+from inferlab.architecture.parallelism import Parallelism
+from inferlab.architecture.precision import KvCache
+from inferlab.errors import InputError
+from inferlab.settings import AnyCase, Count, Positive, Text
+
+if TYPE_CHECKING:
+    from inferlab.architecture.sizing import Sizing
+
+
+class Hosting(Precisions):
+    kv_cache: AnyCase[KvCache] | None = None
+    """Both are by default the checkpoint's. They change only the size of a KV cache that is worked out."""
+    gpu: Text | None = None
+    device_memory_gib: Positive | None = None
+    """The server's GPU, or the memory of each. With `model`, either gives the size of the KV cache where the server
+    does not report it and the requests do not show it."""
+    tensor_parallel: Annotated[Count, Field(le=256)] = 1
+    """The GPUs over which the server splits the model."""
+    speculates: bool = False
+    """The server uses speculative decoding. A log never shows that, and a server does not always."""
+
+    @model_validator(mode="after")
+    def _check_gpu(self) -> Self:
+        if self.gpu and not self.memory_gib():
+            raise ValueError(
+                f"The GPU {self.gpu[:64]} is not known. The known ones are {', '.join(GPUS)}. For another, give "
+                "device_memory_gib."
+            )
+        return self
+
+    def memory_gib(self) -> float | None:
+        return Memory(device_memory_gib=self.device_memory_gib).memory_gib(recognised_gpu(self.gpu or ""))
+
+    def kv_tokens(self, checkpoint: "Sizing") -> int | None:
+        """What the weights leave room for. None without a memory, or for a model that caches no tokens."""
+        if not (memory_gib := self.memory_gib()):
+            return None
+        sizing, parallelism = self.applied_to(checkpoint), Parallelism(self.tensor_parallel)
+        sizing.require_split(parallelism)
+        left_bytes = Memory().cache_bytes(sizing, parallelism, memory_gib)
+        if left_bytes <= (token_bytes := sizing.token_bytes(self.tensor_parallel)):
+            raise InputError(
+                "The model does not fit on the server as it is described: with tensor_parallel "
+                f"{self.tensor_parallel}, its weights take {sizing.weight_bytes(parallelism) / GIB:.3g} GiB on each "
+                f"GPU, which leaves no room for the KV cache in {memory_gib:g} GiB. State the server's "
+                "tensor_parallel and the precision of its weights, or correct gpu or device_memory_gib."
+            )
+        return int(left_bytes // token_bytes) if token_bytes else None
