@@ -32,6 +32,7 @@ def test_an_exported_profile_imports_to_the_same_prices(study, model):
         profile={"model": name}, timings={"back": {"path": "results/profile/vidur", "model": name}}
     )
     study.run("results/predictor/back/cost_model.parquet")
+    assert read_stamp(study.folder / "results/timings/back/attention.parquet")["engine"] == "inferlab"
     for tp in (1, 2):
         ours, back = (
             StepCostModel.load(study.folder / f"results/predictor/{timings}/cost_model.parquet", tp)

@@ -38,6 +38,20 @@ def test_a_log_alone_answers_the_peak_and_the_what_ifs(tmp_path, catalog):
     assert "timings prod: the typical held-out request" in output and "rule import_log" not in output
 
 
+def test_a_logs_model_and_gpu_size_its_cache(tmp_path, catalog):
+    prod = {"log": "log.csv", "model": "Qwen/Qwen3-32B", "gpu": "h100_sxm", "speculates": True, **LIMITS}
+    cells = {"a": {"timings": "prod", "run_if_gate_fails": True}}
+    study = study_of(tmp_path / "study", timings={"prod": prod | {"gpu": "l40s"}}, replay={"cells": cells})
+    catalog_log(requests=60, rate_per_s=2, output_tokens=40).to_csv(study.folder / "log.csv", index=False)
+    output = study.run(run := "results/replay/a/run.parquet", succeeds=False)
+    assert "timings.prod: The model does not fit on the server" in output
+    study_of(study.folder, timings={"prod": prod}, replay={"cells": cells}).run(run)
+    fit = table(study, "timings/prod/fit").iloc[0]
+    # 61 GiB of weights leave 10 of the 71 that are used, and a token takes 256 KiB.
+    assert fit["speculates"] and fit["kv_tokens"] == pytest.approx(40_960, rel=0.01)
+    assert table(study, "replay/a/run")["kv_blocks"].item() == fit["kv_tokens"] // 16
+
+
 def test_a_probed_server_gets_its_peak_predicted_and_confirmed(tmp_path):
     search = {"timings": "live", "objectives": {"ttft_s": 0.6}, "confirm_s": 25, "run_if_gate_fails": True}
     study = study_of(
