@@ -58,7 +58,7 @@ def test_every_table_is_stamped_with_its_true_inputs(finished):
 
 def test_timing_jobs_ran_alone_on_three_cores(finished):
     running, crowded = set(), set()
-    events = r"^localrule (\w+):\n(?:    .*\n)*?    jobid: (\d+)|^Finished jobid: (\d+)"
+    events = r"^localrule (\w+):\n(?:    .*\n)*?    jobid: (\d+)|Finished jobid: (\d+)"
     for rule, started, ended in re.findall(events, finished.log, re.MULTILINE):
         running = running | {(rule, started)} if started else {job for job in running if job[1] != ended}
         crowded |= {name for name, _ in running if len(running) > 1}

@@ -19,10 +19,11 @@ from inferlab.formats.documents import parse_yaml
 from inferlab.pipeline.study_folder import Question, create_study_folder
 from inferlab.planning.settings import Plan
 from inferlab.report.text import format_number, one_line, unit_of
+from inferlab.scenario.deployment import ROUTED
+from inferlab.scenario.objectives import limit_of
 from inferlab.settings import Runtime, describe_mistakes
 from inferlab.speedup import MOST_DRAFTED
 
-MOST_PLAN_PROCESSES = 4  # each holds its own copy of the trace
 WEIGHTS_HELP = "bf16, fp8, nvfp4, mxfp4 or int4. By default the checkpoint's."
 KV_CACHE_HELP = "bf16 or fp8. By default the checkpoint's."
 _ENGINE = EngineSettings()
@@ -281,11 +282,24 @@ def plan(
     ] = None,
     output_tokens: Annotated[int | None, typer.Option(help="A typical answer's length, ±50%.")] = None,
     rate: Annotated[
-        float | None, typer.Option(help="Requests per second. By default the trace's own.")
+        float | None, typer.Option(help="Requests per second, by default the trace's own. More are added over the same time.")
     ] = None,
-    ttft: Annotated[float, typer.Option(help="The limit on time to first token, in seconds.")] = 2,
-    tpot: Annotated[float, typer.Option(help="The limit on time per output token, in seconds.")] = 0.1,
-    attainment: Annotated[float, typer.Option(help="The percentage of requests that must meet both.")] = 90,
+    ttft: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="LIMIT", help="On time to first token: seconds, or a percentile as in p99=3. By default 2."
+        ),
+    ] = None,
+    tpot: Annotated[
+        list[str] | None, typer.Option(metavar="LIMIT", help="The same on time per output token. By default 0.1.")
+    ] = None,
+    e2e: Annotated[list[str] | None, typer.Option(metavar="LIMIT", help="The same on end-to-end latency.")] = None,
+    attainment: Annotated[
+        float, typer.Option(help="The percentage of requests that must meet the limits that name no percentile.")
+    ] = 90,
+    routing: Annotated[
+        list[str] | None, typer.Option(help=f"{', '.join(ROUTED)}. By default random. Repeat it to try several.")
+    ] = None,
     gpu: Annotated[
         list[str] | None,
         typer.Option(help=f"NAME or NAME=PRICE per hour, once for each: {', '.join(GPUS)}."),
@@ -311,6 +325,8 @@ def plan(
     offers = dict(map(_offer, gpu or []))
     if len(offers) < len(gpu or []):
         raise InputError("A GPU is given twice. Give each one --gpu, with one price.")
+    flags = {"ttft": ttft, "tpot": tpot, "e2e": e2e}
+    limits = {f"{name}_s": limit_of(texts, f"--{name}") for name, texts in flags.items() if texts}
     stated: dict[str, object] = {
         "model": model,
         "trace": trace,
@@ -319,7 +335,8 @@ def plan(
         "prompt_tokens": prompt_tokens,
         "output_tokens": output_tokens,
         "rate_per_s": rate,
-        "objectives": {"ttft_s": ttft, "tpot_s": tpot, "attainment_pct": attainment},
+        "objectives": limits | {"attainment_pct": attainment},
+        "routing": routing,
         "gpus": offers,
         "weights": weights,
         "kv_cache": kv_cache,
@@ -332,12 +349,10 @@ def plan(
             raise InputError("Speculation needs both --speculate K and --alpha.")
         stated["speculation"] = {"k": speculate, "alpha": alpha, "draft": draft}
     settings = Plan.model_validate({name: value for name, value in stated.items() if value is not None})
-    from joblib import cpu_count
-
     from inferlab.planning.fleets import plan_fleets
     from inferlab.planning.printing import describe_plan
 
-    options, dropped = plan_fleets(settings, processes=min(cpu_count(), MOST_PLAN_PROCESSES))
+    options, dropped = plan_fleets(settings)
     if as_json or not options.num_rows:
         for each in dropped:
             print(one_line(each["reason"]), file=sys.stderr)

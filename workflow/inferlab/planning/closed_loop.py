@@ -11,20 +11,20 @@ from pydantic import BeforeValidator, Field, ValidationError
 from inferlab.architecture.described import describe_model
 from inferlab.architecture.gpus import GpuFigures
 from inferlab.architecture.link import Link
-from inferlab.architecture.memory import Precisions
 from inferlab.architecture.sizing import CHECKPOINT
 from inferlab.errors import InputError
-from inferlab.formats.traces import TRACE
-from inferlab.records.tables import as_frame
-from inferlab.scenario.basis import basis_of
-from inferlab.scenario.settings import Deployment, Tokens
-from inferlab.search.simulate import simulate
+from inferlab.scenario.demand import Demand
+from inferlab.scenario.deployment import Deployment
+from inferlab.scenario.scenario import Scenario
+from inferlab.scenario.sources import stated_drafter
+from inferlab.scenario.traffic import REQUESTS_A_USER, Tokens, Traffic
+from inferlab.search.evaluate import evaluate
+from inferlab.serving.load import Load
 from inferlab.settings import Count, Natural, Settings, describe_mistakes
 from inferlab.step import Chunk, Step
-from inferlab.timings.catalog.overheads import TPOT_RATIO, TTFT_RATIO
+from inferlab.timings.catalog.errors import TPOT_RATIO, TTFT_RATIO
 from inferlab.timings.catalog.timings import CatalogTimings
 
-REQUESTS_A_USER = 10
 Range = Annotated[
     tuple[Tokens, Tokens],
     BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value, value)),
@@ -38,11 +38,12 @@ class Users(Settings):
     output_tokens: Range
     seed: Natural = 0
 
-    def trace(self) -> pd.DataFrame:
+    def demand(self) -> Demand:
         rng, count = np.random.default_rng(self.seed), self.requests or REQUESTS_A_USER * self.concurrency
         ranges = {"prompt_tokens": self.prompt_tokens, "output_tokens": self.output_tokens}
         lengths = {name: rng.integers(min(ends), max(ends) + 1, count) for name, ends in ranges.items()}
-        return as_frame(pd.DataFrame(lengths).assign(arrival_s=0.0), TRACE)
+        load = Load(np.zeros(count), lengths["prompt_tokens"], lengths["output_tokens"])
+        return Demand(load, Traffic(concurrency=self.concurrency), "the users' requests")
 
 
 @dataclass(frozen=True)
@@ -61,25 +62,25 @@ class LatencyEstimate:
 
 
 def replay_users(timings: CatalogTimings, deployment: Deployment, users: Users) -> LatencyEstimate:
-    basis, trace = basis_of(timings, deployment), users.trace()
-    if basis.skipped:
-        raise InputError(f"The model does not fit on {timings.gpu.name}: {basis.skipped}.")
-    outcome = simulate(trace, basis.server(), basis.pricer, users.concurrency)
-    requests, verdict = outcome.requests, basis.pricer.verdict
+    scenario = Scenario.of(timings, deployment, users.demand(), drafter=stated_drafter(deployment.speculation))
+    if reason := scenario.why_not():
+        raise InputError(f"The model does not fit on {timings.gpu.name}: {reason}.")
+    evaluation, server, pricer = evaluate(scenario), scenario.server, scenario.pricer
+    requests, sizing = evaluation.requests, deployment.applied_to(timings.sizing)
     if len(rejected := requests["rejected"].dropna()):
         raise InputError(
             f"{len(rejected)} of the requests would be rejected, the first because {rejected.iloc[0]}."
         )
-    notes = [*verdict.doubts, *verdict.estimated]
-    if timings.sizing.origin != CHECKPOINT or timings.sizing.has_other_parts:
-        notes.append(timings.sizing.describe_precision())
-    if basis.columns(trace)["past_model_context"]:
+    notes = [*scenario.doubts(), *pricer.verdict.estimated]
+    if sizing.origin != CHECKPOINT or sizing.has_other_parts:
+        notes.append(sizing.describe_precision())
+    if scenario.columns()["past_model_context"]:
         notes.append("some requests are longer than the model's context, and a server would reject them")
 
-    prompt, output = round(trace["prompt_tokens"].mean()), round(trace["output_tokens"].mean())
-    batch = min(-(-users.concurrency // deployment.data_parallel), deployment.max_num_seqs)
-    prefill = basis.pricer.price(Step(prefills=[Chunk(min(prompt, deployment.max_num_batched_tokens), 0)]))
-    decode = basis.pricer.price(Step(decodes=[prompt + output // 2] * batch))
+    prompt, output = round(requests["prompt_tokens"].mean()), round(requests["output_tokens"].mean())
+    batch = min(-(-users.concurrency // (server.replicas * server.ranks)), server.max_num_seqs)
+    prefill = pricer.price(Step(prefills=[Chunk(min(prompt, server.max_num_batched_tokens), 0)]))
+    decode = pricer.price(Step(decodes=[prompt + output // 2] * batch))
     tpot_ratio = decode.high_ms / decode.ms
     ttft_ratio = TTFT_RATIO * prefill.high_ms / prefill.ms / TPOT_RATIO
     ttft_s, tpot_s = float(requests["ttft_s"].mean()), float(requests["tpot_s"].mean())
@@ -90,9 +91,7 @@ def replay_users(timings: CatalogTimings, deployment: Deployment, users: Users) 
         tpot_s=tpot_s,
         tpot_low_s=tpot_s / tpot_ratio,
         tpot_high_s=tpot_s * tpot_ratio,
-        output_tokens_per_s=float(
-            trace["output_tokens"].sum() / (requests["arrival_s"] + requests["e2e_s"]).max()
-        ),
+        output_tokens_per_s=float(requests["output_tokens"].sum() / evaluation.end_s()),
         notes=tuple(notes),
     )
 
@@ -110,35 +109,34 @@ def estimate(
     expert_parallel: int = 1,
     weights: str | None = None,
     kv_cache: str | None = None,
-    max_num_seqs: int = 256,
-    max_num_batched_tokens: int = 8192,
+    max_num_seqs: int | None = None,
+    max_num_batched_tokens: int | None = None,
     link: Link | dict[str, float] | None = None,
     seed: int = 0,
-    **figures: Any,
+    **others: Any,
 ) -> LatencyEstimate:
     """All users start at once, and each sends a request when their last has ended: ten each by default.
 
-    Lengths are uniform in their ranges. Precisions are by default the checkpoint's. `figures` are
-    `device_memory_gib` and the peaks of a GPU that is not listed, as an entry of `timings` names them.
+    Lengths are uniform in their ranges. Precisions are by default the checkpoint's. `others` are any further keys of a
+    cell's deployment, and `device_memory_gib` and the peaks of a GPU that is not listed.
     """
+    figures = {name: others.pop(name) for name in GpuFigures.model_fields if name in others}
     try:
         device = GpuFigures(**figures).priced_gpu(gpu)
-        precisions = Precisions.model_validate({"weights": weights, "kv_cache": kv_cache})
         lengths = {"prompt_tokens": prompt_tokens, "output_tokens": output_tokens}
-        users = Users.model_validate(
-            lengths | {"concurrency": concurrency, "requests": requests, "seed": seed}
-        )
-        deployment = Deployment(
-            tensor_parallel=tensor_parallel,
-            data_parallel=data_parallel,
-            expert_parallel=expert_parallel,
-            max_num_seqs=max_num_seqs,
-            max_num_batched_tokens=max_num_batched_tokens,
-            link=None if link is None else Link.model_validate(link),
-        )
+        users = Users.model_validate(lengths | {"concurrency": concurrency, "requests": requests, "seed": seed})
+        stated = {
+            "tensor_parallel": tensor_parallel,
+            "data_parallel": data_parallel,
+            "expert_parallel": expert_parallel,
+            "weights": weights,
+            "kv_cache": kv_cache,
+            "max_num_seqs": max_num_seqs,
+            "max_num_batched_tokens": max_num_batched_tokens,
+            "link": link,
+            "seed": seed,
+        }
+        deployment = Deployment.model_validate(stated | others)
     except ValidationError as error:
         raise InputError(f"An argument is not valid:\n{describe_mistakes(error)}") from error
-    shape, sizing = describe_model(model)
-    return replay_users(
-        CatalogTimings(device.name, shape, precisions.applied_to(sizing), device), deployment, users
-    )
+    return replay_users(CatalogTimings(device.name, *describe_model(model), device), deployment, users)

@@ -3,77 +3,75 @@
 import math
 from typing import NamedTuple
 
-from inferlab.planning.bounds import mean_step
-from inferlab.planning.search import least_count
-from inferlab.planning.trials import CLOSER_REQUESTS, Bench, Stress, Trial
-from inferlab.scenario.objectives import Objectives
-from inferlab.scenario.traffic import rate_per_s
+import numpy as np
+
+from inferlab.scenario.attainment import strain
+from inferlab.scenario.scenario import Scenario
+from inferlab.search.edge import edge, fewest
+from inferlab.search.evaluate import Evaluation, evaluate, is_sustained
+from inferlab.search.fleet_size import most_replicas
+from inferlab.step import Chunk, Step
 
 RATE_STEP, MOST_RATE_STEPS = 1.05, 48  # about tenfold
 NO_LIMIT = "something that ten times the rate did not reach"
 NOTABLE_PREEMPTED_PCT = 1
-CAUTIOUS_TOLERANCE = 0.08
+LIMITS = {"ttft_s": "time to first token", "tpot_s": "time per output token", "e2e_s": "end-to-end latency"}
 
 
 class Margins(NamedTuple):
     headroom_pct: float
-    """More load that a replay of the whole trace still carried."""
+    """More load that a replay of the whole traffic still carried."""
     limit: str
     step_time_high_pct: float
     cautious_replicas: int | None
-    """On a sample, with the same flags and steps that much slower. None where no number will do."""
+    """With the same flags and steps that much slower. None where no number will do."""
 
 
-def _what_gives_way(failed: Trial, objectives: Objectives) -> str:
-    if failed.preempted_pct >= NOTABLE_PREEMPTED_PCT:
+def _what_gives_way(failed: Evaluation) -> str:
+    requests = failed.outcome.counted
+    if 100 * (requests["preemptions"] > 0).mean() >= NOTABLE_PREEMPTED_PCT:
         return "memory for the KV cache"
-    if not failed.sustained and failed.attainment_pct >= objectives.attainment_pct:
-        return "throughput"
-    if objectives.e2e_s and min(failed.ttft_met_pct, failed.tpot_met_pct) >= objectives.attainment_pct:
-        return "end-to-end latency"
-    return "time to first token" if failed.ttft_met_pct < failed.tpot_met_pct else "time per output token"
+    strains = [
+        (strain(requests, goal._replace(limits_s={metric: limit})), LIMITS[metric])
+        for goal in failed.scenario.objectives.goals()
+        for metric, limit in goal.limits_s.items()
+    ]
+    return max(strains)[1] if strains and failed.strain > 1 else "throughput"
 
 
-def _headroom(winner: Trial, bench: Bench) -> tuple[float, str]:
-    def stress(steps: int) -> Stress:
-        return Stress(rate=RATE_STEP**steps)
+def _headroom(winner: Scenario) -> tuple[float, str]:
+    def holds(steps: int) -> bool:
+        return not steps or is_sustained(winner.with_more_traffic(RATE_STEP**steps))
 
-    def sampled(steps: int) -> Trial:
-        return bench.sampled(winner.fleet, stress(steps), CLOSER_REQUESTS)
-
-    def misses_on_sample(steps: int) -> bool:
-        trial = sampled(steps)
-        return not trial.sustained if trial.is_whole_trace else trial.attainment_pct + bias_pct < target_pct
-
-    def misses_quickly(steps: int) -> bool:
-        return not bench.sampled(winner.fleet, stress(steps)).sustained
-
-    def misses(steps: int) -> bool:
-        return steps >= guess or not bench.whole(winner.fleet, stress(steps)).sustained
-
-    target_pct, too_many = bench.objectives.attainment_pct, MOST_RATE_STEPS + 1
-    bias_pct = winner.attainment_pct - sampled(0).attainment_pct
-    guess = least_count(misses_quickly, 1, MOST_RATE_STEPS) or MOST_RATE_STEPS
-    guess = least_count(misses_on_sample, guess, MOST_RATE_STEPS) or too_many
-    first_miss = least_count(misses, guess, guess) or guess
-    headroom_pct = 100 * (RATE_STEP ** (first_miss - 1) - 1)
-    if first_miss == too_many:
+    steps = edge(holds, 0, 0, MOST_RATE_STEPS, stride=2) or 0
+    headroom_pct = 100 * (RATE_STEP**steps - 1)
+    if steps == MOST_RATE_STEPS:
         return headroom_pct, NO_LIMIT
-    failed = sampled(guess) if first_miss == guess else bench.whole(winner.fleet, stress(first_miss))
-    return headroom_pct, _what_gives_way(failed, bench.objectives)
+    return headroom_pct, _what_gives_way(evaluate(winner.with_more_traffic(RATE_STEP ** (steps + 1))))
 
 
-def margins_of(winner: Trial, bench: Bench, max_gpus: int) -> Margins:
-    fleet, ranks = winner.fleet, winner.fleet.replicas * winner.fleet.parallelism.data
-    in_flight = rate_per_s(bench.trace) * winner.percentiles_s["p50_e2e_s"] / ranks
-    price = bench.basis(fleet).pricer.price(mean_step(bench, fleet, min(in_flight, fleet.max_num_seqs)))
-    slower = Stress(step_time=price.high_ms / price.ms)
-    most = max_gpus // fleet.parallelism.gpus()
+def _mean_step(winner: Evaluation) -> Step:
+    """As many decodes as a rank has on average, and the prompt tokens that go with them."""
+    own, server = winner.outcome.every, winner.scenario.server
+    is_served = own["rejected"] == 0
+    prompts, outputs = own["prompt_tokens"][is_served], own["output_tokens"][is_served]
+    steps = winner.outcome.steps() * server.ranks
+    context = round(np.average(prompts + outputs / 2, weights=outputs))
+    prompt_tokens = max(1, round((prompts.sum() - own["prefix_hit_tokens"].sum()) / steps))
+    chunk = max(1, min(round(prompts.mean()), prompt_tokens))
+    prefills, acceptance = [Chunk(chunk, 0)] * (prompt_tokens // chunk), server.acceptance
+    count = max(1, round(outputs.sum() / steps / (acceptance.tokens_a_step() if acceptance else 1)))
+    drafts = [Chunk(acceptance.k + 1, context)] * round(count * acceptance.drafting_share()) if acceptance else []
+    return Step(prefills=prefills, decodes=[context] * (count - len(drafts)), drafts=drafts)
 
-    def holds(replicas: int) -> bool:
-        return (
-            replicas >= fleet.replicas and bench.sampled(fleet._replace(replicas=replicas), slower).sustained
-        )
 
-    replicas = least_count(holds, math.ceil(fleet.replicas * slower.step_time), most, CAUTIOUS_TOLERANCE)
-    return Margins(*_headroom(winner, bench), 100 * (slower.step_time - 1), replicas)
+def margins_of(winner: Evaluation, max_gpus: int) -> Margins:
+    scenario, replicas = winner.scenario, winner.scenario.deployment.replicas
+    price = scenario.pricer.price(_mean_step(winner))
+    slower = scenario.with_steps_slower(factor := price.high_ms / price.ms)
+
+    def holds(count: int) -> bool:
+        return count >= replicas and is_sustained(slower.with_replicas(count))
+
+    cautious = fewest(holds, math.ceil(replicas * factor), most_replicas(scenario, max_gpus))
+    return Margins(*_headroom(scenario), 100 * (factor - 1), cautious)

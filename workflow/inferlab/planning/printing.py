@@ -7,7 +7,9 @@ import pandas as pd
 
 from inferlab.planning.settings import Plan
 from inferlab.records.tables import Row
-from inferlab.scenario.tables import FEW_REQUESTS, NOTABLE_BEYOND_PCT
+from inferlab.scenario.tables import NOTABLE_BEYOND_PCT
+from inferlab.scenario.objectives import Objectives, objectives_in_words
+from inferlab.scenario.deployment import ROUTED
 
 TPOTS = ("p50_tpot_s", "p99_tpot_s")  # null where every answer is one token
 
@@ -23,7 +25,7 @@ def _table(options: list[Row]) -> list[str]:
             "GPUs": each["gpus"],
             "Replicas": each["replicas"],
             "TP/DP/EP": "/".join(str(each[f"{kind}_parallel"]) for kind in ("tensor", "data", "expert")),
-            "Meet": f"{each['attainment_pct']:.1f}%",
+            "Within limits": f"{each['attainment_pct']:.1f}%",
             "TTFT p50/p99 (s)": f"{each['p50_ttft_s']:.2f}/{each['p99_ttft_s']:.2f}",
             "TPOT p50/p99 (ms)": "/".join(f"{1e3 * each[name]:.0f}" if each[name] else "-" for name in TPOTS),
             "Headroom": f"{each['headroom_pct']:.0f}%",
@@ -57,27 +59,27 @@ def _about(option: Row) -> str:
     return " ".join(sentences)
 
 
+def _objectives_in_words(objectives: Objectives) -> str:
+    words = objectives_in_words(objectives.model_dump())
+    return words if len(objectives.goals()) > 1 else f"{words} for {objectives.attainment_pct:g}% of the requests"
+
+
 def describe_plan(plan: Plan, options: list[Row], dropped: list[Row]) -> Iterator[str]:
     best, objectives = options[0], plan.objectives
-    names = {
-        "ttft_s": "time to first token (TTFT)",
-        "tpot_s": "time per output token (TPOT)",
-        "e2e_s": "latency",
-    }
-    limits = [
-        f"a {name} within {limit:g} s" for key, name in names.items() if (limit := getattr(objectives, key))
-    ]
+    load = f"{plan.concurrency:,} concurrent users" if plan.concurrency else f"{best['rate_per_s']:.3g} requests per second"
     heading = (
-        f"Estimates for {plan.model} at {best['rate_per_s']:.3g} requests per second, of which "
-        f"{objectives.attainment_pct:g}% must have {' and '.join(limits) or 'an answer'}. Each row is confirmed by a "
-        f"simulated replay of all {best['requests']:,} requests, which last {best['trace_duration_s']:,.0f} s and have "
-        f"{best['mean_prompt_tokens']:,.0f} prompt tokens and {best['mean_output_tokens']:,.0f} output tokens on "
-        f"average. It assumes that {best['precision']}."
+        f"Estimates for {plan.model} at {load}. The latency objectives (SLOs) on time to first token (TTFT) and time "
+        f"per output token (TPOT) are: {_objectives_in_words(objectives)}. Each row is confirmed by a simulated replay "
+        f"of {best['requests']:,} requests, with {best['mean_prompt_tokens']:,.0f} prompt tokens and "
+        f"{best['mean_output_tokens']:,.0f} output tokens on average."
     )
+    if plan.trace and not plan.concurrency:
+        heading += f" The trace lasts {best['trace_duration_s']:,.0f} s."
+    if best["traffic_note"]:
+        heading += f" In the replay, {best['traffic_note']}."
+    heading += f" It assumes that {best['precision']}."
     if best["speculation"]:
         heading += f" It speculates: {best['speculation']}."
-    if best["requests"] < FEW_REQUESTS:
-        heading += " So short a trace may end before the servers are as busy as they would get."
     if unpriced := [each["gpu"] for each in options if pd.isna(each["cost_per_hour"])]:
         heading += f" No price was given for {', '.join(unpriced)}, where the number of GPUs sets the rank."
     yield from (*textwrap.wrap(heading, 120), "", *_table(options))
@@ -85,5 +87,7 @@ def describe_plan(plan: Plan, options: list[Row], dropped: list[Row]) -> Iterato
         yield from ("", *textwrap.wrap(_about(option), 120), f"  {option['command']}")
     for each in dropped:
         yield from ("", *textwrap.wrap(each["reason"], 120))
-    yield from ("", "Run the command once for each replica, and deal requests to them in turn.")
+    yield from ("", *textwrap.wrap(
+        f"Run the command once for each replica. The plan assumes that requests are {ROUTED[best['routing']]}; "
+        "--routing changes that.", 120))
     yield from ("To replay the first option, put this in a study's config:", f"  {best['config']}")

@@ -1,7 +1,8 @@
 from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
 from inferlab.scenario.tables import BASIS, CONFIGURATION
 
-PERCENTILES = [f"{share}_{metric}_s" for metric in ("ttft", "tpot", "e2e") for share in ("p50", "p90", "p99")]
+SHARES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
+PERCENTILES = [f"{share}_{metric}_s" for metric in ("ttft", "tpot", "e2e") for share in SHARES]
 _REPLAY = columns(
     columns(gpu=TEXT, gpus=INT),
     CONFIGURATION,
@@ -9,7 +10,7 @@ _REPLAY = columns(
     attainment_pct=FLOAT,
     **dict.fromkeys(PERCENTILES, nullable(FLOAT)),
 )
-TRIALS = columns(_REPLAY, is_whole_trace=BOOL, sustained=BOOL)
+TRIALS = columns(_REPLAY, is_whole_trace=BOOL, sustained=BOOL)  # each winner, and other sizes of it
 WINNERS = columns(
     _REPLAY,
     BASIS,
@@ -20,7 +21,7 @@ WINNERS = columns(
     headroom_pct=FLOAT,  # more load that a replay of the whole trace still carried
     limit=TEXT,  # what gives way above that
     step_time_high_pct=FLOAT,  # the cautious end of the steps' 90% interval
-    cautious_gpus=nullable(INT),  # what that end needs, by a sample; null when no number of GPUs will do
+    cautious_gpus=nullable(INT),  # what that end needs; null when no number of GPUs will do
     command=TEXT,
     config=TEXT,  # the `timings` and `replay` that give the same attainment
 )

@@ -21,8 +21,14 @@ from inferlab.scenario.traffic import Tokens
 from inferlab.settings import AnyCase, Count, Natural
 from inferlab.timings.settings import FrontEnd
 
-MAX_REPLICAS, MAX_COMBINATIONS = 1024, 512
+MAX_REPLICAS, MAX_RANKS, MAX_COMBINATIONS = 1024, 8192, 512
 Routing = Literal["random", "round_robin", "least_loaded", "prefix_aware"]
+ROUTED = {
+    "random": "routed at random, as a Kubernetes service does",
+    "round_robin": "routed round-robin",
+    "least_loaded": "routed to the replica with the fewest in flight",
+    "prefix_aware": "routed to the replica that has cached their longest prefix, unless it is overloaded",
+}
 Ranks = Annotated[Count, Field(le=256)]
 
 
@@ -71,12 +77,14 @@ class Deployment(Memory):
     def _check_cache(self) -> Self:
         if self.kv_blocks and self.device_memory_gib:
             raise ValueError("give kv_blocks or device_memory_gib, not both")
+        if self.replicas * self.data_parallel > MAX_RANKS:
+            raise ValueError(f"replicas times data_parallel is above the limit of {MAX_RANKS:,}")
         return self
 
     def parallelism(self) -> Parallelism:
         return Parallelism(self.tensor_parallel, self.data_parallel, self.expert_parallel)
 
-    def gpus(self) -> int:
+    def gpu_count(self) -> int:
         return self.replicas * self.parallelism().gpus()
 
     def stated(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
 from inferlab.errors import InputError
-from inferlab.scenario.settings import Speculation
+from inferlab.scenario.speculation import Speculation
 from inferlab.serving.acceptance import Acceptance, Chances
 from inferlab.timings.pricer import StepPricer
 from inferlab.timings.slower import Slower

@@ -1,12 +1,17 @@
-"""The timings and the drafter that a job was given, wherever they came from."""
+"""The parts of a scenario, from the settings and the tables that a job was given."""
 
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
 from inferlab.records.job import Job
 from inferlab.records.stamp import read_stamp
-from inferlab.scenario.basis import Basis, basis_of
 from inferlab.scenario.drafter import Counted, Drafter, DraftModel
-from inferlab.scenario.settings import Deployment, Speculation
+from inferlab.architecture.described import describe_model
+from inferlab.scenario.demand import Demand
+from inferlab.scenario.deployment import Deployment
+from inferlab.scenario.scenario import Scenario
+from inferlab.scenario.speculation import Speculation
+from inferlab.scenario.trace import prepare_trace
+from inferlab.scenario.traffic import Traffic
 from inferlab.timings.kinds import KINDS
 from inferlab.timings.source import Timings
 
@@ -15,11 +20,27 @@ def timings_of(job: Job, name: str) -> Timings:
     return next(kind for kind in KINDS if job.input.get(kind.priced_from)).open(job, name)
 
 
-def basis_of_cell(job: Job) -> Basis:
+def demand_of(job: Job) -> Demand:
+    """From the user's own file, or drawn."""
+    traffic, source = job.setting("workload", Traffic), job.input.get("file")
+    return Demand.of(prepare_trace(source, traffic, job.spec.get("log_loads")), traffic, source)
+
+
+def scenario_of_cell(job: Job) -> Scenario:
+    """Its trace is a table already."""
     deployment = job.setting("deployment", Deployment)
-    return basis_of(
-        timings_of(job, job.spec["timings"]), deployment, drafter=drafter_of(job, deployment.speculation)
-    )
+    traffic = Traffic.model_validate(job.spec["workload"] | {"concurrency": job.spec["concurrency"]})
+    source = None if "synthetic" in job.spec["workload"] else "the cell's trace"
+    demand = Demand.of(job.read("trace"), traffic, source)
+    timings, drafter = timings_of(job, job.spec["timings"]), drafter_of(job, deployment.speculation)
+    return Scenario.of(timings, deployment, demand, drafter=drafter)
+
+
+def stated_drafter(speculation: Speculation | None) -> Drafter | None:
+    """Outside the workflow."""
+    if speculation is None:
+        return None
+    return Drafter.of(speculation, DraftModel(*describe_model(speculation.draft)) if speculation.draft else None)
 
 
 def drafter_of(job: Job, speculation: Speculation | None) -> Drafter | None:

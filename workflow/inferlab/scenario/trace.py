@@ -29,7 +29,8 @@ def synthetic_trace(settings: Synthetic) -> pd.DataFrame:
         name: np.rint(getattr(settings, name) * (1 + settings.spread * rng.uniform(-1, 1, count))).clip(1)
         for name in ("prompt_tokens", "output_tokens")
     }
-    return as_frame(pd.DataFrame({"arrival_s": arrivals} | lengths), TRACE)
+    whole = {name: values.astype(np.int64) for name, values in lengths.items()}
+    return pd.DataFrame({"arrival_s": arrivals} | whole, copy=False)
 
 
 def capped(trace: pd.DataFrame, limit: int) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from inferlab.formats.settings import FileLayout
 from inferlab.settings import Count, FilePath, Natural, Positive, Real, Settings, Text
 
 MAX_TOKENS = 2**22
-REQUESTS_A_USER, MOST_DRAWN = 10, 5_000_000
+REQUESTS_A_USER, MOST_DRAWN = 10, 20_000_000
 Tokens = Annotated[Count, Field(le=MAX_TOKENS)]
 Scale = Annotated[Positive, Field(le=1000)]
 Moment = Annotated[Real, Field(ge=0)]

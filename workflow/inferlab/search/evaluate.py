@@ -63,10 +63,9 @@ class Evaluation:
         known = (values := self.outcome.counted[metric])[~np.isnan(values)]
         return np.quantile(known, shares).tolist() if len(known) else [math.nan] * len(shares)
 
-    def served_per_s(self) -> float:
+    def completed_per_s(self) -> float:
         """From the first arrival to the last answer."""
-        own = self.outcome.every
-        return float(np.count_nonzero(own["rejected"] == 0) / self.end_s())
+        return len(self.outcome.load) / self.end_s()
 
     def end_s(self) -> float:
         return max(replica.clock_s for replica in self.outcome.pool.replicas) or math.nan

@@ -73,7 +73,7 @@ def _replica_gpus(candidate: Scenario) -> int:
     return candidate.deployment.parallelism().gpus()
 
 
-def _most_replicas(candidate: Scenario, gpus: int) -> int:
+def most_replicas(candidate: Scenario, gpus: int) -> int:
     return min(gpus // _replica_gpus(candidate), MAX_REPLICAS)
 
 
@@ -96,7 +96,7 @@ def _best(
         def holds(replicas: int, candidate: Scenario = candidate) -> bool:
             return replays.holds(candidate, replicas)
 
-        guess = most = _most_replicas(candidate, best.deployment.gpus() - 1 if best else max_gpus)
+        guess = most = most_replicas(candidate, best.deployment.gpu_count() - 1 if best else max_gpus)
         if not best:
             guess = guess_gpus // _replica_gpus(candidate) if guess_gpus else _first_guess(candidate, screen.offered)
         found = fewest(holds, guess, most)
@@ -115,10 +115,10 @@ def smallest_fleet(candidates: Sequence[Scenario], max_gpus: int) -> Scenario | 
     screen = whole if (offered := screen_of(candidates[0])) is whole.offered else _Replays(offered)
     candidates = sorted(candidates, key=lambda each: -each.server.max_num_seqs)
     leader = _best(candidates, screen, screen, max_gpus, None)
-    gpus = leader.deployment.gpus() if leader else max_gpus
+    gpus = leader.deployment.gpu_count() if leader else max_gpus
 
     def merit(candidate: Scenario) -> tuple[float, float]:
-        replicas = _most_replicas(candidate, gpus)
+        replicas = most_replicas(candidate, gpus)
         return screen.merit(candidate, replicas) if replicas else (math.inf, math.inf)
 
     return _best(sorted(candidates, key=merit), whole, screen, max_gpus, gpus)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from inferlab.serving.overheads import VLLM_OVERHEADS
 from inferlab.serving.scheduler import Scheduler
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ class Engine:
     policy = Scheduler
     max_num_seqs, max_num_batched_tokens = 256, 8192
     has_prefix_cache = True
+    program: tuple[str, ...] = ()
+    """Its command, before the model."""
 
     def cache_bytes(
         self, memory: "Memory", sizing: "Sizing", parallelism: "Parallelism", memory_gib: float
@@ -54,6 +57,9 @@ class Vllm(Engine):
 
     name = "vllm"
     title = "vLLM"
+    program = ("vllm", "serve")
+    overheads = VLLM_OVERHEADS
+    catalog_folder, catalog_version = "vllm", (0, 24, 0)
 
     def flags(self, settings: Mapping[str, Any]) -> list[str]:
         words = _valued(settings, {"tensor_parallel": "--tensor-parallel-size"})
@@ -91,6 +97,7 @@ class Inferlab(Engine):
     title = "inferlab's own engine"
     max_num_seqs, max_num_batched_tokens = 128, 2048
     has_prefix_cache = False
+    program = ("inferlab", "serve")
 
     def flags(self, settings: Mapping[str, Any]) -> list[str]:
         return _valued(settings, _LIMITS)

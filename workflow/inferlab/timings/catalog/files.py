@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 from inferlab.architecture.gpus import Gpu
 from inferlab.architecture.model_files import CATALOG_PACKAGE, Catalog, installed_catalog
 from inferlab.errors import InputError
+from inferlab.serving.engines import VLLM
 from inferlab.timings.catalog.curve import Array
 
-VLLM_VERSION = (0, 24, 0)
 Family = Literal[
     "gemm",
     "context_attention",
@@ -57,8 +57,8 @@ def table_path(gpu: Gpu, family: Family) -> Path | None:
     """A family may have been timed only in an older vLLM, or not at all."""
     if not gpu.is_listed:
         return None
-    found = require_catalog().folder.glob(f"systems/data/{gpu.name}/*/vllm/*/{family}_perf.parquet")
-    return max((path for path in found if () < _version(path) <= VLLM_VERSION), key=_version, default=None)
+    found = require_catalog().folder.glob(f"systems/data/{gpu.name}/*/{VLLM.catalog_folder}/*/{family}_perf.parquet")
+    return max((path for path in found if () < _version(path) <= VLLM.catalog_version), key=_version, default=None)
 
 
 @cache

@@ -4,12 +4,11 @@ import math
 
 from inferlab.serving.work import work_of
 from inferlab.step import Step, StepPrice
-from inferlab.timings.catalog.overheads import (
+from inferlab.serving.overheads import Overheads
+from inferlab.timings.catalog.errors import (
     ESTIMATE_RATIO,
     EXPERTS_ESTIMATE_RATIO,
-    MOST_GRAPH_TOKENS,
     TPOT_RATIO,
-    Overheads,
 )
 from inferlab.timings.catalog.products import TOKENS
 from inferlab.timings.catalog.rank import RankKernels
@@ -32,7 +31,7 @@ class CatalogPricer(StepPricer):
             sequence_ms=overheads.sequence_us / 1e3 + kernels.state_ms,
             eager_ms=kernels.layers * overheads.eager_layer_us / 1e3,
             large_step_factor=1 + overheads.large_step_pct / 100,
-            most_graph_tokens=MOST_GRAPH_TOKENS,
+            most_graph_tokens=overheads.most_graph_tokens,
             most_tokens=MOST_TOKENS,
         )
 

@@ -14,7 +14,8 @@ from inferlab.records.schema import TEXT, columns
 from inferlab.records.tables import Row
 from inferlab.timings.catalog.collectives import is_timed
 from inferlab.timings.catalog.files import require_catalog, table_path
-from inferlab.timings.catalog.overheads import VLLM, Overheads
+from inferlab.serving.engines import VLLM
+from inferlab.serving.overheads import Overheads
 from inferlab.timings.catalog.pricer import CatalogPricer
 from inferlab.timings.catalog.rank import RankKernels
 from inferlab.timings.pricer import Verdict
@@ -47,7 +48,7 @@ class CatalogTimings(NamedTuple):
     shape: ModelShape
     sizing: Sizing
     gpu: Gpu
-    overheads: Overheads = VLLM
+    overheads: Overheads = VLLM.overheads
 
     @property
     def memory_gib(self) -> float:
@@ -55,7 +56,7 @@ class CatalogTimings(NamedTuple):
 
     @property
     def engine(self) -> str:
-        return "vllm"
+        return VLLM.name
 
     @property
     def speculates(self) -> bool:

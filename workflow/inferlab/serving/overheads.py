@@ -1,12 +1,9 @@
-"""What vLLM spends around its kernels. None of it belongs to one model or one GPU.
+"""What an engine spends around its kernels. None of it belongs to one model or one GPU.
 
-`tests/benchmarks/catalog.py fit` fits them to the development set, and gives the intervals' ratios.
+`tests/benchmarks/catalog.py fit` fits vLLM's to the development set.
 """
 
 from typing import NamedTuple
-
-# vLLM captures CUDA graphs for steps of up to this many tokens.
-MOST_GRAPH_TOKENS = 512
 
 
 class Overheads(NamedTuple):
@@ -22,9 +19,11 @@ class Overheads(NamedTuple):
     """For each request: HTTP, the chat template, and the hops between the API server and the engine."""
     prompt_token_us: float
     """For each prompt token: tokenising, which the API server does for one prompt at a time."""
+    most_graph_tokens: int = 512
+    """CUDA graphs are captured for steps of up to this many tokens."""
 
 
-VLLM = Overheads(
+VLLM_OVERHEADS = Overheads(
     layer_us=12.8,
     sequence_us=11.0,
     eager_layer_us=300,
@@ -32,8 +31,3 @@ VLLM = Overheads(
     request_ms=6.3,
     prompt_token_us=11.1,
 )
-# Nine measured means in ten lie within these factors of an estimate whose constants were fitted to other models.
-TTFT_RATIO, TPOT_RATIO = 1.45, 1.25
-# The same for a kernel that is scaled from another shape or worked out from the GPU's peaks, and for experts that
-# are. `tests/benchmarks/planning.py missing` measures both.
-ESTIMATE_RATIO, EXPERTS_ESTIMATE_RATIO = 1.4, 2.0
