@@ -28,7 +28,9 @@ lint: setup
 	$(VENV)/bin/snakefmt --check Snakefile workflow/rules
 	$(VENV)/bin/snakemake --lint
 
+# The second step compiles the simulator again if its source has changed.
 setup: $(VENV)/.installed
+	@$(VENV)/bin/python hatch_build.py
 
 $(VENV)/.installed: envs/requirements.txt envs/requirements-dev.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "inferlab needs Python 3.11 or newer: set PYTHON.")'

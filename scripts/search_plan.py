@@ -1,16 +1,15 @@
 from inferlab.architecture.described import describe_pinned
 from inferlab.architecture.hub import PinnedModel
-from inferlab.planning.fleets import search_fleets
+from inferlab.planning.fleets import demand_of, search_fleets
 from inferlab.planning.settings import Plan
 from inferlab.planning.tables import DROPPED, TRIALS, WINNERS
-from inferlab.planning.traffic import traffic_of
 from inferlab.records.job import job_of
 from inferlab.scenario.sources import drafter_of
 
 with job_of(globals()) as job:
     plan = job.setting("plan", Plan)
     shape, sizing = describe_pinned(PinnedModel.of(job.read("model")))
-    found = search_fleets(plan, shape, sizing, traffic_of(plan), drafter=drafter_of(job, plan.speculation))
+    found = search_fleets(plan, shape, sizing, demand_of(plan), drafter_of(job, plan.speculation))
     for device in found.devices:
         job.measures_on(device)
     job.write("winners", WINNERS, found.winners)

@@ -8,8 +8,8 @@ import pandas as pd
 from inferlab.architecture.shape import ModelShape
 from inferlab.formats.traces import TRACE
 from inferlab.records.tables import as_frame
-from inferlab.timings.pricer import StepPricer, Verdict
 from inferlab.step import StepPrice
+from inferlab.timings.pricer import StepPricer, Verdict
 
 SHAPE = ModelShape("llama", 10, 1024, 8, 2, 128, 6144, 0, 8192, 4096)
 CHUNKS = [16, 48, 64, 96, 128, 160, 256, 320, 512, 768, 1024]

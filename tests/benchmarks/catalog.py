@@ -13,6 +13,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from inferlab.scenario.settings import Deployment
+from inferlab.timings.catalog.overheads import VLLM, Overheads
 from scipy.optimize import least_squares
 
 from inferlab.architecture.described import describe_model
@@ -21,8 +23,6 @@ from inferlab.architecture.memory import Precisions
 from inferlab.architecture.model_files import installed_catalog
 from inferlab.errors import InputError
 from inferlab.planning.closed_loop import Users, replay_users
-from inferlab.scenario.settings import Deployment
-from inferlab.timings.catalog.overheads import VLLM, Overheads
 from inferlab.timings.catalog.timings import CatalogTimings
 
 QWEN, LLAMA, MINIMAX = "Qwen/Qwen3-32B", "meta-llama/Llama-3.1-70B", "MiniMaxAI/MiniMax-M2.5"

@@ -11,15 +11,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
+from inferlab.scenario.basis import basis_of
+from inferlab.scenario.settings import Deployment, Workload
+from inferlab.scenario.workload import prepare_trace
 
 from inferlab.architecture.described import describe_model
 from inferlab.architecture.gpus import GPUS, Gpu
 from inferlab.architecture.link import Link
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.records.tables import as_frame
-from inferlab.scenario.basis import basis_of
-from inferlab.scenario.settings import Deployment, Workload
-from inferlab.scenario.workload import prepare_trace
 from inferlab.step import Chunk, Step
 from inferlab.studies.replay.analyze import compare
 from inferlab.studies.replay.cell import replay_cell

@@ -17,15 +17,16 @@ import pandas as pd
 
 sys.path.append(str(Path(__file__).parents[1]))
 
+from inferlab.scenario.basis import basis_of
+from inferlab.scenario.settings import Deployment, Synthetic, Workload
+from inferlab.scenario.workload import prepare_trace, synthetic_trace
+
 from inferlab.architecture.config import read_config, shape_of
 from inferlab.formats.timing_files import timing_files
 from inferlab.formats.timings import read_timings
 from inferlab.records.tables import as_frame
-from inferlab.scenario.basis import basis_of
 from inferlab.scenario.objectives import Objectives
-from inferlab.scenario.settings import Deployment, Synthetic, Workload
 from inferlab.scenario.traffic import rate_per_s
-from inferlab.scenario.workload import prepare_trace, synthetic_trace
 from inferlab.search.capacity import find_capacity
 from inferlab.studies.predictor.in_one_process import gated
 from inferlab.studies.replay.analyze import compare, summarize_cell

@@ -17,8 +17,8 @@ from inferlab.formats.trace_window import WindowReader
 from inferlab.formats.traces import read_trace
 from inferlab.search.simulate import simulate
 from inferlab.serving.server import Server
-from inferlab.timings.pricer import StepPricer, Verdict
 from inferlab.step import StepPrice
+from inferlab.timings.pricer import StepPricer, Verdict
 
 EPOCH_S = 1_715_000_000
 AZURE = ("TIMESTAMP", "ContextTokens", "GeneratedTokens")

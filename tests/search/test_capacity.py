@@ -1,15 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from inferlab.scenario.settings import Synthetic
+from inferlab.scenario.workload import synthetic_trace
+from inferlab.search.steady import rate_if_overloaded, steady_rate
 
 from inferlab.scenario.attainment import meets
 from inferlab.scenario.objectives import Objectives
-from inferlab.scenario.settings import Synthetic
 from inferlab.scenario.traffic import at_rate, cycled, rate_per_s, stand_in
-from inferlab.scenario.workload import synthetic_trace
 from inferlab.search.capacity import find_capacity
 from inferlab.search.simulate import simulate
-from inferlab.search.steady import rate_if_overloaded, steady_rate
 from inferlab.serving.server import Server
 from made_up_timings import LinearPricer, trace_of
 

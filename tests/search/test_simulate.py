@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from inferlab.scenario.settings import Synthetic
 from inferlab.scenario.workload import synthetic_trace
+
 from inferlab.search.simulate import simulate
-from inferlab.serving.server import Server
 from inferlab.serving.cache_layout import CacheLayout
+from inferlab.serving.server import Server
 from inferlab.timings.settings import FrontEnd
 from made_up_timings import LinearPricer, trace_of
 

@@ -3,6 +3,9 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from inferlab.scenario.basis import basis_of
+from inferlab.scenario.settings import Deployment, Synthetic, Workload
+from inferlab.scenario.workload import prepare_trace, synthetic_trace
 
 from inferlab.architecture.gpus import GPUS
 from inferlab.architecture.link import Link
@@ -11,11 +14,8 @@ from inferlab.architecture.operators import Role
 from inferlab.architecture.sizing import LayerCache, Sizing
 from inferlab.errors import InputError
 from inferlab.records.tables import as_frame
-from inferlab.scenario.basis import basis_of
 from inferlab.scenario.objectives import Objectives
-from inferlab.scenario.settings import Deployment, Synthetic, Workload
 from inferlab.scenario.traffic import require_rate
-from inferlab.scenario.workload import prepare_trace, synthetic_trace
 from inferlab.studies.predictor.in_one_process import gated
 from inferlab.studies.replay.analyze import capacities, compare, summarize_cell
 from inferlab.studies.replay.capacity import probe_rates

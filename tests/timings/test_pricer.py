@@ -1,6 +1,7 @@
 """Whole steps of real models, whose configs come with the catalog."""
 
 import pytest
+from inferlab.scenario.basis import basis_of
 
 from inferlab.architecture.described import describe_model
 from inferlab.architecture.gpus import GPUS, GpuFigures
@@ -8,7 +9,6 @@ from inferlab.architecture.memory import Precisions
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.errors import InputError
 from inferlab.planning import estimate
-from inferlab.scenario.basis import basis_of
 from inferlab.step import Chunk, Step
 from inferlab.studies.replay.settings import WhatIf
 from inferlab.timings.catalog import files

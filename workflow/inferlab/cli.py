@@ -282,23 +282,30 @@ def plan(
     ] = None,
     output_tokens: Annotated[int | None, typer.Option(help="A typical answer's length, ±50%.")] = None,
     rate: Annotated[
-        float | None, typer.Option(help="Requests per second, by default the trace's own. More are added over the same time.")
+        float | None,
+        typer.Option(help="Requests per second, added over the same time. By default the trace's."),
     ] = None,
     ttft: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="LIMIT", help="On time to first token: seconds, or a percentile as in p99=3. By default 2."
+            metavar="LIMIT",
+            help="On time to first token: seconds, or a percentile as in p99=3. By default 2.",
         ),
     ] = None,
     tpot: Annotated[
-        list[str] | None, typer.Option(metavar="LIMIT", help="The same on time per output token. By default 0.1.")
+        list[str] | None,
+        typer.Option(metavar="LIMIT", help="The same on time per output token. By default 0.1."),
     ] = None,
-    e2e: Annotated[list[str] | None, typer.Option(metavar="LIMIT", help="The same on end-to-end latency.")] = None,
+    e2e: Annotated[
+        list[str] | None, typer.Option(metavar="LIMIT", help="The same on end-to-end latency.")
+    ] = None,
     attainment: Annotated[
-        float, typer.Option(help="The percentage of requests that must meet the limits that name no percentile.")
+        float,
+        typer.Option(help="The percentage of requests that must meet the limits that name no percentile."),
     ] = 90,
     routing: Annotated[
-        list[str] | None, typer.Option(help=f"{', '.join(ROUTED)}. By default random. Repeat it to try several.")
+        list[str] | None,
+        typer.Option(help=f"{', '.join(ROUTED)}. By default random. Repeat it to try several."),
     ] = None,
     gpu: Annotated[
         list[str] | None,

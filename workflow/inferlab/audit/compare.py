@@ -97,7 +97,8 @@ def _readings(results: ResultsFolder) -> dict[str, Reading]:
                 )
                 counts = metric.only is None or row[metric.only[0]] == metric.only[1]
                 if counts and not math.isnan(estimate.value):
-                    label = " ".join([table, *(f"{name}={row[name]}" for name in metric.key), names[0]])
+                    key = [f"{name}={row[name]}" for name in metric.key if row.get(name, "") != ""]
+                    label = " ".join([table, *key, names[0]])
                     readings[label] = Reading(metric, estimate, names[1] in row and math.isnan(estimate.low))
     return readings
 

@@ -26,6 +26,8 @@ def _plain(value: Any) -> Any:
 def validated(kind: type[Stated], keywords: Mapping[str, Any]) -> Stated:
     """A keyword that is None is left out."""
     try:
-        return kind.model_validate({name: _plain(value) for name, value in keywords.items() if value is not None})
+        return kind.model_validate(
+            {name: _plain(value) for name, value in keywords.items() if value is not None}
+        )
     except ValidationError as error:
         raise InputError(f"The keywords are not valid:\n{describe_mistakes(error)}") from error

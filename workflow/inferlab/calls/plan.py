@@ -40,7 +40,9 @@ def plan(
     Raises:
         inferlab.errors.InputError: A keyword, the trace or the model cannot be used. It is a ValueError.
     """
-    stated = validated(Plan, keywords | {"model": model, "trace": trace, "objectives": objectives, "gpus": gpus})
+    stated = validated(
+        Plan, keywords | {"model": model, "trace": trace, "objectives": objectives, "gpus": gpus}
+    )
     table, dropped = plan_fleets(stated, trace if isinstance(trace, pd.DataFrame) else None)
     options: pd.DataFrame = table.to_pandas()
     options.attrs["dropped"] = {each["gpu"]: each["reason"] for each in dropped}

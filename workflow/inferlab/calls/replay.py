@@ -20,7 +20,16 @@ from inferlab.studies.replay.settings import Cell
 from inferlab.timings.learned.entry import LogSource
 
 COLUMNS = [
-    *("arrival_s", "prompt_tokens", "output_tokens", "replica", "ttft_s", "tpot_s", "e2e_s", "prefix_hit_tokens"),
+    *(
+        "arrival_s",
+        "prompt_tokens",
+        "output_tokens",
+        "replica",
+        "ttft_s",
+        "tpot_s",
+        "e2e_s",
+        "prefix_hit_tokens",
+    ),
     *("queued_s", "preemptions", "rejected"),
 ]
 
@@ -108,7 +117,9 @@ def replay(*, trace: pd.DataFrame | str | os.PathLike[str] | None = None, **keyw
     source, stated = split_source(keywords)
     cell, log_loads = validated(Cell, stated | {"trace": trace}), None
     if cell.measure:
-        raise InputError("A Python call measures nothing. For `measure`, put the cell in a study folder's config.")
+        raise InputError(
+            "A Python call measures nothing. For `measure`, put the cell in a study folder's config."
+        )
     rows = trace if isinstance(trace, pd.DataFrame) else cell.trace
     if isinstance(source, LogSource) and (not cell.states_requests() or cell.trace == source.log):
         rows, log_loads = source.log, source.loads

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -19,6 +19,7 @@ from inferlab.engine.verification import next_tokens
 from inferlab.errors import InputError
 from inferlab.hardware.device import Device
 from inferlab.serving.blocks import BlockPool
+from inferlab.serving.request import Request
 from inferlab.serving.scheduler import Scheduler
 
 if TYPE_CHECKING:
@@ -48,6 +49,11 @@ class Limits(NamedTuple):
         runner.reserve(self.max_num_seqs, self.max_length, self.max_num_batched_tokens)
 
 
+def _completions(requests: list[Request]) -> list[Completion]:
+    """The scheduler hands back what it was given."""
+    return cast(list[Completion], list(requests))
+
+
 class Batcher:
     """Token ids in, token ids out."""
 
@@ -62,27 +68,30 @@ class Batcher:
         self.runner, self.max_length, self._end_ids = runner, limits.max_length, end_ids
         self._speculation, self.speculates = speculation, speculation is not None
         blocks = limits.kv_blocks or limits.max_num_seqs * -(-limits.max_length // BLOCK_SIZE)
-        self.scheduler: Scheduler[Completion] = Scheduler(
+        self.scheduler = Scheduler(
             limits.max_num_seqs, limits.max_num_batched_tokens, BlockPool(blocks, BLOCK_SIZE)
         )
+
+    def running(self) -> list[Completion]:
+        return _completions(self.scheduler.running)
 
     @torch.inference_mode()
     def step(self) -> list[Completion]:
         """Run one step, and return the completions that gained tokens."""
-        batch = self.scheduler.schedule()
-        for request in batch.preempted:
+        chunks = [(request, request.scheduled) for request in _completions(self.scheduler.schedule())]
+        for request in _completions(self.scheduler.preempted):
             self._close(request)
-        if not batch.chunks:
+        if not chunks:
             return []
-        proposals = self._speculation.drafter.propose(batch.chunks) if self._speculation else {}
+        proposals = self._speculation.drafter.propose(chunks) if self._speculation else {}
         feeds = []
-        for request, count in batch.chunks:
+        for request, count in chunks:
             request.cached = request.cached or self.runner.open()
             end, drafted = request.computed + count, proposals.get(request, NO_DRAFT).tokens
             keep = 1 + len(drafted) if end >= request.length else 0
             feeds.append(Feed(request.cached, request.token_ids[request.computed : end] + drafted, keep))
         logits = self.runner.step(feeds)
-        advanced = self.scheduler.complete(batch)
+        advanced = [request for request, _ in chunks if self.scheduler.complete(request)]
         self._draw(logits, advanced, [proposals.get(request, NO_DRAFT) for request in advanced])
         for request in advanced:
             if self._speculation:

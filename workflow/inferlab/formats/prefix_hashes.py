@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inferlab.serving.load import USUAL_SPAN
 from inferlab.formats.layouts import Table, to_state
 from inferlab.records.schema import INT, INTS
+from inferlab.serving.load import USUAL_SPAN
 
 SEQUENCES = {list, tuple, np.ndarray}
 

@@ -13,7 +13,7 @@ from inferlab.engine.settings import EngineSettings
 from inferlab.errors import InputError
 from inferlab.pipeline.profiles import Profile, merged
 from inferlab.planning.settings import Plan, example_plan
-from inferlab.scenario.settings import Speculation
+from inferlab.scenario.speculation import Speculation
 from inferlab.settings import LOCAL, AnyCase, Named, Runtime, Sweep, describe_mistakes
 from inferlab.studies.calibration.study import CALIBRATION
 from inferlab.studies.concurrency.settings import ConcurrencySettings, Limits
@@ -196,7 +196,7 @@ class Config(Runtime):
 
     def _with_its_log(self, entry: Entry) -> Entry:
         source = self.sources(LogSource).get(entry.timings)
-        if not source or entry.trace or "synthetic" in entry.model_fields_set:
+        if not source or entry.states_requests():
             return entry
         layout = entry.layout or source.layout
         if entry.layout and source.layout:

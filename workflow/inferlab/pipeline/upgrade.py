@@ -27,6 +27,7 @@ Tables = dict[str, tuple[Path, Stamp]]
 
 _DECODING = {"decoding": {"layout": None}}
 _GENERATING = {"generating": {"layout": None, "stop_early": True}}
+_LATER_TRAFFIC = ("layout", "prompt_tokens", "output_tokens", "rate_per_s", "traffic_scale")
 # Every rule of format 1 that measured, with the settings that its spec left out where they had these values.
 LEFT_OUT: dict[str, dict[str, Any]] = {
     "fetch_model": {},
@@ -45,7 +46,7 @@ LEFT_OUT: dict[str, dict[str, Any]] = {
     "measure_readout": {"twin": 0, "layout": None},
     "measure_generation": {"twin": 0, "loads": {"layout": None}},
     "probe_server": {},
-    "confirm_peak": {"workload": {"layout": None, "prompt_scale": 1.0, "output_scale": 1.0}},
+    "confirm_peak": {"workload": {"prompt_scale": 1.0, "output_scale": 1.0} | dict.fromkeys(_LATER_TRAFFIC)},
 }
 SERVER = {"extra_body": {}, "headers": {}, "omit": [], "max_tokens_field": "max_tokens"}
 LAYOUT = {"columns": {}, "skip_bad_chats": False} | dict.fromkeys(

@@ -27,20 +27,30 @@ def _needed_context(timings: CatalogTimings, demand: Demand) -> int:
 def _deployments(plan: Plan, offer: Offer, timings: CatalogTimings, demand: Demand) -> Iterator[Deployment]:
     """vLLM divides the experts between all of a replica's GPUs, or slices each over all of them."""
     context = _needed_context(timings, demand)
-    adds_ways = timings.sizing.experts() and plan.model_fields_set.isdisjoint({"data_parallel", "expert_parallel"})
+    adds_ways = timings.sizing.experts() and plan.model_fields_set.isdisjoint(
+        {"data_parallel", "expert_parallel"}
+    )
     for stated in plan.deployments():
         filled = {"max_model_len": stated.max_model_len or context, "link": offer.link or stated.link}
         yield (deployment := stated.model_copy(update=filled))
         if adds_ways and (gpus := deployment.tensor_parallel) > 1:
             yield deployment.model_copy(update={"expert_parallel": gpus})
-            yield deployment.model_copy(update={"tensor_parallel": 1, "data_parallel": gpus, "expert_parallel": gpus})
+            yield deployment.model_copy(
+                update={"tensor_parallel": 1, "data_parallel": gpus, "expert_parallel": gpus}
+            )
 
 
 def _fits(
-    deployment: Deployment, sizing: Sizing, parallelism: Parallelism, memory_gib: float, beside_bytes: float = 0
+    deployment: Deployment,
+    sizing: Sizing,
+    parallelism: Parallelism,
+    memory_gib: float,
+    beside_bytes: float = 0,
 ) -> bool:
     """vLLM refuses to start unless one request of `max_model_len` fits."""
-    needed = sizing.kv_bytes(deployment.max_model_len or 1, parallelism.tensor) + sizing.state_bytes(parallelism.tensor)
+    needed = sizing.kv_bytes(deployment.max_model_len or 1, parallelism.tensor) + sizing.state_bytes(
+        parallelism.tensor
+    )
     return (
         not sizing.why_not_split(parallelism)
         and deployment.cache_bytes(sizing, parallelism, memory_gib) > needed + beside_bytes
@@ -70,7 +80,9 @@ def _why_it_does_not_fit(deployment: Deployment, sizing: Sizing, gpu: Gpu) -> st
     )
 
 
-def _why_no_drafter(deployment: Deployment, drafter: Drafter, timings: CatalogTimings, gpu: Gpu) -> str | None:
+def _why_no_drafter(
+    deployment: Deployment, drafter: Drafter, timings: CatalogTimings, gpu: Gpu
+) -> str | None:
     sizing, way, context = timings.sizing, deployment.parallelism(), deployment.max_model_len or 1
     if reason := drafter.why_not(timings, way):
         return reason
@@ -85,7 +97,9 @@ def _why_no_drafter(deployment: Deployment, drafter: Drafter, timings: CatalogTi
     )
 
 
-def _why_not(deployment: Deployment, timings: CatalogTimings, drafter: Drafter | None) -> tuple[int, str] | None:
+def _why_not(
+    deployment: Deployment, timings: CatalogTimings, drafter: Drafter | None
+) -> tuple[int, str] | None:
     """With the number of checks that it passed first."""
     sizing, way = deployment.applied_to(timings.sizing), deployment.parallelism()
     gpu = timings.gpu._replace(memory_gib=deployment.device_memory_gib or timings.gpu.memory_gib)

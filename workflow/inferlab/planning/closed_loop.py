@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-import pandas as pd
 from pydantic import BeforeValidator, Field, ValidationError
 
 from inferlab.architecture.described import describe_model
@@ -62,7 +61,9 @@ class LatencyEstimate:
 
 
 def replay_users(timings: CatalogTimings, deployment: Deployment, users: Users) -> LatencyEstimate:
-    scenario = Scenario.of(timings, deployment, users.demand(), drafter=stated_drafter(deployment.speculation))
+    scenario = Scenario.of(
+        timings, deployment, users.demand(), drafter=stated_drafter(deployment.speculation)
+    )
     if reason := scenario.why_not():
         raise InputError(f"The model does not fit on {timings.gpu.name}: {reason}.")
     evaluation, server, pricer = evaluate(scenario), scenario.server, scenario.pricer
@@ -124,7 +125,9 @@ def estimate(
     try:
         device = GpuFigures(**figures).priced_gpu(gpu)
         lengths = {"prompt_tokens": prompt_tokens, "output_tokens": output_tokens}
-        users = Users.model_validate(lengths | {"concurrency": concurrency, "requests": requests, "seed": seed})
+        users = Users.model_validate(
+            lengths | {"concurrency": concurrency, "requests": requests, "seed": seed}
+        )
         stated = {
             "tensor_parallel": tensor_parallel,
             "data_parallel": data_parallel,

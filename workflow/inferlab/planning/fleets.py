@@ -105,7 +105,9 @@ def _search_gpu(
 ) -> Found:
     offer = plan.offers()[name]
     gpu = offer.gpu_named(name)
-    candidates = candidates_or_reason(plan, offer, CatalogTimings(gpu.name, shape, checkpoint, gpu), demand, drafter)
+    candidates = candidates_or_reason(
+        plan, offer, CatalogTimings(gpu.name, shape, checkpoint, gpu), demand, drafter
+    )
     if isinstance(candidates, str):
         return Found([], [{"gpu": gpu.name, "reason": candidates}], [], [])
     devices = [CatalogTimings(gpu.name, shape, candidates[0].deployment.applied_to(checkpoint), gpu).device()]
@@ -113,7 +115,8 @@ def _search_gpu(
         return Found([], [{"gpu": gpu.name, "reason": winner}], [], devices)
     confirmed = evaluate(winner)
     trials = [
-        _replay_columns(each) | {"is_whole_trace": True, "sustained": each is confirmed or each.is_sustained()}
+        _replay_columns(each)
+        | {"is_whole_trace": True, "sustained": each is confirmed or each.is_sustained()}
         for each in (confirmed, *_other_sizes(winner))
     ]
     return Found([_winner_row(plan, offer, checkpoint, confirmed)], [], trials, devices)

@@ -61,7 +61,9 @@ def _mean_step(winner: Evaluation) -> Step:
     chunk = max(1, min(round(prompts.mean()), prompt_tokens))
     prefills, acceptance = [Chunk(chunk, 0)] * (prompt_tokens // chunk), server.acceptance
     count = max(1, round(outputs.sum() / steps / (acceptance.tokens_a_step() if acceptance else 1)))
-    drafts = [Chunk(acceptance.k + 1, context)] * round(count * acceptance.drafting_share()) if acceptance else []
+    drafts = (
+        [Chunk(acceptance.k + 1, context)] * round(count * acceptance.drafting_share()) if acceptance else []
+    )
     return Step(prefills=prefills, decodes=[context] * (count - len(drafts)), drafts=drafts)
 
 

@@ -7,9 +7,10 @@ import pandas as pd
 
 from inferlab.planning.settings import Plan
 from inferlab.records.tables import Row
-from inferlab.scenario.tables import NOTABLE_BEYOND_PCT
-from inferlab.scenario.objectives import Objectives, objectives_in_words
+from inferlab.report.text import objectives_in_words
 from inferlab.scenario.deployment import ROUTED
+from inferlab.scenario.objectives import Objectives
+from inferlab.scenario.tables import NOTABLE_BEYOND_PCT
 
 TPOTS = ("p50_tpot_s", "p99_tpot_s")  # null where every answer is one token
 
@@ -61,12 +62,18 @@ def _about(option: Row) -> str:
 
 def _objectives_in_words(objectives: Objectives) -> str:
     words = objectives_in_words(objectives.model_dump())
-    return words if len(objectives.goals()) > 1 else f"{words} for {objectives.attainment_pct:g}% of the requests"
+    return (
+        words
+        if len(objectives.goals()) > 1
+        else f"{words} for {objectives.attainment_pct:g}% of the requests"
+    )
 
 
 def describe_plan(plan: Plan, options: list[Row], dropped: list[Row]) -> Iterator[str]:
     best, objectives = options[0], plan.objectives
-    load = f"{plan.concurrency:,} concurrent users" if plan.concurrency else f"{best['rate_per_s']:.3g} requests per second"
+    load = f"{best['rate_per_s']:.3g} requests per second"
+    if plan.concurrency:
+        load = f"{plan.concurrency:,} concurrent users"
     heading = (
         f"Estimates for {plan.model} at {load}. The latency objectives (SLOs) on time to first token (TTFT) and time "
         f"per output token (TPOT) are: {_objectives_in_words(objectives)}. Each row is confirmed by a simulated replay "
@@ -87,7 +94,12 @@ def describe_plan(plan: Plan, options: list[Row], dropped: list[Row]) -> Iterato
         yield from ("", *textwrap.wrap(_about(option), 120), f"  {option['command']}")
     for each in dropped:
         yield from ("", *textwrap.wrap(each["reason"], 120))
-    yield from ("", *textwrap.wrap(
-        f"Run the command once for each replica. The plan assumes that requests are {ROUTED[best['routing']]}; "
-        "--routing changes that.", 120))
+    yield from (
+        "",
+        *textwrap.wrap(
+            f"Run the command once for each replica. The plan assumes that requests are {ROUTED[best['routing']]}; "
+            "--routing changes that.",
+            120,
+        ),
+    )
     yield from ("To replay the first option, put this in a study's config:", f"  {best['config']}")

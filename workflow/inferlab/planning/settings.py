@@ -60,9 +60,10 @@ class Plan(Deployments, Traffic):
         return {offer.gpu_named(name).name: offer.price_per_gpu_hour for name, offer in self.offers().items()}
 
     def without_prices(self) -> dict[str, Any]:
-        """What the user stated."""
+        """What the user stated, and all of the objectives."""
         unpriced = {"gpus": {"__all__": {"price_per_gpu_hour"}}}
-        return self.model_dump(mode="json", exclude_unset=True, exclude=unpriced)
+        stated = self.model_dump(mode="json", exclude_unset=True, exclude=unpriced)
+        return stated | self.model_dump(include={"objectives"})
 
 
 def example_plan() -> Plan:

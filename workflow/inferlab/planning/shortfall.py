@@ -32,10 +32,15 @@ def why_never_met(candidates: Sequence[Scenario]) -> str | None:
     """If none meets the objectives even with each request alone, which no size of fleet improves on."""
     ignored = {"max_num_seqs", "replicas", "routing"}
     distinct = {each.deployment.model_dump_json(exclude=ignored): each for each in candidates}.values()
-    likeliest = sorted(distinct, key=lambda each: (-each.deployment.tensor_parallel, -each.server.max_num_batched_tokens))
+    likeliest = sorted(
+        distinct, key=lambda each: (-each.deployment.tensor_parallel, -each.server.max_num_batched_tokens)
+    )
     screen = screen_of(candidates[0])
     for offered in (screen,) if screen is candidates[0].offered else (screen, candidates[0].offered):
-        if any(evaluate(alone(replace(each, offered=offered)), stops_early=True).strain <= 1 for each in likeliest):
+        if any(
+            evaluate(alone(replace(each, offered=offered)), stops_early=True).strain <= 1
+            for each in likeliest
+        ):
             return None
     idle = [evaluate(alone(replace(each, offered=screen))) for each in likeliest]
     nearest = min(idle, key=lambda each: (each.rejected_pct(), max(_reached(each), default=(0, ""))[0]))
@@ -45,8 +50,8 @@ def why_never_met(candidates: Sequence[Scenario]) -> str | None:
     if best.rejected_pct() > 100 - max(shares):
         return (
             f"{best.rejected_pct():.3g}% of the requests have no tokens or are longer than the model's context or "
-            f"max_model_len, {scenario.server.max_model_len:,}, and would be rejected. Set cap_tokens (--cap-tokens), or "
-            "choose a model with a longer context."
+            f"max_model_len, {scenario.server.max_model_len:,}, and would be rejected. Set cap_tokens (--cap-tokens), "
+            "or choose a model with a longer context."
         )
     reached = " and ".join(words for _, words in _reached(best))
     return (
@@ -59,9 +64,15 @@ def why_never_met(candidates: Sequence[Scenario]) -> str | None:
 def why_too_few(candidates: Sequence[Scenario], max_gpus: int, has_stated_replicas: bool) -> str:
     name = candidates[0].timings.name
     if has_stated_replicas:
-        return f"None of the stated numbers of replicas of {name} carries this load within the objectives. Leave replicas out to have it searched."
+        return (
+            f"None of the stated numbers of replicas of {name} carries this load within the objectives. Leave "
+            "replicas out to have it searched."
+        )
     screen = screen_of(candidates[0])
-    ways = {each.deployment.parallelism(): each for each in sorted(candidates, key=lambda each: each.server.seats())}
+    ways = {
+        each.deployment.parallelism(): each
+        for each in sorted(candidates, key=lambda each: each.server.seats())
+    }
     largest = [
         evaluate(replace(each.with_replicas(replicas), offered=screen))
         for each in ways.values()
@@ -71,7 +82,9 @@ def why_too_few(candidates: Sequence[Scenario], max_gpus: int, has_stated_replic
     if best := min(largest, key=lambda each: each.strain, default=None):
         reason += f" With {best.scenario.deployment.gpu_count()} GPUs, "
         if best.is_overloaded():
-            reason += f"its queues grow without end above about {best.saturation_per_s:.3g} requests per second."
+            reason += (
+                f"its queues grow without end above about {best.saturation_per_s:.3g} requests per second."
+            )
         else:
             reason += f"about {best.attainment_pct():.0f}% of the requests are within their limits."
     return f"{reason} Raise max_gpus, loosen the objectives, or try a faster GPU."

@@ -1,6 +1,11 @@
 """What a replay assumed and what weakens it, from the columns that every replayed row has."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from inferlab.report.ledger import Cited
+from inferlab.report.text import stated_objectives
+from inferlab.scenario.deployment import ROUTED
 from inferlab.scenario.tables import NOTABLE_BEYOND_PCT
 
 
@@ -17,8 +22,17 @@ def _traffic(row: Cited) -> str:
     )
 
 
+def attainment(row: Cited, objectives: Mapping[str, Any], is_sustained: bool = True) -> str:
+    """A clause. Where a limit is on a percentile, no one share of the requests says whether it holds."""
+    if any(isinstance(limit, Mapping) for limit in objectives.values()):
+        return f"it {'meets' if is_sustained else 'does not sustain'} {stated_objectives(objectives)}"
+    return f"{row.number('attainment_pct')} of the requests meet {stated_objectives(objectives)}"
+
+
 def assumptions(row: Cited) -> list[str]:
     sentences = [_traffic(row)]
+    if row.has("traffic_note"):
+        sentences.append(f"In the replay, {row.quote('traffic_note')}.")
     if row.has("device_memory_gib"):
         sentences.append(
             f"It assumes {row.number('device_memory_gib')} of memory on each GPU, which leaves "
@@ -38,6 +52,8 @@ def assumptions(row: Cited) -> list[str]:
             f"It assumes a link of {row.number('link_bandwidth_gb_per_s')} and "
             f"{row.number('link_latency_us')} between ranks."
         )
+    if row["replicas"] > 1:
+        sentences.append(f"It assumes that requests are {ROUTED[row['routing']]}; `routing` changes that.")
     return sentences
 
 
@@ -51,8 +67,9 @@ def basis_weaknesses(row: Cited) -> list[str]:
         )
     if not row.has("kv_blocks"):
         weaknesses.append(
-            "**It assumes unlimited memory** for the KV cache, so a real device may carry far less. "
-            "Set `device_memory_gib` or `kv_blocks`."
+            "**The size of the server's KV cache is not known.** The estimate takes it as large enough, and the "
+            "cautious end of its range as no larger than was seen in use. Give the timings their `model` and `gpu`, "
+            "or `kv_blocks`."
         )
     if row["beyond_range_pct"] >= NOTABLE_BEYOND_PCT:
         weaknesses.append(

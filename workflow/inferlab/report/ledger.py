@@ -38,7 +38,8 @@ def _id_part(value: object) -> str:
 
 
 def number_id(table: str, key: Row, column: str) -> str:
-    labels = [_id_part(value if isinstance(value, str) else f"{name}{value}") for name, value in key.items()]
+    parts = [value if isinstance(value, str) else f"{name}{value}" for name, value in key.items()]
+    labels = map(_id_part, filter(None, parts))
     return ".".join([*table.split("/"), *labels, column])
 
 

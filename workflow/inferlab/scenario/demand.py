@@ -52,7 +52,9 @@ class Demand:
     def stated(self) -> Offered:
         if not self.traffic.is_lasting():
             return Offered(self.load, self.load.rate_per_s(), float(self.load.arrival_s[-1]))
-        return self.at_rate(self.traffic.rate_per_s or (self.traffic.traffic_scale or 1) * self.own_rate_per_s())
+        return self.at_rate(
+            self.traffic.rate_per_s or (self.traffic.traffic_scale or 1) * self.own_rate_per_s()
+        )
 
     def own_rate_per_s(self) -> float:
         if math.isnan(rate := self.load.rate_per_s()):
@@ -103,9 +105,13 @@ class Demand:
         # Less traffic is the same requests on a slower clock. Leaving some out would lose their prefix hits.
         copies, slowed = max(factor, 1), max(1 / factor, 1)
         lifetime_s, duration_s = self._lifetime_s / slowed, float(shape.load.arrival_s[-1]) * slowed
-        rounds = math.ceil(max(STEADY * lifetime_s / shape.period_s, LEAST_REQUESTS / copies / len(shape.load)))
+        rounds = math.ceil(
+            max(STEADY * lifetime_s / shape.period_s, LEAST_REQUESTS / copies / len(shape.load))
+        )
         span_s, own_rate = rounds * shape.period_s, rate * slowed
-        notes = [f"each request of the trace stands for {copies:.3g} over the same time"] if copies > 1 else []
+        notes = (
+            [f"each request of the trace stands for {copies:.3g} over the same time"] if copies > 1 else []
+        )
         if rounds > 1:
             notes.append(f"the trace is repeated {rounds:,} times, to reach a steady state")
 
@@ -136,7 +142,7 @@ class Demand:
 def _starts_s(shape: Shape, span_s: float, length_s: float, count: int, is_screen: bool) -> Floats:
     """Of stretches from the quietest to the busiest. Each is the busiest of those that it stands for, or in a
     screen the middle one."""
-    bounds_s = length_s * np.arange(max(1, round(span_s / length_s)) + 1)
+    bounds_s = np.arange(max(1, round(span_s / length_s)) + 1, dtype=float) * length_s
     by_work = np.argsort(np.diff(shape.work_until(bounds_s)), kind="stable")
     strata = np.array_split(by_work, min(count, len(by_work)))
     return np.sort(bounds_s[[each[len(each) // 2 if is_screen else -1] for each in strata]])

@@ -200,7 +200,9 @@ class Scenario:
         if deployment.tensor_parallel * server.ranks > 1:
             link = timings.link(deployment.parallelism(), deployment.link)
         return {
-            **deployment.model_dump(include={"tensor_parallel", "data_parallel", "expert_parallel", "replicas"}),
+            **deployment.model_dump(
+                include={"tensor_parallel", "data_parallel", "expert_parallel", "replicas"}
+            ),
             "max_num_seqs": server.max_num_seqs,
             "max_num_batched_tokens": server.max_num_batched_tokens,
             "timings": timings.name,
@@ -216,7 +218,9 @@ class Scenario:
             "skipped": self.why_not(),
             "kv_blocks": self.cache.blocks,
             "device_memory_gib": self.cache.memory_gib,
-            "precision": timings.sizing.describe_precision() if timings.sizing and self.cache.memory_gib else None,
+            "precision": timings.sizing.describe_precision()
+            if timings.sizing and self.cache.memory_gib
+            else None,
             "link_bandwidth_gb_per_s": link and link.bandwidth_gb_per_s,
             "link_latency_us": link and link.latency_us,
             "has_front_end": bool(verdict.seen or server.request_ms or server.prompt_token_us),

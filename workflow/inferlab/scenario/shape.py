@@ -74,9 +74,13 @@ class Shape:
 
     def work_until(self, moments_s: Floats) -> Floats:
         """In output tokens or their like, without the chance within a stretch."""
-        work = np.append(0, np.cumsum(self.load.prompt_tokens / PROMPT_TOKENS_A_DECODE + self.load.output_tokens))
+        work = np.append(
+            0, np.cumsum(self.load.prompt_tokens / PROMPT_TOKENS_A_DECODE + self.load.output_tokens)
+        )
         rounds, within_s = np.divmod(moments_s, self._times_s[-1])
-        return np.asarray(rounds * work[-1] + np.interp(within_s, self._times_s[self._bounds], work[self._bounds]))
+        return np.asarray(
+            rounds * work[-1] + np.interp(within_s, self._times_s[self._bounds], work[self._bounds])
+        )
 
     def _stretch_at(self, moment_s: float) -> int:
         """Counted through all rounds of the trace."""
@@ -97,7 +101,9 @@ class Shape:
         parts = []
         for moved_s in (turned_s, turned_s - length_s):  # the second is what is turned past the stretch's end
             lows, highs = (
-                np.searchsorted(self._times_s, begins_s + each - moved_s - APART_S / 2).clip(first, last).ravel()
+                np.searchsorted(self._times_s, begins_s + each - moved_s - APART_S / 2)
+                .clip(first, last)
+                .ravel()
                 for each in (low_s, high_s)
             )
             rows, counts = ranges(lows, highs - lows), highs - lows

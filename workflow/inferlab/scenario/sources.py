@@ -1,13 +1,13 @@
 """The parts of a scenario, from the settings and the tables that a job was given."""
 
+from inferlab.architecture.described import describe_model
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
 from inferlab.records.job import Job
 from inferlab.records.stamp import read_stamp
-from inferlab.scenario.drafter import Counted, Drafter, DraftModel
-from inferlab.architecture.described import describe_model
 from inferlab.scenario.demand import Demand
 from inferlab.scenario.deployment import Deployment
+from inferlab.scenario.drafter import Counted, Drafter, DraftModel
 from inferlab.scenario.scenario import Scenario
 from inferlab.scenario.speculation import Speculation
 from inferlab.scenario.trace import prepare_trace
@@ -26,12 +26,15 @@ def demand_of(job: Job) -> Demand:
     return Demand.of(prepare_trace(source, traffic, job.spec.get("log_loads")), traffic, source)
 
 
+def traffic_of_cell(job: Job) -> Traffic:
+    return Traffic.model_validate(job.spec["workload"] | {"concurrency": job.spec["concurrency"]})
+
+
 def scenario_of_cell(job: Job) -> Scenario:
     """Its trace is a table already."""
     deployment = job.setting("deployment", Deployment)
-    traffic = Traffic.model_validate(job.spec["workload"] | {"concurrency": job.spec["concurrency"]})
     source = None if "synthetic" in job.spec["workload"] else "the cell's trace"
-    demand = Demand.of(job.read("trace"), traffic, source)
+    demand = Demand.of(job.read("trace"), traffic_of_cell(job), source)
     timings, drafter = timings_of(job, job.spec["timings"]), drafter_of(job, deployment.speculation)
     return Scenario.of(timings, deployment, demand, drafter=drafter)
 
@@ -40,7 +43,9 @@ def stated_drafter(speculation: Speculation | None) -> Drafter | None:
     """Outside the workflow."""
     if speculation is None:
         return None
-    return Drafter.of(speculation, DraftModel(*describe_model(speculation.draft)) if speculation.draft else None)
+    return Drafter.of(
+        speculation, DraftModel(*describe_model(speculation.draft)) if speculation.draft else None
+    )
 
 
 def drafter_of(job: Job, speculation: Speculation | None) -> Drafter | None:

@@ -2,8 +2,8 @@
 
 from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, estimate, nullable
 
-# An answer is weakened by fewer requests than this, or by this share of steps beyond the range that was timed.
-FEW_REQUESTS, NOTABLE_BEYOND_PCT = 1000, 1
+# An answer is weakened by this share of steps beyond the range that was timed.
+NOTABLE_BEYOND_PCT = 1
 
 CONFIGURATION = columns(
     tensor_parallel=INT,

@@ -10,8 +10,7 @@ import pandas as pd
 from inferlab.formats.request_logs import trace_of_log
 from inferlab.formats.settings import FileLayout
 from inferlab.formats.trace_window import WindowReader, empty_window
-from inferlab.formats.traces import TRACE, read_trace
-from inferlab.records.tables import as_frame
+from inferlab.formats.traces import read_trace
 from inferlab.scenario.traffic import Synthetic, Traffic
 
 Source: TypeAlias = str | pd.DataFrame | None
@@ -50,7 +49,9 @@ def resized(trace: pd.DataFrame, traffic: Traffic) -> pd.DataFrame:
     return capped(trace, traffic.cap_tokens) if traffic.cap_tokens else trace
 
 
-def _whole(source: Source, traffic: Traffic, log_loads: Sequence[str] | None, keep_positions: bool) -> pd.DataFrame:
+def _whole(
+    source: Source, traffic: Traffic, log_loads: Sequence[str] | None, keep_positions: bool
+) -> pd.DataFrame:
     if source is None:
         return synthetic_trace(traffic.drawn())
     if isinstance(source, str) and log_loads is not None:
@@ -83,6 +84,10 @@ def prepare_trace(
     offered = ["arrival_s", "prompt_tokens", "output_tokens"]
     # What was measured under one load says nothing about another. `load` names a closed loop by its level.
     is_same_loop = traffic.concurrency is None or traffic.load == f"level-{traffic.concurrency}"
-    if is_same_loop and not traffic.is_lasting() and (trace is whole or trace[offered].equals(whole[offered])):
+    if (
+        is_same_loop
+        and not traffic.is_lasting()
+        and (trace is whole or trace[offered].equals(whole[offered]))
+    ):
         return trace
     return trace.assign(measured_ttft_s=np.nan, measured_e2e_s=np.nan)

@@ -84,7 +84,9 @@ class Traffic(Settings):
         if not (self.prompt_tokens and self.output_tokens):
             return self.synthetic
         requests = max(Synthetic().requests, min(REQUESTS_A_USER * (self.concurrency or 0), MOST_DRAWN))
-        return Synthetic(requests=requests, prompt_tokens=self.prompt_tokens, output_tokens=self.output_tokens)
+        return Synthetic(
+            requests=requests, prompt_tokens=self.prompt_tokens, output_tokens=self.output_tokens
+        )
 
     def workload(self) -> dict[str, Any]:
         """For a task's spec. A trace is known by its contents, not its path."""

@@ -31,7 +31,9 @@ def _speed(served: Load, scenario: Scenario, users: int) -> Speed:
     counted = max(LEAST_COUNTED, COUNTED_A_USER * users)
     sample = served.take(np.arange(0, len(served), max(1, len(served) // counted)))
     offered = scenario.offered._replace(load=sample.cycled(-2 * users, counted + users))
-    requests = evaluate(replace(scenario.with_server(replicas=1), offered=offered, concurrency=users)).requests
+    requests = evaluate(
+        replace(scenario.with_server(replicas=1), offered=offered, concurrency=users)
+    ).requests
     steady = requests.iloc[2 * users : -users]
     return Speed(
         output_tokens_per_s=users * steady["output_tokens"].sum() / steady["e2e_s"].sum(),

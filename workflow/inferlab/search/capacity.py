@@ -42,16 +42,21 @@ class Probe(NamedTuple):
     @classmethod
     def of(cls, evaluation: Evaluation) -> "Probe":
         offered = evaluation.scenario.offered
+        queued_s, ttft_s, tpot_s = (
+            evaluation.percentiles_s(metric, [0.9])[0] for metric in ("queued_s", "ttft_s", "tpot_s")
+        )
         return cls(
-            offered.rate_per_s,
-            offered.is_whole,
-            len(evaluation.outcome.counted["arrival_s"]),
-            evaluation.is_sustained(),
-            evaluation.attainment_pct(),
-            evaluation.rejected_pct(),
-            offered.rate_per_s * evaluation.output_tokens_a_request(),
-            *(evaluation.percentiles_s(metric, [0.9])[0] for metric in ("queued_s", "ttft_s", "tpot_s")),
-            evaluation.outcome.beyond_range_pct(),
+            rate_per_s=offered.rate_per_s,
+            is_whole_trace=offered.is_whole,
+            requests=len(evaluation.outcome.counted["arrival_s"]),
+            sustained=evaluation.is_sustained(),
+            attainment_pct=evaluation.attainment_pct(),
+            rejected_pct=evaluation.rejected_pct(),
+            output_tokens_per_s=offered.rate_per_s * evaluation.output_tokens_a_request(),
+            p90_queued_s=queued_s,
+            p90_ttft_s=ttft_s,
+            p90_tpot_s=tpot_s,
+            beyond_range_pct=evaluation.outcome.beyond_range_pct(),
         )
 
 
@@ -96,7 +101,9 @@ def _interval(answer: Evaluation, least: float, most: float) -> Estimate:
     low = highest_rate(lambda other: strain_at(other) <= 1 / factor, rate, least, rate, COARSE_STEP) or least
     high = highest_rate(lambda other: strain_at(other) <= factor, rate, rate, most, COARSE_STEP) or rate
     lengths = math.log(_lengths_ratio(scenario))
-    down, up = (math.exp(math.hypot(math.log(ratio), lengths)) for ratio in (rate / low, high * COARSE_STEP / rate))
+    down, up = (
+        math.exp(math.hypot(math.log(ratio), lengths)) for ratio in (rate / low, high * COARSE_STEP / rate)
+    )
     return Estimate(rate, rate / down, rate * up)
 
 

@@ -38,7 +38,9 @@ class _Replays:
         """A replay that never reached its sequence cap is that of every cap from its largest batch up."""
 
     def _evaluate(self, candidate: Scenario, replicas: int) -> Evaluation:
-        evaluation = evaluate(replace(candidate.with_replicas(replicas), offered=self.offered), stops_early=True)
+        evaluation = evaluate(
+            replace(candidate.with_replicas(replicas), offered=self.offered), stops_early=True
+        )
         if (running := evaluation.outcome.most_running()) < candidate.server.max_num_seqs:
             self._under_any_cap[_but_its_cap(candidate), replicas] = running, _merit(evaluation)
         return evaluation
@@ -90,7 +92,9 @@ def _best(
 ) -> Scenario | None:
     """The first that needs the fewest GPUs."""
     best: Scenario | None = None
-    sizes_below = 0 if guess_gpus is None else min(MOST_SIZES_BELOW, REQUESTS_BELOW // len(screen.offered.load))
+    sizes_below = (
+        0 if guess_gpus is None else min(MOST_SIZES_BELOW, REQUESTS_BELOW // len(screen.offered.load))
+    )
     for candidate in candidates:
 
         def holds(replicas: int, candidate: Scenario = candidate) -> bool:
@@ -98,7 +102,11 @@ def _best(
 
         guess = most = most_replicas(candidate, best.deployment.gpu_count() - 1 if best else max_gpus)
         if not best:
-            guess = guess_gpus // _replica_gpus(candidate) if guess_gpus else _first_guess(candidate, screen.offered)
+            guess = (
+                guess_gpus // _replica_gpus(candidate)
+                if guess_gpus
+                else _first_guess(candidate, screen.offered)
+            )
         found = fewest(holds, guess, most)
         failed = found - 1 if found else most
         for replicas in range(failed - 1, max(0, failed - 1 - sizes_below), -1):

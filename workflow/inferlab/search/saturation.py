@@ -19,7 +19,9 @@ SIGNIFICANT_Z = 4
 
 
 def served_rows(load: Load, server: SimulatedServer) -> Ints:
-    return np.flatnonzero(load.is_counted() & (server.rejections(load.prompt_tokens, load.output_tokens) == 0))
+    return np.flatnonzero(
+        load.is_counted() & (server.rejections(load.prompt_tokens, load.output_tokens) == 0)
+    )
 
 
 def full_batch(load: Load, server: SimulatedServer) -> int:
@@ -42,7 +44,9 @@ def _imbalance(started_s: Floats, replicas: Ints, load: Load, seats: int, fleet_
     firsts = np.flatnonzero(np.diff(replicas, prepend=-1))
     busiest = np.diff(started_s[np.append(firsts, len(replicas))]).max()
     ratio, each = busiest * fleet_size / (started_s[len(replicas)] - started_s[0]), len(replicas) / fleet_size
-    spread = max((own**2).mean() / own.mean() ** 2 for own in (1.0 * load.prompt_tokens, 1.0 * load.output_tokens))
+    spread = max(
+        (own**2).mean() / own.mean() ** 2 for own in (1.0 * load.prompt_tokens, 1.0 * load.output_tokens)
+    )
     return float(ratio) if ratio > 1 + SIGNIFICANT_Z * math.sqrt(spread / each) + seats / each else 1
 
 

@@ -49,7 +49,9 @@ def _valued(settings: Mapping[str, Any], flags: Mapping[str, str]) -> list[str]:
     return [word for flag, value in stated.items() for word in (flag, str(value))]
 
 
-_LIMITS = {key: f"--{key.replace('_', '-')}" for key in ("max_num_seqs", "max_num_batched_tokens", "max_model_len")}
+_LIMITS = {
+    key: f"--{key.replace('_', '-')}" for key in ("max_num_seqs", "max_num_batched_tokens", "max_model_len")
+}
 
 
 class Vllm(Engine):

@@ -33,7 +33,12 @@ class Replica:
     """It runs only when it is asked to. Data-parallel ranks share its experts, and so every step's start and end."""
 
     def __init__(
-        self, index: int, server: SimulatedServer, timer: StepTimer, outcomes: Outcomes, draws: DraftDraws | None
+        self,
+        index: int,
+        server: SimulatedServer,
+        timer: StepTimer,
+        outcomes: Outcomes,
+        draws: DraftDraws | None,
     ) -> None:
         self.index, self._timer, self._outcomes = index, timer, outcomes
         self.ranks = [

@@ -1,4 +1,4 @@
-"""Which replica gets a request. A new router is a class here, with its name in `ROUTERS` and in the setting `routing`."""
+"""Which replica gets a request. A new router is a class here, and its name in the setting `routing`."""
 
 import random
 

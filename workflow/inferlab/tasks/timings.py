@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 from inferlab.architecture.model_files import installed_catalog
-from inferlab.scenario.settings import Deployment, Serving, Speculation
+from inferlab.scenario.deployment import Deployment
+from inferlab.scenario.speculation import Speculation
 from inferlab.tasks.paths import model_table, tables_in, timings_tables
 from inferlab.tasks.task import Check, Task, users_file
 from inferlab.timings.operators.entry import FileSource, why_not_timed
@@ -47,13 +48,9 @@ def drafter_tables(speculation: Speculation | None) -> dict[str, str]:
     return tables
 
 
-def basis_tables(
-    config: "Config", timings: str, serving: Serving, is_measured: bool = False
-) -> dict[str, str]:
-    tables = priced_tables(config, timings) | drafter_tables(serving.speculation)
-    # The embedded engine has the blocks that a measured cell states, whatever the GPU's memory.
-    is_sized = not serving.kv_blocks and not is_measured
-    return tables | (sizing_table(config, timings) if is_sized else {})
+def scenario_tables(config: "Config", timings: str, deployment: Deployment) -> dict[str, str]:
+    tables = priced_tables(config, timings) | drafter_tables(deployment.speculation)
+    return tables | ({} if deployment.kv_blocks else sizing_table(config, timings))
 
 
 def trace_file(trace: str | None, setting: str) -> Task:

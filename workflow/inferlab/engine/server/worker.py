@@ -68,7 +68,7 @@ class Worker:
             ]
         except Exception as error:
             log.exception("A step failed.")
-            failed = list(self.engine.scheduler.running)
+            failed = self.engine.running()
             for each in failed:
                 self.engine.finish(each, "error")
             return [(each, error) for each in failed]

@@ -4,12 +4,16 @@ from typing import NamedTuple
 
 from inferlab.records.job import Job
 from inferlab.records.tables import Row
-from inferlab.scenario.basis import basis_of
+from inferlab.scenario.demand import Demand
+from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.objectives import Objectives
-from inferlab.scenario.settings import Deployment, Workload
+from inferlab.scenario.scenario import Scenario
 from inferlab.scenario.sources import timings_of
-from inferlab.scenario.workload import prepare_trace
+from inferlab.scenario.trace import prepare_trace
+from inferlab.scenario.traffic import Traffic
+from inferlab.serving.load import Load
 from inferlab.studies.calibration import peak
+from inferlab.studies.calibration.short_load import requests_of_a_load, short_trace
 
 
 class ExpectedPeak(NamedTuple):
@@ -22,14 +26,15 @@ def expected_peak(
     job: Job, deployments: list[Deployment], objectives: Objectives, requests: int | None = None
 ) -> ExpectedPeak | Row:
     """Or else the row that says why nothing can be confirmed. `requests` is the size of loads that were sent."""
-    timings = timings_of(job, job.spec["timings"])
-    predicted = peak.predicted_peak([basis_of(timings, each) for each in deployments], job.read("probes"))
-    if isinstance(predicted, str):
+    timings, traffic = timings_of(job, job.spec["timings"]), job.setting("workload", Traffic)
+    trace = prepare_trace(job.input.get("file"), traffic)
+    demand = Demand.of(trace, traffic, job.input.get("file"))
+    scenarios = [Scenario.of(timings, each, demand, objectives) for each in deployments]
+    if isinstance(predicted := peak.predicted_peak(scenarios, job.read("probes")), str):
         return {"unconfirmed": predicted}
-    basis, rate = predicted
-    trace = prepare_trace(job.input.get("file"), job.setting("workload", Workload))
-    short = peak.short_trace(trace, requests or peak.requests_of_a_load(rate, job.spec["confirm_s"]))
-    trial = peak.Trial(short, basis, objectives)
+    scenario, rate = predicted
+    requests = requests or requests_of_a_load(rate, job.spec["confirm_s"] / peak.LOADS)
+    trial = peak.Trial(Load.of(short_trace(trace, requests)), scenario)
     if (edge := trial.edge(rate)) is None:
         return {"predicted_per_s": rate, "unconfirmed": peak.TOO_SHORT}
     return ExpectedPeak(trial, rate, edge)

@@ -9,6 +9,7 @@ import asyncio
 import logging
 import math
 import time
+from dataclasses import replace
 from typing import NamedTuple
 
 import pandas as pd
@@ -19,16 +20,16 @@ from inferlab.client.words import Prompts
 from inferlab.latency import tpot_s
 from inferlab.records.tables import Row, records
 from inferlab.scenario.attainment import are_met, meets
-from inferlab.scenario.basis import Basis
+from inferlab.scenario.demand import Offered
 from inferlab.scenario.objectives import Objectives
-from inferlab.scenario.traffic import at_rate, cycled, rate_per_s, stand_in
-from inferlab.search.capacity import highest_rate
-from inferlab.search.simulate import simulate
+from inferlab.scenario.scenario import Scenario
+from inferlab.search.edge import highest_rate
+from inferlab.search.evaluate import Evaluation, evaluate
+from inferlab.serving.load import Load as Requests
 
 log = logging.getLogger("inferlab")
 
 LOADS, STRIDE = 4, 1.15
-LEAST_REQUESTS, MOST_REQUESTS = 10, 5000
 FARTHEST_EDGE = 3  # times the peak
 TOO_SHORT = "loads as short as confirm_s allows would not show the peak; raise that"
 
@@ -36,55 +37,48 @@ TOO_SHORT = "loads as short as confirm_s allows would not show the peak; raise t
 class Trial(NamedTuple):
     """What the real loads are made of."""
 
-    trace: pd.DataFrame
-    basis: Basis
-    objectives: Objectives
+    requests: Requests
+    scenario: Scenario
 
-    def replay(self, rate: float) -> pd.DataFrame:
-        return simulate(at_rate(self.trace, rate), self.basis.server(), self.basis.pricer).requests
+    def at_rate(self, rate: float) -> Requests:
+        return replace(self.requests, arrival_s=self.requests.arrival_s / (rate / self.requests.rate_per_s()))
+
+    def replay(self, rate: float) -> Evaluation:
+        load = self.at_rate(rate)
+        return evaluate(replace(self.scenario, offered=Offered(load, rate, load.arrival_s[-1])))
 
     def predicted(self, rate: float) -> Row:
         replayed = self.replay(rate)
         return {
-            "predicted_attainment_pct": 100 * meets(replayed, self.objectives).mean(),
-            "predicted_ttft_s": replayed["ttft_s"].mean(),
-            "predicted_tpot_s": replayed["tpot_s"].mean(),
+            "predicted_attainment_pct": replayed.attainment_pct(),
+            "predicted_ttft_s": replayed.requests["ttft_s"].mean(),
+            "predicted_tpot_s": replayed.requests["tpot_s"].mean(),
         }
 
     def edge(self, peak_per_s: float) -> float | None:
-        def holds(rate: float) -> bool:
-            return are_met(self.replay(rate), self.objectives)
-
-        if math.isnan(rate_per_s(self.trace)):
+        """Where the load misses its objectives. It is too short to be overloaded."""
+        if math.isnan(self.requests.rate_per_s()):
             return None
-        edge = highest_rate(holds, peak_per_s, peak_per_s / FARTHEST_EDGE, peak_per_s * FARTHEST_EDGE)
-        return edge if edge and edge < peak_per_s * FARTHEST_EDGE else None
+        least, most = peak_per_s / FARTHEST_EDGE, peak_per_s * FARTHEST_EDGE
+        if self.replay(most).strain <= 1:
+            return None
+        return highest_rate(lambda rate: self.replay(rate).strain <= 1, peak_per_s, least, most)
 
 
-def predicted_peak(bases: list[Basis], probes: pd.DataFrame) -> tuple[Basis, float] | str:
+def predicted_peak(scenarios: list[Scenario], probes: pd.DataFrame) -> tuple[Scenario, float] | str:
     """Of the configuration that is the running server's. Or else why there is nothing to confirm."""
-    for basis, answer in zip(bases, records(probes[probes["is_answer"]]), strict=True):
-        own, limits = basis.deployment, basis.timings.host.limits
-        if limits and (own.gpus(), own.max_num_seqs, own.max_num_batched_tokens) == (1, *limits[:2]):
-            return (basis, answer["rate_per_s"]) if answer["sustained"] else "no peak was predicted"
+    for scenario, answer in zip(scenarios, records(probes[probes["is_answer"]]), strict=True):
+        own, limits = scenario.server, scenario.timings.host.limits
+        if limits and (own.replicas, own.max_num_seqs, own.max_num_batched_tokens) == (1, *limits[:2]):
+            return (scenario, answer["rate_per_s"]) if answer["sustained"] else "no peak was predicted"
     return "none of the search's configurations is the running server's"
-
-
-def requests_of_a_load(peak_per_s: float, confirm_s: float) -> int:
-    return min(MOST_REQUESTS, max(LEAST_REQUESTS, int(0.8 * peak_per_s * confirm_s / LOADS)))
-
-
-def short_trace(trace: pd.DataFrame, count: int) -> pd.DataFrame:
-    """Made-up words share no prefixes."""
-    served = trace[(trace["prompt_tokens"] > 0) & (trace["output_tokens"] > 0)].reset_index(drop=True)
-    return cycled(stand_in(served, count), 0, count).assign(prefix_hashes=None, cached_tokens=0)
 
 
 async def _real_load(
     client: Client, prompts: Prompts, trial: Trial, rate: float, max_concurrency: int
 ) -> Row:
-    trace = at_rate(trial.trace, rate)
-    lengths = list(zip(trace["prompt_tokens"].tolist(), trace["output_tokens"].tolist(), strict=True))
+    trace, objectives = trial.at_rate(rate), trial.scenario.objectives
+    lengths = list(zip(trace.prompt_tokens.tolist(), trace.output_tokens.tolist(), strict=True))
     load = Load(
         client,
         lambda position: prompts.ask(*lengths[position], f"peak/{rate}/{position}"),
@@ -92,7 +86,7 @@ async def _real_load(
         f"Peak, {rate:.3g} requests per second",
         max_concurrency,
     )
-    timed = await load.at_times(trace["arrival_s"].tolist())
+    timed = await load.at_times(trace.arrival_s.tolist())
     await require_alive(client, timed, "the confirmation of its peak")
     requests = pd.DataFrame(
         {
@@ -105,14 +99,14 @@ async def _real_load(
         dtype=float,
     )
     requests["tpot_s"] = tpot_s(requests)
-    met = meets(requests, trial.objectives)
+    met = meets(requests, objectives)
     return {
         "rate_per_s": rate,
         "requests": len(timed),
         "failed": sum(bool(each.reply.failure) for each in timed),
         "not_sent": sum(each.reply.failure == "not_sent" for each in timed),
         "held_back": int((requests["ttft_s"].isna() & requests["e2e_s"].notna()).sum()),
-        "sustained": are_met(requests, trial.objectives),
+        "sustained": are_met(requests, objectives),
         "attainment_pct": 100 * met.mean(),
         "ttft_s": requests["ttft_s"].mean(),
         "tpot_s": requests["tpot_s"].mean(),
@@ -149,14 +143,14 @@ async def real_loads(
     log.warning(
         "Confirming the peak on %s for at most %g s: up to %d loads of %d requests near %.3g per second, with at "
         "most %d in flight.",
-        *(client.server.shown_url(), confirm_s, LOADS, len(trial.trace), edge_per_s, max_concurrency),
+        *(client.server.shown_url(), confirm_s, LOADS, len(trial.requests), edge_per_s, max_concurrency),
     )
     prompts = await Prompts.after_warm_up(client)
     loads: list[Row] = []
     deadline = time.perf_counter() + confirm_s
     for _ in range(LOADS):
         rate, left_s = _next_rate(loads, edge_per_s), deadline - time.perf_counter()
-        if len(trial.trace) / rate > left_s:
+        if len(trial.requests) / rate > left_s:
             break
         try:
             row = await asyncio.wait_for(_real_load(client, prompts, trial, rate, max_concurrency), left_s)
@@ -179,9 +173,10 @@ def _measured_edge(loads: list[Row], objectives: Objectives) -> float | str:
         return "the server missed the objectives at every rate tried, so its peak is lower"
     if not missed:
         return "the server met the objectives at every rate tried, so its peak is higher"
-    share = (met["attainment_pct"] - objectives.attainment_pct) / (
-        met["attainment_pct"] - missed["attainment_pct"]
-    )
+    share = 0.5  # a load's row does not tell how near a percentile was to its limit
+    if len(objectives.goals()) == 1:
+        spare_pct = met["attainment_pct"] - objectives.attainment_pct
+        share = spare_pct / (met["attainment_pct"] - missed["attainment_pct"])
     return float(met["rate_per_s"] + share * (missed["rate_per_s"] - met["rate_per_s"]))
 
 

@@ -9,10 +9,10 @@ import pandas as pd
 from inferlab.latency import tpot_s
 from inferlab.scenario.objectives import METRICS
 from inferlab.search.simulate import simulate
-from inferlab.serving.server import Server
+from inferlab.serving.load import Load
+from inferlab.serving.server import SimulatedServer
 from inferlab.studies.calibration.stretches import APART_S, batches, timed
-from inferlab.timings.learned.costs import Costs, LearnedPricer, StepsSeen
-from inferlab.timings.pricer import Verdict
+from inferlab.timings.learned.costs import Costs, StepsSeen, timer_of
 from inferlab.timings.settings import ServerLimits
 
 # A replay's work is counted in decode steps, of which a request's other handling is worth so many.
@@ -81,17 +81,17 @@ def replayed(sample: pd.DataFrame, costs: np.ndarray, serving: Serving) -> pd.Da
     """The latencies of the scored requests."""
     trial, limits = Costs(*costs.tolist()), serving.limits
     longest = (sample["prompt_tokens"] + sample["output_tokens"]).max()
-    server = Server(
+    server = SimulatedServer(
         max_num_seqs=limits.max_num_seqs,
         max_num_batched_tokens=limits.max_num_batched_tokens,
         kv_blocks=limits.kv_tokens and math.ceil(max(limits.kv_tokens, longest) / BLOCK),
         max_model_len=longest,
         shared_prefix_tokens=limits.shared_prefix_tokens,
-        front_end=trial.front_end(),
+        **trial.front_end().model_dump(),
         async_scheduling=serving.is_async,
     )
-    pricer = LearnedPricer(trial, (), StepsSeen(0, 0, 0), Verdict(True, ""))
-    outcome = simulate(sample.assign(arrival_s=sample["sent_s"]), server, pricer).requests
+    load = Load.of(sample.assign(arrival_s=sample["sent_s"]))
+    outcome = simulate(load, server, timer_of(trial, StepsSeen(0, 0, 0))).requests
     waited_s = (sample["sent_s"] - sample["arrival_s"]).to_numpy()
     outcome = outcome.assign(ttft_s=outcome["ttft_s"] + waited_s, e2e_s=outcome["e2e_s"] + waited_s)
     outcome = outcome.assign(tpot_s=tpot_s(outcome)).set_axis(sample.index)

@@ -10,7 +10,7 @@ from inferlab.records.stamp import intact_stamp, is_empty
 from inferlab.tasks.devices import on_server
 from inferlab.tasks.paths import tables_in, timings_tables
 from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of, users_file
-from inferlab.tasks.timings import basis_tables, entry_check, shape_table, sizing_table, trace_file
+from inferlab.tasks.timings import entry_check, scenario_tables, shape_table, sizing_table, trace_file
 from inferlab.timings.learned.entry import LearnedSource, LogSource, ServerSource
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def _predicted_peak(config: "Config", name: str) -> Task:
     }
     return trace_file(search.trace, f"replay.capacity.{name}") | Task(
         spec | {"confirm_s": search.confirm_s},
-        basis_tables(config, search.timings, search) | tables_in(f"replay/capacity/{name}", "probes"),
+        scenario_tables(config, search.timings, search) | tables_in(f"replay/capacity/{name}", "probes"),
     )
 
 

@@ -11,7 +11,7 @@ from inferlab.intervals import Estimate, wilson
 from inferlab.records.tables import Row, as_frame
 from inferlab.settings import LOCAL
 from inferlab.studies.dissect.policy import judge
-from inferlab.studies.dissect.settings import Case, Contract, Deployment
+from inferlab.studies.dissect.settings import Case, Contract, Hosting
 from inferlab.studies.dissect.tables import ANSWERS, STAGES, TIMES
 from inferlab.studies.dissect.timing import Predictor, latency, speculation_gain
 from inferlab.timings.source import Timings
@@ -83,7 +83,7 @@ def _contract_shares(answers: pd.DataFrame, is_greedy: bool) -> Row:
     return parsed.columns("parsed", "_pct") | passed.columns("contract_pass", "_pct")
 
 
-def _judged_ttft_s(deployment: Deployment, latencies: list[Row]) -> float | None:
+def _judged_ttft_s(deployment: Hosting, latencies: list[Row]) -> float | None:
     """What was measured here speaks for the deployment only if nothing names other hardware."""
     ttft = latencies[0] if latencies else {}
     is_here = deployment.timings in (None, LOCAL) and deployment.tensor_parallel == 1
@@ -110,10 +110,7 @@ def analyze_case(
         shares = _contract_shares(answers, case.sampler.is_greedy)
 
     refusal = _why_unusable(timings, case, tables) if timings else None
-    predictor = None
-    if timings and prompt and not refusal:
-        pricer = timings.pricer(Parallelism(deployment.tensor_parallel), deployment.link)
-        predictor = Predictor(pricer, deployment)
+    predictor = Predictor(timings, deployment) if timings and prompt and not refusal else None
     latencies = latency(prompt, output, deployment, predictor, times) if prompt else []
     gain: Row = {}
     if case.speculation:

@@ -21,6 +21,7 @@ from inferlab.settings import (
 )
 
 Tokens = Annotated[Count, Field(le=2**24)]
+MEASURED_CHUNK = 512  # which bounds the memory that running a case takes
 NotNegative = Annotated[Real, Field(ge=0)]
 
 
@@ -88,15 +89,15 @@ class Speculation(Settings):
     """Of a drafted token, in plain steps. Likewise."""
 
 
-class Deployment(Memory):
+class Hosting(Memory):
     context: Tokens | None = None
     """The server's limit, for which the KV cache is sized. By default the model's limit applies, and the
     cache is sized for this prompt and its answer."""
     batch: Annotated[Count, Field(le=65_536)] = 1
     """Users at once, each with this request."""
     tensor_parallel: Count = 1
-    max_num_batched_tokens: Count = 512
-    """A longer prompt is prefilled in chunks."""
+    max_num_batched_tokens: Count | None = None
+    """A longer prompt is prefilled in chunks. By default as in a cell."""
     link: Link | None = None
     """By default that of the timings' GPU if it is a known one, and else PCIe."""
     timings: Name | None = None
@@ -106,6 +107,9 @@ class Deployment(Memory):
     """For each user. These two stand in where there are no timings."""
     prompt_tokens: Tokens | None = None
     """Stands in where there is no tokenizer."""
+
+    def measured_chunk(self) -> int:
+        return self.max_num_batched_tokens or MEASURED_CHUNK
 
 
 class Policy(Settings):
@@ -133,7 +137,7 @@ class Case(Prompt, Drawing):
     run: bool | None = None
     """Whether to run the model. By default, if its weights are here or it has at most 2 billion parameters."""
     speculation: Speculation | None = None
-    deployment: Deployment = Field(default_factory=Deployment)
+    deployment: Hosting = Field(default_factory=Hosting)
     policy: Policy = Field(default_factory=Policy)
 
     def part(self, kind: type[Settings]) -> dict[str, object]:

@@ -55,7 +55,7 @@ def measure_case(config: "Config", wildcards: Wildcards) -> Task:
     sizes = {
         "output_tokens": case.output_tokens(),
         "batch": case.deployment.batch,
-        "chunk": case.deployment.max_num_batched_tokens,
+        "chunk": case.deployment.measured_chunk(),
     }
     own = Task(
         {"drawing": case.part(Drawing), "sizes": sizes},

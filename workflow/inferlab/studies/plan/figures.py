@@ -1,3 +1,5 @@
+from typing import Any
+
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -7,15 +9,14 @@ from inferlab.report.figures import COLOURS, log_axes, objective_line, panels
 LABELS = {"ttft_s": "Time to first token, p90 (s)", "tpot_s": "Time per output token, p90 (s)"}
 
 
-def plan_figure(options: pd.DataFrame, trials: pd.DataFrame, objectives: dict[str, float | None]) -> Figure:
-    """For each number of GPUs, the best replay, and one of the whole trace where there is any."""
+def plan_figure(options: pd.DataFrame, trials: pd.DataFrame, objectives: dict[str, Any]) -> Figure:
+    """Each option, and the same flags on fewer and more replicas."""
     figure, all_axes = panels(2)
     is_priced = options["cost_per_hour"].notna().all()
     for axes, (metric, label) in zip(all_axes, LABELS.items(), strict=True):
         for place, option in enumerate(options.to_dict("records")):
             colour, unit = COLOURS[place % len(COLOURS)], option["price_per_gpu_hour"] if is_priced else 1
             own = trials[(trials["gpu"] == option["gpu"]) & (trials["gpus"] != option["gpus"])]
-            own = own.sort_values(["is_whole_trace", "sustained", "attainment_pct"]).groupby("gpus").tail(1)
             line = pd.concat([own, options.iloc[[place]]]).sort_values("gpus")
             axes.plot(unit * line["gpus"], line[f"p90_{metric}"], "o:", color=colour, markerfacecolor="white")
             missed = own[~own["sustained"]]

@@ -1,18 +1,18 @@
-from inferlab.report.basis import assumptions, basis_weaknesses
+from typing import Any
+
+from inferlab.report.basis import assumptions, attainment, basis_weaknesses
 from inferlab.report.decision import Brief, Decision, Origin, Subject, files_of, subject_of
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, name_of
-from inferlab.report.text import code, listed, stated_objectives
-from inferlab.scenario.tables import FEW_REQUESTS
+from inferlab.report.text import code, listed
 from inferlab.studies.plan.figures import plan_figure
 
 METHOD = (
     "No GPU was used: every number here is an estimate. Steps are priced from NVIDIA's timings of vLLM's kernels, "
     "and the traffic is replayed on a simulated clock. For each GPU, the search finds the fewest that meet the "
-    "objectives, and confirms them on the whole trace. Run each command once for each replica, and deal requests "
-    "to them in turn. In the figure, hollow dots are other sizes of fleet, most of them tried on a "
-    "sample. The `config` column of the options holds the settings that replay one as a cell."
+    "objectives on the whole traffic. Run each command once for each replica. In the figure, hollow dots are other "
+    "sizes of the same fleet. The `config` column of the options holds the settings that replay one as a cell."
 )
 METRICS = [
     Metric("plan/*/options", ("gpu",), "gpus", better="lower", exact=True),
@@ -24,7 +24,7 @@ METRICS = [
 ]
 
 
-def _answer(best: Cited, stated: str) -> str:
+def _answer(best: Cited, objectives: dict[str, Any]) -> str:
     answer = f"**{best.number('gpus')} × {best.name('gpu')}**"
     if best.has("cost_per_hour"):
         answer += (
@@ -32,7 +32,7 @@ def _answer(best: Cited, stated: str) -> str:
             "million output tokens"
         )
     return (
-        f"{answer}. At {best.number('rate_per_s')}, {best.number('attainment_pct')} of the requests meet {stated}. "
+        f"{answer}. At {best.number('rate_per_s')}, {attainment(best, objectives)}. "
         f"{_start(best)} {best.name('command')}."
     )
 
@@ -43,7 +43,7 @@ def _start(best: Cited) -> str:
     )
 
 
-def _brief(best: Cited, stated: str) -> Brief:
+def _brief(best: Cited, objectives: dict[str, Any]) -> Brief:
     cost = f", for {best.number('cost_per_hour')} per hour" if best.has("cost_per_hour") else ""
     cautious = (
         f"about {best.number('cautious_gpus')} are needed"
@@ -53,7 +53,7 @@ def _brief(best: Cited, stated: str) -> Brief:
     each = "" if best["replicas"] == 1 else f" for each of {best.number('replicas')} replicas"
     return Brief(
         f"Serve {best.number('rate_per_s')} on {best.number('gpus')} × {best.name('gpu')}{cost}: "
-        f"{best.number('attainment_pct')} meet {stated}.",
+        f"{attainment(best, objectives)}.",
         Origin.ESTIMATED,
         f"If steps take {best.number('step_time_high_pct')} longer, {cautious}.",
         best.name("command") + each,
@@ -91,9 +91,7 @@ def _decision(name: str, options: Source, dropped: Source, search: Source) -> De
         weaknesses.append(
             f"**{best.number('rejected_pct')} of the requests are rejected** as too long or empty."
         )
-    if best["requests"] < FEW_REQUESTS:
-        weaknesses.append(f"**The trace has only {best.number('requests')} requests.**")
-    evidence = [f"An estimate, confirmed by a replay of all {best.number('requests')} requests."]
+    evidence = [f"An estimate, confirmed by a replay of {best.number('requests')} requests."]
     if best["headroom_pct"]:
         evidence.append(
             f"It still holds with {best.number('headroom_pct')} more load, and is limited by {best.quote('limit')}."
@@ -103,8 +101,8 @@ def _decision(name: str, options: Source, dropped: Source, search: Source) -> De
     return Decision(
         question=question,
         subject=subject_of(search.stamp, traffic),
-        brief=_brief(best, stated_objectives(plan["objectives"])),
-        answer=_answer(best, stated_objectives(plan["objectives"])),
+        brief=_brief(best, plan["objectives"]),
+        answer=_answer(best, plan["objectives"]),
         evidence=[*evidence, *assumptions(best)],
         weaknesses=weaknesses,
         rests_on=[options.name],
@@ -127,7 +125,7 @@ def _add_plan(result: Section, ledger: Ledger, name: str) -> None:
     columns: dict[str, Column] = {
         "GPU": name_of("gpu"),
         "GPUs": "gpus",
-        "Meet the objectives": "attainment_pct",
+        "Within the limits": "attainment_pct",
         "TTFT, p50 and p99": lambda row: f"{row.number('p50_ttft_s')}, {row.number('p99_ttft_s')}",
         "TPOT, p50 and p99": lambda row: f"{row.number('p50_tpot_s')}, {row.number('p99_tpot_s')}",
         "Headroom": "headroom_pct",

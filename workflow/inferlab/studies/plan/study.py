@@ -29,7 +29,7 @@ def search_plan(config: "Config", wildcards: Wildcards) -> Task:
         {"plan": plan.without_prices()} | catalog_release(),
         drafter_tables(plan.speculation) | {"model": model_table(plan.model, "config")},
         checks=[Check(f"plan.{name}", _check_plan, (name,))],
-        usual_s=25,
+        usual_s=8,
     )
 
 
@@ -39,14 +39,14 @@ def rank_plan(config: "Config", wildcards: Wildcards) -> Task:
 
 def _check_plan(config: "Config", name: str) -> None:
     from inferlab.architecture.described import describe_model
-    from inferlab.planning.traffic import traffic_of
+    from inferlab.planning.fleets import demand_of
     from inferlab.timings.catalog.files import require_catalog
 
     plan = config.plans()[name]
     if any(offer.gpu_named(gpu).is_listed for gpu, offer in plan.offers().items()):
         require_catalog()
     if plan.trace is None or Path(plan.trace).exists():  # or else this run makes it
-        traffic_of(plan)
+        demand_of(plan)
     check_draft(plan.speculation, plan.model)
     describe_model(plan.model)
 

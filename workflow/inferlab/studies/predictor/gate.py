@@ -12,8 +12,8 @@ from inferlab.formats.operator_names import dense_timings
 from inferlab.formats.timing_tables import rows_of_kind
 from inferlab.hardware.drift_verdict import is_notable, remedy
 from inferlab.predictors.attention import REGRESSOR_OF_KIND
-from inferlab.predictors.step_cost import StepCostModel
 from inferlab.predictors.parts import LEAST_ATTENTION_POINTS
+from inferlab.predictors.step_cost import StepCostModel
 from inferlab.records.tables import Row, records
 from inferlab.studies.predictor.validate import score_kinds
 from inferlab.studies.predictor.whole_steps import describe_drift, is_machine_error

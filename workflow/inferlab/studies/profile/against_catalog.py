@@ -11,6 +11,7 @@ from inferlab.architecture.operators import MatMul, dense_operators
 from inferlab.architecture.shape import ModelShape
 from inferlab.formats.timing_tables import PRODUCT_ROLES, step_of_row
 from inferlab.records.tables import Row, records
+from inferlab.serving.work import work_of
 from inferlab.timings.catalog.attention import Heads
 from inferlab.timings.catalog.curve import extended
 from inferlab.timings.catalog.layers import AttentionLayers
@@ -58,9 +59,9 @@ def _attention(row: Row, gpu: Gpu | None, ceilings: Ceilings) -> Row:
     if gpu is None:
         return compared
     layers = AttentionLayers(gpu, heads, 1, None)
-    ms, is_beyond = layers.cost(step.prefills, step.decodes)
+    ms = layers.ms(work := work_of(step))
     estimate = layers.prefilling.estimate if step.prefills else layers.decoding.estimate
-    return compared | {"catalog_ms": None if is_beyond else ms, "estimated": estimate}
+    return compared | {"catalog_ms": None if work.is_beyond else ms, "estimated": estimate}
 
 
 def _product(row: Row, shape: ModelShape, gpu: Gpu | None, ceilings: Ceilings) -> Row:

@@ -28,7 +28,7 @@ class RepeatedStep:
             request = Completion(prompt, 2, SamplerState(GREEDY, prompt, 0), top_logprobs=0, ignore_eos=True)
             request.cached = sequence
             self._requests.append(request)
-        self._batcher.scheduler.running += self._requests
+        self._batcher.scheduler.running.extend(self._requests)
 
     def __call__(self) -> None:
         for request, sequence, chunk in zip(self._requests, self._sequences, self._chunks, strict=True):

@@ -7,7 +7,6 @@ from inferlab.latency import statistics, tpot_s
 from inferlab.records.tables import Row, records
 from inferlab.scenario.attainment import are_met, meets
 from inferlab.scenario.objectives import METRICS, Objectives
-from inferlab.scenario.traffic import rate_per_s
 
 
 def latencies_of(table: pd.DataFrame, prefix: str) -> pd.DataFrame:
@@ -22,7 +21,8 @@ def compare(
     if requests.empty:
         return []
     sides = {"predicted": latencies_of(requests, ""), "forest": latencies_of(requests, "forest_")}
-    sides["measured"] = latencies_of(measured, "measured_")
+    # Traffic that was added to has other rows than its trace, and no measurements.
+    sides["measured"] = latencies_of(measured, "measured_").reindex(requests.index)
     if drifted is not None and len(drifted):
         sides["drifted"] = latencies_of(drifted, "")
     rows: dict[tuple[str, str], Row] = {}
@@ -47,16 +47,16 @@ def summarize_cell(
 ) -> Row:
     (row,) = records(run)
     served, rejected = requests[requests["rejected"].isna()], requests["rejected"].dropna()
-    span_s = (served["arrival_s"] + served["e2e_s"]).max()
+    span_s = (served["arrival_s"] + served["e2e_s"]).max() - requests["arrival_s"].min()
     if len(requests):
         met = meets(requests, objectives)
         row["attainment_pct"] = 100 * met.mean()
         row["sustained"] = are_met(requests, objectives) and not row["overloaded"]
     return row | {
-        "requests": len(measured),
+        "requests": len(requests) or len(measured),
         "rejected": len(rejected),
         "first_rejection": next(iter(rejected), None),
-        "offered_per_s": rate_per_s(measured) if pd.isna(row["concurrency"]) else None,
+        "offered_per_s": row["trace_rate_per_s"] if pd.isna(row["concurrency"]) else None,
         "served_per_s": len(served) / span_s,
         "output_tokens_per_s": served["output_tokens"].sum() / span_s,
         "preemptions": served["preemptions"].sum(),

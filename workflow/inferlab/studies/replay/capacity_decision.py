@@ -1,17 +1,18 @@
 """What rate a search finds, and what real loads say of it."""
 
+import json
 import shlex
+from typing import Any
 
+from inferlab.report.basis import attainment
 from inferlab.report.decision import Brief, Decision, Origin
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.text import code, stated_objectives
-from inferlab.scenario.settings import Speculation
-from inferlab.scenario.tables import FEW_REQUESTS
-from inferlab.serving.speculation_flags import vllm_flags
+from inferlab.scenario.speculation import Speculation
+from inferlab.serving.engines import ENGINES
 from inferlab.studies.replay.decisions import (
     Replays,
     configuration_of,
-    is_learned,
     not_known,
     subject_of_replay,
     with_its_basis,
@@ -23,22 +24,20 @@ FAR_BELOW_SATURATION = 0.1
 
 
 def _flags(row: Cited) -> str:
-    """Of one replica, as vLLM names them."""
-    names = [
-        "max_num_seqs",
-        "max_num_batched_tokens",
-        *(name for name in ("tensor_parallel", "data_parallel") if row[name] > 1),
-    ]
-    words = [f"--{name.replace('parallel', 'parallel_size').replace('_', '-')} {row[name]}" for name in names]
-    if row["expert_parallel"] > 1:
-        words.append("--enable-expert-parallel")
-    search = row.source.ledger.stamp(f"replay/capacity/{row['search']}/probes")["spec"]
-    if stated := search["configurations"].get("speculation"):
-        own = Speculation.model_validate(stated)
-        words.append(shlex.join(vllm_flags(own.chosen_method(), own.k, own.draft)))
-    return code(" ".join(words)) + (
-        f" on each of {row.number('replicas')} replicas" if row["replicas"] > 1 else ""
+    """Of one replica, as its engine names them. A server that is known only by its requests has none."""
+    engine, search = (
+        ENGINES[row["engine"]],
+        row.source.ledger.stamp(f"replay/capacity/{row['search']}/probes"),
     )
+    settings = search["spec"]["configurations"] | json.loads(row["other_settings"] or "{}")
+    settings |= {name: row[name] for name in ("max_num_seqs", "max_num_batched_tokens")}
+    settings["tensor_parallel"] = row["tensor_parallel"] if row["tensor_parallel"] > 1 else None
+    if not (words := engine.flags(settings)):
+        return ""
+    if stated := settings.get("speculation"):
+        words += engine.speculation_flags(Speculation.model_validate(stated).drafting())
+    each = f" on each of {row.number('replicas')} replicas" if row["replicas"] > 1 else ""
+    return code(shlex.join([*engine.program, "MODEL", *words])) + each
 
 
 def _no_rate(best: Cited, stated: str) -> tuple[str, list[str]]:
@@ -58,19 +57,19 @@ def _no_rate(best: Cited, stated: str) -> tuple[str, list[str]]:
     else:
         answer += " Loosen the objectives, or try more ranks or a faster device."
     evidence = (
-        f"An estimate. At best, with {configuration_of(best)}, {best.number('attainment_pct')} meet the objectives. "
+        f"An estimate. At best, with {configuration_of(best)}, {best.number('attainment_pct')} are within the limits. "
         f"Nine in ten have a TTFT within {best.number('p90_ttft_s')} and a TPOT within {best.number('p90_tpot_s')}."
     )
     return answer, [evidence]
 
 
-def _rate(rows: list[Cited], stated: str) -> tuple[str, list[str]]:
+def _rate(rows: list[Cited], objectives: dict[str, Any]) -> tuple[str, list[str]]:
     """The answer and its evidence."""
     best = rows[0]
     answer = (
         f"**Up to {best.number('rate_per_s')}** ({best.number('rate_low_per_s')} to "
-        f"{best.number('rate_high_per_s')}), of which {best.number('attainment_pct')} meet {stated}. "
-        f"{'That is with' if is_learned(best) else 'Run it with'} {configuration_of(best)}."
+        f"{best.number('rate_high_per_s')}), at which {attainment(best, objectives)}. "
+        f"That is on {ENGINES[best['engine']].title}, with {configuration_of(best)}."
     )
     if best.has("cost_per_million_tokens"):
         answer += f" A million output tokens cost {best.number('cost_per_million_tokens')}."
@@ -79,10 +78,10 @@ def _rate(rows: list[Cited], stated: str) -> tuple[str, list[str]]:
         answer += " That gets the most from each device; "
         answer += f"with {configuration_of(fastest)}, it carries {fastest.number('rate_per_s')}."
     evidence = (
-        f"An estimate, confirmed by a replay of all {best.number('requests')} requests at that rate on "
-        f"the timings {best.name('timings')} "
-        f"(`rate_scale` {best.number('rate_scale')}). A tenth faster, {best.number('tenth_above_attainment_pct')} "
-        f"meet the objectives. Above {best.number('saturation_per_s')} the queue grows without end."
+        f"An estimate, confirmed by a replay of {best.number('requests')} requests at that rate on the timings "
+        f"{best.name('timings')}, which a cell with that `rate_per_s` repeats. With a tenth more traffic, "
+        f"{best.number('tenth_above_attainment_pct')} are within the limits. Above {best.number('saturation_per_s')} "
+        "the queue grows without end."
     )
     return answer, [evidence]
 
@@ -93,7 +92,7 @@ def _search_doubts(rows: list[Cited]) -> list[str]:
         doubts.append("**Leave headroom:** the rate is bounded by throughput, not by the objectives.")
     if best["sustained"] and best["tenth_above_attainment_pct"] >= best["attainment_pct"] - 1:
         doubts.append(
-            "A tenth faster still looks good only because the trace ends before its queue has grown."
+            "A tenth more still looks good only because the traffic ends before its queue has grown."
         )
     if best["sustained"] and best["rate_per_s"] < FAR_BELOW_SATURATION * best["saturation_per_s"]:
         doubts.append(
@@ -103,8 +102,6 @@ def _search_doubts(rows: list[Cited]) -> list[str]:
         doubts.append(
             f"**At any rate, {best.number('rejected_pct')} of the requests are rejected**, and count as misses."
         )
-    if best["requests"] < FEW_REQUESTS:
-        doubts.append(f"The trace has only {best.number('requests')} requests.")
     skipped = {row["tensor_parallel"]: row for row in rows if row.has("skipped")}
     for row in skipped.values():
         doubts.append(
@@ -140,7 +137,8 @@ def _on_the_server(peak: Cited) -> tuple[str, list[str], list[str]]:
 def _capacity_brief(best: Cited, stated: str, peak: Cited | None) -> Brief:
     if not best["sustained"]:
         return Brief(
-            f"No request rate meets {stated}: at best, {best.number('attainment_pct')} do.", Origin.ESTIMATED
+            f"No request rate meets {stated}: at best, {best.number('attainment_pct')} are within it.",
+            Origin.ESTIMATED,
         )
     rate = best.estimate("rate", "_per_s")
     which = f" (the search {best.name('search')})" if best.source.frame["search"].nunique() > 1 else ""
@@ -153,8 +151,7 @@ def _capacity_brief(best: Cited, stated: str, peak: Cited | None) -> Brief:
     doubt = ""
     if peak and peak.has("missed_at_per_s"):
         doubt = f"The server missed them at {peak.number('missed_at_per_s')}."
-    flags = "" if is_learned(best) else _flags(best)
-    return Brief(f"It carries up to {rate} within {stated}{which}.", Origin.ESTIMATED, doubt, flags)
+    return Brief(f"It carries up to {rate} within {stated}{which}.", Origin.ESTIMATED, doubt, _flags(best))
 
 
 def capacity_decision(replays: Replays, rows: list[Cited], probes: Source) -> Decision:
@@ -165,8 +162,8 @@ def capacity_decision(replays: Replays, rows: list[Cited], probes: Source) -> De
     if best.has("skipped"):
         why = f"The search was skipped: {best.quote('skipped')}."
         return not_known(best, question, subject, f"The capacity of {best.name('search')}", why)
-    stated = stated_objectives(probes.stamp["spec"]["configurations"]["objectives"])
-    answer, evidence = _rate(rows, stated) if best["sustained"] else _no_rate(best, stated)
+    stated = stated_objectives(objectives := probes.stamp["spec"]["configurations"]["objectives"])
+    answer, evidence = _rate(rows, objectives) if best["sustained"] else _no_rate(best, stated)
     doubts, peak = _search_doubts(rows), None
     if best["sustained"] and replays.ledger.has(table := f"replay/capacity/{best['search']}/peak"):
         confirmed, agreeing, disagreeing = _on_the_server(peak := replays.ledger.source(table).row())

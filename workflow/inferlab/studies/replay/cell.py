@@ -5,9 +5,9 @@ from typing import NamedTuple
 import pandas as pd
 
 from inferlab.records.tables import Row, TableData
-from inferlab.scenario.basis import Basis
+from inferlab.scenario.scenario import Scenario
+from inferlab.search.evaluate import evaluate
 from inferlab.search.simulate import simulate
-from inferlab.search.steady import rate_if_overloaded
 from inferlab.search.uncertainty import beyond_seen, mean_latencies
 from inferlab.timings.operators.pricer import OperatorPricer
 
@@ -18,32 +18,27 @@ class CellTables(NamedTuple):
     run: Row
 
 
-def replay_cell(
-    trace: pd.DataFrame, basis: Basis, concurrency: int | None = None, attention: pd.DataFrame | None = None
-) -> CellTables:
+def replay_cell(scenario: Scenario, attention: pd.DataFrame | None = None) -> CellTables:
     """With the `attention` timings, Vidur's forest is fitted to them and replayed too."""
-    run = basis.columns(trace) | {"concurrency": concurrency}
-    if basis.skipped:
+    run = scenario.columns() | {"concurrency": scenario.concurrency}
+    if scenario.why_not():
         return CellTables([], [], run)
-    server, pricer = basis.server(), basis.pricer
-    outcome = simulate(trace, server, pricer, concurrency, keeps_timeline=True)
-    requests = outcome.requests.assign(gate_passed=pricer.verdict.passed)
-    if attention is not None and isinstance(pricer, OperatorPricer) and basis.timings.shape:
-        from inferlab.studies.replay.forest import ForestPricer  # it imports scikit-learn
+    evaluation, pricer = evaluate(scenario.with_server(keeps_timeline=True)), scenario.pricer
+    requests = evaluation.requests.assign(gate_passed=pricer.verdict.passed).astype({"rejected": "str"})
+    if attention is not None and isinstance(pricer, OperatorPricer) and scenario.timings.shape:
+        from inferlab.studies.replay.forest import ForestTimer  # it imports scikit-learn
 
-        timed = attention[attention["tp"] == basis.deployment.tensor_parallel]
-        forest = ForestPricer(pricer, timed, basis.timings.shape.layers)
-        theirs = simulate(trace, server, forest, concurrency).requests
+        timed = attention[attention["tp"] == scenario.deployment.tensor_parallel]
+        forest = ForestTimer(pricer, timed, scenario.timings.shape.layers)
+        theirs = simulate(scenario.offered.load, scenario.server, forest, scenario.concurrency).requests
         requests = requests.assign(forest_ttft_s=theirs["ttft_s"], forest_e2e_s=theirs["e2e_s"])
-    # A closed loop sends no more than is served.
-    saturation = None if concurrency else rate_if_overloaded(trace, requests, server, pricer)
     replayed: Row = {
-        "steps": outcome.steps(),
-        "beyond_range_pct": outcome.beyond_range_pct(),
-        "overloaded": saturation is not None,
-        "saturation_per_s": saturation,
+        "steps": evaluation.outcome.steps(),
+        "beyond_range_pct": evaluation.outcome.beyond_range_pct(),
+        "overloaded": evaluation.is_overloaded(),
+        "saturation_per_s": evaluation.saturation_per_s if evaluation.is_overloaded() else None,
         "beyond_seen": beyond_seen(requests, pricer.verdict.seen),
     }
-    for metric, mean in mean_latencies(trace, requests, basis, concurrency).items():
+    for metric, mean in mean_latencies(evaluation).items():
         replayed |= mean.columns(f"mean_{metric.removesuffix('_s')}", "_s")
-    return CellTables(requests, outcome.timeline(), run | replayed)
+    return CellTables(requests, evaluation.outcome.timeline(), run | replayed)

@@ -1,8 +1,9 @@
 """What latency a cell gets."""
 
+from inferlab.report.basis import attainment
 from inferlab.report.decision import Brief, Decision, Origin
 from inferlab.report.ledger import Cited
-from inferlab.report.text import listed, stated_objectives
+from inferlab.report.text import listed
 from inferlab.studies.replay.decisions import (
     Replays,
     configuration_of,
@@ -13,11 +14,14 @@ from inferlab.studies.replay.decisions import (
 )
 
 
+def _attainment(replays: Replays, cell: Cited) -> str:
+    return attainment(cell, replays.cells.stamp["spec"]["objectives"][cell["cell"]], cell["sustained"])
+
+
 def _cell_answer(replays: Replays, cell: Cited) -> str:
     ttft, tpot = (predicted(replays.latencies, cell, metric) for metric in ("ttft_s", "tpot_s"))
     latencies = f"**TTFT** {ttft}; **TPOT** {tpot} (mean, then p99)."
-    objectives = stated_objectives(replays.cells.stamp["spec"]["objectives"][cell["cell"]])
-    answer = f"Of all its requests, {cell.number('attainment_pct')} meet {objectives}."
+    answer = f"At this load, {_attainment(replays, cell)}."
     if cell["rejected"]:
         answer = (
             f"**{cell.number('rejected')} of {cell.number('requests')} requests are rejected**, the first "
@@ -54,7 +58,7 @@ def _cell_brief(replays: Replays, cell: Cited) -> Brief:
             )
             means.append(f"{metric.upper()} {mean}")
     return Brief(
-        f"{lead} expect a mean {listed(means)}; {cell.number('attainment_pct')} meet the objectives.",
+        f"{lead} expect a mean {listed(means)}; {_attainment(replays, cell)}.",
         Origin.ESTIMATED,
         f"{cell.number('rejected')} requests are rejected." if cell["rejected"] else "",
     )

@@ -41,6 +41,8 @@ def configuration_of(row: Cited) -> str:
     for name, words in PARALLELISMS.items():
         if row[name] > 1:
             parts.append(f"{row.number(name)} {words}")
+    if row.values.get("other_settings"):
+        parts.append(row.name("other_settings"))
     return listed(parts)
 
 

@@ -3,9 +3,8 @@
 import pandas as pd
 
 from inferlab.hardware.drift import ProfileSpeed
-from inferlab.scenario.basis import Basis
-from inferlab.search.simulate import simulate
-from inferlab.timings.slower import Slower
+from inferlab.scenario.scenario import Scenario
+from inferlab.search.evaluate import evaluate
 
 
 def machine_slowdown_pct(measured: pd.DataFrame, profiled: pd.DataFrame) -> float:
@@ -17,11 +16,9 @@ def machine_slowdown_pct(measured: pd.DataFrame, profiled: pd.DataFrame) -> floa
     return float(100 * (measured[probe].astype(float).mean() / getattr(usual, probe) - 1))
 
 
-def replay_with_drift(
-    trace: pd.DataFrame, basis: Basis, concurrency: int | None, slowdown_pct: float
-) -> pd.DataFrame:
+def replay_with_drift(scenario: Scenario, slowdown_pct: float) -> pd.DataFrame:
     """Every step takes as much longer as the probe did. Queues then grow by more, so errors cannot just be scaled."""
-    if basis.skipped or pd.isna(slowdown_pct):
+    if scenario.why_not() or pd.isna(slowdown_pct):
         return pd.DataFrame()
-    pricer = Slower(basis.pricer, 1 + slowdown_pct / 100)
-    return simulate(trace, basis.server(), pricer, concurrency).requests[["output_tokens", "ttft_s", "e2e_s"]]
+    requests = evaluate(scenario.with_steps_slower(1 + slowdown_pct / 100)).requests
+    return requests[["output_tokens", "ttft_s", "e2e_s"]]

@@ -1,5 +1,7 @@
 """Replayed latencies, and the trade between latency and throughput."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -35,17 +37,17 @@ def cell_figure(requests: pd.DataFrame, measured: pd.DataFrame, timeline: pd.Dat
     return figure
 
 
-def capacity_figure(
-    probes: pd.DataFrame, chosen: pd.DataFrame, objectives: dict[str, float | None]
-) -> Figure:
+def capacity_figure(probes: pd.DataFrame, chosen: pd.DataFrame, objectives: dict[str, Any]) -> Figure:
     """`chosen` has the configurations to draw, each at its capacity."""
     figure, all_axes = panels(2, height=3.8)
     varied = [name for name in SWEPT if probes[name].nunique() > 1] or SWEPT
+    key = [*SWEPT, "other_settings"]
     for index, best in enumerate(chosen.to_dict("records")):
-        rows = probes[(probes[list(SWEPT)] == [best[name] for name in SWEPT]).all(axis=1)]
+        rows = probes[(probes[key] == [best[name] for name in key]).all(axis=1)]
         # The sample's curve would zigzag with the whole trace's, and only the second is an answer.
         curves = [(rows[rows["is_whole_trace"].eq(False)], ":"), (rows[rows["is_whole_trace"].eq(True)], "-")]
-        label = ", ".join(f"{best[name]} {SHORT_NAMES[name]}" for name in varied)
+        labels = [f"{best[name]} {SHORT_NAMES[name]}" for name in varied]
+        label = ", ".join(filter(None, [*labels, best["other_settings"]]))
         for axes, column in zip(all_axes, ("p90_ttft_s", "p90_tpot_s"), strict=True):
             for curve, style in curves:
                 named = label if style == "-" else None

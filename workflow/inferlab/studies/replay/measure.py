@@ -20,7 +20,7 @@ from inferlab.hardware.device import Device
 from inferlab.hardware.drift import RETAKE_RATIO, ProfileSpeed, drift_ratio
 from inferlab.hardware.timers import make_drift_probe, make_probe
 from inferlab.records.journal import progress_bar
-from inferlab.serving.limits import rejection
+from inferlab.serving.limits import rejections
 
 PROBE_EVERY_S = 0.5  # of work
 MOST_ATTEMPTS = 3
@@ -72,16 +72,13 @@ def measure_trace(
     """
     trace = trace.assign(measured_ttft_s=np.nan, measured_e2e_s=np.nan)
     shape, cache_tokens = shape_of(config), (settings.kv_blocks or math.inf) * BLOCK_SIZE
-    lengths = {
-        place: (prompt, output)
-        for place, (prompt, output) in enumerate(
-            zip(trace["prompt_tokens"], trace["output_tokens"], strict=True)
-        )
-        if not rejection(prompt, output, settings.max_model_len, cache_tokens)
-    }
+    prompts, outputs = trace["prompt_tokens"].tolist(), trace["output_tokens"].tolist()
+    max_model_len = min(settings.max_model_len, shape.max_context or settings.max_model_len)
+    served = np.flatnonzero(rejections(prompts, outputs, max_model_len, cache_tokens) == 0).tolist()
+    lengths = {place: (prompts[place], outputs[place]) for place in served}
     longest = max(map(sum, lengths.values()), default=0)
     cache_values = shape.kv_values(longest * settings.max_num_seqs)
-    if not 0 < longest <= (shape.max_context or longest):
+    if not longest:
         return trace.assign(reason="its requests are rejected, or longer than the model's context")
     if (1.3 * count_parameters(config) + cache_values) * device.dtype.itemsize > device.free_bytes():
         return trace.assign(reason="the model and its cache do not fit this device")

@@ -2,7 +2,7 @@ from inferlab.hardware.drift_verdict import is_notable
 from inferlab.report.figures import COLOURS
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
-from inferlab.report.section import Column, Section
+from inferlab.report.section import Column, Section, name_of
 from inferlab.report.text import code
 from inferlab.studies.replay.capacity_decision import capacity_decision
 from inferlab.studies.replay.cell_decision import cell_decision
@@ -21,9 +21,10 @@ CONFIGURATION: dict[str, Column] = dict(
     zip(("Tensor-parallel ranks", "Replicas", "Requests at once", "Tokens per step"), SWEPT, strict=True)
 )
 MOST_CONFIGURATIONS = 12
+SEARCH_KEY = ("search", *SWEPT, "other_settings")
 METRICS = [
     Metric("replay/latencies", ("cell", "metric", "statistic"), "overall", "_s", "lower"),
-    Metric("replay/capacity", ("search", *SWEPT), "rate", "_per_s"),
+    Metric("replay/capacity", SEARCH_KEY, "rate", "_per_s"),
     Metric(
         "replay/latencies",
         ("cell", "metric", "statistic"),
@@ -33,8 +34,8 @@ METRICS = [
         least_change=15,
         only=("statistic", "mean"),
     ),
-    Metric("replay/capacity", ("search", *SWEPT), "saturation", "_per_s"),
-    Metric("replay/capacity", ("search", *SWEPT), "cost_per_million_tokens", better="lower"),
+    Metric("replay/capacity", SEARCH_KEY, "saturation", "_per_s"),
+    Metric("replay/capacity", SEARCH_KEY, "cost_per_million_tokens", better="lower"),
     Metric("replay/*/break_even", ("concurrency",), "speedup", may_be_absent=True),
     Metric("replay/cells", ("cell",), "attainment", "_pct"),
     Metric("replay/cells", ("cell",), "rejected", better="lower", exact=True),
@@ -119,12 +120,14 @@ def _add_search(result: Section, replays: Replays, search: str, capacity: Source
         "Highest rate": lambda row: (
             row.estimate("rate", "_per_s") + _mark(row) if row["sustained"] else "none"
         ),
-        "Meet the objectives": "attainment_pct",
+        "Within the limits": "attainment_pct",
         "Saturation": lambda row: row.estimate("saturation", "_per_s"),
         "Output per device": if_sustained("gpu_output_tokens_per_s"),
         "TTFT, p90": "p90_ttft_s",
         "TPOT, p90": "p90_tpot_s",
     }
+    if tried[0]["other_settings"]:
+        columns = {"Settings": name_of("other_settings")} | columns
     if tried[0].has("cost_per_million_tokens"):
         columns["Cost of a million output tokens"] = "cost_per_million_tokens"
     result.add_table(f"{label}: its best configurations.", tried[:MOST_CONFIGURATIONS], columns)
@@ -133,7 +136,7 @@ def _add_search(result: Section, replays: Replays, search: str, capacity: Source
 def section(ledger: Ledger) -> Section:
     result = Section("Replay and capacity", METHOD)
     cells = ledger.source("replay/cells", "cell")
-    capacity = ledger.source("replay/capacity", "search", *SWEPT, unrounded=["rate_per_s"])
+    capacity = ledger.source("replay/capacity", *SEARCH_KEY, unrounded=["rate_per_s"])
     latencies = ledger.source("replay/latencies", "cell", "metric", "statistic")
     replays = Replays(ledger, cells, latencies)
     for search in capacity.frame["search"].unique():
@@ -148,7 +151,8 @@ def section(ledger: Ledger) -> Section:
         "Served": "served_per_s",
         "Load": _load,
         "Rejected": "rejected",
-        "Meet the objectives": "attainment_pct",
+        "Within the limits": "attainment_pct",
+        "Sustained": lambda row: row.yes_no("sustained"),
         "TTFT": lambda row: predicted(latencies, row, "ttft_s"),
         "TPOT": lambda row: predicted(latencies, row, "tpot_s"),
         "End to end": lambda row: predicted(latencies, row, "e2e_s"),

@@ -1,38 +1,37 @@
-import math
-from itertools import product
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from inferlab.architecture.memory import Precisions
+from inferlab.scenario.deployment import Deployment, Deployments
 from inferlab.scenario.objectives import Objectives
-from inferlab.scenario.settings import Deployment, Replicas, Serving, Synthetic, Workload
-from inferlab.settings import Count, Name, Named, Positive, Real, Settings, Sweep
+from inferlab.scenario.traffic import MAX_TOKENS, Synthetic, Traffic
+from inferlab.serving.engines import INFERLAB
+from inferlab.settings import Count, Name, Named, Positive, Real, Settings
 
-MAX_CONFIGURATIONS, MAX_PROBE_REQUESTS = 512, 5_000_000
 CONFIRM_S, LONGEST_WHAT_IF_NAME = 180.0, 44
 SWEPT = ("tensor_parallel", "replicas", "max_num_seqs", "max_num_batched_tokens")
+"""The keys that have a column of their own in a search's tables."""
 ConfirmSeconds = Annotated[Real, Field(ge=0, le=86_400)]
+NO_RATE = "a search finds a rate, and a closed loop has none: give concurrency to a cell or a plan"
 
 
-class Cell(Deployment, Workload):
+class Cell(Deployment, Traffic):
     """One trace on one deployment."""
 
     timings: Name = "local"
     """An entry of `timings` or `profiles`, or `local`."""
-    concurrency: Annotated[Count, Field(le=1_000_000)] | None = None
-    """A closed loop in place of the arrival times: this many users, each of whom sends the trace's next
-    request as soon as their last has ended."""
     objectives: Objectives = Field(default_factory=Objectives)
     measure: bool = False
     """Also run the trace on the embedded engine, with random weights of the profiled model."""
 
     @model_validator(mode="after")
     def _check_load(self) -> Self:
-        if self.concurrency and self.rate_scale != 1:
-            raise ValueError("a closed loop has no arrival times to scale: give concurrency or rate_scale")
-        if self.measure and (self.gpus(), self.block_size, self.device_memory_gib) != (1, 16, None):
+        if self.measure and (self.gpu_count(), self.block_size, self.device_memory_gib) != (1, 16, None):
             raise ValueError("measure needs TP 1, one replica, blocks of 16 and no device_memory_gib")
+        if self.measure and self.is_lasting():
+            raise ValueError(
+                "measure runs the trace as it is: give rate_scale in place of rate_per_s or traffic_scale"
+            )
         if self.measure and self.speculation:
             raise ValueError(
                 "measure runs random weights, whose drafts mean nothing: the study speculative measures speculation"
@@ -43,48 +42,26 @@ class Cell(Deployment, Workload):
         return {"concurrency": self.concurrency}
 
     def deployment(self) -> dict[str, Any]:
-        # The embedded engine has no prefix cache.
-        caching = {"prefix_caching": self.prefix_caching and not self.measure}
-        return self.model_dump(mode="json", include=set(Deployment.model_fields) - self.unstated()) | caching
+        """What is measured is the embedded engine, whatever else is stated."""
+        return self.stated() | ({"engine": INFERLAB.name, "prefix_caching": False} if self.measure else {})
 
-    def engine(self) -> dict[str, Any]:
-        return self.model_dump(
-            include={"max_num_seqs", "max_num_batched_tokens", "kv_blocks", "max_model_len"}
-        )
+    def embedded_engine(self) -> dict[str, Any]:
+        return {
+            "max_num_seqs": self.max_num_seqs or INFERLAB.max_num_seqs,
+            "max_num_batched_tokens": self.max_num_batched_tokens or INFERLAB.max_num_batched_tokens,
+            "kv_blocks": self.kv_blocks,
+            "max_model_len": self.max_model_len or MAX_TOKENS,
+        }
 
 
-class Configurations(Serving):
-    tensor_parallel: Sweep[Count] = [1]
-    replicas: Sweep[Replicas] = [1]
-    max_num_seqs: Sweep[Count] = [128]
-    max_num_batched_tokens: Sweep[Count] = [2048]
-    """Every combination of these four is searched."""
+class Configurations(Deployments):
     objectives: Objectives = Field(default_factory=Objectives)
     requests: Annotated[Count, Field(ge=20, le=1_000_000)] = 2000
     """For each replica, in the sample that is searched first. The answer is confirmed on the whole trace."""
 
-    @model_validator(mode="after")
-    def _check_size(self) -> Self:
-        count = math.prod(len(getattr(self, name)) for name in SWEPT)
-        if count > MAX_CONFIGURATIONS:
-            raise ValueError(f"{count} configurations are more than the limit of {MAX_CONFIGURATIONS}")
-        if self.requests * max(self.replicas) > MAX_PROBE_REQUESTS:
-            raise ValueError(f"requests times replicas is above the limit of {MAX_PROBE_REQUESTS}")
-        if self.kv_blocks and len(self.tensor_parallel) > 1:
-            raise ValueError("kv_blocks holds for one TP degree: give device_memory_gib instead")
-        return self
 
-    def deployments(self) -> list[Deployment]:
-        shared = self.model_dump(include=set(Serving.model_fields) - self.unstated())
-        swept = [name for name in SWEPT if name not in self.unstated()]
-        return [
-            Deployment(**shared, **dict(zip(swept, values, strict=True)))
-            for values in product(*(getattr(self, name) for name in swept))
-        ]
-
-
-class Search(Configurations, Workload):
-    """The highest rate that each configuration sustains, with the trace's lengths and pattern of arrivals."""
+class Search(Configurations, Traffic):
+    """The highest rate that each configuration sustains, with the trace's lengths and its shape over time."""
 
     timings: Name = "local"
     """An entry of `timings` or `profiles`, or `local`."""
@@ -93,31 +70,44 @@ class Search(Configurations, Workload):
     confirm_s: ConfirmSeconds = CONFIRM_S
     """On timings from a `server`: the time for a few real loads around the predicted peak. 0 sends none."""
 
+    @model_validator(mode="after")
+    def _check_load(self) -> Self:
+        if self.concurrency:
+            raise ValueError(NO_RATE)
+        return self
+
     def configurations(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include=set(Configurations.model_fields) - self.unstated())
+        return self.stated() | self.model_dump(mode="json", include={"objectives", "requests"})
 
 
-class WhatIf(Precisions, Workload):
+class WhatIf(Deployment, Traffic):
     """A search for the peak, and cells for this traffic, twice as much, prompts twice as long, and twice as much
-    on two replicas."""
+    on twice the replicas."""
 
     timings: Name
     """An entry of `timings` or `profiles`, or `local`."""
     objectives: Objectives = Field(default_factory=Objectives)
     confirm_s: ConfirmSeconds = CONFIRM_S
     """As in a search."""
-    run_if_gate_fails: bool = False
+
+    @model_validator(mode="after")
+    def _check_load(self) -> Self:
+        if self.concurrency:
+            raise ValueError(NO_RATE)
+        return self
 
     def search(self) -> Search:
         return Search(**self.model_dump(exclude_unset=True))
 
     def cells(self, name: str) -> dict[str, Cell]:
-        twice = {"rate_scale": 2 * self.rate_scale}
+        twice = {"traffic_scale": 2 * (self.traffic_scale or 1)}
+        if self.rate_per_s:
+            twice = {"rate_per_s": 2 * self.rate_per_s}
         changes: dict[str, dict[str, float]] = {
             "as-it-is": {},
             "twice-the-traffic": twice,
             "twice-the-prompts": {"prompt_scale": 2 * self.prompt_scale},
-            "twice-on-2-replicas": twice | {"replicas": 2},
+            f"twice-on-{2 * self.replicas}-replicas": twice | {"replicas": 2 * self.replicas},
         }
         shared = self.model_dump(exclude_unset=True, exclude={"confirm_s"})
         return {
@@ -165,8 +155,7 @@ class ReplaySettings(Settings):
         # Not in config.yaml, whose entries a user's own config file would add to and not replace.
         if self.is_stated():
             return self
-        search = Search(
-            max_num_seqs=[4, 16], max_num_batched_tokens=[64, 256], requests=400, run_if_gate_fails=True
-        )
+        sweeps = {"max_num_seqs": [4, 16], "max_num_batched_tokens": [64, 256]}
+        search = Search.model_validate(sweeps | {"requests": 400, "run_if_gate_fails": True})
         cells = {"light": _on_this_machine(10, 0.4), "heavy": _on_this_machine(24, 4)}
         return ReplaySettings(cells=cells, capacity={"local": search})

@@ -10,9 +10,9 @@ from inferlab.report.figures import COLOURS, log_axes, panels
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.section import Column, Section, estimate_of
 from inferlab.report.text import code
-from inferlab.scenario.settings import Speculation
+from inferlab.scenario.speculation import Speculation
 from inferlab.search.break_even import ADDED_COST_RATIO
-from inferlab.serving.speculation_flags import vllm_flags
+from inferlab.serving.engines import ENGINES
 from inferlab.studies.replay.decisions import Replays, subject_of_replay, with_its_basis
 
 NOTABLE_PREEMPTED_PCT = 1
@@ -62,14 +62,14 @@ def _decision(replays: Replays, cell: Cited, table: Source) -> Decision:
     rows, spec = table.rows(), table.stamp["spec"]
     users = spec["concurrency"] // cell["replicas"] if spec["concurrency"] else None
     answer = _answer(rows, users)
-    own, flags = Speculation.model_validate(spec["deployment"]["speculation"]), ""
-    if not rows[0]["is_break_even"]:
-        flags = code(shlex.join(vllm_flags(own.chosen_method(), own.k, own.draft)))
+    own, engine = Speculation.model_validate(spec["deployment"]["speculation"]), ENGINES[cell["engine"]]
+    words = [] if rows[0]["is_break_even"] else engine.speculation_flags(own.drafting())
+    flags = code(shlex.join(words)) if words else ""
     asked = next((row for row in rows if row["concurrency"] == users), rows[0])
     verdict = answer[0].replace("**", "")
     brief = Brief(f"Speculation gives {_at(asked)}. {verdict}", Origin.ESTIMATED, " ".join(answer[2:]), flags)
     if flags:
-        answer.append(f"For vLLM, that is {flags}.")
+        answer.append(f"For {engine.title}, that is {flags}.")
     doubts = [
         "**No estimate of speculation has been held against a GPU.** Its range is for drafting and verifying that add "
         f"{ADDED_COST_RATIO} times more or less to a step than estimated, and does not cover another α."

@@ -11,7 +11,7 @@ from inferlab.studies.replay.settings import Cell, Search
 from inferlab.tasks.devices import on_device, profiled_model_check
 from inferlab.tasks.paths import model_table, tables_in, timings_tables
 from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of
-from inferlab.tasks.timings import basis_tables, check_draft, trace_file, why_not_priced
+from inferlab.tasks.timings import check_draft, scenario_tables, trace_file, why_not_priced
 
 if TYPE_CHECKING:
     from inferlab.pipeline.config import Config
@@ -33,8 +33,13 @@ def _traffic(config: "Config", entry: Cell | Search, where: str) -> Task:
 
 
 def _deployed(config: "Config", cell: Cell) -> Task:
-    spec = {"timings": cell.timings, "measure": cell.measure, "deployment": cell.deployment()}
-    return Task(spec | cell.closed_loop(), basis_tables(config, cell.timings, cell, cell.measure))
+    spec = {
+        "timings": cell.timings,
+        "measure": cell.measure,
+        "deployment": cell.deployment(),
+        "workload": cell.workload(),
+    }
+    return Task(spec | cell.closed_loop(), scenario_tables(config, cell.timings, cell))
 
 
 def _profiled(config: "Config", cell: Cell) -> str:
@@ -51,7 +56,7 @@ def measure_trace(config: "Config", wildcards: Wildcards) -> Task:
     cell = _cell(config, wildcards)
     profile = entry_of(config.all_profiles(), cell.timings, "profiles")
     return on_device(config, cell.timings) | Task(
-        {"engine": cell.engine()} | cell.closed_loop(),
+        {"engine": cell.embedded_engine()} | cell.closed_loop(),
         tables_in(f"replay/{wildcards['cell']}", "trace")
         | {"model": model_table(profile.model, "config"), "profiled": _profiled(config, cell)},
         checks=[profiled_model_check(cell.timings)],
@@ -82,7 +87,7 @@ def search_capacity(config: "Config", wildcards: Wildcards) -> Task:
     search = entry_of(config.replayed.capacity, name := wildcards["search"], "replay.capacity")
     return _traffic(config, search, f"replay.capacity.{name}") | Task(
         {"timings": search.timings, "configurations": search.configurations()},
-        basis_tables(config, search.timings, search),
+        scenario_tables(config, search.timings, search),
     )
 
 
@@ -110,14 +115,15 @@ def summarize_replay(config: "Config", wildcards: Wildcards) -> Task:
 
 
 def _check_replay(config: "Config", where: str) -> None:
-    from inferlab.scenario import workload
-    from inferlab.scenario.traffic import require_rate
+    from inferlab.scenario.demand import Demand
+    from inferlab.scenario.trace import prepare_trace
 
     entry = config.replays()[where]
     if entry.trace is None or Path(entry.trace).exists():  # or else this run makes it
-        trace = workload.prepare_trace(entry.trace, entry, log_loads=config.log_loads(entry))
+        demand = Demand.of(prepare_trace(entry.trace, entry, config.log_loads(entry)), entry, entry.trace)
+        demand.stated()
         if isinstance(entry, Search):
-            require_rate(trace, entry.trace)
+            demand.own_rate_per_s()
     check_draft(entry.speculation, config.model_of_timings(entry.timings))
     for deployment in [entry] if isinstance(entry, Cell) else entry.deployments():
         if reason := why_not_priced(config, entry.timings, deployment):

@@ -78,6 +78,7 @@ LATENCIES = columns(
 PROBES = columns(
     CONFIGURATION,
     BASIS,
+    other_settings=TEXT,  # JSON of the swept keys that have no column of their own, or empty
     is_whole_trace=nullable(BOOL),  # or else its sample
     requests=nullable(INT),
     **estimate("rate", "_per_s"),  # only the answer has an interval

@@ -10,7 +10,7 @@ from inferlab.report.figures import COLOURS, error_bars, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.section import Column, Section, estimate_of
 from inferlab.report.text import code
-from inferlab.serving.speculation_flags import inferlab_flags, vllm_flags
+from inferlab.serving.engines import INFERLAB, VLLM, Drafting
 
 TITLES = {"draft": "Draft model", "ngram": "N-gram lookup"}
 NAMES = {"draft": "the draft model", "ngram": "n-gram lookup"}
@@ -81,9 +81,12 @@ def _break_even(levels: list[list[Cited]]) -> str:
     return f"The break-even concurrency lies above {last}, and no higher level shows a gain or a loss."
 
 
+def _drafting(row: Cited, draft: str | None) -> Drafting:
+    return Drafting(row["method"], row["k"], draft if row["method"] == "draft" else None)
+
+
 def _flags(row: Cited, draft: str | None) -> str:
-    draft = draft if row["method"] == "draft" else None
-    own, vllm = inferlab_flags(row["k"], draft), vllm_flags(row["method"], row["k"], draft)
+    own, vllm = (engine.speculation_flags(_drafting(row, draft)) for engine in (INFERLAB, VLLM))
     return f"For {setting_of(row)}, give `inferlab serve` {code(shlex.join(own))}, or vLLM {code(shlex.join(vllm))}."
 
 
@@ -102,8 +105,8 @@ def _brief(levels: list[list[Cited]], draft: str | None) -> Brief:
             f"At concurrency {paying.number('concurrency')}, speculating with {NAMES[paying['method']]} gives "
             f"{paying.estimate('measured_speedup')} the throughput."
         )
-        own = inferlab_flags(paying["k"], draft if paying["method"] == "draft" else None)
-        flags = code(shlex.join(["inferlab", "serve", "MODEL", *own]))
+        own = INFERLAB.speculation_flags(_drafting(paying, draft))
+        flags = code(shlex.join([*INFERLAB.program, "MODEL", *own]))
     return Brief(sentence.strip(), Origin.MEASURED, "Other engines and devices differ.", flags)
 
 

@@ -13,10 +13,10 @@ from inferlab.formats.traces import TRACE
 from inferlab.records.tables import Row, as_frame, records
 from inferlab.search.simulate import simulate
 from inferlab.serving.acceptance import Acceptance
-from inferlab.serving.server import Server
-from inferlab.step import Step
+from inferlab.serving.load import Load
+from inferlab.serving.server import SimulatedServer
+from inferlab.step import Step, StepPrice
 from inferlab.timings.pricer import StepPricer, Verdict
-from inferlab.step import StepPrice
 from inferlab.timings.speculative import SpeculativePricer
 
 BEND_RATIO = 1.3  # bends that lie closer together would follow the noise
@@ -62,13 +62,13 @@ def _times(
     """The means over its replays."""
     times = []
     for acceptance in acceptances:
-        server = Server(
+        server = SimulatedServer(
             max_num_seqs=load["concurrency"],
             max_num_batched_tokens=load["max_num_batched_tokens"],
             prefix_caching=False,
             acceptance=acceptance,
         )
-        requests = simulate(trace, server, pricer, load["concurrency"]).requests
+        requests = simulate(Load.of(trace), server, pricer.timer, load["concurrency"]).requests
         ended_s = requests["arrival_s"] + requests["e2e_s"]
         times.append((ended_s.max(), (requests["e2e_s"] - requests["ttft_s"]).sum()))
     return Times(*np.mean(times, axis=0))

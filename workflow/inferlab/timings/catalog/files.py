@@ -57,8 +57,12 @@ def table_path(gpu: Gpu, family: Family) -> Path | None:
     """A family may have been timed only in an older vLLM, or not at all."""
     if not gpu.is_listed:
         return None
-    found = require_catalog().folder.glob(f"systems/data/{gpu.name}/*/{VLLM.catalog_folder}/*/{family}_perf.parquet")
-    return max((path for path in found if () < _version(path) <= VLLM.catalog_version), key=_version, default=None)
+    found = require_catalog().folder.glob(
+        f"systems/data/{gpu.name}/*/{VLLM.catalog_folder}/*/{family}_perf.parquet"
+    )
+    return max(
+        (path for path in found if () < _version(path) <= VLLM.catalog_version), key=_version, default=None
+    )
 
 
 @cache

@@ -2,9 +2,9 @@
 
 import math
 
+from inferlab.serving.overheads import Overheads
 from inferlab.serving.work import work_of
 from inferlab.step import Step, StepPrice
-from inferlab.serving.overheads import Overheads
 from inferlab.timings.catalog.errors import (
     ESTIMATE_RATIO,
     EXPERTS_ESTIMATE_RATIO,

@@ -12,10 +12,10 @@ from inferlab.errors import InputError
 from inferlab.records.files import sha256
 from inferlab.records.schema import TEXT, columns
 from inferlab.records.tables import Row
-from inferlab.timings.catalog.collectives import is_timed
-from inferlab.timings.catalog.files import require_catalog, table_path
 from inferlab.serving.engines import VLLM
 from inferlab.serving.overheads import Overheads
+from inferlab.timings.catalog.collectives import is_timed
+from inferlab.timings.catalog.files import require_catalog, table_path
 from inferlab.timings.catalog.pricer import CatalogPricer
 from inferlab.timings.catalog.rank import RankKernels
 from inferlab.timings.pricer import Verdict
