@@ -20,10 +20,11 @@ DIRECTIVES = {
     "infer_types": True,
     "cdivision": True,  # so no negative integer may be divided
     "initializedcheck": False,
+    "boundscheck": False,  # the tests also run the source, where Python checks every index
     "auto_pickle": False,
 }
 # Without fused multiply-adds, the results equal the uncompiled source's to the last bit.
-FLAGS = [] if sys.platform == "win32" else ["-O2", "-g0", "-ffp-contract=off", "-w"]
+FLAGS = [] if sys.platform == "win32" else ["-g0", "-ffp-contract=off", "-w"]
 
 
 def _compile() -> dict[str, Path]:

@@ -9,7 +9,9 @@ from inferlab.scenario.sources import drafter_of
 with job_of(globals()) as job:
     plan = job.setting("plan", Plan)
     shape, sizing = describe_pinned(PinnedModel.of(job.read("model")))
-    found = search_fleets(plan, shape, sizing, demand_of(plan), drafter_of(job, plan.speculation))
+    found = search_fleets(
+        plan, shape, sizing, demand_of(plan), drafter_of(job, plan.speculation), keeps_trials=True
+    )
     for device in found.devices:
         job.measures_on(device)
     job.write("winners", WINNERS, found.winners)

@@ -101,7 +101,13 @@ def _winner_or_reason(plan: Plan, candidates: list[Scenario]) -> Scenario | str:
 
 
 def _search_gpu(
-    plan: Plan, shape: ModelShape, checkpoint: Sizing, demand: Demand, drafter: Drafter | None, name: str
+    plan: Plan,
+    shape: ModelShape,
+    checkpoint: Sizing,
+    demand: Demand,
+    drafter: Drafter | None,
+    name: str,
+    keeps_trials: bool,
 ) -> Found:
     offer = plan.offers()[name]
     gpu = offer.gpu_named(name)
@@ -113,12 +119,9 @@ def _search_gpu(
     devices = [CatalogTimings(gpu.name, shape, candidates[0].deployment.applied_to(checkpoint), gpu).device()]
     if isinstance(winner := _winner_or_reason(plan, candidates), str):
         return Found([], [{"gpu": gpu.name, "reason": winner}], [], devices)
-    confirmed = evaluate(winner)
-    trials = [
-        _replay_columns(each)
-        | {"is_whole_trace": True, "sustained": each is confirmed or each.is_sustained()}
-        for each in (confirmed, *_other_sizes(winner))
-    ]
+    confirmed, trials = evaluate(winner), []
+    for each in [confirmed, *_other_sizes(winner)] if keeps_trials else []:
+        trials.append(_replay_columns(each) | {"is_whole_trace": True, "sustained": each.is_sustained()})
     return Found([_winner_row(plan, offer, checkpoint, confirmed)], [], trials, devices)
 
 
@@ -139,11 +142,14 @@ def search_fleets(
     demand: Demand,
     drafter: Drafter | None,
     processes: int = 1,
+    keeps_trials: bool = False,
 ) -> Found:
     offers = plan.offers()
     # A slow GPU needs the most replicas, and so the longest search. It goes first.
     names = sorted(offers, key=lambda name: offers[name].gpu_named(name).bandwidth_gb_per_s)
-    searches = (delayed(_search_gpu)(plan, shape, checkpoint, demand, drafter, name) for name in names)
+    searches = (
+        delayed(_search_gpu)(plan, shape, checkpoint, demand, drafter, name, keeps_trials) for name in names
+    )
     results = Parallel(min(processes, len(names)), batch_size=1, return_as="generator")(searches)
     found = Found([], [], [], [])
     for result in progress(results, "Planning", len(names)):

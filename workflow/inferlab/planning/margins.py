@@ -1,6 +1,8 @@
 """How near a winner is to its edge: the load that it has to spare, what gives way first, and its cautious size."""
 
 import math
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +11,7 @@ from inferlab.scenario.attainment import strain
 from inferlab.scenario.scenario import Scenario
 from inferlab.search.edge import edge, fewest
 from inferlab.search.evaluate import Evaluation, evaluate, is_sustained
-from inferlab.search.fleet_size import most_replicas
+from inferlab.search.fleet_size import SCREENED_REQUESTS, most_replicas, screen_of
 from inferlab.step import Chunk, Step
 
 RATE_STEP, MOST_RATE_STEPS = 1.05, 48  # about tenfold
@@ -29,6 +31,8 @@ class Margins(NamedTuple):
 
 def _what_gives_way(failed: Evaluation) -> str:
     requests = failed.outcome.counted
+    has_ended = ~np.isnan(requests["e2e_s"]) | (requests["rejected"] > 0)
+    requests = {name: values[has_ended] for name, values in requests.items()}
     if 100 * (requests["preemptions"] > 0).mean() >= NOTABLE_PREEMPTED_PCT:
         return "memory for the KV cache"
     strains = [
@@ -40,14 +44,25 @@ def _what_gives_way(failed: Evaluation) -> str:
 
 
 def _headroom(winner: Scenario) -> tuple[float, str]:
-    def holds(steps: int) -> bool:
-        return not steps or is_sustained(winner.with_more_traffic(RATE_STEP**steps))
+    limits = {MOST_RATE_STEPS + 1: NO_LIMIT}
 
-    steps = edge(holds, 0, 0, MOST_RATE_STEPS, stride=2) or 0
-    headroom_pct = 100 * (RATE_STEP**steps - 1)
-    if steps == MOST_RATE_STEPS:
-        return headroom_pct, NO_LIMIT
-    return headroom_pct, _what_gives_way(evaluate(winner.with_more_traffic(RATE_STEP ** (steps + 1))))
+    def holds_on_screen(steps: int) -> bool:
+        if winner.concurrency:
+            return is_sustained(winner.with_more_traffic(RATE_STEP**steps))
+        return is_sustained(winner.at_rate(winner.offered.rate_per_s * RATE_STEP**steps, SCREENED_REQUESTS))
+
+    def holds(steps: int) -> bool:
+        if (
+            not steps
+            or (evaluation := evaluate(winner.with_more_traffic(RATE_STEP**steps), 1)).is_sustained()
+        ):
+            return True
+        limits[steps] = _what_gives_way(evaluation)
+        return False
+
+    guess = edge(holds_on_screen, 1, 0, MOST_RATE_STEPS) or 0
+    steps = edge(holds, guess, 0, MOST_RATE_STEPS) or 0
+    return 100 * (RATE_STEP**steps - 1), limits[steps + 1]
 
 
 def _mean_step(winner: Evaluation) -> Step:
@@ -72,8 +87,10 @@ def margins_of(winner: Evaluation, max_gpus: int) -> Margins:
     price = scenario.pricer.price(_mean_step(winner))
     slower = scenario.with_steps_slower(factor := price.high_ms / price.ms)
 
-    def holds(count: int) -> bool:
-        return count >= replicas and is_sustained(slower.with_replicas(count))
+    def holds(traffic: Scenario, count: int) -> bool:
+        return count >= replicas and is_sustained(traffic.with_replicas(count))
 
-    cautious = fewest(holds, math.ceil(replicas * factor), most_replicas(scenario, max_gpus))
+    most, screen = most_replicas(scenario, max_gpus), replace(slower, offered=screen_of(scenario))
+    guess = fewest(partial(holds, screen), math.ceil(replicas * factor), most) or most
+    cautious = fewest(partial(holds, slower), guess, most)
     return Margins(*_headroom(scenario), 100 * (factor - 1), cautious)

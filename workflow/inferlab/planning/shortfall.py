@@ -38,8 +38,7 @@ def why_never_met(candidates: Sequence[Scenario]) -> str | None:
     screen = screen_of(candidates[0])
     for offered in (screen,) if screen is candidates[0].offered else (screen, candidates[0].offered):
         if any(
-            evaluate(alone(replace(each, offered=offered)), stops_early=True).strain <= 1
-            for each in likeliest
+            evaluate(alone(replace(each, offered=offered)), most_strain=1).strain <= 1 for each in likeliest
         ):
             return None
     idle = [evaluate(alone(replace(each, offered=screen))) for each in likeliest]

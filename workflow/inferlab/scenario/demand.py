@@ -18,6 +18,7 @@ from inferlab.serving.load import Floats, Load
 LIFETIME_S, LIFETIME_A_TOKEN_S = 5, 0.05
 # In lifetimes: the least that traffic lasts, a stretch of it, and what runs before a stretch and is not counted.
 STEADY, STRETCH, WARM_UP = 20, 8, 2
+SCREENED_STRETCH, SCREENED_WARM_UP = 3, 1
 LEAST_REQUESTS, LEAST_DRAWN = 2000, 10_000
 MOST_REQUESTS, MOST_IN_ONE_STRETCH = 500_000, 2_000_000
 
@@ -121,7 +122,8 @@ class Demand:
             lifetime_s = min(lifetime_s, MOST_IN_ONE_STRETCH / own_rate / (STRETCH + 2 * WARM_UP))
             # Slow traffic needs its warm-up counted in requests.
             lifetime_s = max(lifetime_s, min(LEAST_REQUESTS, most) / STEADY / own_rate)
-            length_s, warm_up_s = STRETCH * lifetime_s, WARM_UP * lifetime_s
+            lifetimes = (SCREENED_STRETCH, SCREENED_WARM_UP) if is_screen else (STRETCH, WARM_UP)
+            length_s, warm_up_s = (each * lifetime_s for each in lifetimes)
             count = max(1, int(most / own_rate / (length_s + warm_up_s)))
             starts_s = _starts_s(shape, span_s, length_s, count, is_screen)
             notes.append(

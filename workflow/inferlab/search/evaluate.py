@@ -82,22 +82,24 @@ def _warn_once_if_uncompiled() -> None:
         logging.getLogger("inferlab").warning(compiled.SLOW)
 
 
-def evaluate(scenario: Scenario, stops_early: bool = False) -> Evaluation:
-    """With `stops_early`, the replay ends as soon as too many requests have missed an objective."""
+def evaluate(scenario: Scenario, most_strain: float | None = None) -> Evaluation:
+    """With `most_strain`, the replay ends as soon as so many requests have missed that its strain is above that."""
     if reason := scenario.why_not():
         raise InputError(f"The deployment cannot be replayed: {reason}.")
     _warn_once_if_uncompiled()
     load, allowances = scenario.offered.load, []
-    if stops_early:
+    if most_strain:
         counted = int(np.count_nonzero(load.is_counted()))
         goals = [goal for goal in scenario.objectives.goals() if goal.share_pct]
-        allowances = [Allowance(goal.limits_s, goal.allowed_misses(counted)) for goal in goals]
+        for goal in goals:
+            misses = min(counted, most_strain * (goal.allowed_misses(counted) + 1) - 1)
+            allowances.append(Allowance(goal.limits_s, int(misses)))
     outcome = simulate(load, scenario.server, scenario.pricer.timer, scenario.concurrency, allowances)
     return Evaluation(scenario, outcome)
 
 
 def is_sustained(scenario: Scenario) -> bool:
-    return evaluate(scenario, stops_early=True).is_sustained()
+    return evaluate(scenario, most_strain=1).is_sustained()
 
 
 def alone(scenario: Scenario) -> Scenario:

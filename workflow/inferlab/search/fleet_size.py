@@ -1,24 +1,28 @@
 """The fewest GPUs on which any of several deployments sustains its traffic.
 
-A screen of the traffic only orders the candidates and guesses the size. Every candidate is then replayed on the
-whole traffic at the largest size that would beat the best so far, until too many of its requests have missed.
+A screen, made of stretches of the traffic on the whole fleet, orders the candidates and guesses the size. Each
+candidate is then tried at the largest size that would beat the best so far: on the screen, and unless it misses
+there by far, on the whole traffic. Only the whole can pass one. Traffic that is not long is its own screen.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 from inferlab.scenario.demand import Offered
 from inferlab.scenario.deployment import MAX_REPLICAS
 from inferlab.scenario.scenario import Scenario
 from inferlab.search.edge import fewest
-from inferlab.search.evaluate import Evaluation, evaluate
+from inferlab.search.evaluate import evaluate
 from inferlab.search.saturation import saturation_per_s
 
 SCREENED_REQUESTS = 10_000
-# Fewer replicas can do better than more, by the luck of a router or the rhythm of a trace. So the sizes below one
-# that fails are screened too: this many at most, and for each candidate no more than that many requests.
-MOST_SIZES_BELOW, REQUESTS_BELOW = 16, 100_000
+BY_FAR = 2  # times the misses that the objectives allow, and that the best fleet so far has on the screen
+# Fewer replicas can do better than more, by a router's luck or a trace's rhythm. So sizes below one that fails
+# are tried too: as many as this many requests pay for, and for the best candidate at least two.
+REQUESTS_BELOW, MOST_SIZES_BELOW, LEAST_SIZES_BELOW = 100_000, 16, 2
 
 
 def screen_of(scenario: Scenario) -> Offered:
@@ -28,55 +32,64 @@ def screen_of(scenario: Scenario) -> Offered:
     return screen if 2 * len(screen.load) < len(scenario.offered.load) else scenario.offered
 
 
+def most_replicas(candidate: Scenario, gpus: int) -> int:
+    return min(gpus // candidate.deployment.parallelism().gpus(), MAX_REPLICAS)
+
+
+class _Merit(NamedTuple):
+    """The lower, the better."""
+
+    strain: float
+    p90_e2e_s: float
+
+
 class _Replays:
-    """Of any candidate and size on one load. None is made whose verdict is known."""
+    """Of any candidate and size on one load, each until its strain passes `most_strain`."""
 
-    def __init__(self, offered: Offered) -> None:
-        self.offered = offered
-        self._verdicts: dict[tuple[int, int], bool] = {}
-        self._under_any_cap: dict[tuple[str, int], tuple[int, tuple[float, float]]] = {}
-        """A replay that never reached its sequence cap is that of every cap from its largest batch up."""
+    def __init__(self, offered: Offered, most_strain: float) -> None:
+        self.offered, self._most_strain = offered, most_strain
+        self._merits: dict[tuple[str, int], list[tuple[int, float, _Merit]]] = {}
+        """Each with the range of sequence caps that it is true of: a cap that is never reached changes nothing."""
+        self._sustained: dict[tuple[int, int], bool] = {}
 
-    def _evaluate(self, candidate: Scenario, replicas: int) -> Evaluation:
+    def allow(self, most_strain: float) -> None:
+        if most_strain > self._most_strain:  # replays that were stopped may have been within it
+            self._most_strain = most_strain
+            self._merits.clear()
+
+    def _replay(self, candidate: Scenario, replicas: int, asks_if_sustained: bool) -> _Merit:
         evaluation = evaluate(
-            replace(candidate.with_replicas(replicas), offered=self.offered), stops_early=True
+            replace(candidate.with_replicas(replicas), offered=self.offered), self._most_strain
         )
-        if (running := evaluation.outcome.most_running()) < candidate.server.max_num_seqs:
-            self._under_any_cap[_but_its_cap(candidate), replicas] = running, _merit(evaluation)
-        return evaluation
+        latency_s = evaluation.percentiles_s("e2e_s", [0.9])[0] if evaluation.strain <= 1 else math.inf
+        running, cap = evaluation.outcome.most_running(), candidate.server.max_num_seqs
+        merit = _Merit(evaluation.strain, latency_s)
+        self._known(candidate, replicas).append((running, math.inf if running < cap else cap, merit))
+        if asks_if_sustained:
+            self._sustained[id(candidate), replicas] = evaluation.is_sustained()
+        return merit
 
-    def _known_merit(self, candidate: Scenario, replicas: int) -> tuple[float, float] | None:
-        running, merit = self._under_any_cap.get((_but_its_cap(candidate), replicas), (math.inf, None))
-        return merit if running <= candidate.server.max_num_seqs else None
+    def _known(self, candidate: Scenario, replicas: int) -> list[tuple[int, float, _Merit]]:
+        but_its_cap = candidate.deployment.model_dump_json(exclude={"max_num_seqs"})
+        return self._merits.setdefault((but_its_cap, replicas), [])
 
-    def merit(self, candidate: Scenario, replicas: int) -> tuple[float, float]:
-        """The lower, the better."""
-        return self._known_merit(candidate, replicas) or _merit(self._evaluate(candidate, replicas))
+    def _known_merit(self, candidate: Scenario, replicas: int) -> _Merit | None:
+        cap = candidate.server.max_num_seqs
+        return next(
+            (merit for least, most, merit in self._known(candidate, replicas) if least <= cap <= most), None
+        )
+
+    def merit(self, candidate: Scenario, replicas: int) -> _Merit:
+        if not replicas:
+            return _Merit(math.inf, math.inf)
+        return self._known_merit(candidate, replicas) or self._replay(candidate, replicas, False)
 
     def holds(self, candidate: Scenario, replicas: int) -> bool:
-        if (key := (id(candidate), replicas)) not in self._verdicts:
-            known = self._known_merit(candidate, replicas)
-            has_missed = known is not None and known[0] > 1
-            self._verdicts[key] = not has_missed and self._evaluate(candidate, replicas).is_sustained()
-        return self._verdicts[key]
-
-
-def _but_its_cap(candidate: Scenario) -> str:
-    return candidate.deployment.model_dump_json(exclude={"max_num_seqs"})
-
-
-def _merit(evaluation: Evaluation) -> tuple[float, float]:
-    if evaluation.strain > 1:
-        return evaluation.strain, math.inf
-    return evaluation.strain, evaluation.percentiles_s("e2e_s", [0.9])[0]
-
-
-def _replica_gpus(candidate: Scenario) -> int:
-    return candidate.deployment.parallelism().gpus()
-
-
-def most_replicas(candidate: Scenario, gpus: int) -> int:
-    return min(gpus // _replica_gpus(candidate), MAX_REPLICAS)
+        if (known := self._known_merit(candidate, replicas)) and known.strain > 1:
+            return False
+        if (id(candidate), replicas) not in self._sustained:
+            self._replay(candidate, replicas, True)
+        return self._sustained[id(candidate), replicas]
 
 
 def _first_guess(candidate: Scenario, screen: Offered) -> int:
@@ -87,46 +100,50 @@ def _first_guess(candidate: Scenario, screen: Offered) -> int:
     return 1 if math.isnan(needed) else math.ceil(needed)
 
 
-def _best(
-    candidates: Sequence[Scenario], replays: _Replays, screen: _Replays, max_gpus: int, guess_gpus: int | None
-) -> Scenario | None:
-    """The first that needs the fewest GPUs."""
-    best: Scenario | None = None
-    sizes_below = (
-        0 if guess_gpus is None else min(MOST_SIZES_BELOW, REQUESTS_BELOW // len(screen.offered.load))
-    )
-    for candidate in candidates:
+def _least(holds: Callable[[int], bool], guess: int, most: int, sizes_below: int) -> int | None:
+    found = fewest(holds, guess, most)
+    failed = found - 1 if found else most
+    for replicas in range(failed - 1, max(0, failed - 1 - sizes_below), -1):
+        if holds(replicas):
+            return _least(holds, replicas, replicas, sizes_below)
+    return found
 
-        def holds(replicas: int, candidate: Scenario = candidate) -> bool:
-            return replays.holds(candidate, replicas)
 
-        guess = most = most_replicas(candidate, best.deployment.gpu_count() - 1 if best else max_gpus)
-        if not best:
-            guess = (
-                guess_gpus // _replica_gpus(candidate)
-                if guess_gpus
-                else _first_guess(candidate, screen.offered)
-            )
-        found = fewest(holds, guess, most)
-        failed = found - 1 if found else most
-        for replicas in range(failed - 1, max(0, failed - 1 - sizes_below), -1):
-            if screen.holds(candidate, replicas) and holds(replicas):
-                found = fewest(holds, replicas, replicas)
-        if found:
-            best = candidate.with_replicas(found)
-    return best
+def _leading_gpus(candidates: Sequence[Scenario], screen: _Replays, max_gpus: int) -> int:
+    """A guess, from the first candidate of each parallelism."""
+    gpus = None
+    for each in {each.deployment.parallelism(): each for each in reversed(candidates)}.values():
+        most = most_replicas(each, gpus - 1 if gpus else max_gpus)
+        guess = most if gpus or not most else _first_guess(each, screen.offered)
+        if found := fewest(partial(screen.holds, each), guess, most):
+            gpus = each.with_replicas(found).deployment.gpu_count()
+    return gpus or max_gpus
 
 
 def smallest_fleet(candidates: Sequence[Scenario], max_gpus: int) -> Scenario | None:
-    """They have the same traffic and objectives. Of fleets that are as small, the one that the screen strains least."""
-    whole = _Replays(candidates[0].offered)
-    screen = whole if (offered := screen_of(candidates[0])) is whole.offered else _Replays(offered)
+    """They have the same traffic and objectives. Of fleets that are as small, one that the screen strains less."""
+    whole, screened = _Replays(candidates[0].offered, 1), screen_of(candidates[0])
+    screen = whole if screened is whole.offered else _Replays(screened, BY_FAR)
     candidates = sorted(candidates, key=lambda each: -each.server.max_num_seqs)
-    leader = _best(candidates, screen, screen, max_gpus, None)
-    gpus = leader.deployment.gpu_count() if leader else max_gpus
+    leading_gpus = _leading_gpus(candidates, screen, max_gpus)
+    candidates.sort(key=lambda each: screen.merit(each, most_replicas(each, leading_gpus)))
+    sizes_below = min(MOST_SIZES_BELOW, REQUESTS_BELOW // len(whole.offered.load))
+    best: Scenario | None = None
+    limit = math.inf
 
-    def merit(candidate: Scenario) -> tuple[float, float]:
-        replicas = most_replicas(candidate, gpus)
-        return screen.merit(candidate, replicas) if replicas else (math.inf, math.inf)
+    def holds(candidate: Scenario, replicas: int) -> bool:
+        is_worth_it = limit == math.inf or screen.merit(candidate, replicas).strain <= limit
+        return is_worth_it and whole.holds(candidate, replicas)
 
-    return _best(sorted(candidates, key=merit), whole, screen, max_gpus, gpus)
+    for each in candidates:
+        most = most_replicas(each, best.deployment.gpu_count() - 1 if best else max_gpus)
+        guess = most
+        if not best:
+            guess = fewest(partial(screen.holds, each), most_replicas(each, leading_gpus), most) or most
+        below = sizes_below if best else max(sizes_below, LEAST_SIZES_BELOW)
+        if found := _least(partial(holds, each), guess, most, below):
+            best = each.with_replicas(found)
+            if screen is not whole:
+                limit = BY_FAR * max(1, evaluate(replace(best, offered=screened)).strain)
+                screen.allow(limit)
+    return best

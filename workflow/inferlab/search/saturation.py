@@ -14,7 +14,9 @@ from inferlab.serving.work import StepTimer
 
 # In full batches. Requests of like length start and end in waves, so a moment is a mean over more than one.
 LEAST_WARM_UP, MOST_WARM_UP, WINDOW, LEAST_TIMED = 3, 20, 2, 8
-MOST_SEATS, MOST_REQUESTS, SAMPLED_STRETCHES = 100_000, 50_000, 50
+MOST_SEATS, SAMPLED_STRETCHES = 100_000, 50
+# A sample would lose prefix hits, so far more requests are replayed where there can be any.
+MOST_REQUESTS, MOST_WITH_PREFIXES = 25_000, 500_000
 SIGNIFICANT_Z = 4
 
 
@@ -33,10 +35,9 @@ def full_batch(load: Load, server: SimulatedServer) -> int:
     return min(server.seats(), server.ranks * math.ceil(server.kv_blocks * server.block_size / max(held, 1)))
 
 
-def _sampled(rows: Ints) -> Ints:
-    """Stretches from all through them, within which prefixes are found again."""
-    within = np.arange(len(rows)) * SAMPLED_STRETCHES % len(rows)
-    return rows[within < MOST_REQUESTS]
+def _sampled(rows: Ints, most: int) -> Ints:
+    """Stretches from all through them."""
+    return rows[np.arange(len(rows)) * SAMPLED_STRETCHES % len(rows) < most]
 
 
 def _imbalance(started_s: Floats, replicas: Ints, load: Load, seats: int, fleet_size: int) -> float:
@@ -63,7 +64,7 @@ def saturation_per_s(
     if not len(rows):
         return math.nan
     offered_a_served = np.count_nonzero(load.is_counted()) / len(rows)  # rejected requests take no time
-    rows = _sampled(rows)
+    rows = _sampled(rows, MOST_WITH_PREFIXES if load.prefixes and server.prefix_caching else MOST_REQUESTS)
     replicas = np.zeros(len(rows), np.int64) if routed is None else routed[rows].astype(np.int64)
     order = np.argsort(replicas, kind="stable")
     served = load.take(rows[order], replicas[order])

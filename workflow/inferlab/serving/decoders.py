@@ -98,16 +98,15 @@ class Decoders:
 
     def hand_back_ended(self, ended: list[Replayed]) -> None:
         self._most_computed, self._next_end = -NEVER, NEVER
-        kept = 0
-        for request in self._requests:
+        place = 0
+        while place < self.count:
+            request = self._requests[place]
             if self._last_step(request) == self._steps:
-                self._hand_back(request)
+                self._hand_back(self._requests.pop(place))
                 ended.append(request)
             else:
                 self._note(request)
-                self._requests[kept] = request
-                kept += 1
-        del self._requests[kept:]
+                place += 1
 
     def hand_back_newest(self) -> Replayed:
         newest = self._requests.pop()

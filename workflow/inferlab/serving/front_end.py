@@ -1,11 +1,9 @@
 """A replica's API server, which tokenises each request before the scheduler sees it."""
 
 import math
-from bisect import insort
-from collections import deque
-from operator import attrgetter
 
 from inferlab.serving.request import Replayed
+from inferlab.serving.waiting_line import WaitingLine
 
 NEVER_S = math.inf
 
@@ -15,8 +13,7 @@ class ApiServer:
         """vLLM starts a process for each data-parallel rank."""
         self._request_ms, self._prompt_token_us = request_ms, prompt_token_us
         self._free_s = [0.0] * processes
-        self._requests: deque[Replayed] = deque()
-        self._last_ready_s = 0.0
+        self._requests = WaitingLine()
         self.next_ready_s = NEVER_S
 
     def receive(self, request: Replayed, now_s: float) -> None:
@@ -25,18 +22,21 @@ class ApiServer:
         done_s = max(free_s, now_s) + request.prompt_tokens * self._prompt_token_us / 1e6
         self._free_s[process] = done_s
         request.ready_s = done_s + self._request_ms / 1e3
-        if request.ready_s >= self._last_ready_s:
+        place = self._requests.count
+        while place and self._at(place - 1).ready_s > request.ready_s:  # another process has a longer prompt
+            place -= 1
+        if place == self._requests.count:
             self._requests.append(request)
-            self._last_ready_s = request.ready_s
         else:
-            insort(self._requests, request, key=attrgetter("ready_s"))
+            self._requests.insert(place, request)
         self.next_ready_s = min(self.next_ready_s, request.ready_s)
 
     def hand_over(self) -> Replayed:
         """The request that is ready at `next_ready_s`."""
-        request = self._requests.popleft()
-        self.next_ready_s = NEVER_S
-        if len(self._requests):
-            following = self._requests[0]
-            self.next_ready_s = following.ready_s
+        request = self._at(0)
+        self._requests.take_first()
+        self.next_ready_s = self._at(0).ready_s if self._requests.count else NEVER_S
         return request
+
+    def _at(self, place: int) -> Replayed:
+        return self._requests.at(place)  # type: ignore[return-value]

@@ -93,8 +93,8 @@ class Rank:
         if generated == 1:
             self._outcomes.gets_first_token(request, now_s)
         if generated == request.max_new_tokens:
-            scheduler.running.remove(request)
+            scheduler.hand_out(request)
             ended.append(request)
         elif self._counts_decodes_together:
-            scheduler.running.remove(request)
+            scheduler.hand_out(request)
             self.decoders.add(request)

@@ -1,11 +1,12 @@
 import cython
 from inferlab.serving.blocks cimport BlockPool
 from inferlab.serving.request cimport Request
+from inferlab.serving.waiting_line cimport WaitingLine
 
 cdef class Scheduler:
     cdef readonly long long max_num_seqs, max_num_batched_tokens
     cdef readonly BlockPool pool
-    cdef readonly object waiting
+    cdef readonly WaitingLine waiting
     cdef readonly list[Request] running, batch, preempted
     cpdef bint can_ever_fit(self, Request request)
     cpdef add(self, Request request)
@@ -17,3 +18,4 @@ cdef class Scheduler:
     cpdef Request preempt_newest(self)
     cpdef bint complete(self, Request request)
     cpdef accept(self, Request request, long long drafts)
+    cpdef hand_out(self, Request request)

@@ -1,15 +1,14 @@
 """Continuous batching by vLLM's policy. The engine runs it on a real clock, and replay on a simulated one."""
 
-from collections import deque
-
 from inferlab.serving.blocks import BlockPool
 from inferlab.serving.request import Request
+from inferlab.serving.waiting_line import WaitingLine
 
 
 class Scheduler:
     def __init__(self, max_num_seqs: int, max_num_batched_tokens: int, pool: BlockPool) -> None:
         self.max_num_seqs, self.max_num_batched_tokens, self.pool = max_num_seqs, max_num_batched_tokens, pool
-        self.waiting: deque[Request] = deque()
+        self.waiting = WaitingLine()
         self.running: list[Request] = []
         self.batch: list[Request] = []
         """Those in the step that was last scheduled, each with its `scheduled` tokens."""
@@ -17,7 +16,7 @@ class Scheduler:
         """Those that made room for that step."""
 
     def __len__(self) -> int:
-        return len(self.waiting) + len(self.running)
+        return self.waiting.count + len(self.running)
 
     def can_ever_fit(self, request: Request) -> bool:
         # The last token is never fed back, so it needs no room.
@@ -48,7 +47,7 @@ class Scheduler:
                 self.batch.append(request)
                 budget -= tokens
         while budget and may_admit and not self.preempted and self.can_admit(beside):
-            request = self.waiting.popleft()
+            request = self.waiting.take_first()
             pool.admit(request)
             request.scheduled = min(request.length - request.computed, budget)
             pool.grow(request, request.computed + request.scheduled)
@@ -59,9 +58,9 @@ class Scheduler:
         return self.batch
 
     def can_admit(self, beside: int) -> bool:
-        if len(self.running) + beside >= self.max_num_seqs or not len(self.waiting):
+        if len(self.running) + beside >= self.max_num_seqs or not self.waiting.count:
             return False
-        return self.pool.can_admit(self.waiting[0])
+        return self.pool.can_admit(self.waiting.at(0))
 
     def _make_room(self, request: Request, tokens: int) -> bool:
         while not self.pool.grow(request, tokens):
@@ -75,7 +74,7 @@ class Scheduler:
         self.pool.preempt(victim)
         victim.preemptions += 1
         victim.drafts = 0
-        self.waiting.appendleft(victim)
+        self.waiting.insert(0, victim)
         self.preempted.append(victim)
         return victim
 
@@ -95,10 +94,17 @@ class Scheduler:
         request.drafts = 0
         self.pool.roll_back(request)
 
+    def hand_out(self, request: Request) -> None:
+        """A running request, with its blocks, to a caller that goes on with it."""
+        place = 0
+        while self.running[place] is not request:
+            place += 1
+        self.running.pop(place)
+
     def remove(self, request: Request) -> None:
         """For a request that has finished, or whose client has gone."""
         if request.blocks:
-            self.running.remove(request)
+            self.hand_out(request)
         else:
             self.waiting.remove(request)
         self.pool.release(request)

@@ -8,6 +8,6 @@ cdef class Line:
 @cython.final
 cdef class Polyline:
     cdef list[Line] _lines
-    cdef Line _last
+    cdef Line _last, _before
     cpdef double at(self, double size)
     cdef Line _line_at(self, double size)

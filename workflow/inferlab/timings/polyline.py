@@ -22,13 +22,16 @@ class Polyline:
         knots = [-math.inf, *points[1:-1].tolist(), math.inf]
         bases = (values[:-1] - slopes * points[:-1]).tolist()
         self._lines = list(map(Line, knots[:-1], knots[1:], bases, slopes.tolist()))
-        self._last = self._lines[0]
-        """Most steps are much like the one before."""
+        self._last = self._before = self._lines[0]
+        """Most steps are much like the last, or like the last before a prefill."""
 
     def at(self, size: float) -> float:
         line = self._last
         if not line.start <= size < line.end:
-            self._last = line = self._line_at(size)
+            line, self._before = self._before, line
+            if not line.start <= size < line.end:
+                line = self._line_at(size)
+            self._last = line
         return line.base + line.slope * size
 
     def _line_at(self, size: float) -> Line:
