@@ -51,7 +51,7 @@ def azure(data):
 def against(data, checkout, rounds=5):
     mooncake = data / "traces/mooncake_conversation.jsonl"
     cases = [(data / "traces/azure_conv.csv", azure(data), replicas) for replicas in (1, 4, 8)]
-    cases += [(mooncake, pd.read_json(mooncake, lines=True, convert_dates=False), each) for each in (1, 4, 8)]
+    cases += [(mooncake, pd.read_json(mooncake, lines=True, dtype=False), each) for each in (1, 4, 8)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     environment = os.environ | {"PYTHONPATH": f"{checkout}/workflow"}
     with subprocess.Popen([sys.executable, "-c", EARLIER], env=environment, **pipes) as earlier:

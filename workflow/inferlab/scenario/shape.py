@@ -48,7 +48,7 @@ def _stretch_bounds(gaps_s: Floats, load: Load) -> Ints:
 
 def _turn_to_be_copied(load: Load) -> Ints:
     """A part of a copy takes whole conversations, whose later turns find the earlier ones in the cache."""
-    users = np.arange(1, len(load) + 1)
+    users = -np.arange(1, len(load) + 1)
     if (prefixes := load.prefixes) is not None:
         has_own = prefixes.counts > prefixes.common
         users[has_own] = prefixes.hashes[(prefixes.first + prefixes.common)[has_own]]
@@ -58,7 +58,7 @@ def _turn_to_be_copied(load: Load) -> Ints:
 class Shape:
     def __init__(self, load: Load) -> None:
         """The load has a rate. It is taken to start again after a gap of the mean length."""
-        self.load = replace(load, prefixes=load.prefixes and load.prefixes.with_common_found())
+        self.load = load
         self.period_s = len(load) / load.rate_per_s()
         self._times_s = np.append(load.arrival_s, self.period_s) + APART_S * np.arange(len(load) + 1)
         self._bounds = _stretch_bounds(np.diff(self._times_s), load)

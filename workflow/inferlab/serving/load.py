@@ -35,10 +35,11 @@ def ranges(starts: Ints, counts: Ints) -> Ints:
 class Prefixes:
     span_tokens: int
     hashes: Ints
-    """Of all requests. Each stands for all the text up to the end of its span."""
+    """Of all requests, numbered from 0. Each stands for all the text up to the end of its span."""
     first: Ints
     counts: Ints
-    """Each request's place among them, and its number of whole spans. `UNKNOWN` where it has no hashes."""
+    """Each request's place among them, and its number of whole spans that another request has too. `UNKNOWN`
+    where it has no hashes."""
     common: Ints
     salts: Ints
     """Past its first `common` hashes, a request shares a prefix only with those of the same salt."""
@@ -47,19 +48,20 @@ class Prefixes:
     def of(cls, lists: pa.Array, prompt_tokens: Ints, span_tokens: int) -> Self:
         lengths = lists.value_lengths().fill_null(0).to_numpy().astype(np.int64)
         first = np.cumsum(lengths) - lengths
-        places = ranges(np.ones_like(first), lengths)
+        places = mixed(np.arange(1, lengths.max() + 1))[ranges(np.zeros_like(first), lengths)]
         # A sum over each id and its place, so that a span matches only after the same text.
-        sums = np.append(0, np.cumsum(mixed(lists.flatten().to_numpy() ^ mixed(places))))
-        hashes = (sums[1:] - np.repeat(sums[first], lengths)) & (2**60 - 1)
-        counts = np.minimum(lengths, prompt_tokens // span_tokens)
-        counts[lists.is_null().to_numpy(zero_copy_only=False)] = UNKNOWN
-        return cls(span_tokens, hashes, first, counts, np.zeros_like(first), np.zeros_like(first))
+        sums = np.append(0, np.cumsum(mixed(lists.flatten().to_numpy() ^ places)))
+        spans, _ = pd.factorize(sums[1:] - np.repeat(sums[first], lengths))
+        uses, whole = np.bincount(spans)[spans], np.minimum(lengths, prompt_tokens // span_tokens)
 
-    def with_common_found(self) -> Self:
-        codes, _ = pd.factorize(self.hashes)
-        is_common = np.bincount(codes)[codes] >= max(COMMON_REQUESTS, COMMON_SHARE * len(self.first))
-        before = np.append(0, np.cumsum(is_common))
-        return replace(self, common=before[self.first + self.counts.clip(0)] - before[self.first])
+        def leading(least_uses: float) -> Ints:
+            """A span has no more uses than the one before it."""
+            before = np.append(0, np.cumsum(uses >= least_uses))
+            return np.asarray(before[first + whole] - before[first])
+
+        counts = np.where(lists.is_null().to_numpy(zero_copy_only=False), UNKNOWN, leading(2))
+        common = leading(max(COMMON_REQUESTS, COMMON_SHARE * len(first)))
+        return cls(span_tokens, spans, first, counts, common, np.zeros_like(first))
 
     def take(self, rows: Ints, copies: Ints | None) -> Self:
         salts = self.salts[rows] if copies is None else mixed(self.salts[rows] + copies)
