@@ -3,10 +3,11 @@
 from functools import cache
 
 from inferlab.scenario.basis import basis_of
-from inferlab.scenario.settings import Deployment, Synthetic
-from inferlab.scenario.workload import synthetic_trace
 
 from inferlab.records.tables import as_frame
+from inferlab.scenario.deployment import Deployment
+from inferlab.scenario.trace import synthetic_trace
+from inferlab.scenario.traffic import Synthetic
 from inferlab.search.simulate import simulate
 from inferlab.studies.calibration.fit import fit_requests
 from inferlab.studies.replay.cell import replay_cell

@@ -16,9 +16,6 @@ import pandas as pd
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from inferlab.scenario.settings import Synthetic
-from inferlab.scenario.workload import synthetic_trace
-
 from inferlab.client.launch import connect
 from inferlab.client.settings import Server
 from inferlab.client.words import Prompts
@@ -26,6 +23,8 @@ from inferlab.formats.request_logs import LOGGED, read_log, trace_of_log
 from inferlab.latency import tpot_s
 from inferlab.records.tables import as_frame
 from inferlab.scenario.objectives import METRICS, Objectives
+from inferlab.scenario.trace import synthetic_trace
+from inferlab.scenario.traffic import Synthetic
 from inferlab.search.capacity import find_capacity
 from inferlab.studies.calibration import peak, probes
 from inferlab.studies.calibration.prober import Probe, Prober

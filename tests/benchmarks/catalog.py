@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from inferlab.scenario.settings import Deployment
 from inferlab.timings.catalog.overheads import VLLM, Overheads
 from scipy.optimize import least_squares
 
@@ -23,6 +22,7 @@ from inferlab.architecture.memory import Precisions
 from inferlab.architecture.model_files import installed_catalog
 from inferlab.errors import InputError
 from inferlab.planning.closed_loop import Users, replay_users
+from inferlab.scenario.deployment import Deployment
 from inferlab.timings.catalog.timings import CatalogTimings
 
 QWEN, LLAMA, MINIMAX = "Qwen/Qwen3-32B", "meta-llama/Llama-3.1-70B", "MiniMaxAI/MiniMax-M2.5"

@@ -16,10 +16,10 @@ MILLION = 10**6
 READ = """
 import resource, sys, time
 start = time.perf_counter()
-from inferlab.scenario.settings import Workload
-from inferlab.scenario.workload import prepare_trace
+from inferlab.scenario.traffic import Traffic
+from inferlab.scenario.trace import prepare_trace
 try:
-    found = f"{len(prepare_trace(sys.argv[1], Workload(window_s=sys.argv[2:] or None)))} requests"
+    found = f"{len(prepare_trace(sys.argv[1], Traffic(window_s=sys.argv[2:] or None)))} requests"
 except ValueError as error:
     found = error
 print(f"{time.perf_counter() - start:.1f} s, {resource.getrusage(0).ru_maxrss / 1024:.0f} MiB: {found}")

@@ -12,14 +12,15 @@ import numpy as np
 import pandas as pd
 import psutil
 from inferlab.scenario.basis import basis_of
-from inferlab.scenario.settings import Deployment, Workload
-from inferlab.scenario.workload import prepare_trace
 
 from inferlab.architecture.described import describe_model
 from inferlab.architecture.gpus import GPUS, Gpu
 from inferlab.architecture.link import Link
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.records.tables import as_frame
+from inferlab.scenario.deployment import Deployment
+from inferlab.scenario.trace import prepare_trace
+from inferlab.scenario.traffic import Traffic
 from inferlab.step import Chunk, Step
 from inferlab.studies.replay.analyze import compare
 from inferlab.studies.replay.cell import replay_cell
@@ -89,7 +90,7 @@ def runs(data):
         ("rtx4090-llama-3.1-8b", "llama-3.1-8b", RTX_4090, Deployment(max_num_seqs=256)),
     ):
         basis = basis_of(CatalogTimings(name, *describe_model(data / "models" / model), gpu), deployment)
-        trace = prepare_trace(str(data / "vllm-runs" / name / "requests.jsonl"), Workload())
+        trace = prepare_trace(str(data / "vllm-runs" / name / "requests.jsonl"), Traffic())
         rows = compare(name, as_frame(replay_cell(trace, basis).requests, REQUESTS), trace)
         errors = {
             row["metric"]: round(float(row["error_pct"]), 1) for row in rows if row["statistic"] == "mean"

@@ -18,15 +18,15 @@ import pandas as pd
 sys.path.append(str(Path(__file__).parents[1]))
 
 from inferlab.scenario.basis import basis_of
-from inferlab.scenario.settings import Deployment, Synthetic, Workload
-from inferlab.scenario.workload import prepare_trace, synthetic_trace
 
 from inferlab.architecture.config import read_config, shape_of
 from inferlab.formats.timing_files import timing_files
 from inferlab.formats.timings import read_timings
 from inferlab.records.tables import as_frame
+from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.objectives import Objectives
-from inferlab.scenario.traffic import rate_per_s
+from inferlab.scenario.trace import prepare_trace, synthetic_trace
+from inferlab.scenario.traffic import Synthetic, Traffic, rate_per_s
 from inferlab.search.capacity import find_capacity
 from inferlab.studies.predictor.in_one_process import gated
 from inferlab.studies.replay.analyze import compare, summarize_cell
@@ -48,7 +48,7 @@ def accuracy(data):
     for name, (model, deployment) in RUNS.items():
         attention, dense, shape = load(data, f"vllm-runs/{name}", model)
         basis = basis_of(gated(attention, dense, shape), deployment)
-        trace = prepare_trace(str(data / "vllm-runs" / name / "requests.jsonl"), Workload())
+        trace = prepare_trace(str(data / "vllm-runs" / name / "requests.jsonl"), Traffic())
         requests, _, run = replay_cell(trace, basis, attention=attention)
         print(
             f"{name}: {requests['preemptions'].sum()} preemptions, {run['beyond_range_pct']:.1f}% beyond the range"
@@ -75,7 +75,7 @@ def changing(first, second):
 def capacity(data):
     """Each answer against cells that replay the trace at its rate, and a tenth faster."""
     traces = {
-        path.name: prepare_trace(str(path), Workload(cap_tokens=8192))
+        path.name: prepare_trace(str(path), Traffic(cap_tokens=8192))
         for path in sorted(data.glob("traces/*"))
     }
     for halves in (((5000, "short"), (5001, "long")), ((2000, "short"), (18000, "long"))):
@@ -145,7 +145,7 @@ def gate(data):
 
 def speed(data):
     timings = gated(*load(data, "vidur-format/a800-llama-2-7b", "llama-2-7b"))
-    hour = prepare_trace(str(data / "traces/azure_conv.csv"), Workload(cap_tokens=4096))
+    hour = prepare_trace(str(data / "traces/azure_conv.csv"), Traffic(cap_tokens=4096))
     span = hour["arrival_s"].max()
     ten = pd.concat(
         [hour.assign(arrival_s=hour["arrival_s"] + turn * span) for turn in range(10)], ignore_index=True

@@ -6,8 +6,6 @@ from itertools import product
 import pytest
 from inferlab.planning.search import least_count
 from inferlab.scenario.basis import basis_of
-from inferlab.scenario.settings import Deployment, Synthetic
-from inferlab.scenario.workload import prepare_trace, synthetic_trace
 from typer.testing import CliRunner
 
 from inferlab.architecture.described import describe_model
@@ -17,6 +15,9 @@ from inferlab.planning.fleets import plan_fleets
 from inferlab.planning.recipes import serve_command
 from inferlab.planning.settings import Plan
 from inferlab.scenario.attainment import meets
+from inferlab.scenario.deployment import Deployment
+from inferlab.scenario.trace import prepare_trace, synthetic_trace
+from inferlab.scenario.traffic import Synthetic
 from inferlab.studies.replay.cell import replay_cell
 from inferlab.timings.catalog.timings import CatalogTimings
 

@@ -1,13 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from inferlab.scenario.settings import Synthetic
-from inferlab.scenario.workload import synthetic_trace
 from inferlab.search.steady import rate_if_overloaded, steady_rate
 
 from inferlab.scenario.attainment import meets
 from inferlab.scenario.objectives import Objectives
-from inferlab.scenario.traffic import at_rate, cycled, rate_per_s, stand_in
+from inferlab.scenario.trace import synthetic_trace
+from inferlab.scenario.traffic import Synthetic, at_rate, cycled, rate_per_s, stand_in
 from inferlab.search.capacity import find_capacity
 from inferlab.search.simulate import simulate
 from inferlab.serving.server import Server

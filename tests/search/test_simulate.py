@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from inferlab.scenario.settings import Synthetic
-from inferlab.scenario.workload import synthetic_trace
 
+from inferlab.scenario.trace import synthetic_trace
+from inferlab.scenario.traffic import Synthetic
 from inferlab.search.simulate import simulate
 from inferlab.serving.cache_layout import CacheLayout
 from inferlab.serving.server import Server

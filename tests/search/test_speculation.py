@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from inferlab.scenario.basis import basis_of
 from pydantic import ValidationError
 from transformers import AutoConfig
 
@@ -18,9 +19,9 @@ from inferlab.planning.fleets import plan_fleets
 from inferlab.planning.settings import Plan
 from inferlab.records.acceptance import COUNTS
 from inferlab.records.tables import as_frame
-from inferlab.scenario.basis import basis_of
+from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.drafter import Counted, Drafter, DraftModel
-from inferlab.scenario.settings import Deployment, Speculation
+from inferlab.scenario.speculation import Speculation
 from inferlab.search.break_even import break_even
 from inferlab.search.simulate import simulate
 from inferlab.serving.acceptance import Acceptance, Chances

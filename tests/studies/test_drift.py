@@ -5,7 +5,6 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 from inferlab.scenario.basis import basis_of
-from inferlab.scenario.settings import Deployment
 
 from inferlab.engine.settings import EngineSettings
 from inferlab.formats.timing_tables import step_row
@@ -15,6 +14,7 @@ from inferlab.records.journal import Journal
 from inferlab.records.tables import as_frame, write_table
 from inferlab.report.ledger import Ledger
 from inferlab.report.text import plain_text
+from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.objectives import Objectives
 from inferlab.search.simulate import simulate
 from inferlab.step import Step

@@ -4,8 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from inferlab.scenario.basis import basis_of
-from inferlab.scenario.settings import Deployment, Synthetic, Workload
-from inferlab.scenario.workload import prepare_trace, synthetic_trace
 
 from inferlab.architecture.gpus import GPUS
 from inferlab.architecture.link import Link
@@ -14,8 +12,10 @@ from inferlab.architecture.operators import Role
 from inferlab.architecture.sizing import LayerCache, Sizing
 from inferlab.errors import InputError
 from inferlab.records.tables import as_frame
+from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.objectives import Objectives
-from inferlab.scenario.traffic import require_rate
+from inferlab.scenario.trace import prepare_trace, synthetic_trace
+from inferlab.scenario.traffic import Synthetic, Traffic, require_rate
 from inferlab.studies.predictor.in_one_process import gated
 from inferlab.studies.replay.analyze import capacities, compare, summarize_cell
 from inferlab.studies.replay.capacity import probe_rates
@@ -186,13 +186,13 @@ def test_a_trace_that_is_cut_scaled_or_capped_loses_its_measurements(tmp_path):
     path.write_text(
         "arrival_s,prompt_tokens,output_tokens,ttft_s,e2e_s\n8,300,100,1,2\n0,10,5,1,2\n4,20,5,1,2\n"
     )
-    assert prepare_trace(str(path), Workload())["measured_e2e_s"].tolist() == [2, 2, 2]
-    trace = prepare_trace(str(path), Workload(window_s=(1, 9), rate_scale=2, cap_tokens=100))
+    assert prepare_trace(str(path), Traffic())["measured_e2e_s"].tolist() == [2, 2, 2]
+    trace = prepare_trace(str(path), Traffic(window_s=(1, 9), rate_scale=2, cap_tokens=100))
     assert trace.iloc[:, :3].to_numpy().tolist() == [[0, 20, 5], [2, 75, 25]]
     assert all(map(math.isnan, trace["measured_e2e_s"]))
     with pytest.raises(InputError, match="run from 0 to 8 s"):
-        prepare_trace(str(path), Workload(window_s=(10, 20)))
-    assert prepare_trace(str(path), Workload(), concurrency=2)["measured_e2e_s"].isna().all()
+        prepare_trace(str(path), Traffic(window_s=(10, 20)))
+    assert prepare_trace(str(path), Traffic(), concurrency=2)["measured_e2e_s"].isna().all()
 
 
 def test_a_known_gpu_gives_its_memory_and_link_unless_they_are_stated(clean_timings):
@@ -209,6 +209,6 @@ def test_a_known_gpu_gives_its_memory_and_link_unless_they_are_stated(clean_timi
 
 
 def test_the_rate_scale_is_of_the_trace_as_its_file_has_it(timings):
-    trace = prepare_trace(None, Workload(synthetic=Synthetic(requests=100, rate_per_s=2), rate_scale=4))
+    trace = prepare_trace(None, Traffic(synthetic=Synthetic(requests=100, rate_per_s=2), rate_scale=4))
     (answer,) = (row for row in probe_rates(trace, basis(timings), Objectives(), 100, 4) if row["is_answer"])
     assert 2 * answer["rate_scale"] == pytest.approx(answer["rate_per_s"])

@@ -5,13 +5,13 @@ import subprocess
 import sys
 
 import pytest
-from inferlab.scenario.settings import Deployment
 
 from inferlab.errors import InputError
 from inferlab.pipeline.config import load_config
 from inferlab.pipeline.lookup import Lookup
 from inferlab.records.memo import FileMemo
 from inferlab.records.stamp import canonical_json
+from inferlab.scenario.deployment import Deployment
 from inferlab.studies.calibration.study import confirm_peak, probe_server
 from inferlab.tasks.timings import basis_tables
 from inferlab.timings.catalog.entry import CatalogSource
