@@ -3,95 +3,198 @@ import re
 import shlex
 from itertools import product
 
+import numpy as np
+import pandas as pd
 import pytest
-from inferlab.planning.search import least_count
-from inferlab.scenario.basis import basis_of
 from typer.testing import CliRunner
 
+import inferlab
 from inferlab.architecture.described import describe_model
+from inferlab.architecture.gpus import GPUS
 from inferlab.cli import app
 from inferlab.pipeline.config import load_config
-from inferlab.planning.fleets import plan_fleets
+from inferlab.planning import fleets
 from inferlab.planning.recipes import serve_command
 from inferlab.planning.settings import Plan
-from inferlab.scenario.attainment import meets
-from inferlab.scenario.deployment import Deployment
-from inferlab.scenario.trace import prepare_trace, synthetic_trace
+from inferlab.scenario.trace import synthetic_trace
 from inferlab.scenario.traffic import Synthetic
-from inferlab.studies.replay.cell import replay_cell
+from inferlab.search.evaluate import is_sustained
 from inferlab.timings.catalog.timings import CatalogTimings
+from scenarios import scenario_of
 
 MODEL = "Qwen/Qwen3-8B"
 SPACE = {"tensor_parallel": [1, 2], "max_num_seqs": [8, 64], "max_num_batched_tokens": [512, 4096]}
 LENGTHS = {"prompt_tokens": 200, "output_tokens": 10, "rate_per_s": 5}
+ONE_WAY = {"tensor_parallel": 1, "max_num_seqs": 256, "max_num_batched_tokens": 4096}
 pytestmark = pytest.mark.usefixtures("catalog")
 
 
 @pytest.fixture(scope="module")
 def trace(tmp_path_factory):
-    """Long enough to be searched on samples."""
+    """Bursty, and far slower than the plans ask for."""
     path = tmp_path_factory.mktemp("plan") / "my trace.csv"
     drawn = synthetic_trace(
-        Synthetic(requests=3000, prompt_tokens=900, output_tokens=12, burstiness=2, spread=0.9)
+        Synthetic(requests=3000, rate_per_s=20, prompt_tokens=900, output_tokens=12, burstiness=2, spread=0.9)
     )
     drawn[["arrival_s", "prompt_tokens", "output_tokens"]].to_csv(path, index=False)
     return str(path)
 
 
-def replayed(config, **changes):
-    """The attainment of a pasted option, and whether it is sustained."""
-    ((name, cell),) = config.replay.cells.items()
-    source, cell = config.timings[name], cell.model_copy(update=changes)
-    shape, sizing = describe_model(config.timings[name].model)
-    basis = basis_of(CatalogTimings(name, shape, source.applied_to(sizing), source.device()), cell)
-    requests, _, run = replay_cell(prepare_trace(cell.trace, cell), basis)
-    attainment_pct = 100 * meets(requests, cell.objectives).mean()
-    return attainment_pct, attainment_pct >= cell.objectives.attainment_pct and not run["overloaded"]
+def planned(**keys):
+    return inferlab.plan(**{"model": MODEL, "gpus": {"h100_sxm": {}}} | keys)
 
 
-@pytest.mark.parametrize("objectives", [{"ttft_s": 0.3, "tpot_s": 0.1}, {"ttft_s": 3, "tpot_s": 0.02}])
+def best(**keys):
+    return planned(**keys).iloc[0]
+
+
+def replayed(option, **changes):
+    config = json.loads(option["config"])
+    load_config(config)
+    (timings,), (cell,) = config["timings"].values(), config["replay"]["cells"].values()
+    return inferlab.replay(**timings, **cell | changes)
+
+
+def frame(count, rate_per_s, prompt_tokens, output_tokens, **columns):
+    gaps_s = np.random.default_rng(0).exponential(1 / rate_per_s, count)
+    lengths = {"prompt_tokens": prompt_tokens, "output_tokens": output_tokens}
+    return pd.DataFrame({"arrival_s": np.cumsum(gaps_s)} | lengths | columns)
+
+
+@pytest.mark.parametrize(
+    "objectives",
+    [
+        {"ttft_s": 0.3, "tpot_s": 0.1},
+        {"ttft_s": 3, "tpot_s": 0.02},
+        {"ttft_s": {"p99": 0.5}, "tpot_s": {"p95": 0.05}},
+    ],
+)
 @pytest.mark.slow
 def test_no_fleet_of_fewer_gpus_meets_the_objectives_and_a_pasted_option_gives_its_numbers(trace, objectives):
-    plan = Plan(
-        model=MODEL, trace=trace, rate_per_s=120, objectives=objectives, gpus={"h100_sxm": {}}, **SPACE
-    )
-    (option,) = plan_fleets(plan)[0].to_pylist()
-    config = load_config(json.loads(option["config"]))
-    assert option["gpus"] > 2 and replayed(config) == (pytest.approx(option["attainment_pct"]), True)
-    (cell,) = config.replay.cells.values()
-    assert replayed(config, rate_scale=cell.rate_scale * (1 + option["headroom_pct"] / 100))[1]
-    assert option["cautious_gpus"] >= option["gpus"]
+    option = best(trace=trace, rate_per_s=120, objectives=objectives, **SPACE)
+    run = replayed(option)
+    assert option["gpus"] > 2 and run.sustained and run.attainment_pct == option["attainment_pct"]
+    assert run.requests["ttft_s"].quantile(0.99) == option["p99_ttft_s"]
+    more = [120 * (1 + option["headroom_pct"] / 100) * each for each in (1, 1.05)]
+    assert [replayed(option, rate_per_s=rate).sustained for rate in more] == [True, False]
     for values in product(*SPACE.values()):
         flags = dict(zip(SPACE, values, strict=True))
-        assert not replayed(config, replicas=(option["gpus"] - 1) // flags["tensor_parallel"], **flags)[1]
+        assert not replayed(
+            option, replicas=(option["gpus"] - 1) // flags["tensor_parallel"], **flags
+        ).sustained
 
 
 @pytest.mark.slow
-def test_headroom_ends_where_a_short_trace_would_overload_the_server():
-    lengths = LENGTHS | {"prompt_tokens": 1000, "rate_per_s": 12, "objectives": {"ttft_s": 60, "tpot_s": 1}}
-    (option,) = plan_fleets(Plan(model=MODEL, gpus={"h100_sxm": {}}, **SPACE, **lengths))[0].to_pylist()
-    config = load_config(json.loads(option["config"]))
-    scale = 1 + option["headroom_pct"] / 100
-    assert option["limit"] == "throughput"
-    assert [replayed(config, rate_scale=scale * more)[1] for more in (1, 1.05)] == [True, False]
-
-
-@pytest.mark.slow
-def test_a_few_requests_at_a_high_rate_get_the_fleet_that_could_keep_it_up(tmp_path):
-    path = tmp_path / "short.csv"
-    path.write_text(
-        "arrival_s,prompt_tokens,output_tokens\n" + "".join(f"{at},1000,50\n" for at in range(40))
+def test_headroom_ends_where_the_server_would_be_overloaded():
+    option = best(
+        **SPACE,
+        **LENGTHS | {"prompt_tokens": 1000, "rate_per_s": 12},
+        objectives={"ttft_s": 600, "tpot_s": 1},
     )
-    plan = Plan(model=MODEL, trace=str(path), rate_per_s=300, gpus={"h100_sxm": {}}, tensor_parallel=[1])
-    (option,) = plan_fleets(plan)[0].to_pylist()
+    assert option["limit"] == "throughput"
+    assert 1 <= replayed(option).saturation_per_s / (12 * (1 + option["headroom_pct"] / 100)) < 1.06
+
+
+@pytest.mark.slow
+def test_a_few_requests_at_a_high_rate_get_the_fleet_that_could_keep_it_up():
+    option = best(trace=frame(40, 1, 1000, 50), rate_per_s=300, tensor_parallel=1, routing="round_robin")
     at_peak = 300 * 1050 * 2 * 7e9 / 989e12
-    assert at_peak < option["gpus"] < 2.5 * at_peak
+    assert at_peak < option["gpus"] < 2.5 * at_peak and "repeated" in option["traffic_note"]
 
 
-@pytest.mark.parametrize("guess", [1, 7, 30])
-def test_the_least_count_is_found_from_any_guess(guess):
-    found = [least_count(lambda count, least=least: count >= least, guess, 20) for least in range(1, 22)]
-    assert found == [*range(1, 21), None]
+@pytest.mark.slow
+def test_a_short_trace_at_a_higher_rate_gets_the_fleet_that_long_traffic_of_that_rate_needs():
+    keys = {"objectives": {"ttft_s": 1, "tpot_s": 0.01}, **ONE_WAY}
+    short = best(trace=frame(500, 5, 500, 300), rate_per_s=150, **keys)
+    long = best(trace=frame(90_000, 150, 500, 300), **keys)
+    assert short["gpus"] == pytest.approx(long["gpus"], abs=1) and long["gpus"] > 5
+
+
+@pytest.mark.slow
+def test_a_limit_on_the_gpus_drops_no_fleet_whose_prompts_are_cached():
+    trace = frame(400, 30, 8000, 50, cached_tokens=7800)
+    unlimited = best(trace=trace, **ONE_WAY)["gpus"]
+    assert best(trace=trace, max_gpus=unlimited, **ONE_WAY)["gpus"] == unlimited
+    assert best(trace=trace.drop(columns="cached_tokens"), **ONE_WAY)["gpus"] > 3 * unlimited
+
+
+@pytest.mark.parametrize("period", [16, 20])
+@pytest.mark.slow
+def test_a_rhythm_of_long_prompts_gets_a_fleet_wherever_the_trace_starts(period):
+    trace = frame(2000, 6, np.where(np.arange(2000) % period, 600, 30_000), 12)
+    keys = {"objectives": {"ttft_s": 0.5}, "routing": "round_robin", **ONE_WAY}
+    assert best(trace=trace, **keys)["gpus"] == pytest.approx(best(trace=trace[1:], **keys)["gpus"], abs=1)
+
+
+@pytest.mark.slow
+def test_a_winner_of_nearly_a_thousand_replicas_is_planned_with_its_figure():
+    keys = {"prompt_tokens": 10, "output_tokens": 2, "concurrency": 800, "max_gpus": 1024}
+    plan = Plan(
+        model=MODEL,
+        gpus={"h100_sxm": {}},
+        **ONE_WAY | keys | {"max_num_seqs": 1},
+        routing="least_loaded",
+        objectives={"ttft_s": 0.014},
+    )
+    found = fleets.search_fleets(
+        plan, *describe_model(MODEL), fleets.demand_of(plan), None, keeps_trials=True
+    )
+    assert 682 < found.winners[0]["gpus"] <= 800 and max(each["replicas"] for each in found.trials) == 1024
+
+
+@pytest.mark.slow
+def test_routing_reaches_a_plan_and_a_list_of_routers_is_a_sweep():
+    rng = np.random.default_rng(0)
+    trace = frame(6000, 50, 4200, 20, hash_ids=[[user] * 8 for user in rng.integers(300, size=6000).tolist()])
+    gpus = {name: best(trace=trace, routing=name, **ONE_WAY)["gpus"] for name in ("random", "prefix_aware")}
+    assert best(trace=trace, **ONE_WAY)["gpus"] == gpus["random"] > gpus["prefix_aware"]
+    swept = best(trace=trace, routing=list(gpus), **ONE_WAY)
+    assert (swept["routing"], swept["gpus"]) == ("prefix_aware", gpus["prefix_aware"])
+
+
+@pytest.mark.slow
+def test_the_cautious_fleet_is_the_least_that_holds_with_steps_that_much_slower():
+    lengths = {"prompt_tokens": 1000, "output_tokens": 20, "rate_per_s": 200}
+    option = best(**lengths, **ONE_WAY)
+    timings = CatalogTimings("h100", *describe_model(MODEL), GPUS["h100_sxm"])
+    slower = scenario_of(timings, **lengths, **ONE_WAY).with_steps_slower(
+        1 + option["step_time_high_pct"] / 100
+    )
+    cautious = int(option["cautious_gpus"])
+    assert cautious > option["gpus"]
+    assert [is_sustained(slower.with_replicas(count)) for count in (cautious - 1, cautious)] == [False, True]
+
+
+@pytest.mark.slow
+def test_stated_replicas_are_the_only_sizes_that_are_tried():
+    assert best(**LENGTHS, **ONE_WAY, replicas=[3, 5])["gpus"] == 3
+    assert (
+        "stated numbers"
+        in planned(**LENGTHS | {"rate_per_s": 900}, **ONE_WAY, replicas=1).attrs["dropped"]["h100_sxm"]
+    )
+
+
+@pytest.mark.slow
+def test_the_command_takes_a_percentile_for_each_metric_and_a_router():
+    arguments = (
+        f"plan {MODEL} --prompt-tokens 1000 --output-tokens 20 --rate 60 --tp 1 --gpu h100_sxm".split()
+    )
+    arguments += "--ttft p99=0.2 --tpot p95=0.03 --routing least_loaded".split()
+    (option,) = json.loads(CliRunner().invoke(app, [*arguments, "--json"], catch_exceptions=False).stdout)
+    requests = replayed(option).requests
+    assert option["p99_ttft_s"] <= 0.2 and requests["tpot_s"].quantile(0.95) <= 0.03
+    assert (
+        option["routing"] == "least_loaded"
+        and not replayed(option, replicas=option["replicas"] - 1).sustained
+    )
+    assert "p99 TTFT ≤ 0.2 s, p95 TPOT ≤ 0.03 s" in " ".join(
+        CliRunner().invoke(app, arguments).stdout.split()
+    )
+
+
+def test_objectives_that_no_size_meets_are_refused_before_any_search(monkeypatch):
+    monkeypatch.delattr(fleets, "smallest_fleet")
+    assert planned(**LENGTHS, **ONE_WAY, objectives={"ttft_s": {"p99": 0.001}}).empty
 
 
 @pytest.mark.slow
@@ -118,16 +221,16 @@ def test_the_command_ranks_by_cost_and_says_why_a_gpu_is_left_out():
             {"model": "meta-llama/Meta-Llama-3.1-405B"},
             "does not fit on 8 of h100_sxm.*at TP 16, or with fp8 weights",
         ),
-        ({"objectives": {"tpot_s": 0.0005}}, "even with each request alone.*nearest is TP 8.*tpot_s 0.00"),
+        ({"objectives": {"tpot_s": 0.0005}}, "even with each request alone.*nearest is TP 8.*tpot_s of 0.00"),
         ({"tensor_parallel": [3]}, "does not divide.*nearest"),
         ({"rate_per_s": 900, "prompt_tokens": 4000, "max_gpus": 2}, "up to 2 of h100_sxm.*Raise max_gpus"),
         ({"prompt_tokens": 90_000}, "longer than the model's context.*cap_tokens"),
     ],
 )
-def test_a_plan_with_no_option_says_the_nearest_thing_that_would_work(monkeypatch, changes, said):
-    monkeypatch.setattr("inferlab.planning.traffic.MOST_DRAWN", 500)
-    options, (dropped,) = plan_fleets(Plan(**{"model": MODEL, "gpus": {"h100_sxm": {}}} | LENGTHS | changes))
-    assert options.num_rows == 0 and re.search(said, dropped["reason"])
+@pytest.mark.slow
+def test_a_plan_with_no_option_says_the_nearest_thing_that_would_work(changes, said):
+    options = planned(**LENGTHS | changes)
+    assert options.empty and re.search(said, options.attrs["dropped"]["h100_sxm"])
 
 
 @pytest.mark.parametrize(
@@ -143,7 +246,8 @@ def test_a_plan_with_no_option_says_the_nearest_thing_that_would_work(monkeypatc
     ],
 )
 def test_the_serve_command_runs_the_precision_that_was_planned(model, precisions, start):
-    plan = Plan(model=model, kv_cache="fp8", **precisions, **LENGTHS)
-    command = serve_command(plan, describe_model(model)[1], Deployment(data_parallel=4, expert_parallel=4))
+    timings = CatalogTimings("h100", *describe_model(model), GPUS["h100_sxm"])
+    scenario = scenario_of(timings, kv_cache="fp8", **precisions, data_parallel=4, expert_parallel=4)
+    command = serve_command(model, timings.sizing, scenario)
     assert shlex.split(command)[2:5] == start
     assert "--data-parallel-size 4 --enable-expert-parallel --kv-cache-dtype fp8" in command

@@ -75,9 +75,9 @@ def steps_of(requests, pool, seqs=128, budget=8192):
         scheduler.add(request)
     while len(scheduler):
         batch = scheduler.schedule()
-        steps.append([(requests.index(each), each.computed, tokens) for each, tokens in batch.chunks])
-        for request in scheduler.complete(batch):
-            if request.generated == request.max_new_tokens:
+        steps.append([(requests.index(each), each.computed, each.scheduled) for each in batch])
+        for request in batch:
+            if scheduler.complete(request) and request.generated == request.max_new_tokens:
                 scheduler.remove(request)
     assert pool.free == pool.total
     return steps

@@ -16,17 +16,18 @@ def scheduler_with(requests, seqs=8, budget=100, blocks=100, span=None):
 
 
 def step(scheduler):
-    batch = scheduler.schedule()
-    for request in scheduler.complete(batch):
-        if request.generated == request.max_new_tokens:
+    """Each request in it, with its tokens."""
+    chunks = [(request, request.scheduled) for request in scheduler.schedule()]
+    for request, _ in chunks:
+        if scheduler.complete(request) and request.generated == request.max_new_tokens:
             scheduler.remove(request)
-    return batch
+    return chunks
 
 
 def test_running_requests_go_first_and_prefills_are_chunked():
     a, b, c = Request(5, 9), Request(12, 9), Request(3, 9)
     scheduler = scheduler_with([a, b, c], seqs=2, budget=8)
-    assert [step(scheduler).chunks for _ in range(4)] == [
+    assert [step(scheduler) for _ in range(4)] == [
         [(a, 5), (b, 3)],
         [(a, 1), (b, 7)],
         [(a, 1), (b, 2)],
@@ -36,15 +37,15 @@ def test_running_requests_go_first_and_prefills_are_chunked():
 
 def test_a_prompt_waits_until_all_of_it_fits_and_nothing_overtakes_it():
     a, b, c = Request(8, 2), Request(12, 1), Request(1, 1)
-    assert step(scheduler_with([a, b, c], budget=10, blocks=4)).chunks == [(a, 8)]
+    assert step(scheduler_with([a, b, c], budget=10, blocks=4)) == [(a, 8)]
 
 
 def test_the_newest_request_is_preempted_and_computed_again():
     a, b = Request(4, 3), Request(4, 3)
     scheduler = scheduler_with([a, b], blocks=2)
     step(scheduler)
-    assert step(scheduler) == ([(a, 1)], [b])
-    assert [step(scheduler).chunks for _ in range(2)] == [[(a, 1)], [(b, 5)]]
+    assert (step(scheduler), scheduler.preempted) == ([(a, 1)], [b])
+    assert [step(scheduler) for _ in range(2)] == [[(a, 1)], [(b, 5)]]
 
 
 def test_a_request_that_can_never_fit_is_refused():
@@ -60,7 +61,7 @@ def test_a_cached_prefix_is_skipped_until_it_is_evicted():
         Request(17, 1, [1, 2]),
     )
     scheduler = scheduler_with([first, second, big, late], seqs=1, blocks=6, span=8)
-    assert [step(scheduler).chunks for _ in range(4)] == [
+    assert [step(scheduler) for _ in range(4)] == [
         [(first, 17)],
         [(second, 12)],
         [(big, 24)],
@@ -87,7 +88,7 @@ def test_limits_hold_blocks_are_conserved_and_every_request_ends(shapes, seqs, b
         if not len(scheduler):
             break
         batch = step(scheduler)
-        assert sum(tokens for _, tokens in batch.chunks) <= budget and len(batch.chunks) <= seqs
+        assert sum(tokens for _, tokens in batch) <= budget and len(batch) <= seqs
         blocks_in_use = {
             (each.prefix[index // 2] if index // 2 < len(each.prefix) else each, index)
             for each in scheduler.running
@@ -95,7 +96,7 @@ def test_limits_hold_blocks_are_conserved_and_every_request_ends(shapes, seqs, b
         }
         assert 0 <= scheduler.pool.free == blocks - len(blocks_in_use)
         assert all(each.computed <= 4 * each.blocks for each in scheduler.running)
-        for request, tokens in batch.chunks:
+        for request, tokens in batch:
             ran[request] += tokens
     assert scheduler.pool.free == blocks
     for request in requests:

@@ -41,6 +41,6 @@ cdef class Replica:
     cdef double _time_ahead(self, long long steps)
     @cython.locals(steps=cython.longlong)
     cdef _decode_on(self, double step_s, double until_s)
-    cdef bint _is_straight(self, double step_s, double rise_s, long long steps)
+    cdef bint _is_straight(self, double step_s, double rise_s)
     cdef _count(self, long long steps)
     cdef _begin_second(self)

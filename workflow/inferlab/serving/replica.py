@@ -167,7 +167,7 @@ class Replica:
             was_beyond = self._is_beyond
             last_s = self._time_ahead(steps)
             rise_s = (last_s - step_s) / steps
-            if steps > 1 and not (self._is_beyond == was_beyond and self._is_straight(step_s, rise_s, steps)):
+            if steps > 1 and not (self._is_beyond == was_beyond and self._is_straight(step_s, rise_s)):
                 self._is_beyond, most = was_beyond, steps // 2
                 continue
             done, clock_s = 0, self.clock_s
@@ -179,9 +179,9 @@ class Replica:
             for rank in self.ranks:
                 rank.decoders.skip(done)
 
-    def _is_straight(self, step_s: float, rise_s: float, steps: int) -> bool:
-        between = steps // 3
-        return abs(self._time_ahead(between) - step_s - between * rise_s) <= ROUNDING * step_s
+    def _is_straight(self, step_s: float, rise_s: float) -> bool:
+        """A bend or a jump on the way would make the first rise differ from the mean one."""
+        return abs(self._time_ahead(1) - step_s - rise_s) <= ROUNDING * step_s
 
     def _count(self, steps: int) -> None:
         self.steps += steps
