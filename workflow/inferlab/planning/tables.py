@@ -1,7 +1,7 @@
 from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
 from inferlab.scenario.tables import BASIS, CONFIGURATION
 
-SHARES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
+SHARES = {"p50": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99}
 PERCENTILES = [f"{share}_{metric}_s" for metric in ("ttft", "tpot", "e2e") for share in SHARES]
 _REPLAY = columns(
     columns(gpu=TEXT, gpus=INT),

@@ -35,7 +35,7 @@ Ranks = Annotated[Count, Field(le=256)]
 class Deployment(Memory):
     engine: AnyCase[Literal["vllm", "inferlab"]] | None = None
     """It sets the defaults and the flags of the answer. By default the one that the timings are of: `inferlab` for
-    a profile, and otherwise `vllm`."""
+    a profile, the server itself for one that was fitted, and otherwise `vllm`."""
     replicas: Annotated[Count, Field(le=MAX_REPLICAS)] = 1
     routing: AnyCase[Routing] = "random"
     """`random` is what a Kubernetes service does. `prefix_aware` picks the replica whose cache holds the longest
