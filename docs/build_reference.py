@@ -57,7 +57,9 @@ def sweeps(model: type[Settings]) -> str:
     if not issubclass(model, Deployments):
         return ""
     usual = ", ".join(f"`{name}: {values}`" for name, values in model.usual_sweeps.items())
-    return ", of which any but a mapping may be a list to sweep" + (usual and f". By default it sweeps {usual}")
+    return ", of which any but a mapping may be a list to sweep" + (
+        usual and f". By default it sweeps {usual}"
+    )
 
 
 def tables(model: type[Settings], path: str, seen: dict[type, str]) -> Iterator[str]:
@@ -71,9 +73,11 @@ def tables(model: type[Settings], path: str, seen: dict[type, str]) -> Iterator[
     else:
         yield f"\n## `{path}`\n" if path else "\n## Top level\n"
     if shared:
-        fields = {name: each for name, each in fields.items() if not any(name in own.model_fields for own in shared)}
-        yield f"{' '.join((model.__doc__ or '').split())} It also takes the [traffic keys](#traffic-keys) and the"
-        yield f"[deployment keys](#deployment-keys){sweeps(model)}.\n"
+        fields = {
+            name: each for name, each in fields.items() if not any(name in own.model_fields for own in shared)
+        }
+        keys = "the [traffic keys](#traffic-keys) and the [deployment keys](#deployment-keys)"
+        yield f"{' '.join((model.__doc__ or '').split())} It also takes {keys}{sweeps(model)}.\n"
     if model in seen:
         yield f"As `{seen[model]}`."
         return
@@ -85,7 +89,9 @@ def tables(model: type[Settings], path: str, seen: dict[type, str]) -> Iterator[
         default = None if field.is_required() or inner else field.get_default(call_default_factory=True)
         shown = "required" if field.is_required() else "" if default is None else f"`{json.dumps(default)}`"
         is_told_below = inner and issubclass(inner[0][1], Deployment)
-        meaning = " ".join((field.description or (inner[0][1].__doc__ if inner and not is_told_below else "") or "").split())
+        meaning = " ".join(
+            (field.description or (inner[0][1].__doc__ if inner and not is_told_below else "") or "").split()
+        )
         yield f"| `{name}` | {in_words(kinds[name])} | {shown.replace(f'{WORKFLOW_ROOT}/', '')} | {meaning} |"
     for inner_path, inner_model in groups:
         yield from tables(inner_model, inner_path, seen)

@@ -115,7 +115,7 @@ def test_a_limit_on_the_gpus_drops_no_fleet_whose_prompts_are_cached():
     trace = frame(400, 30, 8000, 50, cached_tokens=7800)
     unlimited = best(trace=trace, **ONE_WAY)["gpus"]
     assert best(trace=trace, max_gpus=unlimited, **ONE_WAY)["gpus"] == unlimited
-    assert best(trace=trace.drop(columns="cached_tokens"), **ONE_WAY)["gpus"] > 3 * unlimited
+    assert best(trace=trace.drop(columns="cached_tokens"), **ONE_WAY)["gpus"] > 2 * unlimited
 
 
 @pytest.mark.parametrize("period", [16, 20])

@@ -60,10 +60,11 @@ def test_a_trace_that_changes_character_gets_the_rate_that_all_of_it_meets(count
         drawn(counts[1], 400, 16, seed=1, rate_per_s=10),
         [],
     )
+    fleet = {"replicas": replicas, "routing": "round_robin"}
     for trace in (one_after(short, long), one_after(long, short)):
-        found = capacity(trace, replicas=replicas)
+        found = capacity(trace, **fleet)
         rates.append(rate := found.rate_per_s.value)
-        at_rate, above = (attainment_pct(trace, rate * each, replicas=replicas) for each in (1, 1.1))
+        at_rate, above = (attainment_pct(trace, rate * each, **fleet) for each in (1, 1.1))
         assert found.confirmation.attainment_pct() == pytest.approx(at_rate)
         assert 91 >= at_rate >= 90 > above
         assert rate == float(f"{rate:.3g}") and found.rate_per_s.low < rate < found.rate_per_s.high

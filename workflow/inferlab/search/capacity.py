@@ -19,7 +19,7 @@ from inferlab.search.saturation import saturation_per_s
 SHARES_OF_SATURATION = (0.01, 0.1, 0.3, 0.5, 0.7, 0.85, 1.0)
 LEAST_SHARE, MOST_SHARE = 1e-4, 100  # of the first guess at saturation
 HEADROOM, COARSE_STEP = 1.1, 1.01
-REDRAWS, STRETCHES = 6, 10
+REDRAWS, STRETCHES = 7, 10
 # Synthetic traffic is drawn longer until its interval is this narrow on each side, or it has that many requests.
 SETTLED_RATIO, MORE_DRAWN, MOST_DRAWN = 1.05, 4, 160_000
 
@@ -80,31 +80,26 @@ def _lengths_ratio(scenario: Scenario) -> float:
     return float(np.nanmax([1, *(mean.high / mean.value for mean in means if mean.value)]))
 
 
-def _interval(answer: Evaluation, least: float, most: float) -> Estimate:
-    """The rates at which other traffic of the same kind could have its edge.
-
-    Its arrivals are drawn again, which shows by what factor chance moves the strain on the objectives. The ends
-    are the edges for objectives that are stricter and looser by as much.
-    """
+def _redrawn_edge(answer: Evaluation, seed: int, least: float) -> float:
+    """Its requests are the answer's, and so is its saturation."""
     scenario, rate = answer.scenario, answer.scenario.offered.rate_per_s
-    strains = []
-    for seed in range(1, REDRAWS + 1):
-        other = replace(scenario, demand=scenario.demand.redrawn(rate, seed)).at_rate(rate)
-        strains.append(evaluate(other.with_server(seed=scenario.server.seed + seed)).strain)
-    spread = np.log(np.clip([answer.strain, *strains], 1e-9, 1e9)).std(ddof=1)
-    factor = math.exp(special.stdtrit(REDRAWS, 0.975) * spread)
-
-    @cache
-    def strain_at(other: float) -> float:
-        return math.inf if other > answer.saturation_per_s else evaluate(scenario.at_rate(other)).strain
-
-    low = highest_rate(lambda other: strain_at(other) <= 1 / factor, rate, least, rate, COARSE_STEP) or least
-    high = highest_rate(lambda other: strain_at(other) <= factor, rate, rate, most, COARSE_STEP) or rate
-    lengths = math.log(_lengths_ratio(scenario))
-    down, up = (
-        math.exp(math.hypot(math.log(ratio), lengths)) for ratio in (rate / low, high * COARSE_STEP / rate)
+    other = replace(scenario, demand=scenario.demand.redrawn(rate, seed)).with_server(
+        seed=scenario.server.seed + seed
     )
-    return Estimate(rate, rate / down, rate * up)
+
+    def holds(each: float) -> bool:
+        return evaluate(other.at_rate(each), most_strain=1).strain <= 1
+
+    return highest_rate(holds, rate, least, max(rate, answer.saturation_per_s), COARSE_STEP) or least
+
+
+def _interval(answer: Evaluation, least: float) -> Estimate:
+    """From how far the edge moves when the arrivals are drawn again, and how well the mean lengths are known."""
+    rate = answer.scenario.offered.rate_per_s
+    edges = np.log([rate, *(_redrawn_edge(answer, seed + 1, least) for seed in range(REDRAWS))])
+    arrivals = special.stdtrit(REDRAWS, 0.975) * edges.std(ddof=1)
+    ratio = math.exp(math.hypot(arrivals, math.log(_lengths_ratio(answer.scenario)), math.log(COARSE_STEP)))
+    return Estimate(rate, rate / ratio, rate * ratio)
 
 
 def sustained_rate(holds: Callable[[float], bool], guess: float, least: float, most: float) -> float | None:
@@ -138,8 +133,8 @@ def find_capacity(scenario: Scenario, screened: int) -> Capacity:
         saturated = Estimate(saturation, saturation / ratio, saturation * ratio)
         if not rate:
             return Capacity(None, answer, None, saturated, curve)
-        estimate, demand = _interval(answer, least, most), scenario.demand
-        is_settled = max(rate / estimate.low, estimate.high / rate) <= SETTLED_RATIO
+        estimate, demand = _interval(answer, least), scenario.demand
+        is_settled = estimate.high / rate <= SETTLED_RATIO
         if is_settled or not demand.is_drawn or MORE_DRAWN * demand.least_drawn > MOST_DRAWN:
             break
         scenario = replace(scenario, demand=demand.with_more_drawn(MORE_DRAWN))

@@ -79,7 +79,7 @@ def _rate(rows: list[Cited], objectives: dict[str, Any]) -> tuple[str, list[str]
         answer += f"with {configuration_of(fastest)}, it carries {fastest.number('rate_per_s')}."
     evidence = (
         f"An estimate, confirmed by a replay of {best.number('requests')} requests at that rate on the timings "
-        f"{best.name('timings')}, which a cell with that `rate_per_s` repeats. With a tenth more traffic, "
+        f"{best.name('timings')}. A cell takes that rate as `rate_per_s`. With a tenth more traffic, "
         f"{best.number('tenth_above_attainment_pct')} are within the limits. Above {best.number('saturation_per_s')} "
         "the queue grows without end."
     )
