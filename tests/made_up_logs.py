@@ -2,18 +2,16 @@
 
 from functools import cache
 
-from inferlab.scenario.basis import basis_of
-
 from inferlab.records.tables import as_frame
-from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.trace import synthetic_trace
 from inferlab.scenario.traffic import Synthetic
-from inferlab.search.simulate import simulate
+from inferlab.search.evaluate import evaluate
 from inferlab.studies.calibration.fit import fit_requests
 from inferlab.studies.replay.cell import replay_cell
 from inferlab.timings.learned.settings import Fitting
 from inferlab.timings.learned.tables import COSTS, FIT
 from inferlab.timings.learned.timings import LearnedTimings
+from scenarios import scenario_of
 
 LIMITS = {"max_num_seqs": 128, "max_num_batched_tokens": 2048}
 LOG_COLUMNS = ["arrival_s", "prompt_tokens", "output_tokens", "ttft_s", "e2e_s"]
@@ -35,8 +33,7 @@ def traffic(**settings):
 
 
 def served(trace, concurrency=None, **deployment):
-    basis = basis_of(_h100(), Deployment(**LIMITS | deployment))
-    return simulate(trace, basis.server(), basis.pricer, concurrency).requests
+    return evaluate(scenario_of(_h100(), trace, concurrency=concurrency, **LIMITS | deployment)).requests
 
 
 def catalog_log(**settings):
@@ -51,6 +48,6 @@ def fitted(log, probing=None, **settings):
 
 
 def answer(timings, trace, concurrency=None, **deployment):
-    """A cell's row, and what it rests on."""
-    basis = basis_of(timings, Deployment(run_if_gate_fails=True, **deployment))
-    return replay_cell(trace, basis, concurrency).run, basis
+    """A cell's row, and its scenario."""
+    scenario = scenario_of(timings, trace, concurrency=concurrency, run_if_gate_fails=True, **deployment)
+    return replay_cell(scenario).run, scenario

@@ -26,10 +26,13 @@ from inferlab.scenario.objectives import METRICS, Objectives
 from inferlab.scenario.trace import synthetic_trace
 from inferlab.scenario.traffic import Synthetic
 from inferlab.search.capacity import find_capacity
+from inferlab.serving.load import Load
 from inferlab.studies.calibration import peak, probes
 from inferlab.studies.calibration.prober import Probe, Prober
+from inferlab.studies.calibration.short_load import requests_of_a_load, short_trace
 from inferlab.timings.learned.settings import Probing, StatedLimits
 from made_up_logs import answer, catalog_log, fitted
+from scenarios import scenario_of
 
 # Rates are shares of the rate that the server is roughly able to serve.
 TRACES = {"light": (0.3, 5), "heavy": (0.8, 12)}
@@ -105,10 +108,12 @@ async def server(flavor):
         async with connect(Server(**entry), Path(scratch, "log")) as client:
             measured = await interleaved(client)
             timings = score(*measured)
-            trace = synthetic_trace(Synthetic(prompt_tokens=PROMPT, output_tokens=OUTPUT))
-            basis, objectives = answer(timings, trace)[1], OBJECTIVES[flavor]
-            rate = find_capacity(trace, basis.server(), basis.pricer, objectives, 2000).rate_per_s.value
-            trial = peak.Trial(peak.short_trace(trace, peak.requests_of_a_load(rate, 180)), basis, objectives)
+            synthetic = Synthetic(prompt_tokens=PROMPT, output_tokens=OUTPUT)
+            objectives = OBJECTIVES[flavor]
+            scenario = scenario_of(timings, None, objectives, synthetic=synthetic, run_if_gate_fails=True)
+            rate = find_capacity(scenario, 2000).rate_per_s.value
+            short = short_trace(synthetic_trace(synthetic), requests_of_a_load(rate, 180))
+            trial = peak.Trial(Load.of(short), scenario)
             loads = await peak.real_loads(client, trial, edge := trial.edge(rate), 180, 256)
             print(pd.DataFrame(loads).round(3).to_string())
             print(f"peak {rate}, edge {edge:.3g}:", peak.confirmation(loads, rate, edge, objectives))

@@ -2,7 +2,7 @@
 
 python tests/benchmarks/catalog.py fit | development | test DATA_FOLDER
 
-`fit` reads the development set alone. Run `test` only when the constants in catalog/overheads.py are frozen.
+`fit` reads the development set alone. Run `test` only when the constants in serving/overheads.py are frozen.
 """
 
 import sys
@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from inferlab.timings.catalog.overheads import VLLM, Overheads
 from scipy.optimize import least_squares
 
 from inferlab.architecture.described import describe_model
@@ -23,13 +22,22 @@ from inferlab.architecture.model_files import installed_catalog
 from inferlab.errors import InputError
 from inferlab.planning.closed_loop import Users, replay_users
 from inferlab.scenario.deployment import Deployment
+from inferlab.serving.overheads import VLLM_OVERHEADS
 from inferlab.timings.catalog.timings import CatalogTimings
 
 QWEN, LLAMA, MINIMAX = "Qwen/Qwen3-32B", "meta-llama/Llama-3.1-70B", "MiniMaxAI/MiniMax-M2.5"
 CONFIGS = {LLAMA: "meta-llama/Meta-Llama-3.1-70B"}
 METRICS = ["ttft", "tpot"]
-# How far each constant is moved to find its effect.
-NUDGES, MOST_NUDGES = Overheads(2, 4, 40, 3, 3, 1.5), 2
+# The constants that are fitted, and how far each is moved to find its effect.
+NUDGES = {
+    "layer_us": 2,
+    "sequence_us": 4,
+    "eager_layer_us": 40,
+    "large_step_pct": 3,
+    "request_ms": 3,
+    "prompt_token_us": 1.5,
+}
+MOST_NUDGES = 2
 
 
 def development_set(data):
@@ -47,7 +55,7 @@ def held_out_set():
     return rows.drop_duplicates(keys.split()).reset_index(drop=True)
 
 
-def predict(row, overheads=VLLM):
+def predict(row, overheads=VLLM_OVERHEADS):
     """A closed loop of ten requests for each user, with lengths from 0.8 to 1 of those stated."""
     model, users = row["model_path"], int(row["batch_size"])
     shape, sizing = describe_model(CONFIGS.get(model, model))
@@ -79,7 +87,7 @@ def pool_for(rows):
     return ProcessPoolExecutor(mp_context=get_context("fork"))
 
 
-def predictions(pool, rows, overheads=VLLM):
+def predictions(pool, rows, overheads=VLLM_OVERHEADS):
     found = pool.map(partial(predict, overheads=overheads), rows.to_dict("records"), chunksize=4)
     return pd.DataFrame(list(found), rows.index)
 
@@ -89,6 +97,10 @@ def log_errors(pool, rows, overheads):
     return np.log([1e3 * found[f"{name}_s"] / rows[f"silicon_{name}_ms"] for name in METRICS])
 
 
+def overheads_of(values):
+    return VLLM_OVERHEADS._replace(**dict(zip(NUDGES, values.tolist(), strict=True)))
+
+
 def fit(data, rounds=3):
     """Gauss-Newton through the real simulator, with a loss that gives wild rows little say.
 
@@ -96,7 +108,8 @@ def fit(data, rounds=3):
     stated either. Long answers take most of the time and tell nothing more.
     """
     rows = development_set(data).query("model_path != @QWEN and osl <= 1024 and batch_size < 512")
-    values, nudges = np.array(VLLM, dtype=float), np.array(NUDGES)
+    values = np.array([getattr(VLLM_OVERHEADS, name) for name in NUDGES], dtype=float)
+    nudges = np.array(list(NUDGES.values()))
 
     def best_move(chosen):
         def residuals(move):
@@ -108,8 +121,8 @@ def fit(data, rounds=3):
 
     with pool_for(rows) as pool:
         for _ in range(int(rounds)):
-            errors = log_errors(pool, rows, Overheads(*values))
-            moved = [log_errors(pool, rows, Overheads(*values + nudge)) for nudge in np.diag(nudges)]
+            errors = log_errors(pool, rows, overheads_of(values))
+            moved = [log_errors(pool, rows, overheads_of(values + nudge)) for nudge in np.diag(nudges)]
             slopes, answered = np.stack(moved, axis=-1) - errors[..., None], np.isfinite(errors).all(axis=0)
             left_out = np.full(errors.shape, np.nan)
             for model in set(rows["model_path"]):
@@ -121,7 +134,7 @@ def fit(data, rounds=3):
                 end=", then ",
             )
             values = np.maximum(values + best_move(answered) * nudges, 0)
-            print(Overheads(*values.round(1).tolist()), flush=True)
+            print(overheads_of(values.round(1)), flush=True)
     for share in (0.5, 0.9):
         ratios = np.exp(np.nanquantile(np.abs(left_out), share, axis=1)).round(2)
         print(

@@ -1,26 +1,24 @@
 """How the catalog's pricer does where it has no entry, and against timings and runs from other people.
 
-python tests/benchmarks/planning.py missing | chunks | runs | plan DATA_FOLDER
+python tests/benchmarks/planning.py missing | chunks | runs DATA_FOLDER
 """
 
 import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
-from inferlab.scenario.basis import basis_of
+
+sys.path.append(str(Path(__file__).parents[1]))
 
 from inferlab.architecture.described import describe_model
 from inferlab.architecture.gpus import GPUS, Gpu
 from inferlab.architecture.link import Link
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.records.tables import as_frame
-from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.trace import prepare_trace
 from inferlab.scenario.traffic import Traffic
+from inferlab.serving.work import work_of
 from inferlab.step import Chunk, Step
 from inferlab.studies.replay.analyze import compare
 from inferlab.studies.replay.cell import replay_cell
@@ -30,6 +28,7 @@ from inferlab.timings.catalog.experts import scaled_from, timed_layers
 from inferlab.timings.catalog.layers import AttentionLayers
 from inferlab.timings.catalog.products import TOKENS
 from inferlab.timings.catalog.timings import CatalogTimings
+from scenarios import scenario_of
 
 PRO = GPUS["rtx_pro_6000_server"]
 RTX_4090 = Gpu("rtx4090", 23.5, 1008, 165, 330, is_listed=False)  # from NVIDIA's Ada white paper
@@ -71,7 +70,7 @@ def chunks(data):
     rows = pd.read_csv(data / "vllm-runs/rtxpro6000-qwen3-32b/tp2/attention.csv")
     layer = AttentionLayers(PRO, Heads(32, 4, 256, 16, False), 1, None)
     rows["ms"] = [
-        layer.cost([Chunk(chunk, cached)] if chunk else [], [kv] * n)[0]
+        layer.ms(work_of(Step([Chunk(chunk, cached)] if chunk else [], [kv] * n)))
         for chunk, cached, n, kv, _ in rows.itertuples(index=False)
     ]
     kinds = {"whole prompts": "kv_prefill == 0 and n_decode == 0", "decodes": "prefill_chunk == 0"}
@@ -85,32 +84,24 @@ def chunks(data):
 
 def runs(data):
     for name, model, gpu, deployment in (
-        ("rtxpro6000-qwen3-32b", "qwen3-32b", PRO, Deployment(tensor_parallel=2, link=Link())),
-        ("rtxpro6000-qwen3-32b", "qwen3-32b", PRO, Deployment(tensor_parallel=2)),
-        ("rtx4090-llama-3.1-8b", "llama-3.1-8b", RTX_4090, Deployment(max_num_seqs=256)),
+        (
+            "rtxpro6000-qwen3-32b",
+            "qwen3-32b",
+            PRO,
+            {"max_num_seqs": 128, "tensor_parallel": 2, "link": Link()},
+        ),
+        ("rtxpro6000-qwen3-32b", "qwen3-32b", PRO, {"max_num_seqs": 128, "tensor_parallel": 2}),
+        ("rtx4090-llama-3.1-8b", "llama-3.1-8b", RTX_4090, {"max_num_seqs": 256}),
     ):
-        basis = basis_of(CatalogTimings(name, *describe_model(data / "models" / model), gpu), deployment)
+        timings = CatalogTimings(name, *describe_model(data / "models" / model), gpu)
         trace = prepare_trace(str(data / "vllm-runs" / name / "requests.jsonl"), Traffic())
-        rows = compare(name, as_frame(replay_cell(trace, basis).requests, REQUESTS), trace)
+        scenario = scenario_of(timings, trace, max_num_batched_tokens=2048, **deployment)
+        rows = compare(name, as_frame(replay_cell(scenario).requests, REQUESTS), trace)
         errors = {
             row["metric"]: round(float(row["error_pct"]), 1) for row in rows if row["statistic"] == "mean"
         }
-        print(f"{name}, link {deployment.link}, {basis.kv_blocks} blocks: errors of the means in % {errors}")
-
-
-def plan(data):
-    command = "plan Qwen/Qwen3-32B --weights fp8 --rate 30 --ttft 1 --tpot 0.05".split()
-    command += ["--trace", str(data / "traces/azure_conv.csv")]
-    for gpu in ("h100_sxm=2.5", "h200_sxm=3.5", "b200_sxm=5.5", "l40s=0.9", "rtx_pro_6000_server=1.8"):
-        command += ["--gpu", gpu]
-    start = time.perf_counter()
-    process, most_bytes = psutil.Popen([Path(sys.executable).with_name("inferlab"), *command]), 0
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            held = sum(each.memory_info().rss for each in (process, *process.children(recursive=True)))
-            most_bytes = max(most_bytes, held)
-        time.sleep(0.2)
-    print(f"{time.perf_counter() - start:.0f} s, {most_bytes / 2**20:.0f} MiB in all of its processes")
+        link, blocks = scenario.deployment.link, scenario.cache.blocks
+        print(f"{name}, link {link}, {blocks} blocks: errors of the means in % {errors}")
 
 
 if __name__ == "__main__":
