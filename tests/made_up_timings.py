@@ -5,13 +5,23 @@ import itertools
 import numpy as np
 import pandas as pd
 
+from inferlab.architecture.matrix import Matrix
+from inferlab.architecture.operators import Role
 from inferlab.architecture.shape import ModelShape
+from inferlab.architecture.sizing import LayerCache, Sizing
 from inferlab.formats.traces import TRACE
 from inferlab.records.tables import as_frame
 from inferlab.step import StepPrice
 from inferlab.timings.pricer import StepPricer, Verdict
 
 SHAPE = ModelShape("llama", 10, 1024, 8, 2, 128, 6144, 0, 8192, 4096)
+# 2 GiB of weights, and 10 KiB for a token.
+SIZING = Sizing(
+    2**30,
+    2**30,
+    [LayerCache("full_attention", 8, 2, 256, 2048)] * 10,
+    (Matrix(Role.MLP_UP, 2**15, 2**15, "bf16", 16),),
+)
 CHUNKS = [16, 48, 64, 96, 128, 160, 256, 320, 512, 768, 1024]
 CONTEXTS = [0, 64, 128, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096]
 DECODES = [1, 2, 4, 8, 32]

@@ -133,7 +133,7 @@ def test_a_log_is_fitted_again_once_it_is_edited(tmp_path):
     assert (timings.engine, timings.memory_gib, timings.speculates) == ("server", None, False)
     assert timings.verdict.passed and opened(log=log, max_num_seqs=4) is timings
     slower = opened(log=write_log(log, step_s=0.02))
-    assert slower.costs.step_ms(Step(decodes=[500])) == pytest.approx(20, rel=0.05)
+    assert slower.pricer(Parallelism()).price(Step(decodes=[500])).ms == pytest.approx(20, rel=0.05)
 
 
 def test_an_unknown_cache_has_an_alternative_with_only_what_was_seen_in_use(tmp_path):

@@ -15,10 +15,9 @@ from inferlab.formats.request_logs import read_log
 from inferlab.formats.settings import FileLayout
 from inferlab.formats.trace_window import WindowReader
 from inferlab.formats.traces import read_trace
-from inferlab.search.simulate import simulate
-from inferlab.serving.server import Server
 from inferlab.step import StepPrice
 from inferlab.timings.pricer import StepPricer, Verdict
+from scenarios import replayed, server_of
 
 EPOCH_S = 1_715_000_000
 AZURE = ("TIMESTAMP", "ContextTokens", "GeneratedTokens")
@@ -142,10 +141,8 @@ ALIKE, TWO_SHARED = [list(range(64))] * 2, [list(range(64)), [0, 1, *range(70, 1
 )
 def test_a_hash_stands_for_as_many_tokens_as_the_file_shows(tmp_path, names, more, block_size, hit):
     trace = read_trace(saved(tmp_path, names, [0, 5000], **more))
-    assert simulate(trace, Server(block_size=block_size), Quick()).requests["prefix_hit_tokens"].tolist() == [
-        0,
-        hit,
-    ]
+    requests = replayed(trace, server_of(block_size=block_size), Quick()).requests
+    assert requests["prefix_hit_tokens"].tolist() == [0, hit]
 
 
 def test_hashes_that_fit_no_size_are_asked_for(tmp_path):

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from inferlab.scenario.basis import basis_of
 from pydantic import ValidationError
 from transformers import AutoConfig
 
@@ -23,15 +22,14 @@ from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.drafter import Counted, Drafter, DraftModel
 from inferlab.scenario.speculation import Speculation
 from inferlab.search.break_even import break_even
-from inferlab.search.simulate import simulate
 from inferlab.serving.acceptance import Acceptance, Chances
-from inferlab.serving.server import Server
-from inferlab.step import Chunk, Step
+from inferlab.step import Chunk, Step, StepPrice
 from inferlab.studies.predictor.in_one_process import gated
 from inferlab.timings.catalog.timings import CatalogTimings
 from inferlab.timings.checks import broken_promises
-from inferlab.timings.speculative import SpeculativePricer, draft_passes
+from inferlab.timings.speculative import SpeculativePricer
 from made_up_timings import SHAPE, LinearPricer, trace_of
+from scenarios import replayed, scenario_of, server_of
 
 
 def llama(hidden, layers, heads, width, vocabulary=128256):
@@ -41,10 +39,12 @@ def llama(hidden, layers, heads, width, vocabulary=128256):
     return DraftModel(shape_of(config), sizing_of(config))
 
 
-def on_h100(target, draft=None, **deployment):
-    deployment = Deployment(**deployment)
-    drafter = deployment.speculation and Drafter.of(deployment.speculation, draft)
-    return basis_of(CatalogTimings("h100", *target, GPUS["h100_sxm"]), deployment, drafter=drafter)
+def on_h100(target, draft=None, trace=None, **deployment):
+    speculation = Deployment(**deployment).speculation
+    drafter = speculation and Drafter.of(speculation, draft)
+    return scenario_of(
+        CatalogTimings("h100", *target, GPUS["h100_sxm"]), trace, drafter=drafter, **deployment
+    )
 
 
 @pytest.fixture(scope="module")
@@ -63,14 +63,16 @@ def accepting(k, *kinds):
 def test_a_step_gives_the_papers_number_of_tokens():
     """Leviathan et al.: 3.69 for α = 0.8 and k = 5."""
     acceptance = accepting(5, ([0.8], 1))
-    outcome = simulate(trace_of((0, 10, 30_000)), Server(acceptance=acceptance), LinearPricer())
+    outcome = replayed(trace_of((0, 10, 30_000)), server_of(acceptance=acceptance), LinearPricer())
     assert 30_000 / outcome.steps() == pytest.approx(3.69, rel=0.02)
     assert (acceptance.tokens_a_step(), acceptance.alpha()) == pytest.approx((3.69, 0.8), abs=0.005)
 
 
 def test_positions_and_the_spread_between_requests_both_count():
     acceptance = accepting(3, ([1, 1, 0], 1), ([1], 0.0))
-    outcome = simulate(trace_of((0, 10, 301), (100, 10, 301)), Server(acceptance=acceptance), LinearPricer())
+    outcome = replayed(
+        trace_of((0, 10, 301), (100, 10, 301)), server_of(acceptance=acceptance), LinearPricer()
+    )
     assert outcome.steps() == 101 + 301 and acceptance.tokens_a_step() == pytest.approx(600 / 400)
 
 
@@ -78,9 +80,9 @@ class Recording(LinearPricer):
     def __init__(self):
         self.steps = []
 
-    def cost(self, step):
+    def price(self, step):
         self.steps.append(step)
-        return 1.0, False
+        return StepPrice(1.0, 1.0, 1.0, False, ())
 
 
 @given(
@@ -97,47 +99,51 @@ def test_drafts_keep_to_the_budget_and_every_block_comes_back(lengths, budget, b
     trace["prefix_hashes"] = [[1, 2, 3, 4, 5] if is_shared else None for *_, is_shared in lengths]
     limits = {"max_num_batched_tokens": budget, "block_size": 4, "kv_blocks": blocks, "prefix_span_tokens": 8}
     pricer = Recording()
-    outcome = simulate(trace, Server(ranks=ranks, acceptance=accepting(4, ([alpha], 1)), **limits), pricer)
+    outcome = replayed(trace, server_of(ranks=ranks, acceptance=accepting(4, ([alpha], 1)), **limits), pricer)
     assert outcome.requests["e2e_s"].notna().all() and max(step.tokens() for step in pricer.steps) <= budget
-    (replica,) = outcome.replicas
-    assert all(rank.pool.free == blocks for rank in getattr(replica, "ranks", [replica]))
+    (replica,) = outcome.pool.replicas
+    assert all(rank.pool.free == blocks for rank in replica.ranks)
 
 
 def test_the_drafter_makes_a_pass_for_each_position_and_reads_the_prompts():
     step = Step(prefills=[Chunk(9, 0)], decodes=[5], drafts=[Chunk(4, 10), Chunk(2, 20)])
-    assert draft_passes(step, 0.5) == [
+    drafter = Recording()
+    SpeculativePricer(LinearPricer(), drafter, 0.5).cost(step)
+    assert drafter.steps == [
         Step([Chunk(9, 0)], [20], [Chunk(2, 9)], logit_rows=2),
-        Step(decodes=[11]),
-        Step(decodes=[12]),
+        Step([], [11], [], logit_rows=1),
+        Step([], [12], [], logit_rows=1),
     ]
     assert broken_promises(SpeculativePricer(LinearPricer(), LinearPricer())) == []
 
 
 def test_measured_timings_price_it_too_and_say_what_is_estimated(clean_timings):
-    basis = basis_of(
-        gated(*clean_timings, SHAPE), Deployment(speculation={"k": 3, "alpha": 0.7, "draft_cost": 0.1})
+    scenario = scenario_of(
+        gated(*clean_timings, SHAPE), speculation={"k": 3, "alpha": 0.7, "draft_cost": 0.1}
     )
-    verifying, plain = Step(drafts=[Chunk(4, 500)] * 8), basis.without_speculation().pricer
+    verifying, plain = Step(drafts=[Chunk(4, 500)] * 8), scenario.without_speculation().pricer
     expected = plain.cost(verifying)[0] + 0.3 * plain.cost(Step(decodes=[501] * 8))[0]
-    assert basis.pricer.cost(verifying)[0] == pytest.approx(expected, rel=1e-3)
-    assert "no verification was timed" in basis.columns(trace_of((0, 1, 1)))["estimated"]
+    assert scenario.pricer.cost(verifying)[0] == pytest.approx(expected, rel=1e-3)
+    assert "no verification was timed" in scenario.columns()["estimated"]
 
 
 def test_the_drafts_weights_and_cache_are_counted(models):
     """Llama 3.2 1B keeps 32 KiB for a token, and the 8B model 128 KiB."""
-    plain = on_h100(models["8B"]).kv_blocks * 16 * 128 * 1024
-    basis = on_h100(models["8B"], models["1B"], speculation={"k": 3, "alpha": 0.7, "draft": "1B"})
-    assert plain - basis.kv_blocks * 16 * 160 * 1024 == pytest.approx(
+    plain = on_h100(models["8B"]).cache.blocks * 16 * 128 * 1024
+    scenario = on_h100(models["8B"], models["1B"], speculation={"k": 3, "alpha": 0.7, "draft": "1B"})
+    assert plain - scenario.cache.blocks * 16 * 160 * 1024 == pytest.approx(
         models["1B"].sizing.weight_bytes(), rel=0.01
     )
     head = on_h100(models["8B"], speculation={"k": 3, "alpha": 0.7, "draft_memory_gib": 2})
-    assert plain - head.kv_blocks * 16 * 132 * 1024 == pytest.approx(2 * GIB, rel=0.01)
+    assert plain - head.cache.blocks * 16 * 132 * 1024 == pytest.approx(2 * GIB, rel=0.01)
 
 
 def test_a_draft_that_does_not_fit_or_has_another_vocabulary_is_refused(models):
     speculation = {"k": 3, "alpha": 0.7, "draft": "other"}
     crowded = on_h100(models["70B"], models["8B"], tensor_parallel=2, speculation=speculation)
-    assert "does not fit beside its target" in crowded.skipped and not crowded.without_speculation().skipped
+    assert (
+        "does not fit beside its target" in crowded.why_not() and not crowded.without_speculation().why_not()
+    )
     with pytest.raises(InputError, match="vocabulary of 32,000 tokens, and its target one of 128,256"):
         on_h100(models["8B"], llama(2048, 16, 32, 8192, 32000), speculation=speculation)
 
@@ -152,12 +158,17 @@ def test_an_alpha_that_is_no_chance_is_refused(alpha):
 def test_the_gain_falls_with_the_load_and_a_worse_draft_breaks_even_sooner(models):
     trace, edges = trace_of(*[(0, 200, 40 + index) for index in range(50)]), []
     for alpha in (0.3, 0.6):
-        basis = on_h100(
-            models["70B"], tensor_parallel=4, max_num_seqs=256, speculation={"k": 3, "alpha": alpha}
+        scenario = on_h100(
+            models["70B"],
+            trace=trace,
+            tensor_parallel=4,
+            max_num_batched_tokens=2048,
+            max_num_seqs=256,
+            speculation={"k": 3, "alpha": alpha},
         )
-        rows = pd.DataFrame(break_even(trace, basis))
+        rows = pd.DataFrame(break_even(scenario))
         (edge,) = rows.index[rows["is_break_even"]]
-        assert 1 < rows["speedup"][0] < basis.drafter.acceptance.tokens_a_step()
+        assert 1 < rows["speedup"][0] < scenario.drafter.acceptance.tokens_a_step()
         assert rows["speedup"][edge - 1] > 1 >= rows["speedup"][edge:].max()
         edges.append(rows["concurrency"][edge])
     assert edges[0] < edges[1]

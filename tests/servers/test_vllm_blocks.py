@@ -59,8 +59,8 @@ def random_run(seed, whole_spans):
     while due or len(scheduler):
         while due and rng.random() < 0.3:
             scheduler.add(due.pop())
-        for request in scheduler.complete(scheduler.schedule()):
-            if request.generated == request.max_new_tokens:
+        for request in list(scheduler.schedule()):
+            if scheduler.complete(request) and request.generated == request.max_new_tokens:
                 scheduler.remove(request)
     return {"block_size": BLOCK, "blocks": pool.total, "prompts": prompts, "calls": pool.calls}, pool
 

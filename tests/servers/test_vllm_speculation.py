@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from inferlab.client.acceptance import acceptance_counts
-from inferlab.serving.speculation_flags import vllm_flags
+from inferlab.serving.engines import VLLM, Drafting
 from real_servers import CACHE, VLLM_ENVIRONMENT, needs
 
 pytestmark = needs("vllm")
@@ -24,7 +24,7 @@ def test_the_flags_and_counters_of_ngram_lookup(tmp_path):
         script,
         metrics,
         json.dumps(accepted),
-        *vllm_flags("ngram", 2, None),
+        *VLLM.speculation_flags(Drafting("ngram", 2, None)),
     ]
     subprocess.run(["env", *VLLM_ENVIRONMENT, *command], check=True)
     counts = acceptance_counts(metrics.read_text(), "the server")

@@ -4,7 +4,6 @@ from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-from inferlab.scenario.basis import basis_of
 
 from inferlab.engine.settings import EngineSettings
 from inferlab.formats.timing_tables import step_row
@@ -14,9 +13,8 @@ from inferlab.records.journal import Journal
 from inferlab.records.tables import as_frame, write_table
 from inferlab.report.ledger import Ledger
 from inferlab.report.text import plain_text
-from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.objectives import Objectives
-from inferlab.search.simulate import simulate
+from inferlab.search.evaluate import evaluate
 from inferlab.step import Step
 from inferlab.studies.predictor.in_one_process import gated
 from inferlab.studies.profile import sweep as sweep_module
@@ -32,8 +30,10 @@ from inferlab.studies.replay.decisions import Replays
 from inferlab.studies.replay.drift import machine_slowdown_pct, replay_with_drift
 from inferlab.studies.replay.tables import CELLS, LATENCIES, MEASURED, REQUESTS, RUN
 from made_up_timings import SHAPE
+from scenarios import scenario_of
 from tiny import tiny_config
 
+FOUR_AT_ONCE = {"max_num_seqs": 4, "max_num_batched_tokens": 2048, "kv_blocks": 1000}
 # The second visit was disturbed and timed again. Its many samples must not count.
 PROFILED = pd.DataFrame(
     [(0, 0, 0, 1.0, 2.0), *[(1, 0, 0, 3.0, 9.0)] * 5, (1, 0, 1, 1.0, 2.0)],
@@ -52,16 +52,14 @@ def test_the_slowdown_is_against_the_visits_that_were_kept():
 @pytest.mark.parametrize(("probe_pct", "left_pct"), [(30, 0), (0, -23.1)])
 def test_drift_is_told_from_error(clean_timings, probe_pct, left_pct):
     """A burst on a machine that is 30% slower takes 30% longer, whether or not the probe saw why."""
-    basis = basis_of(gated(*clean_timings, SHAPE), Deployment(max_num_seqs=4))
     trace = pd.DataFrame(
         {"arrival_s": [0.0] * 12, "prompt_tokens": 300, "output_tokens": 20, "prefix_hashes": None}
     )
-    requests = simulate(trace, basis.server(), basis.pricer).requests.assign(
-        forest_ttft_s=None, forest_e2e_s=None
-    )
+    scenario = scenario_of(gated(*clean_timings, SHAPE), trace, **FOUR_AT_ONCE)
+    requests = evaluate(scenario).requests.assign(forest_ttft_s=None, forest_e2e_s=None)
     requests = requests.astype({"forest_ttft_s": float, "forest_e2e_s": float})
     measured = trace.assign(measured_ttft_s=1.3 * requests["ttft_s"], measured_e2e_s=1.3 * requests["e2e_s"])
-    rows = compare("cell", requests, measured, replay_with_drift(trace, basis, None, probe_pct))
+    rows = compare("cell", requests, measured, replay_with_drift(scenario, probe_pct))
     means = pd.DataFrame(rows).query("statistic == 'mean'")
     assert means["error_pct"].tolist() == pytest.approx([-23.1] * 3, abs=0.1)
     assert means["error_without_drift_pct"].tolist() == pytest.approx([left_pct] * 3, abs=0.1)
@@ -206,11 +204,11 @@ def test_the_drift_of_whole_steps_is_not_known_where_a_released_table_lacks_the_
 
 def weaknesses_of_a_cell(folder, timings, slowdown, seen):
     """The measured burst took `slowdown` times its prediction, and the probe `seen` times as long as usual."""
-    basis = basis_of(gated(*timings, SHAPE), Deployment(max_num_seqs=4))
     trace = as_frame(
         pd.DataFrame({"arrival_s": [0.0] * 12, "prompt_tokens": 300, "output_tokens": 20}), TRACE
     )
-    replayed = replay_cell(trace, basis)
+    scenario = scenario_of(gated(*timings, SHAPE), trace, **FOUR_AT_ONCE)
+    replayed = replay_cell(scenario)
     requests, run = as_frame(replayed.requests, REQUESTS), as_frame([replayed.run | {"cell": "a"}], RUN)
     measured = trace.assign(
         measured_ttft_s=slowdown * requests["ttft_s"], measured_e2e_s=slowdown * requests["e2e_s"]
@@ -221,7 +219,7 @@ def weaknesses_of_a_cell(folder, timings, slowdown, seen):
         "replay/cells": (CELLS, [cell]),
         "replay/latencies": (
             LATENCIES,
-            compare("a", requests, measured, replay_with_drift(trace, basis, None, seen_pct)),
+            compare("a", requests, measured, replay_with_drift(scenario, seen_pct)),
         ),
         "replay/a/trace": (TRACE, trace),
         "predictor/gpu/cost_model": (TRACE, []),  # only its stamp is read

@@ -3,34 +3,24 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from inferlab.scenario.basis import basis_of
 
-from inferlab.architecture.gpus import GPUS
 from inferlab.architecture.link import Link
-from inferlab.architecture.matrix import Matrix
-from inferlab.architecture.operators import Role
-from inferlab.architecture.sizing import LayerCache, Sizing
 from inferlab.errors import InputError
 from inferlab.records.tables import as_frame
-from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.trace import prepare_trace, synthetic_trace
-from inferlab.scenario.traffic import Synthetic, Traffic, require_rate
+from inferlab.scenario.traffic import Synthetic, Traffic
+from inferlab.serving.work import work_of
+from inferlab.step import Step
 from inferlab.studies.predictor.in_one_process import gated
 from inferlab.studies.replay.analyze import capacities, compare, summarize_cell
 from inferlab.studies.replay.capacity import probe_rates
 from inferlab.studies.replay.cell import replay_cell
 from inferlab.studies.replay.forest import ForestTable
 from inferlab.studies.replay.tables import PROBES, REQUESTS, RUN
-from made_up_timings import SHAPE, decode_ms, prefill_ms, prefills, step_ms, trace_of
-
-# 2 GiB of weights, and 10 KiB for a token.
-SIZING = Sizing(
-    2**30,
-    2**30,
-    [LayerCache("full_attention", 8, 2, 256, 2048)] * 10,
-    (Matrix(Role.MLP_UP, 2**15, 2**15, "bf16", 16),),
-)
+from inferlab.timings.operators.device import TimedDevice
+from made_up_timings import SHAPE, SIZING, decode_ms, prefill_ms, prefills, step_ms, trace_of
+from scenarios import scenario_of
 
 
 @pytest.fixture(scope="module")
@@ -38,26 +28,26 @@ def timings(clean_timings):
     return gated(*clean_timings, SHAPE)
 
 
-def basis(timings, **settings):
-    return basis_of(timings.with_sizing(SIZING), Deployment(**settings))
+def scenario(timings, trace=None, objectives=None, memory_gib=80, **keys):
+    return scenario_of(timings._replace(sizing=SIZING, memory_gib=memory_gib), trace, objectives, **keys)
 
 
-def summary(trace, basis, concurrency=None):
-    requests, _, run = replay_cell(trace, basis, concurrency)
+def summary(timings, trace, **keys):
+    requests, _, run = replay_cell(scenario(timings, trace, **keys))
     return summarize_cell(
         as_frame([run | {"cell": "c"}], RUN), as_frame(requests, REQUESTS), trace, Objectives()
     )
 
 
-def capacity(trace, basis, **objectives):
-    probes = as_frame(probe_rates(trace, basis, Objectives(**objectives), 100), PROBES)
+def capacity(timings, trace, objectives=None, **keys):
+    probes = as_frame(probe_rates(scenario(timings, trace, objectives, **keys), 100), PROBES)
     (row,) = capacities("s", probes, price_per_gpu_hour=3.6)
     return row
 
 
 def test_a_lone_request_takes_what_the_made_up_gpu_would(timings):
     (row,) = replay_cell(
-        trace_of((3.0, 768, 41)), basis(timings, max_num_batched_tokens=512)
+        scenario(timings, trace_of((3.0, 768, 41)), max_num_batched_tokens=512)
     ).requests.itertuples()
     ttft_ms = step_ms(prefill_ms(512, 0), 512, 0) + step_ms(prefill_ms(256, 512), 256, 1)
     tpot_ms = np.mean([step_ms(decode_ms(1, context), 1, 1) for context in range(768, 808)])
@@ -68,35 +58,35 @@ def test_a_lone_request_takes_what_the_made_up_gpu_would(timings):
 
 def test_a_request_that_can_never_fit_is_rejected_and_misses_the_objectives(timings):
     trace = trace_of((0, 200, 5), (0, 20, 5), (1, 0, 5), (2, 20, 5))
-    cell = summary(trace, basis(timings, kv_blocks=4))
+    cell = summary(timings, trace, kv_blocks=4)
     assert (cell["rejected"], cell["attainment_pct"], cell["sustained"]) == (2, 50, False)
     assert "KV cache" in cell["first_rejection"]
 
 
 def test_a_cell_above_the_steady_rate_is_overloaded_and_a_closed_loop_never(timings):
-    trace, one_by_one = synthetic_trace(Synthetic(requests=40, rate_per_s=20)), basis(timings, max_num_seqs=1)
-    cell = summary(trace, one_by_one)
+    trace = synthetic_trace(Synthetic(requests=40, rate_per_s=20))
+    cell = summary(timings, trace, max_num_seqs=1)
     assert cell["overloaded"] and cell["saturation_per_s"] == pytest.approx(cell["served_per_s"], rel=0.02)
-    assert not summary(trace, basis(timings))["overloaded"]
-    closed = summary(trace, one_by_one, concurrency=8)
+    assert not summary(timings, trace)["overloaded"]
+    closed = summary(timings, trace, max_num_seqs=1, concurrency=8)
     assert not closed["overloaded"] and closed["offered_per_s"] is None
 
 
 def test_a_failed_gate_skips_the_cell_unless_it_is_overridden(clean_timings):
     failing, trace = gated(*clean_timings, SHAPE, limit_pct=1e-9), trace_of((0, 20, 5))
-    requests, _, run = replay_cell(trace, basis(failing))
+    requests, _, run = replay_cell(scenario(failing, trace))
     assert not len(requests) and "fail the predictor gate (prefill attention errs" in run["skipped"]
-    requests, _, run = replay_cell(trace, basis(failing, run_if_gate_fails=True))
+    requests, _, run = replay_cell(scenario(failing, trace, run_if_gate_fails=True))
     assert requests["gate_passed"].tolist() == [False] and run["skipped"] is None
 
 
 def test_impossible_timings_are_refused_whatever_the_user_accepts(clean_timings):
     attention, dense = clean_timings
     impossible = gated(attention, dense.assign(median_ms=dense["median_ms"] / 1e3), SHAPE)
-    refused = basis(impossible, run_if_gate_fails=True)
-    assert "physically impossible" in refused.skipped
+    refused = scenario(impossible, run_if_gate_fails=True)
+    assert "physically impossible" in refused.why_not()
     with pytest.raises(InputError, match="physically impossible"):
-        refused.pricer.decode_costs([1]).__next__()
+        refused.pricer.timer.ms(work_of(Step(decodes=[1])))
 
 
 def test_a_missing_operator_is_estimated_or_refused(clean_timings):
@@ -104,15 +94,14 @@ def test_a_missing_operator_is_estimated_or_refused(clean_timings):
     headless, broken = (
         gated(attention, dense[dense["operator"] != each], SHAPE) for each in ("lm_head", "down_proj")
     )
-    assert "output head" in basis(headless).columns(trace_of((0, 1, 1)))["estimated"]
-    assert "down projection" in basis(broken).skipped
+    assert "output head" in scenario(headless).columns()["estimated"]
+    assert "down projection" in scenario(broken).why_not()
 
 
 def test_steps_past_the_profile_are_counted(timings):
+    limits = {"max_num_batched_tokens": 512, "max_model_len": 8192}
     shares = [
-        replay_cell(trace_of((0, prompt, 50)), basis(timings, max_num_batched_tokens=512)).run[
-            "beyond_range_pct"
-        ]
+        replay_cell(scenario(timings, trace_of((0, prompt, 50)), **limits)).run["beyond_range_pct"]
         for prompt in (500, 8000)
     ]
     assert shares[0] == 0 and shares[1] > 80
@@ -120,7 +109,7 @@ def test_steps_past_the_profile_are_counted(timings):
 
 def test_errors_are_over_the_requests_that_were_measured(timings):
     trace = trace_of((0, 20, 5), (1, 900, 5), (2, 30, 5))
-    requests = as_frame(replay_cell(trace, basis(timings)).requests, REQUESTS)
+    requests = as_frame(replay_cell(scenario(timings, trace)).requests, REQUESTS)
     measured = trace.assign(
         **{f"measured_{name}": requests[name] * [2, np.nan, 2] for name in ("ttft_s", "e2e_s")}
     )
@@ -138,28 +127,30 @@ def test_the_forests_lookup_table_is_the_forest():
 def test_the_rate_the_attainment_and_the_cost_are_those_of_one_replay_of_the_whole_trace(timings):
     trace = synthetic_trace(Synthetic(requests=600, rate_per_s=3))
     trace.loc[:99, "output_tokens"] *= 3
-    deployment = basis(timings, max_num_seqs=4, replicas=2)
-    row = capacity(trace, deployment, ttft_s=0.05)
-    requests = replay_cell(
-        trace.assign(arrival_s=trace["arrival_s"] / row["rate_scale"]), deployment
-    ).requests
-    assert row["rate_per_s"] == pytest.approx(3 * row["rate_scale"]) and row["requests"] == 600
+    deployment = {"max_num_seqs": 4, "replicas": 2}
+    row = capacity(timings, trace, {"ttft_s": 0.05}, **deployment)
+    requests = replay_cell(scenario(timings, trace, rate_per_s=row["rate_per_s"], **deployment)).requests
+    assert (
+        row["rate_per_s"] == pytest.approx(3 * row["rate_scale"]) and row["requests"] == len(requests) > 600
+    )
     assert row["attainment_pct"] == pytest.approx(100 * (requests["ttft_s"] <= 0.05).mean())
-    tokens_per_s = row["rate_per_s"] * trace["output_tokens"].mean()
+    tokens_per_s = row["rate_per_s"] * requests["output_tokens"].mean()
     assert row["cost_per_million_tokens"] == pytest.approx(2 * 1000 / tokens_per_s)
-    missed = capacity(trace, deployment, ttft_s=1e-6)
+    assert requests["output_tokens"].mean() == pytest.approx(trace["output_tokens"].mean(), rel=0.01)
+    missed = capacity(timings, trace, {"ttft_s": 1e-6}, **deployment)
     assert not missed["sustained"] and missed["rate_per_s"] is None
 
 
+@pytest.mark.slow
 def test_stated_memory_bounds_the_rate_and_is_recorded(timings):
     trace = synthetic_trace(Synthetic(requests=100, prompt_tokens=500, output_tokens=100))
     memory = {"memory_utilization": 1, "reserved_gib": 0}
-    endless, bounded = (
-        capacity(trace, basis(timings)),
-        capacity(trace, basis(timings, device_memory_gib=2.02, **memory)),
+    roomy, bounded = (
+        capacity(timings, trace),
+        capacity(timings, trace, device_memory_gib=2.02, **memory),
     )
-    assert pd.isna(endless["kv_blocks"]) and bounded["kv_blocks"] == int(0.02 * 2**30 / (16 * 10 * 1024))
-    assert bounded["rate_per_s"] < endless["rate_per_s"] / 2 and bounded["device_memory_gib"] == 2.02
+    assert roomy["device_memory_gib"] == 80 and bounded["kv_blocks"] == int(0.02 * 2**30 / (16 * 10 * 1024))
+    assert bounded["rate_per_s"] < roomy["rate_per_s"] / 2 and bounded["device_memory_gib"] == 2.02
 
 
 @pytest.mark.parametrize(
@@ -167,18 +158,18 @@ def test_stated_memory_bounds_the_rate_and_is_recorded(timings):
     [
         ({"device_memory_gib": 3}, "the weights take 2 GiB on each GPU.*raise tensor_parallel"),
         ({"kv_blocks": 1}, "every request is rejected.*give the cache more memory"),
-        ({"max_model_len": 8}, "every request is rejected.*max_model_len; raise that"),
+        ({"max_model_len": 8}, "every request is rejected.*max_model_len.*set cap_tokens, or raise that"),
     ],
 )
 def test_a_configuration_that_nothing_fits_says_why_and_what_to_do(timings, settings, said):
-    row = capacity(synthetic_trace(Synthetic(requests=20)), basis(timings, **settings))
+    row = capacity(timings, synthetic_trace(Synthetic(requests=20)), **settings)
     assert pd.Series([row["skipped"]]).str.contains(said).all() and not row["sustained"]
 
 
 @pytest.mark.parametrize("requests", [1, 300])
-def test_a_trace_that_arrives_at_one_instant_has_no_rate_to_search(requests):
-    with pytest.raises(InputError, match=r"burst\.csv arrive at one instant.*concurrency"):
-        require_rate(trace_of(*[(0, 10, 10)] * requests), "burst.csv")
+def test_a_trace_that_arrives_at_one_instant_has_no_rate_to_search(timings, requests):
+    with pytest.raises(InputError, match=r"the trace arrive at one instant.*concurrency"):
+        capacity(timings, trace_of(*[(0, 10, 10)] * requests))
 
 
 def test_a_trace_that_is_cut_scaled_or_capped_loses_its_measurements(tmp_path):
@@ -192,23 +183,26 @@ def test_a_trace_that_is_cut_scaled_or_capped_loses_its_measurements(tmp_path):
     assert all(map(math.isnan, trace["measured_e2e_s"]))
     with pytest.raises(InputError, match="run from 0 to 8 s"):
         prepare_trace(str(path), Traffic(window_s=(10, 20)))
-    assert prepare_trace(str(path), Traffic(), concurrency=2)["measured_e2e_s"].isna().all()
+    assert prepare_trace(str(path), Traffic(concurrency=2))["measured_e2e_s"].isna().all()
 
 
 def test_a_known_gpu_gives_its_memory_and_link_unless_they_are_stated(clean_timings):
     two = gated(*(table.assign(tp=2) for table in clean_timings), SHAPE)
-    known, trace = two._replace(gpu=GPUS["h100_sxm"]), trace_of((0, 100, 10))
+    known, trace = (
+        two.timed_on(TimedDevice("NVIDIA H100 80GB HBM3"), clean_timings[0], SIZING),
+        trace_of((0, 100, 10)),
+    )
 
     def assumed(timings, **settings):
-        row = summary(trace, basis(timings, tensor_parallel=2, **settings))
+        row = summary(timings, trace, memory_gib=timings.memory_gib, tensor_parallel=2, **settings)
         return row["device_memory_gib"], row["link_bandwidth_gb_per_s"]
 
     assert assumed(known) == (80, 315) and pd.isna(assumed(two)[0]) and assumed(two)[1] == 16
     assert assumed(known, device_memory_gib=40, link=Link(bandwidth_gb_per_s=50)) == (40, 50)
-    assert basis(known, tensor_parallel=2).kv_blocks == (80 * 0.9 - 1 - 1) * 2**30 // (16 * 5 * 1024)
+    assert scenario_of(known, tensor_parallel=2).cache.blocks == (80 * 0.9 - 1 - 1) * 2**30 // (16 * 5 * 1024)
 
 
 def test_the_rate_scale_is_of_the_trace_as_its_file_has_it(timings):
     trace = prepare_trace(None, Traffic(synthetic=Synthetic(requests=100, rate_per_s=2), rate_scale=4))
-    (answer,) = (row for row in probe_rates(trace, basis(timings), Objectives(), 100, 4) if row["is_answer"])
+    answer = capacity(timings, trace, rate_scale=4, max_num_seqs=4)
     assert 2 * answer["rate_scale"] == pytest.approx(answer["rate_per_s"])

@@ -6,11 +6,11 @@ import pytest
 import made_up_timings as gpu
 from inferlab.architecture.link import Link
 from inferlab.predictors import StepCostModel
-from inferlab.step import Chunk, Step
-from inferlab.studies.replay.forest import ForestPricer
+from inferlab.step import Chunk, Step, StepPrice
+from inferlab.studies.replay.forest import ForestTimer
 from inferlab.timings.checks import broken_promises
 from inferlab.timings.operators.pricer import OperatorPricer
-from inferlab.timings.pricer import Verdict
+from inferlab.timings.pricer import PricedSteps, StepPricer, Verdict
 from made_up_timings import LinearPricer
 
 
@@ -45,12 +45,24 @@ def test_every_pricer_keeps_the_promises(clean_timings, name):
     assert broken_promises(PRICERS[name](*clean_timings), steps=300) == []
 
 
-def test_the_forest_keeps_all_but_the_one_that_its_verdict_warns_of(clean_timings):
-    forest = ForestPricer(
-        operator_pricer(*clean_timings), noisy(clean_timings.attention, 0), gpu.SHAPE.layers
-    )
-    assert broken_promises(forest) == ["a larger step costs less than a smaller one"]
-    assert not forest.verdict.passed
+class Timed(StepPricer):
+    verdict = Verdict(False, "not judged")
+
+    def __init__(self, timer):
+        self._timer = timer
+
+    @property
+    def timer(self):
+        return self._timer
+
+    def price(self, step):
+        ms, is_beyond = self.cost(step)
+        return StepPrice(ms, ms, ms, is_beyond, ())
+
+
+def test_the_forest_keeps_all_but_that_a_larger_step_costs_more(clean_timings):
+    forest = ForestTimer(operator_pricer(*clean_timings), noisy(clean_timings.attention, 0), gpu.SHAPE.layers)
+    assert broken_promises(Timed(forest)) == ["a larger step costs less than a smaller one"]
 
 
 class Free(LinearPricer):
@@ -60,13 +72,20 @@ class Free(LinearPricer):
 
 class Falling(LinearPricer):
     def price(self, step):
-        return super().price(step._replace(decodes=step.decodes[:1]) if step.prefills else step)
+        fewer = step._replace(decodes=step.decodes[:1], logit_rows=step.logits())
+        return super().price(fewer if step.prefills else step)
+
+
+class NeverGrowing(PricedSteps):
+    def ms(self, work):
+        work.grown = 0
+        return super().ms(work)
 
 
 class WrongShortcut(LinearPricer):
-    def decode_costs(self, contexts):
-        while True:
-            yield self.cost(Step(decodes=contexts))
+    @property
+    def timer(self):
+        return NeverGrowing(self)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ import yaml
 from inferlab.architecture.gpus import GPUS
 from inferlab.architecture.link import Link
 from inferlab.architecture.operators import AllReduce
-from inferlab.step import Chunk
+from inferlab.serving.work import work_of
+from inferlab.step import Chunk, Step
 from inferlab.timings.catalog.attention import Heads
 from inferlab.timings.catalog.collectives import all_reduce_ms
 from inferlab.timings.catalog.experts import ExpertLayer, experts_ms
@@ -63,10 +64,12 @@ def test_attention_agrees_with_the_tables_batches_and_windows(catalog, window, h
     query += " and kv_cache_dtype == 'bfloat16'"
     layer = AttentionLayers(H200, Heads(32, 4, 2 * head_dim, 16, False), 1, window or None)
     timed = rows(catalog, "generation_attention", f"{query} and step >= 127")
-    decodes = [next(layer.decodes([each.step] * each.batch_size))[0] for each in timed.itertuples()]
+    decodes = [layer.ms(work_of(Step(decodes=[each.step] * each.batch_size))) for each in timed.itertuples()]
     assert median_error(decodes, timed) < tolerance
     timed = rows(catalog, "context_attention", f"{query} and isl >= 128 and isl * batch_size <= 16384")
-    prefills = [layer.cost([Chunk(each.isl, 0)] * each.batch_size)[0] for each in timed.itertuples()]
+    prefills = [
+        layer.ms(work_of(Step([Chunk(each.isl, 0)] * each.batch_size))) for each in timed.itertuples()
+    ]
     assert median_error(prefills, timed) < 2 * tolerance
 
 

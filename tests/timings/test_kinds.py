@@ -13,7 +13,7 @@ from inferlab.records.memo import FileMemo
 from inferlab.records.stamp import canonical_json
 from inferlab.scenario.deployment import Deployment
 from inferlab.studies.calibration.study import confirm_peak, probe_server
-from inferlab.tasks.timings import basis_tables
+from inferlab.tasks.timings import scenario_tables
 from inferlab.timings.catalog.entry import CatalogSource
 from inferlab.timings.learned.entry import LogSource, ServerSource
 from inferlab.timings.operators.entry import FileSource
@@ -92,14 +92,12 @@ def test_the_model_is_sized_whenever_it_is_known_and_a_cache_depends_on_it():
     }
     config = load_config({"device": "cpu", "timings": timings})
 
-    def sized(deployment, is_measured=False):
+    def sized(deployment):
         names = ["local", *timings]
-        return [
-            name for name in names if "timed_sizing" in basis_tables(config, name, deployment, is_measured)
-        ]
+        return [name for name in names if "timed_sizing" in scenario_tables(config, name, deployment)]
 
     assert sized(Deployment()) == ["local", "files", "named"]
-    assert sized(Deployment(kv_blocks=9)) == sized(Deployment(), is_measured=True) == []
+    assert sized(Deployment(kv_blocks=9)) == []
 
 
 def test_reading_a_config_imports_no_pandas():

@@ -1,7 +1,6 @@
 """Whole steps of real models, whose configs come with the catalog."""
 
 import pytest
-from inferlab.scenario.basis import basis_of
 
 from inferlab.architecture.described import describe_model
 from inferlab.architecture.gpus import GPUS, GpuFigures
@@ -15,6 +14,7 @@ from inferlab.timings.catalog import files
 from inferlab.timings.catalog.timings import CatalogTimings
 from inferlab.timings.checks import broken_promises
 from inferlab.timings.slower import Slower
+from scenarios import scenario_of
 
 QWEN, MOE = "Qwen/Qwen3-32B", "Qwen/Qwen3-30B-A3B"
 H100_PEAKS = {"device_memory_gib": 80, "peak_bandwidth_gb_per_s": 3350, "peak_tflop_per_s": 989}
@@ -59,11 +59,11 @@ def test_lower_precisions_are_faster():
 def test_the_precisions_of_a_what_if_reach_the_prices_and_the_memory_of_its_cells_and_its_search():
     timings = CatalogTimings("h100", *describe_model(QWEN), GPUS["h100_sxm"])
     what_if = WhatIf(timings="h100", weights="fp8", kv_cache="fp8")
-    usual = basis_of(timings, WhatIf(timings="h100").cells("a")["a-as-it-is"])
+    usual = scenario_of(timings, **WhatIf(timings="h100").cells("a")["a-as-it-is"].deployment())
     for deployment in (what_if.cells("a")["a-as-it-is"], *what_if.search().deployments()):
-        basis = basis_of(timings, deployment)
-        assert basis.pricer.price(DECODES) == pricer(QWEN, weights="fp8", kv_cache="fp8").price(DECODES)
-        assert basis.kv_blocks > 4 * usual.kv_blocks
+        scenario = scenario_of(timings, **deployment.stated())
+        assert scenario.pricer.price(DECODES) == pricer(QWEN, weights="fp8", kv_cache="fp8").price(DECODES)
+        assert scenario.cache.blocks > 4 * usual.cache.blocks
 
 
 @pytest.mark.parametrize("gpu", [name for name, gpu in GPUS.items() if gpu.fp8_tflop_per_s])
