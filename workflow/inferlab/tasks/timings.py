@@ -7,6 +7,7 @@ from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.speculation import Speculation
 from inferlab.tasks.paths import model_table, tables_in, timings_tables
 from inferlab.tasks.task import Check, Task, users_file
+from inferlab.timings.learned.entry import LearnedSource
 from inferlab.timings.operators.entry import FileSource, why_not_timed
 
 if TYPE_CHECKING:
@@ -77,6 +78,10 @@ def entry_check(name: str) -> Check:
 
 def why_not_priced(config: "Config", name: str, deployment: Deployment) -> str | None:
     """As far as that shows before any job has run."""
-    if name in config.timings:
-        return config.timings[name].why_not(name, deployment.parallelism(), deployment)
+    if source := config.timings.get(name):
+        if deployment.speculation and isinstance(source, LearnedSource) and source.speculates:
+            from inferlab.scenario.scenario import SPECULATES_ALREADY
+
+            return SPECULATES_ALREADY.format(name)
+        return source.why_not(name, deployment.parallelism(), deployment)
     return why_not_timed(name, deployment.tensor_parallel, config.all_profiles()[name].tensor_parallel)
