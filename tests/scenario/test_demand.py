@@ -133,3 +133,15 @@ def test_synthetic_traffic_is_drawn_at_its_rate_for_as_long_as_it_takes():
 def test_a_trace_that_cannot_be_had_at_that_rate_is_refused(arrival_s, said):
     with pytest.raises(InputError, match=said):
         offered(trace_at(arrival_s), rate_per_s=10)
+
+
+def test_a_trace_that_is_mostly_idle_is_screened_on_its_busy_parts():
+    trace = trace_at(np.concatenate([poisson(day, 20, day * 86_400, day * 86_400 + 600) for day in range(5)]))
+    own = scenario_of(LINEAR, trace, traffic_scale=1)
+    screen = own.demand.at_rate(own.offered.rate_per_s, 10_000).load
+    assert 3000 < screen.counted.sum() < 20_000
+
+
+def test_a_burst_that_would_grow_past_the_limit_is_refused():
+    with pytest.raises(InputError, match=r"bursts of the trace.*20,000,000"):
+        offered(trace_at([*[0] * 50_000, 1e6]), traffic_scale=1000)

@@ -56,3 +56,20 @@ def test_without_a_compiler_the_build_succeeds_and_says_that_replays_are_slow(ch
             declarations.unlink()
     assert compiled.SLOW in python(checkout / "hatch_build.py", CC="no-such-compiler").stderr
     assert python("-c", WHERE, PYTHONPATH=str(checkout / "workflow")).stdout.strip().endswith(".py")
+
+
+def test_a_signal_interrupts_a_long_replay():
+    script = """
+import signal, scenarios
+from inferlab.search.evaluate import evaluate
+scenario = scenarios.scenario_of(scenarios.LINEAR, synthetic={"requests": 2_000_000}, replicas=1000, routing="least_loaded")
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.setitimer(signal.ITIMER_REAL, 1)
+try:
+    evaluate(scenario)
+except KeyboardInterrupt as error:
+    while error.__traceback__.tb_next:
+        error.__traceback__ = error.__traceback__.tb_next
+    print(error.__traceback__.tb_frame.f_code.co_filename)"""
+    where = python("-c", script, PYTHONPATH=os.pathsep.join([str(TESTS), *sys.path])).stdout.strip()
+    assert where.endswith("compiled.py") or "serving" in where

@@ -5,6 +5,7 @@ loaded, and the source runs in its place.
 """
 
 import hashlib
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ PACKAGE = Path(__file__).parent
 BUILDS = PACKAGE / "_compiled"
 VARIABLE = "INFERLAB_UNCOMPILED"
 SLOW = (
-    "inferlab's simulator is not compiled, so replays and plans take about 50 times as long. Install a C compiler "
+    "inferlab's simulator is not compiled, so replays and plans take over 30 times as long. Install a C compiler "
     "and Python's headers, and then install inferlab again; in a checkout, run `make setup`."
 )
 
@@ -39,6 +40,16 @@ def build_folder() -> Path:
 @cache
 def is_compiled() -> bool:
     return os.environ.get(VARIABLE) != "1" and build_folder().is_dir()
+
+
+@cache
+def warn_once_if_uncompiled() -> None:
+    if not is_compiled():
+        logging.getLogger(PACKAGE.name).warning(SLOW)
+
+
+def let_signals_through() -> None:
+    """Python handles Ctrl-C only while it runs source, so a long compiled loop calls this now and then."""
 
 
 class CompiledFinder:

@@ -28,6 +28,7 @@ def serve_command(model: str, checkpoint: Sizing, scenario: Scenario) -> str:
     """For one replica."""
     deployment, engine = scenario.deployment, scenario.engine
     settings = deployment.stated() | deployment.model_dump(include={"tensor_parallel", "memory_utilization"})
+    settings |= {name: getattr(scenario.server, name) for name in ("max_num_seqs", "max_num_batched_tokens")}
     if deployment.applied_to(checkpoint).kv_bits == 8:
         settings["kv_cache"] = "fp8"
     elif checkpoint.kv_bits != 8:

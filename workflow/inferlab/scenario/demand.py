@@ -11,7 +11,7 @@ import pandas as pd
 from inferlab.errors import InputError
 from inferlab.scenario.shape import APART_S, MOST_COPIES, Shape
 from inferlab.scenario.trace import Source, name_of, resized, synthetic_trace
-from inferlab.scenario.traffic import Traffic
+from inferlab.scenario.traffic import MOST_DRAWN, Traffic
 from inferlab.serving.load import Floats, Load
 
 # A request's time in a server is not known beforehand, so it is taken as that of a slow one.
@@ -20,6 +20,7 @@ LIFETIME_S, LIFETIME_A_TOKEN_S = 5, 0.05
 STEADY, STRETCH, WARM_UP = 20, 8, 2
 SCREENED_STRETCH, SCREENED_WARM_UP = 3, 1
 LEAST_REQUESTS, LEAST_DRAWN = 2000, 10_000
+NEARLY_IDLE = 0.1  # of the mean work
 MOST_REQUESTS, MOST_IN_ONE_STRETCH = 500_000, 2_000_000
 
 
@@ -69,7 +70,7 @@ class Demand:
     @cached_property
     def _lifetime_s(self) -> float:
         """Of the request that a running sequence most likely belongs to."""
-        outputs = self.load.output_tokens.astype(float)
+        outputs = self.load.output_tokens.clip(max=np.quantile(self.load.output_tokens, 0.999)).astype(float)
         return float(LIFETIME_S + LIFETIME_A_TOKEN_S * (outputs**2).sum() / max(outputs.sum(), 1))
 
     @cached_property
@@ -110,9 +111,7 @@ class Demand:
             max(STEADY * lifetime_s / shape.period_s, LEAST_REQUESTS / copies / len(shape.load))
         )
         span_s, own_rate = rounds * shape.period_s, rate * slowed
-        notes = (
-            [f"each request of the trace stands for {copies:.3g} over the same time"] if copies > 1 else []
-        )
+        notes = [f"the trace has {copies:,.4g} times its requests over the same time"] if copies > 1 else []
         if rounds > 1:
             notes.append(f"the trace is repeated {rounds:,} times, to reach a steady state")
 
@@ -124,8 +123,13 @@ class Demand:
             lifetime_s = max(lifetime_s, min(LEAST_REQUESTS, most) / STEADY / own_rate)
             lifetimes = (SCREENED_STRETCH, SCREENED_WARM_UP) if is_screen else (STRETCH, WARM_UP)
             length_s, warm_up_s = (each * lifetime_s for each in lifetimes)
-            count = max(1, int(most / own_rate / (length_s + warm_up_s)))
-            starts_s = _starts_s(shape, span_s, length_s, count, is_screen)
+            share = most / own_rate / span_s * length_s / (length_s + warm_up_s)
+            starts_s, share = _starts_s(shape, span_s, length_s, share, is_screen)
+            if share * own_rate * span_s > MOST_DRAWN:
+                raise InputError(
+                    f"At {rate:g} requests per second, the bursts of {self.name} would have more requests than the "
+                    f"limit of {MOST_DRAWN:,}. Lower the rate, or choose a part of the trace with window_s."
+                )
             notes.append(
                 f"the whole would be {own_rate * span_s:,.0f} requests, so it is replayed in stretches of "
                 f"{length_s * slowed:,.0f} s that stand for it: {len(starts_s)} in all, with its busiest among them"
@@ -141,13 +145,19 @@ class Demand:
         return Offered(load, rate, duration_s, "; ".join(notes) or None, not is_screen)
 
 
-def _starts_s(shape: Shape, span_s: float, length_s: float, count: int, is_screen: bool) -> Floats:
-    """Of stretches from the quietest to the busiest. Each is the busiest of those that it stands for, or in a
-    screen the middle one."""
+def _starts_s(
+    shape: Shape, span_s: float, length_s: float, share: float, is_screen: bool
+) -> tuple[Floats, float]:
+    """Of stretches from the quietest to the busiest that hold about that share of the work, and their true share.
+
+    Each is the busiest of those that it stands for, or in a screen the middle one.
+    """
     bounds_s = np.arange(max(1, round(span_s / length_s)) + 1, dtype=float) * length_s
-    by_work = np.argsort(np.diff(shape.work_until(bounds_s)), kind="stable")
-    strata = np.array_split(by_work, min(count, len(by_work)))
-    return np.sort(bounds_s[[each[len(each) // 2 if is_screen else -1] for each in strata]])
+    work = np.diff(shape.work_until(bounds_s))
+    by_work = np.argsort(work, kind="stable")[np.sort(work) >= NEARLY_IDLE * work.mean()]
+    strata = np.array_split(by_work, np.clip(int(share * len(by_work)), 1, len(by_work)))
+    chosen = np.sort([each[len(each) // 2 if is_screen else -1] for each in strata])
+    return bounds_s[chosen], float(work[chosen].sum() / (work.sum() or 1))
 
 
 def _joined(shape: Shape, starts_s: Floats, length_s: float, warm_up_s: float, copies: float) -> Load:

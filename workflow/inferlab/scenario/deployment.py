@@ -17,7 +17,7 @@ from inferlab.architecture.link import Link
 from inferlab.architecture.memory import Memory
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.scenario.speculation import Speculation
-from inferlab.scenario.traffic import Tokens
+from inferlab.scenario.traffic import MAX_TOKENS, Tokens
 from inferlab.settings import AnyCase, Count, Natural
 from inferlab.timings.settings import FrontEnd
 
@@ -29,6 +29,7 @@ ROUTED = {
     "least_loaded": "routed to the replica with the fewest in flight",
     "prefix_aware": "routed to the replica that has cached their longest prefix, unless it is overloaded",
 }
+Bounded = Annotated[Count, Field(le=2**40)]
 Ranks = Annotated[Count, Field(le=256)]
 
 
@@ -48,20 +49,20 @@ class Deployment(Memory):
     `tensor_parallel` GPUs. They share a model's experts, and then step together."""
     expert_parallel: Ranks = 1
     """The groups of a replica's GPUs between which the experts are divided. vLLM takes 1 or all the GPUs."""
-    max_num_seqs: Count | None = None
-    max_num_batched_tokens: Count | None = None
+    max_num_seqs: Bounded | None = None
+    max_num_batched_tokens: Bounded | None = None
     """The most requests that run at once, and the token budget of a step. By default those of the server that the
     timings were fitted to, or else 256 and 8,192 for `vllm`, and 128 and 2,048 for `inferlab`."""
     max_model_len: Tokens | None = None
     """A longer request is rejected. By default that of the server that the timings were fitted to, or else the
     model's context."""
     block_size: Annotated[Count, Field(le=8192)] = 16
-    kv_blocks: Count | None = None
+    kv_blocks: Bounded | None = None
     """Of each data-parallel rank. By default what the device's memory leaves. Where that is not known, give this
     or `device_memory_gib`."""
     prefix_caching: bool | None = None
     """By default on, except for `inferlab`, which has no prefix cache."""
-    shared_prefix_tokens: Natural | None = None
+    shared_prefix_tokens: Annotated[Natural, Field(le=MAX_TOKENS)] | None = None
     """Of each prompt, found in the prefix cache, where the trace has neither `hash_ids` nor `cached_tokens`."""
     link: Link | None = None
     """By default that of the timings' GPU if it is a known one, and else PCIe."""

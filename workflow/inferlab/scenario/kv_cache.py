@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from inferlab.architecture.memory import GIB
-from inferlab.architecture.sizing import Sizing
 from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.drafter import Drafter, DraftMemory
 from inferlab.serving.engines import Engine
@@ -18,10 +17,9 @@ class KvCache(NamedTuple):
     why_none: str | None = None
 
 
-def _no_room(deployment: Deployment, sizing: Sizing, memory_gib: float) -> str:
-    weights_gib = sizing.weight_bytes(deployment.parallelism()) / GIB
+def _no_room(deployment: Deployment, weight_bytes: float, memory_gib: float) -> str:
     return (
-        f"the weights take {weights_gib:.3g} GiB on each GPU, which leaves no room for the KV cache in "
+        f"the weights take {weight_bytes / GIB:.3g} GiB on each GPU, which leaves no room for the KV cache in "
         f"{memory_gib:g} GiB (memory_utilization {deployment.memory_utilization:g}, "
         f"reserved_gib {deployment.reserved_gib:g}); raise tensor_parallel or device_memory_gib, or "
         "quantise the weights"
@@ -48,11 +46,13 @@ def kv_cache_of(deployment: Deployment, timings: Timings, engine: Engine, drafte
             why_none=f"the timings {timings.name} do not show how much memory their device has, which decides how "
             "many requests can run at once; give device_memory_gib or kv_blocks, or name their gpu",
         )
-    parallelism = deployment.parallelism()
+    parallelism = deployment.parallelism()._replace(
+        tensor=deployment.tensor_parallel * timings.host.tensor_parallel
+    )
     left_bytes = engine.cache_bytes(deployment, sizing, parallelism, memory_gib)
     token_bytes = sizing.token_bytes(parallelism.tensor)
     if left_bytes < deployment.block_size * token_bytes:
-        return KvCache(0, memory_gib, _no_room(deployment, sizing, memory_gib))
+        return KvCache(0, memory_gib, _no_room(deployment, sizing.weight_bytes(parallelism), memory_gib))
     draft = drafter.memory(sizing, parallelism) if drafter else DraftMemory(0, 0)
     blocks = (left_bytes - draft.weight_bytes) // (deployment.block_size * (token_bytes + draft.token_bytes))
     if blocks < 1:

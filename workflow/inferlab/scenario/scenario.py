@@ -4,8 +4,6 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Self
 
-import numpy as np
-
 from inferlab.architecture.link import Link
 from inferlab.architecture.memory import Precisions
 from inferlab.architecture.parallelism import Parallelism
@@ -228,5 +226,5 @@ class Scenario:
             "doubts": "; ".join(self.doubts()) or None,
             "speculation": self.drafter.describe() if self.drafter else None,
             "shared_prefix_tokens": server.shared_prefix_tokens or None,
-            "past_model_context": np.count_nonzero((lengths > context) & (lengths <= server.max_model_len)),
+            "past_model_context": int(((lengths > context) & (lengths <= server.max_model_len)).sum()),
         }

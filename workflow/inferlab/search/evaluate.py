@@ -1,14 +1,13 @@
 """The one way to evaluate a scenario, and the one meaning of a load that is sustained."""
 
-import logging
 import math
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from inferlab import compiled
+from inferlab.compiled import warn_once_if_uncompiled
 from inferlab.errors import InputError
 from inferlab.scenario.attainment import strain, within
 from inferlab.scenario.scenario import Scenario
@@ -31,7 +30,7 @@ class Evaluation:
         """The most that any objective uses of what it allows. Above 1, that one is missed."""
         if self.outcome.was_stopped:
             return math.inf
-        return max(strain(self.outcome.counted, goal) for goal in self.scenario.objectives.goals())
+        return float(max(strain(self.outcome.counted, goal) for goal in self.scenario.objectives.goals()))
 
     @cached_property
     def saturation_per_s(self) -> float:
@@ -76,17 +75,11 @@ class Evaluation:
         return float((own["output_tokens"] * (own["rejected"] == 0)).mean())
 
 
-@cache
-def _warn_once_if_uncompiled() -> None:
-    if not compiled.is_compiled():
-        logging.getLogger("inferlab").warning(compiled.SLOW)
-
-
 def evaluate(scenario: Scenario, most_strain: float | None = None) -> Evaluation:
     """With `most_strain`, the replay ends as soon as so many requests have missed that its strain is above that."""
     if reason := scenario.why_not():
         raise InputError(f"The deployment cannot be replayed: {reason}.")
-    _warn_once_if_uncompiled()
+    warn_once_if_uncompiled()
     load, allowances = scenario.offered.load, []
     if most_strain:
         counted = int(np.count_nonzero(load.is_counted()))

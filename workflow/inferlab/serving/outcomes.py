@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from inferlab.compiled import let_signals_through
 from inferlab.serving.load import Load
 from inferlab.serving.request import Replayed
 
@@ -60,6 +61,8 @@ class Outcomes:
 
     def ends(self, request: Replayed, now_s: float) -> None:
         row = request.row
+        if not row % 4096:
+            let_signals_through()
         self._e2e_s[row] = e2e_s = now_s - self._arrival_s[row]
         self._preemptions[row] = request.preemptions
         ttft_s, later_tokens = self._ttft_s[row], request.max_new_tokens - 1

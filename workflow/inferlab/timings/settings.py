@@ -30,3 +30,5 @@ class Host(NamedTuple):
     front_end: FrontEnd
     async_scheduling: bool
     limits: ServerLimits | None = None
+    tensor_parallel: int = 1
+    """Of a server that was timed as a whole."""

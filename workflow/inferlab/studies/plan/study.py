@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from inferlab.compiled import warn_once_if_uncompiled
 from inferlab.tasks.paths import model_table, tables_in
 from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of
 from inferlab.tasks.timings import catalog_release, check_draft, drafter_tables, entry_check, trace_file
@@ -42,6 +43,7 @@ def _check_plan(config: "Config", name: str) -> None:
     from inferlab.planning.fleets import demand_of
     from inferlab.timings.catalog.files import require_catalog
 
+    warn_once_if_uncompiled()
     plan = config.plans()[name]
     if any(offer.gpu_named(gpu).is_listed for gpu, offer in plan.offers().items()):
         require_catalog()

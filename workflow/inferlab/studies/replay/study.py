@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from inferlab.compiled import warn_once_if_uncompiled
 from inferlab.errors import InputError
 from inferlab.records.files import paths_of
 from inferlab.records.key import Measuring
@@ -118,6 +119,7 @@ def _check_replay(config: "Config", where: str) -> None:
     from inferlab.scenario.demand import Demand
     from inferlab.scenario.trace import prepare_trace
 
+    warn_once_if_uncompiled()
     entry = config.replays()[where]
     if entry.trace is None or Path(entry.trace).exists():  # or else this run makes it
         demand = Demand.of(prepare_trace(entry.trace, entry, config.log_loads(entry)), entry, entry.trace)

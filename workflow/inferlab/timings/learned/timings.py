@@ -84,7 +84,7 @@ class LearnedTimings(NamedTuple):
 
     @property
     def host(self) -> Host:
-        return Host(self.costs.front_end(), self.async_scheduling, self.limits)
+        return Host(self.costs.front_end(), self.async_scheduling, self.limits, self.tensor_parallel)
 
     def with_sizing(self, sizing: Sizing) -> "LearnedTimings":
         return self._replace(sizing=sizing)
