@@ -1,3 +1,4 @@
+import json
 import math
 
 import numpy as np
@@ -206,3 +207,10 @@ def test_the_rate_scale_is_of_the_trace_as_its_file_has_it(timings):
     trace = prepare_trace(None, Traffic(synthetic=Synthetic(requests=100, rate_per_s=2), rate_scale=4))
     answer = capacity(timings, trace, rate_scale=4, max_num_seqs=4)
     assert 2 * answer["rate_scale"] == pytest.approx(answer["rate_per_s"])
+
+
+@pytest.mark.parametrize("keys", [{}, {"objectives": {"ttft_s": 1e-6}}, {"kv_blocks": 1}])
+def test_the_probes_of_a_search_can_be_kept_in_its_journal(timings, keys):
+    trace = synthetic_trace(Synthetic(requests=100))
+    rows = probe_rates(scenario(timings, trace, max_num_seqs=4, **keys), 100)
+    assert len(json.loads(json.dumps(rows))) == len(rows)

@@ -3,6 +3,8 @@
 import json
 from collections.abc import Sequence
 
+import numpy as np
+
 from inferlab.records.tables import Row
 from inferlab.scenario.scenario import Scenario
 from inferlab.search.capacity import Probe, find_capacity
@@ -27,13 +29,20 @@ def _probe_columns(probe: Probe, gpus: int) -> Row:
     return row
 
 
+def _plain(row: Row) -> Row:
+    """A job's journal keeps its rows as JSON."""
+    return {name: value.item() if isinstance(value, np.generic) else value for name, value in row.items()}
+
+
 def probe_rates(scenario: Scenario, requests_a_replica: int, swept: Sequence[str] = ()) -> list[Row]:
     """A row for each replay. One of them is the answer. `swept` are the keys that tell it from other searches."""
     deployment, demand = scenario.deployment, scenario.demand
     others = deployment.model_dump(include=set(swept) - set(SWEPT))
     label = {"other_settings": json.dumps(others) if others else ""}
     if skipped := scenario.why_not() or _why_none_is_served(scenario):
-        return [scenario.columns() | label | {"skipped": skipped, "sustained": False, "is_answer": True}]
+        return [
+            _plain(scenario.columns() | label | {"skipped": skipped, "sustained": False, "is_answer": True})
+        ]
     capacity = find_capacity(scenario, requests_a_replica * deployment.replicas * deployment.data_parallel)
     found = capacity.confirmation
     # The trace's own duration and rate are those by which a wrong unit shows.
@@ -47,4 +56,4 @@ def probe_rates(scenario: Scenario, requests_a_replica: int, swept: Sequence[str
         answer["rate_scale"] = demand.traffic.rate_scale * capacity.rate_per_s.value / demand.own_rate_per_s()
         answer["tenth_above_attainment_pct"] = capacity.above.attainment_pct
     rows = [_probe_columns(probe, deployment.gpu_count()) | {"is_answer": False} for probe in capacity.probes]
-    return sorted((shared | row for row in [*rows, answer]), key=lambda row: row["rate_per_s"])
+    return sorted((_plain(shared | row) for row in [*rows, answer]), key=lambda row: row["rate_per_s"])
