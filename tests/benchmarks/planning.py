@@ -31,7 +31,7 @@ from inferlab.timings.catalog.timings import CatalogTimings
 from scenarios import scenario_of
 
 PRO = GPUS["rtx_pro_6000_server"]
-RTX_4090 = Gpu("rtx4090", 23.5, 1008, 165, 330, is_listed=False)  # from NVIDIA's Ada white paper
+RTX_4090 = Gpu("rtx4090", 23.5, 1008, 165, 330, has_timings=False)  # from NVIDIA's Ada white paper
 
 
 def report(what, ratios):
@@ -59,7 +59,7 @@ def missing(_):
         for gpu in GPUS.values():
             timed, described = (
                 CatalogTimings("", *describe_model(model), each).pricer(Parallelism())
-                for each in (gpu, gpu._replace(is_listed=False))
+                for each in (gpu, gpu._replace(has_timings=False))
             )
             ratios += [described.cost(step)[0] / timed.cost(step)[0] for step in steps]
     report("steps from the peaks alone", ratios)

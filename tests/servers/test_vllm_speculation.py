@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from inferlab.client.acceptance import acceptance_counts
-from inferlab.serving.engines import VLLM, Drafting
+from inferlab.serving.engines import VLLM
+from inferlab.serving.launch import Drafting
 from real_servers import CACHE, VLLM_ENVIRONMENT, needs
 
 pytestmark = needs("vllm")

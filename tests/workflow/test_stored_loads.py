@@ -232,7 +232,7 @@ def test_a_damaged_file_in_the_store_is_named_and_never_used(tmp_path, port):
     assert inferlab("measurements", "--results", study.folder)[1].count("is not used") == 2
 
 
-def test_what_is_stored_is_listed_and_only_what_is_named_is_removed(tmp_path, port):
+def test_what_is_stored_has_timings_and_only_what_is_named_is_removed(tmp_path, port):
     with running(port, 0.002):
         (study := loads(tmp_path / "study", port)).run(REQUESTS)
         first = shown(study)

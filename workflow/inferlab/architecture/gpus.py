@@ -24,7 +24,11 @@ class Gpu(NamedTuple):
     nvlink_gb_per_s: float | None = None
     """In one direction."""
     linked_gpus: int = 8
-    is_listed: bool = True
+    has_timings: bool = True
+    node_gpus: int = 8
+
+    def origin_of_peaks(self) -> str:
+        return "stated peaks"
 
     def link(self, gpus: int) -> Link:
         """Without NVLink the link is the box's, not the card's, so it is the cautious default."""
@@ -50,8 +54,8 @@ GPUS = {
         Gpu("h200_sxm", 141, 4800, 989, 1978, nvlink_gb_per_s=450),
         Gpu("b200_sxm", 180, 7700, 2250, 4500, 9000, nvlink_gb_per_s=900),
         Gpu("b300_sxm", 268.59, 7750, 2250, 4500, 14000, nvlink_gb_per_s=900),
-        Gpu("gb200", 185.03, 8000, 2500, 5000, 10000, nvlink_gb_per_s=900, linked_gpus=72),
-        Gpu("gb300", 277.55, 8000, 2500, 5000, 15000, nvlink_gb_per_s=900, linked_gpus=72),
+        Gpu("gb200", 185.03, 8000, 2500, 5000, 10000, nvlink_gb_per_s=900, linked_gpus=72, node_gpus=4),
+        Gpu("gb300", 277.55, 8000, 2500, 5000, 15000, nvlink_gb_per_s=900, linked_gpus=72, node_gpus=4),
     )
 }
 # As drivers name them. A PCIe or NVL card, one of another size and a MIG slice are other devices.
@@ -98,14 +102,14 @@ class GpuFigures(Settings):
         memory, bandwidth, peak = self.device_memory_gib, self.peak_bandwidth_gb_per_s, self.peak_tflop_per_s
         if memory and bandwidth and peak and not recognised_gpu(name):
             lower = self.peak_fp8_tflop_per_s, self.peak_fp4_tflop_per_s
-            return Gpu(name, memory, bandwidth, peak, *lower, is_listed=False)
+            return Gpu(name, memory, bandwidth, peak, *lower, has_timings=False)
         gpu = listed_gpu(name)
         return gpu._replace(memory_gib=memory or gpu.memory_gib)
 
     def priced_gpu(self, name: str) -> Gpu:
         """For the catalog, where a listed GPU's kernels were timed and stated peaks could change nothing."""
         gpu = self.gpu_named(name)
-        if gpu.is_listed and any(getattr(self, each) for each in GpuFigures.model_fields if "peak" in each):
+        if gpu.has_timings and any(getattr(self, each) for each in GpuFigures.model_fields if "peak" in each):
             raise InputError(
                 f"{gpu.name} is priced from its timed kernels, so its peaks cannot be stated. Leave them out, or "
                 "describe it under another name."

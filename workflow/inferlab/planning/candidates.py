@@ -12,8 +12,8 @@ from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.drafter import Drafter
 from inferlab.scenario.scenario import Scenario
 from inferlab.scenario.traffic import MAX_TOKENS
-from inferlab.serving.engines import VLLM
-from inferlab.timings.catalog.timings import CatalogTimings, why_unsupported
+from inferlab.timings.catalog.support import why_unsupported
+from inferlab.timings.catalog.timings import CatalogTimings
 
 LARGER_DEGREES = (1, 2, 4, 8, 16, 32, 64)
 CONTEXT_STEP = 1024
@@ -54,7 +54,7 @@ def _fits(
     )
     return (
         not sizing.why_not_split(parallelism)
-        and VLLM.cache_bytes(deployment, sizing, parallelism, memory_gib) > needed + beside_bytes
+        and deployment.cache_bytes(sizing, parallelism, memory_gib) > needed + beside_bytes
     )
 
 
@@ -93,7 +93,7 @@ def _why_no_drafter(
     return (
         f"The drafter does not fit beside its target on {way.gpus()} of {gpu.name}: it takes "
         f"{draft.weight_bytes / GIB:.3g} GiB on each, the target leaves "
-        f"{VLLM.cache_bytes(deployment, sizing, way, gpu.memory_gib) / GIB:.3g}, and a request of {context:,} tokens "
+        f"{deployment.cache_bytes(sizing, way, gpu.memory_gib) / GIB:.3g}, and a request of {context:,} tokens "
         "needs room too. Choose a smaller draft, or allow a higher tensor_parallel."
     )
 

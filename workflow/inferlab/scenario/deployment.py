@@ -18,6 +18,7 @@ from inferlab.architecture.memory import Memory
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.scenario.speculation import Speculation
 from inferlab.scenario.traffic import MAX_TOKENS, Tokens
+from inferlab.serving.versions import EngineVersion
 from inferlab.settings import AnyCase, Count, Natural
 from inferlab.timings.settings import FrontEnd
 
@@ -37,6 +38,8 @@ class Deployment(Memory):
     engine: AnyCase[Literal["vllm", "inferlab"]] | None = None
     """It sets the defaults and the flags of the answer. By default the one that the timings are of: `inferlab` for
     a profile, the server itself for one that was fitted, and otherwise `vllm`."""
+    engine_version: EngineVersion | None = None
+    """Any vLLM from 0.8, by default the catalog's 0.24. It sets overheads, memory, defaults and flags."""
     replicas: Annotated[Count, Field(le=MAX_REPLICAS)] = 1
     routing: AnyCase[Routing] = "random"
     """`random` is what a Kubernetes service does. `prefix_aware` picks the replica whose cache holds the longest

@@ -6,6 +6,8 @@ from inferlab.architecture.memory import GIB
 from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.drafter import Drafter, DraftMemory
 from inferlab.serving.engines import Engine
+from inferlab.serving.launch import Launch
+from inferlab.timings.settings import ServerLimits
 from inferlab.timings.source import Timings
 
 
@@ -34,22 +36,47 @@ def _no_room_for_draft(draft_bytes: float, left_bytes: float, memory_gib: float)
     )
 
 
+def limits_of(deployment: Deployment, timings: Timings, engine: Engine) -> ServerLimits:
+    """What the user stated goes first, then what the timings show of their server, and then the engine's own."""
+    limits = timings.host.limits or ServerLimits(*engine.default_limits(timings.gpu))
+    return limits._replace(
+        max_num_seqs=deployment.max_num_seqs or limits.max_num_seqs,
+        max_num_batched_tokens=deployment.max_num_batched_tokens or limits.max_num_batched_tokens,
+    )
+
+
+def launch_of(deployment: Deployment, timings: Timings, engine: Engine) -> Launch | None:
+    """None where the model or the device's memory is not known."""
+    sizing, memory_gib = timings.sizing, deployment.device_memory_gib or timings.memory_gib
+    if not sizing or not memory_gib:
+        return None
+    limits, tensor = limits_of(deployment, timings, engine), deployment.tensor_parallel
+    return Launch(
+        memory=deployment,
+        shape=timings.shape,
+        sizing=sizing,
+        parallelism=deployment.parallelism()._replace(tensor=tensor * timings.host.tensor_parallel),
+        gpu=timings.gpu,
+        memory_gib=memory_gib,
+        max_num_seqs=limits.max_num_seqs,
+        max_num_batched_tokens=limits.max_num_batched_tokens,
+        drafting=deployment.speculation.drafting() if deployment.speculation else None,
+    )
+
+
 def kv_cache_of(deployment: Deployment, timings: Timings, engine: Engine, drafter: Drafter | None) -> KvCache:
     if deployment.kv_blocks:
         return KvCache(deployment.kv_blocks)
     if (limits := timings.host.limits) and not deployment.device_memory_gib:
         return KvCache(limits.kv_tokens and max(1, limits.kv_tokens // deployment.block_size))
-    sizing, memory_gib = timings.sizing, deployment.device_memory_gib or timings.memory_gib
-    if not sizing or not memory_gib:
+    if not (launch := launch_of(deployment, timings, engine)):
         return KvCache(
             None,
             why_none=f"the timings {timings.name} do not show how much memory their device has, which decides how "
             "many requests can run at once; give device_memory_gib or kv_blocks, or name their gpu",
         )
-    parallelism = deployment.parallelism()._replace(
-        tensor=deployment.tensor_parallel * timings.host.tensor_parallel
-    )
-    left_bytes = engine.cache_bytes(deployment, sizing, parallelism, memory_gib)
+    sizing, parallelism, memory_gib = launch.sizing, launch.parallelism, launch.memory_gib
+    left_bytes = engine.cache_bytes(launch)
     token_bytes = sizing.token_bytes(parallelism.tensor)
     if left_bytes < deployment.block_size * token_bytes:
         return KvCache(0, memory_gib, _no_room(deployment, sizing.weight_bytes(parallelism), memory_gib))

@@ -12,14 +12,14 @@ from inferlab.records.tables import Row
 from inferlab.scenario.demand import Demand, Offered
 from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.drafter import Drafter
-from inferlab.scenario.kv_cache import KvCache, kv_cache_of
+from inferlab.scenario.kv_cache import KvCache, kv_cache_of, limits_of
 from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.traffic import MAX_TOKENS
 from inferlab.serving.cache_layout import CacheLayout
 from inferlab.serving.engines import ENGINES, Engine
 from inferlab.serving.server import SimulatedServer
+from inferlab.serving.versions import version_of
 from inferlab.timings.pricer import StepPricer
-from inferlab.timings.settings import ServerLimits
 from inferlab.timings.slower import Slower
 from inferlab.timings.source import Timings
 
@@ -44,9 +44,9 @@ class _Same:
 
 @lru_cache(maxsize=64)
 def _priced(
-    same: _Same, precisions: Precisions, parallelism: Parallelism, link: Link | None
+    same: _Same, engine: Engine, precisions: Precisions, parallelism: Parallelism, link: Link | None
 ) -> tuple[Timings, StepPricer]:
-    timings = same.timings
+    timings = same.timings.run_by(engine)
     if timings.sizing:
         timings = timings.with_sizing(precisions.applied_to(timings.sizing))
     return timings, timings.pricer(parallelism, link)
@@ -61,7 +61,7 @@ def _server(
 ) -> SimulatedServer:
     """What the user stated goes first, then what the timings show of their server, and then the engine's own."""
     host, shape, sizing = timings.host, timings.shape, timings.sizing
-    limits = host.limits or ServerLimits(engine.max_num_seqs, engine.max_num_batched_tokens)
+    limits = limits_of(deployment, timings, engine)
     context = (shape and shape.max_context) or MAX_TOKENS
     max_model_len = deployment.max_model_len or limits.max_model_len or context
     layout = CacheLayout()
@@ -77,8 +77,8 @@ def _server(
         routing="least_loaded" if is_one_balancer and deployment.routing == "random" else deployment.routing,
         seed=deployment.seed,
         policy=engine.policy,
-        max_num_seqs=deployment.max_num_seqs or limits.max_num_seqs,
-        max_num_batched_tokens=deployment.max_num_batched_tokens or limits.max_num_batched_tokens,
+        max_num_seqs=limits.max_num_seqs,
+        max_num_batched_tokens=limits.max_num_batched_tokens,
         max_model_len=max_model_len,
         block_size=deployment.block_size,
         kv_blocks=cache.blocks,
@@ -118,8 +118,9 @@ class Scenario:
     ) -> Self:
         """A speculation that names a draft model, a server or the study needs its `drafter`."""
         parallelism, engine = deployment.parallelism(), ENGINES[deployment.engine or timings.engine]
+        engine = engine.at(version_of(deployment.engine_version) if deployment.engine_version else None)
         precisions = Precisions(weights=deployment.weights, kv_cache=deployment.kv_cache)
-        timings, pricer = _priced(_Same(timings), precisions, parallelism, deployment.link)
+        timings, pricer = _priced(_Same(timings), engine, precisions, parallelism, deployment.link)
         if deployment.speculation and not drafter:
             drafter = Drafter.of(deployment.speculation)
         if drafter:

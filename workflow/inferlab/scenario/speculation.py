@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from inferlab.serving.engines import Drafting
+from inferlab.serving.launch import Drafting
 from inferlab.settings import AnyCase, Count, Name, Positive, Real, Settings, Text
 from inferlab.speedup import MOST_DRAFTED
 

@@ -2,21 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
-from inferlab.serving.overheads import VLLM_OVERHEADS
+from inferlab.architecture.gpus import Gpu
+from inferlab.serving import vllm_memory
+from inferlab.serving.launch import Drafting, Launch
 from inferlab.serving.scheduler import Scheduler
-
-if TYPE_CHECKING:
-    from inferlab.architecture.memory import Memory
-    from inferlab.architecture.parallelism import Parallelism
-    from inferlab.architecture.sizing import Sizing
-
-
-class Drafting(NamedTuple):
-    method: str
-    k: int
-    draft: str | None
+from inferlab.serving.versions import CATALOG_VLLM, Version
 
 
 class Engine:
@@ -25,16 +18,21 @@ class Engine:
     name = "server"
     title = "the server that was measured"
     policy = Scheduler
-    max_num_seqs, max_num_batched_tokens = 256, 8192
+    version: Version | None = None
     has_prefix_cache = True
     program: tuple[str, ...] = ()
     """Its command, before the model."""
 
-    def cache_bytes(
-        self, memory: "Memory", sizing: "Sizing", parallelism: "Parallelism", memory_gib: float
-    ) -> float:
+    def at(self, version: Version | None) -> "Engine":
+        return self
+
+    def default_limits(self, gpu: Gpu | None) -> tuple[int, int]:
+        """`max_num_seqs` and `max_num_batched_tokens`."""
+        return 256, 8192
+
+    def cache_bytes(self, launch: Launch) -> float:
         """What is left for the KV cache on each GPU."""
-        return memory.cache_bytes(sizing, parallelism, memory_gib)
+        return launch.memory.cache_bytes(launch.sizing, launch.parallelism, launch.memory_gib)
 
     def flags(self, settings: Mapping[str, Any]) -> list[str]:
         """For one replica, from a deployment's keys. A key that is absent gets no flag."""
@@ -54,14 +52,20 @@ _LIMITS = {
 }
 
 
+@dataclass(frozen=True)
 class Vllm(Engine):
-    """With the flags of 0.24, whose kernels the catalog timed."""
+    version: Version = CATALOG_VLLM
 
     name = "vllm"
     title = "vLLM"
     program = ("vllm", "serve")
-    overheads = VLLM_OVERHEADS
-    catalog_folder, catalog_version = "vllm", (0, 24, 0)
+    catalog_folder, catalog_version = "vllm", (*CATALOG_VLLM, 0)
+
+    def at(self, version: Version | None) -> "Vllm":
+        return Vllm(version) if version else self
+
+    def cache_bytes(self, launch: Launch) -> float:
+        return vllm_memory.cache_bytes(launch, self.version)
 
     def flags(self, settings: Mapping[str, Any]) -> list[str]:
         words = _valued(settings, {"tensor_parallel": "--tensor-parallel-size"})
@@ -97,9 +101,11 @@ class Inferlab(Engine):
 
     name = "inferlab"
     title = "inferlab's own engine"
-    max_num_seqs, max_num_batched_tokens = 128, 2048
     has_prefix_cache = False
     program = ("inferlab", "serve")
+
+    def default_limits(self, gpu: Gpu | None) -> tuple[int, int]:
+        return 128, 2048
 
     def flags(self, settings: Mapping[str, Any]) -> list[str]:
         return _valued(settings, _LIMITS)

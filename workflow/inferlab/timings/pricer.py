@@ -44,6 +44,8 @@ class Verdict:
     refusal: str | None = None
     """Why no step may be priced at all, whatever the user accepts."""
     seen: LoadSeen | None = None
+    first_token_ratio: float = 1
+    """How much further off the time to first token can be than a step's time, at the end of their 90% intervals."""
 
 
 class StepPricer(Protocol):

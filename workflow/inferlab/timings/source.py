@@ -8,6 +8,7 @@ from inferlab.architecture.link import Link
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
+from inferlab.serving.engines import Engine
 from inferlab.timings.pricer import StepPricer
 from inferlab.timings.settings import Host
 
@@ -45,6 +46,9 @@ class Timings(Protocol):
     @property
     def host(self) -> Host:
         """What the server that was timed does around its steps, as far as the timings tell."""
+
+    def run_by(self, engine: Engine) -> "Timings":
+        """With that engine's work around the kernels, where the timings are of kernels alone."""
 
     def with_sizing(self, sizing: Sizing) -> "Timings":
         """The model at another precision."""

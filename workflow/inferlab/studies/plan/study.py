@@ -45,7 +45,7 @@ def _check_plan(config: "Config", name: str) -> None:
 
     warn_once_if_uncompiled()
     plan = config.plans()[name]
-    if any(offer.gpu_named(gpu).is_listed for gpu, offer in plan.offers().items()):
+    if any(offer.gpu_named(gpu).has_timings for gpu, offer in plan.offers().items()):
         require_catalog()
     if plan.trace is None or Path(plan.trace).exists():  # or else this run makes it
         demand_of(plan)

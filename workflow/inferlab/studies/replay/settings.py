@@ -46,9 +46,10 @@ class Cell(Deployment, Traffic):
         return self.stated() | ({"engine": INFERLAB.name, "prefix_caching": False} if self.measure else {})
 
     def embedded_engine(self) -> dict[str, Any]:
+        sequences, tokens = INFERLAB.default_limits(None)
         return {
-            "max_num_seqs": self.max_num_seqs or INFERLAB.max_num_seqs,
-            "max_num_batched_tokens": self.max_num_batched_tokens or INFERLAB.max_num_batched_tokens,
+            "max_num_seqs": self.max_num_seqs or sequences,
+            "max_num_batched_tokens": self.max_num_batched_tokens or tokens,
             "kv_blocks": self.kv_blocks,
             "max_model_len": self.max_model_len or MAX_TOKENS,
         }

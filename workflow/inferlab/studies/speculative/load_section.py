@@ -10,7 +10,8 @@ from inferlab.report.figures import COLOURS, error_bars, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.section import Column, Section, estimate_of
 from inferlab.report.text import code
-from inferlab.serving.engines import INFERLAB, VLLM, Drafting
+from inferlab.serving.engines import INFERLAB, VLLM
+from inferlab.serving.launch import Drafting
 
 TITLES = {"draft": "Draft model", "ngram": "N-gram lookup"}
 NAMES = {"draft": "the draft model", "ngram": "n-gram lookup"}

@@ -51,7 +51,7 @@ class CatalogSource(GpuFigures, Precisions, Entry):
         from inferlab.architecture.described import describe_model
         from inferlab.timings.catalog.files import require_catalog
 
-        if (gpu := self.device()).is_listed:
+        if (gpu := self.device()).has_timings:
             require_catalog()
         return self.timings(gpu.name, *describe_model(self.model))
 

@@ -55,7 +55,7 @@ def _version(path: Path) -> tuple[int, ...]:
 
 def table_path(gpu: Gpu, family: Family) -> Path | None:
     """A family may have been timed only in an older vLLM, or not at all."""
-    if not gpu.is_listed:
+    if not gpu.has_timings:
         return None
     found = require_catalog().folder.glob(
         f"systems/data/{gpu.name}/*/{VLLM.catalog_folder}/*/{family}_perf.parquet"

@@ -2,45 +2,27 @@
 
 from typing import NamedTuple
 
-from inferlab.architecture.gpus import GPUS, Gpu
+from inferlab.architecture.gpus import Gpu
 from inferlab.architecture.link import Link
 from inferlab.architecture.parallelism import Parallelism
-from inferlab.architecture.precision import family_of
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
 from inferlab.errors import InputError
 from inferlab.records.files import sha256
 from inferlab.records.schema import TEXT, columns
 from inferlab.records.tables import Row
-from inferlab.serving.engines import VLLM
-from inferlab.serving.overheads import Overheads
+from inferlab.serving.engines import VLLM, Engine
+from inferlab.serving.overheads import VLLM_OVERHEADS, Overheads
 from inferlab.timings.catalog.collectives import is_timed
+from inferlab.timings.catalog.errors import TPOT_RATIO, TTFT_RATIO
 from inferlab.timings.catalog.files import require_catalog, table_path
 from inferlab.timings.catalog.pricer import CatalogPricer
 from inferlab.timings.catalog.rank import RankKernels
+from inferlab.timings.catalog.support import why_unsupported
 from inferlab.timings.pricer import Verdict
 from inferlab.timings.settings import FrontEnd, Host
 
 CATALOG_TABLES = columns(family=TEXT, path=TEXT, sha256=TEXT)
-NEAREST_PRECISIONS = {"nvfp4": ("fp8", "int4"), "fp8": ("int4", "bf16")}
-
-
-def why_unsupported(gpu: Gpu, sizing: Sizing) -> str | None:
-    """vLLM can widen such weights to 16 bits, but the catalog has not timed that."""
-    if max(sizing.kv_bits, *(matrix.bits for matrix in sizing.matrices)) >= 32:
-        return "The catalog has no timings in fp32. Use bf16 for the weights and the KV cache."
-    for precision in sorted({family_of(matrix.precision) for matrix in sizing.matrices}):
-        if gpu.peak_tflop_per_s(precision) is None:
-            nearest = " or ".join(
-                each for each in NEAREST_PRECISIONS[precision] if gpu.peak_tflop_per_s(each)
-            )
-            others = ", ".join(name for name, each in GPUS.items() if each.peak_tflop_per_s(precision))
-            return f"{gpu.name} lacks {precision}. Use {nearest} weights on it, or one of {others}."
-    if sizing.kv_bits < 16 and gpu.peak_tflop_per_s("fp8") is None:
-        return (
-            f"{gpu.name} lacks fp8 for the KV cache. Use a bf16 cache on it, or a newer GPU such as h100_sxm."
-        )
-    return None
 
 
 class CatalogTimings(NamedTuple):
@@ -48,7 +30,7 @@ class CatalogTimings(NamedTuple):
     shape: ModelShape
     sizing: Sizing
     gpu: Gpu
-    overheads: Overheads = VLLM.overheads
+    overheads: Overheads = VLLM_OVERHEADS
 
     @property
     def memory_gib(self) -> float:
@@ -68,6 +50,9 @@ class CatalogTimings(NamedTuple):
             request_ms=self.overheads.request_ms, prompt_token_us=self.overheads.prompt_token_us
         )
         return Host(front_end, async_scheduling=True)
+
+    def run_by(self, engine: Engine) -> "CatalogTimings":
+        return self
 
     def with_sizing(self, sizing: Sizing) -> "CatalogTimings":
         return self._replace(sizing=sizing)
@@ -91,16 +76,22 @@ class CatalogTimings(NamedTuple):
             raise InputError(reason)
         kernels, gpu = RankKernels(self.gpu, self.sizing, parallelism, link), self.gpu
         reason, doubts = "they are NVIDIA's timings of vLLM's kernels", []
-        if not gpu.is_listed:
-            reason = "they are worked out from the GPU's stated peaks"
+        if not gpu.has_timings:
+            reason = "they are worked out from the GPU's peaks"
             doubts.append(
-                f"no kernel was timed on {gpu.name}, so this is a rougher estimate, from its stated peaks"
+                f"no kernel was timed on {gpu.name}, so this is a rougher estimate, from its {gpu.origin_of_peaks()}"
             )
         elif "custom_allreduce" in kernels.families and gpu.nvlink_gb_per_s is None:
             doubts.append(
                 "all-reduces over PCIe were timed in NVIDIA's box, and yours may be far slower; set link"
             )
-        verdict = Verdict(True, reason, estimated=kernels.estimates(), doubts=tuple(doubts))
+        verdict = Verdict(
+            True,
+            reason,
+            estimated=kernels.estimates(),
+            doubts=tuple(doubts),
+            first_token_ratio=TTFT_RATIO / TPOT_RATIO,
+        )
         return CatalogPricer(kernels, self.overheads, verdict)
 
     def tables(self) -> list[Row]:
@@ -119,7 +110,7 @@ class CatalogTimings(NamedTuple):
 
     def device(self) -> Row:
         """For a stamp."""
-        if not self.gpu.is_listed:
+        if not self.gpu.has_timings:
             return {"device": "described", "name": self.gpu.name}
         tables = {each["path"]: each["sha256"] for each in self.tables()}
         return {

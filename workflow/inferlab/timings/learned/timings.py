@@ -10,6 +10,7 @@ from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
 from inferlab.records.tables import records
+from inferlab.serving.engines import Engine
 from inferlab.timings.learned.costs import Costs, LearnedPricer, StepsSeen
 from inferlab.timings.learned.hosting import Hosting
 from inferlab.timings.pricer import Checked, LoadSeen, Verdict
@@ -85,6 +86,9 @@ class LearnedTimings(NamedTuple):
     @property
     def host(self) -> Host:
         return Host(self.costs.front_end(), self.async_scheduling, self.limits, self.tensor_parallel)
+
+    def run_by(self, engine: Engine) -> "LearnedTimings":
+        return self
 
     def with_sizing(self, sizing: Sizing) -> "LearnedTimings":
         return self._replace(sizing=sizing)

@@ -13,6 +13,7 @@ from inferlab.architecture.sizing import Sizing
 from inferlab.errors import InputError
 from inferlab.predictors.step_cost import StepCostModel
 from inferlab.records.tables import records
+from inferlab.serving.engines import Engine
 from inferlab.timings.operators.device import OTHER_ENGINE, OWN_ENGINE, TimedDevice
 from inferlab.timings.operators.pricer import OperatorPricer
 from inferlab.timings.pricer import Checked, Verdict
@@ -55,6 +56,9 @@ class StoredTimings(NamedTuple):
     @property
     def host(self) -> Host:
         return Host(FrontEnd(), async_scheduling=False)
+
+    def run_by(self, engine: Engine) -> "StoredTimings":
+        return self
 
     def with_sizing(self, sizing: Sizing) -> "StoredTimings":
         return self._replace(sizing=sizing)

@@ -1,0 +1,29 @@
+"""One replica as it is started."""
+
+from typing import NamedTuple
+
+from inferlab.architecture.gpus import Gpu
+from inferlab.architecture.memory import Memory
+from inferlab.architecture.parallelism import Parallelism
+from inferlab.architecture.shape import ModelShape
+from inferlab.architecture.sizing import Sizing
+
+
+class Drafting(NamedTuple):
+    method: str
+    k: int
+    draft: str | None
+
+
+class Launch(NamedTuple):
+    """All that an engine's use of memory depends on."""
+
+    memory: Memory
+    shape: ModelShape | None
+    sizing: Sizing
+    parallelism: Parallelism
+    gpu: Gpu | None
+    memory_gib: float
+    max_num_seqs: int
+    max_num_batched_tokens: int
+    drafting: Drafting | None = None
