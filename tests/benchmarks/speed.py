@@ -66,9 +66,9 @@ def against(data, checkout, rounds=5):
                 ours.append(time.perf_counter() - start)
                 ratios.append(their_s / ours[-1])
             print(
-                f"{path.name} on {replicas}: {1e3 * statistics.median(ours):.0f} ms, {statistics.median(ratios):.1f} times",
-                f"as fast ({min(ratios):.1f} to {max(ratios):.1f}); mean latencies differ by",
-                f"{abs(run.requests['e2e_s'].mean() / their_mean_s - 1):.0e}",
+                f"{path.name} on {replicas}: {1e3 * statistics.median(ours):.0f} ms,",
+                f"{statistics.median(ratios):.1f} times as fast ({min(ratios):.1f} to {max(ratios):.1f});",
+                f"mean latencies differ by {abs(run.requests['e2e_s'].mean() / their_mean_s - 1):.0e}",
             )
 
 

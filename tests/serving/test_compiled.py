@@ -62,7 +62,8 @@ def test_a_signal_interrupts_a_long_replay():
     script = """
 import signal, scenarios
 from inferlab.search.evaluate import evaluate
-scenario = scenarios.scenario_of(scenarios.LINEAR, synthetic={"requests": 2_000_000}, replicas=1000, routing="least_loaded")
+fleet = {"replicas": 1000, "routing": "least_loaded"}
+scenario = scenarios.scenario_of(scenarios.LINEAR, synthetic={"requests": 2_000_000}, **fleet)
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 signal.setitimer(signal.ITIMER_REAL, 1)
 try:
