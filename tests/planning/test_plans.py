@@ -1,31 +1,28 @@
 import json
 import re
 import shlex
-from itertools import product
 
 import numpy as np
-import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-import inferlab
 from inferlab.architecture.described import describe_model
 from inferlab.architecture.gpus import GPUS
 from inferlab.cli import app
-from inferlab.pipeline.config import load_config
-from inferlab.planning import fleets
+from inferlab.planning import fleets, options
+from inferlab.planning.hardware import Catalog
 from inferlab.planning.recipes import serve_command
 from inferlab.planning.settings import Plan
 from inferlab.scenario.trace import synthetic_trace
 from inferlab.scenario.traffic import Synthetic
-from inferlab.search.evaluate import is_sustained
+from inferlab.search import confidence
+from inferlab.search.confidence import Odds
+from inferlab.search.fleet_size import most_replicas
 from inferlab.timings.catalog.timings import CatalogTimings
+from plans import LENGTHS, MODEL, ONE_WAY, best, frame, planned, replayed
 from scenarios import scenario_of
 
-MODEL = "Qwen/Qwen3-8B"
 SPACE = {"tensor_parallel": [1, 2], "max_num_seqs": [8, 64], "max_num_batched_tokens": [512, 4096]}
-LENGTHS = {"prompt_tokens": 200, "output_tokens": 10, "rate_per_s": 5}
-ONE_WAY = {"tensor_parallel": 1, "max_num_seqs": 256, "max_num_batched_tokens": 4096}
 pytestmark = pytest.mark.usefixtures("catalog")
 
 
@@ -38,27 +35,6 @@ def trace(tmp_path_factory):
     )
     drawn[["arrival_s", "prompt_tokens", "output_tokens"]].to_csv(path, index=False)
     return str(path)
-
-
-def planned(**keys):
-    return inferlab.plan(**{"model": MODEL, "gpus": {"h100_sxm": {}}} | keys)
-
-
-def best(**keys):
-    return planned(**keys).iloc[0]
-
-
-def replayed(option, **changes):
-    config = json.loads(option["config"])
-    load_config(config)
-    (timings,), (cell,) = config["timings"].values(), config["replay"]["cells"].values()
-    return inferlab.replay(**timings, **cell | changes)
-
-
-def frame(count, rate_per_s, prompt_tokens, output_tokens, **columns):
-    gaps_s = np.random.default_rng(0).exponential(1 / rate_per_s, count)
-    lengths = {"prompt_tokens": prompt_tokens, "output_tokens": output_tokens}
-    return pd.DataFrame({"arrival_s": np.cumsum(gaps_s)} | lengths | columns)
 
 
 @pytest.mark.parametrize(
@@ -77,11 +53,15 @@ def test_no_fleet_of_fewer_gpus_meets_the_objectives_and_a_pasted_option_gives_i
     assert run.requests["ttft_s"].quantile(0.99) == option["p99_ttft_s"]
     more = [120 * (1 + option["headroom_pct"] / 100) * each for each in (1, 1.05)]
     assert [replayed(option, rate_per_s=rate).sustained for rate in more] == [True, False]
-    for values in product(*SPACE.values()):
-        flags = dict(zip(SPACE, values, strict=True))
-        assert not replayed(
-            option, replicas=(option["gpus"] - 1) // flags["tensor_parallel"], **flags
-        ).sustained
+    plan = Plan(
+        model=MODEL, trace=trace, rate_per_s=120, objectives=objectives, gpus={"h100_sxm": {}}, **SPACE
+    )
+    hardware = Catalog(*describe_model(MODEL)).hardware(plan, "h100_sxm", fleets.demand_of(plan), None)
+    odds = Odds(hardware.candidates[0], 90)
+    assert len(hardware.candidates) == 8 and option["probability_pct"] >= 90
+    for each in hardware.candidates:
+        for replicas in range(most_replicas(each, option["gpus"] - 1)):
+            assert not odds.is_confident(each.with_replicas(replicas + 1))
 
 
 @pytest.mark.slow
@@ -135,9 +115,11 @@ def test_a_winner_of_nearly_a_thousand_replicas_is_planned_with_its_figure():
         **ONE_WAY | keys | {"max_num_seqs": 1},
         routing="least_loaded",
         objectives={"ttft_s": 0.014},
+        confidence_pct=50,
+        frontier=False,
     )
     found = fleets.search_fleets(
-        plan, *describe_model(MODEL), fleets.demand_of(plan), None, keeps_trials=True
+        plan, Catalog(*describe_model(MODEL)), fleets.demand_of(plan), None, is_study=True
     )
     assert 682 < found.winners[0]["gpus"] <= 800 and max(each["replicas"] for each in found.trials) == 1024
 
@@ -150,19 +132,6 @@ def test_routing_reaches_a_plan_and_a_list_of_routers_is_a_sweep():
     assert best(trace=trace, **ONE_WAY)["gpus"] == gpus["random"] > gpus["prefix_aware"]
     swept = best(trace=trace, routing=list(gpus), **ONE_WAY)
     assert (swept["routing"], swept["gpus"]) == ("prefix_aware", gpus["prefix_aware"])
-
-
-@pytest.mark.slow
-def test_the_cautious_fleet_is_the_least_that_holds_with_steps_that_much_slower():
-    lengths = {"prompt_tokens": 1000, "output_tokens": 20, "rate_per_s": 200}
-    option = best(**lengths, **ONE_WAY)
-    timings = CatalogTimings("h100", *describe_model(MODEL), GPUS["h100_sxm"])
-    slower = scenario_of(timings, **lengths, **ONE_WAY).with_steps_slower(
-        1 + option["step_time_high_pct"] / 100
-    )
-    cautious = int(option["cautious_gpus"])
-    assert cautious > option["gpus"]
-    assert [is_sustained(slower.with_replicas(count)) for count in (cautious - 1, cautious)] == [False, True]
 
 
 @pytest.mark.slow
@@ -183,17 +152,16 @@ def test_the_command_takes_a_percentile_for_each_metric_and_a_router():
     (option,) = json.loads(CliRunner().invoke(app, [*arguments, "--json"], catch_exceptions=False).stdout)
     requests = replayed(option).requests
     assert option["p99_ttft_s"] <= 0.2 and requests["tpot_s"].quantile(0.95) <= 0.03
-    assert (
-        option["routing"] == "least_loaded"
-        and not replayed(option, replicas=option["replicas"] - 1).sustained
-    )
+    least = option["lean_replicas"] or option["replicas"]
+    assert option["routing"] == "least_loaded" and not replayed(option, replicas=least - 1).sustained
     assert "p99 TTFT ≤ 0.2 s, p95 TPOT ≤ 0.03 s" in " ".join(
         CliRunner().invoke(app, arguments).stdout.split()
     )
 
 
 def test_objectives_that_no_size_meets_are_refused_before_any_search(monkeypatch):
-    monkeypatch.delattr(fleets, "smallest_fleet")
+    monkeypatch.delattr(confidence, "smallest_fleet")
+    monkeypatch.delattr(options, "smallest_fleet")
     assert planned(**LENGTHS, **ONE_WAY, objectives={"ttft_s": {"p99": 0.001}}).empty
 
 
@@ -221,9 +189,12 @@ def test_the_command_ranks_by_cost_and_says_why_a_gpu_is_left_out():
             {"model": "meta-llama/Meta-Llama-3.1-405B"},
             "does not fit on 8 of h100_sxm.*at TP 16, or with fp8 weights",
         ),
-        ({"objectives": {"tpot_s": 0.0005}}, "even with each request alone.*nearest is TP 8.*tpot_s of 0.00"),
+        (
+            {"objectives": {"tpot_s": 0.0005}},
+            "even with each request alone.*nearest is TP 8.*p90 TPOT of 0.00",
+        ),
         ({"tensor_parallel": [3]}, "does not divide.*nearest"),
-        ({"rate_per_s": 900, "prompt_tokens": 4000, "max_gpus": 2}, "up to 2 of h100_sxm.*Raise max_gpus"),
+        ({"rate_per_s": 900, "prompt_tokens": 4000, "max_gpus": 2}, "up to 2 of h100_sxm.*raise max_gpus"),
         ({"prompt_tokens": 90_000}, "longer than the model's context.*cap_tokens"),
     ],
 )

@@ -8,14 +8,13 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from transformers import AutoConfig
 
+import inferlab
 from inferlab.architecture.config import shape_of
 from inferlab.architecture.gpus import GPUS
 from inferlab.architecture.layers import sizing_of
 from inferlab.architecture.memory import GIB
 from inferlab.client.acceptance import acceptance_counts
 from inferlab.errors import InputError
-from inferlab.planning.fleets import plan_fleets
-from inferlab.planning.settings import Plan
 from inferlab.records.acceptance import COUNTS
 from inferlab.records.tables import as_frame
 from inferlab.scenario.deployment import Deployment
@@ -184,8 +183,8 @@ def test_a_plan_speculates_and_gives_the_flag(catalog):
         "max_num_batched_tokens": [2048],
     }
     settings["objectives"] = {"tpot_s": 0.02}  # less than reading the weights takes
-    assert plan_fleets(Plan(**settings))[0].num_rows == 0
-    (option,) = plan_fleets(Plan(**settings, speculation={"k": 3, "alpha": 0.8}))[0].to_pylist()
+    assert inferlab.plan(**settings).empty
+    (option,) = inferlab.plan(**settings, speculation={"k": 3, "alpha": 0.8}).to_dict("records")
     assert json.loads(shlex.split(option["command"])[-1])["num_speculative_tokens"] == 3
     assert json.loads(option["config"])["replay"]["cells"]["l40s"]["speculation"] == {"k": 3, "alpha": 0.8}
 

@@ -319,6 +319,27 @@ def plan(
     ] = None,
     cap_tokens: Annotated[int | None, typer.Option(help="Shorten longer requests to this.")] = None,
     max_gpus: Annotated[int | None, typer.Option(help="The largest fleet to try. By default 256.")] = None,
+    confidence: Annotated[
+        float | None,
+        typer.Option(
+            help="The least probability of meeting the objectives, from 50 to 99 percent. By default 90."
+        ),
+    ] = None,
+    survive: Annotated[
+        str | None, typer.Option(help="replica or node: order enough to serve the peak with one lost.")
+    ] = None,
+    whole_nodes: Annotated[
+        bool, typer.Option("--whole-nodes", help="Order whole nodes, and fill them.")
+    ] = False,
+    frontier: Annotated[
+        bool,
+        typer.Option("--frontier", help="Also show the fleet for each limit halved, doubled and left out."),
+    ] = False,
+    engine_version: Annotated[str | None, typer.Option(help="Of vLLM, from 0.8. By default 0.24.")] = None,
+    max_model_len: Annotated[
+        int | None,
+        typer.Option(help="The most tokens of a request. By default the longest context that fits."),
+    ] = None,
     speculate: Annotated[
         int | None, typer.Option(metavar="K", help="Draft this many tokens in each step.")
     ] = None,
@@ -350,24 +371,30 @@ def plan(
         "tensor_parallel": tensor_parallel,
         "cap_tokens": cap_tokens,
         "max_gpus": max_gpus,
+        "confidence_pct": confidence,
+        "survive": survive,
+        "whole_nodes": whole_nodes,
+        "frontier": frontier and not as_json,
+        "engine_version": engine_version,
+        "max_model_len": max_model_len,
     }
     if speculate is not None or alpha is not None or draft:
         if speculate is None or alpha is None:
             raise InputError("Speculation needs both --speculate K and --alpha.")
         stated["speculation"] = {"k": speculate, "alpha": alpha, "draft": draft}
     settings = Plan.model_validate({name: value for name, value in stated.items() if value is not None})
-    from inferlab.planning.fleets import plan_fleets
-    from inferlab.planning.printing import describe_plan
+    from inferlab.planning.fleets import demand_of, plan_fleets
+    from inferlab.planning.printing import describe_plan, describe_shortfalls
 
-    options, dropped = plan_fleets(settings)
-    if as_json or not options.num_rows:
-        for each in dropped:
-            print(one_line(each["reason"]), file=sys.stderr)
+    planned = plan_fleets(settings, demand_of(settings))
+    if as_json or not planned.options.num_rows:
+        for line in (*describe_shortfalls(planned.dropped), *settings.cards_taken()):
+            print(one_line(line), file=sys.stderr)
     if as_json:
-        print(json.dumps(options.to_pylist(), indent=2))
-    elif options.num_rows:
-        _print(describe_plan(settings, options.to_pylist(), dropped))
-    if not options.num_rows:
+        print(json.dumps(planned.options.to_pylist(), indent=2))
+    elif planned.options.num_rows:
+        _print(describe_plan(settings, planned))
+    if not planned.options.num_rows:
         raise typer.Exit(1)
 
 

@@ -18,13 +18,14 @@ rule read_catalog:
 
 
 rule search_plan:
-    """For each GPU, the fewest that meet the objectives, confirmed on the whole trace."""
+    """For each GPU, the fewest that meet the objectives with the plan's confidence."""
     input:
         unpack(RULES.inputs(plan.search_plan)),
     output:
         winners="results/plan/{plan}/winners.parquet",
         dropped="results/plan/{plan}/dropped.parquet",
         trials="results/plan/{plan}/trials.parquet",
+        sizes="results/plan/{plan}/sizes.parquet",
     log:
         "results/logs/search_plan/{plan}.log",
     conda:
@@ -40,8 +41,10 @@ rule rank_plan:
     input:
         unpack(RULES.inputs(plan.rank_plan)),
         winners="results/plan/{plan}/winners.parquet",
+        sizes="results/plan/{plan}/sizes.parquet",
     output:
         options="results/plan/{plan}/options.parquet",
+        frontier="results/plan/{plan}/frontier.parquet",
     log:
         "results/logs/rank_plan/{plan}.log",
     conda:

@@ -8,19 +8,24 @@ from typing import Any
 import pandas as pd
 
 from inferlab.calls.keywords import validated
-from inferlab.planning.fleets import plan_fleets
+from inferlab.calls.timings import open_timings, split_source
+from inferlab.errors import InputError
+from inferlab.planning.fleets import demand_of, plan_fleets
 from inferlab.planning.settings import Plan
+from inferlab.timings.learned.entry import LogSource
+
+FITTED = "fitted"
 
 
 def plan(
     *,
-    model: str | os.PathLike[str],
+    model: str | os.PathLike[str] | None = None,
     trace: pd.DataFrame | str | os.PathLike[str] | None = None,
     objectives: Mapping[str, Any] | None = None,
     gpus: Mapping[str, Mapping[str, Any]] | None = None,
     **keywords: Any,
 ) -> pd.DataFrame:
-    """Estimate the fewest GPUs of each kind that serve a model to some traffic within latency objectives (SLOs).
+    """Estimate the fewest GPUs of each kind that hold latency objectives (SLOs), despite the estimate's error.
 
     Args:
         model: A Hub id, a folder or a config.json. No weights are read.
@@ -29,23 +34,36 @@ def plan(
         objectives: Such as `{"ttft_s": 1, "tpot_s": 0.05}`, which 90% of the requests must meet, or
             `{"ttft_s": {"p99": 3}, "tpot_s": {"p95": 0.04}}`.
         gpus: Such as `{"h100_sxm": {"price_per_gpu_hour": 2.5}}`. By default five usual ones, without prices.
-        keywords: Any other key of a plan in config/README.md, such as `rate_per_s`, `routing` or `max_gpus`. A list
-            is a sweep.
+        keywords: Any other key of a plan in config/README.md, such as `rate_per_s`, `routing`, `confidence_pct`
+            or `survive`. A list is a sweep. With a request `log`, the plan is for more of that server.
 
     Returns:
         A row for each kind of GPU that will do, the best first, with the columns of the table `plan/NAME/options`.
         `gpus` is the number to order, `command` starts a replica, and `config` is JSON with the keywords under
-        which `replay` gives the same numbers. `attrs["dropped"]` says why each other GPU has no row.
+        which `replay` gives the same numbers. `attrs["dropped"]` says why each other GPU has no row. Without
+        prices, the order is no ranking, and no row `is_recommended`. With `frontier=True`, `attrs["frontier"]` has the
+        rows of `plan/NAME/frontier`.
 
     Raises:
         inferlab.errors.InputError: A keyword, the trace or the model cannot be used. It is a ValueError.
     """
-    stated = validated(
-        Plan, keywords | {"model": model, "trace": trace, "objectives": objectives, "gpus": gpus}
-    )
-    table, dropped = plan_fleets(stated, trace if isinstance(trace, pd.DataFrame) else None)
-    options: pd.DataFrame = table.to_pandas()
-    options.attrs["dropped"] = {each["gpu"]: each["reason"] for each in dropped}
-    for each in dropped if options.empty else ():
-        logging.getLogger("inferlab").warning(each["reason"])
+    keywords |= {"model": model, "trace": trace, "objectives": objectives, "gpus": gpus}
+    log, log_loads = None, None
+    if keywords.get("log") is not None:
+        log, keywords = split_source(keywords)
+        keywords["timings"] = FITTED
+    elif keywords.get("timings"):
+        raise InputError(
+            "`timings` names an entry of a study's config. Give the server's request log as `log`."
+        )
+    stated = validated(Plan, keywords)
+    if isinstance(log, LogSource) and (not stated.states_requests() or stated.trace == log.log):
+        stated, log_loads = stated.model_copy(update={"trace": log.log, "layout": log.layout}), log.loads
+    demand = demand_of(stated, trace if isinstance(trace, pd.DataFrame) else None, log_loads)
+    planned = plan_fleets(stated, demand, open_timings(log) if log else None)
+    options: pd.DataFrame = planned.options.to_pandas()
+    options.attrs["dropped"] = {each["gpu"]: each["reason"] for each in planned.dropped}
+    options.attrs["frontier"] = planned.frontier.to_pylist()
+    for reason in dict.fromkeys(options.attrs["dropped"].values()) if options.empty else ():
+        logging.getLogger("inferlab").warning(reason)
     return options

@@ -47,9 +47,8 @@ if TYPE_CHECKING:
     StudyName = str
 else:
     StudyName = Literal[*STUDIES]
-Entry = TypeVar("Entry", Cell, Search)
 Source = TypeVar("Source")
-Speculating = TypeVar("Speculating", Cell, Search, Plan)
+Question = TypeVar("Question", Cell, Search, Plan)
 
 
 class Config(Runtime):
@@ -130,6 +129,20 @@ class Config(Runtime):
         return self
 
     @model_validator(mode="after")
+    def _check_plans(self) -> Self:
+        for name, plan in self.plans().items():
+            if plan.timings and not self.is_learned(plan.timings):
+                known = ", ".join(self.learned_names()) or "none"
+                raise ValueError(
+                    f"plan.{name}: timings must be an entry with a server or a log. There are: {known}"
+                )
+            if not plan.states_requests():
+                raise ValueError(
+                    f"plan.{name}: give a trace, or else prompt_tokens, output_tokens and rate_per_s"
+                )
+        return self
+
+    @model_validator(mode="after")
     def _check_speculations(self) -> Self:
         for where, own in self.speculations().items():
             if own.server and own.server not in self.servers:
@@ -157,17 +170,17 @@ class Config(Runtime):
         """Every model that a rule may ask for. The cases' come last, since their files must be read."""
         yield from (profile.model for profile in self.all_profiles().values())
         yield from (source.model for source in self.timings.values() if source.model)
-        yield from (plan.model for plan in self.plans().values())
+        yield from (plan.model for plan in self.plans().values() if plan.model)
         yield from (each.draft for each in self.speculations().values() if each.draft)
         yield from (*self.speculative.models().values(), self.embedded.model, self.sampling_model())
         yield from (self.case(name).model for name in self.dissect.files())
 
     def plans(self) -> dict[str, Plan]:
         # Not in config.yaml, whose entries a user's own config file would add to and not replace.
-        stated = {name: self._with_its_draft(plan) for name, plan in self.plan.items()}
+        stated = {name: self._filled_in(plan) for name, plan in self.plan.items()}
         return stated or ({"example": example_plan()} if installed_catalog() else {})
 
-    def _with_its_draft(self, entry: Speculating) -> Speculating:
+    def _with_its_draft(self, entry: Question) -> Question:
         own = entry.speculation
         if not own or own.draft or not own.is_studied() or own.chosen_method() != "draft":
             return entry
@@ -194,8 +207,8 @@ class Config(Runtime):
     def learned_names(self) -> list[str]:
         return sorted(self.sources(LearnedSource))
 
-    def _with_its_log(self, entry: Entry) -> Entry:
-        source = self.sources(LogSource).get(entry.timings)
+    def _with_its_log(self, entry: Question) -> Question:
+        source = self.sources(LogSource).get(entry.timings or "")
         if not source or entry.states_requests():
             return entry
         layout = entry.layout or source.layout
@@ -203,7 +216,7 @@ class Config(Runtime):
             layout = source.layout.model_copy(update=entry.layout.model_dump(exclude_unset=True))
         return entry.model_copy(update={"trace": source.log, "layout": layout})
 
-    def _filled_in(self, entry: Entry) -> Entry:
+    def _filled_in(self, entry: Question) -> Question:
         return self._with_its_draft(self._with_its_log(entry))
 
     @cached_property
@@ -219,9 +232,9 @@ class Config(Runtime):
             capacity={name: self._filled_in(search) for name, search in replay.capacity.items()},
         )
 
-    def log_loads(self, entry: Cell | Search) -> list[str] | None:
+    def log_loads(self, entry: Cell | Search | Plan) -> list[str] | None:
         """The fitted loads, if its trace is the log of its timings."""
-        source = self.sources(LogSource).get(entry.timings)
+        source = self.sources(LogSource).get(entry.timings or "")
         return source.loads if source and source.log == entry.trace else None
 
     def confirmed_searches(self) -> list[str]:

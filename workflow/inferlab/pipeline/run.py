@@ -18,6 +18,7 @@ from inferlab.report.text import one_line, plain_text
 
 REPORT, CHECK = "results/report.md", "check"
 TIMES, LOG = Path(".snakemake/inferlab-times.json"), Path(".snakemake/inferlab-run.log")
+NUMBERS = "results/report/numbers.parquet"
 MESSAGE, CHECKED = "inferlab: ", ("Holds: ", "Every gate passes")
 LAST_LINES = 25
 
@@ -129,8 +130,19 @@ def first_page_text(report: Path) -> list[str]:
     return plain_text(page, mark_code="`").split("\n")[1:]
 
 
+def _has_a_plan_without_a_fleet() -> bool:
+    import pyarrow.parquet as pq
+
+    from inferlab.records.stamp import read_stamp
+
+    reported = (Path(each["path"]) for each in (read_stamp(NUMBERS) or {}).get("inputs", ()))
+    return any(
+        not pq.read_metadata(path).num_rows for path in reported if path.match("plan/*/options.parquet")
+    )
+
+
 def run(arguments: Sequence[str]) -> int:
-    """Snakemake's exit status."""
+    """Snakemake's exit status, or 1 if a plan of the report has no fleet."""
     command = snakemake_command(arguments)
     if not Path("Snakefile").is_file():
         raise InputError(
@@ -166,6 +178,7 @@ def run(arguments: Sequence[str]) -> int:
                 print()
             _say(line)
         print("\nThe whole report is results/report.html, or results/report.md.")
+        return int(_has_a_plan_without_a_fleet())
     elif is_idle:
         print("It is up to date.")
     return status

@@ -1,13 +1,13 @@
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ModelWrapValidatorHandler, model_validator
 
 from inferlab.architecture.gpus import GpuFigures
 from inferlab.architecture.link import Link
 from inferlab.scenario.deployment import Deployments
 from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.traffic import Traffic
-from inferlab.settings import Count, Named, Positive, Text
+from inferlab.settings import AnyCase, Count, Name, Named, Positive, Real, Text
 
 USUAL_GPUS = ("a100_sxm", "l40s", "h100_sxm", "h200_sxm", "b200_sxm")
 
@@ -16,7 +16,9 @@ class Offer(GpuFigures):
     """A GPU that could be used. Its name is one of the catalog's, or any other if it is described here."""
 
     price_per_gpu_hour: Positive | None = None
-    """In any currency. Without prices, the options are ranked by their number of GPUs."""
+    """In any currency. Without prices, a plan lists its options and recommends none of them."""
+    gpus_per_node: Annotated[Count, Field(le=256)] | None = None
+    """By default the GPU's usual number, which is mostly 8."""
     link: Link | None = None
     """Overrides the catalog's all-reduces, which belong to the box that NVIDIA timed."""
 
@@ -24,7 +26,7 @@ class Offer(GpuFigures):
 class Plan(Deployments, Traffic):
     """Which GPUs, how many and which flags serve a model to some traffic. It needs no GPU. For a model with experts,
     each `tensor_parallel` is also tried as expert and as data parallelism, unless either is stated. `replicas` is
-    searched unless it is stated, and `max_model_len` is by default what the longest request needs."""
+    searched unless it is stated, and `max_model_len` is by default the longest context that fits."""
 
     usual_sweeps: ClassVar[dict[str, list[int]]] = {
         "tensor_parallel": [1, 2, 4, 8],
@@ -32,21 +34,60 @@ class Plan(Deployments, Traffic):
         "max_num_batched_tokens": [1024, 2048, 4096, 8192],
     }
 
-    model: Text
+    model: Text | None = None
+    timings: Name | None = None
+    """In place of `model`: an entry of `timings` with a `server` or a `log`. The plan then finds how many such
+    servers are needed, with the flags that it was fitted to."""
     objectives: Objectives = Field(default_factory=Objectives)
     gpus: Named[Offer] = Field(default={}, max_length=32)
-    """By default `a100_sxm`, `l40s`, `h100_sxm`, `h200_sxm` and `b200_sxm`."""
+    """By default `a100_sxm`, `l40s`, `h100_sxm`, `h200_sxm` and `b200_sxm`. With `timings`, one entry of any name
+    may give the price."""
     max_gpus: Annotated[Count, Field(le=1024)] = 256
     """Of a fleet."""
+    confidence_pct: Annotated[Real, Field(ge=50, le=99)] = 90.0
+    """The least probability with which a fleet must meet the objectives, given the latency model's measured error
+    and the traffic's noise. 50 takes the model at its word."""
+    survive: AnyCase[Literal["replica", "node"]] | None = None
+    """Order enough to meet the objectives in the busiest five minutes with one of these lost."""
+    whole_nodes: bool = False
+    """Order whole nodes, and fill them with replicas."""
+    frontier: bool | None = None
+    """Also find the fleet for each limit halved, doubled and left out. By default only a study does, since that
+    takes up to three times as long."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _take_as_typed(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if isinstance(data, dict) and data.get("timings"):  # a fitted server keeps its own flags
+            data = {"tensor_parallel": 1, "max_num_seqs": None, "max_num_batched_tokens": None} | data
+        if isinstance(data, dict) and isinstance(
+            offers := data.get("gpus"), dict
+        ):  # a driver's name has spaces
+            data = data | {"gpus": {"-".join(str(name).split()): each for name, each in offers.items()}}
+        return validate(data)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if bool(self.model) == bool(self.timings):
+            raise ValueError("give a model, or else the timings of a server or a log")
         has_load = self.rate_per_s or self.concurrency or not self.prompt_tokens
-        if not self.states_requests() or not has_load:
+        if not (self.states_requests() or self.timings) or not has_load:
             raise ValueError("give a trace, or else prompt_tokens, output_tokens and rate_per_s")
-        for name, offer in self.gpus.items():
-            offer.priced_gpu(name)
+        if self.states_replicas() and (self.survive or self.whole_nodes):
+            raise ValueError("survive and whole_nodes add replicas, so leave replicas out")
+        if self.timings:
+            if len(self.gpus) > 1:
+                raise ValueError("fitted timings are of one kind of GPU, so gpus takes one entry")
+            return self
+        names = [offer.priced_gpu(name).name for name, offer in self.gpus.items()]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(
+                f"{twice[0]} is given twice, under different names: give it once, with one price"
+            )
         return self
+
+    def states_replicas(self) -> bool:
+        return "replicas" in self.model_fields_set
 
     def lasting_traffic(self) -> Traffic:
         stated = self.model_dump(include=set(Traffic.model_fields), exclude_unset=True)
@@ -54,10 +95,20 @@ class Plan(Deployments, Traffic):
         return Traffic.model_validate(stated | own_rate)
 
     def offers(self) -> dict[str, Offer]:
-        return self.gpus or {name: Offer() for name in USUAL_GPUS}
+        return self.gpus or {name: Offer() for name in ([self.timings] if self.timings else USUAL_GPUS)}
+
+    def name_of(self, offer: str) -> str:
+        """As the tables have it."""
+        return offer if self.timings else self.offers()[offer].gpu_named(offer).name
+
+    def cards_taken(self) -> list[str]:
+        """A sentence for each GPU that was named in another way."""
+        return [
+            f"{name} was taken as {self.name_of(name)}." for name in self.gpus if name != self.name_of(name)
+        ]
 
     def prices(self) -> dict[str, float | None]:
-        return {offer.gpu_named(name).name: offer.price_per_gpu_hour for name, offer in self.offers().items()}
+        return {self.name_of(name): offer.price_per_gpu_hour for name, offer in self.offers().items()}
 
     def without_prices(self) -> dict[str, Any]:
         """What the user stated, and all of the objectives."""

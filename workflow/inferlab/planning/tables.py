@@ -1,6 +1,7 @@
 from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
 from inferlab.scenario.tables import BASIS, CONFIGURATION
 
+AS_ASKED = "as asked"
 SHARES = {"p50": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99}
 PERCENTILES = [f"{share}_{metric}_s" for metric in ("ttft", "tpot", "e2e") for share in SHARES]
 _REPLAY = columns(
@@ -20,9 +21,23 @@ WINNERS = columns(
     max_model_len=INT,
     headroom_pct=FLOAT,  # more load that a replay of the whole trace still carried
     limit=TEXT,  # what gives way above that
-    step_time_high_pct=FLOAT,  # the cautious end of the steps' 90% interval
-    cautious_gpus=nullable(INT),  # what that end needs; null when no number of GPUs will do
-    command=TEXT,
+    confidence_pct=FLOAT,  # as asked
+    probability_pct=FLOAT,  # of meeting the objectives, over the latency model's error and the traffic's noise
+    traffic_draws=INT,
+    step_time_high_pct=FLOAT,  # the top of the steps' 90% interval
+    # The smaller fleet that holds if the latency model is exactly right. Null where there is none.
+    lean_gpus=nullable(INT),
+    lean_replicas=nullable(INT),
+    lean_probability_pct=nullable(FLOAT),
+    lean_command=nullable(TEXT),
+    nodes=INT,
+    node_gpus=INT,
+    whole_node_gpus=INT,
+    spare_replicas=INT,  # for `survive` and `whole_nodes`
+    # To serve the peak after that loss. Null where no number serves the peak.
+    replica_loss_gpus=nullable(INT),
+    node_loss_gpus=nullable(INT),
+    command=nullable(TEXT),  # null for a fitted server, which is started as it was
     config=TEXT,  # the `timings` and `replay` that give the same attainment
 )
 OPTIONS = columns(
@@ -30,6 +45,16 @@ OPTIONS = columns(
     price_per_gpu_hour=nullable(FLOAT),
     cost_per_hour=nullable(FLOAT),
     cost_per_million_tokens=nullable(FLOAT),  # of output
-    cautious_cost_per_hour=nullable(FLOAT),
+    lean_cost_per_hour=nullable(FLOAT),
+    is_recommended=BOOL,  # of several options, none is without a price
 )
-DROPPED = columns(gpu=TEXT, reason=TEXT)
+DROPPED = columns(gpu=TEXT, reason=TEXT)  # the one that came nearest first
+SIZES = columns(
+    gpu=TEXT,
+    metric=TEXT,
+    statistic=TEXT,
+    change=TEXT,  # halved, as asked, doubled or left out
+    limit_s=nullable(FLOAT),
+    gpus=nullable(INT),  # null where no fleet will do
+)
+FRONTIER = columns(SIZES, cost_per_hour=nullable(FLOAT))

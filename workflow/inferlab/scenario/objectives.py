@@ -112,6 +112,12 @@ class Objectives(Settings):
     def __hash__(self) -> int:
         return hash(self.model_dump_json())  # pydantic's own cannot hash a mapping
 
+    def scaled(self, metric: str, factor: float) -> "Objectives":
+        limit = getattr(self, metric)
+        if isinstance(limit, dict):
+            return self.model_copy(update={metric: {name: factor * each for name, each in limit.items()}})
+        return self.model_copy(update={metric: limit and factor * limit})
+
     def goals(self) -> list[Goal]:
         """All must hold. The first is that of `attainment_pct`."""
         stated = {metric: limit for metric in METRICS if (limit := getattr(self, metric))}

@@ -17,6 +17,7 @@ from inferlab.scenario.scenario import Scenario
 from inferlab.search.edge import fewest
 from inferlab.search.evaluate import evaluate
 from inferlab.search.saturation import saturation_per_s
+from inferlab.serving.server import SimulatedServer
 
 SCREENED_REQUESTS = 10_000
 BY_FAR = 2  # times the misses that the objectives allow, and that the best fleet so far has on the screen
@@ -43,13 +44,28 @@ class _Merit(NamedTuple):
     p90_e2e_s: float
 
 
+class _Known(NamedTuple):
+    """A replay, and the other servers that it is true of: a limit that is never reached changes nothing."""
+
+    merit: _Merit
+    caps: tuple[int, float]
+    kv_blocks: tuple[float, float]
+
+    def is_true_of(self, server: SimulatedServer) -> bool:
+        blocks = server.kv_blocks or math.inf
+        return (
+            self.caps[0] <= server.max_num_seqs <= self.caps[1]
+            and self.kv_blocks[0] <= blocks <= self.kv_blocks[1]
+        )
+
+
 class _Replays:
     """Of any candidate and size on one load, each until its strain passes `most_strain`."""
 
     def __init__(self, offered: Offered, most_strain: float) -> None:
         self.offered, self._most_strain = offered, most_strain
-        self._merits: dict[tuple[str, int], list[tuple[int, float, _Merit]]] = {}
-        """Each with the range of sequence caps that it is true of: a cap that is never reached changes nothing."""
+        self._longest = int((offered.load.prompt_tokens + offered.load.output_tokens).max())
+        self._merits: dict[tuple[str, int, int], list[_Known]] = {}
         self._sustained: dict[tuple[int, int], bool] = {}
 
     def allow(self, most_strain: float) -> None:
@@ -64,20 +80,26 @@ class _Replays:
         latency_s = evaluation.percentiles_s("e2e_s", [0.9])[0] if evaluation.strain <= 1 else math.inf
         running, cap = evaluation.outcome.most_running(), candidate.server.max_num_seqs
         merit = _Merit(evaluation.strain, latency_s)
-        self._known(candidate, replicas).append((running, math.inf if running < cap else cap, merit))
+        blocks = candidate.server.kv_blocks or math.inf
+        # A higher cap takes a little of the cache. That is too little to matter on a screen, which only guesses.
+        is_bound = evaluation.outcome.would_gain_from_memory() and self.offered.is_whole
+        caps, kv_blocks = (
+            (running, math.inf if running < cap else cap),
+            (blocks, blocks if is_bound else math.inf),
+        )
+        self._known(candidate, replicas).append(_Known(merit, caps, kv_blocks))
         if asks_if_sustained:
             self._sustained[id(candidate), replicas] = evaluation.is_sustained()
         return merit
 
-    def _known(self, candidate: Scenario, replicas: int) -> list[tuple[int, float, _Merit]]:
-        but_its_cap = candidate.deployment.model_dump_json(exclude={"max_num_seqs"})
-        return self._merits.setdefault((but_its_cap, replicas), [])
+    def _known(self, candidate: Scenario, replicas: int) -> list[_Known]:
+        but_its_limits = candidate.deployment.model_dump_json(exclude={"max_num_seqs", "max_model_len"})
+        longest_served = min(candidate.server.max_model_len, self._longest)
+        return self._merits.setdefault((but_its_limits, longest_served, replicas), [])
 
     def _known_merit(self, candidate: Scenario, replicas: int) -> _Merit | None:
-        cap = candidate.server.max_num_seqs
-        return next(
-            (merit for least, most, merit in self._known(candidate, replicas) if least <= cap <= most), None
-        )
+        known = self._known(candidate, replicas)
+        return next((each.merit for each in known if each.is_true_of(candidate.server)), None)
 
     def merit(self, candidate: Scenario, replicas: int) -> _Merit:
         if not replicas:
@@ -120,8 +142,13 @@ def _leading_gpus(candidates: Sequence[Scenario], screen: _Replays, max_gpus: in
     return gpus or max_gpus
 
 
-def smallest_fleet(candidates: Sequence[Scenario], max_gpus: int) -> Scenario | None:
-    """They have the same traffic and objectives. Of fleets that are as small, one that the screen strains less."""
+def smallest_fleet(
+    candidates: Sequence[Scenario], max_gpus: int, confirms: Callable[[Scenario], bool] = lambda _: True
+) -> Scenario | None:
+    """They have the same traffic and objectives. Of fleets that are as small, one that the screen strains less.
+
+    `confirms` is a further condition on a fleet that is sustained.
+    """
     whole, screened = _Replays(candidates[0].offered, 1), screen_of(candidates[0])
     screen = whole if screened is whole.offered else _Replays(screened, BY_FAR)
     candidates = sorted(candidates, key=lambda each: -each.server.max_num_seqs)
@@ -133,7 +160,9 @@ def smallest_fleet(candidates: Sequence[Scenario], max_gpus: int) -> Scenario | 
 
     def holds(candidate: Scenario, replicas: int) -> bool:
         is_worth_it = limit == math.inf or screen.merit(candidate, replicas).strain <= limit
-        return is_worth_it and whole.holds(candidate, replicas)
+        return (
+            is_worth_it and whole.holds(candidate, replicas) and confirms(candidate.with_replicas(replicas))
+        )
 
     for each in candidates:
         most = most_replicas(each, best.deployment.gpu_count() - 1 if best else max_gpus)

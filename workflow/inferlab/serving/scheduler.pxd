@@ -6,6 +6,7 @@ from inferlab.serving.waiting_line cimport WaitingLine
 cdef class Scheduler:
     cdef readonly long long max_num_seqs, max_num_batched_tokens
     cdef readonly BlockPool pool
+    cdef readonly bint has_lacked_memory
     cdef readonly WaitingLine waiting
     cdef readonly list[Request] running, batch, preempted
     cpdef bint can_ever_fit(self, Request request)

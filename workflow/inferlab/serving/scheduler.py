@@ -14,6 +14,7 @@ class Scheduler:
         """Those in the step that was last scheduled, each with its `scheduled` tokens."""
         self.preempted: list[Request] = []
         """Those that made room for that step."""
+        self.has_lacked_memory = False
 
     def __len__(self) -> int:
         return self.waiting.count + len(self.running)
@@ -60,7 +61,10 @@ class Scheduler:
     def can_admit(self, beside: int) -> bool:
         if len(self.running) + beside >= self.max_num_seqs or not self.waiting.count:
             return False
-        return self.pool.can_admit(self.waiting.at(0))
+        if self.pool.can_admit(self.waiting.at(0)):
+            return True
+        self.has_lacked_memory = True
+        return False
 
     def _make_room(self, request: Request, tokens: int) -> bool:
         while not self.pool.grow(request, tokens):
@@ -70,7 +74,7 @@ class Scheduler:
 
     def preempt_newest(self) -> Request:
         """It gives up its blocks, and is later computed again as far as they are gone."""
-        victim = self.running.pop()
+        victim, self.has_lacked_memory = self.running.pop(), True
         self.pool.preempt(victim)
         victim.preemptions += 1
         victim.drafts = 0

@@ -5,9 +5,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from inferlab.compiled import warn_once_if_uncompiled
+from inferlab.errors import InputError
 from inferlab.tasks.paths import model_table, tables_in
 from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of
-from inferlab.tasks.timings import catalog_release, check_draft, drafter_tables, entry_check, trace_file
+from inferlab.tasks.timings import (
+    catalog_release,
+    check_draft,
+    drafter_tables,
+    entry_check,
+    scenario_tables,
+    trace_file,
+    why_not_priced,
+)
 
 if TYPE_CHECKING:
     from inferlab.pipeline.config import Config
@@ -26,11 +35,16 @@ def read_catalog(config: "Config", wildcards: Wildcards) -> Task:
 
 def search_plan(config: "Config", wildcards: Wildcards) -> Task:
     plan = entry_of(config.plans(), name := wildcards["plan"], "plan")
-    return trace_file(plan.trace, f"plan.{name}") | Task(
-        {"plan": plan.without_prices()} | catalog_release(),
-        drafter_tables(plan.speculation) | {"model": model_table(plan.model, "config")},
-        checks=[Check(f"plan.{name}", _check_plan, (name,))],
-        usual_s=8,
+    if plan.timings:
+        priced = Task({"log_loads": config.log_loads(plan)}, scenario_tables(config, plan.timings, plan))
+    else:
+        model = {"model": model_table(str(plan.model), "config")}
+        priced = Task(catalog_release(), drafter_tables(plan.speculation) | model)
+    check = Check(f"plan.{name}", _check_plan, (name,))
+    return (
+        trace_file(plan.trace, f"plan.{name}")
+        | priced
+        | Task({"plan": plan.without_prices()}, checks=[check], usual_s=30)
     )
 
 
@@ -45,16 +59,21 @@ def _check_plan(config: "Config", name: str) -> None:
 
     warn_once_if_uncompiled()
     plan = config.plans()[name]
+    if plan.trace is None or Path(plan.trace).exists():  # or else this run makes it
+        demand_of(plan, log_loads=config.log_loads(plan))
+    check_draft(plan.speculation, plan.model or config.model_of_timings(str(plan.timings)))
+    if plan.timings:
+        for deployment in plan.deployments():
+            if reason := why_not_priced(config, plan.timings, deployment):
+                raise InputError(reason)
+        return
     if any(offer.gpu_named(gpu).has_timings for gpu, offer in plan.offers().items()):
         require_catalog()
-    if plan.trace is None or Path(plan.trace).exists():  # or else this run makes it
-        demand_of(plan)
-    check_draft(plan.speculation, plan.model)
-    describe_model(plan.model)
+    describe_model(str(plan.model))
 
 
 def _reported_tables(config: "Config") -> list[str]:
-    tables = ("winners", "dropped", "trials", "options")
+    tables = ("winners", "dropped", "trials", "sizes", "options", "frontier")
     return [path for name in sorted(config.plans()) for path in tables_in(f"plan/{name}", *tables).values()]
 
 

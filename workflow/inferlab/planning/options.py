@@ -1,0 +1,183 @@
+"""One kind of hardware: the fleet that holds, and what a buyer asks about it."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from inferlab.planning.alike import with_flags_like
+from inferlab.planning.margins import headroom_of
+from inferlab.planning.order import Order
+from inferlab.planning.settings import Plan
+from inferlab.planning.shortfall import (
+    Obstacle,
+    Shortfall,
+    can_be_met,
+    why_not_confident,
+    why_too_few,
+    why_too_slow,
+)
+from inferlab.planning.tables import SHARES
+from inferlab.records.tables import Row
+from inferlab.scenario.deployment import MAX_REPLICAS
+from inferlab.scenario.objectives import METRICS
+from inferlab.scenario.scenario import Scenario
+from inferlab.scenario.tables import CONFIGURATION
+from inferlab.search.confidence import Odds, step_error
+from inferlab.search.evaluate import Evaluation, evaluate, is_sustained
+from inferlab.search.fleet_size import smallest_fleet
+from inferlab.search.uncertainty import beyond_seen
+
+MORE_REPLICAS = (1.25, 1.5)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    name: str
+    node_gpus: int
+    candidates: Sequence[Scenario]
+    command_of: Callable[[Scenario], str | None]
+    config_of: Callable[[Scenario], str]
+
+    @cached_property
+    def server_gpus(self) -> int:
+        """Of a fitted server, which is one GPU to a replay."""
+        return self.candidates[0].timings.host.tensor_parallel
+
+
+class FleetSearch:
+    def __init__(self, plan: Plan, hardware: Hardware) -> None:
+        self._plan, self._hardware = plan, hardware
+        self.odds = Odds(hardware.candidates[0], plan.confidence_pct)
+        self._max_gpus = plan.max_gpus // hardware.server_gpus
+
+    def _smallest_stated(self, holds: Callable[[Scenario], bool]) -> Scenario | None:
+        by_size = sorted(self._hardware.candidates, key=lambda each: each.deployment.gpu_count())
+        return next(filter(holds, by_size), None)
+
+    def _might_just_do(self, candidates: Sequence[Scenario], max_gpus: int) -> Scenario | None:
+        """The smallest that holds if the latency model is exactly right."""
+        if self._plan.states_replicas():
+            return self._smallest_stated(
+                lambda each: each.deployment.gpu_count() <= max_gpus and is_sustained(each)
+            )
+        return smallest_fleet(candidates, max_gpus) if max_gpus else None
+
+    def winner(self) -> Scenario | Shortfall:
+        """The fewest GPUs that hold with the confidence, before any spare."""
+        plan, candidates, name = self._plan, self._hardware.candidates, self._hardware.name
+        is_fast_enough = can_be_met(list(map(self.odds.cautious, candidates)))
+        if is_fast_enough and plan.states_replicas():
+            found = self._smallest_stated(self.odds.is_confident)
+        else:
+            found = self.odds.smallest_fleet(candidates, self._max_gpus) if is_fast_enough else None
+        if found:
+            return found
+        if (is_fast_enough or can_be_met(candidates)) and (
+            lean := self._might_just_do(candidates, self._max_gpus)
+        ):
+            gpus = lean.deployment.gpu_count() * self._hardware.server_gpus
+            return why_not_confident(name, plan.confidence_pct, gpus, 100 * self.odds.probability(lean, 0.5))
+        if is_fast_enough:
+            return why_too_few(candidates, name, self._max_gpus, plan.states_replicas())
+        return why_too_slow(candidates, self.odds, name)
+
+    def _order(self, fleet: Scenario) -> Order:
+        return Order(self._plan, self._hardware.node_gpus, fleet, self.odds)
+
+    def _replay_columns(self, evaluation: Evaluation) -> Row:
+        scenario = evaluation.scenario
+        percentiles = {
+            f"{name}_{metric}": seconds
+            for metric in METRICS
+            for name, seconds in zip(
+                SHARES, evaluation.percentiles_s(metric, list(SHARES.values())), strict=True
+            )
+        }
+        return {
+            **{name: getattr(scenario.deployment, name) for name in CONFIGURATION.names},
+            **{name: getattr(scenario.server, name) for name in ("max_num_seqs", "max_num_batched_tokens")},
+            **percentiles,
+            "gpu": self._hardware.name,
+            "gpus": scenario.deployment.gpu_count() * self._hardware.server_gpus,
+            "requests": len(evaluation.outcome.counted["arrival_s"]),
+            "attainment_pct": evaluation.attainment_pct(),
+        }
+
+    def _lean_columns(self, winner: Scenario, ordered_gpus: int) -> Row:
+        alike = with_flags_like(winner, self._hardware.candidates)
+        if not (lean := self._might_just_do(alike, winner.deployment.gpu_count() - 1)):
+            return {}
+        order, replicas = self._order(lean), lean.deployment.replicas
+        if self._plan.whole_nodes:
+            lean = lean.with_replicas(replicas := order.nodes.filled(replicas))
+        if (gpus := order.gpus(replicas)) == ordered_gpus:
+            return {}
+        return {
+            "lean_gpus": gpus,
+            "lean_replicas": replicas,
+            "lean_probability_pct": 100 * self.odds.probability(lean, 0.5),
+            "lean_command": self._hardware.command_of(lean),
+        }
+
+    def option(self, winner: Scenario) -> tuple[Row, Evaluation] | Shortfall:
+        """With the replay of the fleet that is ordered."""
+        plan, order = self._plan, self._order(winner)
+        replicas = order.replicas()
+        if not replicas or replicas > MAX_REPLICAS or (gpus := order.gpus(replicas) or 0) > plan.max_gpus:
+            return Shortfall(Obstacle.CONFIDENCE, 1, self._why_no_order(winner, order))
+        fleet = winner.with_replicas(replicas)
+        replay, (headroom_pct, limit) = evaluate(fleet), headroom_of(fleet)
+        rate = replay.completed_per_s() if fleet.concurrency else fleet.offered.rate_per_s
+        seen = fleet.pricer.verdict.seen
+        row = {
+            **fleet.columns(),
+            **self._replay_columns(replay),
+            **self._lean_columns(winner, gpus),
+            "gpus": gpus,
+            "confidence_pct": plan.confidence_pct,
+            "probability_pct": 100 * self.odds.probability(fleet),
+            "traffic_draws": self.odds.draws,
+            "step_time_high_pct": 100 * (step_error(fleet).high - 1),
+            "nodes": order.nodes.holding(replicas),
+            "node_gpus": order.nodes.node_gpus,
+            "whole_node_gpus": order.nodes.holding(replicas) * order.nodes.node_gpus,
+            "spare_replicas": replicas - winner.deployment.replicas,
+            "replica_loss_gpus": order.gpus(order.surviving("replica")),
+            "node_loss_gpus": order.gpus(order.surviving("node")),
+            "beyond_range_pct": replay.outcome.beyond_range_pct(),
+            "beyond_seen": seen and beyond_seen(replay.requests, seen),
+            "rate_per_s": rate,
+            "output_tokens_per_s": rate * replay.output_tokens_a_request(),
+            "rejected_pct": replay.rejected_pct(),
+            "max_model_len": fleet.server.max_model_len,
+            "headroom_pct": headroom_pct,
+            "limit": limit,
+            "command": self._hardware.command_of(fleet),
+            "config": self._hardware.config_of(fleet),
+        }
+        return row, replay
+
+    def _why_no_order(self, winner: Scenario, order: Order) -> str:
+        name, needed = self._hardware.name, order.gpus(order.replicas())
+        carried = f"{winner.deployment.gpu_count() * self._hardware.server_gpus} of {name} carry this load"
+        if needed:
+            return (
+                f"{carried}, but with the spares and whole nodes that were asked for it takes {needed}: raise max_gpus "
+                f"to that, within the limit of {MAX_REPLICAS:,} replicas."
+            )
+        return (
+            f"{carried} as a whole, but no number of them meets the objectives in its busiest five minutes alone: "
+            "leave survive out, or plan for that time with window_s."
+        )
+
+    def trials(self, ordered: Evaluation) -> list[Row]:
+        """For the figure: what fewer GPUs would lose, and what more would buy."""
+        fleet, replicas = ordered.scenario, ordered.scenario.deployment.replicas
+        sizes = {math.floor(replicas / each) for each in MORE_REPLICAS}
+        sizes |= {min(math.ceil(each * replicas), MAX_REPLICAS) for each in MORE_REPLICAS}
+        replays = [ordered, *(evaluate(fleet.with_replicas(size)) for size in sorted(sizes - {0, replicas}))]
+        return [
+            self._replay_columns(each) | {"is_whole_trace": True, "sustained": each.is_sustained()}
+            for each in replays
+        ]

@@ -1,0 +1,135 @@
+"""The probability that a deployment sustains its traffic, given its latency model's error and the traffic's noise.
+
+An error is counted in standard deviations of its logarithm. A deployment that holds at one error holds at any
+smaller one. So for each draw of the traffic, the edge of that axis gives the share of all errors that it bears.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from statistics import NormalDist, mean
+from typing import NamedTuple
+
+import numpy as np
+
+from inferlab.scenario.demand import Offered
+from inferlab.scenario.scenario import Scenario
+from inferlab.search.edge import edge
+from inferlab.search.evaluate import is_sustained
+from inferlab.search.fleet_size import smallest_fleet
+from inferlab.step import Chunk, Step
+
+NORMAL = NormalDist()
+INTERVAL_END = NORMAL.inv_cdf(0.95)  # of a pricer's 90% interval
+RUNG, MOST_DEVIATIONS = 0.125, 2.5
+# Long traffic holds its own noise, so it is drawn fewer times.
+DRAWN_REQUESTS, MOST_DRAWS = 60_000, 10
+USUAL_BATCH, USUAL_PROMPT_TOKENS = 32, 2048
+
+
+class StepError(NamedTuple):
+    """The ends of a step time's 90% interval, as factors."""
+
+    low: float
+    high: float
+
+    def factor(self, deviations: float) -> float:
+        return float((self.high if deviations > 0 else self.low) ** abs(deviations / INTERVAL_END))
+
+
+def _usual_step(scenario: Scenario) -> Step:
+    """A batch of decodes, and the prompt tokens that go with them. It is the same whatever the flags."""
+    load, seen, acceptance = scenario.demand.load, scenario.pricer.verdict.seen, scenario.server.acceptance
+    batch = max(1, round(seen.in_flight)) if seen else USUAL_BATCH
+    prompt, output = (max(1, float(each.mean())) for each in (load.prompt_tokens, load.output_tokens))
+    tokens = max(1, round(min(batch * prompt / output, prompt, USUAL_PROMPT_TOKENS)))
+    context = round(prompt + output / 2)
+    if acceptance:
+        return Step(prefills=[Chunk(tokens, 0)], drafts=[Chunk(acceptance.k + 1, context)] * batch)
+    return Step(prefills=[Chunk(tokens, 0)], decodes=[context] * batch)
+
+
+def step_error(scenario: Scenario) -> StepError:
+    price = scenario.pricer.price(_usual_step(scenario))
+    return StepError(price.low_ms / price.ms, price.high_ms / price.ms)
+
+
+def with_error(scenario: Scenario, deviations: float) -> Scenario:
+    """As it runs if the latency model is that far too optimistic."""
+    if not deviations:
+        return scenario
+    # What the first token can be off beyond the steps delays no other request, so it comes off the limit.
+    first_token = scenario.pricer.verdict.first_token_ratio ** (deviations / INTERVAL_END)
+    slower = scenario.with_steps_slower(step_error(scenario).factor(deviations))
+    return replace(slower, objectives=scenario.objectives.scaled("ttft_s", 1 / first_token))
+
+
+class Odds:
+    """Of deployments for the traffic of one scenario."""
+
+    def __init__(self, scenario: Scenario, confidence_pct: float) -> None:
+        self._scenario, self._confidence = scenario, confidence_pct / 100
+        self._deviations = NORMAL.inv_cdf(self._confidence)
+        self.draws = int(np.clip(round(DRAWN_REQUESTS / len(scenario.offered.load)), 1, MOST_DRAWS))
+        self._known: dict[tuple[str, int, int], bool] = {}
+
+    @cached_property
+    def _traffic(self) -> list[Offered]:
+        """The first is the stated one. A closed loop has no arrival times to draw."""
+        own, rate = self._scenario, self._scenario.offered.rate_per_s
+        if own.concurrency:
+            return [own.offered] * self.draws
+        return [own.offered, *(own.demand.redrawn(rate, seed).at_rate(rate) for seed in range(1, self.draws))]
+
+    def cautious(self, scenario: Scenario) -> Scenario:
+        """At the error that is exceeded only as often as the confidence allows."""
+        return with_error(scenario, self._deviations)
+
+    def _key(self, scenario: Scenario, draw: int, rung: int) -> tuple[str, int, int]:
+        return scenario.deployment.model_dump_json() + scenario.objectives.model_dump_json(), draw, rung
+
+    def _holds(self, scenario: Scenario, draw: int, rung: int) -> bool:
+        """Rung 0 is the confidence's own error."""
+        if (key := self._key(scenario, draw, rung)) not in self._known:
+            drawn = with_error(scenario, self._deviations + rung * RUNG)
+            drawn = replace(drawn, offered=self._traffic[draw]).with_server(seed=drawn.server.seed + draw)
+            self._known[key] = is_sustained(drawn)
+        return self._known[key]
+
+    def probability(self, scenario: Scenario, guess: float | None = None) -> float:
+        """Rounded down to the rungs, and never above about 99%, where no measurement tells the error's tail."""
+        lowest = math.floor((-MOST_DEVIATIONS - self._deviations) / RUNG)
+        highest = max(0, math.floor((MOST_DEVIATIONS - self._deviations) / RUNG))
+        rung = round((NORMAL.inv_cdf(guess) - self._deviations) / RUNG) if guess else 0
+        shares = []
+        for draw in range(self.draws):
+            found = edge(partial(self._holds, scenario, draw), rung, lowest, highest)
+            rung = lowest if found is None else found
+            shares.append(0 if found is None else NORMAL.cdf(self._deviations + rung * RUNG))
+        return mean(shares)
+
+    def is_confident(self, scenario: Scenario) -> bool:
+        """It holds at the confidence's error on the stated traffic, and has that probability over all draws."""
+        if not self._holds(scenario, 0, 0):
+            return False
+        if all(self._holds(scenario, draw, 0) for draw in range(self.draws)):
+            return True
+        return self.probability(scenario) >= self._confidence
+
+    def smallest_fleet(self, candidates: Sequence[Scenario], max_gpus: int) -> Scenario | None:
+        """Of those that are confident."""
+        cautious = list(map(self.cautious, candidates))
+        originals = {id(own.pricer): each for own, each in zip(cautious, candidates, strict=True)}
+
+        def original(fleet: Scenario) -> Scenario:
+            return replace(
+                fleet, pricer=originals[id(fleet.pricer)].pricer, objectives=candidates[0].objectives
+            )
+
+        def confirms(fleet: Scenario) -> bool:
+            self._known[self._key(original(fleet), 0, 0)] = True  # the search has just replayed that
+            return self.is_confident(original(fleet))
+
+        found = smallest_fleet(cautious, max_gpus, confirms)
+        return found and original(found)

@@ -1,0 +1,112 @@
+"""A plan's answer, in words."""
+
+from typing import Any
+
+from inferlab.report.basis import assumptions, attainment, basis_weaknesses
+from inferlab.report.decision import Brief, Decision, Origin, Subject, files_of, subject_of
+from inferlab.report.ledger import Cited, Source
+from inferlab.report.text import code, listed, stated_objectives
+
+
+def fleet_of(option: Cited) -> str:
+    return f"{option.number('gpus')} × {option.name('gpu')}"
+
+
+def distinct_reasons(dropped: Source) -> list[str]:
+    """One that holds for every GPU stands once."""
+    return [row.quote("reason") for row in {row["reason"]: row for row in dropped}.values()]
+
+
+def _might_just_do(option: Cited) -> str:
+    if not option.has("lean_gpus"):
+        return ""
+    return (
+        f"A fleet of {option.number('lean_gpus')} might just do, with a probability of "
+        f"{option.number('lean_probability_pct')}."
+    )
+
+
+def _start(best: Cited) -> str:
+    if not best.has("command"):
+        return f"That is {best.number('replicas')} of the fitted server."
+    each = "it" if best["replicas"] == 1 else f"each of {best.number('replicas')} replicas"
+    return f"Start {each} with {best.name('command')}."
+
+
+def _recommendation(best: Cited, objectives: dict[str, Any]) -> tuple[Brief, str]:
+    cost = f", for {best.number('cost_per_hour')} per hour" if best.has("cost_per_hour") else ""
+    holds = f"with a probability of {best.number('probability_pct')}"
+    each = "" if best["replicas"] == 1 else f" for each of {best.number('replicas')} replicas"
+    brief = Brief(
+        f"Order {fleet_of(best)}{cost}, to serve {best.number('rate_per_s')}: it meets "
+        f"{stated_objectives(objectives)} {holds}.",
+        Origin.ESTIMATED,
+        _might_just_do(best),
+        best.name("command") + each if best.has("command") else "",
+    )
+    if best.has("cost_per_hour"):
+        cost += f" or {best.number('cost_per_million_tokens')} for a million output tokens"
+    answer = f"**{fleet_of(best)}**{cost}. At {best.number('rate_per_s')}, it meets the objectives {holds}."
+    return brief, f"{answer} {_start(best)}"
+
+
+def _choice(options: list[Cited], objectives: dict[str, Any]) -> tuple[Brief, str]:
+    fleets = ", or ".join(map(fleet_of, options))
+    sentence = (
+        f"To serve {options[0].number('rate_per_s')} within {stated_objectives(objectives)}, with a probability of at "
+        f"least {options[0].number('confidence_pct')}, it takes {fleets}."
+    )
+    doubt = "None is recommended over the others, because no prices were given."
+    return Brief(sentence, Origin.ESTIMATED, doubt), f"{sentence} {doubt} Give each its `price_per_gpu_hour`."
+
+
+def _evidence(best: Cited, objectives: dict[str, Any]) -> list[str]:
+    evidence = [
+        f"In a replay of {best.number('requests')} requests on {fleet_of(best)}, {attainment(best, objectives)}.",
+        f"The probability allows for the traffic's noise, and for steps that take longer than estimated: by over "
+        f"{best.number('step_time_high_pct')} in one case of twenty.",
+        f"If the estimate is right, it holds with {best.number('headroom_pct')} more load, and what gives way first is "
+        f"{best.quote('limit')}.",
+    ]
+    return [*evidence, *assumptions(best)]
+
+
+def _weaknesses(options: list[Cited], is_fitted: bool) -> list[str]:
+    best = options[0]
+    weaknesses = [] if is_fitted else ["Nothing was measured on these GPUs."]
+    if best["is_recommended"] and (
+        unpriced := [row.name("gpu") for row in options[1:] if not row.has("cost_per_hour")]
+    ):
+        weaknesses.append(f"It was not compared with {listed(unpriced)}, for want of a `price_per_gpu_hour`.")
+    if best["rejected_pct"] > 0:
+        weaknesses.append(
+            f"**{best.number('rejected_pct')} of the requests are rejected** as too long or empty."
+        )
+    return weaknesses + basis_weaknesses(best)
+
+
+def plan_decision(name: str, options: Source, dropped: Source, search: Source) -> Decision:
+    question, plan = f"Which GPUs for the plan {code(name)}?", search.stamp["spec"]["plan"]
+    traffic, objectives = files_of(search.stamp, "synthetic traffic"), plan["objectives"]
+    if not (rows := options.rows()):
+        reasons, model = distinct_reasons(dropped), code(plan.get("model") or plan["timings"])
+        return Decision(
+            question=question,
+            subject=Subject(model, listed(row.name("gpu") for row in dropped), traffic),
+            brief=Brief(reasons[0], Origin.ESTIMATED),
+            answer=f"{' '.join(reasons)} **None of these GPUs will do.**",
+            evidence=["An estimate from the model's sizes and its latency model."],
+            weaknesses=["No such fleet was measured."],
+            rests_on=[options.name],
+        )
+    best = rows[0]
+    brief, answer = _recommendation(best, objectives) if best["is_recommended"] else _choice(rows, objectives)
+    return Decision(
+        question=question,
+        subject=subject_of(search.stamp, traffic),
+        brief=brief,
+        answer=f"{answer} {_might_just_do(best)}".strip() if best["is_recommended"] else answer,
+        evidence=_evidence(best, objectives),
+        weaknesses=_weaknesses(rows, bool(plan.get("timings"))),
+        rests_on=[options.name],
+    )
