@@ -48,6 +48,27 @@ def _drop_null_entries(value: object) -> object:
     return {} if value is None else value
 
 
+# As vLLM, torch and model cards spell them.
+_DTYPES = {
+    "float32": "fp32 f32 float",
+    "bfloat16": "bf16",
+    "float16": "fp16 f16 half",
+}
+
+
+def spelled_as(spellings: dict[Any, str]) -> BeforeValidator:
+    """Each value with the other words for it. Case, hyphens and torch's prefix do not matter."""
+    meanings = {word: value for value, words in spellings.items() for word in words.split()}
+
+    def meaning(stated: object) -> object:
+        if not isinstance(stated, str):
+            return stated
+        word = re.sub(r"[- ]", "_", stated.strip().lower().removeprefix("torch."))
+        return meanings.get(word, word)
+
+    return BeforeValidator(meaning)
+
+
 AnyCase = Annotated[T, BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)]
 Integer = Annotated[int, BeforeValidator(_refuse_boolean)]
 Real = Annotated[float, BeforeValidator(_refuse_boolean)]
@@ -78,7 +99,7 @@ class Runtime(Settings):
 
     device: AnyCase[Annotated[str, StringConstraints(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]] = "auto"
     """`auto`, `cpu`, `cuda` or `cuda:N`. `auto` is resolved by the job that measures."""
-    dtype: AnyCase[Literal["auto", "float32", "bfloat16", "float16"]] = "auto"
+    dtype: Annotated[Literal["auto", "float32", "bfloat16", "float16"], spelled_as(_DTYPES)] = "auto"
     """`auto` is float32 on a CPU and bfloat16 on a GPU that has it, else float16."""
     threads: Annotated[Count, Field(le=1024)] = 1
     """torch's CPU threads, whatever `--cores` says."""

@@ -14,6 +14,11 @@ from inferlab.errors import InputError
 EXPERT_COUNTS = ("num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts")
 LAYER_COUNTS, MAX_LAYERS = ("num_hidden_layers", "n_layer", "n_layers", "num_layers"), 1024
 WINDOWS = ("sliding_window", "attention_chunk_size")
+CONTEXTS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "max_sequence_length")
+# With these, the config's context is already the extended one.
+SCALED_ROPE_TYPES, SCALED_FAMILY = ("su", "longrope", "llama3"), "gemma3"
+MTP_LAYERS = ("num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_modules", "num_mtp_layers")
+UNSTATED_MTP_FAMILIES = ("qwen3_next",)
 
 
 def _read_object(path: Path) -> dict[str, Any]:
@@ -90,6 +95,34 @@ def experts_a_token(config: Any) -> int | None:
     return chosen and int(np.max(chosen))
 
 
+def has_mtp_head(text: Any) -> bool:
+    return bool(setting(text, *MTP_LAYERS)) or text.model_type in UNSTATED_MTP_FAMILIES
+
+
+def context_of(text: Any) -> int | None:
+    """The longest request that vLLM allows (`_get_and_verify_max_len` in its config/model.py)."""
+    stated = min(filter(None, (setting(text, name) for name in CONTEXTS)), default=None)
+    context, factor = setting(text, "model_max_length") or stated, 1.0
+    rope = getattr(text, "rope_parameters", None) or {}
+    by_layer_type = [each for each in rope.values() if isinstance(each, dict)]
+    for each in () if SCALED_FAMILY in text.model_type else by_layer_type or [rope]:
+        if each.get("rope_type") not in SCALED_ROPE_TYPES:
+            factor = each.get("factor") or factor
+        if each.get("rope_type") == "yarn":
+            context = each.get("original_max_position_embeddings") or context
+    if context is None:
+        return None
+    if (
+        not all(isinstance(each, int | float) for each in (context, factor))
+        or not 1 <= context * factor < 2**62
+    ):
+        raise InputError(
+            f"The context of this {text.model_type} model is malformed: {context!r:.40} tokens, with a RoPE scaling "
+            f"factor of {factor!r:.40}."
+        )
+    return int(context * factor)
+
+
 def _short_layers(text: Any) -> int:
     window = setting(text, *WINDOWS) or math.inf
     is_binding = window < (setting(text, "max_position_embeddings") or math.inf)
@@ -117,7 +150,7 @@ def shape_of(config: Any) -> ModelShape:
         head_dim=setting(text, "head_dim") or text.hidden_size // heads,
         vocab_size=text.vocab_size,
         experts=setting(text, *EXPERT_COUNTS) or 0,
-        max_context=setting(text, "max_position_embeddings"),
+        max_context=context_of(text),
         mlp_width=int(np.max(width)) * (experts_a_token(text) or 1),  # some list it by layer
         short_layers=_short_layers(text),
         window=setting(text, *WINDOWS) if _short_layers(text) else None,

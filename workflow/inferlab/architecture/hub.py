@@ -45,8 +45,29 @@ def pin_model(model: str, part: Part) -> PinnedModel:
     return PinnedModel(model, part, hashlib.sha256(repr(hashes).encode()).hexdigest())
 
 
+def _is_gguf(model: str) -> bool:
+    """Such a folder or repository often has the config.json of the 16-bit model that it was made from."""
+    path = Path(model)
+    if not path.is_dir():
+        return bool(re.search(r"\.gguf$" if path.exists() else r"[-_.]gguf\b", path.name.lower()))
+    has_gguf = any(
+        any(
+            path.glob(
+                pattern,
+            )
+        )
+        for pattern in ("*.gguf", "*/*.gguf")
+    )
+    return has_gguf and not any(path.glob("*.safetensors"))
+
+
 def model_folder(model: str, part: Part, revision: str | None = None) -> Path:
     """A local folder with that part of the model, or its config file. What is at hand needs no network."""
+    if part != "tokenizer" and _is_gguf(model):
+        raise InputError(
+            f"Model {model} is in GGUF format, whose precision no config.json states. Name the model that it was "
+            "converted from, and state the precision with `weights`, such as int4 or int8."
+        )
     if Path(model).is_file() and part == "config":
         return Path(model)
     if Path(model).exists():

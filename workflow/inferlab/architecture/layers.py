@@ -11,7 +11,14 @@ from torch import Tensor, nn
 from transformers import Cache
 from transformers.cache_utils import get_layer_types_and_kwargs
 
-from inferlab.architecture.config import EXPERT_COUNTS, briefly, experts_a_token, setting
+from inferlab.architecture.config import (
+    EXPERT_COUNTS,
+    briefly,
+    context_of,
+    experts_a_token,
+    has_mtp_head,
+    setting,
+)
 from inferlab.architecture.quantisation import quantisation_of
 from inferlab.architecture.sizing import CHECKPOINT, LayerCache, Sizing
 from inferlab.architecture.skeleton import build_skeleton, parameters_of
@@ -124,7 +131,10 @@ def sizing_of(config: Any) -> Sizing:
         matrices=matrices,
         kv_bits=quantisation.kv_bits,
         experts_per_token=chosen,
-        max_context=setting(text, "max_position_embeddings"),
+        max_context=context_of(text),
         origin=origin,
         has_other_parts=text is not config,
+        has_own_code=bool(getattr(config, "auto_map", None)),
+        has_mtp_head=has_mtp_head(text),
+        is_from_modelopt=quantisation.is_from_modelopt,
     )

@@ -21,6 +21,7 @@ MATRICES = pa.list_(
             experts=INT,
             copies=INT,
             layers=INT,
+            group_inputs=INT,
         )
     )
 )
@@ -44,12 +45,15 @@ class Matrix(NamedTuple):
     copies: int = 1
     """How many of this size a layer stores: two or three for each expert, and none for a tied head."""
     layers: int = 1
+    group_inputs: int = 0
+    """Those that share a scale, or 0 where all do."""
 
     def weights(self) -> int:
         return self.layers * self.copies * self.inputs * self.outputs
 
     def stored_as(self, scheme: Scheme) -> "Matrix":
-        return self._replace(precision=scheme.precision, bits=scheme.bits_a_weight(self.inputs, self.outputs))
+        bits = scheme.bits_a_weight(self.inputs, self.outputs)
+        return self._replace(precision=scheme.precision, bits=bits, group_inputs=scheme.group_inputs())
 
     def on_rank(self, parallelism: Parallelism, kv_heads: int) -> "Matrix":
         """Past one head per rank, the projections of keys and values are copied."""

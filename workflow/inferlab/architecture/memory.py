@@ -6,7 +6,7 @@ from pydantic import Field
 
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.precision import KV_BITS, KvCache, Weights
-from inferlab.settings import AnyCase, Positive, Real, Settings
+from inferlab.settings import Positive, Real, Settings
 
 if TYPE_CHECKING:
     from inferlab.architecture.gpus import Gpu
@@ -16,8 +16,8 @@ GIB = 2**30
 
 
 class Precisions(Settings):
-    weights: AnyCase[Weights] | None = None
-    kv_cache: AnyCase[KvCache] | None = None
+    weights: Weights = None
+    kv_cache: KvCache = None
     """Both are by default the checkpoint's, or those that the entry of `timings` states. With the catalog they
     change speed and memory, and `fp32` is refused. With measured timings they change memory only."""
 

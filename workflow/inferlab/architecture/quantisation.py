@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from inferlab.architecture.precision import SCHEMES, USUAL_GROUP, Scheme, fp8_blocks, integers
+from inferlab.architecture.precision import SCHEMES, USUAL_GROUP, Scheme, family_of, fp8_blocks, integers
 from inferlab.errors import InputError
 
 IGNORE_KEYS = (
@@ -66,6 +66,7 @@ class Quantisation(NamedTuple):
     ignored: Modules = Modules([])
     kv_bits: float = 16
     unknown_method: str | None = None
+    is_from_modelopt: bool = False
 
     def scheme_of(self, module: str, is_usually_quantised: bool) -> Scheme:
         if module in self.ignored:
@@ -82,18 +83,19 @@ def _of_algorithm(fields: dict[str, Any]) -> Scheme | None:
     """ModelOpt's names."""
     name = str(fields.get("quant_algo")).lower()
     if "fp8_pb" in name:
-        return fp8_blocks(USUAL_GROUP**2)
+        return SCHEMES["fp8_block"]
     if "awq" in name:
         return integers(
             4, _group(fields.get("group_size")) or USUAL_GROUP, bool(fields.get("has_zero_point"))
         )
     if "int8" in name:
         return integers(8, None, has_zero_points=False)
+    if "a16_nvfp4" in name:
+        return SCHEMES["nvfp4"].weight_only()
     return next((SCHEMES[each] for each in ("nvfp4", "mxfp4", "mxfp8", "fp8") if each in name), None)
 
 
 def _of_weights(weights: dict[str, Any]) -> Scheme:
-    """A group of compressed-tensors."""
     bits, group = int(weights["num_bits"]), _group(weights.get("group_size"))
     if weights.get("type", "int") == "int":
         return integers(bits, group, has_zero_points=not weights.get("symmetric", True))
@@ -102,6 +104,13 @@ def _of_weights(weights: dict[str, Any]) -> Scheme:
     if weights.get("block_structure"):
         return fp8_blocks(math.prod(weights["block_structure"]))
     return SCHEMES["mxfp8" if group == 32 else "fp8"]
+
+
+def _of_group(group: dict[str, Any]) -> Scheme:
+    """One of compressed-tensors."""
+    scheme = _of_weights(group["weights"])
+    has_own_cores = family_of(scheme.precision) in ("fp8", "nvfp4")
+    return scheme.weight_only() if has_own_cores and not group.get("input_activations") else scheme
 
 
 def _of_bitsandbytes(fields: dict[str, Any]) -> Scheme:
@@ -140,7 +149,7 @@ def _targets(fields: dict[str, Any]) -> dict[Scheme, list[str]]:
     if not targets:
         for group in (fields.get("config_groups") or {}).values():
             if group.get("weights"):
-                targets[_of_weights(group["weights"])] += group.get("targets") or [EVERY_LINEAR]
+                targets[_of_group(group)] += group.get("targets") or [EVERY_LINEAR]
     return targets
 
 
@@ -163,7 +172,7 @@ def _read(fields: dict[str, Any]) -> Quantisation:
         named.append((Modules(["lm_head"]), default))
     ignored = [name for key in IGNORE_KEYS for name in fields.get(key) or []]
     ignored += [f"re:{rule[2:]}" for rule in fields.get("dynamic") or {} if rule.startswith("-:")]
-    method = fields.get("quant_method") or fields.get("quant_algo")
+    method = fields.get("quant_method") or fields.get("quant_algo") or ("bits" in fields and "without a name")
     is_unknown = method and not targets and not default and "config_groups" not in fields
     return Quantisation(
         default=default or SCHEMES["bf16"],
@@ -171,10 +180,21 @@ def _read(fields: dict[str, Any]) -> Quantisation:
         ignored=Modules(ignored),
         kv_bits=_kv_bits(fields),
         unknown_method=str(method)[:40] if is_unknown else None,
+        is_from_modelopt="quant_algo" in fields,
     )
 
 
+def _refuse_mlx(config: Any) -> None:
+    if isinstance(stated := getattr(config, "quantization", None), dict) and "bits" in stated:
+        raise InputError(
+            f"This config is of an MLX checkpoint with {stated['bits']!r:.10} bits a weight, which vLLM does not "
+            "load and inferlab does not size. Name the model that it was converted from, and state the precision "
+            "with `weights`, such as int4."
+        )
+
+
 def quantisation_of(config: Any) -> Quantisation:
+    _refuse_mlx(config)
     text = config.get_text_config(decoder=True)
     stated = getattr(config, "quantization_config", None) or getattr(text, "quantization_config", None) or {}
     try:

@@ -20,6 +20,9 @@ _OF_THE_MODEL = columns(
     max_context=nullable(INT),
     origin=TEXT,
     has_other_parts=BOOL,
+    has_own_code=BOOL,
+    has_mtp_head=BOOL,
+    is_from_modelopt=BOOL,
     matrices=MATRICES,
 )
 # A row for each group of like layers.
@@ -77,6 +80,10 @@ class Sizing(NamedTuple):
     """Where the weights' precision comes from."""
     has_other_parts: bool = False
     """Such as a vision tower."""
+    has_own_code: bool = False
+    has_mtp_head: bool = False
+    """For multi-token prediction."""
+    is_from_modelopt: bool = False
 
     def experts(self) -> int:
         return max(matrix.experts for matrix in self.matrices)
@@ -89,13 +96,18 @@ class Sizing(NamedTuple):
                 weights[family_of(matrix.precision)] += matrix.weights()
         return max(weights, key=weights.__getitem__)
 
+    def is_stored_as(self, weights: str) -> bool:
+        """FP8 may have block scales or not, unless they are asked for."""
+        has_it = any(matrix.precision.startswith(weights) for matrix in self.matrices)
+        return has_it and self.weights_precision() == family_of(weights)
+
     def stored_as(self, weights: str | None = None, kv_bits: float | None = None) -> "Sizing":
         """As a checkpoint of that precision would hold it. None leaves it as it is."""
         sizing = self._replace(kv_bits=kv_bits or self.kv_bits)
         if weights is None:
             return sizing
         scheme = SCHEMES[weights]
-        if scheme.bits < 16 and self.weights_precision() == scheme.precision:
+        if scheme.bits < 16 and self.is_stored_as(weights):
             return sizing
         roles = [*MLP_ROLES, Role.EXPERTS]
         if scheme.bits >= 16:
@@ -107,7 +119,8 @@ class Sizing(NamedTuple):
         )
         if matrices == self.matrices:
             return sizing
-        return sizing._replace(matrices=matrices, origin="as was asked, not as the checkpoint states")
+        origin = "as was asked, not as the checkpoint states"
+        return sizing._replace(matrices=matrices, origin=origin, is_from_modelopt=False)
 
     def on_rank(self, parallelism: Parallelism) -> list[Matrix]:
         kv_heads = max(layer.kv_heads for layer in self.layers)
@@ -195,7 +208,7 @@ class Sizing(NamedTuple):
             for name in ("window", "experts_per_token", "max_context"):
                 row[name] = None if math.isnan(row[name]) else int(row[name])
             layers += [LayerCache(*(row[name] for name in LayerCache._fields))] * row["layers"]
-        shared = {name: rows[0][name] for name in _OF_THE_MODEL.names}
+        shared = {name: rows[0][name] for name in _OF_THE_MODEL.names if name in rows[0]}
         shared["matrices"] = tuple(
             Matrix(**each | {"role": Role[each["role"]]}) for each in shared["matrices"]
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from inferlab.architecture.config import EXPERT_COUNTS, experts_a_token, setting, shape_of
+from inferlab.architecture.config import EXPERT_COUNTS, context_of, experts_a_token, setting, shape_of
 from inferlab.architecture.sizing import Sizing
 from inferlab.records.tables import Row
 
@@ -59,7 +59,7 @@ def facts(model: Any, sizing: Sizing) -> Row:
         gqa_ratio = sum(each.q_heads for each in attending) / sum(each.kv_heads for each in attending)
     return {
         "family": model.config.model_type,
-        "max_context": setting(model.config, "max_position_embeddings"),
+        "max_context": context_of(model.config),
         "position_encoding": _position_encoding(model),
         "normalisation": _normalisation(model),
         "feed_forward": _feed_forward(model),

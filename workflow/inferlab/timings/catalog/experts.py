@@ -13,20 +13,16 @@ from inferlab.timings.catalog.ceilings import FROM_PEAKS, LAUNCH_MS, rescaled, w
 from inferlab.timings.catalog.curve import Array, Timed, extended
 from inferlab.timings.catalog.files import KEYS, grouped, kernel_table
 from inferlab.timings.catalog.products import TOKENS
+from inferlab.timings.catalog.support import computed_in, is_widened, weight_only_estimate
 
 ROUTING = "power_law_1.01"
 PRECISIONS = {"bfloat16": "bf16", "int4_wo": "int4", "w4a16_mxfp4": "mxfp4"} | {
     name: name for name in ("fp8", "fp8_block", "nvfp4")
 }
+WIDE_ACTIVATIONS = ("bf16", "int4", "mxfp4")
 # Choosing and sorting the tokens, two products and the sum.
 LAUNCHES_MS = 4 * LAUNCH_MS
 EXPERT_SHARE = 0.5  # of the peak, since each expert gets few tokens
-# There, experts with plain FP8 scales were timed at two to three times BF16, and those with block scales at 0.6.
-SLOW_PLAIN_FP8 = ("h100_sxm", "h200_sxm")
-FROM_BLOCKS = (
-    "that of a checkpoint with FP8 block scales, which is the kind to serve: NVIDIA timed plain FP8 experts at "
-    "about four times that on this GPU"
-)
 
 
 class ExpertLayer(NamedTuple):
@@ -48,7 +44,7 @@ class ExpertLayer(NamedTuple):
         routed = TOKENS * self.per_token / self.groups
         touched = np.maximum(experts_touched(self.experts, self.per_token, TOKENS) / self.groups, 1)
         read = touched * weights * scheme.bits / 8 + 4 * routed * self.hidden * ACTIVATION_BYTES
-        return work_ms(gpu, 2 * routed * weights, read, self.precision, EXPERT_SHARE)
+        return work_ms(gpu, 2 * routed * weights, read, computed_in(gpu, self.precision), EXPERT_SHARE)
 
     def distance(self, other: "ExpertLayer") -> float:
         """Another precision is another kernel, which counts as much as a fourfold size."""
@@ -68,8 +64,6 @@ class ExpertLayer(NamedTuple):
 def timed_layers(gpu: Gpu) -> dict[ExpertLayer, Array]:
     table = kernel_table(gpu, "moe")
     table = table[(table["distribution"] == ROUTING) & table["moe_dtype"].isin(PRECISIONS)]
-    if gpu.name in SLOW_PLAIN_FP8:
-        table = table[table["moe_dtype"] != "fp8"]
     sweeps = grouped(table, KEYS["moe"][:7], ["num_tokens", "latency"])
     return {
         ExpertLayer(PRECISIONS[dtype], *sizes): rows
@@ -83,13 +77,21 @@ def scaled_from(gpu: Gpu, source: ExpertLayer, layer: ExpertLayer) -> Array:
     return rescaled(timed, layer.work_ms(gpu) / source.work_ms(gpu), LAUNCHES_MS)
 
 
+def _nearest_with_wide_activations(gpu: Gpu, layer: ExpertLayer) -> ExpertLayer:
+    alike = layer._replace(precision="mxfp4" if family_of(layer.precision) == "nvfp4" else "bf16")
+    return min((each for each in timed_layers(gpu) if each.precision in WIDE_ACTIVATIONS), key=alike.distance)
+
+
 @cache
 def experts_ms(gpu: Gpu, layer: ExpertLayer) -> Timed:
     """At each of `TOKENS`, with the uneven routing of real models."""
     if not timed_layers(gpu):
         return Timed(LAUNCHES_MS + layer.work_ms(gpu), FROM_PEAKS)
-    if layer.precision == "fp8" and gpu.name in SLOW_PLAIN_FP8:
-        return experts_ms(gpu, layer._replace(precision="fp8_block"))._replace(estimate=FROM_BLOCKS)
+    if is_widened(gpu, layer.precision):
+        return Timed(
+            scaled_from(gpu, _nearest_with_wide_activations(gpu, layer), layer),
+            weight_only_estimate(layer.precision),
+        )
     if layer in timed_layers(gpu):
         return Timed(scaled_from(gpu, layer, layer))
     nearest = min(timed_layers(gpu), key=layer.distance)

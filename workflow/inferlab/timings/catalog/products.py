@@ -2,6 +2,7 @@
 
 from functools import cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +12,27 @@ from inferlab.architecture.precision import SCHEMES, family_of
 from inferlab.timings.catalog.ceilings import FROM_PEAKS, LAUNCH_MS, least_ms, rescaled, work_ms
 from inferlab.timings.catalog.curve import Array, Timed, extended, neighbours
 from inferlab.timings.catalog.files import grouped, kernel_table
+from inferlab.timings.catalog.support import computed_in, is_widened, weight_only_estimate
 
 # The tables' own sizes, which lie on both sides of the tiles' edges.
 _EDGES = np.array([*range(32, 128, 16), *range(128, 256, 32), *range(256, 4353, 256)])
 TOKENS = np.unique([*range(1, 18), *_EDGES, *(_EDGES + 1), 6144, 8192, 12288, 16384, 32768]).astype(float)
 # A shape this little past a table's edge is as good as timed.
 NEAR = 1.05
+TINY_WEIGHTS = 2**20  # a product with so few takes no longer than its launch
+LAUNCHES_TO_SHOW = 2
+
+
+class BlockScales(NamedTuple):
+    """FP8 products with block scales were timed without CUDA graphs, so only the long ones show their own time.
+
+    Both fields are at each of `TOKENS`.
+    """
+
+    shown_ms: Array
+    """From this time in plain FP8 on, the launch hides nothing."""
+    slowdown: Array
+    """Against plain FP8, among those products. It stands for the shorter ones, where scales can only add work."""
 
 
 @cache
@@ -55,17 +71,44 @@ def _from_table(gpu: Gpu, inputs: int, outputs: int, precision: str) -> Timed | 
 
 
 @cache
-def product_ms(gpu: Gpu, inputs: int, outputs: int, precision: str, bits: float) -> Timed:
-    """At each of `TOKENS`.
+def _block_scales(gpu: Gpu) -> BlockScales | None:
+    """None where too few such products were timed."""
+    plain, blocks = _shapes(gpu, "fp8"), _shapes(gpu, "fp8_block")
+    shapes = [shape for shape in blocks if shape in plain]
+    if len(shapes) <= len(plain) / 2:
+        return None
+    tiny = [n * k <= TINY_WEIGHTS for n, k in shapes]
+    plain_ms, block_ms = (
+        np.array([extended(TOKENS, *each[shape]) for shape in shapes]) for each in (plain, blocks)
+    )
+    shown_ms = LAUNCHES_TO_SHOW * np.median(block_ms[tiny], axis=0)
+    ratios = np.ma.median(np.ma.masked_where(plain_ms < shown_ms, block_ms / plain_ms), axis=0)
+    return BlockScales(shown_ms, np.maximum(ratios.filled(np.ma.median(ratios)), 1))
 
-    Products of FP8 blocks were timed without CUDA graphs, which hides their time below a thousand rows behind
-    the launch. Above it they take about what plain FP8 does, so that table stands for both.
-    """
-    precision = family_of(precision)
-    own_ms = _work_ms(gpu, inputs, outputs, precision, bits)
-    timed = _from_table(gpu, inputs, outputs, precision) if precision in SCHEMES else None
+
+def _with_block_scales(gpu: Gpu, inputs: int, outputs: int, plain: Timed) -> Timed:
+    scales = _block_scales(gpu)
+    if not scales or not (own := _from_table(gpu, inputs, outputs, "fp8_block")):
+        return plain._replace(estimate="that of plain FP8, since block scales were not timed")
+    return plain._replace(ms=np.where(plain.ms >= scales.shown_ms, own.ms, scales.slowdown * plain.ms))
+
+
+def _timed(gpu: Gpu, inputs: int, outputs: int, precision: str) -> Timed | None:
+    family = family_of(precision)
+    if family not in SCHEMES or is_widened(gpu, precision):
+        return None
+    timed = _from_table(gpu, inputs, outputs, family)
+    return _with_block_scales(gpu, inputs, outputs, timed) if timed and precision == "fp8_block" else timed
+
+
+@cache
+def product_ms(gpu: Gpu, inputs: int, outputs: int, precision: str, bits: float) -> Timed:
+    """At each of `TOKENS`."""
+    own_ms = _work_ms(gpu, inputs, outputs, computed_in(gpu, precision), bits)
+    timed = _timed(gpu, inputs, outputs, precision)
     if timed is None and (wide := _from_table(gpu, inputs, outputs, "bf16")):
         ratio = own_ms / _work_ms(gpu, inputs, outputs, "bf16", 16)
         timed = Timed(rescaled(wide.ms, ratio), f"scaled from BF16 to {precision}, which was not timed")
     timed = timed or Timed(LAUNCH_MS + own_ms, FROM_PEAKS)
-    return timed._replace(ms=np.maximum(timed.ms, least_ms(gpu, inputs * outputs * bits / 8)))
+    estimate = weight_only_estimate(precision) if is_widened(gpu, precision) else timed.estimate
+    return Timed(np.maximum(timed.ms, least_ms(gpu, inputs * outputs * bits / 8)), estimate)

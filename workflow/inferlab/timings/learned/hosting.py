@@ -9,14 +9,14 @@ from inferlab.architecture.memory import GIB, Memory, Precisions
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.precision import KvCache
 from inferlab.errors import InputError
-from inferlab.settings import AnyCase, Count, Positive, Text
+from inferlab.settings import Count, Positive, Text
 
 if TYPE_CHECKING:
     from inferlab.architecture.sizing import Sizing
 
 
 class Hosting(Precisions):
-    kv_cache: AnyCase[KvCache] | None = None
+    kv_cache: KvCache = None
     """Both are by default the checkpoint's. They change only the size of a KV cache that is worked out."""
     gpu: Text | None = None
     device_memory_gib: Positive | None = None
