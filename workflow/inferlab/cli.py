@@ -1,6 +1,5 @@
 """The `inferlab` command. Each subcommand imports what it needs, so none waits for another's torch."""
 
-import gc
 import json
 import shlex
 import sys
@@ -11,21 +10,19 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from inferlab.architecture.gpus import GPUS, listed_gpu
-from inferlab.architecture.memory import Memory
+from inferlab.architecture.gpus import GPUS
 from inferlab.engine.settings import MAX_QUEUE, EngineSettings
 from inferlab.errors import InputError
 from inferlab.formats.documents import parse_yaml
 from inferlab.pipeline.study_folder import Question, create_study_folder
 from inferlab.planning.settings import Plan
-from inferlab.report.text import format_number, one_line, unit_of
+from inferlab.report.text import one_line
 from inferlab.scenario.deployment import ROUTED
 from inferlab.scenario.objectives import limit_of
 from inferlab.settings import Runtime, describe_mistakes
+from inferlab.size_command import KV_CACHE_HELP, WEIGHTS_HELP, size
 from inferlab.speedup import MOST_DRAFTED
 
-WEIGHTS_HELP = "bf16, fp8, nvfp4, mxfp4 or int4. By default the checkpoint's."
-KV_CACHE_HELP = "bf16 or fp8. By default the checkpoint's."
 _ENGINE = EngineSettings()
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -217,40 +214,7 @@ def serve(
     serve(model_folder(model, "weights"), settings, runtime, host, port, max_queue, speculate, draft_folder)
 
 
-@app.command()
-def size(
-    model: Annotated[str, typer.Argument(help="A Hub id, a folder or its config.json.")],
-    context: Annotated[int, typer.Option(min=1, max=2**40, help="Tokens of each request.")] = 4096,
-    batch: Annotated[int, typer.Option(min=1, max=2**40, help="Requests at once.")] = 1,
-    tensor_parallel: Annotated[
-        int, typer.Option("--tensor-parallel", "--tp", min=1, help="GPUs that share the model.")
-    ] = 1,
-    weights: Annotated[str | None, typer.Option(help=f"fp32, {WEIGHTS_HELP}")] = None,
-    kv_cache: Annotated[str | None, typer.Option(help=f"fp32, {KV_CACHE_HELP}")] = None,
-    gpu: Annotated[
-        str | None, typer.Option(help=f"Also say how many requests fit on it: {', '.join(GPUS)}.")
-    ] = None,
-    device_memory_gib: Annotated[float | None, typer.Option(help="The same for any GPU.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for a program.")] = False,
-) -> None:
-    """Parameters, weights and KV cache, from config.json alone."""
-    memory = Memory.model_validate(
-        {"weights": weights, "kv_cache": kv_cache, "device_memory_gib": device_memory_gib}
-    )
-    device = listed_gpu(gpu) if gpu else None
-    from inferlab.architecture.described import sizing_at
-    from inferlab.architecture.hub import model_folder
-
-    sizing = sizing_at(model_folder(model, "config"))
-    sizes = memory.describe(sizing, context, batch, tensor_parallel, device)
-    gc.freeze()  # or the exit would walk every object
-    if as_json:
-        print(json.dumps(sizes, indent=2))
-        return
-    for name, value in sizes.items():
-        if value is not None:
-            shown = one_line(value) if isinstance(value, str) else format_number(value, unit_of(name))
-            print(f"{name.removesuffix('_bytes').removesuffix('_pct').removesuffix('_gib'):22} {shown}")
+app.command()(size)
 
 
 def _offer(text: str) -> tuple[str, dict[str, str]]:
