@@ -2,16 +2,35 @@
 
 import gc
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from inferlab.architecture.gpu_names import card_taken
 from inferlab.architecture.gpus import GPUS, listed_gpu
-from inferlab.architecture.memory import Memory
+from inferlab.architecture.memory import Budget
 from inferlab.report.text import format_number, one_line, unit_of
+from inferlab.scenario.deployment import Deployment
+from inferlab.serving.versions import CATALOG_VLLM, in_text, version_of
 
 WEIGHTS_HELP = "bf16, fp8, nvfp4, mxfp4 or int4. By default the checkpoint's."
 KV_CACHE_HELP = "bf16 or fp8. By default the checkpoint's."
+
+
+def _breakdown(budget: Budget) -> dict[str, float]:
+    """Of each GPU. The usable memory less the terms after it is the free cache."""
+    terms = {"usable": budget.usable_bytes(), "loaded_weight": budget.weight_bytes, **budget.other_bytes}
+    terms["free_cache"] = max(0, budget.cache_bytes())
+    return {"memory_utilization": budget.utilization} | {
+        f"rank_{name}_bytes": round(size) for name, size in terms.items()
+    }
+
+
+def _print(sizes: dict[str, float | str | None]) -> None:
+    for name, value in sizes.items():
+        if value is not None:
+            shown = one_line(value) if isinstance(value, str) else format_number(value, unit_of(name))
+            print(f"{name.removesuffix('_bytes').removesuffix('_pct').removesuffix('_gib'):22} {shown}")
 
 
 def size(
@@ -21,29 +40,66 @@ def size(
     tensor_parallel: Annotated[
         int, typer.Option("--tensor-parallel", "--tp", min=1, help="GPUs that share the model.")
     ] = 1,
+    data_parallel: Annotated[int, typer.Option(help="Ranks that share only the experts.")] = 1,
+    expert_parallel: Annotated[int, typer.Option(help="Groups between which the experts are divided.")] = 1,
     weights: Annotated[str | None, typer.Option(help=f"fp32, {WEIGHTS_HELP}")] = None,
     kv_cache: Annotated[str | None, typer.Option(help=f"fp32, {KV_CACHE_HELP}")] = None,
     gpu: Annotated[
-        str | None, typer.Option(help=f"Also say how many requests fit on it: {', '.join(GPUS)}.")
+        str | None, typer.Option(help=f"Also show how vLLM divides its memory: {', '.join(GPUS)}.")
     ] = None,
-    device_memory_gib: Annotated[float | None, typer.Option(help="The same for any GPU.")] = None,
+    device_memory_gib: Annotated[
+        float | None, typer.Option(help="The same for any GPU, by the memory that CUDA reports.")
+    ] = None,
+    engine_version: Annotated[str, typer.Option(help="Of vLLM, from 0.8.")] = in_text(CATALOG_VLLM),
+    memory_utilization: Annotated[
+        float | None,
+        typer.Option("--memory-utilization", "--gpu-memory-utilization", help="By default that version's."),
+    ] = None,
+    max_num_seqs: Annotated[int | None, typer.Option(help="By default as in a replay.")] = None,
+    max_num_batched_tokens: Annotated[int | None, typer.Option(help="By default as in a replay.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for a program.")] = False,
 ) -> None:
-    """Parameters, weights and KV cache, from config.json alone."""
-    memory = Memory.model_validate(
-        {"weights": weights, "kv_cache": kv_cache, "device_memory_gib": device_memory_gib}
+    """Parameters, weights and KV cache, from config.json alone. With a GPU, how vLLM divides its memory."""
+    stated = Deployment.model_validate(
+        {
+            "weights": weights,
+            "kv_cache": kv_cache,
+            "device_memory_gib": device_memory_gib,
+            "tensor_parallel": tensor_parallel,
+            "data_parallel": data_parallel,
+            "expert_parallel": expert_parallel,
+            "engine_version": engine_version,
+            "memory_utilization": memory_utilization,
+            "max_num_seqs": max_num_seqs,
+            "max_num_batched_tokens": max_num_batched_tokens,
+        }
     )
     device = listed_gpu(gpu) if gpu else None
     from inferlab.architecture.described import sizing_at
     from inferlab.architecture.hub import model_folder
+    from inferlab.serving.default_launch import default_launch
+    from inferlab.serving.engines import VLLM
 
-    sizing = sizing_at(model_folder(model, "config"))
-    sizes = memory.describe(sizing, context, batch, tensor_parallel, device)
+    sizing, parallelism = sizing_at(model_folder(model, "config")), stated.parallelism()
+    budget, served = None, dict[str, float | str | None]()
+    if memory_gib := stated.memory_gib(device):
+        engine = VLLM.at(version_of(engine_version))
+        launch = default_launch(engine, stated, sizing, parallelism, device, memory_gib)
+        limits: dict[str, Any] = {
+            "max_num_seqs": max_num_seqs or launch.max_num_seqs,
+            "max_num_batched_tokens": max_num_batched_tokens or launch.max_num_batched_tokens,
+        }
+        budget = engine.budget(launch._replace(**limits))
+        block_bytes = stated.block_size * launch.sizing.token_bytes(tensor_parallel)
+        kv_tokens = (
+            stated.block_size * max(0, int(budget.cache_bytes() // block_bytes)) if block_bytes else None
+        )
+        served = {"gpu": device and device.name, "engine_version": stated.engine_version, **limits}
+        served |= _breakdown(budget) | {"kv_tokens": kv_tokens}
+        served["note"] = card_taken(gpu) if gpu else None
+    sizes = stated.describe(sizing, context, batch, parallelism, budget) | served
     gc.freeze()  # or the exit would walk every object
     if as_json:
         print(json.dumps(sizes, indent=2))
-        return
-    for name, value in sizes.items():
-        if value is not None:
-            shown = one_line(value) if isinstance(value, str) else format_number(value, unit_of(name))
-            print(f"{name.removesuffix('_bytes').removesuffix('_pct').removesuffix('_gib'):22} {shown}")
+    else:
+        _print(sizes)

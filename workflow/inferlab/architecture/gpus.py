@@ -1,8 +1,8 @@
-"""The GPUs that are known by name. Their figures are those of the catalog's `systems/GPU.yaml`."""
+"""The GPUs that are known by name. docs/gpus.md says where each figure is from."""
 
-import re
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from inferlab.architecture.gpu_names import card_taken, cards_named, why_not_listed
 from inferlab.architecture.link import Link
 from inferlab.architecture.precision import family_of
 from inferlab.errors import InputError
@@ -16,19 +16,27 @@ BETWEEN_NODES = Link(bandwidth_gb_per_s=35, latency_us=10)  # of a 400 Gb/s port
 class Gpu(NamedTuple):
     name: str
     memory_gib: float
+    """As CUDA reports it, which is less than the nameplate."""
     bandwidth_gb_per_s: float
     tflop_per_s: float
     """Dense, at 16 bits."""
     fp8_tflop_per_s: float | None = None
     fp4_tflop_per_s: float | None = None
     nvlink_gb_per_s: float | None = None
-    """In one direction."""
+    """In one direction. For AMD's GPUs, of Infinity Fabric."""
     linked_gpus: int = 8
     has_timings: bool = True
     node_gpus: int = 8
+    capability: int | None = None
+    """CUDA's compute capability, as 90 for 9.0. None for AMD's GPUs and for one that a user describes."""
+    peaks: Literal["published", "unchecked", "stated"] = "published"
+    is_meshed: bool = False
+    """Each pair of GPUs has a link of its own and no switch, so a smaller group has less of the bandwidth."""
 
     def origin_of_peaks(self) -> str:
-        return "stated peaks"
+        if self.peaks == "unchecked":
+            return "published peaks, not all of which could be checked against a source"
+        return f"{self.peaks} peaks"
 
     def link(self, gpus: int) -> Link:
         """Without NVLink the link is the box's, not the card's, so it is the cautious default."""
@@ -36,7 +44,8 @@ class Gpu(NamedTuple):
             return Link()
         if gpus > self.linked_gpus:
             return BETWEEN_NODES
-        return Link(bandwidth_gb_per_s=round(NVLINK_SHARE * self.nvlink_gb_per_s), latency_us=NVLINK_HOP_US)
+        share = NVLINK_SHARE * (max(1, gpus - 1) / (self.linked_gpus - 1) if self.is_meshed else 1)
+        return Link(bandwidth_gb_per_s=round(share * self.nvlink_gb_per_s), latency_us=NVLINK_HOP_US)
 
     def peak_tflop_per_s(self, precision: str) -> float | None:
         """None where it lacks the precision. Integers and MXFP4 are widened to 16 bits for the product."""
@@ -44,52 +53,53 @@ class Gpu(NamedTuple):
         return own.get(family_of(precision), self.tflop_per_s)
 
 
-GPUS = {
-    gpu.name: gpu
-    for gpu in (
-        Gpu("a100_sxm", 80, 2039, 312, nvlink_gb_per_s=300),
-        Gpu("l40s", 44.99, 864, 362, 733),
-        Gpu("rtx_pro_6000_server", 95.59, 1792, 468, 936, 1871),
-        Gpu("h100_sxm", 80, 3350, 989, 1978, nvlink_gb_per_s=450),
-        Gpu("h200_sxm", 141, 4800, 989, 1978, nvlink_gb_per_s=450),
-        Gpu("b200_sxm", 180, 7700, 2250, 4500, 9000, nvlink_gb_per_s=900),
-        Gpu("b300_sxm", 268.59, 7750, 2250, 4500, 14000, nvlink_gb_per_s=900),
-        Gpu("gb200", 185.03, 8000, 2500, 5000, 10000, nvlink_gb_per_s=900, linked_gpus=72, node_gpus=4),
-        Gpu("gb300", 277.55, 8000, 2500, 5000, 15000, nvlink_gb_per_s=900, linked_gpus=72, node_gpus=4),
-    )
-}
-# As drivers name them. A PCIe or NVL card, one of another size and a MIG slice are other devices.
-DRIVER_NAMES = {
-    "a100_sxm": r"a100.sxm4?.80gb",
-    "l40s": r"l40s",
-    "rtx_pro_6000_server": r"rtx pro 6000 blackwell server edition",
-    "h100_sxm": r"h100.(80gb hbm3|sxm5?(.80gb)?)",
-    "h200_sxm": r"h200(.sxm5?)?",
-    "b200_sxm": r"b200",
-    "b300_sxm": r"b300( sxm6( \w+)?)?",
-    "gb200": r"gb200",
-    "gb300": r"gb300",
-}
+_TIMED = (
+    Gpu("a100_sxm", 79.15, 2039, 312, nvlink_gb_per_s=300, capability=80),
+    Gpu("l40s", 44.39, 864, 362, 733, capability=89),
+    Gpu("rtx_pro_6000_server", 94.97, 1792, 468, 936, 1871, capability=120),
+    Gpu("h100_sxm", 79.19, 3350, 989, 1978, nvlink_gb_per_s=450, capability=90),
+    Gpu("h200_sxm", 139.8, 4800, 989, 1978, nvlink_gb_per_s=450, capability=90),
+    Gpu("b200_sxm", 178.35, 7700, 2250, 4500, 9000, nvlink_gb_per_s=900, capability=100),
+    Gpu("b300_sxm", 267.69, 7750, 2250, 4500, 14000, nvlink_gb_per_s=900, capability=103),
+    Gpu("gb200", 184.0, 8000, 2500, 5000, 10000, 900, linked_gpus=72, node_gpus=4, capability=100),
+    Gpu("gb300", 276.5, 8000, 2500, 5000, 15000, 900, linked_gpus=72, node_gpus=4, capability=103),
+)
+_NOT_TIMED = (
+    Gpu("l4", 21.95, 300, 121, 242, capability=89),
+    Gpu("a10g", 21.98, 600, 70, capability=86, peaks="unchecked"),
+    Gpu("rtx_4090", 23.52, 1008, 165, 330, capability=89, peaks="unchecked"),
+    Gpu("rtx_5090", 31.36, 1792, 209.5, 419, 1676, capability=120, peaks="unchecked"),
+    Gpu("a100_sxm_40gb", 39.39, 1555, 312, nvlink_gb_per_s=300, capability=80),
+    Gpu("a100_pcie", 79.15, 1935, 312, capability=80),
+    Gpu("a100_pcie_40gb", 39.39, 1555, 312, capability=80),
+    Gpu("h100_pcie", 79.19, 2000, 756, 1513, capability=90),
+    Gpu("h100_nvl", 93.0, 3900, 835, 1671, capability=90),
+    Gpu("h800", 79.19, 3350, 989, 1978, nvlink_gb_per_s=200, capability=90, peaks="unchecked"),
+    Gpu("h20", 95.0, 4000, 148, 296, nvlink_gb_per_s=450, capability=90, peaks="unchecked"),
+    Gpu("gh200", 94.5, 4000, 989, 1978, node_gpus=1, capability=90, peaks="unchecked"),
+    Gpu("mi300x", 191.98, 5300, 1307, 2615, nvlink_gb_per_s=448, is_meshed=True),
+)
+GPUS = {gpu.name: gpu for gpu in (*_TIMED, *(each._replace(has_timings=False) for each in _NOT_TIMED))}
+TIMED_GPUS = {gpu.name: gpu for gpu in _TIMED}
 
 
-def recognised_gpu(device_name: str) -> Gpu | None:
-    name = device_name.lower().strip().removeprefix("nvidia ")
-    found = (GPUS[each] for each, pattern in DRIVER_NAMES.items() if re.fullmatch(pattern, name))
-    return GPUS.get(name) or next(found, None)
+def recognised_gpu(name: str) -> Gpu | None:
+    return next((GPUS[card] for card in cards_named(name)), None)
 
 
 def listed_gpu(name: str) -> Gpu:
     if gpu := recognised_gpu(name):
         return gpu
     raise InputError(
-        f"The GPU {name[:64]} is not known. The known ones are {', '.join(GPUS)}. Another can be described by "
-        "device_memory_gib, peak_bandwidth_gb_per_s and peak_tflop_per_s."
+        f"{why_not_listed(name)} Another can be described by device_memory_gib, peak_bandwidth_gb_per_s and "
+        "peak_tflop_per_s."
     )
 
 
 class GpuFigures(Settings):
     device_memory_gib: Positive | None = None
-    """With the next two, it describes a GPU that is not listed. It overrides a listed one's memory."""
+    """With the next two, it describes a GPU that is not listed. It overrides a listed one's memory. Give what
+    CUDA reports, which is less than the nameplate."""
     peak_bandwidth_gb_per_s: Positive | None = None
     """The device's limits. The audit of imported timings reports the share reached, and refuses timings well
     beyond them."""
@@ -98,18 +108,32 @@ class GpuFigures(Settings):
     peak_fp4_tflop_per_s: Positive | None = None
     """Left out, a GPU that is not listed lacks that precision."""
 
+    def _stated_peaks(self) -> dict[str, Any]:
+        peaks = {name: getattr(self, name) for name in GpuFigures.model_fields if name.startswith("peak_")}
+        return {name.removeprefix("peak_"): peak for name, peak in peaks.items() if peak}
+
+    def _describes(self, name: str) -> bool:
+        """A GPU that is described in full keeps its name, unless that is the catalog's own for a timed one."""
+        is_whole = self.device_memory_gib and self.peak_bandwidth_gb_per_s and self.peak_tflop_per_s
+        return bool(is_whole) and name not in TIMED_GPUS
+
     def gpu_named(self, name: str) -> Gpu:
-        memory, bandwidth, peak = self.device_memory_gib, self.peak_bandwidth_gb_per_s, self.peak_tflop_per_s
-        if memory and bandwidth and peak and not recognised_gpu(name):
-            lower = self.peak_fp8_tflop_per_s, self.peak_fp4_tflop_per_s
-            return Gpu(name, memory, bandwidth, peak, *lower, has_timings=False)
-        gpu = listed_gpu(name)
-        return gpu._replace(memory_gib=memory or gpu.memory_gib)
+        """Stated figures replace those of a listed GPU, except for the peaks of one whose kernels were timed."""
+        if self._describes(name):
+            gpu = (recognised_gpu(name) or Gpu(name, 0, 0, 0))._replace(name=name, has_timings=False)
+        else:
+            gpu = listed_gpu(name)
+        if not gpu.has_timings and (peaks := self._stated_peaks()):
+            gpu = gpu._replace(**peaks, peaks="stated")
+        return gpu._replace(memory_gib=self.device_memory_gib or gpu.memory_gib)
+
+    def card_taken(self, name: str) -> str | None:
+        return None if self._describes(name) else card_taken(name)
 
     def priced_gpu(self, name: str) -> Gpu:
         """For the catalog, where a listed GPU's kernels were timed and stated peaks could change nothing."""
         gpu = self.gpu_named(name)
-        if gpu.has_timings and any(getattr(self, each) for each in GpuFigures.model_fields if "peak" in each):
+        if gpu.has_timings and self._stated_peaks():
             raise InputError(
                 f"{gpu.name} is priced from its timed kernels, so its peaks cannot be stated. Leave them out, or "
                 "describe it under another name."

@@ -1,6 +1,6 @@
 """What fits on a device."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from pydantic import Field
 
@@ -15,6 +15,24 @@ if TYPE_CHECKING:
 GIB = 2**30
 
 
+class Budget(NamedTuple):
+    """How an engine divides the memory of each GPU."""
+
+    memory_gib: float
+    utilization: float
+    weight_bytes: float
+    """As they are loaded."""
+    other_bytes: dict[str, float]
+    """What else is set aside before the KV cache, by name."""
+
+    def usable_bytes(self) -> float:
+        return self.memory_gib * self.utilization * GIB
+
+    def cache_bytes(self) -> float:
+        """It is negative when the rest does not fit."""
+        return self.usable_bytes() - self.weight_bytes - sum(self.other_bytes.values())
+
+
 class Precisions(Settings):
     weights: AnyCase[Weights] | None = None
     kv_cache: AnyCase[KvCache] | None = None
@@ -27,31 +45,27 @@ class Precisions(Settings):
 
 class Memory(Precisions):
     device_memory_gib: Positive | None = None
-    """Of each GPU, by default that of the timings' GPU if it is a known one. The cache gets what the weights
-    and `reserved_gib` leave of the share in use."""
-    memory_utilization: Annotated[Positive, Field(le=1)] = 0.9
-    reserved_gib: Annotated[Real, Field(ge=0)] = 1.0
-    """An allowance for activations and the runtime."""
+    """Of each GPU as CUDA reports it, which is less than the nameplate. By default that of the timings' GPU if it
+    is a known one."""
+    memory_utilization: Annotated[Positive, Field(le=1)] | None = None
+    """The share of it that the engine uses. By default 0.92 from vLLM 0.20, and otherwise 0.9."""
+    reserved_gib: Annotated[Real, Field(ge=0)] | None = None
+    """What the engine takes of that share beside the weights and the KV cache. By default vLLM's activations,
+    non-torch memory and CUDA graphs are worked out, and `inferlab` takes 1."""
 
     def memory_gib(self, gpu: "Gpu | None") -> float | None:
         return self.device_memory_gib or (gpu.memory_gib if gpu else None)
 
-    def cache_bytes(self, sizing: "Sizing", parallelism: Parallelism, memory_gib: float) -> float:
-        """What the weights leave on each GPU. It is negative when they do not fit."""
-        usable = (memory_gib * self.memory_utilization - self.reserved_gib) * GIB
-        return usable - sizing.weight_bytes(parallelism)
-
     def describe(
-        self, sizing: "Sizing", context: int, batch: int, tp: int, gpu: "Gpu | None" = None
+        self, sizing: "Sizing", context: int, batch: int, parallelism: Parallelism, budget: Budget | None
     ) -> dict[str, float | str | None]:
-        """Bytes are those of the whole batch on all ranks, unless their name says `rank`."""
-        sizing, parallelism, memory_gib = self.applied_to(sizing), Parallelism(tp), self.memory_gib(gpu)
+        """Bytes are those of the whole batch on all tensor-parallel ranks, unless their name says `rank`."""
+        sizing, tp = self.applied_to(sizing), parallelism.tensor
         sizing.require_split(parallelism)
         rank_bytes, multi_head = sizing.kv_bytes(context, tp), sizing.multi_head_bytes(context)
         fitting, beyond = None, None
-        if memory_gib:
-            room = self.cache_bytes(sizing, parallelism, memory_gib)
-            fitting = max(0, int(room // (rank_bytes + sizing.state_bytes(tp))))
+        if budget:
+            fitting = max(0, int(budget.cache_bytes() // (rank_bytes + sizing.state_bytes(tp))))
         if sizing.max_context and context > sizing.max_context:
             beyond = (
                 f"a context of {context:,} is beyond the model's {sizing.max_context:,}, "
@@ -71,7 +85,7 @@ class Memory(Precisions):
             "multi_head_kv_cache_bytes": multi_head * batch,
             "kv_saving_pct": 100 * (1 - rank_bytes * tp / multi_head) if multi_head else None,
             "state_bytes": sizing.state_bytes() * batch,
-            "device_memory_gib": memory_gib,
+            "device_memory_gib": budget and budget.memory_gib,
             "requests_that_fit": fitting,
             "max_context": sizing.max_context,
             "kv_bits": sizing.kv_bits,

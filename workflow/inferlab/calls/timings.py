@@ -68,7 +68,7 @@ def _is_readable(entry: str, versions: Versions) -> bool:
 def _needed(keywords: Mapping[str, Any]) -> set[str]:
     """The shared keys that the entry cannot do without. Any other would only have a sweep fit its timings anew."""
     gpu, needed = keywords.get("gpu"), set[str]()
-    if isinstance(gpu, str) and not recognised_gpu(gpu):
+    if isinstance(gpu, str) and (not recognised_gpu(gpu) or keywords.get("peak_tflop_per_s")):
         needed.add("device_memory_gib")
     if keywords.get("log") is not None:
         needed.add("layout")

@@ -12,6 +12,8 @@ from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.drafter import Drafter
 from inferlab.scenario.scenario import Scenario
 from inferlab.scenario.traffic import MAX_TOKENS
+from inferlab.serving.default_launch import default_launch
+from inferlab.serving.engines import VLLM
 from inferlab.timings.catalog.support import why_unsupported
 from inferlab.timings.catalog.timings import CatalogTimings
 
@@ -41,6 +43,10 @@ def _deployments(plan: Plan, offer: Offer, timings: CatalogTimings, demand: Dema
             )
 
 
+def _cache_bytes(deployment: Deployment, sizing: Sizing, way: Parallelism, memory_gib: float) -> float:
+    return VLLM.cache_bytes(default_launch(VLLM, deployment, sizing, way, None, memory_gib))
+
+
 def _fits(
     deployment: Deployment,
     sizing: Sizing,
@@ -54,7 +60,7 @@ def _fits(
     )
     return (
         not sizing.why_not_split(parallelism)
-        and deployment.cache_bytes(sizing, parallelism, memory_gib) > needed + beside_bytes
+        and _cache_bytes(deployment, sizing, parallelism, memory_gib) > needed + beside_bytes
     )
 
 
@@ -93,7 +99,7 @@ def _why_no_drafter(
     return (
         f"The drafter does not fit beside its target on {way.gpus()} of {gpu.name}: it takes "
         f"{draft.weight_bytes / GIB:.3g} GiB on each, the target leaves "
-        f"{deployment.cache_bytes(sizing, way, gpu.memory_gib) / GIB:.3g}, and a request of {context:,} tokens "
+        f"{_cache_bytes(deployment, sizing, way, gpu.memory_gib) / GIB:.3g}, and a request of {context:,} tokens "
         "needs room too. Choose a smaller draft, or allow a higher tensor_parallel."
     )
 

@@ -103,9 +103,8 @@ class Plan(Deployments, Traffic):
 
     def cards_taken(self) -> list[str]:
         """A sentence for each GPU that was named in another way."""
-        return [
-            f"{name} was taken as {self.name_of(name)}." for name in self.gpus if name != self.name_of(name)
-        ]
+        taken = (offer.card_taken(name) for name, offer in self.gpus.items())
+        return [] if self.timings else [*filter(None, taken)]
 
     def prices(self) -> dict[str, float | None]:
         return {self.name_of(name): offer.price_per_gpu_hour for name, offer in self.offers().items()}

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from inferlab.architecture.memory import GIB
+from inferlab.architecture.memory import GIB, Budget
 from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.drafter import Drafter, DraftMemory
 from inferlab.serving.engines import Engine
@@ -19,12 +19,12 @@ class KvCache(NamedTuple):
     why_none: str | None = None
 
 
-def _no_room(deployment: Deployment, weight_bytes: float, memory_gib: float) -> str:
+def _no_room(budget: Budget) -> str:
     return (
-        f"the weights take {weight_bytes / GIB:.3g} GiB on each GPU, which leaves no room for the KV cache in "
-        f"{memory_gib:g} GiB (memory_utilization {deployment.memory_utilization:g}, "
-        f"reserved_gib {deployment.reserved_gib:g}); raise tensor_parallel or device_memory_gib, or "
-        "quantise the weights"
+        f"the weights take {budget.weight_bytes / GIB:.3g} GiB on each GPU and the engine "
+        f"{sum(budget.other_bytes.values()) / GIB:.3g} more, which leaves no room for the KV cache in "
+        f"{budget.memory_gib:g} GiB (memory_utilization {budget.utilization:g}); raise tensor_parallel or "
+        "device_memory_gib, or quantise the weights"
     )
 
 
@@ -79,7 +79,7 @@ def kv_cache_of(deployment: Deployment, timings: Timings, engine: Engine, drafte
     left_bytes = engine.cache_bytes(launch)
     token_bytes = sizing.token_bytes(parallelism.tensor)
     if left_bytes < deployment.block_size * token_bytes:
-        return KvCache(0, memory_gib, _no_room(deployment, sizing.weight_bytes(parallelism), memory_gib))
+        return KvCache(0, memory_gib, _no_room(engine.budget(launch)))
     draft = drafter.memory(sizing, parallelism) if drafter else DraftMemory(0, 0)
     blocks = (left_bytes - draft.weight_bytes) // (deployment.block_size * (token_bytes + draft.token_bytes))
     if blocks < 1:

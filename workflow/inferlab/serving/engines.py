@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from inferlab.architecture.gpus import Gpu
+from inferlab.architecture.memory import Budget
 from inferlab.serving import vllm_memory
+from inferlab.serving.flat_memory import flat_budget
 from inferlab.serving.launch import Drafting, Launch
 from inferlab.serving.scheduler import Scheduler
 from inferlab.serving.versions import CATALOG_VLLM, Version
@@ -30,9 +32,12 @@ class Engine:
         """`max_num_seqs` and `max_num_batched_tokens`."""
         return 256, 8192
 
+    def budget(self, launch: Launch) -> Budget:
+        return vllm_memory.budget(launch, self.version or CATALOG_VLLM)
+
     def cache_bytes(self, launch: Launch) -> float:
         """What is left for the KV cache on each GPU."""
-        return launch.memory.cache_bytes(launch.sizing, launch.parallelism, launch.memory_gib)
+        return self.budget(launch).cache_bytes()
 
     def flags(self, settings: Mapping[str, Any]) -> list[str]:
         """For one replica, from a deployment's keys. A key that is absent gets no flag."""
@@ -63,9 +68,6 @@ class Vllm(Engine):
 
     def at(self, version: Version | None) -> "Vllm":
         return Vllm(version) if version else self
-
-    def cache_bytes(self, launch: Launch) -> float:
-        return vllm_memory.cache_bytes(launch, self.version)
 
     def flags(self, settings: Mapping[str, Any]) -> list[str]:
         words = _valued(settings, {"tensor_parallel": "--tensor-parallel-size"})
@@ -106,6 +108,9 @@ class Inferlab(Engine):
 
     def default_limits(self, gpu: Gpu | None) -> tuple[int, int]:
         return 128, 2048
+
+    def budget(self, launch: Launch) -> Budget:
+        return flat_budget(launch)
 
     def flags(self, settings: Mapping[str, Any]) -> list[str]:
         return _valued(settings, _LIMITS)

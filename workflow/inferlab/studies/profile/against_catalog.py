@@ -35,7 +35,7 @@ class Ceilings(NamedTuple):
 
 def listed(device_name: str, precision: str) -> tuple[Gpu | None, str | None]:
     """The catalog's GPU, or why there is none to compare with."""
-    if (gpu := recognised_gpu(device_name)) is None:
+    if (gpu := recognised_gpu(device_name)) is None or not gpu.has_timings:
         return None, f"the catalog does not list {device_name}"
     if installed_catalog() is None:
         return None, "the catalog is not installed"

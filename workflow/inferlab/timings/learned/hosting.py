@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import Field, model_validator
 
-from inferlab.architecture.gpus import GPUS, recognised_gpu
+from inferlab.architecture.gpu_names import why_not_listed
+from inferlab.architecture.gpus import recognised_gpu
 from inferlab.architecture.memory import GIB, Memory, Precisions
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.precision import KvCache
@@ -30,22 +31,23 @@ class Hosting(Precisions):
     @model_validator(mode="after")
     def _check_gpu(self) -> Self:
         if self.gpu and not self.memory_gib():
-            raise ValueError(
-                f"The GPU {self.gpu[:64]} is not known. The known ones are {', '.join(GPUS)}. For another, give "
-                "device_memory_gib."
-            )
+            raise ValueError(f"{why_not_listed(self.gpu)} For another, give device_memory_gib.")
         return self
 
     def memory_gib(self) -> float | None:
         return Memory(device_memory_gib=self.device_memory_gib).memory_gib(recognised_gpu(self.gpu or ""))
 
     def kv_tokens(self, checkpoint: "Sizing") -> int | None:
-        """What the weights leave room for. None without a memory, or for a model that caches no tokens."""
+        """What vLLM would have room for. None without a memory, or for a model that caches no tokens."""
+        from inferlab.serving.default_launch import default_launch
+        from inferlab.serving.engines import VLLM
+
         if not (memory_gib := self.memory_gib()):
             return None
         sizing, parallelism = self.applied_to(checkpoint), Parallelism(self.tensor_parallel)
         sizing.require_split(parallelism)
-        left_bytes = Memory().cache_bytes(sizing, parallelism, memory_gib)
+        gpu = recognised_gpu(self.gpu or "")
+        left_bytes = VLLM.cache_bytes(default_launch(VLLM, Memory(), sizing, parallelism, gpu, memory_gib))
         if left_bytes <= (token_bytes := sizing.token_bytes(self.tensor_parallel)):
             raise InputError(
                 "The model does not fit on the server as it is described: with tensor_parallel "

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import model_validator
 
-from inferlab.architecture.gpus import GPUS, GpuFigures, recognised_gpu
+from inferlab.architecture.gpu_names import why_not_listed
+from inferlab.architecture.gpus import GpuFigures, recognised_gpu
 from inferlab.architecture.memory import Precisions
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.formats.timing_files import ignored_copies, timing_files
@@ -54,10 +55,7 @@ class FileSource(Selection, GpuFigures, Entry):
     @model_validator(mode="after")
     def _check_gpu(self) -> Self:
         if self.gpu and not self.device_memory_gib and not recognised_gpu(self.gpu):
-            raise ValueError(
-                f"The GPU {self.gpu[:64]} is not known. The known ones are {', '.join(GPUS)}. For another, give "
-                "device_memory_gib too."
-            )
+            raise ValueError(f"{why_not_listed(self.gpu)} For another, give device_memory_gib too.")
         return self
 
     def files(self) -> list[str]:
