@@ -44,9 +44,14 @@ class _Same:
 
 @lru_cache(maxsize=64)
 def _priced(
-    same: _Same, engine: Engine, precisions: Precisions, parallelism: Parallelism, link: Link | None
+    same: _Same,
+    engine: Engine,
+    async_scheduling: bool | None,
+    precisions: Precisions,
+    parallelism: Parallelism,
+    link: Link | None,
 ) -> tuple[Timings, StepPricer]:
-    timings = same.timings.run_by(engine)
+    timings = same.timings.run_by(engine, async_scheduling)
     if timings.sizing:
         timings = timings.with_sizing(precisions.applied_to(timings.sizing))
     return timings, timings.pricer(parallelism, link)
@@ -85,8 +90,7 @@ def _server(
         cache=layout,
         prefix_caching=_first(deployment.prefix_caching, engine.has_prefix_cache),
         shared_prefix_tokens=_first(deployment.shared_prefix_tokens, limits.shared_prefix_tokens),
-        request_ms=front_end.request_ms,
-        prompt_token_us=front_end.prompt_token_us,
+        **front_end.model_dump(),
         async_scheduling=_first(deployment.async_scheduling, host.async_scheduling),
         acceptance=drafter.acceptance if drafter else None,
     )
@@ -120,7 +124,9 @@ class Scenario:
         parallelism, engine = deployment.parallelism(), ENGINES[deployment.engine or timings.engine]
         engine = engine.at(version_of(deployment.engine_version) if deployment.engine_version else None)
         precisions = Precisions(weights=deployment.weights, kv_cache=deployment.kv_cache)
-        timings, pricer = _priced(_Same(timings), engine, precisions, parallelism, deployment.link)
+        timings, pricer = _priced(
+            _Same(timings), engine, deployment.async_scheduling, precisions, parallelism, deployment.link
+        )
         if deployment.speculation and not drafter:
             drafter = Drafter.of(deployment.speculation)
         if drafter:

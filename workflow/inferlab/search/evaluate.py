@@ -67,7 +67,7 @@ class Evaluation:
         return len(self.outcome.load) / self.end_s()
 
     def end_s(self) -> float:
-        return max(replica.clock_s for replica in self.outcome.pool.replicas) or math.nan
+        return max(replica.answered_s() for replica in self.outcome.pool.replicas) or math.nan
 
     def output_tokens_a_request(self) -> float:
         """A rejected one has none."""

@@ -109,7 +109,7 @@ class Fleet:
         replica.run_step(min(arrival_s, self._events[0][0] if self._events else NEVER_S))
         for request in replica.ended:
             if pool.hand_over is None:
-                self.at(replica.clock_s, self._send_next)
+                self.at(replica.answered_s(), self._send_next)
             else:
                 handed = self._senders.request(request.row)
                 handed.computed = handed.prompt_tokens - 1

@@ -1,20 +1,24 @@
-"""A replica's API server, which tokenises each request before the scheduler sees it."""
+"""A replica's API server, which tokenises each request before the scheduler sees it, and streams the answers."""
 
 import math
 
 from inferlab.serving.request import Replayed
+from inferlab.serving.server import SimulatedServer
 from inferlab.serving.waiting_line import WaitingLine
 
 NEVER_S = math.inf
 
 
 class ApiServer:
-    def __init__(self, request_ms: float, prompt_token_us: float, processes: int) -> None:
+    def __init__(self, server: SimulatedServer) -> None:
         """vLLM starts a process for each data-parallel rank."""
-        self._request_ms, self._prompt_token_us = request_ms, prompt_token_us
-        self._free_s = [0.0] * processes
+        self._request_ms, self._prompt_token_us = server.request_ms, server.prompt_token_us
+        self._output_token_s = server.output_token_us / 1e6 / server.ranks
+        self._free_s = [0.0] * server.ranks
         self._requests = WaitingLine()
         self.next_ready_s = NEVER_S
+        self.streamed_s = 0.0
+        """When the clients have the last step's tokens."""
 
     def receive(self, request: Replayed, now_s: float) -> None:
         process = 0 if len(self._free_s) == 1 else self._free_s.index(min(self._free_s))
@@ -37,6 +41,10 @@ class ApiServer:
         self._requests.take_first()
         self.next_ready_s = self._at(0).ready_s if self._requests.count else NEVER_S
         return request
+
+    def stream(self, tokens: int, now_s: float) -> None:
+        """Those of a step. No backlog grows: a server that falls behind sends several of an answer's tokens at once."""
+        self.streamed_s = max(self.streamed_s, now_s + tokens * self._output_token_s)
 
     def _at(self, place: int) -> Replayed:
         return self._requests.at(place)  # type: ignore[return-value]

@@ -1,33 +1,25 @@
-"""What an engine spends around its kernels. None of it belongs to one model or one GPU.
-
-`tests/benchmarks/catalog.py fit` fits vLLM's to the development set.
-"""
 
 from typing import NamedTuple
 
+from inferlab.serving.versions import Version
+
+ASYNCHRONOUS_FROM = (0, 14)
 
 class Overheads(NamedTuple):
-    layer_us: float
-    """For each layer: launching its norms, RoPE and activation, which the catalog does not time."""
-    sequence_us: float
-    """For each running sequence in a step: preparing its inputs, and sampling its token."""
-    eager_layer_us: float
-    """The least that a layer takes in a step too large for a graph, where Python launches every kernel."""
-    large_step_pct: float
-    """How much slower kernels run in such a step than when timed alone, as clocks fall under sustained load."""
-    request_ms: float
-    """For each request: HTTP, the chat template, and the hops between the API server and the engine."""
-    prompt_token_us: float
-    """For each prompt token: tokenising, which the API server does for one prompt at a time."""
+    layer_us: float = 12.8
+    sample_us: float = 8
+    large_step_pct: float = 3
+    step_us: float = 500
+    sequence_us: float = 9
+    admission_us: float = 250
+    launch_us: float = 75
+    request_ms: float = 5
+    prompt_token_us: float = 3
+    output_token_us: float = 40
+    async_scheduling: bool = True
+    has_full_graphs: bool = True
     most_graph_tokens: int = 512
-    """CUDA graphs are captured for steps of up to this many tokens."""
 
 
-VLLM_OVERHEADS = Overheads(
-    layer_us=12.8,
-    sequence_us=11.0,
-    eager_layer_us=300,
-    large_step_pct=3.0,
-    request_ms=6.3,
-    prompt_token_us=11.1,
-)
+def vllm_overheads(version: Version) -> Overheads:
+    return Overheads(async_scheduling=version >= ASYNCHRONOUS_FROM, has_full_graphs=version >= (0, 11))

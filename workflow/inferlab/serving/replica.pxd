@@ -31,10 +31,12 @@ cdef class Replica:
     cdef double _block_share, _next_second_s
     cdef long long _held, _in_front_end
     cpdef long long load(self, double now_s)
+    cpdef double answered_s(self) noexcept
     cpdef long long cached_tokens(self, Request request)
     cdef submit(self, Replayed request, double now_s)
     cdef void _find_next_step(self) noexcept
     cpdef advance(self, double until_s)
+    @cython.locals(tokens=cython.longlong)
     cdef run_step(self, double until_s)
     cdef _take(self, Replayed request)
     cdef double _time_work(self)

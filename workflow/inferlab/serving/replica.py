@@ -44,7 +44,7 @@ class Replica:
         self.ranks = [
             Rank(server.new_scheduler(), outcomes, draws, server.step_by_step) for _ in range(server.ranks)
         ]
-        self._front_end = ApiServer(server.request_ms, server.prompt_token_us, server.ranks)
+        self._front_end = ApiServer(server)
         self._is_async, self._block_share = server.async_scheduling, server.cache.growing_share()
         self._works: list[Work] = []
         self.hands_on = False
@@ -66,6 +66,10 @@ class Replica:
         """Requests that are not done at that moment, which may fall inside the last step."""
         self.advance(now_s)
         return self._in_front_end + self._held + (len(self.ended) if self.clock_s > now_s else 0)
+
+    def answered_s(self) -> float:
+        """When the clients have the tokens of its last step."""
+        return self._front_end.streamed_s
 
     def cached_tokens(self, request: Request) -> int:
         """Of its prompt, as of the last step."""
@@ -107,12 +111,16 @@ class Replica:
             self._count(1)
             if only_decodes:
                 self._decode_on(step_s, min(until_s, self._front_end.next_ready_s, self._next_second_s))
+        tokens = 0
         for rank in self.ranks:
-            rank.complete(started_s, self.clock_s, self.ended)
+            tokens += rank.work.logit_rows
+        self._front_end.stream(tokens, self.clock_s)
+        for rank in self.ranks:
+            rank.complete(started_s, self.answered_s(), self.ended)
         self._held -= len(self.ended)
         if not self.hands_on:
             for request in self.ended:
-                self._outcomes.ends(request, self.clock_s)
+                self._outcomes.ends(request, self.answered_s())
         self._find_next_step()
 
     def _take(self, request: Replayed) -> None:

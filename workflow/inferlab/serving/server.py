@@ -37,6 +37,7 @@ class SimulatedServer:
     shared_prefix_tokens: int = 0
     request_ms: float = 0
     prompt_token_us: float = 0
+    output_token_us: float = 0
     async_scheduling: bool = False
     acceptance: Acceptance | None = None
     """None where it does not speculate."""

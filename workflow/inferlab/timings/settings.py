@@ -8,12 +8,14 @@ from inferlab.settings import Real, Settings
 
 
 class FrontEnd(Settings):
-    """What a replica's API server spends on a request before its scheduler sees it."""
+    """What a replica's API server spends on a request before its scheduler sees it, and on the answer."""
 
     request_ms: Annotated[Real, Field(ge=0, le=1e6)] = 0.0
     """A delay of every request, such as the network's. Requests do not wait for each other's."""
     prompt_token_us: Annotated[Real, Field(ge=0, le=1e6)] = 0.0
     """For each prompt token. Prompts are tokenised one at a time, so a burst queues here."""
+    output_token_us: Annotated[Real, Field(ge=0, le=1e6)] = 0.0
+    """For each token of a step: detokenising and streaming it. An answer's token waits for those of the whole step."""
 
 
 class ServerLimits(NamedTuple):

@@ -47,8 +47,11 @@ class Timings(Protocol):
     def host(self) -> Host:
         """What the server that was timed does around its steps, as far as the timings tell."""
 
-    def run_by(self, engine: Engine) -> "Timings":
-        """With that engine's work around the kernels, where the timings are of kernels alone."""
+    def run_by(self, engine: Engine, async_scheduling: bool | None = None) -> "Timings":
+        """With that engine's work around the kernels, where the timings are of kernels alone.
+
+        It schedules as stated, or else as its version does by default. `host` then says how.
+        """
 
     def with_sizing(self, sizing: Sizing) -> "Timings":
         """The model at another precision."""

@@ -9,7 +9,8 @@ NO_WINDOW = 2**40
 QUERY_TILE = 128  # a shorter chunk reads its cache for a whole tile of queries
 KEY_TILE = 128  # a window that has begun to slide straddles one more tile of keys
 # The GPUs on which vLLM runs FlashAttention 2 over a 16-bit cache, with their multiprocessors. In a step with a
-# prefill it gives each decode a whole tile of queries, and does not split a long cache between multiprocessors.
+# prefill, and always in a layer with a window, it gives each decode a whole tile of queries, and does not split a
+# long cache between multiprocessors.
 FA2_PROCESSORS = {"a100_sxm": 108, "l40s": 142, "rtx_pro_6000_server": 188}
 FA2_TILE = 64
 
@@ -32,13 +33,13 @@ class AttentionLayers:
     def ms(self, work: Work) -> float:
         readers = work.decode_count + len(work.drafts)
         ms = self._decode_ms(work, readers) if readers else 0.0
-        if not work.prefills:
-            return ms
-        pairs = self._prefill_pairs(work)
-        if pairs > self._most_pairs:
-            work.is_beyond = True
-        ms += self.count * self._by_pairs.at(pairs)
-        if self._filling_queries:
+        pairs = 0.0
+        if work.prefills:
+            pairs = self._prefill_pairs(work)
+            if pairs > self._most_pairs:
+                work.is_beyond = True
+            ms += self.count * self._by_pairs.at(pairs)
+        if self._filling_queries and (work.prefills or self._window < NO_WINDOW):
             ms = max(ms, self.count * self._by_pairs.at(self._fa2_pairs(work, readers, pairs)))
         return ms
 
@@ -75,7 +76,9 @@ class AttentionLayers:
         return pairs
 
     def _fa2_pairs(self, work: Work, readers: int, prefill_pairs: float) -> float:
-        pairs = prefill_pairs + FA2_TILE * (_read_tokens(work, self._window) + readers * self._token_pairs)
+        pairs = prefill_pairs + FA2_TILE * _read_tokens(work, self._window)
+        if work.prefills:
+            pairs += FA2_TILE * readers * self._token_pairs
         longest = _longest_read(work)
         for chunk in work.prefills:
             longest = max(longest, chunk.computed)

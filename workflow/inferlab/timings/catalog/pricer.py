@@ -27,11 +27,10 @@ class CatalogPricer(StepPricer):
             by_logits=kernels.by_logits.curve(),
             by_shared_tokens=kernels.by_shared_tokens.curve(),
             attention=kernels.attention,
-            layers_ms=kernels.layers * overheads.layer_us / 1e3,
-            sequence_ms=overheads.sequence_us / 1e3 + kernels.state_ms,
-            eager_ms=kernels.layers * overheads.eager_layer_us / 1e3,
-            large_step_factor=1 + overheads.large_step_pct / 100,
-            most_graph_tokens=overheads.most_graph_tokens,
+            layers=kernels.layers,
+            operators=kernels.operators,
+            state_ms=kernels.state_ms,
+            overheads=overheads,
             most_tokens=MOST_TOKENS,
         )
 

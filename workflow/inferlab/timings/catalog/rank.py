@@ -7,11 +7,11 @@ import numpy as np
 from inferlab.architecture.gpus import Gpu
 from inferlab.architecture.link import Link
 from inferlab.architecture.matrix import Matrix
-from inferlab.architecture.operators import ACTIVATION_BYTES, AllReduce, Role
+from inferlab.architecture.operators import ACTIVATION_BYTES, QK_NORM_FAMILIES, AllReduce, Role
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.sizing import LayerCache, Sizing
 from inferlab.timings.catalog.attention import Heads
-from inferlab.timings.catalog.ceilings import work_ms
+from inferlab.timings.catalog.ceilings import LAUNCH_MS, work_ms
 from inferlab.timings.catalog.collectives import all_reduce_ms
 from inferlab.timings.catalog.curve import Timed, rising
 from inferlab.timings.catalog.experts import ExpertLayer, experts_ms
@@ -25,6 +25,13 @@ BLOCK_ENDS = (Role.ATTENTION_OUTPUT, Role.MLP_DOWN, Role.EXPERTS)
 # Passes over a product's outputs by the small kernels after it: RoPE and the cache write, or the activation.
 PASSES = {Role.QKV: 2, Role.MLP_UP: 1.5}
 BLOCK_END_PASSES = 4
+EXPERT_KERNELS = 4  # choosing and sorting the tokens, two products and the sum
+# Their norm of queries and keys spans all heads, so tensor-parallel ranks exchange their parts of it in each layer.
+WIDE_QK_NORM_FAMILIES = frozenset({"minimax_m2", "olmo2", "olmo3"})
+QK_NORM_PASSES, VARIANCE_VALUES = 3, 4  # two variances in 32 bits are as large as four activations
+# vLLM runs their router in 32 bits, and so without tensor cores, which are 16 times as fast on an A100 or an H100.
+FP32_ROUTER_FAMILIES = frozenset({"afmoe", "ernie4_5_moe", "glm4_moe", "minimax_m2"})
+FP32_SLOWDOWN, WIDENING_PASSES = 16, 5
 RECURRENT_CHUNK = 64  # tokens between two visits to a recurrent state in a prefill
 
 
@@ -47,7 +54,8 @@ class Sum:
 
 
 class RankKernels:
-    def __init__(self, gpu: Gpu, sizing: Sizing, parallelism: Parallelism, link: Link | None) -> None:
+    def __init__(self, gpu: Gpu, family: str, sizing: Sizing, parallelism: Parallelism, link: Link | None) -> None:
+        self._family = family
         self._gpu, self._sizing, self._parallelism, self._link = gpu, sizing, parallelism, link
         self.by_tokens, self.by_logits, self.by_shared_tokens = Sum(), Sum(), Sum()
         """The last is by the tokens of all the data-parallel ranks."""
@@ -55,6 +63,8 @@ class RankKernels:
         self.state_ms = 0.0
         """For each sequence: reading and writing its recurrent states."""
         self.layers = len(sizing.layers)
+        self.operators = self.layers
+        """Those that Python launches in a step with no graph. Each layer's attention is one."""
         self.families: set[Family] = {"gemm"}
         self._estimated = defaultdict[str, list[str]](list)
         self._hidden = next(each.inputs for each in sizing.matrices if each.role == Role.HEAD)
@@ -73,8 +83,9 @@ class RankKernels:
         if estimate:
             self._estimated[estimate].append(name)
 
-    def _add(self, total: Sum, name: str, timed: Timed, calls: float) -> None:
+    def _add(self, total: Sum, name: str, timed: Timed, calls: int) -> None:
         total.add(timed, calls)
+        self.operators += calls * (EXPERT_KERNELS if name == Role.EXPERTS else 1)
         self._note(name, timed.estimate)
 
     def _add_matrix(self, whole: Matrix, own: Matrix) -> None:
@@ -88,6 +99,12 @@ class RankKernels:
         elif role not in (Role.EMBEDDING, Role.KV_EXPANSION):  # latent attention's own times hold the latter
             timed = product_ms(gpu, own.inputs, own.outputs, own.precision, own.bits)
             self._add(self.by_logits if role == Role.HEAD else self.by_tokens, role, timed, own.layers)
+        if role == Role.QKV and self._family in QK_NORM_FAMILIES | WIDE_QK_NORM_FAMILIES:
+            self._add_qk_norm(own)
+        if role == Role.ROUTER and self._family in FP32_ROUTER_FAMILIES:
+            flops = 2 * TOKENS * own.inputs * own.outputs * FP32_SLOWDOWN
+            moved = TOKENS * own.inputs * WIDENING_PASSES * ACTIVATION_BYTES
+            self._add(self.by_tokens, role, Timed(LAUNCH_MS + work_ms(gpu, flops, moved)), own.layers)
         values = BLOCK_END_PASSES * self._hidden if role in BLOCK_ENDS else PASSES.get(role, 0) * own.outputs
         self.by_tokens.add(Timed(work_ms(gpu, 0, TOKENS * values * ACTIVATION_BYTES)), own.layers)
         if role in BLOCK_ENDS:
@@ -95,12 +112,20 @@ class RankKernels:
             # moves as much as an all-reduce.
             is_shared = role == Role.EXPERTS
             if (ranks := parallelism.gpus() if is_shared else parallelism.tensor) > 1:
-                timed = all_reduce_ms(gpu, AllReduce(self._hidden, ranks), self._link)
-                self._add(
-                    self.by_shared_tokens if is_shared else self.by_tokens, "all-reduces", timed, own.layers
-                )
-                if not timed.estimate:
-                    self.families.add("custom_allreduce")
+                total = self.by_shared_tokens if is_shared else self.by_tokens
+                self._add_all_reduce(total, AllReduce(self._hidden, ranks), own.layers)
+
+    def _add_all_reduce(self, total: Sum, operator: AllReduce, calls: int) -> None:
+        timed = all_reduce_ms(self._gpu, operator, self._link)
+        self._add(total, "all-reduces", timed, calls)
+        if not timed.estimate:
+            self.families.add("custom_allreduce")
+
+    def _add_qk_norm(self, qkv: Matrix) -> None:
+        norm_ms = LAUNCH_MS + work_ms(self._gpu, 0, TOKENS * qkv.outputs * QK_NORM_PASSES * ACTIVATION_BYTES)
+        self._add(self.by_tokens, Role.QK_NORM, Timed(norm_ms), qkv.layers)
+        if self._family in WIDE_QK_NORM_FAMILIES and (ranks := self._parallelism.tensor) > 1:
+            self._add_all_reduce(self.by_tokens, AllReduce(VARIANCE_VALUES, ranks), qkv.layers)
 
     def _add_layers(self, layer: LayerCache, count: int) -> None:
         tp, is_latent = self._parallelism.tensor, layer.kind.startswith("latent")

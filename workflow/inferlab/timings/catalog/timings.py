@@ -1,5 +1,6 @@
 """A model on a GPU of the catalog, as a source of timings."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from inferlab.architecture.gpus import Gpu
@@ -12,7 +13,8 @@ from inferlab.records.files import sha256
 from inferlab.records.schema import TEXT, columns
 from inferlab.records.tables import Row
 from inferlab.serving.engines import VLLM, Engine
-from inferlab.serving.overheads import VLLM_OVERHEADS, Overheads
+from inferlab.serving.overheads import Overheads, vllm_overheads
+from inferlab.serving.versions import CATALOG_VLLM, Version
 from inferlab.timings.catalog.collectives import is_timed
 from inferlab.timings.catalog.errors import TPOT_RATIO, TTFT_RATIO
 from inferlab.timings.catalog.files import require_catalog, table_path
@@ -30,7 +32,8 @@ class CatalogTimings(NamedTuple):
     shape: ModelShape
     sizing: Sizing
     gpu: Gpu
-    overheads: Overheads = VLLM_OVERHEADS
+    overheads: Overheads = vllm_overheads(CATALOG_VLLM)
+    overheads_by_version: Callable[[Version], Overheads] = vllm_overheads
 
     @property
     def memory_gib(self) -> float:
@@ -46,19 +49,22 @@ class CatalogTimings(NamedTuple):
 
     @property
     def host(self) -> Host:
-        front_end = FrontEnd(
-            request_ms=self.overheads.request_ms, prompt_token_us=self.overheads.prompt_token_us
-        )
-        return Host(front_end, async_scheduling=True)
+        front_end = FrontEnd(**{name: getattr(self.overheads, name) for name in FrontEnd.model_fields})
+        return Host(front_end, self.overheads.async_scheduling)
 
-    def run_by(self, engine: Engine) -> "CatalogTimings":
-        return self
+    def run_by(self, engine: Engine, async_scheduling: bool | None = None) -> "CatalogTimings":
+        overheads = self.overheads_by_version(engine.version or CATALOG_VLLM)
+        if async_scheduling is not None:
+            overheads = overheads._replace(async_scheduling=async_scheduling)
+        return self._replace(overheads=overheads)
 
     def with_sizing(self, sizing: Sizing) -> "CatalogTimings":
         return self._replace(sizing=sizing)
 
     def of_model(self, shape: ModelShape, sizing: Sizing) -> "CatalogTimings":
-        return self._replace(shape=shape, sizing=sizing)
+        """A draft runs within its target's step, which is scheduled only once."""
+        overheads = self.overheads._replace(step_us=0, sequence_us=0, admission_us=0)
+        return self._replace(shape=shape, sizing=sizing, overheads=overheads)
 
     def alternatives(self) -> tuple[()]:
         return ()
@@ -74,7 +80,7 @@ class CatalogTimings(NamedTuple):
     def pricer(self, parallelism: Parallelism, link: Link | None = None) -> CatalogPricer:
         if reason := self.why_not(parallelism):
             raise InputError(reason)
-        kernels, gpu = RankKernels(self.gpu, self.sizing, parallelism, link), self.gpu
+        kernels, gpu = RankKernels(self.gpu, self.shape.family, self.sizing, parallelism, link), self.gpu
         reason, doubts = "they are NVIDIA's timings of vLLM's kernels", []
         if not gpu.has_timings:
             reason = "they are worked out from the GPU's peaks"
@@ -96,7 +102,7 @@ class CatalogTimings(NamedTuple):
 
     def tables(self) -> list[Row]:
         """The catalog's files that may be read for this model."""
-        families = RankKernels(self.gpu, self.sizing, Parallelism(), None).families
+        families = RankKernels(self.gpu, self.shape.family, self.sizing, Parallelism(), None).families
         families.add("custom_allreduce")
         return [
             {

@@ -87,7 +87,7 @@ class LearnedTimings(NamedTuple):
     def host(self) -> Host:
         return Host(self.costs.front_end(), self.async_scheduling, self.limits, self.tensor_parallel)
 
-    def run_by(self, engine: Engine) -> "LearnedTimings":
+    def run_by(self, engine: Engine, async_scheduling: bool | None = None) -> "LearnedTimings":
         return self
 
     def with_sizing(self, sizing: Sizing) -> "LearnedTimings":

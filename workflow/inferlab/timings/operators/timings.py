@@ -57,7 +57,7 @@ class StoredTimings(NamedTuple):
     def host(self) -> Host:
         return Host(FrontEnd(), async_scheduling=False)
 
-    def run_by(self, engine: Engine) -> "StoredTimings":
+    def run_by(self, engine: Engine, async_scheduling: bool | None = None) -> "StoredTimings":
         return self
 
     def with_sizing(self, sizing: Sizing) -> "StoredTimings":

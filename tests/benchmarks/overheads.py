@@ -1,0 +1,111 @@
+"""Fits the constants of serving/overheads.py to the open-loop sweeps and the closed-loop development set together.
+
+python tests/benchmarks/overheads.py DATA_FOLDER [ROUNDS]
+
+It starts from the constants that the source has, and ends with the errors of runs that were left out of the fit.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import least_squares
+
+sys.path.append(str(Path(__file__).parents[1]))
+
+from benchmarks import catalog, sweeps
+from inferlab.serving.overheads import vllm_overheads
+from inferlab.serving.versions import CATALOG_VLLM
+
+# The constants that are fitted, and how far each is moved to find its effect.
+NUDGES = pd.Series(
+    {
+        "layer_us": 2,
+        "sample_us": 2,
+        "large_step_pct": 2,
+        "step_us": 150,
+        "sequence_us": 2,
+        "admission_us": 80,
+        "launch_us": 8,
+        "request_ms": 1.5,
+        "prompt_token_us": 1,
+        "output_token_us": 10,
+    }
+)
+MOST_NUDGES = 2
+# By how little each varies between like runs.
+WEIGHTS = {"ttft": 1, "tpot": 3, "ttft_p50_ms": 1, "ttft_p90_ms": 1, "ttft_p99_ms": 0.5, "tpot_mean_ms": 6}
+TYPICAL_ERROR = 0.15
+SLOWER = 1.03
+
+
+def with_values(values):
+    return lambda version: vllm_overheads(version)._replace(**values.to_dict())
+
+
+def closed_loops(data):
+    """How the Qwen rows were loaded is not stated, and the rows of 512 users ran under a sequence cap that is not
+    stated either. Long answers take most of the time and tell nothing more."""
+    rows = catalog.development_set(data)
+    return rows[(rows["model_path"] != catalog.QWEN) & (rows["osl"] <= 1024) & (rows["batch_size"] < 512)]
+
+
+def by_group(errors, groups):
+    return errors.set_index(groups.rename("group"), append=True).rename_axis(columns="statistic").stack()
+
+
+def log_errors(data, values):
+    """By run, the group that it is left out with, and statistic."""
+    rows, runs = closed_loops(data), sweeps.measured_runs(data)
+    found = catalog.predictions(rows, with_values(values))
+    closed = {name: 1e3 * found[f"{name}_s"] / rows[f"silicon_{name}_ms"] for name in catalog.METRICS}
+    timings = sweeps.llama_8b(data)._replace(overheads_by_version=with_values(values))
+    swept = (sweeps.replay_runs(runs, timings) / runs[sweeps.STATISTICS]).filter(WEIGHTS)
+    return np.log(pd.concat([by_group(pd.DataFrame(closed), rows["model_path"]), by_group(swept, runs["sweep"])]))
+
+
+def magnifications(data):
+    """How many times a run's TPOT grows as much as its steps do. Near saturation a small error has a large effect."""
+    runs, found = sweeps.measured_runs(data), {}
+    for index, run in runs.iterrows():
+        scenario = sweeps.scenario_of_run(run, sweeps.llama_8b(data))
+        usual, slower = (
+            sweeps.statistics(each, run["duration_s"])["tpot_mean_ms"]
+            for each in (scenario, scenario.with_steps_slower(SLOWER))
+        )
+        found[index, run["sweep"]] = max(1, np.log(slower / usual) / np.log(SLOWER))
+    return pd.Series(found)
+
+
+def best_values(values, errors, slopes):
+    """A step of Gauss-Newton, with a loss that gives wild rows little say."""
+    bounds = np.maximum(-values / NUDGES, -MOST_NUDGES) - 1e-9, MOST_NUDGES
+    errors, slopes = errors.to_numpy(), slopes.to_numpy()
+    move = least_squares(
+        lambda move: errors + slopes @ move, 0.0 * NUDGES, bounds=bounds, loss="cauchy", f_scale=TYPICAL_ERROR
+    )
+    return (values + move.x * NUDGES).clip(lower=0)
+
+
+def fit(data, rounds=1):
+    values = pd.Series(vllm_overheads(CATALOG_VLLM)._asdict())[NUDGES.index].astype(float)
+    magnified = magnifications(data)
+    for _ in range(int(rounds)):
+        errors = log_errors(data, values).dropna()
+        slopes = pd.DataFrame(
+            {name: log_errors(data, values + NUDGES * (NUDGES.index == name)) - errors for name in NUDGES.index},
+            errors.index,
+        )
+        weights = errors.index.get_level_values("statistic").map(WEIGHTS).to_numpy()
+        weights = weights / magnified.reindex(errors.index.droplevel("statistic"), fill_value=1).to_numpy()
+        start, errors, slopes = values, errors * weights, slopes.mul(weights, axis=0)
+        values = best_values(start, errors, slopes)
+        loss = np.log1p((errors / TYPICAL_ERROR) ** 2).mean()
+        print(f"From a loss of {loss:.4f} to {values.round(1).to_dict()}", flush=True)
+    groups = errors.index.get_level_values("group")
+    return {group: best_values(start, errors[groups != group], slopes[groups != group]) for group in set(groups)}
+
+
+if __name__ == "__main__":
+    fit(Path(sys.argv[1]), *sys.argv[2:])
