@@ -29,20 +29,23 @@ STATISTICS = [f"{metric}_{how}_ms" for metric in ("ttft", "tpot") for how in ("m
 SERVER = {"max_num_seqs": 1024, "max_num_batched_tokens": 8192, "kv_blocks": 26_255, "prefix_caching": False}
 MOST_ERRORS_PCT = 1
 RATE_STEP = 1.05
+SPARE_REQUESTS = 1.2  # so that the users of a closed loop do not run out before the time is up
 
 
-def measured_runs(data):
-    """Those at a rate, each sweep from its lowest."""
+def measured_runs(data, loop="open"):
+    """Those at a rate, each sweep from its lowest. The `closed` ones have one user, or 512."""
     runs = pd.read_csv(data / "measured/h100_sweeps.csv", dtype={"engine_version": str})
-    return runs.query("loop == 'open' and 100 * errors < @MOST_ERRORS_PCT * requests")
+    return runs.query("loop == @loop and 100 * errors < @MOST_ERRORS_PCT * requests")
 
 
 def trace_of(run, seed=0):
     """One second's requests at once, and then evenly spaced ones. Lengths are uniform in their ranges."""
     rate, rng = run["rate_per_s"], np.random.default_rng(seed)
-    arrival_s = np.arange(int(rate * run["duration_s"]) + 1) / rate
-    if run["first_burst"]:
-        arrival_s[: int(rate)] = 0
+    if run["loop"] == "closed":
+        arrival_s = np.zeros(int(SPARE_REQUESTS * run["requests"] + 2 * run["concurrency"]))
+    else:
+        arrival_s = np.arange(int(rate * run["duration_s"]) + 1) / rate
+        arrival_s[: int(rate) if run["first_burst"] else 0] = 0
 
     def lengths(name):
         return rng.integers(run[f"{name}_min"], run[f"{name}_max"] + 1, len(arrival_s))
@@ -58,7 +61,8 @@ def llama_8b(data):
 
 
 def scenario_of_run(run, timings, objectives=None):
-    demand = Demand(Load.of(trace_of(run)), Traffic(), run["run"])
+    traffic = Traffic(concurrency=int(run["concurrency"])) if run["loop"] == "closed" else Traffic()
+    demand = Demand(Load.of(trace_of(run)), traffic, run["run"])
     return Scenario.of(timings, Deployment(engine_version=run["engine_version"], **SERVER), demand, objectives)
 
 
