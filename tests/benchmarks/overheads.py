@@ -62,7 +62,9 @@ def log_errors(data, values):
     closed = {name: 1e3 * found[f"{name}_s"] / rows[f"silicon_{name}_ms"] for name in catalog.METRICS}
     timings = sweeps.llama_8b(data)._replace(overheads_by_version=with_values(values))
     swept = (sweeps.replay_runs(runs, timings) / runs[sweeps.STATISTICS]).filter(WEIGHTS)
-    return np.log(pd.concat([by_group(pd.DataFrame(closed), rows["model_path"]), by_group(swept, runs["sweep"])]))
+    return np.log(
+        pd.concat([by_group(pd.DataFrame(closed), rows["model_path"]), by_group(swept, runs["sweep"])])
+    )
 
 
 def magnifications(data):
@@ -94,7 +96,10 @@ def fit(data, rounds=1):
     for _ in range(int(rounds)):
         errors = log_errors(data, values).dropna()
         slopes = pd.DataFrame(
-            {name: log_errors(data, values + NUDGES * (NUDGES.index == name)) - errors for name in NUDGES.index},
+            {
+                name: log_errors(data, values + NUDGES * (NUDGES.index == name)) - errors
+                for name in NUDGES.index
+            },
             errors.index,
         )
         weights = errors.index.get_level_values("statistic").map(WEIGHTS).to_numpy()
@@ -104,7 +109,9 @@ def fit(data, rounds=1):
         loss = np.log1p((errors / TYPICAL_ERROR) ** 2).mean()
         print(f"From a loss of {loss:.4f} to {values.round(1).to_dict()}", flush=True)
     groups = errors.index.get_level_values("group")
-    return {group: best_values(start, errors[groups != group], slopes[groups != group]) for group in set(groups)}
+    return {
+        group: best_values(start, errors[groups != group], slopes[groups != group]) for group in set(groups)
+    }
 
 
 if __name__ == "__main__":

@@ -63,7 +63,9 @@ def llama_8b(data):
 def scenario_of_run(run, timings, objectives=None):
     traffic = Traffic(concurrency=int(run["concurrency"])) if run["loop"] == "closed" else Traffic()
     demand = Demand(Load.of(trace_of(run)), traffic, run["run"])
-    return Scenario.of(timings, Deployment(engine_version=run["engine_version"], **SERVER), demand, objectives)
+    return Scenario.of(
+        timings, Deployment(engine_version=run["engine_version"], **SERVER), demand, objectives
+    )
 
 
 def statistics(scenario, duration_s):

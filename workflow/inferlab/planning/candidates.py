@@ -1,136 +1,211 @@
-"""The deployments of one GPU that are worth a replay, or why there is none."""
+"""The deployments of one GPU that start and are worth a replay, or why there is none."""
 
 from collections.abc import Iterator
+from enum import IntEnum
+from typing import NamedTuple
 
 from inferlab.architecture.gpus import GPUS, Gpu
 from inferlab.architecture.memory import GIB
-from inferlab.architecture.parallelism import Parallelism
-from inferlab.architecture.sizing import Sizing
 from inferlab.planning.settings import Offer, Plan
 from inferlab.scenario.demand import Demand
 from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.drafter import Drafter
+from inferlab.scenario.kv_cache import kv_cache_of
 from inferlab.scenario.scenario import Scenario
+from inferlab.scenario.start import engine_of, start_of
 from inferlab.scenario.traffic import MAX_TOKENS
-from inferlab.serving.default_launch import default_launch
-from inferlab.serving.engines import VLLM
+from inferlab.serving.start import Start
 from inferlab.timings.catalog.support import why_unsupported
 from inferlab.timings.catalog.timings import CatalogTimings
 
 LARGER_DEGREES = (1, 2, 4, 8, 16, 32, 64)
 CONTEXT_STEP = 1024
+# A command must start even where the cache is overestimated by the most that was seen in start-up logs.
+CACHE_ERROR_BYTES = 0.5 * GIB
 
 
-def _needed_context(timings: CatalogTimings, demand: Demand) -> int:
+class Stage(IntEnum):
+    """Of the check that a deployment failed. The later, the nearer it came."""
+
+    PRECISION = 0
+    SPLIT = 1
+    FIT = 2
+    DRAFTER = 3
+    RULES = 4
+
+
+class Refusal(NamedTuple):
+    stage: Stage
+    nearness: tuple[float, ...]
+    """Within its stage, the larger the nearer."""
+    reason: str
+
+
+def _longest_request(demand: Demand, context: int) -> int:
+    """One beyond the model's context is rejected whatever the fleet, and so asks for no room."""
     load = demand.stated().load if demand.is_drawn else demand.load
-    longest = int((load.prompt_tokens + load.output_tokens).max())
-    return min(max(1, -(-longest // CONTEXT_STEP)) * CONTEXT_STEP, timings.shape.max_context or MAX_TOKENS)
+    lengths = load.prompt_tokens + load.output_tokens
+    return int(lengths[lengths <= context].max(initial=1))
 
 
-def _deployments(plan: Plan, offer: Offer, timings: CatalogTimings, demand: Demand) -> Iterator[Deployment]:
+def _ways(plan: Plan, timings: CatalogTimings, deployment: Deployment) -> Iterator[Deployment]:
     """vLLM divides the experts between all of a replica's GPUs, or slices each over all of them."""
-    context = _needed_context(timings, demand)
-    adds_ways = timings.sizing.experts() and plan.model_fields_set.isdisjoint(
-        {"data_parallel", "expert_parallel"}
-    )
+    yield deployment
+    is_open = plan.model_fields_set.isdisjoint({"data_parallel", "expert_parallel"})
+    if is_open and timings.sizing.experts() and (gpus := deployment.tensor_parallel) > 1:
+        yield deployment.model_copy(update={"expert_parallel": gpus})
+        yield deployment.model_copy(
+            update={"tensor_parallel": 1, "data_parallel": gpus, "expert_parallel": gpus}
+        )
+
+
+def _scales(timings: CatalogTimings, deployment: Deployment) -> Iterator[Deployment]:
+    """Experts can be several times as fast with FP8 block scales as without, and vLLM can load them either way."""
+    yield deployment
+    checkpoint, engine = timings.sizing, engine_of(deployment, timings)
+    can_gain = deployment.weights == "fp8" and checkpoint.experts() and timings.gpu.fp8_tflop_per_s
+    if can_gain and checkpoint.weights_precision() == "bf16" and engine.quantisation_flags("fp8_block"):
+        yield deployment.model_copy(update={"weights": "fp8_block"})
+
+
+def _deployments(plan: Plan, offer: Offer, timings: CatalogTimings) -> Iterator[Deployment]:
     for stated in plan.deployments():
-        filled = {"max_model_len": stated.max_model_len or context, "link": offer.link or stated.link}
-        yield (deployment := stated.model_copy(update=filled))
-        if adds_ways and (gpus := deployment.tensor_parallel) > 1:
-            yield deployment.model_copy(update={"expert_parallel": gpus})
-            yield deployment.model_copy(
-                update={"tensor_parallel": 1, "data_parallel": gpus, "expert_parallel": gpus}
-            )
+        for way in _ways(plan, timings, stated.model_copy(update={"link": offer.link or stated.link})):
+            yield from _scales(timings, way)
 
 
-def _cache_bytes(deployment: Deployment, sizing: Sizing, way: Parallelism, memory_gib: float) -> float:
-    return VLLM.cache_bytes(default_launch(VLLM, deployment, sizing, way, None, memory_gib))
+class _Trial(NamedTuple):
+    """A deployment that must hold a request of `tokens`."""
+
+    deployment: Deployment
+    timings: CatalogTimings
+    tokens: int
+
+    def changed(self, **keys: object) -> "_Trial":
+        return self._replace(deployment=self.deployment.model_copy(update=keys))
+
+    def on(self, gpu: Gpu) -> "_Trial":
+        return self.changed(device_memory_gib=None)._replace(timings=self.timings._replace(gpu=gpu))
+
+    def loaded(self) -> CatalogTimings:
+        return self.timings.with_sizing(self.deployment.applied_to(self.timings.sizing))
+
+    def start(self, drafter: Drafter | None = None) -> Start:
+        """With the least cache that it may get."""
+        deployment, timings = self.deployment.model_copy(update={"kv_blocks": None}), self.loaded()
+        engine = engine_of(deployment, timings)
+        start = start_of(
+            deployment, timings, engine, kv_cache_of(deployment, timings, engine, drafter), drafter
+        )
+        assert start, "the catalog knows the model and the memory"
+        if not self.deployment.kv_blocks:
+            return start._replace(cache_bytes=start.cache_bytes - CACHE_ERROR_BYTES)
+        stated_bytes = (
+            self.deployment.kv_blocks
+            * deployment.block_size
+            * timings.sizing.token_bytes(deployment.tensor_parallel)
+        )
+        return start._replace(cache_bytes=stated_bytes if stated_bytes <= start.cache_bytes else 0)
+
+    def fits(self, start: Start) -> bool:
+        return start.paging.request_blocks(self.tokens) <= start.paging.blocks(start.cache_bytes)
+
+    def would_do(self) -> bool:
+        if self.loaded().why_not(self.deployment.parallelism()):
+            return False
+        start = self.start()._replace(max_model_len=self.tokens)
+        return self.fits(start) and not engine_of(self.deployment, self.timings).refusals(start)
 
 
-def _fits(
-    deployment: Deployment,
-    sizing: Sizing,
-    parallelism: Parallelism,
-    memory_gib: float,
-    beside_bytes: float = 0,
-) -> bool:
-    """vLLM refuses to start unless one request of `max_model_len` fits."""
-    needed = sizing.kv_bytes(deployment.max_model_len or 1, parallelism.tensor) + sizing.state_bytes(
-        parallelism.tensor
-    )
-    return (
-        not sizing.why_not_split(parallelism)
-        and _cache_bytes(deployment, sizing, parallelism, memory_gib) > needed + beside_bytes
-    )
+def _remedies(trial: _Trial) -> Iterator[str]:
+    has_experts = bool(trial.timings.sizing.experts())
+    degrees = {
+        f"at TP {tp}": [
+            trial.changed(tensor_parallel=tp, data_parallel=1, expert_parallel=groups)
+            for groups in {1, tp if has_experts else 1}
+        ]
+        for tp in LARGER_DEGREES
+    }
+    weights = {f"with {name} weights": [trial.changed(weights=name)] for name in ("fp8", "int4")}
+    by_memory = sorted(GPUS.values(), key=lambda each: (not each.has_timings, each.memory_gib))
+    for choices in (degrees, weights, {f"on {gpu.name}": [trial.on(gpu)] for gpu in by_memory}):
+        working = (words for words, trials in choices.items() if any(map(_Trial.would_do, trials)))
+        if first := next(working, None):
+            yield first
+    start = trial.start()
+    if (
+        longest := start.paging.longest_context(start.cache_bytes, trial.tokens)
+        // CONTEXT_STEP
+        * CONTEXT_STEP
+    ):
+        yield f"with a max_model_len of {longest:,}"
 
 
-def _why_it_does_not_fit(deployment: Deployment, sizing: Sizing, gpu: Gpu) -> str:
-    way, remedies = deployment.parallelism(), []
-    for tp in LARGER_DEGREES:
-        if _fits(deployment, sizing, Parallelism(tp), gpu.memory_gib):
-            remedies.append(f"at TP {tp}")
-            break
-    for weights in ("fp8", "int4"):
-        smaller = sizing.stored_as(weights)
-        if not why_unsupported(gpu, smaller) and _fits(deployment, smaller, way, gpu.memory_gib):
-            remedies.append(f"with {weights} weights")
-            break
-    for other in sorted(GPUS.values(), key=lambda each: each.memory_gib):
-        if not why_unsupported(other, sizing) and _fits(deployment, sizing, way, other.memory_gib):
-            remedies.append(f"on {other.name}")
-            break
+def _why_it_does_not_fit(trial: _Trial) -> str:
+    launch, remedies = trial.start().launch, list(_remedies(trial))
+    budget = engine_of(trial.deployment, trial.timings).budget(launch)
     remedy = f"It would fit {', or '.join(remedies)}." if remedies else "Choose a smaller model or context."
+    cache = f" in {blocks:,} KV blocks" if (blocks := trial.deployment.kv_blocks) else ""
     return (
-        f"The model does not fit on {way.gpus()} of {gpu.name}: its weights take "
-        f"{sizing.weight_bytes(way) / GIB:.3g} GiB of each one's {gpu.memory_gib:g}, and a request of "
-        f"{deployment.max_model_len:,} tokens needs room too. {remedy}"
+        f"The model does not fit on {launch.parallelism.gpus()} of {trial.timings.gpu.name}: its weights take "
+        f"{budget.weight_bytes / GIB:.3g} GiB of each one's {launch.memory_gib:g}, the engine "
+        f"{sum(budget.other_bytes.values()) / GIB:.3g} more, and a request of "
+        f"{trial.tokens:,} tokens{cache} needs room too. {remedy}"
     )
 
 
-def _why_no_drafter(
-    deployment: Deployment, drafter: Drafter, timings: CatalogTimings, gpu: Gpu
-) -> str | None:
-    sizing, way, context = timings.sizing, deployment.parallelism(), deployment.max_model_len or 1
-    if reason := drafter.why_not(timings, way):
-        return reason
-    draft = drafter.memory(sizing, way)
-    if _fits(deployment, sizing, way, gpu.memory_gib, draft.weight_bytes + context * draft.token_bytes):
-        return None
+def _why_the_drafter_does_not_fit(trial: _Trial, drafter: Drafter) -> str:
+    start = trial.start()
+    way = start.launch.parallelism
     return (
-        f"The drafter does not fit beside its target on {way.gpus()} of {gpu.name}: it takes "
-        f"{draft.weight_bytes / GIB:.3g} GiB on each, the target leaves "
-        f"{_cache_bytes(deployment, sizing, way, gpu.memory_gib) / GIB:.3g}, and a request of {context:,} tokens "
-        "needs room too. Choose a smaller draft, or allow a higher tensor_parallel."
+        f"The drafter does not fit beside its target on {way.gpus()} of {trial.timings.gpu.name}: it takes "
+        f"{drafter.memory(start.launch.sizing, way).weight_bytes / GIB:.3g} GiB on each, the target leaves "
+        f"{start.cache_bytes / GIB:.3g}, and a request of {trial.tokens:,} tokens needs room too. Choose a smaller "
+        "draft, or allow a higher tensor_parallel."
     )
 
 
-def _why_not(
-    deployment: Deployment, timings: CatalogTimings, drafter: Drafter | None
-) -> tuple[int, str] | None:
-    """With the number of checks that it passed first."""
-    sizing, way = deployment.applied_to(timings.sizing), deployment.parallelism()
-    gpu = timings.gpu._replace(memory_gib=deployment.device_memory_gib or timings.gpu.memory_gib)
-    if (deployment.max_num_seqs or 0) > (deployment.max_num_batched_tokens or MAX_TOKENS):
-        return 0, "vLLM needs a max_num_batched_tokens that is at least max_num_seqs."
-    if reason := why_unsupported(gpu, sizing):
-        return 1, reason
-    if reason := sizing.why_not_split(way):
-        return 2, reason
-    if not _fits(deployment, sizing, way, gpu.memory_gib):
-        return 3, _why_it_does_not_fit(deployment, sizing, gpu)
-    if drafter and (reason := _why_no_drafter(deployment, drafter, timings.with_sizing(sizing), gpu)):
-        return 4, reason
-    return None
+def _longest_context(trial: _Trial, start: Start) -> int:
+    """A client is refused if its prompt and the `max_tokens` that it asks for exceed this, however few it gets."""
+    context = start.launch.sizing.max_context or MAX_TOKENS
+    longest = start.paging.longest_context(start.cache_bytes, context)
+    return longest if longest == context else max(trial.tokens, longest // CONTEXT_STEP * CONTEXT_STEP)
+
+
+def _started(trial: _Trial, drafter: Drafter | None) -> Deployment | Refusal:
+    """With its context filled in. Where the model does not fit, finding the remedies is left for later."""
+    deployment, timings, way = trial.deployment, trial.loaded(), trial.deployment.parallelism()
+    engine = engine_of(deployment, timings)
+    if reason := why_unsupported(timings.gpu, timings.sizing):
+        return Refusal(Stage.PRECISION, (way.gpus(),), reason)
+    if reason := timings.sizing.why_not_split(way):
+        return Refusal(Stage.SPLIT, (way.gpus(),), reason)
+    if not trial.fits(start := trial.start()):
+        return Refusal(Stage.FIT, (way.gpus(), engine.cache_bytes(start.launch)), "")
+    if drafter and (reason := drafter.why_not(timings, way)):
+        return Refusal(Stage.DRAFTER, (way.gpus(),), reason)
+    if drafter and not trial.fits(start := trial.start(drafter)):
+        return Refusal(Stage.DRAFTER, (way.gpus(),), _why_the_drafter_does_not_fit(trial, drafter))
+    context = deployment.max_model_len or _longest_context(trial, start)
+    if reasons := engine.refusals(start._replace(max_model_len=context)):
+        reason = f"{engine.named()} would not start this model on {timings.gpu.name}: {reasons[0]}."
+        return Refusal(Stage.RULES, (-len(reasons), way.gpus()), reason)
+    return deployment.model_copy(update={"max_model_len": context})
 
 
 def candidates_or_reason(
     plan: Plan, offer: Offer, timings: CatalogTimings, demand: Demand, drafter: Drafter | None
 ) -> list[Scenario] | str:
     """The reason is that of the deployment that came nearest."""
-    candidates, reasons = [], []
-    for deployment in _deployments(plan, offer, timings, demand):
-        if refusal := _why_not(deployment, timings, drafter):
-            reasons.append((refusal[0], deployment.parallelism().gpus(), refusal[1]))
+    context = timings.shape.max_context or MAX_TOKENS
+    candidates, refused, longest = [], {}, _longest_request(demand, context)
+    for deployment in _deployments(plan, offer, timings):
+        trial = _Trial(deployment, timings, min(deployment.max_model_len or longest, context))
+        if isinstance(started := _started(trial, drafter), Refusal):
+            refused[started] = trial
         else:
-            candidates.append(Scenario.of(timings, deployment, demand, plan.objectives, drafter))
-    return candidates or max(reasons, key=lambda each: each[:2])[2]
+            candidates.append(Scenario.of(timings, started, demand, plan.objectives, drafter))
+    if candidates:
+        return candidates
+    nearest = max(refused)
+    return nearest.reason or _why_it_does_not_fit(refused[nearest])

@@ -3,39 +3,58 @@
 import json
 import shlex
 from pathlib import Path
+from typing import Any
 
 from inferlab.architecture.sizing import Sizing
 from inferlab.planning.settings import Offer, Plan
 from inferlab.scenario.scenario import Scenario
+from inferlab.serving.engines import Engine
+from inferlab.serving.start import Start
 
 PRECISIONS = ("weights", "kv_cache")
 
 
-def _served_model(model: str, weights: str | None, checkpoint: Sizing) -> list[str]:
-    """vLLM quantises a 16-bit checkpoint to FP8 as it loads it. Any other change takes another checkpoint."""
-    path, own = Path(model), checkpoint.weights_precision()
+def _served_model(model: str, weights: str | None, checkpoint: Sizing, engine: Engine) -> list[str]:
+    """A precision to which the engine cannot convert the checkpoint as it loads it takes another checkpoint."""
+    path = Path(model)
     model = str(path.parent) if path.name == "config.json" else model
     if model.startswith("-"):  # or vLLM would take it for a flag
         model = f"./{model}"
-    if weights in (None, own):
+    if weights is None or checkpoint.is_stored_as(weights):
         return [model]
-    if (own, weights) == ("bf16", "fp8"):
-        return [model, "--quantization", "fp8"]
-    return [f"YOUR_{str(weights).upper()}_CHECKPOINT"]
+    if checkpoint.weights_precision() == "bf16" and (flags := engine.quantisation_flags(weights)):
+        return [model, *flags]
+    return [f"YOUR_{weights.upper()}_CHECKPOINT"]
+
+
+def _cache_settings(checkpoint: Sizing, scenario: Scenario, start: Start) -> dict[str, Any]:
+    sizing, paging = start.launch.sizing, start.paging
+    settings: dict[str, Any] = {"memory_utilization": scenario.engine.budget(start.launch).utilization}
+    if sizing.kv_bits == 8 or checkpoint.kv_bits == 8:
+        settings["kv_cache"] = "fp8" if sizing.kv_bits == 8 else "bf16"
+    else:
+        settings["kv_cache"] = None
+    if scenario.deployment.kv_blocks:
+        settings["kv_blocks"] = paging.blocks(start.cache_bytes)
+    if sizing.state_bytes():  # the default differs between versions
+        settings["prefix_caching"] = settings["caches_states"] = paging.prefix_caching
+        if paging.prefix_caching:
+            settings["block_size"] = paging.block_size
+    return settings
 
 
 def serve_command(model: str, checkpoint: Sizing, scenario: Scenario) -> str:
-    """For one replica."""
-    deployment, engine = scenario.deployment, scenario.engine
-    settings = deployment.stated() | deployment.model_dump(include={"tensor_parallel", "memory_utilization"})
+    """For one replica, and of several nodes for its first."""
+    deployment, engine, start = scenario.deployment, scenario.engine, scenario.start
+    assert start, "a command is for a known model and GPU"
+    settings = deployment.stated() | deployment.model_dump(include={"tensor_parallel"})
     settings |= {name: getattr(scenario.server, name) for name in ("max_num_seqs", "max_num_batched_tokens")}
-    if deployment.applied_to(checkpoint).kv_bits == 8:
-        settings["kv_cache"] = "fp8"
-    elif checkpoint.kv_bits != 8:
-        settings["kv_cache"] = None
-    words = [*engine.program, *_served_model(model, deployment.weights, checkpoint), *engine.flags(settings)]
-    if deployment.speculation:
-        words += engine.speculation_flags(deployment.speculation.drafting())
+    settings |= _cache_settings(checkpoint, scenario, start)
+    settings["async_scheduling"] = engine.async_scheduling(deployment.async_scheduling, start.launch.drafting)
+    words = [*engine.program, *_served_model(model, deployment.weights, checkpoint, engine)]
+    words += [*engine.flags(settings), *engine.launch_flags(start.launch)]
+    if start.launch.drafting:
+        words += engine.speculation_flags(start.launch.drafting)
     return shlex.join(words)
 
 
@@ -45,7 +64,7 @@ def replay_config(plan: Plan, gpu: str, offer: Offer, scenario: Scenario) -> str
     cell |= scenario.deployment.stated() | {"routing": scenario.deployment.routing}
     cell = {name: value for name, value in cell.items() if value is not None}
     timings = {"gpu": gpu, "model": plan.model}
-    timings |= offer.model_dump(exclude={"price_per_gpu_hour", "link"}, exclude_none=True)
+    timings |= offer.model_dump(exclude={"price_per_gpu_hour", "gpus_per_node", "link"}, exclude_none=True)
     timings |= {name: cell.pop(name) for name in (*PRECISIONS, "device_memory_gib") if name in cell}
     cell |= plan.model_dump(include={"objectives"})
     return json.dumps({"timings": {gpu: timings}, "replay": {"cells": {gpu: cell}}}, ensure_ascii=False)

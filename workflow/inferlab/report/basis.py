@@ -83,7 +83,7 @@ def basis_weaknesses(row: Cited) -> list[str]:
     if row.has("estimated"):
         weaknesses.append(f"Some parts have no timings of their own: {row.quote('estimated')}.")
     if row.has("doubts"):
-        weaknesses.append(f"Of the timings, note that {row.quote('doubts')}.")
+        weaknesses.append(f"Note that {row.quote('doubts')}.")
     if not row["has_front_end"]:
         weaknesses.append("The API server's own time is left out; `front_end` adds it.")
     return weaknesses

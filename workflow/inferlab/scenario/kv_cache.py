@@ -39,10 +39,9 @@ def _no_room_for_draft(draft_bytes: float, left_bytes: float, memory_gib: float)
 def limits_of(deployment: Deployment, timings: Timings, engine: Engine) -> ServerLimits:
     """What the user stated goes first, then what the timings show of their server, and then the engine's own."""
     limits = timings.host.limits or ServerLimits(*engine.default_limits(timings.gpu))
-    return limits._replace(
-        max_num_seqs=deployment.max_num_seqs or limits.max_num_seqs,
-        max_num_batched_tokens=deployment.max_num_batched_tokens or limits.max_num_batched_tokens,
-    )
+    tokens = deployment.max_num_batched_tokens or limits.max_num_batched_tokens
+    sequences = deployment.max_num_seqs or min(limits.max_num_seqs, tokens)
+    return limits._replace(max_num_seqs=sequences, max_num_batched_tokens=tokens)
 
 
 def launch_of(deployment: Deployment, timings: Timings, engine: Engine) -> Launch | None:

@@ -14,11 +14,12 @@ from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.drafter import Drafter
 from inferlab.scenario.kv_cache import KvCache, kv_cache_of, limits_of
 from inferlab.scenario.objectives import Objectives
+from inferlab.scenario.start import engine_of, has_prefix_caching, start_of
 from inferlab.scenario.traffic import MAX_TOKENS
 from inferlab.serving.cache_layout import CacheLayout
 from inferlab.serving.engines import ENGINES, Engine
 from inferlab.serving.server import SimulatedServer
-from inferlab.serving.versions import version_of
+from inferlab.serving.start import Start
 from inferlab.timings.pricer import StepPricer
 from inferlab.timings.slower import Slower
 from inferlab.timings.source import Timings
@@ -61,17 +62,27 @@ def _first(*values: Any) -> Any:
     return next(value for value in values if value is not None)
 
 
+def _async_scheduling(deployment: Deployment, engine: Engine) -> bool | None:
+    drafting = deployment.speculation.drafting() if deployment.speculation else None
+    return engine.async_scheduling(deployment.async_scheduling, drafting)
+
+
 def _server(
-    deployment: Deployment, timings: Timings, engine: Engine, cache: KvCache, drafter: Drafter | None
+    deployment: Deployment,
+    timings: Timings,
+    engine: Engine,
+    cache: KvCache,
+    drafter: Drafter | None,
+    start: Start | None,
 ) -> SimulatedServer:
     """What the user stated goes first, then what the timings show of their server, and then the engine's own."""
-    host, shape, sizing = timings.host, timings.shape, timings.sizing
+    host, shape = timings.host, timings.shape
     limits = limits_of(deployment, timings, engine)
     context = (shape and shape.max_context) or MAX_TOKENS
     max_model_len = deployment.max_model_len or limits.max_model_len or context
-    layout = CacheLayout()
-    if sizing and cache.memory_gib:
-        layout = CacheLayout.of(sizing, deployment.tensor_parallel, min(max_model_len, context))
+    layout, block_size = CacheLayout(), deployment.block_size
+    if start and cache.memory_gib:
+        layout, block_size = start.paging.layout(min(max_model_len, context)), start.paging.block_size
     # Without experts, data-parallel ranks share nothing, and are replicas behind their engine's own balancer.
     ranks = deployment.data_parallel if shape and shape.experts else 1
     is_one_balancer = deployment.replicas == 1 and deployment.data_parallel > ranks
@@ -85,13 +96,14 @@ def _server(
         max_num_seqs=limits.max_num_seqs,
         max_num_batched_tokens=limits.max_num_batched_tokens,
         max_model_len=max_model_len,
-        block_size=deployment.block_size,
-        kv_blocks=cache.blocks,
+        drafting_tokens=engine.drafting_tokens(start.launch) if start else 0,
+        block_size=block_size,
+        kv_blocks=cache.blocks and max(1, cache.blocks * deployment.block_size // block_size),
         cache=layout,
-        prefix_caching=_first(deployment.prefix_caching, engine.has_prefix_cache),
+        prefix_caching=has_prefix_caching(deployment, timings, engine),
         shared_prefix_tokens=_first(deployment.shared_prefix_tokens, limits.shared_prefix_tokens),
         **front_end.model_dump(),
-        async_scheduling=_first(deployment.async_scheduling, host.async_scheduling),
+        async_scheduling=_first(_async_scheduling(deployment, engine), host.async_scheduling),
         acceptance=drafter.acceptance if drafter else None,
     )
 
@@ -105,6 +117,7 @@ class Scenario:
     server: SimulatedServer
     pricer: StepPricer
     cache: KvCache
+    start: Start | None
     drafter: Drafter | None
     demand: Demand
     offered: Offered
@@ -121,11 +134,15 @@ class Scenario:
         drafter: Drafter | None = None,
     ) -> Self:
         """A speculation that names a draft model, a server or the study needs its `drafter`."""
-        parallelism, engine = deployment.parallelism(), ENGINES[deployment.engine or timings.engine]
-        engine = engine.at(version_of(deployment.engine_version) if deployment.engine_version else None)
+        parallelism, engine = deployment.parallelism(), engine_of(deployment, timings)
         precisions = Precisions(weights=deployment.weights, kv_cache=deployment.kv_cache)
         timings, pricer = _priced(
-            _Same(timings), engine, deployment.async_scheduling, precisions, parallelism, deployment.link
+            _Same(timings),
+            engine,
+            _async_scheduling(deployment, engine),
+            precisions,
+            parallelism,
+            deployment.link,
         )
         if deployment.speculation and not drafter:
             drafter = Drafter.of(deployment.speculation)
@@ -134,13 +151,15 @@ class Scenario:
                 raise InputError(SPECULATES_ALREADY.format(timings.name))
             pricer = drafter.pricer(pricer, timings, parallelism, deployment.link)
         cache = kv_cache_of(deployment, timings, engine, drafter)
+        start = start_of(deployment, timings, engine, cache, drafter)
         return cls(
             timings=timings,
             deployment=deployment,
             engine=engine,
-            server=_server(deployment, timings, engine, cache, drafter),
+            server=_server(deployment, timings, engine, cache, drafter, start),
             pricer=pricer,
             cache=cache,
+            start=start,
             drafter=drafter,
             demand=demand,
             offered=demand.stated(),
@@ -171,7 +190,7 @@ class Scenario:
 
     def with_replicas(self, replicas: int) -> "Scenario":
         deployment = self.deployment.model_copy(update={"replicas": replicas})
-        server = _server(deployment, self.timings, self.engine, self.cache, self.drafter)
+        server = _server(deployment, self.timings, self.engine, self.cache, self.drafter, self.start)
         return replace(self, deployment=deployment, server=server)
 
     def with_server(self, **changes: Any) -> "Scenario":
@@ -192,7 +211,13 @@ class Scenario:
         doubts = list(self.pricer.verdict.doubts)
         if self.timings.engine not in (self.engine.name, Engine.name):
             timed = ENGINES[self.timings.engine].title
-            doubts.append(f"they were timed on {timed}, and the kernels of {self.engine.title} are others")
+            doubts.append(
+                f"the latency model was timed on {timed}, and the kernels of {self.engine.title} are others"
+            )
+        if self.start and not self.cache.why_none:
+            refusals = self.engine.refusals(self.start)
+            doubts += [f"{self.engine.named()} would not start it: {reason}" for reason in refusals]
+            doubts += self.engine.reminders(self.start.launch)
         return doubts
 
     def columns(self) -> Row:

@@ -7,11 +7,18 @@ from typing import Any
 
 from inferlab.architecture.gpus import Gpu
 from inferlab.architecture.memory import Budget
-from inferlab.serving import vllm_memory
+from inferlab.architecture.sizing import Sizing
+from inferlab.serving import vllm_flags, vllm_memory, vllm_refusals
 from inferlab.serving.flat_memory import flat_budget
 from inferlab.serving.launch import Drafting, Launch
+from inferlab.serving.paging import Paging
 from inferlab.serving.scheduler import Scheduler
-from inferlab.serving.versions import CATALOG_VLLM, Version
+from inferlab.serving.start import Start
+from inferlab.serving.versions import CATALOG_VLLM, Version, in_text
+from inferlab.serving.vllm_flags import LIMITS, valued
+from inferlab.serving.vllm_rules import Rule
+
+LARGE_GPU_GIB = 70
 
 
 class Engine:
@@ -21,16 +28,41 @@ class Engine:
     title = "the server that was measured"
     policy = Scheduler
     version: Version | None = None
-    has_prefix_cache = True
     program: tuple[str, ...] = ()
     """Its command, before the model."""
 
     def at(self, version: Version | None) -> "Engine":
         return self
 
+    def named(self) -> str:
+        return self.title
+
     def default_limits(self, gpu: Gpu | None) -> tuple[int, int]:
         """`max_num_seqs` and `max_num_batched_tokens`."""
         return 256, 8192
+
+    def caches_prefixes(self, sizing: Sizing | None) -> bool:
+        """By default."""
+        return True
+
+    def async_scheduling(self, stated: bool | None, drafting: Drafting | None) -> bool | None:
+        """None leaves it to the timings."""
+        return stated
+
+    def drafting_tokens(self, launch: Launch) -> int:
+        """Of each step's budget, set aside for the drafter."""
+        return 0
+
+    def paging(self, launch: Launch, block_size: int, prefix_caching: bool) -> Paging:
+        return Paging(launch, self.version or CATALOG_VLLM, block_size, prefix_caching)
+
+    def refusals(self, start: Start) -> list[str]:
+        """Why it would not start."""
+        return []
+
+    def reminders(self, launch: Launch) -> list[str]:
+        """What its command leaves to the user."""
+        return []
 
     def budget(self, launch: Launch) -> Budget:
         return vllm_memory.budget(launch, self.version or CATALOG_VLLM)
@@ -43,18 +75,16 @@ class Engine:
         """For one replica, from a deployment's keys. A key that is absent gets no flag."""
         return []
 
-    def speculation_flags(self, drafting: Drafting) -> list[str]:
+    def launch_flags(self, launch: Launch) -> list[str]:
+        """Those that follow from the checkpoint and the nodes."""
         return []
 
+    def quantisation_flags(self, weights: str) -> list[str]:
+        """To convert a 16-bit checkpoint as it is loaded. Empty where it cannot."""
+        return []
 
-def _valued(settings: Mapping[str, Any], flags: Mapping[str, str]) -> list[str]:
-    stated = {flag: value for key, flag in flags.items() if (value := settings.get(key)) is not None}
-    return [word for flag, value in stated.items() for word in (flag, str(value))]
-
-
-_LIMITS = {
-    key: f"--{key.replace('_', '-')}" for key in ("max_num_seqs", "max_num_batched_tokens", "max_model_len")
-}
+    def speculation_flags(self, drafting: Drafting) -> list[str]:
+        return []
 
 
 @dataclass(frozen=True)
@@ -69,21 +99,41 @@ class Vllm(Engine):
     def at(self, version: Version | None) -> "Vllm":
         return Vllm(version) if version else self
 
+    def named(self) -> str:
+        return f"{self.title} {in_text(self.version)}"
+
+    def default_limits(self, gpu: Gpu | None) -> tuple[int, int]:
+        if gpu is None:
+            return super().default_limits(gpu)
+        is_spared = gpu.name.lower().startswith("a100") and Rule.LARGE_GPU_DEFAULTS.holds(self.version)
+        return (1024, 8192) if gpu.memory_gib >= LARGE_GPU_GIB and not is_spared else (256, 2048)
+
+    def caches_prefixes(self, sizing: Sizing | None) -> bool:
+        return not (sizing and sizing.state_bytes())
+
+    def async_scheduling(self, stated: bool | None, drafting: Drafting | None) -> bool | None:
+        return False if stated is None and drafting and not drafting.is_head() else stated
+
+    def drafting_tokens(self, launch: Launch) -> int:
+        has_model = launch.drafting and launch.drafting.method == "draft"
+        leaves_some = launch.max_num_batched_tokens > launch.max_num_seqs
+        takes_budget = has_model and leaves_some and Rule.DRAFTS_TAKE_BUDGET.holds(self.version)
+        return launch.max_num_seqs if takes_budget else 0
+
+    def refusals(self, start: Start) -> list[str]:
+        return vllm_refusals.refusals(start, self.version)
+
+    def reminders(self, launch: Launch) -> list[str]:
+        return list(vllm_flags.reminders(launch, self.version))
+
     def flags(self, settings: Mapping[str, Any]) -> list[str]:
-        words = _valued(settings, {"tensor_parallel": "--tensor-parallel-size"})
-        if settings.get("data_parallel", 1) > 1:
-            words += ["--data-parallel-size", str(settings["data_parallel"])]
-        if settings.get("expert_parallel", 1) > 1:
-            words.append("--enable-expert-parallel")
-        if kv_cache := settings.get("kv_cache"):
-            words += ["--kv-cache-dtype", {"bf16": "bfloat16", "fp32": "auto"}.get(kv_cache, kv_cache)]
-        memory = {"memory_utilization": "--gpu-memory-utilization", "kv_blocks": "--num-gpu-blocks-override"}
-        words += _valued(settings, _LIMITS | memory | {"block_size": "--block-size"})
-        if settings.get("prefix_caching") is False:
-            words.append("--no-enable-prefix-caching")
-        if settings.get("async_scheduling") is False:
-            words.append("--no-async-scheduling")
-        return words
+        return vllm_flags.flags(settings, self.version)
+
+    def launch_flags(self, launch: Launch) -> list[str]:
+        return vllm_flags.launch_flags(launch, self.version)
+
+    def quantisation_flags(self, weights: str) -> list[str]:
+        return vllm_flags.quantisation_flags(weights, self.version)
 
     def speculation_flags(self, drafting: Drafting) -> list[str]:
         method, k, draft = drafting
@@ -103,20 +153,22 @@ class Inferlab(Engine):
 
     name = "inferlab"
     title = "inferlab's own engine"
-    has_prefix_cache = False
     program = ("inferlab", "serve")
 
     def default_limits(self, gpu: Gpu | None) -> tuple[int, int]:
         return 128, 2048
 
+    def caches_prefixes(self, sizing: Sizing | None) -> bool:
+        return False
+
     def budget(self, launch: Launch) -> Budget:
         return flat_budget(launch)
 
     def flags(self, settings: Mapping[str, Any]) -> list[str]:
-        return _valued(settings, _LIMITS)
+        return valued(settings, LIMITS)
 
     def speculation_flags(self, drafting: Drafting) -> list[str]:
-        if drafting.method not in ("draft", "ngram"):  # it has no such head
+        if drafting.is_head():  # it has no such head
             return []
         return ["--speculate", str(drafting.k), *(["--draft", drafting.draft] if drafting.draft else [])]
 

@@ -14,6 +14,10 @@ class Drafting(NamedTuple):
     k: int
     draft: str | None
 
+    def is_head(self) -> bool:
+        """EAGLE's or the checkpoint's own, which reads the target's hidden states."""
+        return self.method not in ("draft", "ngram")
+
 
 class Launch(NamedTuple):
     """All that an engine's use of memory depends on."""
@@ -27,3 +31,6 @@ class Launch(NamedTuple):
     max_num_seqs: int
     max_num_batched_tokens: int
     drafting: Drafting | None = None
+
+    def nodes(self) -> int:
+        return -(-self.parallelism.gpus() // self.gpu.node_gpus) if self.gpu else 1

@@ -1,9 +1,9 @@
-
 from typing import NamedTuple
 
 from inferlab.serving.versions import Version
 
 ASYNCHRONOUS_FROM = (0, 14)
+
 
 class Overheads(NamedTuple):
     layer_us: float = 12.8

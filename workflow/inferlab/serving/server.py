@@ -21,6 +21,8 @@ UNLIMITED = 2**60
 class SimulatedServer:
     max_num_seqs: int
     max_num_batched_tokens: int
+    drafting_tokens: int = 0
+    """Of that budget, set aside for a draft model."""
     replicas: int = 1
     ranks: int = 1
     """Of a replica, which step together. Each has the limits and the cache here."""
@@ -44,9 +46,12 @@ class SimulatedServer:
     keeps_timeline: bool = False
     step_by_step: bool = False
 
+    def _scheduled_tokens(self) -> int:
+        return max(1, self.max_num_batched_tokens - self.drafting_tokens)
+
     def seats(self) -> int:
         """The most requests that can run at once on a replica."""
-        return self.ranks * min(self.max_num_seqs, self.max_num_batched_tokens)
+        return self.ranks * min(self.max_num_seqs, self._scheduled_tokens())
 
     def pool_blocks(self) -> int | None:
         return self.kv_blocks and int(self.kv_blocks / self.cache.growing_share())
@@ -57,7 +62,7 @@ class SimulatedServer:
             pool: BlockPool = PrefixCache(blocks, self.block_size, self.prefix_span_tokens)
         else:
             pool = BlockPool(blocks, self.block_size)
-        return self.policy(self.max_num_seqs, self.max_num_batched_tokens, pool)
+        return self.policy(self.max_num_seqs, self._scheduled_tokens(), pool)
 
     def reserved_blocks(self, prompts: Ints, outputs: Ints) -> Ints:
         """Of the pool, beside those that grow with the request."""

@@ -10,6 +10,7 @@ from inferlab.report.ledger import Cited, Source
 from inferlab.report.text import code, stated_objectives
 from inferlab.scenario.speculation import Speculation
 from inferlab.serving.engines import ENGINES
+from inferlab.serving.versions import version_of
 from inferlab.studies.replay.decisions import (
     Replays,
     configuration_of,
@@ -31,6 +32,8 @@ def _flags(row: Cited) -> str:
     )
     settings = search["spec"]["configurations"] | json.loads(row["other_settings"] or "{}")
     settings |= {name: row[name] for name in ("max_num_seqs", "max_num_batched_tokens")}
+    if version := settings.get("engine_version"):
+        engine = engine.at(version_of(version))
     settings["tensor_parallel"] = row["tensor_parallel"] if row["tensor_parallel"] > 1 else None
     if not (words := engine.flags(settings)):
         return ""

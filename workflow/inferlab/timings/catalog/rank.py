@@ -54,7 +54,9 @@ class Sum:
 
 
 class RankKernels:
-    def __init__(self, gpu: Gpu, family: str, sizing: Sizing, parallelism: Parallelism, link: Link | None) -> None:
+    def __init__(
+        self, gpu: Gpu, family: str, sizing: Sizing, parallelism: Parallelism, link: Link | None
+    ) -> None:
         self._family = family
         self._gpu, self._sizing, self._parallelism, self._link = gpu, sizing, parallelism, link
         self.by_tokens, self.by_logits, self.by_shared_tokens = Sum(), Sum(), Sum()

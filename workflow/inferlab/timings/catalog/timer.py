@@ -27,7 +27,10 @@ class CatalogTimer(StepTimer):
         self._step_ms, self._sequence_ms = overheads.step_us / 1e3, overheads.sequence_us / 1e3
         self._admission_ms = overheads.admission_us / 1e3
         self._eager_ms = operators * overheads.launch_us / 1e3
-        self._piecewise_ms, self._has_full_graphs = layers * overheads.launch_us / 1e3, overheads.has_full_graphs
+        self._piecewise_ms, self._has_full_graphs = (
+            layers * overheads.launch_us / 1e3,
+            overheads.has_full_graphs,
+        )
         self._most_graph_tokens, self._is_async = overheads.most_graph_tokens, overheads.async_scheduling
 
     def ms(self, work: Work) -> float:
