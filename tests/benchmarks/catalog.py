@@ -60,7 +60,9 @@ def predict(row, overheads_by_version=vllm_overheads):
         max_num_batched_tokens=8192,
     )
     prompt, output = ((int(0.8 * row[name]), int(row[name])) for name in ("isl", "osl"))
-    timings = CatalogTimings(model, shape, sizing, GPUS[row["system"]], overheads_by_version=overheads_by_version)
+    timings = CatalogTimings(
+        model, shape, sizing, GPUS[row["system"]], overheads_by_version=overheads_by_version
+    )
     try:
         return vars(
             replay_users(

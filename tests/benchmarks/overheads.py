@@ -1,4 +1,4 @@
-"""Fits the constants of serving/overheads.py to the open-loop sweeps and the closed-loop development set together.
+"""Fits the constants of serving/overheads.py to the sweeps and the closed-loop development set together.
 
 python tests/benchmarks/overheads.py DATA_FOLDER [ROUNDS]
 
@@ -16,14 +16,13 @@ sys.path.append(str(Path(__file__).parents[1]))
 
 from benchmarks import catalog, sweeps
 from inferlab.serving.overheads import vllm_overheads
-from inferlab.serving.versions import CATALOG_VLLM
 
 # The constants that are fitted, and how far each is moved to find its effect.
 NUDGES = pd.Series(
     {
         "layer_us": 2,
         "sample_us": 2,
-        "large_step_pct": 2,
+        "throttling_pct": 2,
         "step_us": 150,
         "sequence_us": 2,
         "admission_us": 80,
@@ -34,7 +33,7 @@ NUDGES = pd.Series(
     }
 )
 MOST_NUDGES = 2
-# By how little each varies between like runs.
+# By how little each varies between like runs. The first two are the development set's means.
 WEIGHTS = {"ttft": 1, "tpot": 3, "ttft_p50_ms": 1, "ttft_p90_ms": 1, "ttft_p99_ms": 0.5, "tpot_mean_ms": 6}
 TYPICAL_ERROR = 0.15
 SLOWER = 1.03
@@ -51,24 +50,36 @@ def closed_loops(data):
     return rows[(rows["model_path"] != catalog.QWEN) & (rows["osl"] <= 1024) & (rows["batch_size"] < 512)]
 
 
+def swept_runs(data):
+    return pd.concat([sweeps.measured_runs(data), sweeps.measured_runs(data, "closed")])
+
+
 def by_group(errors, groups):
     return errors.set_index(groups.rename("group"), append=True).rename_axis(columns="statistic").stack()
 
 
+def closed_loop_ratios(rows, values):
+    found = catalog.predictions(rows, with_values(values))
+    return pd.DataFrame(
+        {name: 1e3 * found[f"{name}_s"] / rows[f"silicon_{name}_ms"] for name in catalog.METRICS}
+    )
+
+
 def log_errors(data, values):
     """By run, the group that it is left out with, and statistic."""
-    rows, runs = closed_loops(data), sweeps.measured_runs(data)
-    found = catalog.predictions(rows, with_values(values))
-    closed = {name: 1e3 * found[f"{name}_s"] / rows[f"silicon_{name}_ms"] for name in catalog.METRICS}
-    timings = sweeps.llama_8b(data)._replace(overheads_by_version=with_values(values))
-    swept = (sweeps.replay_runs(runs, timings) / runs[sweeps.STATISTICS]).filter(WEIGHTS)
-    return np.log(pd.concat([by_group(pd.DataFrame(closed), rows["model_path"]), by_group(swept, runs["sweep"])]))
+    rows, runs = closed_loops(data), swept_runs(data)
+    swept = sweeps.replay_runs(runs, sweeps.llama_8b(data, with_values(values))) / runs[sweeps.STATISTICS]
+    swept.loc[runs["concurrency"] > 1, swept.columns.str.startswith("ttft")] = (
+        np.nan
+    )  # it is the client's queue
+    closed = by_group(closed_loop_ratios(rows, values), rows["model_path"])
+    return np.log(pd.concat([closed, by_group(swept.filter(WEIGHTS), runs["sweep"])])).dropna()
 
 
 def magnifications(data):
     """How many times a run's TPOT grows as much as its steps do. Near saturation a small error has a large effect."""
-    runs, found = sweeps.measured_runs(data), {}
-    for index, run in runs.iterrows():
+    found = {}
+    for index, run in swept_runs(data).iterrows():
         scenario = sweeps.scenario_of_run(run, sweeps.llama_8b(data))
         usual, slower = (
             sweeps.statistics(each, run["duration_s"])["tpot_mean_ms"]
@@ -88,24 +99,10 @@ def best_values(values, errors, slopes):
     return (values + move.x * NUDGES).clip(lower=0)
 
 
-def fit(data, rounds=1):
-    values = pd.Series(vllm_overheads(CATALOG_VLLM)._asdict())[NUDGES.index].astype(float)
-    magnified = magnifications(data)
-    for _ in range(int(rounds)):
-        errors = log_errors(data, values).dropna()
-        slopes = pd.DataFrame(
-            {name: log_errors(data, values + NUDGES * (NUDGES.index == name)) - errors for name in NUDGES.index},
-            errors.index,
-        )
-        weights = errors.index.get_level_values("statistic").map(WEIGHTS).to_numpy()
-        weights = weights / magnified.reindex(errors.index.droplevel("statistic"), fill_value=1).to_numpy()
-        start, errors, slopes = values, errors * weights, slopes.mul(weights, axis=0)
-        values = best_values(start, errors, slopes)
-        loss = np.log1p((errors / TYPICAL_ERROR) ** 2).mean()
-        print(f"From a loss of {loss:.4f} to {values.round(1).to_dict()}", flush=True)
-    groups = errors.index.get_level_values("group")
-    return {group: best_values(start, errors[groups != group], slopes[groups != group]) for group in set(groups)}
-
-
-if __name__ == "__main__":
-    fit(Path(sys.argv[1]), *sys.argv[2:])
+def linearised(data, values, magnified):
+    """The weighted errors, and how a nudge of each constant moves them."""
+    errors = log_errors(data, values)
+    moved = {name: log_errors(data, values + NUDGES * (NUDGES.index == name)) for name in NUDGES.index}
+    weights = errors.index.get_level_values("statistic").map(WEIGHTS).to_numpy()
+    weights = weights / magnified.reindex(errors.index.droplevel("statistic"), fill_value=1).to_numpy()
+    return errors * weights, pd.DataFrame(moved, errors.index).sub(errors, axis=0).mul(weights, axis=0)

@@ -56,14 +56,17 @@ def trace_of(run, seed=0):
 
 
 @cache
-def llama_8b(data):
-    return CatalogTimings("h100_sxm", *describe_model(data / "models/llama-3.1-8b"), GPUS["h100_sxm"])
+def llama_8b(data, overheads_by_version=vllm_overheads):
+    model = describe_model(data / "models/llama-3.1-8b")
+    return CatalogTimings("h100_sxm", *model, GPUS["h100_sxm"], overheads_by_version=overheads_by_version)
 
 
 def scenario_of_run(run, timings, objectives=None):
     traffic = Traffic(concurrency=int(run["concurrency"])) if run["loop"] == "closed" else Traffic()
     demand = Demand(Load.of(trace_of(run)), traffic, run["run"])
-    return Scenario.of(timings, Deployment(engine_version=run["engine_version"], **SERVER), demand, objectives)
+    return Scenario.of(
+        timings, Deployment(engine_version=run["engine_version"], **SERVER), demand, objectives
+    )
 
 
 def statistics(scenario, duration_s):
@@ -125,7 +128,7 @@ def report(runs, replayed, edges):
 
 
 def score(data, overheads_by_version=vllm_overheads):
-    runs, timings = measured_runs(data), llama_8b(data)._replace(overheads_by_version=overheads_by_version)
+    runs, timings = measured_runs(data), llama_8b(data, overheads_by_version)
     replayed = replay_runs(runs, timings)
     report(runs, replayed, edge_errors_pct(runs, replayed, timings))
     return runs, replayed

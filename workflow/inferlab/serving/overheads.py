@@ -1,25 +1,61 @@
+"""What an engine spends around its kernels. None of it belongs to one model or one GPU.
+
+`tests/benchmarks/overheads.py` fits vLLM's to measured servers.
+"""
 
 from typing import NamedTuple
 
 from inferlab.serving.versions import Version
 
-ASYNCHRONOUS_FROM = (0, 14)
+ASYNCHRONOUS_FROM = (0, 14)  # config/vllm.py; before that, only with a flag
+FULL_GRAPHS_FROM = (0, 11)  # config/compilation.py
+LARGER_GRAPHS = {"gpt_oss": 1024}  # tokens, by family; model_executor/models/config.py
+
 
 class Overheads(NamedTuple):
-    layer_us: float = 12.8
-    sample_us: float = 8
-    large_step_pct: float = 3
-    step_us: float = 500
-    sequence_us: float = 9
-    admission_us: float = 250
-    launch_us: float = 75
-    request_ms: float = 5
-    prompt_token_us: float = 3
-    output_token_us: float = 40
+    layer_us: float
+    """The GPU's, for each layer: starting its norms, RoPE and activation, which the catalog does not time."""
+    sample_us: float
+    """The GPU's, for each sequence in a step: sampling its token."""
+    throttling_pct: float
+    """How much longer arithmetic takes than when it is timed alone, as clocks fall under sustained load."""
+    step_us: float
+    """The host's, for each step: scheduling it, and passing it to the workers and back."""
+    sequence_us: float
+    """The host's, for each sequence in a step: its blocks, its inputs and its checks for an end."""
+    admission_us: float
+    """The host's, for each prompt in a step: adding it to the batch, and dropping the request that it follows."""
+    launch_us: float
+    """The host's, for each operator that Python launches outside a CUDA graph. The GPU can be no faster."""
+    request_ms: float
+    """For each request: HTTP, the chat template, and the hops between the API server and the engine."""
+    prompt_token_us: float
+    """For each prompt token: tokenising, which the API server does for one prompt at a time."""
+    output_token_us: float
+    """For each token of a step: detokenising and streaming it, which the API server does while the next one runs."""
     async_scheduling: bool = True
+    """Whether the host prepares a step while the GPU runs the one before. Otherwise each waits for the other."""
     has_full_graphs: bool = True
+    """Whether a step of only decodes is one CUDA graph. In any other, each layer's attention is launched apart."""
     most_graph_tokens: int = 512
+    """CUDA graphs are captured for steps of up to this many tokens."""
+
+
+VLLM_OVERHEADS = Overheads(
+    layer_us=11.5,
+    sample_us=8.3,
+    throttling_pct=9.4,
+    step_us=350,
+    sequence_us=2.8,
+    admission_us=500,
+    launch_us=79,
+    request_ms=7.8,
+    prompt_token_us=3.9,
+    output_token_us=46,
+)
 
 
 def vllm_overheads(version: Version) -> Overheads:
-    return Overheads(async_scheduling=version >= ASYNCHRONOUS_FROM, has_full_graphs=version >= (0, 11))
+    return VLLM_OVERHEADS._replace(
+        async_scheduling=version >= ASYNCHRONOUS_FROM, has_full_graphs=version >= FULL_GRAPHS_FROM
+    )

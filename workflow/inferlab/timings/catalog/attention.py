@@ -22,9 +22,13 @@ from inferlab.timings.polyline import Polyline
 BATCHES: Array = np.exp2(np.arange(13.0))
 TOTALS: Array = np.exp2(np.arange(25.0))
 PAIRS: Array = np.exp2(np.arange(0, 40, 0.125))
+KEY_TILE = 128  # a window that has begun to slide straddles one more tile of keys
 TOKEN_COSTS = (0, 64, 128, 256, 512, 1024, 2048, 4096)
 # The tables of latent attention time DeepSeek-V3's whole module, projections included.
 _HIDDEN, _QUERY_LATENT, _LATENT, _QUERY_HEAD, _VALUE_HEAD = 7168, 1536, 576, 192, 128
+# What a server launches besides: attention and its merge, and the two products that absorb the latent's expansion.
+# On Hopper the module takes 40 µs more even over two tokens, probably for small kernels that a server compiles away.
+LATENT_LAUNCHES_MS = 4 * LAUNCH_MS
 
 
 class Heads(NamedTuple):
@@ -71,18 +75,20 @@ def _module_projections_ms(gpu: Gpu, queries: int, tokens: Array) -> Array:
 
 
 @cache
-def _sweeps(gpu: Gpu, family: Family) -> dict[Heads, Array]:
+def _sweeps(gpu: Gpu, family: Family, window: int = 0) -> dict[Heads, Array]:
     """The batch sizes, lengths and times of each."""
     table, is_latent = kernel_table(gpu, family), family.startswith("mla")
     if is_latent:
         table = table[table["gemm_type"] == "bfloat16"].assign(kv=1, values=_LATENT)
     else:
-        table = table[table["window_size"] == 0]
+        table = table[table["window_size"] == window]
         table = table.assign(kv=table["num_key_value_heads"], values=2 * table["head_dim"])
     if "isl" in table:
         table = table.assign(length=table["isl"])
     else:
         table = table.assign(length=table["step"] + (0 if is_latent else 1))
+    if window:
+        table = table.assign(length=table["length"].clip(upper=window + KEY_TILE))
     groups = grouped(
         table, ["num_heads", "kv", "values", "kv_cache_dtype"], ["batch_size", "length", "latency"]
     )
@@ -93,12 +99,15 @@ def _sweeps(gpu: Gpu, family: Family) -> dict[Heads, Array]:
     }
 
 
-def _nearest_sweep(gpu: Gpu, family: Family, heads: Heads) -> Sweep | None:
+def _nearest_sweep(gpu: Gpu, family: Family, heads: Heads, window: int = 0) -> Sweep | None:
+    """The rows of that window if it was timed with heads of this size, and otherwise those of full attention."""
+
     def distance(other: Heads) -> float:
         ratios = np.array(other[:4]) / np.array(heads[:4])
         return float(np.abs(np.log(ratios)) @ [1, 1, 2, 2])
 
-    sweeps = _sweeps(gpu, family)
+    windowed = _sweeps(gpu, family, window) if window and not heads.is_latent else {}
+    sweeps = {each: rows for each, rows in windowed.items() if each[2:] == heads[2:]} or _sweeps(gpu, family)
     nearest = heads if heads in sweeps else min(sweeps, key=distance, default=None)
     if nearest is None:
         return None
@@ -106,6 +115,7 @@ def _nearest_sweep(gpu: Gpu, family: Family, heads: Heads) -> Sweep | None:
     if heads.is_latent:
         tokens = batches * (lengths if "context" in family else 1)
         ms = np.maximum(ms - _module_projections_ms(gpu, nearest.queries, tokens), 0.1 * ms)
+        ms -= max(0, ms.min() - LATENT_LAUNCHES_MS)
     estimate = None if nearest == heads else "scaled from the nearest heads that were timed"
     return Sweep(batches, lengths, ms, nearest, estimate)
 
@@ -113,9 +123,9 @@ def _nearest_sweep(gpu: Gpu, family: Family, heads: Heads) -> Sweep | None:
 class DecodeKernel:
     """By the number of sequences and their cached tokens in all, and at least what the longest takes alone."""
 
-    def __init__(self, gpu: Gpu, heads: Heads) -> None:
+    def __init__(self, gpu: Gpu, heads: Heads, window: int = 0) -> None:
         sweep = _nearest_sweep(
-            gpu, "mla_generation_module" if heads.is_latent else "generation_attention", heads
+            gpu, "mla_generation_module" if heads.is_latent else "generation_attention", heads, window
         )
         self.estimate = sweep.estimate if sweep else FROM_PEAKS
         self.most_tokens = np.inf

@@ -42,13 +42,17 @@ class ExpertLayer(NamedTuple):
     groups: int
     """The ranks, or sets of them, between which the experts are dealt."""
 
+    def token_flops(self) -> float:
+        """A rank's, in the mean."""
+        return 2 * 3 * self.hidden * self.width / self.slices * self.per_token / self.groups
+
     def work_ms(self, gpu: Gpu) -> Array:
         scheme = SCHEMES.get(family_of(self.precision), SCHEMES["fp8"])
         weights = 3 * self.hidden * self.width / self.slices
         routed = TOKENS * self.per_token / self.groups
         touched = np.maximum(experts_touched(self.experts, self.per_token, TOKENS) / self.groups, 1)
         read = touched * weights * scheme.bits / 8 + 4 * routed * self.hidden * ACTIVATION_BYTES
-        return work_ms(gpu, 2 * routed * weights, read, self.precision, EXPERT_SHARE)
+        return work_ms(gpu, TOKENS * self.token_flops(), read, self.precision, EXPERT_SHARE)
 
     def distance(self, other: "ExpertLayer") -> float:
         """Another precision is another kernel, which counts as much as a fourfold size."""

@@ -2,14 +2,14 @@ import cython
 from inferlab.serving.work cimport Work
 from inferlab.timings.polyline cimport Polyline
 
-cdef long long NO_WINDOW, QUERY_TILE, KEY_TILE, FA2_TILE
+cdef long long NO_WINDOW, QUERY_TILE, FA2_TILE
 
 @cython.final
 cdef class AttentionLayers:
     cdef readonly long long count
     cdef readonly object decoding, prefilling
-    cdef long long _window, _token_pairs
-    cdef double _most_tokens, _most_pairs, _filling_queries
+    cdef long long _window, _read_window, _token_pairs
+    cdef double _most_tokens, _most_pairs, _filling_queries, _prefill_calls
     cdef Polyline _alone, _by_pairs
     cdef list _together
     cpdef double ms(self, Work work)

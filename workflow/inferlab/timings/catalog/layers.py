@@ -2,15 +2,13 @@
 
 from inferlab.architecture.gpus import Gpu
 from inferlab.serving.work import Work
-from inferlab.timings.catalog.attention import Heads, decode_kernel, prefill_kernel
+from inferlab.timings.catalog.attention import KEY_TILE, Heads, decode_kernel, prefill_kernel
 from inferlab.timings.polyline import Polyline
 
 NO_WINDOW = 2**40
 QUERY_TILE = 128  # a shorter chunk reads its cache for a whole tile of queries
-KEY_TILE = 128  # a window that has begun to slide straddles one more tile of keys
 # The GPUs on which vLLM runs FlashAttention 2 over a 16-bit cache, with their multiprocessors. In a step with a
-# prefill, and always in a layer with a window, it gives each decode a whole tile of queries, and does not split a
-# long cache between multiprocessors.
+# prefill it gives each decode a whole tile of queries, and does not split a long cache between multiprocessors.
 FA2_PROCESSORS = {"a100_sxm": 108, "l40s": 142, "rtx_pro_6000_server": 188}
 FA2_TILE = 64
 
@@ -18,9 +16,11 @@ FA2_TILE = 64
 class AttentionLayers:
     """A draft's verification reads its cache once, as a decode does."""
 
-    def __init__(self, gpu: Gpu, heads: Heads, count: int, window: int | None) -> None:
+    def __init__(self, gpu: Gpu, heads: Heads, count: int, window: int | None, throttling: float = 0) -> None:
+        """A prefill is all arithmetic, and takes that share longer than it was timed at."""
         self.count, self._window = count, window or NO_WINDOW
-        self.decoding, self.prefilling = decode_kernel(gpu, heads), prefill_kernel(gpu, heads)
+        self._read_window, self._prefill_calls = self._window + KEY_TILE - 1, count * (1 + throttling)
+        self.decoding, self.prefilling = decode_kernel(gpu, heads, window or 0), prefill_kernel(gpu, heads)
         self._alone, self._most_tokens = self.decoding.alone, self.decoding.most_tokens
         self._together: list[Polyline | None] = []
         """By the number of sequences."""
@@ -33,23 +33,22 @@ class AttentionLayers:
     def ms(self, work: Work) -> float:
         readers = work.decode_count + len(work.drafts)
         ms = self._decode_ms(work, readers) if readers else 0.0
-        pairs = 0.0
-        if work.prefills:
-            pairs = self._prefill_pairs(work)
-            if pairs > self._most_pairs:
-                work.is_beyond = True
-            ms += self.count * self._by_pairs.at(pairs)
-        if self._filling_queries and (work.prefills or self._window < NO_WINDOW):
+        if not work.prefills:
+            return ms
+        pairs = self._prefill_pairs(work)
+        if pairs > self._most_pairs:
+            work.is_beyond = True
+        ms += self._prefill_calls * self._by_pairs.at(pairs)
+        if self._filling_queries:
             ms = max(ms, self.count * self._by_pairs.at(self._fa2_pairs(work, readers, pairs)))
         return ms
 
     def _decode_ms(self, work: Work, readers: int) -> float:
         """Each also reads its own new token."""
-        window = self._window + KEY_TILE - 1
-        total = _read_tokens(work, window) + readers
+        total = _read_tokens(work, self._read_window) + readers
         if total > self._most_tokens:
             work.is_beyond = True
-        longest = min(_longest_read(work), window) + 1
+        longest = min(_longest_read(work), self._read_window) + 1
         return self.count * max(self._together_of(readers).at(total), self._alone.at(longest))
 
     def _together_of(self, readers: int) -> Polyline:
@@ -76,9 +75,7 @@ class AttentionLayers:
         return pairs
 
     def _fa2_pairs(self, work: Work, readers: int, prefill_pairs: float) -> float:
-        pairs = prefill_pairs + FA2_TILE * _read_tokens(work, self._window)
-        if work.prefills:
-            pairs += FA2_TILE * readers * self._token_pairs
+        pairs = prefill_pairs + FA2_TILE * (_read_tokens(work, self._window) + readers * self._token_pairs)
         longest = _longest_read(work)
         for chunk in work.prefills:
             longest = max(longest, chunk.computed)

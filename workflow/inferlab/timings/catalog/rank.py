@@ -7,14 +7,15 @@ import numpy as np
 from inferlab.architecture.gpus import Gpu
 from inferlab.architecture.link import Link
 from inferlab.architecture.matrix import Matrix
-from inferlab.architecture.operators import ACTIVATION_BYTES, QK_NORM_FAMILIES, AllReduce, Role
+from inferlab.architecture.operators import ACTIVATION_BYTES, AllReduce, Role
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.sizing import LayerCache, Sizing
 from inferlab.timings.catalog.attention import Heads
-from inferlab.timings.catalog.ceilings import LAUNCH_MS, work_ms
+from inferlab.timings.catalog.ceilings import work_ms
 from inferlab.timings.catalog.collectives import all_reduce_ms
 from inferlab.timings.catalog.curve import Timed, rising
 from inferlab.timings.catalog.experts import ExpertLayer, experts_ms
+from inferlab.timings.catalog.families import added_kernels
 from inferlab.timings.catalog.files import Family
 from inferlab.timings.catalog.layers import AttentionLayers
 from inferlab.timings.catalog.products import TOKENS, product_ms
@@ -26,12 +27,6 @@ BLOCK_ENDS = (Role.ATTENTION_OUTPUT, Role.MLP_DOWN, Role.EXPERTS)
 PASSES = {Role.QKV: 2, Role.MLP_UP: 1.5}
 BLOCK_END_PASSES = 4
 EXPERT_KERNELS = 4  # choosing and sorting the tokens, two products and the sum
-# Their norm of queries and keys spans all heads, so tensor-parallel ranks exchange their parts of it in each layer.
-WIDE_QK_NORM_FAMILIES = frozenset({"minimax_m2", "olmo2", "olmo3"})
-QK_NORM_PASSES, VARIANCE_VALUES = 3, 4  # two variances in 32 bits are as large as four activations
-# vLLM runs their router in 32 bits, and so without tensor cores, which are 16 times as fast on an A100 or an H100.
-FP32_ROUTER_FAMILIES = frozenset({"afmoe", "ernie4_5_moe", "glm4_moe", "minimax_m2"})
-FP32_SLOWDOWN, WIDENING_PASSES = 16, 5
 RECURRENT_CHUNK = 64  # tokens between two visits to a recurrent state in a prefill
 
 
@@ -54,8 +49,17 @@ class Sum:
 
 
 class RankKernels:
-    def __init__(self, gpu: Gpu, family: str, sizing: Sizing, parallelism: Parallelism, link: Link | None) -> None:
-        self._family = family
+    def __init__(
+        self,
+        gpu: Gpu,
+        family: str,
+        sizing: Sizing,
+        parallelism: Parallelism,
+        link: Link | None,
+        throttling: float = 0,
+    ) -> None:
+        """`throttling` is the share by which arithmetic takes longer in a server than it was timed at."""
+        self._family, self._throttling = family, throttling
         self._gpu, self._sizing, self._parallelism, self._link = gpu, sizing, parallelism, link
         self.by_tokens, self.by_logits, self.by_shared_tokens = Sum(), Sum(), Sum()
         """The last is by the tokens of all the data-parallel ranks."""
@@ -94,17 +98,18 @@ class RankKernels:
             per_token = self._sizing.experts_per_token or 1
             sizes = whole.inputs, whole.outputs, per_token, whole.experts
             layer = ExpertLayer(whole.precision, *sizes, parallelism.expert_slices(), parallelism.expert)
-            self._add(self.by_shared_tokens, role, experts_ms(gpu, layer), own.layers)
+            timed = self._throttled(experts_ms(gpu, layer), layer.token_flops(), whole.precision)
+            self._add(self.by_shared_tokens, role, timed, own.layers)
             self.families.add("moe")
         elif role not in (Role.EMBEDDING, Role.KV_EXPANSION):  # latent attention's own times hold the latter
             timed = product_ms(gpu, own.inputs, own.outputs, own.precision, own.bits)
+            timed = self._throttled(timed, 2 * own.inputs * own.outputs, own.precision)
             self._add(self.by_logits if role == Role.HEAD else self.by_tokens, role, timed, own.layers)
-        if role == Role.QKV and self._family in QK_NORM_FAMILIES | WIDE_QK_NORM_FAMILIES:
-            self._add_qk_norm(own)
-        if role == Role.ROUTER and self._family in FP32_ROUTER_FAMILIES:
-            flops = 2 * TOKENS * own.inputs * own.outputs * FP32_SLOWDOWN
-            moved = TOKENS * own.inputs * WIDENING_PASSES * ACTIVATION_BYTES
-            self._add(self.by_tokens, role, Timed(LAUNCH_MS + work_ms(gpu, flops, moved)), own.layers)
+        for kernel in added_kernels(gpu, self._family, own, parallelism.tensor):
+            if isinstance(kernel, AllReduce):
+                self._add_all_reduce(self.by_tokens, kernel, own.layers)
+            else:
+                self._add(self.by_tokens, role, kernel, own.layers)
         values = BLOCK_END_PASSES * self._hidden if role in BLOCK_ENDS else PASSES.get(role, 0) * own.outputs
         self.by_tokens.add(Timed(work_ms(gpu, 0, TOKENS * values * ACTIVATION_BYTES)), own.layers)
         if role in BLOCK_ENDS:
@@ -115,17 +120,15 @@ class RankKernels:
                 total = self.by_shared_tokens if is_shared else self.by_tokens
                 self._add_all_reduce(total, AllReduce(self._hidden, ranks), own.layers)
 
+    def _throttled(self, timed: Timed, token_flops: float, precision: str) -> Timed:
+        arithmetic_ms = np.minimum(timed.ms, work_ms(self._gpu, TOKENS * token_flops, 0, precision))
+        return timed._replace(ms=timed.ms + self._throttling * arithmetic_ms)
+
     def _add_all_reduce(self, total: Sum, operator: AllReduce, calls: int) -> None:
         timed = all_reduce_ms(self._gpu, operator, self._link)
         self._add(total, "all-reduces", timed, calls)
         if not timed.estimate:
             self.families.add("custom_allreduce")
-
-    def _add_qk_norm(self, qkv: Matrix) -> None:
-        norm_ms = LAUNCH_MS + work_ms(self._gpu, 0, TOKENS * qkv.outputs * QK_NORM_PASSES * ACTIVATION_BYTES)
-        self._add(self.by_tokens, Role.QK_NORM, Timed(norm_ms), qkv.layers)
-        if self._family in WIDE_QK_NORM_FAMILIES and (ranks := self._parallelism.tensor) > 1:
-            self._add_all_reduce(self.by_tokens, AllReduce(VARIANCE_VALUES, ranks), qkv.layers)
 
     def _add_layers(self, layer: LayerCache, count: int) -> None:
         tp, is_latent = self._parallelism.tensor, layer.kind.startswith("latent")
@@ -138,7 +141,9 @@ class RankKernels:
             return
         kv_bits = self._sizing.kv_bits
         heads = Heads(layer.q_heads // tp, -(-layer.kv_heads // tp), layer.head_values, kv_bits, is_latent)
-        self.attention.append(layers := AttentionLayers(self._gpu, heads, count, layer.window))
+        self.attention.append(
+            layers := AttentionLayers(self._gpu, heads, count, layer.window, self._throttling)
+        )
         self._note("decode attention", layers.decoding.estimate)
         self._note("prefill attention", layers.prefilling.estimate)
         if "indexed" in layer.kind:

@@ -5,7 +5,7 @@ from inferlab.timings.polyline cimport Polyline
 cdef class CatalogTimer(StepTimer):
     cdef Polyline _by_tokens, _by_logits, _by_shared_tokens
     cdef list[AttentionLayers] _attention
-    cdef double _layers_ms, _sample_ms, _state_ms, _large_step_factor
+    cdef double _layers_ms, _sample_ms, _state_ms
     cdef double _step_ms, _sequence_ms, _admission_ms, _eager_ms, _piecewise_ms
     cdef bint _is_async, _has_full_graphs
     cdef long long _most_graph_tokens, _most_tokens

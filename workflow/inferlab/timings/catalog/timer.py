@@ -23,11 +23,13 @@ class CatalogTimer(StepTimer):
         self._by_tokens, self._by_logits, self._by_shared_tokens = by_tokens, by_logits, by_shared_tokens
         self._attention, self._state_ms, self._most_tokens = attention, state_ms, most_tokens
         self._layers_ms, self._sample_ms = layers * overheads.layer_us / 1e3, overheads.sample_us / 1e3
-        self._large_step_factor = 1 + overheads.large_step_pct / 100
         self._step_ms, self._sequence_ms = overheads.step_us / 1e3, overheads.sequence_us / 1e3
         self._admission_ms = overheads.admission_us / 1e3
         self._eager_ms = operators * overheads.launch_us / 1e3
-        self._piecewise_ms, self._has_full_graphs = layers * overheads.launch_us / 1e3, overheads.has_full_graphs
+        self._piecewise_ms, self._has_full_graphs = (
+            layers * overheads.launch_us / 1e3,
+            overheads.has_full_graphs,
+        )
         self._most_graph_tokens, self._is_async = overheads.most_graph_tokens, overheads.async_scheduling
 
     def ms(self, work: Work) -> float:
@@ -63,7 +65,7 @@ class CatalogTimer(StepTimer):
     def _whole_ms(self, gpu_ms: float, host_ms: float, tokens: int, prefills: int) -> float:
         launching_ms = 0.0
         if tokens > self._most_graph_tokens:
-            gpu_ms, launching_ms = gpu_ms * self._large_step_factor, self._eager_ms
+            launching_ms = self._eager_ms
         elif prefills or not self._has_full_graphs:  # each layer's attention is launched between two graphs
             launching_ms = self._piecewise_ms
         if self._is_async:  # the host prepares the next step while the GPU runs this one

@@ -13,7 +13,7 @@ from inferlab.records.files import sha256
 from inferlab.records.schema import TEXT, columns
 from inferlab.records.tables import Row
 from inferlab.serving.engines import VLLM, Engine
-from inferlab.serving.overheads import Overheads, vllm_overheads
+from inferlab.serving.overheads import LARGER_GRAPHS, Overheads, vllm_overheads
 from inferlab.serving.versions import CATALOG_VLLM, Version
 from inferlab.timings.catalog.collectives import is_timed
 from inferlab.timings.catalog.errors import TPOT_RATIO, TTFT_RATIO
@@ -54,6 +54,8 @@ class CatalogTimings(NamedTuple):
 
     def run_by(self, engine: Engine, async_scheduling: bool | None = None) -> "CatalogTimings":
         overheads = self.overheads_by_version(engine.version or CATALOG_VLLM)
+        if self.shape.family in LARGER_GRAPHS:
+            overheads = overheads._replace(most_graph_tokens=LARGER_GRAPHS[self.shape.family])
         if async_scheduling is not None:
             overheads = overheads._replace(async_scheduling=async_scheduling)
         return self._replace(overheads=overheads)
@@ -80,7 +82,8 @@ class CatalogTimings(NamedTuple):
     def pricer(self, parallelism: Parallelism, link: Link | None = None) -> CatalogPricer:
         if reason := self.why_not(parallelism):
             raise InputError(reason)
-        kernels, gpu = RankKernels(self.gpu, self.shape.family, self.sizing, parallelism, link), self.gpu
+        gpu, throttling = self.gpu, self.overheads.throttling_pct / 100
+        kernels = RankKernels(gpu, self.shape.family, self.sizing, parallelism, link, throttling)
         reason, doubts = "they are NVIDIA's timings of vLLM's kernels", []
         if not gpu.has_timings:
             reason = "they are worked out from the GPU's peaks"
