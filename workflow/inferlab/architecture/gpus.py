@@ -29,6 +29,7 @@ class Gpu(NamedTuple):
     node_gpus: int = 8
     capability: int | None = None
     """CUDA's compute capability, as 90 for 9.0. None for AMD's GPUs and for one that a user describes."""
+    power_w: float | None = None
     peaks: Literal["published", "unchecked", "stated"] = "published"
     is_meshed: bool = False
     """Each pair of GPUs has a link of its own and no switch, so a smaller group has less of the bandwidth."""
@@ -54,30 +55,54 @@ class Gpu(NamedTuple):
 
 
 _TIMED = (
-    Gpu("a100_sxm", 79.15, 2039, 312, nvlink_gb_per_s=300, capability=80),
-    Gpu("l40s", 44.39, 864, 362, 733, capability=89),
-    Gpu("rtx_pro_6000_server", 94.97, 1792, 468, 936, 1871, capability=120),
-    Gpu("h100_sxm", 79.19, 3350, 989, 1978, nvlink_gb_per_s=450, capability=90),
-    Gpu("h200_sxm", 139.8, 4800, 989, 1978, nvlink_gb_per_s=450, capability=90),
-    Gpu("b200_sxm", 178.35, 7700, 2250, 4500, 9000, nvlink_gb_per_s=900, capability=100),
-    Gpu("b300_sxm", 267.69, 7750, 2250, 4500, 14000, nvlink_gb_per_s=900, capability=103),
-    Gpu("gb200", 184.0, 8000, 2500, 5000, 10000, 900, linked_gpus=72, node_gpus=4, capability=100),
-    Gpu("gb300", 276.5, 8000, 2500, 5000, 15000, 900, linked_gpus=72, node_gpus=4, capability=103),
+    Gpu("a100_sxm", 79.15, 2039, 312, nvlink_gb_per_s=300, capability=80, power_w=400),
+    Gpu("l40s", 44.39, 864, 362, 733, capability=89, power_w=350),
+    Gpu("rtx_pro_6000_server", 94.97, 1792, 468, 936, 1871, capability=120, power_w=600),
+    Gpu("h100_sxm", 79.19, 3350, 989, 1978, nvlink_gb_per_s=450, capability=90, power_w=700),
+    Gpu("h200_sxm", 139.8, 4800, 989, 1978, nvlink_gb_per_s=450, capability=90, power_w=700),
+    Gpu("b200_sxm", 178.35, 7700, 2250, 4500, 9000, nvlink_gb_per_s=900, capability=100, power_w=1000),
+    Gpu("b300_sxm", 267.69, 7750, 2250, 4500, 14000, nvlink_gb_per_s=900, capability=103, power_w=1100),
+    Gpu(
+        "gb200",
+        184.0,
+        8000,
+        2500,
+        5000,
+        10000,
+        900,
+        linked_gpus=72,
+        node_gpus=4,
+        capability=100,
+        power_w=1200,
+    ),
+    Gpu(
+        "gb300",
+        276.5,
+        8000,
+        2500,
+        5000,
+        15000,
+        900,
+        linked_gpus=72,
+        node_gpus=4,
+        capability=103,
+        power_w=1400,
+    ),
 )
 _NOT_TIMED = (
-    Gpu("l4", 21.95, 300, 121, 242, capability=89),
-    Gpu("a10g", 21.98, 600, 70, capability=86, peaks="unchecked"),
-    Gpu("rtx_4090", 23.52, 1008, 165, 330, capability=89, peaks="unchecked"),
-    Gpu("rtx_5090", 31.36, 1792, 209.5, 419, 1676, capability=120, peaks="unchecked"),
-    Gpu("a100_sxm_40gb", 39.39, 1555, 312, nvlink_gb_per_s=300, capability=80),
-    Gpu("a100_pcie", 79.15, 1935, 312, capability=80),
-    Gpu("a100_pcie_40gb", 39.39, 1555, 312, capability=80),
-    Gpu("h100_pcie", 79.19, 2000, 756, 1513, capability=90),
-    Gpu("h100_nvl", 93.0, 3900, 835, 1671, capability=90),
-    Gpu("h800", 79.19, 3350, 989, 1978, nvlink_gb_per_s=200, capability=90, peaks="unchecked"),
-    Gpu("h20", 95.0, 4000, 148, 296, nvlink_gb_per_s=450, capability=90, peaks="unchecked"),
-    Gpu("gh200", 94.5, 4000, 989, 1978, node_gpus=1, capability=90, peaks="unchecked"),
-    Gpu("mi300x", 191.98, 5300, 1307, 2615, nvlink_gb_per_s=448, is_meshed=True),
+    Gpu("l4", 21.95, 300, 121, 242, capability=89, power_w=72),
+    Gpu("a10g", 21.98, 600, 70, capability=86, peaks="unchecked", power_w=300),
+    Gpu("rtx_4090", 23.52, 1008, 165, 330, capability=89, peaks="unchecked", power_w=450),
+    Gpu("rtx_5090", 31.36, 1792, 209.5, 419, 1676, capability=120, peaks="unchecked", power_w=575),
+    Gpu("a100_sxm_40gb", 39.39, 1555, 312, nvlink_gb_per_s=300, capability=80, power_w=400),
+    Gpu("a100_pcie", 79.15, 1935, 312, capability=80, power_w=300),
+    Gpu("a100_pcie_40gb", 39.39, 1555, 312, capability=80, power_w=250),
+    Gpu("h100_pcie", 79.19, 2000, 756, 1513, capability=90, power_w=350),
+    Gpu("h100_nvl", 93.0, 3900, 835, 1671, capability=90, power_w=400),
+    Gpu("h800", 79.19, 3350, 989, 1978, nvlink_gb_per_s=200, capability=90, peaks="unchecked", power_w=700),
+    Gpu("h20", 95.0, 4000, 148, 296, nvlink_gb_per_s=450, capability=90, peaks="unchecked", power_w=400),
+    Gpu("gh200", 94.5, 4000, 989, 1978, node_gpus=1, capability=90, peaks="unchecked", power_w=700),
+    Gpu("mi300x", 191.98, 5300, 1307, 2615, nvlink_gb_per_s=448, is_meshed=True, power_w=750),
 )
 GPUS = {gpu.name: gpu for gpu in (*_TIMED, *(each._replace(has_timings=False) for each in _NOT_TIMED))}
 TIMED_GPUS = {gpu.name: gpu for gpu in _TIMED}

@@ -8,6 +8,9 @@ from inferlab.timings.catalog.curve import Array
 
 # About what the catalog's kernels reach on its GPUs.
 LAUNCH_MS, MEMORY_SHARE, PRODUCT_SHARE, ATTENTION_SHARE = 0.006, 0.85, 0.7, 0.5
+# A GPU lowers its clock at its power limit, so the more that a peak asks of each watt, the less of it is reached.
+# The shares above hold at the usual ratio. `tests/benchmarks/gpus.py fit` gives the exponent and the highest share.
+USUAL_TFLOP_PER_J, POWER_EXPONENT, MOST_PRODUCT_SHARE = 1.4, 0.4, 0.87
 FROM_PEAKS = "estimated from the GPU's peaks"
 
 
@@ -17,12 +20,21 @@ def least_ms(gpu: Gpu, read_bytes: ArrayLike) -> Array:
     return result
 
 
+def _power_factor(gpu: Gpu, peak: float) -> float:
+    """A timed GPU's tables hold it already."""
+    if gpu.has_timings:
+        return 1
+    power_w = gpu.power_w or gpu.tflop_per_s / USUAL_TFLOP_PER_J
+    factor: float = (USUAL_TFLOP_PER_J * power_w / peak) ** POWER_EXPONENT
+    return min(factor, MOST_PRODUCT_SHARE / PRODUCT_SHARE)
+
+
 def work_ms(
     gpu: Gpu, flops: ArrayLike, read_bytes: ArrayLike, precision: str = "bf16", share: float = PRODUCT_SHARE
 ) -> Array:
     """Without the launch. Near the ridge neither limit hides the other wholly."""
     peak = gpu.peak_tflop_per_s(precision) or gpu.tflop_per_s
-    computing_ms = np.asarray(flops, dtype=float) / (share * peak * 1e9)
+    computing_ms = np.asarray(flops, dtype=float) / (share * _power_factor(gpu, peak) * peak * 1e9)
     result: Array = np.hypot(computing_ms, least_ms(gpu, read_bytes) / MEMORY_SHARE)
     return result
 
