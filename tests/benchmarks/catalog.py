@@ -18,7 +18,7 @@ from inferlab.architecture.model_files import installed_catalog
 from inferlab.errors import InputError
 from inferlab.planning.closed_loop import Users, replay_users
 from inferlab.scenario.deployment import Deployment
-from inferlab.serving.overheads import vllm_overheads
+from inferlab.serving.overheads import VLLM_OVERHEADS
 from inferlab.timings.catalog.timings import CatalogTimings
 
 QWEN, LLAMA, MINIMAX = "Qwen/Qwen3-32B", "meta-llama/Llama-3.1-70B", "MiniMaxAI/MiniMax-M2.5"
@@ -43,7 +43,7 @@ def held_out_set():
     return rows.drop_duplicates(keys.split()).reset_index(drop=True)
 
 
-def predict(row, overheads_by_version=vllm_overheads):
+def predict(row, overheads=VLLM_OVERHEADS):
     """A closed loop of ten requests for each user, with lengths from 0.8 to 1 of those stated."""
     model, users = row["model_path"], int(row["batch_size"])
     shape, sizing = described(CONFIGS.get(model, model))
@@ -60,9 +60,7 @@ def predict(row, overheads_by_version=vllm_overheads):
         max_num_batched_tokens=8192,
     )
     prompt, output = ((int(0.8 * row[name]), int(row[name])) for name in ("isl", "osl"))
-    timings = CatalogTimings(
-        model, shape, sizing, GPUS[row["system"]], overheads_by_version=overheads_by_version
-    )
+    timings = CatalogTimings(model, shape, sizing, GPUS[row["system"]], overheads)
     try:
         return vars(
             replay_users(
@@ -73,8 +71,8 @@ def predict(row, overheads_by_version=vllm_overheads):
         return {"refusal": str(error)}
 
 
-def predictions(rows, overheads_by_version=vllm_overheads):
-    return pd.DataFrame([predict(row, overheads_by_version) for row in rows.to_dict("records")], rows.index)
+def predictions(rows, overheads=VLLM_OVERHEADS):
+    return pd.DataFrame([predict(row, overheads) for row in rows.to_dict("records")], rows.index)
 
 
 def error_pct(rows, metric):

@@ -106,3 +106,15 @@ def linearised(data, values, magnified):
     weights = errors.index.get_level_values("statistic").map(WEIGHTS).to_numpy()
     weights = weights / magnified.reindex(errors.index.droplevel("statistic"), fill_value=1).to_numpy()
     return errors * weights, pd.DataFrame(moved, errors.index).sub(errors, axis=0).mul(weights, axis=0)
+
+
+def fit(data, rounds):
+    """The constants, and for each sweep and model those that the last round gives without it."""
+    values = pd.Series(VLLM_OVERHEADS._asdict())[NUDGES.index].astype(float)
+    magnified = magnifications(data)
+    for _ in range(rounds):
+        start, (errors, slopes) = values, linearised(data, values, magnified)
+        values, loss = best_values(start, errors, slopes), np.log1p((errors / TYPICAL_ERROR) ** 2).mean()
+        print(f"From a loss of {loss:.4f} to {values.round(1).to_dict()}", flush=True)
+    groups = errors.index.get_level_values("group")
+    return {each: best_values(start, errors[groups != each], slopes[groups != each]) for each in set(groups)}

@@ -4,7 +4,6 @@ python tests/benchmarks/sweeps.py DATA_FOLDER
 """
 
 import sys
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,7 @@ from inferlab.scenario.scenario import Scenario
 from inferlab.scenario.traffic import Traffic
 from inferlab.search.evaluate import evaluate
 from inferlab.serving.load import Load
-from inferlab.serving.overheads import vllm_overheads
+from inferlab.serving.overheads import VLLM_OVERHEADS
 from inferlab.timings.catalog.timings import CatalogTimings
 
 OBJECTIVES_MS = [(1000, 15), (1000, 20), (1000, 30), (1000, 50), (200, 50), (500, 100)]
@@ -55,10 +54,9 @@ def trace_of(run, seed=0):
     )
 
 
-@cache
-def llama_8b(data, overheads_by_version=vllm_overheads):
+def llama_8b(data, overheads=VLLM_OVERHEADS):
     model = describe_model(data / "models/llama-3.1-8b")
-    return CatalogTimings("h100_sxm", *model, GPUS["h100_sxm"], overheads_by_version=overheads_by_version)
+    return CatalogTimings("h100_sxm", *model, GPUS["h100_sxm"], overheads)
 
 
 def scenario_of_run(run, timings, objectives=None):
@@ -127,8 +125,8 @@ def report(runs, replayed, edges):
     print(pd.DataFrame(summary | {"bias": errors.median()}).T.round(1).to_string())
 
 
-def score(data, overheads_by_version=vllm_overheads):
-    runs, timings = measured_runs(data), llama_8b(data, overheads_by_version)
+def score(data, overheads=VLLM_OVERHEADS):
+    runs, timings = measured_runs(data), llama_8b(data, overheads)
     replayed = replay_runs(runs, timings)
     report(runs, replayed, edge_errors_pct(runs, replayed, timings))
     return runs, replayed

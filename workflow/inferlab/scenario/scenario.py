@@ -17,6 +17,7 @@ from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.traffic import MAX_TOKENS
 from inferlab.serving.cache_layout import CacheLayout
 from inferlab.serving.engines import ENGINES, Engine
+from inferlab.serving.overheads import Stepping
 from inferlab.serving.server import SimulatedServer
 from inferlab.serving.versions import version_of
 from inferlab.timings.pricer import StepPricer
@@ -43,15 +44,15 @@ class _Same:
 
 
 @lru_cache(maxsize=64)
+def _run_by(same: _Same, engine: Engine, stepping: Stepping) -> _Same:
+    return _Same(same.timings.run_by(engine, stepping))
+
+
+@lru_cache(maxsize=256)
 def _priced(
-    same: _Same,
-    engine: Engine,
-    async_scheduling: bool | None,
-    precisions: Precisions,
-    parallelism: Parallelism,
-    link: Link | None,
+    same: _Same, precisions: Precisions, parallelism: Parallelism, link: Link | None
 ) -> tuple[Timings, StepPricer]:
-    timings = same.timings.run_by(engine, async_scheduling)
+    timings = same.timings
     if timings.sizing:
         timings = timings.with_sizing(precisions.applied_to(timings.sizing))
     return timings, timings.pricer(parallelism, link)
@@ -124,8 +125,13 @@ class Scenario:
         parallelism, engine = deployment.parallelism(), ENGINES[deployment.engine or timings.engine]
         engine = engine.at(version_of(deployment.engine_version) if deployment.engine_version else None)
         precisions = Precisions(weights=deployment.weights, kv_cache=deployment.kv_cache)
+        stepping = Stepping.of(
+            deployment.async_scheduling,
+            limits_of(deployment, timings, engine).max_num_seqs,
+            deployment.speculation.k if deployment.speculation else 0,
+        )
         timings, pricer = _priced(
-            _Same(timings), engine, deployment.async_scheduling, precisions, parallelism, deployment.link
+            _run_by(_Same(timings), engine, stepping), precisions, parallelism, deployment.link
         )
         if deployment.speculation and not drafter:
             drafter = Drafter.of(deployment.speculation)

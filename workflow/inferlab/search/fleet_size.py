@@ -45,10 +45,13 @@ class _Merit(NamedTuple):
 
 
 class _Known(NamedTuple):
-    """A replay, and the other servers that it is true of: a limit that is never reached changes nothing."""
+    """A replay, and the other servers that do no better: a limit that is never reached gains nothing.
+
+    A higher cap can be faster even so, since vLLM captures CUDA graphs only for steps of up to twice its cap.
+    """
 
     merit: _Merit
-    caps: tuple[int, float]
+    caps: tuple[int, int]
     kv_blocks: tuple[float, float]
 
     def is_true_of(self, server: SimulatedServer) -> bool:
@@ -83,10 +86,7 @@ class _Replays:
         blocks = candidate.server.kv_blocks or math.inf
         # A higher cap takes a little of the cache. That is too little to matter on a screen, which only guesses.
         is_bound = evaluation.outcome.would_gain_from_memory() and self.offered.is_whole
-        caps, kv_blocks = (
-            (running, math.inf if running < cap else cap),
-            (blocks, blocks if is_bound else math.inf),
-        )
+        caps, kv_blocks = (running, cap), (blocks, blocks if is_bound else math.inf)
         self._known(candidate, replicas).append(_Known(merit, caps, kv_blocks))
         if asks_if_sustained:
             self._sustained[id(candidate), replicas] = evaluation.is_sustained()

@@ -9,14 +9,28 @@ from inferlab.serving.versions import Version
 
 ASYNCHRONOUS_FROM = (0, 14)  # config/vllm.py; before that, only with a flag
 FULL_GRAPHS_FROM = (0, 11)  # config/compilation.py
+GRAPHS_END_WITH_BATCH_FROM, MOST_GRAPH_TOKENS = (0, 10), 512  # config/vllm.py
 LARGER_GRAPHS = {"gpt_oss": 1024}  # tokens, by family; model_executor/models/config.py
+
+
+class Stepping(NamedTuple):
+    """What a deployment's flags change about the engine's work around its kernels."""
+
+    async_scheduling: bool | None = None
+    """By default the version's."""
+    graph_tokens: int = MOST_GRAPH_TOKENS
+
+    @classmethod
+    def of(cls, async_scheduling: bool | None, max_num_seqs: int, draft_tokens: int) -> "Stepping":
+        """Graphs are captured for up to twice the tokens of a full step of decodes."""
+        return cls(async_scheduling, min(2 * max_num_seqs * (1 + draft_tokens), MOST_GRAPH_TOKENS))
 
 
 class Overheads(NamedTuple):
     layer_us: float
     """The GPU's, for each layer: starting its norms, RoPE and activation, which the catalog does not time."""
     sample_us: float
-    """The GPU's, for each sequence in a step: sampling its token."""
+    """The GPU's, for each sequence in a step: taking its inputs, gathering its logits and sampling its token."""
     throttling_pct: float
     """How much longer arithmetic takes than when it is timed alone, as clocks fall under sustained load."""
     step_us: float
@@ -37,7 +51,7 @@ class Overheads(NamedTuple):
     """Whether the host prepares a step while the GPU runs the one before. Otherwise each waits for the other."""
     has_full_graphs: bool = True
     """Whether a step of only decodes is one CUDA graph. In any other, each layer's attention is launched apart."""
-    most_graph_tokens: int = 512
+    most_graph_tokens: int = MOST_GRAPH_TOKENS
     """CUDA graphs are captured for steps of up to this many tokens."""
 
 
@@ -55,7 +69,14 @@ VLLM_OVERHEADS = Overheads(
 )
 
 
-def vllm_overheads(version: Version) -> Overheads:
-    return VLLM_OVERHEADS._replace(
-        async_scheduling=version >= ASYNCHRONOUS_FROM, has_full_graphs=version >= FULL_GRAPHS_FROM
+def vllm_overheads(fitted: Overheads, version: Version, family: str, stepping: Stepping) -> Overheads:
+    """The same costs, as that version overlaps and launches them."""
+    is_async = (
+        version >= ASYNCHRONOUS_FROM if stepping.async_scheduling is None else stepping.async_scheduling
+    )
+    graph_tokens = stepping.graph_tokens if version >= GRAPHS_END_WITH_BATCH_FROM else MOST_GRAPH_TOKENS
+    return fitted._replace(
+        async_scheduling=is_async,
+        has_full_graphs=version >= FULL_GRAPHS_FROM,
+        most_graph_tokens=LARGER_GRAPHS.get(family, graph_tokens),
     )

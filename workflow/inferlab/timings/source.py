@@ -9,6 +9,7 @@ from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
 from inferlab.serving.engines import Engine
+from inferlab.serving.overheads import Stepping
 from inferlab.timings.pricer import StepPricer
 from inferlab.timings.settings import Host
 
@@ -47,11 +48,8 @@ class Timings(Protocol):
     def host(self) -> Host:
         """What the server that was timed does around its steps, as far as the timings tell."""
 
-    def run_by(self, engine: Engine, async_scheduling: bool | None = None) -> "Timings":
-        """With that engine's work around the kernels, where the timings are of kernels alone.
-
-        It schedules as stated, or else as its version does by default. `host` then says how.
-        """
+    def run_by(self, engine: Engine, stepping: Stepping) -> "Timings":
+        """With that engine's work around the kernels, where the timings are of kernels alone."""
 
     def with_sizing(self, sizing: Sizing) -> "Timings":
         """The model at another precision."""

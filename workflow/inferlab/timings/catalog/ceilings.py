@@ -29,6 +29,12 @@ def _power_factor(gpu: Gpu, peak: float) -> float:
     return min(factor, MOST_PRODUCT_SHARE / PRODUCT_SHARE)
 
 
+def power_hunger(gpu: Gpu, precision: str = "bf16") -> float:
+    """Up to 1 at the usual ratio of peak to power. A GPU that asks less of each watt keeps more of its clock."""
+    peak = gpu.peak_tflop_per_s(precision) or gpu.tflop_per_s
+    return min(1, peak / gpu.power_w / USUAL_TFLOP_PER_J) if gpu.power_w else 1
+
+
 def work_ms(
     gpu: Gpu, flops: ArrayLike, read_bytes: ArrayLike, precision: str = "bf16", share: float = PRODUCT_SHARE
 ) -> Array:

@@ -11,7 +11,7 @@ from inferlab.architecture.operators import ACTIVATION_BYTES, AllReduce, Role
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.sizing import LayerCache, Sizing
 from inferlab.timings.catalog.attention import Heads
-from inferlab.timings.catalog.ceilings import work_ms
+from inferlab.timings.catalog.ceilings import power_hunger, work_ms
 from inferlab.timings.catalog.collectives import all_reduce_ms
 from inferlab.timings.catalog.curve import Timed, rising
 from inferlab.timings.catalog.experts import ExpertLayer, experts_ms
@@ -19,6 +19,7 @@ from inferlab.timings.catalog.families import added_kernels
 from inferlab.timings.catalog.files import Family
 from inferlab.timings.catalog.layers import AttentionLayers
 from inferlab.timings.catalog.products import TOKENS, product_ms
+from inferlab.timings.catalog.support import computed_in
 from inferlab.timings.polyline import Polyline
 
 # Each ends a block, whose ranks then sum their parts, add the residual and take a norm.
@@ -121,8 +122,9 @@ class RankKernels:
                 self._add_all_reduce(total, AllReduce(self._hidden, ranks), own.layers)
 
     def _throttled(self, timed: Timed, token_flops: float, precision: str) -> Timed:
-        arithmetic_ms = np.minimum(timed.ms, work_ms(self._gpu, TOKENS * token_flops, 0, precision))
-        return timed._replace(ms=timed.ms + self._throttling * arithmetic_ms)
+        gpu, cores = self._gpu, computed_in(self._gpu, precision)
+        arithmetic_ms = np.minimum(timed.ms, work_ms(gpu, TOKENS * token_flops, 0, cores))
+        return timed._replace(ms=timed.ms + self._throttling * power_hunger(gpu, cores) * arithmetic_ms)
 
     def _add_all_reduce(self, total: Sum, operator: AllReduce, calls: int) -> None:
         timed = all_reduce_ms(self._gpu, operator, self._link)
@@ -141,9 +143,8 @@ class RankKernels:
             return
         kv_bits = self._sizing.kv_bits
         heads = Heads(layer.q_heads // tp, -(-layer.kv_heads // tp), layer.head_values, kv_bits, is_latent)
-        self.attention.append(
-            layers := AttentionLayers(self._gpu, heads, count, layer.window, self._throttling)
-        )
+        throttling = self._throttling * power_hunger(self._gpu)
+        self.attention.append(layers := AttentionLayers(self._gpu, heads, count, layer.window, throttling))
         self._note("decode attention", layers.decoding.estimate)
         self._note("prefill attention", layers.prefilling.estimate)
         if "indexed" in layer.kind:

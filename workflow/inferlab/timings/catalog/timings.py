@@ -1,6 +1,5 @@
 """A model on a GPU of the catalog, as a source of timings."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from inferlab.architecture.gpus import Gpu
@@ -13,8 +12,8 @@ from inferlab.records.files import sha256
 from inferlab.records.schema import TEXT, columns
 from inferlab.records.tables import Row
 from inferlab.serving.engines import VLLM, Engine
-from inferlab.serving.overheads import LARGER_GRAPHS, Overheads, vllm_overheads
-from inferlab.serving.versions import CATALOG_VLLM, Version
+from inferlab.serving.overheads import VLLM_OVERHEADS, Overheads, Stepping, vllm_overheads
+from inferlab.serving.versions import CATALOG_VLLM
 from inferlab.timings.catalog.collectives import is_timed
 from inferlab.timings.catalog.errors import TPOT_RATIO, TTFT_RATIO
 from inferlab.timings.catalog.files import require_catalog, table_path
@@ -32,8 +31,7 @@ class CatalogTimings(NamedTuple):
     shape: ModelShape
     sizing: Sizing
     gpu: Gpu
-    overheads: Overheads = vllm_overheads(CATALOG_VLLM)
-    overheads_by_version: Callable[[Version], Overheads] = vllm_overheads
+    overheads: Overheads = VLLM_OVERHEADS
 
     @property
     def memory_gib(self) -> float:
@@ -52,13 +50,9 @@ class CatalogTimings(NamedTuple):
         front_end = FrontEnd(**{name: getattr(self.overheads, name) for name in FrontEnd.model_fields})
         return Host(front_end, self.overheads.async_scheduling)
 
-    def run_by(self, engine: Engine, async_scheduling: bool | None = None) -> "CatalogTimings":
-        overheads = self.overheads_by_version(engine.version or CATALOG_VLLM)
-        if self.shape.family in LARGER_GRAPHS:
-            overheads = overheads._replace(most_graph_tokens=LARGER_GRAPHS[self.shape.family])
-        if async_scheduling is not None:
-            overheads = overheads._replace(async_scheduling=async_scheduling)
-        return self._replace(overheads=overheads)
+    def run_by(self, engine: Engine, stepping: Stepping) -> "CatalogTimings":
+        version = engine.version or CATALOG_VLLM
+        return self._replace(overheads=vllm_overheads(self.overheads, version, self.shape.family, stepping))
 
     def with_sizing(self, sizing: Sizing) -> "CatalogTimings":
         return self._replace(sizing=sizing)

@@ -11,6 +11,7 @@ from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
 from inferlab.records.tables import records
 from inferlab.serving.engines import Engine
+from inferlab.serving.overheads import Stepping
 from inferlab.timings.learned.costs import Costs, LearnedPricer, StepsSeen
 from inferlab.timings.learned.hosting import Hosting
 from inferlab.timings.pricer import Checked, LoadSeen, Verdict
@@ -87,7 +88,7 @@ class LearnedTimings(NamedTuple):
     def host(self) -> Host:
         return Host(self.costs.front_end(), self.async_scheduling, self.limits, self.tensor_parallel)
 
-    def run_by(self, engine: Engine, async_scheduling: bool | None = None) -> "LearnedTimings":
+    def run_by(self, engine: Engine, stepping: Stepping) -> "LearnedTimings":
         return self
 
     def with_sizing(self, sizing: Sizing) -> "LearnedTimings":

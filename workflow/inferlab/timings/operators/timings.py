@@ -14,6 +14,7 @@ from inferlab.errors import InputError
 from inferlab.predictors.step_cost import StepCostModel
 from inferlab.records.tables import records
 from inferlab.serving.engines import Engine
+from inferlab.serving.overheads import Stepping
 from inferlab.timings.operators.device import OTHER_ENGINE, OWN_ENGINE, TimedDevice
 from inferlab.timings.operators.pricer import OperatorPricer
 from inferlab.timings.pricer import Checked, Verdict
@@ -57,7 +58,7 @@ class StoredTimings(NamedTuple):
     def host(self) -> Host:
         return Host(FrontEnd(), async_scheduling=False)
 
-    def run_by(self, engine: Engine, async_scheduling: bool | None = None) -> "StoredTimings":
+    def run_by(self, engine: Engine, stepping: Stepping) -> "StoredTimings":
         return self
 
     def with_sizing(self, sizing: Sizing) -> "StoredTimings":
