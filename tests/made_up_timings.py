@@ -20,7 +20,10 @@ SIZING = Sizing(
     2**30,
     2**30,
     [LayerCache("full_attention", 8, 2, 256, 2048)] * 10,
-    (Matrix(Role.MLP_UP, 2**15, 2**15, "bf16", 16),),
+    (
+        Matrix(Role.MLP_UP, 1024, 8192, "bf16", 16, layers=128),
+        Matrix(Role.HEAD, 1024, 6144, "bf16", 16, copies=0),
+    ),
 )
 CHUNKS = [16, 48, 64, 96, 128, 160, 256, 320, 512, 768, 1024]
 CONTEXTS = [0, 64, 128, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096]

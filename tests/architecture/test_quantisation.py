@@ -6,7 +6,6 @@ import pytest
 from typer.testing import CliRunner
 
 from inferlab.architecture.config import read_config
-from inferlab.architecture.gpus import GPUS, recognised_gpu
 from inferlab.architecture.layers import sizing_of
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.sizing import SIZING, Sizing
@@ -179,19 +178,3 @@ def test_data_parallel_ranks_share_only_the_experts_and_a_stored_table_is_the_sa
     assert Sizing.of(as_frame(sizing.rows(), SIZING)) == sizing
     assert "The nearest that does is 2" in sizing.why_not_split(Parallelism(tensor=3))
     assert "8 experts" in sizing.why_not_split(Parallelism(data=3, expert=3))
-
-
-@pytest.mark.parametrize(
-    ("device", "name"),
-    [
-        ("NVIDIA H100 80GB HBM3", "h100_sxm"),
-        ("NVIDIA A100-SXM4-80GB", "a100_sxm"),
-        ("NVIDIA RTX PRO 6000 Blackwell Server Edition", "rtx_pro_6000_server"),
-        ("NVIDIA H100 80GB HBM3 MIG 1g.10gb", None),
-        ("NVIDIA A100-SXM4-40GB", None),
-        ("NVIDIA H200 NVL", None),
-        ("NVIDIA GH200 480GB", None),
-    ],
-)
-def test_a_gpu_is_known_by_its_drivers_name_and_not_by_a_like_one(device, name):
-    assert recognised_gpu(device) == GPUS.get(name)

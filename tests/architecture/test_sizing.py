@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 from inferlab.architecture.config import read_config, shape_of
 from inferlab.architecture.layers import sizing_of
 from inferlab.architecture.memory import Memory
+from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.sizing import SIZING, Sizing
 from inferlab.cli import app
 from inferlab.errors import InputError
@@ -110,12 +111,12 @@ def test_a_window_as_long_as_the_context_shortens_nothing(tmp_path):
 
 def test_heads_are_copied_once_ranks_outnumber_them_and_a_latent_always_is(tmp_path):
     llama = sizing_of(read_config(folder_with(tmp_path, LLAMA_8B)))
-    totals = [Memory().describe(llama, 1, 1, tp)["kv_cache_bytes"] for tp in (1, 8, 16)]
+    totals = [Memory().describe(llama, 1, 1, Parallelism(tp), None)["kv_cache_bytes"] for tp in (1, 8, 16)]
     assert totals == [131_072, 131_072, 262_144]
     latent = sizing_of(read_config(folder_with(tmp_path, {"model_type": "deepseek_v3"})))
     assert latent.token_bytes(tp=8) == 70_272
     with pytest.raises(InputError, match="does not divide"):
-        Memory().describe(llama, 1, 1, 3)
+        Memory().describe(llama, 1, 1, Parallelism(3), None)
 
 
 @pytest.mark.parametrize(
@@ -134,10 +135,11 @@ def test_each_family_names_the_experts_of_a_token_in_its_own_way(tmp_path, chose
 
 
 def test_how_many_requests_fit(tmp_path):
-    sizes = Memory(device_memory_gib=24).describe(
-        sizing_of(read_config(folder_with(tmp_path, LLAMA_8B))), 8192, 1, 1
+    options = ["--device-memory-gib", "24", "--context", "8192", "--json"]
+    sizes = json.loads(
+        CliRunner().invoke(app, ["size", str(folder_with(tmp_path, LLAMA_8B)), *options]).stdout
     )
-    assert sizes["requests_that_fit"] == 5  # 21.6 - 1 - 14.96 GiB, at 1 GiB each
+    assert sizes["requests_that_fit"] == 4  # 22.08 - 14.96 - 2.2 GiB, at 1 GiB each
     assert sizes["kv_saving_pct"] == 75
 
 

@@ -12,9 +12,8 @@ import pandas as pd
 sys.path.append(str(Path(__file__).parents[1]))
 
 from inferlab.architecture.described import describe_model
-from inferlab.architecture.gpus import GPUS, Gpu
+from inferlab.architecture.gpus import GPUS, TIMED_GPUS
 from inferlab.architecture.link import Link
-from inferlab.architecture.parallelism import Parallelism
 from inferlab.records.tables import as_frame
 from inferlab.scenario.trace import prepare_trace
 from inferlab.scenario.traffic import Traffic
@@ -31,7 +30,6 @@ from inferlab.timings.catalog.timings import CatalogTimings
 from scenarios import scenario_of
 
 PRO = GPUS["rtx_pro_6000_server"]
-RTX_4090 = Gpu("rtx4090", 23.5, 1008, 165, 330, has_timings=False)  # from NVIDIA's Ada white paper
 
 
 def report(what, ratios):
@@ -43,26 +41,14 @@ def report(what, ratios):
 
 
 def missing(_):
-    """Each of some timed expert layers from the nearest other, and each GPU from its peaks alone."""
+    """Each of some timed expert layers from the nearest other."""
     ratios, sizes = [], np.isin(TOKENS, [1, 8, 64, 512, 4096])
-    for gpu in GPUS.values():
+    for gpu in TIMED_GPUS.values():
         layers = list(timed_layers(gpu))
         for layer in layers[::25]:
             nearest = min((each for each in layers if each != layer), key=layer.distance)
             ratios.append((scaled_from(gpu, nearest, layer) / scaled_from(gpu, layer, layer))[sizes])
     report("experts from the nearest shape", ratios)
-    steps = [Step(decodes=[2000] * count) for count in (1, 16, 128)] + [
-        Step([Chunk(n, 0)]) for n in (512, 8192)
-    ]
-    ratios = []
-    for model in ("Qwen/Qwen3-8B", "Qwen/Qwen3-32B", "Qwen/Qwen3-30B-A3B", "openai/gpt-oss-20b"):
-        for gpu in GPUS.values():
-            timed, described = (
-                CatalogTimings("", *describe_model(model), each).pricer(Parallelism())
-                for each in (gpu, gpu._replace(has_timings=False))
-            )
-            ratios += [described.cost(step)[0] / timed.cost(step)[0] for step in steps]
-    report("steps from the peaks alone", ratios)
 
 
 def chunks(data):
@@ -91,7 +77,6 @@ def runs(data):
             {"max_num_seqs": 128, "tensor_parallel": 2, "link": Link()},
         ),
         ("rtxpro6000-qwen3-32b", "qwen3-32b", PRO, {"max_num_seqs": 128, "tensor_parallel": 2}),
-        ("rtx4090-llama-3.1-8b", "llama-3.1-8b", RTX_4090, {"max_num_seqs": 256}),
     ):
         timings = CatalogTimings(name, *describe_model(data / "models" / model), gpu)
         trace = prepare_trace(str(data / "vllm-runs" / name / "requests.jsonl"), Traffic())

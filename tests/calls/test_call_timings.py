@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import inferlab
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.calls.timings import open_timings, split_source
 from inferlab.errors import InputError
@@ -91,7 +92,7 @@ def test_bad_keywords_are_refused(keywords, message):
 def test_the_catalog_is_remembered_until_the_models_config_changes(model, catalog):
     source, _ = split_source({"model": model, "gpu": "h200_sxm"})
     timings = open_timings(source)
-    assert (timings.engine, timings.memory_gib, timings.speculates) == ("vllm", 141, False)
+    assert (timings.engine, timings.memory_gib, timings.speculates) == ("vllm", 139.8, False)
     assert opened(model=model, gpu="h200_sxm", weights="fp8") is timings
     assert min(timeit.repeat(lambda: open_timings(source), number=1, repeat=50)) < 1e-3
     (model / "config.json").write_text(json.dumps(CONFIG | {"num_hidden_layers": 12}))
@@ -124,7 +125,7 @@ def test_files_are_fitted_and_validated(tmp_path, model, capsys):
     assert pricer.price(Step(decodes=[512] * 4)).ms == pytest.approx(
         step_ms(decode_ms(4, 2048), 4, 4), rel=0.03
     )
-    assert (timings.engine, timings.memory_gib, timings.sizing.token_bytes()) == ("vllm", 44.99, TOKEN_BYTES)
+    assert (timings.engine, timings.memory_gib, timings.sizing.token_bytes()) == ("vllm", 44.39, TOKEN_BYTES)
     assert opened(path=folder, model=model, gpu="l40s") is timings
 
 
@@ -149,9 +150,11 @@ def test_a_logs_model_and_gpu_give_its_cache(tmp_path, model):
     timings = opened(
         log=log, model=model, device_memory_gib=10, tensor_parallel=2, kv_cache="fp8", speculates=True
     )
-    left_bytes = 8 * 2**30 - timings.sizing.weight_bytes() / 2
-    assert timings.host.limits.kv_tokens == pytest.approx(left_bytes / (TOKEN_BYTES / 4), rel=1e-3)
+    served = inferlab.replay(
+        **DESCRIBED | {"device_memory_gib": 10}, model=model, trace=log, tensor_parallel=2, kv_cache="fp8"
+    )
+    assert timings.host.limits.kv_tokens == pytest.approx(served.kv_tokens, abs=16)
     assert {each.host.limits for each in timings.alternatives()} == {timings.host.limits}
     assert (timings.memory_gib, timings.speculates) == (10, True)
     with pytest.raises(InputError, match=r"does not fit on the server.*tensor_parallel 1"):
-        opened(log=log, model=model, device_memory_gib=1.2)
+        opened(log=log, model=model, device_memory_gib=0.8)

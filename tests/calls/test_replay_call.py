@@ -39,8 +39,8 @@ def test_requests_come_back_in_the_order_of_a_frame_or_a_file(frame, tmp_path):
 
 def test_the_cache_and_the_gpu_hours_are_those_of_the_deployment(frame):
     """Qwen3 8B has 15.3 GiB of weights, and keeps 144 KiB for a token."""
-    run = inferlab.replay(**H100, trace=frame, replicas=3, tensor_parallel=2)
-    assert run.kv_tokens == pytest.approx((2 * (80 * 0.9 - 1) - 15.3) * 2**20 / 144, rel=0.005)
+    run = inferlab.replay(**H100, trace=frame, replicas=3, tensor_parallel=2, reserved_gib=1)
+    assert run.kv_tokens == pytest.approx((2 * (79.19 * 0.92 - 1) - 15.3) * 2**20 / 144, rel=0.005)
     assert run.gpu_hours == pytest.approx(
         6 * (run.requests["arrival_s"] + run.requests["e2e_s"]).max() / 3600
     )

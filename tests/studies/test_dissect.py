@@ -156,6 +156,7 @@ def test_a_bad_case_is_refused_by_name(tmp_path, text, message):
 
 def test_a_batch_that_does_not_fit_fails_and_its_last_user_waits_for_the_others(case, tables):
     deployment = {"batch": 10, "context": 2**20, "device_memory_gib": 2, "prefill_tokens_per_s": 100}
+    deployment |= {"memory_utilization": 0.9, "reserved_gib": 1}
     summary, (alone, last, _), _ = judged(case, tables, deployment=deployment)
     assert summary["issues"] == [
         "fits_memory: the value is 10 and the limit is 6. Lower the batch to 6, or raise TP."

@@ -198,9 +198,10 @@ def test_a_known_gpu_gives_its_memory_and_link_unless_they_are_stated(clean_timi
         row = summary(timings, trace, memory_gib=timings.memory_gib, tensor_parallel=2, **settings)
         return row["device_memory_gib"], row["link_bandwidth_gb_per_s"]
 
-    assert assumed(known) == (80, 315) and pd.isna(assumed(two)[0]) and assumed(two)[1] == 16
+    assert assumed(known) == (79.19, 315) and pd.isna(assumed(two)[0]) and assumed(two)[1] == 16
     assert assumed(known, device_memory_gib=40, link=Link(bandwidth_gb_per_s=50)) == (40, 50)
-    assert scenario_of(known, tensor_parallel=2).cache.blocks == (80 * 0.9 - 1 - 1) * 2**30 // (16 * 5 * 1024)
+    blocks = scenario_of(known, tensor_parallel=2, reserved_gib=1).cache.blocks
+    assert blocks == (79.19 * 0.92 - 1 - 1) * 2**30 // (16 * 5 * 1024)
 
 
 def test_the_rate_scale_is_of_the_trace_as_its_file_has_it(timings):

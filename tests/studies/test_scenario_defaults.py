@@ -66,7 +66,7 @@ def test_a_cell_and_a_search_ask_for_the_memory_of_a_device_that_is_not_known(ti
     [
         ({"measured_on": [{"device": "cpu", "name": "A processor"}]}, 16),
         ({"measured_on": [{"device": "cuda", "name": "An accelerator"}], "device_memory_gib": 10}, 10),
-        ({"measured_on": [{"device": "cuda", "name": "NVIDIA H100 80GB HBM3"}]}, 80),
+        ({"measured_on": [{"device": "cuda", "name": "NVIDIA H100 80GB HBM3"}]}, 79.19),
     ],
 )
 def test_a_profile_has_the_memory_of_its_device_and_the_flags_of_its_engine(timed_on, stamp, memory_gib):

@@ -29,12 +29,12 @@ def stamp_of(device, name, **extra):
     [
         (stamp_of("cpu", "AMD EPYC"), 24),
         (stamp_of("cpu", "AMD EPYC", device_memory_gib=62.5), 62.5),
-        (stamp_of("cuda", "NVIDIA H200"), 141),
-        (stamp_of("cuda", "NVIDIA H200", device_memory_gib=139.8), 139.8),
-        (stamp_of("cuda", "NVIDIA A100-SXM4-40GB"), 40),
+        (stamp_of("cuda", "NVIDIA H200"), 139.8),
+        (stamp_of("cuda", "NVIDIA H200", device_memory_gib=140.4), 140.4),
+        (stamp_of("cuda", "Tesla V100-SXM2-32GB"), 32),
         (stamp_of("cuda", "NVIDIA H100 80GB HBM3 MIG 1g.10gb"), 10),
         (stamp_of("cuda", "NVIDIA A10G", device_memory_gib=22.1), 22.1),
-        (stamp_of("cuda", "NVIDIA A10G"), None),
+        (stamp_of("cuda", "NVIDIA A40"), None),
     ],
 )
 def test_a_profile_knows_its_memory_wherever_its_stamp_tells(stamp, memory_gib):
@@ -50,7 +50,7 @@ def test_a_cpus_memory_is_the_machines(cpu):
     ("stated", "memory_gib"),
     [
         ({}, None),
-        ({"gpu": "l40s"}, 44.99),
+        ({"gpu": "l40s"}, 44.39),
         ({"device_memory_gib": 24}, 24),
         ({"gpu": "l40s", "device_memory_gib": 9}, 9),
     ],

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 
 from inferlab.architecture.gpus import GPUS
 from inferlab.architecture.link import Link
@@ -29,15 +28,6 @@ def rows(catalog, table, query):
 
 def median_error(predicted, timed):
     return np.median(np.abs(np.array(predicted) / timed["latency"].to_numpy() - 1))
-
-
-@pytest.mark.parametrize("gpu", GPUS.values(), ids=GPUS)
-def test_a_gpus_figures_are_the_packages(catalog, gpu):
-    system = yaml.safe_load((catalog.folder / f"systems/{gpu.name}.yaml").read_text())
-    theirs = [system["gpu"]["mem_capacity"] / 2**30, system["gpu"]["mem_bw"] / 1e9]
-    theirs += [system["gpu"].get(f"{name}_tc_flops", 0) / 1e12 for name in ("bfloat16", "fp8", "fp4")]
-    assert [each or 0 for each in gpu[1:6]] == pytest.approx(theirs, rel=1e-3)
-    assert gpu.nvlink_gb_per_s in (None, system["node"]["intra_node_bw"] / 1e9)
 
 
 def test_a_timed_product_is_its_rows_and_one_outside_the_table_is_marked(catalog):

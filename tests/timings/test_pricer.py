@@ -3,7 +3,7 @@
 import pytest
 
 from inferlab.architecture.described import describe_model
-from inferlab.architecture.gpus import GPUS, GpuFigures
+from inferlab.architecture.gpus import GPUS, TIMED_GPUS, GpuFigures
 from inferlab.architecture.memory import Precisions
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.errors import InputError
@@ -33,7 +33,7 @@ def pricer(model, gpu="h100_sxm", parallelism=(1,), **precisions):
 @pytest.mark.parametrize(
     ("model", "gpu", "parallelism"),
     [
-        *((MOE, gpu, (2, 1, 2)) for gpu in (*GPUS, "described")),
+        *((MOE, gpu, (2, 1, 2)) for gpu in (*TIMED_GPUS, "l4", "mi300x", "described")),
         ("openai/gpt-oss-20b", "h200_sxm", (1, 4, 4)),
         ("deepseek-ai/DeepSeek-V3", "gb200", (16,)),
         ("Qwen/Qwen3.5-35B-A3B", "h200_sxm", (2,)),
@@ -70,7 +70,7 @@ def test_the_precisions_of_a_what_if_reach_the_prices_and_the_memory_of_its_cell
 def test_fp8_experts_decode_faster_than_bf16_on_every_gpu(gpu):
     narrow = pricer(MOE, gpu, weights="fp8").price(DECODES)
     assert narrow.ms < pricer(MOE, gpu).price(DECODES).ms
-    assert any("block scales" in each for each in narrow.estimated) == gpu.startswith("h")
+    assert any("block scales" in each for each in narrow.estimated) == (gpu in ("h100_sxm", "h200_sxm"))
 
 
 def test_ranks_that_share_experts_pay_for_each_others_tokens_but_not_their_attention():
@@ -103,7 +103,7 @@ def test_one_user_waits_for_the_front_end_and_one_prefill():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"gpu": "h101"}, "not known.*h100_sxm, h200_sxm"),
+        ({"gpu": "h101"}, "not known.*h100_sxm, .*h200_sxm"),
         ({"weights": "nvfp4"}, "h100_sxm lacks nvfp4. Use fp8 or int4.*b200_sxm"),
         ({"gpu": "a100_sxm", "kv_cache": "fp8"}, "lacks fp8 for the KV cache"),
         ({"weights": "fp32"}, "no timings in fp32. Use bf16"),

@@ -75,21 +75,24 @@ def size(
         }
     )
     device = listed_gpu(gpu) if gpu else None
-    from inferlab.architecture.described import sizing_at
+    from inferlab.architecture.described import shape_at, sizing_at
     from inferlab.architecture.hub import model_folder
     from inferlab.serving.default_launch import default_launch
     from inferlab.serving.engines import VLLM
 
-    sizing, parallelism = sizing_at(model_folder(model, "config")), stated.parallelism()
+    folder = model_folder(model, "config")
+    sizing, parallelism = sizing_at(folder), stated.parallelism()
     budget, served = None, dict[str, float | str | None]()
     if memory_gib := stated.memory_gib(device):
         engine = VLLM.at(version_of(engine_version))
         launch = default_launch(engine, stated, sizing, parallelism, device, memory_gib)
+        tokens = max_num_batched_tokens or launch.max_num_batched_tokens
         limits: dict[str, Any] = {
-            "max_num_seqs": max_num_seqs or launch.max_num_seqs,
-            "max_num_batched_tokens": max_num_batched_tokens or launch.max_num_batched_tokens,
+            "max_num_seqs": max_num_seqs or min(launch.max_num_seqs, tokens),
+            "max_num_batched_tokens": tokens,
         }
-        budget = engine.budget(launch._replace(**limits))
+        shape = shape_at(folder) if sizing.token_bytes() else None  # only a model with attention has one
+        budget = engine.budget(launch._replace(shape=shape, **limits))
         block_bytes = stated.block_size * launch.sizing.token_bytes(tensor_parallel)
         kv_tokens = (
             stated.block_size * max(0, int(budget.cache_bytes() // block_bytes)) if block_bytes else None

@@ -70,7 +70,7 @@ def card_taken(name: str) -> str | None:
     """A sentence for a listed GPU that was named in another way."""
     if name in SPELLINGS or not (cards := cards_named(name)):
         return None
-    taken = f"{name} was taken as {cards[0]}, the {SPELLINGS[cards[0]].title}."
+    taken = f"{' '.join(name.split())} was taken as {cards[0]}, the {SPELLINGS[cards[0]].title}."
     return f"{taken} For another such card, write {' or '.join(cards[1:])}." if cards[1:] else taken
 
 

@@ -40,7 +40,8 @@ def plan(
     Returns:
         A row for each kind of GPU that will do, the best first, with the columns of the table `plan/NAME/options`.
         `gpus` is the number to order, `command` starts a replica, and `config` is JSON with the keywords under
-        which `replay` gives the same numbers. `attrs["dropped"]` says why each other GPU has no row. Without
+        which `replay` gives the same numbers. `attrs["dropped"]` says why each other GPU has no row, and
+        `attrs["cards_taken"]` which card each name was taken for. Without
         prices, the order is no ranking, and no row `is_recommended`. With `frontier=True`, `attrs["frontier"]` has the
         rows of `plan/NAME/frontier`.
 
@@ -63,6 +64,7 @@ def plan(
     planned = plan_fleets(stated, demand, open_timings(log) if log else None)
     options: pd.DataFrame = planned.options.to_pandas()
     options.attrs["dropped"] = {each["gpu"]: each["reason"] for each in planned.dropped}
+    options.attrs["cards_taken"] = stated.cards_taken()
     options.attrs["frontier"] = planned.frontier.to_pylist()
     for reason in dict.fromkeys(options.attrs["dropped"].values()) if options.empty else ():
         logging.getLogger("inferlab").warning(reason)

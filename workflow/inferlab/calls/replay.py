@@ -37,8 +37,9 @@ COLUMNS = [
 class Replay:
     """What a simulated deployment did with some traffic. Every number is an estimate."""
 
-    def __init__(self, evaluation: Evaluation, positions: pd.Index | None) -> None:
+    def __init__(self, evaluation: Evaluation, positions: pd.Index | None, card_taken: str | None) -> None:
         self._evaluation, self._scenario = evaluation, evaluation.scenario
+        self._card_taken = card_taken
         requests = evaluation.requests[COLUMNS]
         if positions is not None and not positions.is_monotonic_increasing:
             requests = requests.take(np.argsort(positions)).reset_index(drop=True)
@@ -78,7 +79,7 @@ class Replay:
     def notes(self) -> tuple[str, ...]:
         """What was estimated or assumed, and whatever else weakens the answer."""
         scenario, verdict = self._scenario, self._scenario.pricer.verdict
-        notes = [scenario.offered.note, *scenario.doubts(), *verdict.estimated]
+        notes = [self._card_taken, scenario.offered.note, *scenario.doubts(), *verdict.estimated]
         if not verdict.passed:
             notes.append(f"the timings failed validation: {verdict.reason}")
         if beyond := beyond_seen(self.requests, verdict.seen):
@@ -127,4 +128,4 @@ def replay(*, trace: pd.DataFrame | str | os.PathLike[str] | None = None, **keyw
     demand, drafter = Demand.of(prepared, cell, rows), stated_drafter(cell.speculation)
     scenario = Scenario.of(open_timings(source), cell, demand, cell.objectives, drafter)
     has_own_rows = len(scenario.offered.load) == len(prepared) and not scenario.offered.note
-    return Replay(evaluate(scenario), prepared.index if has_own_rows else None)
+    return Replay(evaluate(scenario), prepared.index if has_own_rows else None, source.taken_card())

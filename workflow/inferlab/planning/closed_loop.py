@@ -1,6 +1,6 @@
 """Mean latencies of one replica under a fixed number of users, as serving benchmarks measure them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -123,7 +123,8 @@ def estimate(
     """
     figures = {name: others.pop(name) for name in GpuFigures.model_fields if name in others}
     try:
-        device = GpuFigures(**figures).priced_gpu(gpu)
+        described = GpuFigures(**figures)
+        device = described.priced_gpu(gpu)
         lengths = {"prompt_tokens": prompt_tokens, "output_tokens": output_tokens}
         users = Users.model_validate(
             lengths | {"concurrency": concurrency, "requests": requests, "seed": seed}
@@ -142,4 +143,5 @@ def estimate(
         deployment = Deployment.model_validate(stated | others)
     except ValidationError as error:
         raise InputError(f"An argument is not valid:\n{describe_mistakes(error)}") from error
-    return replay_users(CatalogTimings(device.name, *describe_model(model), device), deployment, users)
+    found = replay_users(CatalogTimings(device.name, *describe_model(model), device), deployment, users)
+    return replace(found, notes=tuple(filter(None, (described.card_taken(gpu), *found.notes))))

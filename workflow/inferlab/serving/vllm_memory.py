@@ -6,6 +6,7 @@ in use. They still take that memory, and no log of that runner was at hand, so e
 
 from inferlab.architecture.memory import GIB, Budget
 from inferlab.serving.launch import Launch
+from inferlab.serving.overheads import LARGER_GRAPHS, Stepping
 from inferlab.serving.versions import Version
 from inferlab.serving.vllm_activations import activation_bytes, forward_bytes
 from inferlab.serving.vllm_weights import loaded_bytes
@@ -18,8 +19,8 @@ KERNELS_GIB, COLLECTIVES_GIB = 0.25, 1.85
 # At first the CUDA context was counted too, and not only what was allocated after it.
 CONTEXT_GIB, CONTEXT_LEFT_OUT_FROM = 0.5, (0, 9)
 
-# Graphs are captured at these sizes, up to twice the tokens of a full step of decodes.
-GRAPH_TOKENS = (1, 2, 4, *range(8, 256, 8), *range(256, 513, 16))
+# Graphs are captured at each of these sizes up to the largest.
+GRAPH_TOKENS = (1, 2, 4, *range(8, 256, 8), *range(256, 1025, 16))
 # The driver's record of one layer's kernels at one size, in the piecewise graphs and the full one together.
 GRAPH_LAYER_BYTES = 0.38 * 2**20
 # Their shared pool, in forward passes of the largest size. An expert kernel is built anew for ranges of sizes.
@@ -39,8 +40,9 @@ def non_torch_bytes(launch: Launch, version: Version) -> float:
 
 
 def graph_bytes(launch: Launch) -> float:
-    step_tokens = launch.max_num_seqs * (1 + (launch.drafting.k if launch.drafting else 0))
-    sizes = [size for size in GRAPH_TOKENS if size <= min(2 * step_tokens, launch.max_num_batched_tokens)]
+    stepping = Stepping.of(None, launch.max_num_seqs, launch.drafting.k if launch.drafting else 0)
+    largest = LARGER_GRAPHS.get(launch.shape.family if launch.shape else "", stepping.graph_tokens)
+    sizes = [size for size in GRAPH_TOKENS if size <= min(largest, launch.max_num_batched_tokens)]
     return (
         len(sizes) * len(launch.sizing.layers) * GRAPH_LAYER_BYTES
         + POOL_PASSES * forward_bytes(launch, sizes[-1])

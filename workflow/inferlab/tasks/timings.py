@@ -1,5 +1,6 @@
 """The part of a task that prices steps: its timings, its drafter and its trace."""
 
+import logging
 from typing import TYPE_CHECKING
 
 from inferlab.architecture.model_files import installed_catalog
@@ -70,6 +71,8 @@ def check_draft(speculation: Speculation | None, target: str | None) -> None:
 
 def _check_entry(config: "Config", name: str) -> None:
     config.timings[name].check()
+    if taken := config.timings[name].taken_card():
+        logging.getLogger("inferlab").warning("timings.%s: %s", name, taken)
 
 
 def entry_check(name: str) -> Check:

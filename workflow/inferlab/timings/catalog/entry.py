@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class CatalogSource(GpuFigures, Precisions, Entry):
-    """NVIDIA's timings of vLLM's kernels, or an estimate from the stated peaks of a GPU that is not listed."""
+    """NVIDIA's timings of vLLM's kernels, or an estimate from the peaks of a GPU that has none."""
 
     key = "gpu"
     origin = "the catalog"
@@ -29,7 +29,7 @@ class CatalogSource(GpuFigures, Precisions, Entry):
     needs_sizing = True
 
     gpu: Text
-    """One of the catalog's GPUs, or a name for one that is described here."""
+    """One of those in docs/gpus.md, in any usual spelling, or a name for one that is described here."""
     model: Text
     """Only its config.json is read."""
 
@@ -40,6 +40,9 @@ class CatalogSource(GpuFigures, Precisions, Entry):
 
     def device(self) -> Gpu:
         return self.priced_gpu(self.gpu)
+
+    def taken_card(self) -> str | None:
+        return self.card_taken(self.gpu)
 
     def timings(self, name: str, shape: "ModelShape", checkpoint: "Sizing") -> "CatalogTimings":
         from inferlab.timings.catalog.timings import CatalogTimings

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 from pydantic import model_validator
 
+from inferlab.architecture.gpu_names import card_taken
 from inferlab.architecture.memory import Precisions
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.records.stamp import read_stamp
@@ -57,6 +58,9 @@ class LearnedSource(Hosting, Gating, Entry):
             ModelShape.of(job.read("shape")) if job.input.get("shape") else None,
             Sizing.of(job.read("timed_sizing")) if job.input.get("timed_sizing") else None,
         )
+
+    def taken_card(self) -> str | None:
+        return card_taken(self.gpu or "")
 
     def check(self) -> None:
         if self.model and self.memory_gib():

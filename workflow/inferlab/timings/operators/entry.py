@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import model_validator
 
-from inferlab.architecture.gpu_names import why_not_listed
+from inferlab.architecture.gpu_names import card_taken, why_not_listed
 from inferlab.architecture.gpus import GpuFigures, recognised_gpu
 from inferlab.architecture.memory import Precisions
 from inferlab.architecture.parallelism import Parallelism
@@ -57,6 +57,9 @@ class FileSource(Selection, GpuFigures, Entry):
         if self.gpu and not self.device_memory_gib and not recognised_gpu(self.gpu):
             raise ValueError(f"{why_not_listed(self.gpu)} For another, give device_memory_gib too.")
         return self
+
+    def taken_card(self) -> str | None:
+        return card_taken(self.gpu or "")
 
     def files(self) -> list[str]:
         return timing_files(self.path)
