@@ -15,7 +15,7 @@ from scipy.optimize import least_squares
 sys.path.append(str(Path(__file__).parents[1]))
 
 from benchmarks import catalog, sweeps
-from inferlab.serving.overheads import vllm_overheads
+from inferlab.serving.overheads import VLLM_OVERHEADS
 
 # The constants that are fitted, and how far each is moved to find its effect.
 NUDGES = pd.Series(
@@ -40,7 +40,7 @@ SLOWER = 1.03
 
 
 def with_values(values):
-    return lambda version: vllm_overheads(version)._replace(**values.to_dict())
+    return VLLM_OVERHEADS._replace(**values.to_dict())
 
 
 def closed_loops(data):
@@ -78,9 +78,9 @@ def log_errors(data, values):
 
 def magnifications(data):
     """How many times a run's TPOT grows as much as its steps do. Near saturation a small error has a large effect."""
-    found = {}
+    timings, found = sweeps.llama_8b(data), {}
     for index, run in swept_runs(data).iterrows():
-        scenario = sweeps.scenario_of_run(run, sweeps.llama_8b(data))
+        scenario = sweeps.scenario_of_run(run, timings)
         usual, slower = (
             sweeps.statistics(each, run["duration_s"])["tpot_mean_ms"]
             for each in (scenario, scenario.with_steps_slower(SLOWER))
