@@ -56,16 +56,16 @@ class Overheads(NamedTuple):
 
 
 VLLM_OVERHEADS = Overheads(
-    layer_us=11.5,
-    sample_us=8.3,
+    layer_us=12.2,
+    sample_us=7.4,
     throttling_pct=9.4,
-    step_us=350,
-    sequence_us=2.8,
-    admission_us=500,
-    launch_us=79,
-    request_ms=7.8,
+    step_us=325,
+    sequence_us=3.2,
+    admission_us=600,
+    launch_us=77.5,
+    request_ms=7.6,
     prompt_token_us=3.9,
-    output_token_us=46,
+    output_token_us=52,
 )
 
 
