@@ -18,6 +18,7 @@ from inferlab.scenario.start import engine_of, has_prefix_caching, start_of
 from inferlab.scenario.traffic import MAX_TOKENS
 from inferlab.serving.cache_layout import CacheLayout
 from inferlab.serving.engines import ENGINES, Engine
+from inferlab.serving.overheads import Stepping
 from inferlab.serving.server import SimulatedServer
 from inferlab.serving.start import Start
 from inferlab.timings.pricer import StepPricer
@@ -44,15 +45,15 @@ class _Same:
 
 
 @lru_cache(maxsize=64)
+def _run_by(same: _Same, engine: Engine, stepping: Stepping) -> _Same:
+    return _Same(same.timings.run_by(engine, stepping))
+
+
+@lru_cache(maxsize=256)
 def _priced(
-    same: _Same,
-    engine: Engine,
-    async_scheduling: bool | None,
-    precisions: Precisions,
-    parallelism: Parallelism,
-    link: Link | None,
+    same: _Same, precisions: Precisions, parallelism: Parallelism, link: Link | None
 ) -> tuple[Timings, StepPricer]:
-    timings = same.timings.run_by(engine, async_scheduling)
+    timings = same.timings
     if timings.sizing:
         timings = timings.with_sizing(precisions.applied_to(timings.sizing))
     return timings, timings.pricer(parallelism, link)
@@ -136,13 +137,13 @@ class Scenario:
         """A speculation that names a draft model, a server or the study needs its `drafter`."""
         parallelism, engine = deployment.parallelism(), engine_of(deployment, timings)
         precisions = Precisions(weights=deployment.weights, kv_cache=deployment.kv_cache)
-        timings, pricer = _priced(
-            _Same(timings),
-            engine,
+        stepping = Stepping.of(
             _async_scheduling(deployment, engine),
-            precisions,
-            parallelism,
-            deployment.link,
+            limits_of(deployment, timings, engine).max_num_seqs,
+            deployment.speculation.k if deployment.speculation else 0,
+        )
+        timings, pricer = _priced(
+            _run_by(_Same(timings), engine, stepping), precisions, parallelism, deployment.link
         )
         if deployment.speculation and not drafter:
             drafter = Drafter.of(deployment.speculation)
