@@ -1,5 +1,6 @@
 import json
 import random
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -13,6 +14,7 @@ from inferlab.architecture.gpus import GPUS, TIMED_GPUS, GpuFigures, listed_gpu,
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.cli import app
 from inferlab.errors import InputError
+from inferlab.planning import estimate
 from inferlab.planning.settings import Plan
 from inferlab.step import Chunk, Step
 from inferlab.timings.catalog.timings import CatalogTimings
@@ -72,7 +74,7 @@ def test_every_card_is_known_by_its_name_and_title_whatever_the_case_and_separat
         ("NVIDIA H200 NVL", "may differ from the nearest listed: h200_sxm"),
         ("NVIDIA H800 PCIe", "nearest listed: h800"),
         ("NVIDIA GH200 144G HBM3e", "nearest listed: gh200"),
-        ("NVIDIA A10", "not known"),
+        ("NVIDIA A10", r"nearest listed: a10g\."),
         ("NVIDIA L40", "nearest listed: l40s"),
         ("NVIDIA H20-3e", "nearest listed: h20"),
         ("NVIDIA GeForce RTX 4090 D", "nearest listed: rtx_4090"),
@@ -98,7 +100,7 @@ def test_every_way_to_name_a_gpu_says_which_card_was_taken(catalog):
     sized = CliRunner().invoke(app, ["size", MODEL, "--gpu", "A100-40GB", "--json"])
     assert json.loads(sized.stdout)["note"] == taken
     assert taken in inferlab.replay(model=MODEL, gpu="A100-40GB", trace=trace).notes
-    assert taken in inferlab.estimate(MODEL, "A100-40GB", **lengths).notes
+    assert taken in estimate(MODEL, "A100-40GB", **lengths).notes
     assert Plan(model=MODEL, rate_per_s=1, gpus={"A100-40GB": {}, "l4": {}}, **lengths).cards_taken() == [
         taken
     ]
@@ -130,6 +132,30 @@ def test_a_gpus_figures_are_the_packages(catalog, name):
     assert gpu.nvlink_gb_per_s in (None, node["intra_node_bw"] / 1e9)
     assert (gpu.power_w, gpu.capability) == (card["power"], card["sm_version"])
     assert gpu.node_gpus == node["num_gpus_per_node"]
+
+
+def test_the_mi300xs_peaks_are_those_that_torch_quotes_from_its_data_sheet():
+    import torch
+    from torch._inductor.analysis.device_info import lookup_device_info
+
+    gpu, theirs = GPUS["mi300x"], lookup_device_info("AMD Instinct MI300X")
+    peaks = (
+        theirs.dram_gb,
+        theirs.dram_bw_gbs,
+        theirs.tops[torch.bfloat16],
+        theirs.tops[torch.float8_e4m3fnuz],
+    )
+    assert gpu[1:5] == pytest.approx(peaks, rel=1e-3)
+
+
+def test_the_manual_lists_every_card_with_its_figures():
+    page = (Path(__file__).parents[2] / "docs/gpus.md").read_text()
+    rows = [[cell.strip(" `") for cell in line.split("|")[1:-1]] for line in page.splitlines()]
+    listed = {row[0]: row for row in rows if len(row) == 9}
+    for name, gpu in GPUS.items():
+        figures = [float(cell.strip("†").replace(",", "") or 0) for cell in listed[name][1:8]]
+        assert figures == [each or 0 for each in (*gpu[1:7], gpu.power_w)]
+        assert ("†" in "".join(listed[name][2:6])) == (gpu.peaks == "unchecked")
 
 
 def test_two_gpus_of_a_mesh_have_one_of_its_seven_links():

@@ -111,12 +111,12 @@ def test_a_window_as_long_as_the_context_shortens_nothing(tmp_path):
 
 def test_heads_are_copied_once_ranks_outnumber_them_and_a_latent_always_is(tmp_path):
     llama = sizing_of(read_config(folder_with(tmp_path, LLAMA_8B)))
-    totals = [Memory().describe(llama, 1, 1, Parallelism(tp), None)["kv_cache_bytes"] for tp in (1, 8, 16)]
+    totals = [Memory().describe(llama, 1, 1, Parallelism(tp))["kv_cache_bytes"] for tp in (1, 8, 16)]
     assert totals == [131_072, 131_072, 262_144]
     latent = sizing_of(read_config(folder_with(tmp_path, {"model_type": "deepseek_v3"})))
     assert latent.token_bytes(tp=8) == 70_272
     with pytest.raises(InputError, match="does not divide"):
-        Memory().describe(llama, 1, 1, Parallelism(3), None)
+        Memory().describe(llama, 1, 1, Parallelism(3))
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,6 @@ def errors_of(row, folder):
         engine_version="0.19",
         tensor_parallel=row.tp,
         max_model_len=row.max_model_len,
-        **LIMITS,
         **stated,
     )
     memory, gpu, (shape, sizing) = Memory(**stated), GPUS["h100_sxm"], describe_model(folder)

@@ -1,13 +1,16 @@
 import json
+import os
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 import inferlab
+from benchmarks import memory as against_logs
 from inferlab.architecture.described import describe_model
 from inferlab.architecture.gpus import GPUS
 from inferlab.architecture.memory import GIB, Memory
@@ -23,6 +26,9 @@ MOE, GPT_OSS, DEEPSEEK = "Qwen/Qwen3-30B-A3B", "openai/gpt-oss-120b", "deepseek-
 TRACE = pd.DataFrame({"arrival_s": [0, 1], "prompt_tokens": 10, "output_tokens": 2})
 QWEN_14B = {"model_type": "qwen3", "hidden_size": 5120, "intermediate_size": 17408, "num_hidden_layers": 40}
 QWEN_14B |= {"num_attention_heads": 40, "num_key_value_heads": 8, "head_dim": 128, "vocab_size": 151936}
+GEMMA_27B = {"model_type": "gemma3_text", "hidden_size": 5376, "intermediate_size": 21504, "head_dim": 128}
+GEMMA_27B |= {"num_hidden_layers": 62, "num_attention_heads": 32, "num_key_value_heads": 16}
+GEMMA_27B |= {"sliding_window": 1024}
 
 
 def launch(model=LLAMA, gpu="h100_sxm", way=(1,), sequences=1024, tokens=8192, **memory):
@@ -42,6 +48,10 @@ def gib(started, term, version=(0, 24)):
     return VLLM.at(version).budget(started).other_bytes[term] / GIB
 
 
+def flags_of(keys):
+    return [word for key, value in keys.items() for word in (f"--{key.replace('_', '-')}", str(value))]
+
+
 def sized(*arguments):
     return json.loads(CliRunner().invoke(app, ["size", *arguments, "--json"], catch_exceptions=False).stdout)
 
@@ -50,6 +60,26 @@ def sized(*arguments):
 def test_the_sampler_takes_less_once_it_no_longer_sorts(tmp_path, version, logged_gib):
     (tmp_path / "config.json").write_text(json.dumps(QWEN_14B))
     assert gib(launch(tmp_path), "activation", version) == pytest.approx(logged_gib, abs=0.05)
+
+
+@pytest.mark.parametrize(("tp", "non_torch_gib"), [(1, 0.25), (2, 2.1), (4, 2.1)])
+@pytest.mark.parametrize(
+    ("model", "parameters", "vocabulary", "token_bytes"),
+    [(LLAMA, 8.03e9, 128256, 32 * 8 * 128 * 4), ("Qwen/Qwen3-32B", 32.76e9, 151936, 64 * 8 * 128 * 4)],
+)
+def test_the_cache_is_what_is_left_of_the_terms_that_vllm_logs(
+    model, parameters, vocabulary, token_bytes, tp, non_torch_gib
+):
+    """With its default limits on an H100, it logs about 15 bytes of activations for each of 1,024 rows of logits."""
+    left_gib = 0.9 * 79.19 - non_torch_gib - (2 * parameters / tp + 15 * 1024 * vocabulary) / GIB
+    run = inferlab.replay(model=model, gpu="H100", trace=TRACE, engine_version="0.19", tensor_parallel=tp)
+    assert run.kv_tokens * token_bytes / tp / GIB == pytest.approx(left_gib, abs=0.2)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("INFERLAB_DATA" not in os.environ, reason="INFERLAB_DATA names no folder of measurements")
+def test_the_cache_is_within_a_gib_below_and_half_a_gib_above_every_start_up_log():
+    assert against_logs.main(Path(os.environ["INFERLAB_DATA"])) == 0
 
 
 def test_a_large_token_budget_makes_the_forward_pass_the_peak():
@@ -142,17 +172,33 @@ def test_llama_70b_in_fp8_has_next_to_no_cache_on_one_h100_or_does_not_start():
     [
         (LLAMA, {}),
         (LLAMA, {"engine_version": "0.11", "tensor_parallel": 2, "kv_cache": "fp8", "max_num_seqs": 1024}),
+        ("Qwen/Qwen3.5-27B", {}),
         (GPT_OSS, {"data_parallel": 2, "memory_utilization": 0.8, "max_num_batched_tokens": 2048}),
     ],
 )
 def test_the_breakdown_adds_up_to_the_cache_of_a_replay(model, keys):
-    flags = [word for key, value in keys.items() for word in (f"--{key.replace('_', '-')}", str(value))]
-    sizes = sized(model, "--gpu", "h100_sxm", *flags)
+    sizes = sized(model, "--gpu", "h100_sxm", *flags_of(keys))
     terms = ("loaded_weight", "activation", "non_torch", "cuda_graph", "free_cache")
     assert sum(sizes[f"rank_{term}_bytes"] for term in terms) == pytest.approx(
         sizes["rank_usable_bytes"], abs=5
     )
     assert sizes["kv_tokens"] == inferlab.replay(model=model, gpu="h100_sxm", trace=TRACE, **keys).kv_tokens
+
+
+@pytest.mark.parametrize(
+    ("keys", "layers", "window_layers"), [({}, 70, 60), ({"engine_version": "0.9"}, 62, 0)]
+)
+def test_gemma_3_pays_for_the_layers_that_pad_its_last_group(tmp_path, keys, layers, window_layers):
+    """Its 52 layers with a window form six groups as large as that of its 10 others."""
+    (tmp_path / "config.json").write_text(json.dumps(GEMMA_27B))
+    sizes = sized(str(tmp_path), "--gpu", "h100_sxm", "--context", "8192", *flags_of(keys))
+    layer_tokens = sizes["rank_free_cache_bytes"] / (16 * 128 * 2 * 2)
+    assert sizes["kv_tokens"] == 16 * (layer_tokens // (16 * layers))
+    assert sizes["requests_that_fit"] == layer_tokens // (
+        1024 * window_layers + 8192 * (layers - window_layers)
+    )
+    run = inferlab.replay(model=str(tmp_path), gpu="h100_sxm", trace=TRACE, max_model_len=8192, **keys)
+    assert run.kv_tokens == sizes["kv_tokens"]
 
 
 def test_a_model_that_does_not_fit_is_sized_with_no_cache():

@@ -2,7 +2,7 @@
 
 import gc
 import json
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -13,7 +13,7 @@ from inferlab.report.text import format_number, one_line, unit_of
 from inferlab.scenario.deployment import Deployment
 from inferlab.serving.versions import CATALOG_VLLM, in_text, version_of
 
-WEIGHTS_HELP = "bf16, fp8, nvfp4, mxfp4 or int4. By default the checkpoint's."
+WEIGHTS_HELP = "bf16, fp8, fp8_block, nvfp4, mxfp4, int8 or int4. By default the checkpoint's."
 KV_CACHE_HELP = "bf16 or fp8. By default the checkpoint's."
 
 
@@ -77,30 +77,30 @@ def size(
     device = listed_gpu(gpu) if gpu else None
     from inferlab.architecture.described import shape_at, sizing_at
     from inferlab.architecture.hub import model_folder
-    from inferlab.serving.default_launch import default_launch
+    from inferlab.serving.default_launch import default_launch, with_limits
     from inferlab.serving.engines import VLLM
 
     folder = model_folder(model, "config")
     sizing, parallelism = sizing_at(folder), stated.parallelism()
-    budget, served = None, dict[str, float | str | None]()
+    sizes = stated.describe(sizing, context, batch, parallelism)
+    sizes |= {"device_memory_gib": stated.memory_gib(device), "requests_that_fit": None}
     if memory_gib := stated.memory_gib(device):
         engine = VLLM.at(version_of(engine_version))
         launch = default_launch(engine, stated, sizing, parallelism, device, memory_gib)
-        tokens = max_num_batched_tokens or launch.max_num_batched_tokens
-        limits: dict[str, Any] = {
-            "max_num_seqs": max_num_seqs or min(launch.max_num_seqs, tokens),
-            "max_num_batched_tokens": tokens,
-        }
         shape = shape_at(folder) if sizing.token_bytes() else None  # only a model with attention has one
-        budget = engine.budget(launch._replace(shape=shape, **limits))
-        block_bytes = stated.block_size * launch.sizing.token_bytes(tensor_parallel)
-        kv_tokens = (
-            stated.block_size * max(0, int(budget.cache_bytes() // block_bytes)) if block_bytes else None
-        )
-        served = {"gpu": device and device.name, "engine_version": stated.engine_version, **limits}
-        served |= _breakdown(budget) | {"kv_tokens": kv_tokens}
-        served["note"] = card_taken(gpu) if gpu else None
-    sizes = stated.describe(sizing, context, batch, parallelism, budget) | served
+        launch = with_limits(launch, max_num_seqs, max_num_batched_tokens)._replace(shape=shape)
+        budget = engine.budget(launch)
+        paging = engine.paging(launch, stated.block_size, engine.caches_prefixes(sizing))
+        sizes |= {
+            "requests_that_fit": paging.requests(budget.cache_bytes(), context),
+            "gpu": device and device.name,
+            "engine_version": stated.engine_version,
+            "max_num_seqs": launch.max_num_seqs,
+            "max_num_batched_tokens": launch.max_num_batched_tokens,
+            **_breakdown(budget),
+            "kv_tokens": paging.tokens(budget.cache_bytes()),
+            "note": card_taken(gpu) if gpu else None,
+        }
     gc.freeze()  # or the exit would walk every object
     if as_json:
         print(json.dumps(sizes, indent=2))

@@ -83,7 +83,8 @@ def why_not_listed(name: str) -> str:
         card for card, each in SPELLINGS.items() if any(re.fullmatch(each.family, word) for word in words)
     ]
     letters = BRANDS.sub("", _letters(name))
-    partly = [card for card, each in SPELLINGS.items() if letters and letters in _letters(each.title)]
+    part = re.compile(re.escape(letters) + r"(?!\d)" * letters[-1:].isdigit())  # A10 is no part of A100
+    partly = [card for card, each in SPELLINGS.items() if letters and part.search(_letters(each.title))]
     if len({SPELLINGS[card].family for card in of_family or partly}) > 1:
         return f"The GPU {shown} is ambiguous: it could be {' or '.join(of_family or partly)}. Name one."
     if near := of_family or partly:

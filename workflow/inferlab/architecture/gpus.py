@@ -94,11 +94,13 @@ _NOT_TIMED = (
     Gpu("a10g", 21.98, 600, 70, capability=86, peaks="unchecked", power_w=300),
     Gpu("rtx_4090", 23.52, 1008, 165, 330, capability=89, peaks="unchecked", power_w=450),
     Gpu("rtx_5090", 31.36, 1792, 209.5, 419, 1676, capability=120, peaks="unchecked", power_w=575),
-    Gpu("a100_sxm_40gb", 39.39, 1555, 312, nvlink_gb_per_s=300, capability=80, power_w=400),
+    Gpu(
+        "a100_sxm_40gb", 39.39, 1555, 312, nvlink_gb_per_s=300, capability=80, peaks="unchecked", power_w=400
+    ),
     Gpu("a100_pcie", 79.15, 1935, 312, capability=80, power_w=300),
-    Gpu("a100_pcie_40gb", 39.39, 1555, 312, capability=80, power_w=250),
+    Gpu("a100_pcie_40gb", 39.39, 1555, 312, capability=80, peaks="unchecked", power_w=250),
     Gpu("h100_pcie", 79.19, 2000, 756, 1513, capability=90, power_w=350),
-    Gpu("h100_nvl", 93.0, 3900, 835, 1671, capability=90, power_w=400),
+    Gpu("h100_nvl", 93.0, 3900, 835, 1671, capability=90, peaks="unchecked", power_w=400),
     Gpu("h800", 79.19, 3350, 989, 1978, nvlink_gb_per_s=200, capability=90, peaks="unchecked", power_w=700),
     Gpu("h20", 95.0, 4000, 148, 296, nvlink_gb_per_s=450, capability=90, peaks="unchecked", power_w=400),
     Gpu("gh200", 94.5, 4000, 989, 1978, node_gpus=1, capability=90, peaks="unchecked", power_w=700),

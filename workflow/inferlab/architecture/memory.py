@@ -57,15 +57,13 @@ class Memory(Precisions):
         return self.device_memory_gib or (gpu.memory_gib if gpu else None)
 
     def describe(
-        self, sizing: "Sizing", context: int, batch: int, parallelism: Parallelism, budget: Budget | None
+        self, sizing: "Sizing", context: int, batch: int, parallelism: Parallelism
     ) -> dict[str, float | str | None]:
         """Bytes are those of the whole batch on all tensor-parallel ranks, unless their name says `rank`."""
         sizing, tp = self.applied_to(sizing), parallelism.tensor
         sizing.require_split(parallelism)
         rank_bytes, multi_head = sizing.kv_bytes(context, tp), sizing.multi_head_bytes(context)
-        fitting, beyond = None, None
-        if budget:
-            fitting = max(0, int(budget.cache_bytes() // (rank_bytes + sizing.state_bytes(tp))))
+        beyond = None
         if sizing.max_context and context > sizing.max_context:
             beyond = (
                 f"a context of {context:,} is beyond the model's {sizing.max_context:,}, "
@@ -85,8 +83,6 @@ class Memory(Precisions):
             "multi_head_kv_cache_bytes": multi_head * batch,
             "kv_saving_pct": 100 * (1 - rank_bytes * tp / multi_head) if multi_head else None,
             "state_bytes": sizing.state_bytes() * batch,
-            "device_memory_gib": budget and budget.memory_gib,
-            "requests_that_fit": fitting,
             "max_context": sizing.max_context,
             "kv_bits": sizing.kv_bits,
             "assumed": sizing.describe_precision(),

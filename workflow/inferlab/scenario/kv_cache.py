@@ -76,7 +76,7 @@ def kv_cache_of(deployment: Deployment, timings: Timings, engine: Engine, drafte
         )
     sizing, parallelism, memory_gib = launch.sizing, launch.parallelism, launch.memory_gib
     left_bytes = engine.cache_bytes(launch)
-    token_bytes = sizing.token_bytes(parallelism.tensor)
+    token_bytes = engine.paging(launch, deployment.block_size, prefix_caching=False).token_bytes()
     if left_bytes < deployment.block_size * token_bytes:
         return KvCache(0, memory_gib, _no_room(engine.budget(launch)))
     draft = drafter.memory(sizing, parallelism) if drafter else DraftMemory(0, 0)

@@ -25,11 +25,10 @@ def start_of(
     """None where the model or the device's memory is not known."""
     if cache.blocks is None or not (launch := launch_of(deployment, timings, engine)):
         return None
+    paging = engine.paging(launch, deployment.block_size, has_prefix_caching(deployment, timings, engine))
     return Start(
-        paging=engine.paging(launch, deployment.block_size, has_prefix_caching(deployment, timings, engine)),
-        cache_bytes=cache.blocks
-        * deployment.block_size
-        * launch.sizing.token_bytes(launch.parallelism.tensor),
+        paging=paging,
+        cache_bytes=cache.blocks * deployment.block_size * paging.token_bytes(),
         max_model_len=deployment.max_model_len or launch.sizing.max_context,
         async_scheduling=deployment.async_scheduling,
         draft=drafter.model.shape if drafter and drafter.model else None,

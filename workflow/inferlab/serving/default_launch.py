@@ -7,6 +7,8 @@ from inferlab.architecture.sizing import Sizing
 from inferlab.serving.engines import Engine
 from inferlab.serving.launch import Launch
 
+BLOCK_SIZE = 16
+
 
 def default_launch(
     engine: Engine,
@@ -19,3 +21,10 @@ def default_launch(
     sizing = memory.applied_to(checkpoint)
     sizing.require_split(parallelism)
     return Launch(memory, None, sizing, parallelism, gpu, memory_gib, *engine.default_limits(gpu))
+
+
+def with_limits(launch: Launch, max_num_seqs: int | None, max_num_batched_tokens: int | None) -> Launch:
+    """Unless it is stated, the number of sequences falls with the token budget, as in vLLM."""
+    tokens = max_num_batched_tokens or launch.max_num_batched_tokens
+    sequences = max_num_seqs or min(launch.max_num_seqs, tokens)
+    return launch._replace(max_num_seqs=sequences, max_num_batched_tokens=tokens)

@@ -164,6 +164,9 @@ class Inferlab(Engine):
     def budget(self, launch: Launch) -> Budget:
         return flat_budget(launch)
 
+    def paging(self, launch: Launch, block_size: int, prefix_caching: bool) -> Paging:
+        return Paging(launch, CATALOG_VLLM, block_size, prefix_caching, pads_groups=False)
+
     def flags(self, settings: Mapping[str, Any]) -> list[str]:
         return valued(settings, LIMITS)
 

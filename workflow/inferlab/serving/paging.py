@@ -32,6 +32,7 @@ class Paging:
     version: Version
     stated_block_size: int
     prefix_caching: bool
+    pads_groups: bool = True
 
     @cached_property
     def _sizing(self) -> Sizing:
@@ -64,6 +65,38 @@ class Paging:
     def _group_layers(self) -> int:
         fewest, most = min(self._layer_counts.values()), max(self._layer_counts.values())
         return most if most < ALIKE_COUNTS * fewest else fewest
+
+    @cached_property
+    def _padded(self) -> Sizing:
+        """The last group of a kind is filled up with layers that take memory and hold nothing."""
+        layers = self._sizing.layers
+        kinds = {
+            each.window if each.kv_heads else STATE: each
+            for each in layers
+            if each.kv_heads or each.state_bytes
+        }
+        padding = [
+            layer
+            for kind, layer in kinds.items()
+            for _ in range(-self._layer_counts[kind] % self._group_layers)
+        ]
+        return self._sizing._replace(layers=layers + padding) if self.pads_groups else self._sizing
+
+    def token_bytes(self) -> int:
+        """Of all layers on one GPU, by which vLLM turns the cache's bytes into tokens."""
+        return self._padded.token_bytes(self.launch.parallelism.tensor)
+
+    def tokens(self, cache_bytes: float) -> int | None:
+        """In whole blocks. None for a model without attention."""
+        if not self.token_bytes():
+            return None
+        return self.block_size * max(0, int(cache_bytes // (self.block_size * self.token_bytes())))
+
+    def requests(self, cache_bytes: float, context: int) -> int:
+        """How many of that length can be decoded at once."""
+        tp = self.launch.parallelism.tensor
+        each = self._padded.kv_bytes(context, tp) + self._states() * self._padded.state_bytes(tp)
+        return max(0, int(cache_bytes // each))
 
     @cached_property
     def block_size(self) -> int:
@@ -107,5 +140,5 @@ class Paging:
         return bisect_right(range(1, most + 1), self.blocks(cache_bytes), key=self.request_blocks)
 
     def layout(self, max_model_len: int) -> CacheLayout:
-        layout = CacheLayout.of(self._sizing, self.launch.parallelism.tensor, max_model_len)
+        layout = CacheLayout.of(self._padded, self.launch.parallelism.tensor, max_model_len)
         return layout._replace(state_tokens=self._states() * layout.state_tokens)

@@ -9,7 +9,7 @@ from inferlab.architecture.sizing import Sizing
 from inferlab.formats.answers import parse_json
 from inferlab.intervals import Estimate, wilson
 from inferlab.records.tables import Row, as_frame
-from inferlab.serving.default_launch import default_launch
+from inferlab.serving.default_launch import BLOCK_SIZE, default_launch, with_limits
 from inferlab.serving.engines import VLLM
 from inferlab.settings import LOCAL
 from inferlab.studies.dissect.policy import judge
@@ -60,12 +60,14 @@ def _lengths_and_memory(case: Case, tables: Tables, timings: Timings | None) -> 
     sizing, gpu = Sizing.of(tables["sizing"]), timings.gpu if timings else None
     if timings and timings.sizing and _are_of_the_model(timings, tables):
         sizing = timings.sizing
-    parallelism, budget = Parallelism(deployment.tensor_parallel), None
+    parallelism, fitting = Parallelism(deployment.tensor_parallel), None
     if memory_gib := deployment.memory_gib(gpu):
         launch = default_launch(VLLM, deployment, sizing, parallelism, gpu, memory_gib)
-        tokens = deployment.max_num_batched_tokens or launch.max_num_batched_tokens
-        budget = VLLM.budget(launch._replace(max_num_batched_tokens=tokens))
-    memory = deployment.describe(sizing, context or 1, deployment.batch, parallelism, budget)
+        launch = with_limits(launch, None, deployment.max_num_batched_tokens)
+        paging = VLLM.paging(launch, BLOCK_SIZE, prefix_caching=False)
+        fitting = paging.requests(VLLM.cache_bytes(launch), context or 1)
+    memory = deployment.describe(sizing, context or 1, deployment.batch, parallelism)
+    memory |= {"device_memory_gib": memory_gib, "requests_that_fit": fitting}
     by_length = ("context", "kv_cache_bytes", "kv_saving_pct", "requests_that_fit")
     return {name: value for name, value in memory.items() if context or not name.endswith(by_length)} | {
         "prompt_tokens": prompt,
