@@ -40,6 +40,11 @@ METRICS = [
     Metric("replay/cells", ("cell",), "attainment", "_pct"),
     Metric("replay/cells", ("cell",), "rejected", better="lower", exact=True),
     Metric("replay/cells", ("cell",), "overloaded", better="lower", exact=True),
+    *(
+        Metric(table, key, size)
+        for table, key in (("replay/cells", ("cell",)), ("replay/capacity", SEARCH_KEY))
+        for size in ("kv_blocks", "device_memory_gib")
+    ),
 ]
 
 
