@@ -1,33 +1,82 @@
 """What an engine spends around its kernels. None of it belongs to one model or one GPU.
 
-`tests/benchmarks/catalog.py fit` fits vLLM's to the development set.
+`tests/benchmarks/overheads.py` fits vLLM's to measured servers.
 """
 
 from typing import NamedTuple
 
+from inferlab.serving.versions import Version
+
+ASYNCHRONOUS_FROM = (0, 14)  # config/vllm.py; before that, only with a flag
+FULL_GRAPHS_FROM = (0, 11)  # config/compilation.py
+GRAPHS_END_WITH_BATCH_FROM, MOST_GRAPH_TOKENS = (0, 10), 512  # config/vllm.py
+LARGER_GRAPHS = {"gpt_oss": 1024}  # tokens, by family; model_executor/models/config.py
+
+
+class Stepping(NamedTuple):
+    """What a deployment's flags change about the engine's work around its kernels."""
+
+    async_scheduling: bool | None = None
+    """By default the version's."""
+    graph_tokens: int = MOST_GRAPH_TOKENS
+
+    @classmethod
+    def of(cls, async_scheduling: bool | None, max_num_seqs: int, draft_tokens: int) -> "Stepping":
+        """Graphs are captured for up to twice the tokens of a full step of decodes."""
+        return cls(async_scheduling, min(2 * max_num_seqs * (1 + draft_tokens), MOST_GRAPH_TOKENS))
+
 
 class Overheads(NamedTuple):
     layer_us: float
-    """For each layer: launching its norms, RoPE and activation, which the catalog does not time."""
+    """The GPU's, for each layer: starting its norms, RoPE and activation, which the catalog does not time."""
+    sample_us: float
+    """The GPU's, for each sequence in a step: taking its inputs, gathering its logits and sampling its token."""
+    throttling_pct: float
+    """How much longer arithmetic takes than when it is timed alone, as clocks fall under sustained load."""
+    step_us: float
+    """The host's, for each step: scheduling it, and passing it to the workers and back."""
     sequence_us: float
-    """For each running sequence in a step: preparing its inputs, and sampling its token."""
-    eager_layer_us: float
-    """The least that a layer takes in a step too large for a graph, where Python launches every kernel."""
-    large_step_pct: float
-    """How much slower kernels run in such a step than when timed alone, as clocks fall under sustained load."""
+    """The host's, for each sequence in a step: its blocks, its inputs and its checks for an end."""
+    admission_us: float
+    """The host's, for each prompt in a step: adding it to the batch, and dropping the request that it follows."""
+    launch_us: float
+    """The host's, for each operator that Python launches outside a CUDA graph. The GPU can be no faster."""
     request_ms: float
     """For each request: HTTP, the chat template, and the hops between the API server and the engine."""
     prompt_token_us: float
     """For each prompt token: tokenising, which the API server does for one prompt at a time."""
-    most_graph_tokens: int = 512
+    output_token_us: float
+    """For each token of a step: detokenising and streaming it, which the API server does while the next one runs."""
+    async_scheduling: bool = True
+    """Whether the host prepares a step while the GPU runs the one before. Otherwise each waits for the other."""
+    has_full_graphs: bool = True
+    """Whether a step of only decodes is one CUDA graph. In any other, each layer's attention is launched apart."""
+    most_graph_tokens: int = MOST_GRAPH_TOKENS
     """CUDA graphs are captured for steps of up to this many tokens."""
 
 
 VLLM_OVERHEADS = Overheads(
-    layer_us=12.8,
-    sequence_us=11.0,
-    eager_layer_us=300,
-    large_step_pct=3.0,
-    request_ms=6.3,
-    prompt_token_us=11.1,
+    layer_us=12.2,
+    sample_us=7.4,
+    throttling_pct=9.4,
+    step_us=325,
+    sequence_us=3.2,
+    admission_us=600,
+    launch_us=77.5,
+    request_ms=7.6,
+    prompt_token_us=3.9,
+    output_token_us=52,
 )
+
+
+def vllm_overheads(fitted: Overheads, version: Version, family: str, stepping: Stepping) -> Overheads:
+    """The same costs, as that version overlaps and launches them."""
+    is_async = (
+        version >= ASYNCHRONOUS_FROM if stepping.async_scheduling is None else stepping.async_scheduling
+    )
+    graph_tokens = stepping.graph_tokens if version >= GRAPHS_END_WITH_BATCH_FROM else MOST_GRAPH_TOKENS
+    return fitted._replace(
+        async_scheduling=is_async,
+        has_full_graphs=version >= FULL_GRAPHS_FROM,
+        most_graph_tokens=LARGER_GRAPHS.get(family, graph_tokens),
+    )

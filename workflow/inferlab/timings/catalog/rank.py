@@ -11,13 +11,15 @@ from inferlab.architecture.operators import ACTIVATION_BYTES, AllReduce, Role
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.sizing import LayerCache, Sizing
 from inferlab.timings.catalog.attention import Heads
-from inferlab.timings.catalog.ceilings import work_ms
+from inferlab.timings.catalog.ceilings import power_hunger, work_ms
 from inferlab.timings.catalog.collectives import all_reduce_ms
 from inferlab.timings.catalog.curve import Timed, rising
 from inferlab.timings.catalog.experts import ExpertLayer, experts_ms
+from inferlab.timings.catalog.families import added_kernels
 from inferlab.timings.catalog.files import Family
 from inferlab.timings.catalog.layers import AttentionLayers
 from inferlab.timings.catalog.products import TOKENS, product_ms
+from inferlab.timings.catalog.support import computed_in
 from inferlab.timings.polyline import Polyline
 
 # Each ends a block, whose ranks then sum their parts, add the residual and take a norm.
@@ -25,6 +27,7 @@ BLOCK_ENDS = (Role.ATTENTION_OUTPUT, Role.MLP_DOWN, Role.EXPERTS)
 # Passes over a product's outputs by the small kernels after it: RoPE and the cache write, or the activation.
 PASSES = {Role.QKV: 2, Role.MLP_UP: 1.5}
 BLOCK_END_PASSES = 4
+EXPERT_KERNELS = 4  # choosing and sorting the tokens, two products and the sum
 RECURRENT_CHUNK = 64  # tokens between two visits to a recurrent state in a prefill
 
 
@@ -47,7 +50,17 @@ class Sum:
 
 
 class RankKernels:
-    def __init__(self, gpu: Gpu, sizing: Sizing, parallelism: Parallelism, link: Link | None) -> None:
+    def __init__(
+        self,
+        gpu: Gpu,
+        family: str,
+        sizing: Sizing,
+        parallelism: Parallelism,
+        link: Link | None,
+        throttling: float = 0,
+    ) -> None:
+        """`throttling` is the share by which arithmetic takes longer in a server than it was timed at."""
+        self._family, self._throttling = family, throttling
         self._gpu, self._sizing, self._parallelism, self._link = gpu, sizing, parallelism, link
         self.by_tokens, self.by_logits, self.by_shared_tokens = Sum(), Sum(), Sum()
         """The last is by the tokens of all the data-parallel ranks."""
@@ -55,6 +68,8 @@ class RankKernels:
         self.state_ms = 0.0
         """For each sequence: reading and writing its recurrent states."""
         self.layers = len(sizing.layers)
+        self.operators = self.layers
+        """Those that Python launches in a step with no graph. Each layer's attention is one."""
         self.families: set[Family] = {"gemm"}
         self._estimated = defaultdict[str, list[str]](list)
         self._hidden = next(each.inputs for each in sizing.matrices if each.role == Role.HEAD)
@@ -73,8 +88,9 @@ class RankKernels:
         if estimate:
             self._estimated[estimate].append(name)
 
-    def _add(self, total: Sum, name: str, timed: Timed, calls: float) -> None:
+    def _add(self, total: Sum, name: str, timed: Timed, calls: int) -> None:
         total.add(timed, calls)
+        self.operators += calls * (EXPERT_KERNELS if name == Role.EXPERTS else 1)
         self._note(name, timed.estimate)
 
     def _add_matrix(self, whole: Matrix, own: Matrix) -> None:
@@ -83,11 +99,18 @@ class RankKernels:
             per_token = self._sizing.experts_per_token or 1
             sizes = whole.inputs, whole.outputs, per_token, whole.experts
             layer = ExpertLayer(whole.precision, *sizes, parallelism.expert_slices(), parallelism.expert)
-            self._add(self.by_shared_tokens, role, experts_ms(gpu, layer), own.layers)
+            timed = self._throttled(experts_ms(gpu, layer), layer.token_flops(), whole.precision)
+            self._add(self.by_shared_tokens, role, timed, own.layers)
             self.families.add("moe")
         elif role not in (Role.EMBEDDING, Role.KV_EXPANSION):  # latent attention's own times hold the latter
             timed = product_ms(gpu, own.inputs, own.outputs, own.precision, own.bits)
+            timed = self._throttled(timed, 2 * own.inputs * own.outputs, own.precision)
             self._add(self.by_logits if role == Role.HEAD else self.by_tokens, role, timed, own.layers)
+        for kernel in added_kernels(gpu, self._family, own, parallelism.tensor):
+            if isinstance(kernel, AllReduce):
+                self._add_all_reduce(self.by_tokens, kernel, own.layers)
+            else:
+                self._add(self.by_tokens, role, kernel, own.layers)
         values = BLOCK_END_PASSES * self._hidden if role in BLOCK_ENDS else PASSES.get(role, 0) * own.outputs
         self.by_tokens.add(Timed(work_ms(gpu, 0, TOKENS * values * ACTIVATION_BYTES)), own.layers)
         if role in BLOCK_ENDS:
@@ -95,12 +118,19 @@ class RankKernels:
             # moves as much as an all-reduce.
             is_shared = role == Role.EXPERTS
             if (ranks := parallelism.gpus() if is_shared else parallelism.tensor) > 1:
-                timed = all_reduce_ms(gpu, AllReduce(self._hidden, ranks), self._link)
-                self._add(
-                    self.by_shared_tokens if is_shared else self.by_tokens, "all-reduces", timed, own.layers
-                )
-                if not timed.estimate:
-                    self.families.add("custom_allreduce")
+                total = self.by_shared_tokens if is_shared else self.by_tokens
+                self._add_all_reduce(total, AllReduce(self._hidden, ranks), own.layers)
+
+    def _throttled(self, timed: Timed, token_flops: float, precision: str) -> Timed:
+        gpu, cores = self._gpu, computed_in(self._gpu, precision)
+        arithmetic_ms = np.minimum(timed.ms, work_ms(gpu, TOKENS * token_flops, 0, cores))
+        return timed._replace(ms=timed.ms + self._throttling * power_hunger(gpu, cores) * arithmetic_ms)
+
+    def _add_all_reduce(self, total: Sum, operator: AllReduce, calls: int) -> None:
+        timed = all_reduce_ms(self._gpu, operator, self._link)
+        self._add(total, "all-reduces", timed, calls)
+        if not timed.estimate:
+            self.families.add("custom_allreduce")
 
     def _add_layers(self, layer: LayerCache, count: int) -> None:
         tp, is_latent = self._parallelism.tensor, layer.kind.startswith("latent")
@@ -113,7 +143,8 @@ class RankKernels:
             return
         kv_bits = self._sizing.kv_bits
         heads = Heads(layer.q_heads // tp, -(-layer.kv_heads // tp), layer.head_values, kv_bits, is_latent)
-        self.attention.append(layers := AttentionLayers(self._gpu, heads, count, layer.window))
+        throttling = self._throttling * power_hunger(self._gpu)
+        self.attention.append(layers := AttentionLayers(self._gpu, heads, count, layer.window, throttling))
         self._note("decode attention", layers.decoding.estimate)
         self._note("prefill attention", layers.prefilling.estimate)
         if "indexed" in layer.kind:

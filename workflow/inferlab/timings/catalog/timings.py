@@ -12,7 +12,8 @@ from inferlab.records.files import sha256
 from inferlab.records.schema import TEXT, columns
 from inferlab.records.tables import Row
 from inferlab.serving.engines import VLLM, Engine
-from inferlab.serving.overheads import VLLM_OVERHEADS, Overheads
+from inferlab.serving.overheads import VLLM_OVERHEADS, Overheads, Stepping, vllm_overheads
+from inferlab.serving.versions import CATALOG_VLLM
 from inferlab.timings.catalog.collectives import is_timed
 from inferlab.timings.catalog.errors import TPOT_RATIO, TTFT_RATIO
 from inferlab.timings.catalog.files import require_catalog, table_path
@@ -46,19 +47,20 @@ class CatalogTimings(NamedTuple):
 
     @property
     def host(self) -> Host:
-        front_end = FrontEnd(
-            request_ms=self.overheads.request_ms, prompt_token_us=self.overheads.prompt_token_us
-        )
-        return Host(front_end, async_scheduling=True)
+        front_end = FrontEnd(**{name: getattr(self.overheads, name) for name in FrontEnd.model_fields})
+        return Host(front_end, self.overheads.async_scheduling)
 
-    def run_by(self, engine: Engine) -> "CatalogTimings":
-        return self
+    def run_by(self, engine: Engine, stepping: Stepping) -> "CatalogTimings":
+        version = engine.version or CATALOG_VLLM
+        return self._replace(overheads=vllm_overheads(self.overheads, version, self.shape.family, stepping))
 
     def with_sizing(self, sizing: Sizing) -> "CatalogTimings":
         return self._replace(sizing=sizing)
 
     def of_model(self, shape: ModelShape, sizing: Sizing) -> "CatalogTimings":
-        return self._replace(shape=shape, sizing=sizing)
+        """A draft runs within its target's step, which is scheduled only once."""
+        overheads = self.overheads._replace(step_us=0, sequence_us=0, admission_us=0)
+        return self._replace(shape=shape, sizing=sizing, overheads=overheads)
 
     def alternatives(self) -> tuple[()]:
         return ()
@@ -74,7 +76,8 @@ class CatalogTimings(NamedTuple):
     def pricer(self, parallelism: Parallelism, link: Link | None = None) -> CatalogPricer:
         if reason := self.why_not(parallelism):
             raise InputError(reason)
-        kernels, gpu = RankKernels(self.gpu, self.sizing, parallelism, link), self.gpu
+        gpu, throttling = self.gpu, self.overheads.throttling_pct / 100
+        kernels = RankKernels(gpu, self.shape.family, self.sizing, parallelism, link, throttling)
         reason, doubts = "they are NVIDIA's timings of vLLM's kernels", []
         if not gpu.has_timings:
             reason = "they are worked out from the GPU's peaks"
@@ -96,7 +99,7 @@ class CatalogTimings(NamedTuple):
 
     def tables(self) -> list[Row]:
         """The catalog's files that may be read for this model."""
-        families = RankKernels(self.gpu, self.sizing, Parallelism(), None).families
+        families = RankKernels(self.gpu, self.shape.family, self.sizing, Parallelism(), None).families
         families.add("custom_allreduce")
         return [
             {
