@@ -50,14 +50,7 @@ def _is_gguf(model: str) -> bool:
     path = Path(model)
     if not path.is_dir():
         return bool(re.search(r"\.gguf$" if path.exists() else r"[-_.]gguf\b", path.name.lower()))
-    has_gguf = any(
-        any(
-            path.glob(
-                pattern,
-            )
-        )
-        for pattern in ("*.gguf", "*/*.gguf")
-    )
+    has_gguf = any(path.glob("*.gguf")) or any(path.glob("*/*.gguf"))
     return has_gguf and not any(path.glob("*.safetensors"))
 
 

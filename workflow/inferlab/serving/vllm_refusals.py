@@ -99,7 +99,7 @@ def _of_the_scales(start: Start, version: Version) -> Iterator[str]:
 def _of_the_parallelism(start: Start, version: Version) -> Iterator[str]:
     way, nodes = start.launch.parallelism, start.launch.nodes()
     if way.expert not in (1, way.gpus()):
-        yield f"it divides the experts between all of a replica's GPUs or none, so set expert_parallel to 1 or {way.gpus()}"
+        yield f"it divides the experts between all GPUs or none, so set expert_parallel to 1 or {way.gpus()}"
     if way.data > 1:
         rule = Rule.DATA_PARALLEL_ON_RAY if nodes > 1 else Rule.DATA_PARALLEL
         yield from _lacks(f"data parallelism{' across nodes' * (nodes > 1)}", rule.since, version)
@@ -118,7 +118,7 @@ def _of_the_limits(start: Start, version: Version) -> Iterator[str]:
     if context and start.max_model_len and start.max_model_len > context:
         yield f"max_model_len is beyond the model's context, so lower it to {context:,}"
     if start.paging.stated_block_size % KERNEL_BLOCK_TOKENS:
-        yield f"its attention kernels take blocks of {KERNEL_BLOCK_TOKENS} tokens, so make block_size a multiple of that"
+        yield f"its kernels take blocks of {KERNEL_BLOCK_TOKENS} tokens, so make block_size a multiple of that"
 
 
 def _of_the_scheduling(start: Start, version: Version) -> Iterator[str]:
