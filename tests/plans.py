@@ -6,7 +6,16 @@ import numpy as np
 import pandas as pd
 
 import inferlab
+from inferlab.architecture.described import describe_model
+from inferlab.architecture.gpus import GPUS
 from inferlab.pipeline.config import load_config
+from inferlab.planning.fleets import demand_of
+from inferlab.planning.hardware import Catalog
+from inferlab.planning.settings import Plan
+from inferlab.scenario.deployment import Deployment
+from inferlab.scenario.sources import stated_drafter
+from inferlab.timings.catalog.timings import CatalogTimings
+from scenarios import scenario_of
 
 MODEL = "Qwen/Qwen3-8B"
 LENGTHS = {"prompt_tokens": 200, "output_tokens": 10, "rate_per_s": 5}
@@ -32,3 +41,22 @@ def frame(count, rate_per_s, prompt_tokens, output_tokens, **columns):
     gaps_s = np.random.default_rng(0).exponential(1 / rate_per_s, count)
     lengths = {"prompt_tokens": prompt_tokens, "output_tokens": output_tokens}
     return pd.DataFrame({"arrival_s": np.cumsum(gaps_s)} | lengths | columns)
+
+
+def hardware_of(model, gpu="h100_sxm", **keys):
+    """The candidates of a plan before any search, or why there are none."""
+    plan = Plan(model=str(model), gpus={gpu: {}}, **({} if "trace" in keys else LENGTHS) | keys)
+    source = Catalog(*describe_model(model))
+    return source.hardware(plan, gpu, demand_of(plan), stated_drafter(plan.speculation))
+
+
+def commands(model, gpu="h100_sxm", **keys):
+    hardware = hardware_of(model, gpu, **ONE_WAY | keys)
+    assert not isinstance(hardware, str), hardware
+    return list(map(hardware.command_of, hardware.candidates))
+
+
+def cell_of(model, gpu="h100_sxm", **keys):
+    """As it is asked, whether it would start or not."""
+    timings = CatalogTimings(gpu, *describe_model(model), GPUS[gpu])
+    return scenario_of(timings, drafter=stated_drafter(Deployment(**keys).speculation), **keys)
