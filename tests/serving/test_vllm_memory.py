@@ -159,6 +159,18 @@ def test_raising_a_limit_never_leaves_more_cache():
         assert engine.cache_bytes(large) <= engine.cache_bytes(small) < room
 
 
+def test_a_plan_does_not_order_one_h100_for_llama_70b_in_fp8():
+    def planned(**keys):
+        limits = {"max_num_seqs": 64, "max_num_batched_tokens": 1024}
+        traffic = {"prompt_tokens": 100, "output_tokens": 4, "rate_per_s": 0.1}
+        return inferlab.plan(model=LLAMA_70B, gpus={"h100_sxm": {}}, **limits, **traffic, **keys)
+
+    assert set(planned(tensor_parallel=[1, 2])["tensor_parallel"]) == {2}
+    alone = planned(tensor_parallel=1)
+    assert alone.empty and "too few to rely on. It would fit at TP 2" in str(alone.attrs)
+    assert len(planned(tensor_parallel=1, memory_utilization=0.95)) == 1
+
+
 def test_llama_70b_in_fp8_has_next_to_no_cache_on_one_h100_or_does_not_start():
     assert inferlab.replay(model=LLAMA_70B, gpu="h100_sxm", trace=TRACE).kv_tokens < 8192
     with pytest.raises(InputError, match=r"the weights take 67\.7 GiB.*no room for the KV cache"):

@@ -22,6 +22,8 @@ LARGER_DEGREES = (1, 2, 4, 8, 16, 32, 64)
 CONTEXT_STEP = 1024
 # A command must start even where the cache is overestimated by the most that was seen in start-up logs.
 CACHE_ERROR_BYTES = 0.5 * GIB
+# Of the memory that the engine uses. A smaller cache is a remainder that another driver or release can take whole.
+LEAST_CACHE_SHARE = 0.05
 
 
 class Stage(IntEnum):
@@ -100,18 +102,23 @@ class _Trial(NamedTuple):
         assert start, "the catalog knows the model and the memory"
         if not self.deployment.kv_blocks:
             return start._replace(cache_bytes=start.cache_bytes - CACHE_ERROR_BYTES)
-        stated_bytes = (
-            self.deployment.kv_blocks
-            * deployment.block_size
-            * timings.sizing.token_bytes(deployment.tensor_parallel)
-        )
+        stated_bytes = self.deployment.kv_blocks * deployment.block_size * start.paging.token_bytes()
         return start._replace(cache_bytes=stated_bytes if stated_bytes <= start.cache_bytes else 0)
 
     def fits(self, start: Start) -> bool:
         return start.paging.request_blocks(self.tokens) <= start.paging.blocks(start.cache_bytes)
 
+    def has_a_sliver(self) -> bool:
+        """Of a cache, unless the user stated its size."""
+        launch = self.start().launch
+        budget = engine_of(self.deployment, self.timings).budget(launch)
+        return (
+            not self.deployment.kv_blocks
+            and 0 < budget.cache_bytes() < LEAST_CACHE_SHARE * budget.usable_bytes()
+        )
+
     def would_do(self) -> bool:
-        if self.loaded().why_not(self.deployment.parallelism()):
+        if self.loaded().why_not(self.deployment.parallelism()) or self.has_a_sliver():
             return False
         start = self.start()._replace(max_model_len=self.tokens)
         return self.fits(start) and not engine_of(self.deployment, self.timings).refusals(start)
@@ -133,7 +140,7 @@ def _remedies(trial: _Trial) -> Iterator[str]:
         if first := next(working, None):
             yield first
     start = trial.start()
-    if (
+    if not trial.has_a_sliver() and (
         longest := start.paging.longest_context(start.cache_bytes, trial.tokens)
         // CONTEXT_STEP
         * CONTEXT_STEP
@@ -146,11 +153,13 @@ def _why_it_does_not_fit(trial: _Trial) -> str:
     budget = engine_of(trial.deployment, trial.timings).budget(launch)
     remedy = f"It would fit {', or '.join(remedies)}." if remedies else "Choose a smaller model or context."
     cache = f" in {blocks:,} KV blocks" if (blocks := trial.deployment.kv_blocks) else ""
+    lack = f"a request of {trial.tokens:,} tokens{cache} needs room too"
+    if trial.has_a_sliver():
+        lack = f"the {budget.cache_bytes() / GIB:.2g} GiB left for the KV cache are too few to rely on"
     return (
         f"The model does not fit on {launch.parallelism.gpus()} of {trial.timings.gpu.name}: its weights take "
         f"{budget.weight_bytes / GIB:.3g} GiB of each one's {launch.memory_gib:g}, the engine "
-        f"{sum(budget.other_bytes.values()) / GIB:.3g} more, and a request of "
-        f"{trial.tokens:,} tokens{cache} needs room too. {remedy}"
+        f"{sum(budget.other_bytes.values()) / GIB:.3g} more, and {lack}. {remedy}"
     )
 
 
@@ -180,7 +189,7 @@ def _started(trial: _Trial, drafter: Drafter | None) -> Deployment | Refusal:
         return Refusal(Stage.PRECISION, (way.gpus(),), reason)
     if reason := timings.sizing.why_not_split(way):
         return Refusal(Stage.SPLIT, (way.gpus(),), reason)
-    if not trial.fits(start := trial.start()):
+    if not trial.fits(start := trial.start()) or trial.has_a_sliver():
         return Refusal(Stage.FIT, (way.gpus(), engine.cache_bytes(start.launch)), "")
     if drafter and (reason := drafter.why_not(timings, way)):
         return Refusal(Stage.DRAFTER, (way.gpus(),), reason)
