@@ -25,7 +25,7 @@ KERNEL_ROWS, KERNEL_LOGIT_BYTES = 132, 4
 # Verifying drafts is profiled with two more rows of 16-bit logits for each sequence.
 DRAFT_LOGIT_BYTES = 2 * 2
 
-# Expert layers took a step in chunks of at most this many tokens.
+# Expert layers took a step in chunks. This is the size in 0.11; other releases had half or twice that.
 EXPERT_CHUNK_TOKENS, UNCHUNKED_FROM = 32_768, (0, 18)
 # Latent attention expands this many cached tokens at once, in `attention/mla_attention.py`.
 LATENT_CHUNK_TOKENS = 65_536

@@ -16,8 +16,8 @@ GRAPHS_COUNTED_FROM, UTILIZATION, EARLIER_UTILIZATION = (0, 20), 0.92, 0.9
 
 # What the driver holds for the kernels that were loaded, and for the buffers of NCCL and the fused all-reduces.
 KERNELS_GIB, COLLECTIVES_GIB = 0.25, 1.85
-# At first the CUDA context was counted too, and not only what was allocated after it.
-CONTEXT_GIB, CONTEXT_LEFT_OUT_FROM = 0.5, (0, 9)
+# In 0.9.0 and before, the CUDA context was counted too, and not only what was allocated after it.
+CONTEXT_GIB, CONTEXT_LEFT_OUT_FROM = 0.5, (0, 10)
 
 # Graphs are captured at each of these sizes up to the largest.
 GRAPH_TOKENS = (1, 2, 4, *range(8, 256, 8), *range(256, 1025, 16))
