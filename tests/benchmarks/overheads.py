@@ -1,11 +1,13 @@
 """Fits the constants of serving/overheads.py to the sweeps and the closed-loop development set together.
 
-python tests/benchmarks/overheads.py DATA_FOLDER [ROUNDS]
+python tests/benchmarks/overheads.py DATA_FOLDER
 
 It starts from the constants that the source has, and ends with the errors of runs that were left out of the fit.
+timings/catalog/errors.py states those of the model that was predicted worst.
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +39,7 @@ MOST_NUDGES = 2
 WEIGHTS = {"ttft": 1, "tpot": 3, "ttft_p50_ms": 1, "ttft_p90_ms": 1, "ttft_p99_ms": 0.5, "tpot_mean_ms": 6}
 TYPICAL_ERROR = 0.15
 SLOWER = 1.03
+LEAST_GAIN = 0.005  # of the loss, for another round; below it, the rounds only wander
 
 
 def with_values(values):
@@ -69,9 +72,8 @@ def log_errors(data, values):
     """By run, the group that it is left out with, and statistic."""
     rows, runs = closed_loops(data), swept_runs(data)
     swept = sweeps.replay_runs(runs, sweeps.llama_8b(data, with_values(values))) / runs[sweeps.STATISTICS]
-    swept.loc[runs["concurrency"] > 1, swept.columns.str.startswith("ttft")] = (
-        np.nan
-    )  # it is the client's queue
+    # With hundreds of users, the time to first token is mostly spent in the client.
+    swept.loc[runs["concurrency"] > 1, swept.columns.str.startswith("ttft")] = np.nan
     closed = by_group(closed_loop_ratios(rows, values), rows["model_path"])
     return np.log(pd.concat([closed, by_group(swept.filter(WEIGHTS), runs["sweep"])])).dropna()
 
@@ -99,22 +101,63 @@ def best_values(values, errors, slopes):
     return (values + move.x * NUDGES).clip(lower=0)
 
 
-def linearised(data, values, magnified):
-    """The weighted errors, and how a nudge of each constant moves them."""
+def weighted_errors(data, magnified, values):
     errors = log_errors(data, values)
-    moved = {name: log_errors(data, values + NUDGES * (NUDGES.index == name)) for name in NUDGES.index}
     weights = errors.index.get_level_values("statistic").map(WEIGHTS).to_numpy()
-    weights = weights / magnified.reindex(errors.index.droplevel("statistic"), fill_value=1).to_numpy()
-    return errors * weights, pd.DataFrame(moved, errors.index).sub(errors, axis=0).mul(weights, axis=0)
+    return errors * weights / magnified.reindex(errors.index.droplevel("statistic"), fill_value=1).to_numpy()
 
 
-def fit(data, rounds):
-    """The constants, and for each sweep and model those that the last round gives without it."""
+def loss(errors):
+    return np.log1p((errors / TYPICAL_ERROR) ** 2).mean()
+
+
+def fit(data):
+    """Prints the constants. It returns a function that gives them as fitted without some sweeps or models."""
     values = pd.Series(VLLM_OVERHEADS._asdict())[NUDGES.index].astype(float)
-    magnified = magnifications(data)
-    for _ in range(rounds):
-        start, (errors, slopes) = values, linearised(data, values, magnified)
-        values, loss = best_values(start, errors, slopes), np.log1p((errors / TYPICAL_ERROR) ** 2).mean()
-        print(f"From a loss of {loss:.4f} to {values.round(1).to_dict()}", flush=True)
-    groups = errors.index.get_level_values("group")
-    return {each: best_values(start, errors[groups != each], slopes[groups != each]) for each in set(groups)}
+    weighted = partial(weighted_errors, data, magnifications(data))
+    errors = weighted(values)
+    while True:
+        print(f"A loss of {loss(errors):.4f} at {values.round(1).to_dict()}", flush=True)
+        nudged = {name: weighted(values + NUDGES * (NUDGES.index == name)) for name in NUDGES.index}
+        slopes = pd.DataFrame(nudged, errors.index).sub(errors, axis=0)
+        moved_errors = weighted(moved := best_values(values, errors, slopes))
+        if loss(moved_errors) > (1 - LEAST_GAIN) * loss(errors):
+            break
+        values, errors = moved, moved_errors
+
+    def without(*groups):
+        is_kept = ~errors.index.get_level_values("group").isin(groups)
+        return best_values(values, errors[is_kept], slopes[is_kept])
+
+    return without
+
+
+def report_sweeps_left_out(data, without):
+    runs, replayed, edges = sweeps.measured_runs(data), [], []
+    for name, sweep in runs.groupby("sweep"):
+        timings = sweeps.llama_8b(data, with_values(without(name)))
+        replayed.append(sweeps.replay_runs(sweep, timings))
+        edges.append(sweeps.edge_errors_pct(sweep, replayed[-1], timings))
+    print("Each sweep, left out of the fit:")
+    sweeps.report(runs, pd.concat(replayed), pd.concat(each for each in edges if len(each)))
+
+
+def report_models_left_out(data, without):
+    rows, runs = closed_loops(data), sweeps.measured_runs(data)
+    ratios = {name: closed_loop_ratios(own, without(name)) for name, own in rows.groupby("model_path")}
+    timings = sweeps.llama_8b(data, with_values(without(*runs["sweep"])))
+    swept = sweeps.replay_runs(runs, timings) / runs[sweeps.STATISTICS]
+    ratios["the sweeps"] = pd.DataFrame({name: swept[f"{name}_mean_ms"] for name in catalog.METRICS})
+    factors = {name: np.exp(np.log(own).abs().quantile(0.9)) for name, own in ratios.items()}
+    print("With each model left out of the fit, nine of its means in ten lie within these factors:")
+    print(pd.DataFrame(factors).T.round(2).to_string())
+
+
+def main(data):
+    without = fit(data)
+    report_sweeps_left_out(data, without)
+    report_models_left_out(data, without)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,7 +1,9 @@
-"""How far the catalog's estimates can be off. `tests/benchmarks/catalog.py fit` gives the first two."""
+"""How far the catalog's estimates can be off, as the factors within which nine measurements in ten lie."""
 
-# Nine measured means in ten lie within these factors of an estimate whose constants were fitted to other models.
-TTFT_RATIO, TPOT_RATIO = 1.45, 1.25
-# The same for a kernel that is scaled from another shape or worked out from the GPU's peaks, and for experts that
-# are. `tests/benchmarks/gpus.py steps` and `planning.py missing` measure them.
+# A server's mean TTFT and TPOT, for the model that is predicted worst when it is left out of the fit. The runs of one
+# model err alike, so a share of all runs would promise too much for the next model. `tests/benchmarks/overheads.py`
+# measures both.
+TTFT_RATIO, TPOT_RATIO = 1.69, 1.22
+# A kernel that is scaled from another shape or worked out from the GPU's peaks (`tests/benchmarks/gpus.py steps`), and
+# experts that are (`tests/benchmarks/planning.py missing`).
 ESTIMATE_RATIO, EXPERTS_ESTIMATE_RATIO = 1.4, 2.0

@@ -21,7 +21,7 @@ DRAFTS_ESTIMATED = "a draft's attention costs what a decode's does, since no ver
 
 class CatalogPricer(StepPricer):
     def __init__(self, kernels: RankKernels, overheads: Overheads, verdict: Verdict) -> None:
-        self._kernels, self._verdict = kernels, verdict
+        self._kernels, self._verdict, self._slow_box = kernels, verdict, kernels.slow_box.curve()
         self._timer = CatalogTimer(
             by_tokens=kernels.by_tokens.curve(),
             by_logits=kernels.by_logits.curve(),
@@ -55,6 +55,8 @@ class CatalogPricer(StepPricer):
         unsure_ms = ms if tokens > MOST_TOKENS else min(ms, unsure_ms)
         error_ms = (ESTIMATE_RATIO - 1) * unsure_ms
         error_ms += (EXPERTS_ESTIMATE_RATIO - 1) * kernels.by_shared_tokens.estimated_ms(tokens)
-        ratio = 1 + math.hypot(TPOT_RATIO - 1, error_ms / ms)  # the errors are independent
+        # The errors are independent, and the user's box can only be slower than the one that was timed.
+        error = math.hypot(TPOT_RATIO - 1, error_ms / ms)
+        high_error = math.hypot(error, self._slow_box.at(tokens) / ms)
         estimated = (*self._verdict.estimated, DRAFTS_ESTIMATED) if step.drafts else self._verdict.estimated
-        return StepPrice(ms, ms / ratio, ms * ratio, is_beyond, estimated)
+        return StepPrice(ms, ms / (1 + error), ms * (1 + high_error), is_beyond, estimated)

@@ -64,6 +64,8 @@ class RankKernels:
         self._gpu, self._sizing, self._parallelism, self._link = gpu, sizing, parallelism, link
         self.by_tokens, self.by_logits, self.by_shared_tokens = Sum(), Sum(), Sum()
         """The last is by the tokens of all the data-parallel ranks."""
+        self.slow_box = Sum()
+        """By tokens: what the all-reduces take longer in a box with a plain PCIe link than in the one that was timed."""
         self.attention: list[AttentionLayers] = []
         self.state_ms = 0.0
         """For each sequence: reading and writing its recurrent states."""
@@ -129,8 +131,12 @@ class RankKernels:
     def _add_all_reduce(self, total: Sum, operator: AllReduce, calls: int) -> None:
         timed = all_reduce_ms(self._gpu, operator, self._link)
         self._add(total, "all-reduces", timed, calls)
-        if not timed.estimate:
-            self.families.add("custom_allreduce")
+        if timed.estimate:
+            return
+        self.families.add("custom_allreduce")
+        if self._gpu.nvlink_gb_per_s is None:
+            plain_ms = all_reduce_ms(self._gpu, operator, Link()).ms
+            self.slow_box.add(Timed(np.maximum(plain_ms - timed.ms, 0)), calls)
 
     def _add_layers(self, layer: LayerCache, count: int) -> None:
         tp, is_latent = self._parallelism.tensor, layer.kind.startswith("latent")
