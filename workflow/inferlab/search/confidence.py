@@ -25,7 +25,7 @@ INTERVAL_END = NORMAL.inv_cdf(0.95)  # of a pricer's 90% interval
 RUNG, MOST_DEVIATIONS = 0.125, 2.5
 # Long traffic holds its own noise, so it is drawn fewer times.
 DRAWN_REQUESTS, MOST_DRAWS = 60_000, 10
-USUAL_BATCH, USUAL_PROMPT_TOKENS = 32, 2048
+USUAL_BATCH, USUAL_CHUNK_TOKENS = 32, 2048
 
 
 class StepError(NamedTuple):
@@ -38,21 +38,28 @@ class StepError(NamedTuple):
         return float((self.high if deviations > 0 else self.low) ** abs(deviations / INTERVAL_END))
 
 
-def _usual_step(scenario: Scenario) -> Step:
-    """A batch of decodes, and the prompt tokens that go with them. It is the same whatever the flags."""
+def _usual_steps(scenario: Scenario) -> list[tuple[float, Step]]:
+    """How many of which step a request adds: those that carry its prompt, and those of decodes alone.
+
+    They are the same whatever the flags.
+    """
     load, seen, acceptance = scenario.demand.load, scenario.pricer.verdict.seen, scenario.server.acceptance
     batch = max(1, round(seen.in_flight)) if seen else USUAL_BATCH
-    prompt, output = (max(1, float(each.mean())) for each in (load.prompt_tokens, load.output_tokens))
-    tokens = max(1, round(min(batch * prompt / output, prompt, USUAL_PROMPT_TOKENS)))
-    context = round(prompt + output / 2)
+    prompt, output = (max(1, round(each.mean())) for each in (load.prompt_tokens, load.output_tokens))
+    chunk, context = Chunk(min(prompt, USUAL_CHUNK_TOKENS), 0), prompt + output // 2
     if acceptance:
-        return Step(prefills=[Chunk(tokens, 0)], drafts=[Chunk(acceptance.k + 1, context)] * batch)
-    return Step(prefills=[Chunk(tokens, 0)], decodes=[context] * batch)
+        decoding = partial(Step, drafts=[Chunk(acceptance.k + 1, context)] * batch)
+    else:
+        decoding = partial(Step, decodes=[context] * batch)
+    chunks = prompt / chunk.tokens
+    return [(chunks, decoding(prefills=[chunk])), (max(0, output / batch - chunks), decoding())]
 
 
 def step_error(scenario: Scenario) -> StepError:
-    price = scenario.pricer.price(_usual_step(scenario))
-    return StepError(price.low_ms / price.ms, price.high_ms / price.ms)
+    counts, steps = zip(*_usual_steps(scenario), strict=True)
+    prices = [(each.ms, each.low_ms, each.high_ms) for each in map(scenario.pricer.price, steps)]
+    ms, low_ms, high_ms = np.dot(counts, prices)
+    return StepError(float(low_ms / ms), float(high_ms / ms))
 
 
 def with_error(scenario: Scenario, deviations: float) -> Scenario:
