@@ -21,6 +21,7 @@ PROGRAMS = {
     or CACHE / "llama.cpp/bin/llama-server",
     "ollama": CACHE / "ollama/bin/ollama",
     "vllm": CACHE / "vllm/bin/vllm",
+    "vllm-source": CACHE / "vllm-source/bin/python",
 }
 VLLM_ENVIRONMENT = (
     "VLLM_NO_USAGE_STATS=1 DO_NOT_TRACK=1 VLLM_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo VLLM_CPU_KVCACHE_SPACE=1 "

@@ -21,7 +21,10 @@ for kernels in "_C _C_stable_libtorch _moe_C_stable_libtorch".split():
     sys.modules[f"vllm.{kernels}"] = MagicMock()
 for kernels in ("_vllm_fa2_C", "_vllm_fa3_C"):
     sys.modules[f"vllm.vllm_flash_attn.{kernels}"] = MagicMock()
-sys.modules["kernels"] = None  # the Hub's, of which the CPU build brings a version too new for this transformers
+sys.modules["kernels"] = (
+    None  # the Hub's, of which the CPU build brings a version too new for this transformers
+)
+sys.modules["vllm.v1.attention.backends.mla.cutlass_mla"] = None  # it takes GPU memory as it is imported
 torch.ops._C = torch.library.register_fake = MagicMock()
 
 import vllm.platforms
@@ -104,7 +107,10 @@ def started(command, cache_bytes):
         with torch.device("meta"):
             model = initialize_model(config)
         cache = cache_of(config, cache_bytes)
-    scheduler, methods = config.scheduler_config, (getattr(each, "quant_method", None) for each in model.modules())
+    scheduler, methods = (
+        config.scheduler_config,
+        (getattr(each, "quant_method", None) for each in model.modules()),
+    )
     return {
         "blocks": cache.num_blocks,
         "block_size": config.cache_config.block_size,
@@ -113,6 +119,7 @@ def started(command, cache_bytes):
         "max_model_len": config.model_config.max_model_len,
         "prefix_caching": config.cache_config.enable_prefix_caching,
         "async_scheduling": scheduler.async_scheduling,
+        "kv_bits": 8 if config.cache_config.cache_dtype.startswith("fp8") else 16,
         "weights": sum(each.numel() for each in model.parameters()),
         "quantisation": sorted({type(each).__name__ for each in methods if each}),
     }

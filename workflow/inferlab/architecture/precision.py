@@ -10,14 +10,15 @@ _FLOATS = {
     None: "auto",
     "fp32": "float32 f32 float",
     "bf16": "bfloat16 fp16 float16 f16 half",
-    "fp8": "float8 fp8_e4m3 fp8_e5m2 fp8_e4m3fn fp8e4m3 fp8e5m2 e4m3 e5m2 float8_e4m3fn float8_e5m2 fp8_ds_mla",
+    "fp8": "float8 fp8_e4m3 fp8_e5m2 fp8_e4m3fn fp8e4m3 fp8e5m2 e4m3 e5m2 float8_e4m3fn float8_e5m2 fp8_ds_mla fp8_inc",
 }
 _QUANTISED = {
     "fp8": f"{_FLOATS['fp8']} fp8_dynamic fp8_per_tensor fp8_per_channel w8a8_fp8 fbgemm_fp8 modelopt",
     "fp8_block": "fp8_per_block block_fp8",
     "nvfp4": "fp4 modelopt_fp4",
-    "int8": "w8a16",
-    "int4": "awq awq_marlin auto_awq gptq gptq_marlin auto_gptq w4a16 int4_awq awq_int4 gptq_int4 4bit 4_bit",
+    "mxfp4": "gpt_oss_mxfp4",
+    "int8": "w8a16 int8_per_channel_weight_only",
+    "int4": "awq awq_marlin auto_awq gptq gptq_marlin auto_gptq w4a16 int4_awq awq_int4 gptq_int4 moe_wna16 4bit 4_bit",
 }
 Weights = Annotated[
     Literal["fp32", "bf16", "fp8", "fp8_block", "nvfp4", "mxfp4", "int8", "int4"] | None,

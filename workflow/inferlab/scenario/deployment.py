@@ -55,9 +55,8 @@ class Deployment(Memory):
     max_num_seqs: Bounded | None = None
     max_num_batched_tokens: Bounded | None = None
     """The most requests that run at once, and the token budget of a step. By default those of the server that the
-    timings were fitted to, or else the engine's own. Those of `vllm` are 1,024 and 8,192 on a GPU of 70 GiB or more
-    that is no A100, 256 and 2,048 on another, and 256 and 8,192 where the GPU is not known. Those of `inferlab` are
-    128 and 2,048."""
+    timings were fitted to, or else the engine's own. Those of `vllm` depend on the GPU and the version, as
+    docs/commands.md lists them: 1,024 and 8,192 on an H100. Those of `inferlab` are 128 and 2,048."""
     max_model_len: Tokens | None = None
     """A longer request is rejected. By default that of the server that the timings were fitted to, or else the
     model's context."""
@@ -66,7 +65,7 @@ class Deployment(Memory):
     """Of each data-parallel rank. By default what the device's memory leaves. Where that is not known, give this
     or `device_memory_gib`."""
     prefix_caching: bool | None = None
-    """By default on, except for a model with recurrent layers and for `inferlab`, which has no prefix cache."""
+    """By default on, except for recurrent layers before vLLM 0.26, and for `inferlab`, which has no prefix cache."""
     shared_prefix_tokens: Annotated[Natural, Field(le=MAX_TOKENS)] | None = None
     """Of each prompt, found in the prefix cache, where the trace has neither `hash_ids` nor `cached_tokens`."""
     link: Link | None = None

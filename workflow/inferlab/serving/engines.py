@@ -18,7 +18,7 @@ from inferlab.serving.versions import CATALOG_VLLM, Version, in_text
 from inferlab.serving.vllm_flags import LIMITS, valued
 from inferlab.serving.vllm_rules import Rule
 
-LARGE_GPU_GIB = 70
+LARGE_GPU_GIB, LARGEST_GPU_GIB = 70, 160
 
 
 class Engine:
@@ -105,11 +105,15 @@ class Vllm(Engine):
     def default_limits(self, gpu: Gpu | None) -> tuple[int, int]:
         if gpu is None:
             return super().default_limits(gpu)
+        if gpu.memory_gib >= LARGEST_GPU_GIB and Rule.LARGEST_GPU_DEFAULTS.holds(self.version):
+            return 1024, 16384
         is_spared = gpu.name.lower().startswith("a100") and Rule.LARGE_GPU_DEFAULTS.holds(self.version)
         return (1024, 8192) if gpu.memory_gib >= LARGE_GPU_GIB and not is_spared else (256, 2048)
 
     def caches_prefixes(self, sizing: Sizing | None) -> bool:
-        return not (sizing and sizing.state_bytes())
+        return not (sizing and sizing.state_bytes()) or Rule.NO_STATE_CACHING_BY_DEFAULT.has_ended(
+            self.version
+        )
 
     def async_scheduling(self, stated: bool | None, drafting: Drafting | None) -> bool | None:
         return False if stated is None and drafting and not drafting.is_head() else stated

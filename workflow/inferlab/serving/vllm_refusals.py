@@ -8,7 +8,7 @@ from inferlab.architecture.precision import WEIGHT_ONLY, family_of
 from inferlab.serving.launch import Drafting, Launch
 from inferlab.serving.start import Start
 from inferlab.serving.versions import Version, in_text
-from inferlab.serving.vllm_rules import FIRST_WITH_FAMILY, Rule
+from inferlab.serving.vllm_rules import FIRST_WITH_FAMILY, TIED_BY_THE_HEAD, Rule
 
 KERNEL_BLOCK_TOKENS = 16
 FP8_CAPABILITY, SM120 = 89, 120
@@ -35,6 +35,11 @@ def _of_the_model(start: Start, version: Version) -> Iterator[str]:
             yield from _lacks(f"{shape.family.removesuffix('_text')} models", since, version)
 
 
+def _ties_by_the_head(launch: Launch) -> bool:
+    is_tied = any(each.role == Role.HEAD and not each.copies for each in launch.sizing.matrices)
+    return is_tied and launch.shape is not None and launch.shape.family in TIED_BY_THE_HEAD
+
+
 def _of_the_precision(start: Start, version: Version) -> Iterator[str]:
     sizing, gpu = start.launch.sizing, start.launch.gpu
     precisions = {matrix.precision for matrix in sizing.matrices}
@@ -45,6 +50,12 @@ def _of_the_precision(start: Start, version: Version) -> Iterator[str]:
         yield from _lacks("W4A16_NVFP4 weights", Rule.MODELOPT_W4A16.since, version)
     if sizing.is_from_modelopt and {"fp8", "nvfp4"} <= families:
         yield from _lacks("ModelOpt checkpoints of mixed precision", Rule.MODELOPT_MIXED.since, version)
+    if (
+        sizing.is_from_modelopt
+        and _ties_by_the_head(start.launch)
+        and Rule.MODELOPT_CANNOT_TIE.holds(version)
+    ):
+        yield "it fails on a ModelOpt checkpoint whose output head is its embedding, so choose another engine_version"
     if not gpu:
         return
     if "nvfp4" in families and not gpu.fp4_tflop_per_s:
@@ -67,20 +78,21 @@ def _of_the_precision(start: Start, version: Version) -> Iterator[str]:
         )
 
 
-def _cut_widths(whole: Matrix, own: Matrix, launch: Launch) -> list[int]:
+def _cut_widths(whole: Matrix, own: Matrix, launch: Launch, version: Version) -> list[int]:
     """The sides of a rank's matrix that must hold whole groups of scales."""
     is_cut, has_blocks = launch.parallelism.tensor > 1, whole.precision.startswith("fp8_block")
     if whole.role == Role.EXPERTS:
         return [own.outputs] if has_blocks else []
     if whole.role in SPLIT_BY_INPUTS:
         return [own.inputs] if is_cut else []
-    return [own.outputs] if is_cut and has_blocks and own.outputs < whole.outputs else []
+    is_checked = has_blocks and not Rule.FUSED_PARTS_MAY_SHARE_BLOCKS.holds(version)
+    return [own.outputs] if is_checked and own.outputs < whole.outputs else []
 
 
 def _of_the_scales(start: Start, version: Version) -> Iterator[str]:
     launch = start.launch
     for whole, own in zip(launch.sizing.matrices, launch.sizing.on_rank(launch.parallelism), strict=True):
-        for width in _cut_widths(whole, own, launch) if whole.group_inputs else ():
+        for width in _cut_widths(whole, own, launch, version) if whole.group_inputs else ():
             if width % whole.group_inputs:
                 is_expert = whole.role == Role.EXPERTS
                 remedy = "lower tensor_parallel"

@@ -1,7 +1,7 @@
 """What stops vLLM or changes what it runs: each rule, its source and the versions that it holds for.
 
 Where the releases of one version differ, the stricter stands for it. `tests/vllm_source.py` checks the table against
-the source of any release.
+the source of any release. Files are named as in 0.24, and of later versions only the changes listed here are known.
 """
 
 from enum import Enum
@@ -13,16 +13,22 @@ _QUANTIZATION = "model_executor/layers/quantization"
 
 
 class Rule(Enum):
-    """A file of vLLM 0.24, words of its code that show the rule, and the first version that has it."""
+    """A file of vLLM, words of its code that show the rule, the first version with it and the first without."""
 
-    def __init__(self, source: str, words: str, since: Version = OLDEST_VLLM) -> None:
-        self.source, self.words, self.since = source, words, since
+    def __init__(
+        self, source: str, words: str, since: Version = OLDEST_VLLM, until: Version | None = None
+    ) -> None:
+        self.source, self.words, self.since, self.until = source, words, since, until
 
     def holds(self, version: Version) -> bool:
-        return version >= self.since
+        return version >= self.since and not self.has_ended(version)
+
+    def has_ended(self, version: Version) -> bool:
+        return self.until is not None and version >= self.until
 
     # Limits.
     LARGE_GPU_DEFAULTS = _ARGUMENTS, '70 * GiB_bytes and "a100" not in device_name', (0, 9)
+    LARGEST_GPU_DEFAULTS = _ARGUMENTS, "device_memory >= 160 * GiB_bytes", (0, 28)
     BUDGET_COVERS_SEQUENCES = "config/scheduler.py", "self.max_num_batched_tokens < self.max_num_seqs"
     CONTEXT_WITHIN_THE_MODELS = _MODEL, "max_model_len > derived_max_model_len"
     YARN_EXTENDS_THE_CONTEXT = _MODEL, "derived_max_model_len *= scaling_factor"
@@ -35,12 +41,17 @@ class Rule(Enum):
     CHUNKS_FREE_BLOCKS = "envs.py", "ATTN_WITH_HYBRID_KV_CACHE: bool = True", (0, 14)
     BLOCK_HOLDS_A_STATE = "platforms/interface.py", "Setting attention block size to", (0, 10)
     BLOCK_FOR_EACH_SEQUENCE = "config/compilation.py", "exceeds available Mamba", (0, 20)
-    NO_STATE_CACHING_BY_DEFAULT = _MODEL, "Hybrid models do not support prefix caching", (0, 14)
+    NO_STATE_CACHING_BY_DEFAULT = _MODEL, "Hybrid models do not support prefix caching", (0, 14), (0, 26)
     STATE_CACHING = "config/cache.py", "user_specified_block_size", (0, 18)
     BUDGET_COVERS_A_BLOCK = _CONFIG, "In Mamba cache align mode", (0, 17)
 
     # Precisions.
     FP8_BLOCKS_DIVIDE = f"{_QUANTIZATION}/fp8.py", "weight quantization block_n"
+    FUSED_PARTS_MAY_SHARE_BLOCKS = (
+        "model_executor/layers/linear.py",
+        "allow_fp8_block_shape_mismatch",
+        (0, 14),
+    )
     GROUPS_DIVIDE = f"{_QUANTIZATION}/auto_awq.py", "The input size is not aligned with the quantized"
     FP8_BLOCKS_ON_LOADING = "config/quantization.py", "fp8_per_block", (0, 20)
     WEIGHT_ONLY_FP4 = f"{_QUANTIZATION}/utils/marlin_utils_fp4.py", "def apply_fp4_marlin_linear", (0, 9)
@@ -49,6 +60,7 @@ class Rule(Enum):
     MODELOPT_MIXED = f"{_QUANTIZATION}/modelopt.py", "MIXED_PRECISION", (0, 17)
     MODELOPT_MIXED_ON_AMPERE = f"{_QUANTIZATION}/modelopt.py", "Turing and up (SM75+)", (0, 24)
     MODELOPT_W4A16 = f"{_QUANTIZATION}/modelopt.py", "W4A16_NVFP4", (0, 21)
+    MODELOPT_CANNOT_TIE = f"{_QUANTIZATION}/base_config.py", "Tie layer's weights for the", (0, 24), (0, 25)
     MXFP4 = f"{_QUANTIZATION}/mxfp4.py", "class Mxfp4Config", (0, 11)
     CHECKPOINT_SETS_THE_CACHE = "utils/torch_utils.py", "def resolve_kv_cache_dtype_string", (0, 14)
     # Not in vLLM's source: NVIDIA's collector says so, and its tables of that GPU all but lack such products.
@@ -78,6 +90,9 @@ class Rule(Enum):
     DRAFTS_TAKE_BUDGET = _CONFIG, "max_num_new_slots_for_drafting", (0, 17)
     GRAPHS_END_WITH_THE_BATCH = _CONFIG, "min(max_num_seqs * ", (0, 10)
 
+
+# Those whose model asks the output head's quantisation to tie it to the embedding. Rarer ones are not listed.
+TIED_BY_THE_HEAD = ("llama", "gemma3_text", "gemma4_text", "falcon_h1", "lfm2", "lfm2_moe")
 
 # The first version with a family's model, by the `model_type` of its language model, and a class that
 # `model_executor/models/registry.py` names from then on. Earlier families, and rarer ones, are not listed.
