@@ -21,6 +21,12 @@ DENSE, MOE, HYBRID = "Qwen/Qwen3-8B", "Qwen/Qwen3-30B-A3B", "Qwen/Qwen3.5-27B"
 GEMMA, KIMI = "google/gemma-4-26B-A4B", "moonshotai/Kimi-K2-Instruct"
 AWQ = {"quantization_config": {"quant_method": "awq", "bits": 4, "group_size": 128, "zero_point": True}}
 WRITTEN = {"qwen2.5": QWEN2_5, "draft": QWEN2_5_DRAFT, "yarn": QWEN2_5 | YARN, "awq": QWEN2_5 | AWQ}
+for head, suffix in {"EAGLE": "", "EAGLE3": "Eagle3"}.items():
+    WRITTEN[f"YOUR_{head}_CHECKPOINT"] = QWEN2_5 | {
+        "model_type": "llama",
+        "num_hidden_layers": 1,
+        "architectures": [f"LlamaForCausalLM{suffix}"],
+    }
 USUAL = {"tensor_parallel": 1, "expert_parallel": 1, "max_num_seqs": 64, "max_num_batched_tokens": 2048}
 DRAFT = {"k": 3, "alpha": 0.7, "draft": "Qwen/Qwen3-0.6B"}
 
@@ -39,6 +45,8 @@ PLANNED = {
         {"speculation": {"k": 3, "alpha": 0.7, "method": "ngram", "drafting_pct": 30}},
     ),
     "mtp": (HYBRID, "h200_sxm", {"speculation": {"k": 2, "alpha": 0.7, "method": "mtp"}}),
+    "eagle": ("qwen2.5", "h100_sxm", {"speculation": {"k": 3, "alpha": 0.7}}),
+    "eagle3": ("qwen2.5", "h100_sxm", {"speculation": {"k": 3, "alpha": 0.7, "method": "eagle3"}}),
     "yarn": ("yarn", "h100_sxm", {}),
     "awq": ("awq", "l4", {"tensor_parallel": 2}),
     "fp8": (MOE, "l40s", {"weights": "fp8"}),
@@ -210,7 +218,7 @@ def test_what_is_said_not_to_start_is_refused_for_that_cause(compared, name):
 
 def test_the_other_nodes_start_as_the_note_says(compared):
     for name in ("nodes", "ranks on nodes"):
-        assert compared[1][f"{name}, the second"] == compared[1][name]
+        assert compared[1][f"{name}, the second"]["blocks"] == compared[1][name]["blocks"]
 
 
 def test_a_much_longer_context_would_not_start(compared):

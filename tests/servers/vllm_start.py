@@ -16,6 +16,7 @@ from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import torch
+import torch.fx.experimental._config
 
 for kernels in "_C _C_stable_libtorch _moe_C_stable_libtorch".split():
     sys.modules[f"vllm.{kernels}"] = MagicMock()
@@ -63,6 +64,7 @@ from vllm.v1.worker.gpu_model_runner import GPUModelRunner
 
 registry._run_in_subprocess = lambda inspect: inspect()  # another process would not have the stand-ins
 torch.cuda.Stream = torch.cuda.Event = torch.cuda.current_stream = torch.cuda.set_stream = MagicMock()
+torch.fx.experimental._config.meta_nonzero_assume_all_nonzero = True  # to list a rank's experts
 PARSER = make_arg_parser(FlexibleArgumentParser())
 
 

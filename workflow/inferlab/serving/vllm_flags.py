@@ -16,7 +16,7 @@ _CACHE = {
     "kv_blocks": "--num-gpu-blocks-override",
     "block_size": "--block-size",
 }
-NO_MEDIA = json.dumps(dict.fromkeys(("image", "video", "audio"), 0))
+MEDIA = ("image", "video", "audio")
 FIRST_NODE = "FIRST_NODE_ADDRESS"
 
 
@@ -43,7 +43,7 @@ def flags(settings: Mapping[str, Any], version: Version) -> list[str]:
     words += valued(settings, LIMITS | _CACHE)
     if (is_caching := settings.get("prefix_caching")) is not None:
         words.append("--enable-prefix-caching" if is_caching else "--no-enable-prefix-caching")
-    if settings.get("caches_states"):  # the other mode keeps a state for every block
+    if settings.get("caches_states") and Rule.A_STATE_FOR_EVERY_BLOCK.holds(version):
         words += ["--mamba-cache-mode", "align"]
     if settings.get("async_scheduling"):
         words.append("--async-scheduling")
@@ -73,7 +73,9 @@ def launch_flags(launch: Launch, version: Version) -> list[str]:
         return words
     if Rule.LANGUAGE_MODEL_ONLY.holds(version):
         return [*words, "--language-model-only"]
-    return [*words, "--limit-mm-per-prompt", NO_MEDIA]
+    if Rule.MEDIA_LIMITS_AS_PAIRS.holds(version):
+        return [*words, "--limit-mm-per-prompt", ",".join(f"{kind}=0" for kind in MEDIA)]
+    return [*words, "--limit-mm-per-prompt", json.dumps(dict.fromkeys(MEDIA, 0))]
 
 
 def reminders(launch: Launch, version: Version) -> Iterator[str]:

@@ -43,6 +43,12 @@ class Rule(Enum):
     BLOCK_FOR_EACH_SEQUENCE = "config/compilation.py", "exceeds available Mamba", (0, 20)
     NO_STATE_CACHING_BY_DEFAULT = _MODEL, "Hybrid models do not support prefix caching", (0, 14), (0, 26)
     STATE_CACHING = "config/cache.py", "user_specified_block_size", (0, 18)
+    A_STATE_FOR_EVERY_BLOCK = (
+        "model_executor/models/config.py",
+        '"all" if model_config.supports',
+        (0, 15),
+        (0, 28),
+    )
     BUDGET_COVERS_A_BLOCK = _CONFIG, "In Mamba cache align mode", (0, 17)
 
     # Precisions.
@@ -68,6 +74,7 @@ class Rule(Enum):
 
     # Checkpoints with more than a language model.
     TEXT_ONLY_BY_LIMITS = "multimodal/registry.py", "running in text-only mode", (0, 11)
+    MEDIA_LIMITS_AS_PAIRS = _ARGUMENTS, "type=nullable_kvs", (0, 8), (0, 9)
     LANGUAGE_MODEL_ONLY = _ARGUMENTS, "--language-model-only", (0, 17)
     BUDGET_COVERS_AN_IMAGE = "platforms/cuda.py", "Forcing --disable_chunked_mm_input", (0, 13)
     OWN_CODE_NEEDS_TRUST = "tokenizers/hf.py", "Failed to load the tokenizer. If the tokenizer"
