@@ -139,7 +139,7 @@ def test_how_many_requests_fit(tmp_path):
     sizes = json.loads(
         CliRunner().invoke(app, ["size", str(folder_with(tmp_path, LLAMA_8B)), *options]).stdout
     )
-    assert sizes["requests_that_fit"] == 4  # 22.08 - 14.96 - 2.2 GiB, at 1 GiB each
+    assert sizes["requests_that_fit"] == 5  # 22.08 - 14.99 - (1.03 + 0.25 + 0.8) GiB, at 1 GiB each
     assert sizes["kv_saving_pct"] == 75
 
 

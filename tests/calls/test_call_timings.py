@@ -150,9 +150,8 @@ def test_a_logs_model_and_gpu_give_its_cache(tmp_path, model):
     timings = opened(
         log=log, model=model, device_memory_gib=10, tensor_parallel=2, kv_cache="fp8", speculates=True
     )
-    served = inferlab.replay(
-        **DESCRIBED | {"device_memory_gib": 10}, model=model, trace=log, tensor_parallel=2, kv_cache="fp8"
-    )
+    gpu = DESCRIBED | {"device_memory_gib": 10, "peak_fp8_tflop_per_s": 180}
+    served = inferlab.replay(**gpu, model=model, trace=log, tensor_parallel=2, kv_cache="fp8")
     assert timings.host.limits.kv_tokens == pytest.approx(served.kv_tokens, abs=16)
     assert {each.host.limits for each in timings.alternatives()} == {timings.host.limits}
     assert (timings.memory_gib, timings.speculates) == (10, True)

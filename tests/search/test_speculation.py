@@ -128,7 +128,8 @@ def test_measured_timings_price_it_too_and_say_what_is_estimated(clean_timings):
 
 def test_the_drafts_weights_and_cache_are_counted(models):
     """Llama 3.2 1B keeps 32 KiB for a token, and the 8B model 128 KiB."""
-    plain = on_h100(models["8B"]).cache.blocks * 16 * 128 * 1024
+    verifying = 1024 * 2 * 128256 * 2  # vLLM profiles it with two rows of 16-bit logits for each sequence
+    plain = on_h100(models["8B"]).cache.blocks * 16 * 128 * 1024 - verifying
     scenario = on_h100(models["8B"], models["1B"], speculation={"k": 3, "alpha": 0.7, "draft": "1B"})
     assert plain - scenario.cache.blocks * 16 * 160 * 1024 == pytest.approx(
         models["1B"].sizing.weight_bytes(), rel=0.01

@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from batching_server import BatchingServer
@@ -114,7 +115,8 @@ def test_arrivals_in_milliseconds_are_told_from_a_quiet_servers(fit):
 
 
 def test_demand_that_failed_is_said(fit):
-    log = catalog_log(requests=100, rate_per_s=2, output_tokens=30).assign(status=[200, 429] * 50)
+    answered = catalog_log(requests=100, rate_per_s=2, output_tokens=30).assign(status=200)
+    log = pd.concat([answered, answered.assign(status=429)]).sort_values("arrival_s")
     assert "real demand was 2.00 times" in fit(log, **LIMITS)[0].verdict.doubts[0]
 
 

@@ -55,8 +55,8 @@ def size(
         float | None,
         typer.Option("--memory-utilization", "--gpu-memory-utilization", help="By default that version's."),
     ] = None,
-    max_num_seqs: Annotated[int | None, typer.Option(help="By default as in a replay.")] = None,
-    max_num_batched_tokens: Annotated[int | None, typer.Option(help="By default as in a replay.")] = None,
+    max_num_seqs: Annotated[int | None, typer.Option(help="By default vLLM's on that GPU.")] = None,
+    max_num_batched_tokens: Annotated[int | None, typer.Option(help="By default vLLM's on that GPU.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for a program.")] = False,
 ) -> None:
     """Parameters, weights and KV cache, from config.json alone. With a GPU, how vLLM divides its memory."""

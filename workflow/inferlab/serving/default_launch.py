@@ -20,7 +20,8 @@ def default_launch(
 ) -> Launch:
     sizing = memory.applied_to(checkpoint)
     sizing.require_split(parallelism)
-    return Launch(memory, None, sizing, parallelism, gpu, memory_gib, *engine.default_limits(gpu))
+    limits = engine.default_limits(gpu or Gpu("", memory_gib, 0, 0))  # they go by its memory
+    return Launch(memory, None, sizing, parallelism, gpu, memory_gib, *limits)
 
 
 def with_limits(launch: Launch, max_num_seqs: int | None, max_num_batched_tokens: int | None) -> Launch:

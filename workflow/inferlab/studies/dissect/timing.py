@@ -35,12 +35,11 @@ class Predictor:
     def _scenario(self, users: int, prompt: int, output: int, cached: int = 0) -> Scenario:
         """Whether they fit the memory and the context is judged apart."""
         stated = self._hosting.model_dump(include={"tensor_parallel", "max_num_batched_tokens", "link"})
-        deployment = Deployment(
-            **stated, max_num_seqs=users, prefix_caching=True, kv_blocks=1, run_if_gate_fails=True
-        )
+        deployment = Deployment(**stated, prefix_caching=True, kv_blocks=1, run_if_gate_fails=True)
         load = Load(np.zeros(users), np.full(users, prompt), np.full(users, output), np.full(users, cached))
         scenario = Scenario.of(self._timings, deployment, Demand(load, Traffic(), "the case"))
-        return scenario.with_server(kv_blocks=None, max_model_len=UNLIMITED)
+        # The engine keeps the CUDA graphs of its own limits, which a cap of so few users would cut short.
+        return scenario.with_server(max_num_seqs=users, kv_blocks=None, max_model_len=UNLIMITED)
 
     def _replayed(self, scenario: Scenario) -> pd.DataFrame:
         evaluation = evaluate(scenario)

@@ -39,7 +39,7 @@ class Hosting(Precisions):
 
     def kv_tokens(self, checkpoint: "Sizing") -> int | None:
         """What vLLM would have room for. None without a memory, or for a model that caches no tokens."""
-        from inferlab.serving.default_launch import default_launch
+        from inferlab.serving.default_launch import BLOCK_SIZE, default_launch
         from inferlab.serving.engines import VLLM
 
         if not (memory_gib := self.memory_gib()):
@@ -47,8 +47,10 @@ class Hosting(Precisions):
         sizing, parallelism = self.applied_to(checkpoint), Parallelism(self.tensor_parallel)
         sizing.require_split(parallelism)
         gpu = recognised_gpu(self.gpu or "")
-        left_bytes = VLLM.cache_bytes(default_launch(VLLM, Memory(), sizing, parallelism, gpu, memory_gib))
-        if left_bytes <= (token_bytes := sizing.token_bytes(self.tensor_parallel)):
+        launch = default_launch(VLLM, Memory(), sizing, parallelism, gpu, memory_gib)
+        left_bytes = VLLM.cache_bytes(launch)
+        token_bytes = VLLM.paging(launch, BLOCK_SIZE, prefix_caching=False).token_bytes()
+        if left_bytes <= token_bytes:
             raise InputError(
                 "The model does not fit on the server as it is described: with tensor_parallel "
                 f"{self.tensor_parallel}, its weights take {sizing.weight_bytes(parallelism) / GIB:.3g} GiB on each "
