@@ -8,6 +8,7 @@ import pytest
 from inferlab.architecture.model_files import installed_catalog
 from inferlab.records.files import sha256
 from inferlab.records.stamp import read_stamp
+from made_up_logs import LIMITS, catalog_log
 from tiny import tiny_config
 from tiny_study import REPORT, Study, inferlab, merged
 
@@ -53,7 +54,7 @@ def test_the_command_gives_the_studys_options(built, monkeypatch):
     code, printed = inferlab(*arguments.split(), "--gpu", "l40s=0.1", "--json")
     (option,) = json.loads(printed)
     assert code == 0 and list(option) == list(built.options.columns)
-    assert built.options["gpu"].tolist() == ["l40s", "h100_sxm"]
+    assert built.options["gpu"].tolist() == ["l40s", "h100_sxm", "a100_sxm"]
     assert option["cost_per_hour"] == built.options["cost_per_hour"][0]
 
 
@@ -74,7 +75,7 @@ def test_a_stamp_names_the_catalogs_tables(built, table):
 
 def test_the_report_calls_it_an_estimate_and_takes_memory_from_the_gpus_name(built):
     report = (built.folder / REPORT).read_text()
-    for said in ("Nothing was measured on these GPUs", "vllm serve", "a100_sxm lacks fp8", "[141 GiB]"):
+    for said in ("Nothing was measured on these GPUs", "vllm serve", "for want of a", "[140 GiB]"):
         assert said in report
     assert "unlimited memory" not in report and "Measured on" not in report
 
@@ -85,3 +86,33 @@ def test_a_new_price_ranks_again_without_a_search(built, tmp_path):
         **merged(built.changes, {"plan": {"chat": {"gpus": {"l40s": {"price_per_gpu_hour": 9}}}}})
     )
     assert study.pending() == {"rank_plan", "write_report"}
+
+
+def test_the_report_shows_what_each_objective_costs(built):
+    frontier = pd.read_parquet(built.folder / "results/plan/chat/frontier.parquet")
+    as_asked = frontier[frontier["change"] == "as asked"].groupby("gpu")["gpus"].max()
+    assert as_asked.to_dict() == dict(zip(built.options["gpu"], built.options["gpus"], strict=True))
+    assert "frontier-chat.png" in built.report() and "if one objective were changed" in built.report()
+
+
+def test_a_run_fails_with_the_cause_first_when_no_fleet_can_work(built, tmp_path):
+    study = built.copy_to(tmp_path / "study")
+    study.configure(**CHANGES | {"studies": ["plan"], "plan": {"chat": PLAN | {"max_model_len": 1000}}})
+    output = study.run(python=("-c", "from inferlab.cli import main; main()", "run"), succeeds=False)
+    assert "are longer than the max_model_len of 1,000 tokens" in " ".join(output.split())
+    assert "None of these GPUs will do" in study.report()
+
+
+def test_a_plan_for_more_of_a_logged_server_has_no_command_and_replays_as_a_cell(tmp_path):
+    study = Study.create(tmp_path / "study")
+    catalog_log(requests=400, rate_per_s=8, output_tokens=40).to_csv(study.folder / "log.csv", index=False)
+    plan = {"timings": "prod", "traffic_scale": 30, "gpus": {"ours": {"price_per_gpu_hour": 2}}}
+    changes = {"studies": ["plan"], "timings": {"prod": {"log": "log.csv", **LIMITS}}, "plan": {"more": plan}}
+    study.configure(**changes)
+    study.run(REPORT)
+    option = pd.read_parquet(study.folder / "results/plan/more/options.parquet").iloc[0]
+    assert option["gpus"] > 1 and pd.isna(option["command"]) and "of the fitted server" in study.report()
+    study.configure(**merged(changes, json.loads(option["config"])))
+    study.run("results/replay/cells.parquet")
+    cells = pd.read_parquet(study.folder / "results/replay/cells.parquet").set_index("cell")
+    assert cells.loc["ours", "attainment_pct"] == pytest.approx(option["attainment_pct"])

@@ -57,7 +57,7 @@ def _add_options(result: Section, label: str, options: Source) -> None:
     sizes: dict[str, Column] = {
         "GPU": name_of("gpu"),
         "Might just do, and its probability": _lean,
-        "Recommended": "gpus",
+        "To order": "gpus",
         "In whole nodes": lambda row: (
             f"{row.number('whole_node_gpus')}, as {row.number('nodes')} × {row.number('node_gpus')}"
         ),
