@@ -135,11 +135,11 @@ def test_each_family_names_the_experts_of_a_token_in_its_own_way(tmp_path, chose
 
 
 def test_how_many_requests_fit(tmp_path):
-    options = ["--device-memory-gib", "24", "--context", "8192", "--json"]
+    options = ["--device-memory-gib", "24", "--context", "6144", "--json"]
     sizes = json.loads(
         CliRunner().invoke(app, ["size", str(folder_with(tmp_path, LLAMA_8B)), *options]).stdout
     )
-    assert sizes["requests_that_fit"] == 5  # 22.08 - 14.99 - (1.03 + 0.25 + 0.8) GiB, at 1 GiB each
+    assert sizes["requests_that_fit"] == 6  # 22.08 - 14.96 - (1.03 + 0.25 + 0.83) GiB, at 0.75 GiB each
     assert sizes["kv_saving_pct"] == 75
 
 
