@@ -49,6 +49,7 @@ SERVERS = st.sampled_from([1, 4, 8]).flatmap(
         prefix_caching=st.booleans(),
         request_ms=st.sampled_from([0, 3]),
         prompt_token_us=st.sampled_from([0, 100]),
+        output_token_us=st.sampled_from([0, 50, 4000]),
     )
 )
 
@@ -95,7 +96,7 @@ def test_the_fast_path_changes_nothing_while_the_cache_is_full(seed):
 def test_a_closed_loop_keeps_its_users_in_flight_and_equals_the_open_loop_of_its_own_arrivals(
     replicas, routing
 ):
-    server = server_of(replicas=replicas, routing=routing, request_ms=1)
+    server = server_of(replicas=replicas, routing=routing, request_ms=1, output_token_us=50)
     trace = synthetic_trace(Synthetic(requests=300, spread=0.9))
     closed = replayed(trace, server, PRICER, concurrency=7).requests
     ends_s = np.sort(closed["arrival_s"] + closed["e2e_s"])
@@ -114,6 +115,13 @@ def test_a_burst_queues_for_the_front_ends_tokenizer_and_not_for_its_delay():
     server = server_of(request_ms=500, prompt_token_us=1000)
     requests = replayed(trace_of(*[(0, 1000, 1)] * 3), server, PRICER).requests
     assert requests["queued_s"].tolist() == pytest.approx([1.5, 2.5, 3.5])
+
+
+def test_a_token_waits_for_those_of_its_step_to_be_streamed_while_the_next_step_runs():
+    trace = trace_of(*[(0, 10, 20)] * 8)
+    plain, streamed = (replayed(trace, server_of(output_token_us=us), PRICER).requests for us in (0, 100))
+    for name in ("ttft_s", "e2e_s"):
+        assert (streamed[name] - plain[name]).tolist() == pytest.approx([8 * 100e-6] * 8)
 
 
 def test_a_shared_prefix_is_computed_once_and_only_after_the_same_text():

@@ -21,7 +21,9 @@ for kernels in "_C _C_stable_libtorch _moe_C_stable_libtorch".split():
     sys.modules[f"vllm.{kernels}"] = MagicMock()
 for kernels in ("_vllm_fa2_C", "_vllm_fa3_C"):
     sys.modules[f"vllm.vllm_flash_attn.{kernels}"] = MagicMock()
-sys.modules["kernels"] = None  # the Hub's, of which the CPU build brings a version too new for this transformers
+sys.modules["kernels"] = (
+    None  # the Hub's, of which the CPU build brings a version too new for this transformers
+)
 torch.ops._C = torch.library.register_fake = MagicMock()
 
 import vllm.platforms
@@ -104,7 +106,10 @@ def started(command, cache_bytes):
         with torch.device("meta"):
             model = initialize_model(config)
         cache = cache_of(config, cache_bytes)
-    scheduler, methods = config.scheduler_config, (getattr(each, "quant_method", None) for each in model.modules())
+    scheduler, methods = (
+        config.scheduler_config,
+        (getattr(each, "quant_method", None) for each in model.modules()),
+    )
     return {
         "blocks": cache.num_blocks,
         "block_size": config.cache_config.block_size,

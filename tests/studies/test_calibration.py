@@ -111,6 +111,8 @@ def test_arrivals_in_milliseconds_are_told_from_a_quiet_servers(fit):
         fit(log.assign(arrival_s=1000 * log["arrival_s"]), **LIMITS)
     quiet = spoiled(catalog_log(requests=100, rate_per_s=0.01, output_tokens=60))
     assert fit(quiet, **LIMITS)[1]["passed"]
+    brief = catalog_log(requests=400, rate_per_s=1, output_tokens=30, seed=2)
+    assert fit(brief, **LIMITS)[1]["passed"]
 
 
 def test_demand_that_failed_is_said(fit):

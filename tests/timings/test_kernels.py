@@ -47,7 +47,7 @@ def test_four_bit_weights_speed_up_a_decode_and_not_a_prefill():
 
 @pytest.mark.parametrize(("window", "head_dim", "tolerance"), [(0, 128, 0.05), (128, 64, 0.25)])
 def test_attention_agrees_with_the_tables_batches_and_windows(catalog, window, head_dim, tolerance):
-    """The rows with a window are not read by the pricer, which shortens the contexts instead."""
+    """A prefill under a window is not read from its rows, but from the pairs that the window leaves."""
     query = (
         f"num_heads == 32 and num_key_value_heads == 4 and head_dim == {head_dim} and window_size == {window}"
     )

@@ -4,6 +4,7 @@ import pytest
 
 from inferlab.architecture.described import describe_model
 from inferlab.architecture.gpus import GPUS, TIMED_GPUS, GpuFigures
+from inferlab.architecture.link import Link
 from inferlab.architecture.memory import Precisions
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.errors import InputError
@@ -11,6 +12,7 @@ from inferlab.planning import estimate
 from inferlab.step import Chunk, Step
 from inferlab.studies.replay.settings import WhatIf
 from inferlab.timings.catalog import files
+from inferlab.timings.catalog.errors import TPOT_RATIO
 from inferlab.timings.catalog.timings import CatalogTimings
 from inferlab.timings.checks import broken_promises
 from inferlab.timings.slower import Slower
@@ -88,6 +90,15 @@ def test_a_described_gpu_is_marked_and_its_wider_interval_holds_the_timed_one(st
         rough.low_ms < timed.ms < rough.high_ms and rough.high_ms / rough.ms > 1.1 * timed.high_ms / timed.ms
     )
     assert "rougher estimate" in described.verdict.doubts[0]
+
+
+def test_the_interval_of_all_reduces_over_pcie_reaches_a_box_with_a_plain_link():
+    timings = CatalogTimings("pro", *describe_model(QWEN), GPUS["rtx_pro_6000_server"])
+    timed, plain = (timings.pricer(Parallelism(2), link).price(PREFILL) for link in (None, Link()))
+    assert timed.ms * TPOT_RATIO < plain.ms < timed.high_ms
+    assert timed.low_ms == pytest.approx(timed.ms / TPOT_RATIO, rel=0.01)
+    linked = pricer(QWEN, parallelism=(2,)).price(PREFILL)
+    assert linked.high_ms == pytest.approx(linked.ms * TPOT_RATIO, rel=0.01)
 
 
 def test_one_user_waits_for_the_front_end_and_one_prefill():

@@ -24,6 +24,7 @@ BUDGETS = (64, 128, 256, 512, 1024, 4096, 8192, 16384)
 PREFIX_STEPS, LEAST_PREFIX, PREFIX_SAMPLE = 10, 128, 1500
 LEAST_VARIETY = 1.15
 NEGLIGIBLE_LOSS = 0.1  # errors of under 2%
+LEAST_TURNOVERS = 10  # requests one after another, in the time that a log spans
 AS_GOOD = 1 / CLEARLY_BETTER
 
 
@@ -53,6 +54,8 @@ def require_one_unit(requests: pd.DataFrame, serving: Serving) -> None:
     in_ms = requests.assign(
         **{name: requests[name] - earlier_s for name in ("arrival_s", "first_s", "ended_s")}
     )
+    if np.ptp(in_ms["arrival_s"]) < LEAST_TURNOVERS * (in_ms["ended_s"] - in_ms["arrival_s"]).median():
+        return  # read so, they are one burst, where what overlaps a request only restates its own length
     loss = _first_fit(requests, serving).loss
     if loss > NEGLIGIBLE_LOSS and _first_fit(in_ms, serving).loss < loss / 2:
         raise InputError(

@@ -65,7 +65,7 @@ class RankKernels:
         self.by_tokens, self.by_logits, self.by_shared_tokens = Sum(), Sum(), Sum()
         """The last is by the tokens of all the data-parallel ranks."""
         self.slow_box = Sum()
-        """By tokens: what the all-reduces take longer in a box with a plain PCIe link than in the one that was timed."""
+        """By tokens: what all-reduces take longer over a plain PCIe link than in the box that was timed."""
         self.attention: list[AttentionLayers] = []
         self.state_ms = 0.0
         """For each sequence: reading and writing its recurrent states."""
