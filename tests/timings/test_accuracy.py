@@ -11,9 +11,9 @@ from scipy.stats import hypergeom
 from benchmarks.catalog import METRICS, error_pct, held_out_set, is_in_interval, predict
 
 RUNS, SAMPLED_RUNS = 466, 150
-# From docs/benchmarks.md. The README rounds the errors to 13% and 11%.
-MEDIAN_ERROR_PCT = {"ttft": 13.3, "tpot": 10.6}
-IN_INTERVAL_PCT = {"ttft": 79, "tpot": 88}
+# From docs/benchmarks.md.
+MEDIAN_ERROR_PCT = {"ttft": 13.1, "tpot": 5.5}
+IN_INTERVAL_PCT = {"ttft": 93, "tpot": 94}
 
 
 def most_misses(missed_pct):
