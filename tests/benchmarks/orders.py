@@ -60,9 +60,8 @@ def rtx_5090(data, scratch):
     config = json.loads((installed_catalog().folder / "model_configs/Qwen--Qwen3-8B_config.json").read_text())
     (scratch / "config.json").write_text(json.dumps(config | QWEN_4B))
     models = {"Qwen/Qwen3-4B": scratch, "Qwen/Qwen3-8B": "Qwen/Qwen3-8B"}
-    for run in (
-        pd.read_csv(data / "measured/rtx5090.csv").query("rate_per_s not in @CACHED_RATES").itertuples()
-    ):
+    runs = pd.read_csv(data / "measured/rtx5090.csv")
+    for run in runs[~runs["rate_per_s"].isin(CACHED_RATES)].itertuples():
         yield Run(
             run.run.rpartition("-")[0],
             run.rate_per_s,
