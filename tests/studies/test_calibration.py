@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from batching_server import BatchingServer
@@ -111,10 +112,13 @@ def test_arrivals_in_milliseconds_are_told_from_a_quiet_servers(fit):
         fit(log.assign(arrival_s=1000 * log["arrival_s"]), **LIMITS)
     quiet = spoiled(catalog_log(requests=100, rate_per_s=0.01, output_tokens=60))
     assert fit(quiet, **LIMITS)[1]["passed"]
+    brief = catalog_log(requests=400, rate_per_s=1, output_tokens=30, seed=2)
+    assert fit(brief, **LIMITS)[1]["passed"]
 
 
 def test_demand_that_failed_is_said(fit):
-    log = catalog_log(requests=100, rate_per_s=2, output_tokens=30).assign(status=[200, 429] * 50)
+    answered = catalog_log(requests=100, rate_per_s=2, output_tokens=30).assign(status=200)
+    log = pd.concat([answered, answered.assign(status=429)]).sort_values("arrival_s")
     assert "real demand was 2.00 times" in fit(log, **LIMITS)[0].verdict.doubts[0]
 
 
