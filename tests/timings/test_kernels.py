@@ -19,8 +19,8 @@ H200 = GPUS["h200_sxm"]
 pytestmark = pytest.mark.usefixtures("catalog")
 
 
-def rows(catalog, table, query):
-    (path,) = catalog.folder.glob(f"systems/data/h200_sxm/*/vllm/0.24.0/{table}_perf.parquet")
+def rows(catalog, table, query, version="0.24.0"):
+    (path,) = catalog.folder.glob(f"systems/data/h200_sxm/*/vllm/{version}/{table}_perf.parquet")
     found = pd.read_parquet(path).query(query)
     assert len(found) > 5
     return found
@@ -34,7 +34,10 @@ def test_a_timed_product_is_its_rows_and_one_outside_the_table_is_marked(catalog
     timed = rows(catalog, "gemm", "gemm_dtype == 'fp8' and n == 10240 and k == 8192")
     found = product_ms(H200, 8192, 10240, "fp8", 8)
     assert np.interp(timed["m"], TOKENS, found.ms) == pytest.approx(timed["latency"]) and not found.estimate
-    assert product_ms(H200, 8192, 10240, "fp8_block", 8).ms == pytest.approx(found.ms)
+    blocks = rows(catalog, "gemm", "gemm_dtype == 'fp8_block' and n == 10240 and k == 8192 and m >= 2048")
+    with_blocks = product_ms(H200, 8192, 10240, "fp8_block", 8).ms
+    assert np.interp(blocks["m"], TOKENS, with_blocks) == pytest.approx(blocks["latency"])
+    assert found.ms[0] <= with_blocks[0] < 1.1 * found.ms[0]  # its own row holds a launch outside a graph
     assert not product_ms(H200, 8000, 9000, "fp8", 8).estimate
     assert "nearest shape" in product_ms(H200, 8192, 200_000, "bf16", 16).estimate
 
@@ -70,6 +73,19 @@ def test_timed_experts_are_their_rows_and_a_missing_shape_lies_between_its_neigh
     assert median_error(np.interp(timed["num_tokens"], TOKENS, experts_ms(H200, layer).ms), timed) < 0.01
     narrow, missing, wide = (experts_ms(H200, layer._replace(slices=slices)) for slices in (4, 3, 2))
     assert missing.estimate and narrow.ms.sum() < missing.ms.sum() < wide.ms.sum()
+
+
+def test_fp8_experts_with_dynamic_scales_take_what_an_older_table_gives_for_their_kernel(catalog):
+    """vLLM 0.19 was timed in Triton's kernel. The pricer does not read that table."""
+    query = "moe_dtype == 'fp8' and distribution == 'power_law_1.01' and hidden_size == 2048 and inter_size == 768"
+    timed = rows(
+        catalog, "moe", f"{query} and moe_tp_size == moe_ep_size == 1 and num_tokens <= 8192", "0.19.0"
+    )
+    layer = ExpertLayer("fp8", 2048, 768, 8, 128, 1, 1)
+    dynamic, static = (
+        np.interp(timed["num_tokens"], TOKENS, experts_ms(H200, layer, each).ms) for each in (False, True)
+    )
+    assert median_error(dynamic, timed) < 0.2 and median_error(static, timed) > 1
 
 
 def test_a_stated_link_overrides_the_timed_all_reduce(catalog):

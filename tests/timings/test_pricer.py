@@ -52,6 +52,13 @@ def test_a_lone_decode_takes_a_little_longer_than_reading_the_weights():
     assert reading_ms < pricer(QWEN).price(Step(decodes=[10])).ms < 1.4 * reading_ms
 
 
+def test_nvfp4_without_fp4_cores_is_a_marked_estimate_that_saves_no_arithmetic():
+    wide, narrow = pricer(QWEN), pricer(QWEN, weights="nvfp4")
+    assert narrow.price(PREFILL).ms == pytest.approx(wide.price(PREFILL).ms, rel=0.05)
+    assert narrow.price(DECODES).ms < 0.7 * wide.price(DECODES).ms
+    assert any("weight-only" in each for each in narrow.verdict.estimated)
+
+
 def test_lower_precisions_are_faster():
     wide = pricer(QWEN)
     assert pricer(QWEN, weights="fp8").price(PREFILL).ms < 0.8 * wide.price(PREFILL).ms
@@ -72,7 +79,7 @@ def test_the_precisions_of_a_what_if_reach_the_prices_and_the_memory_of_its_cell
 def test_fp8_experts_decode_faster_than_bf16_on_every_gpu(gpu):
     narrow = pricer(MOE, gpu, weights="fp8").price(DECODES)
     assert narrow.ms < pricer(MOE, gpu).price(DECODES).ms
-    assert any("block scales" in each for each in narrow.estimated) == (gpu in ("h100_sxm", "h200_sxm"))
+    assert any("dynamic scales" in each for each in narrow.estimated) == (gpu in ("h100_sxm", "h200_sxm"))
 
 
 def test_ranks_that_share_experts_pay_for_each_others_tokens_but_not_their_attention():
@@ -115,7 +122,6 @@ def test_one_user_waits_for_the_front_end_and_one_prefill():
     ("options", "message"),
     [
         ({"gpu": "h101"}, "not known.*h100_sxm, .*h200_sxm"),
-        ({"weights": "nvfp4"}, "h100_sxm lacks nvfp4. Use fp8 or int4.*b200_sxm"),
         ({"gpu": "a100_sxm", "kv_cache": "fp8"}, "lacks fp8 for the KV cache"),
         ({"weights": "fp32"}, "no timings in fp32. Use bf16"),
         ({"kv_cache": "fp32"}, "no timings in fp32. Use bf16"),

@@ -23,6 +23,9 @@ WIDE_ACTIVATIONS = ("bf16", "int4", "mxfp4")
 # Choosing and sorting the tokens, two products and the sum.
 LAUNCHES_MS = 4 * LAUNCH_MS
 EXPERT_SHARE = 0.5  # of the peak, since each expert gets few tokens
+# There, plain FP8 was timed in FlashInfer's CUTLASS kernel, at five times what Triton's takes. It needs static scales
+# for the activations, as ModelOpt's checkpoints have. Others run in Triton's, like BF16 (fused_moe/oracle/fp8.py).
+HOPPER = 90
 
 
 class ExpertLayer(NamedTuple):
@@ -87,7 +90,7 @@ def _nearest_with_wide_activations(gpu: Gpu, layer: ExpertLayer) -> ExpertLayer:
 
 
 @cache
-def experts_ms(gpu: Gpu, layer: ExpertLayer) -> Timed:
+def experts_ms(gpu: Gpu, layer: ExpertLayer, has_static_scales: bool = False) -> Timed:
     """At each of `TOKENS`, with the uneven routing of real models."""
     if not timed_layers(gpu):
         return Timed(LAUNCHES_MS + layer.work_ms(gpu), FROM_PEAKS)
@@ -95,6 +98,11 @@ def experts_ms(gpu: Gpu, layer: ExpertLayer) -> Timed:
         return Timed(
             scaled_from(gpu, _nearest_with_wide_activations(gpu, layer), layer),
             weight_only_estimate(layer.precision),
+        )
+    if layer.precision == "fp8" and gpu.capability == HOPPER and not has_static_scales:
+        return Timed(
+            scaled_from(gpu, _nearest_with_wide_activations(gpu, layer), layer),
+            "scaled from BF16, since FP8 with dynamic scales was not timed",
         )
     if layer in timed_layers(gpu):
         return Timed(scaled_from(gpu, layer, layer))

@@ -101,7 +101,8 @@ class RankKernels:
             per_token = self._sizing.experts_per_token or 1
             sizes = whole.inputs, whole.outputs, per_token, whole.experts
             layer = ExpertLayer(whole.precision, *sizes, parallelism.expert_slices(), parallelism.expert)
-            timed = self._throttled(experts_ms(gpu, layer), layer.token_flops(), whole.precision)
+            timed = experts_ms(gpu, layer, has_static_scales=self._sizing.is_from_modelopt)
+            timed = self._throttled(timed, layer.token_flops(), whole.precision)
             self._add(self.by_shared_tokens, role, timed, own.layers)
             self.families.add("moe")
         elif role not in (Role.EMBEDDING, Role.KV_EXPANSION):  # latent attention's own times hold the latter
