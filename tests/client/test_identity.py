@@ -100,3 +100,9 @@ def test_ollamas_key_does_not_depend_on_its_other_models():
     among_others = {"version": "0.24.0", "digest": "0a1b", "quantization": "F16"}
     alone = among_others | {"id": "m:latest", "owned_by": "library"}
     assert Identity(alone).key_facts() == Identity(among_others).key_facts() == among_others
+
+
+def test_a_cache_is_as_many_tokens_as_vllm_says_and_that_changes_no_servers_key():
+    hybrid = Identity(FACTS | {"kv_cache_size_tokens": "108000"})
+    assert (Identity(FACTS).cache_tokens(), hybrid.cache_tokens()) == (16 * 27000, 108000)
+    assert hybrid.key_facts() == Identity(FACTS).key_facts()

@@ -148,6 +148,12 @@ def test_block_fp8_is_not_offered_on_the_rtx_pro_6000_for_that_version():
     assert value_of("--quantization", command) == "fp8"
 
 
+def test_sparse_attention_is_not_offered_before_hopper():
+    keys = {"tensor_parallel": 16, "expert_parallel": 16}
+    assert "no kernels for sparse attention" in hardware_of("deepseek-ai/DeepSeek-V3.2", "a100_sxm", **keys)
+    assert commands("deepseek-ai/DeepSeek-V3.2", "h200_sxm", **keys)
+
+
 def test_fp8_on_an_a100_saves_memory_and_no_arithmetic_and_is_marked():
     keys = {"prompt_tokens": 4000, "output_tokens": 20}
     wide, narrow = (estimate(MODEL, "a100_sxm", weights=name, **keys) for name in ("bf16", "fp8"))

@@ -123,6 +123,13 @@ REFUSED = {
         "FP8 cores",
         "Minimum capability",
     ),
+    "groups": (
+        "nvidia/NVIDIA-Nemotron-3-Nano-30B-A3B-BF16",
+        "gb200",
+        {"tensor_parallel": 16},
+        "8 groups",
+        "divide num_groups",
+    ),
     "tied": ("nvidia/Gemma-4-26B-A4B-NVFP4", "b200_sxm", {}, "is its embedding", "tie_weights"),
 }
 

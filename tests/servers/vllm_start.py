@@ -22,9 +22,7 @@ for kernels in "_C _C_stable_libtorch _moe_C_stable_libtorch".split():
     sys.modules[f"vllm.{kernels}"] = MagicMock()
 for kernels in ("_vllm_fa2_C", "_vllm_fa3_C"):
     sys.modules[f"vllm.vllm_flash_attn.{kernels}"] = MagicMock()
-sys.modules["kernels"] = (
-    None  # the Hub's, of which the CPU build brings a version too new for this transformers
-)
+sys.modules["kernels"] = None  # the CPU build's is too new for this transformers
 sys.modules["vllm.v1.attention.backends.mla.cutlass_mla"] = None  # it takes GPU memory as it is imported
 torch.ops._C = torch.library.register_fake = MagicMock()
 

@@ -19,8 +19,8 @@ H200 = GPUS["h200_sxm"]
 pytestmark = pytest.mark.usefixtures("catalog")
 
 
-def rows(catalog, table, query):
-    (path,) = catalog.folder.glob(f"systems/data/h200_sxm/*/vllm/0.24.0/{table}_perf.parquet")
+def rows(catalog, table, query, gpu="h200_sxm"):
+    (path,) = catalog.folder.glob(f"systems/data/{gpu}/*/vllm/0.24.0/{table}_perf.parquet")
     found = pd.read_parquet(path).query(query)
     assert len(found) > 5
     return found
@@ -34,9 +34,17 @@ def test_a_timed_product_is_its_rows_and_one_outside_the_table_is_marked(catalog
     timed = rows(catalog, "gemm", "gemm_dtype == 'fp8' and n == 10240 and k == 8192")
     found = product_ms(H200, 8192, 10240, "fp8", 8)
     assert np.interp(timed["m"], TOKENS, found.ms) == pytest.approx(timed["latency"]) and not found.estimate
-    assert product_ms(H200, 8192, 10240, "fp8_block", 8).ms == pytest.approx(found.ms)
     assert not product_ms(H200, 8000, 9000, "fp8", 8).estimate
     assert "nearest shape" in product_ms(H200, 8192, 200_000, "bf16", 16).estimate
+
+
+def test_fp8_with_block_scales_takes_its_own_rows_where_the_launch_does_not_hide_them(catalog):
+    timed = rows(catalog, "gemm", "gemm_dtype == 'fp8_block' and n == 10240 and k == 8192", "l40s")
+    plain, blocks = (product_ms(GPUS["l40s"], 8192, 10240, name, 8).ms for name in ("fp8", "fp8_block"))
+    long = timed[timed["m"] >= 2048]
+    assert np.interp(long["m"], TOKENS, blocks) == pytest.approx(long["latency"])
+    assert np.median((blocks / plain)[TOKENS >= 2048]) > 1.25
+    assert plain[0] <= blocks[0] < timed["latency"].min()
 
 
 def test_four_bit_weights_speed_up_a_decode_and_not_a_prefill():

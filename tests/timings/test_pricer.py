@@ -69,10 +69,15 @@ def test_the_precisions_of_a_what_if_reach_the_prices_and_the_memory_of_its_cell
 
 
 @pytest.mark.parametrize("gpu", [name for name, gpu in GPUS.items() if gpu.fp8_tflop_per_s])
-def test_fp8_experts_decode_faster_than_bf16_on_every_gpu(gpu):
-    narrow = pricer(MOE, gpu, weights="fp8").price(DECODES)
-    assert narrow.ms < pricer(MOE, gpu).price(DECODES).ms
-    assert any("block scales" in each for each in narrow.estimated) == (gpu in ("h100_sxm", "h200_sxm"))
+def test_experts_with_fp8_block_scales_decode_faster_than_bf16_on_every_gpu(gpu):
+    assert pricer(MOE, gpu, weights="fp8_block").price(DECODES).ms < pricer(MOE, gpu).price(DECODES).ms
+
+
+def test_ranks_are_padded_to_the_largest_within_a_graph_and_not_beyond():
+    shared, few = pricer(MOE, parallelism=(1, 2, 2)), Step(decodes=[4000])
+    assert shared.cost_together([DECODES, few]) == shared.cost_together([DECODES, DECODES])
+    long = Step(prefills=[Chunk(4000, 0)])
+    assert shared.cost_together([long, few]) < shared.cost_together([long, long])
 
 
 def test_ranks_that_share_experts_pay_for_each_others_tokens_but_not_their_attention():
@@ -115,7 +120,6 @@ def test_one_user_waits_for_the_front_end_and_one_prefill():
     ("options", "message"),
     [
         ({"gpu": "h101"}, "not known.*h100_sxm, .*h200_sxm"),
-        ({"weights": "nvfp4"}, "h100_sxm lacks nvfp4. Use fp8 or int4.*b200_sxm"),
         ({"gpu": "a100_sxm", "kv_cache": "fp8"}, "lacks fp8 for the KV cache"),
         ({"weights": "fp32"}, "no timings in fp32. Use bf16"),
         ({"kv_cache": "fp32"}, "no timings in fp32. Use bf16"),

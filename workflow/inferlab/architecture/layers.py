@@ -25,6 +25,7 @@ from inferlab.architecture.skeleton import build_skeleton, parameters_of
 from inferlab.architecture.tensors import matrices_of
 from inferlab.errors import InputError
 
+STATE_GROUPS = ("n_groups", "mamba_n_groups", "mamba_ngroups", "linear_num_key_heads")
 RECURRENT_TYPES = {"linear_attention", "conv", "hybrid", "hybrid_sliding"}
 KNOWN_TYPES = RECURRENT_TYPES | {
     "full_attention",
@@ -137,4 +138,5 @@ def sizing_of(config: Any) -> Sizing:
         has_own_code=bool(getattr(config, "auto_map", None)),
         has_mtp_head=has_mtp_head(text),
         is_from_modelopt=quantisation.is_from_modelopt,
+        state_groups=(recurrent and setting(text, *STATE_GROUPS)) or 1,
     )

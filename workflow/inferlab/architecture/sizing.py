@@ -23,6 +23,7 @@ _OF_THE_MODEL = columns(
     has_own_code=BOOL,
     has_mtp_head=BOOL,
     is_from_modelopt=BOOL,
+    state_groups=INT,
     matrices=MATRICES,
 )
 # A row for each group of like layers.
@@ -84,6 +85,8 @@ class Sizing(NamedTuple):
     has_mtp_head: bool = False
     """For multi-token prediction."""
     is_from_modelopt: bool = False
+    state_groups: int = 1
+    """Of a recurrent layer's heads. Ranks divide them, unless there is only one."""
 
     def experts(self) -> int:
         return max(matrix.experts for matrix in self.matrices)

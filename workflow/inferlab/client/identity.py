@@ -16,7 +16,8 @@ SGLANG_FACTS = (
     "version dtype quantization kv_cache_dtype tp_size dp_size context_length max_running_requests "
     "chunked_prefill_size max_total_num_tokens speculative_algorithm"
 ).split()
-VLLM_CACHE_FACTS = ("block_size", "num_gpu_blocks", "cache_dtype", "enable_prefix_caching")
+CACHE_TOKENS = "kv_cache_size_tokens"  # with windows or recurrent layers, blocks × their size is not that
+VLLM_CACHE_FACTS = ("block_size", "num_gpu_blocks", "cache_dtype", "enable_prefix_caching", CACHE_TOKENS)
 GENERATED = (
     "vllm:generation_tokens_total vllm_generation_tokens_total sglang:generation_tokens_total "
     "sglang_generation_tokens_total llamacpp:tokens_predicted_total"
@@ -41,8 +42,8 @@ class Identity:
 
         A KV cache's size is rounded, not dropped, since it is all that shows of the flags that divide memory.
         """
-        # Measurements that were stored without this fact must still be found.
-        facts = {name: value for name, value in self.facts.items() if name != SPECULATES}
+        # Measurements that were stored without these facts must still be found.
+        facts = {name: value for name, value in self.facts.items() if name not in (SPECULATES, CACHE_TOKENS)}
         for name in CACHE_SIZES:
             if size := self._count(name):
                 facts[name] = round(2 ** (round(SIZES_PER_DOUBLING * math.log2(size)) / SIZES_PER_DOUBLING))
@@ -68,6 +69,8 @@ class Identity:
         return bool(self.facts.get(SPECULATES)) or algorithm.lower() not in ("", "none")
 
     def cache_tokens(self) -> int | None:
+        if tokens := self._count(CACHE_TOKENS):
+            return tokens
         blocks, block_size = self._count("num_gpu_blocks"), self._count("block_size")
         if not blocks:  # llama.cpp
             blocks, block_size = self._count("total_slots"), self._count("slot_context")

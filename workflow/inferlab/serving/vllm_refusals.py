@@ -11,7 +11,7 @@ from inferlab.serving.versions import Version, in_text
 from inferlab.serving.vllm_rules import FIRST_WITH_FAMILY, TIED_BY_THE_HEAD, Rule
 
 KERNEL_BLOCK_TOKENS = 16
-FP8_CAPABILITY, SM120 = 89, 120
+FP8_CAPABILITY, HOPPER, SM120 = 89, 90, 120
 
 
 def _lacks(what: str, since: Version, version: Version) -> Iterator[str]:
@@ -33,6 +33,9 @@ def _of_the_model(start: Start, version: Version) -> Iterator[str]:
         if shape and shape.family in FIRST_WITH_FAMILY:
             since, _ = FIRST_WITH_FAMILY[shape.family]
             yield from _lacks(f"{shape.family.removesuffix('_text')} models", since, version)
+    gpu, is_sparse = start.launch.gpu, any("indexed" in layer.kind for layer in start.launch.sizing.layers)
+    if is_sparse and gpu and (gpu.capability or HOPPER) < HOPPER:
+        yield f"it has no kernels for sparse attention on {gpu.name}, so choose a Hopper or Blackwell GPU"
 
 
 def _ties_by_the_head(launch: Launch) -> bool:
@@ -167,6 +170,8 @@ def _of_the_states(start: Start, version: Version) -> Iterator[str]:
     launch, paging = start.launch, start.paging
     if not launch.sizing.state_bytes():
         return
+    if (groups := launch.sizing.state_groups) > 1 and groups % launch.parallelism.tensor:
+        yield f"the ranks must divide the {groups} groups of a recurrent layer's heads, so lower tensor_parallel"
     if paging.prefix_caching:
         yield from _lacks("prefix cache for recurrent layers", Rule.STATE_CACHING.since, version)
         if launch.max_num_batched_tokens < paging.block_size:

@@ -36,10 +36,16 @@ class Rule(Enum):
     ONE_REQUEST_FITS = "v1/core/kv_cache_utils.py", "To serve at least one request"
     BLOCKS_OF_16 = "v1/attention/backends/flash_attn.py", "Block size must be a multiple of 16"
 
-    # Windows and recurrent layers.
+    # Sparse attention, windows and recurrent layers.
+    SPARSE_NEEDS_HOPPER = (
+        "v1/attention/backends/mla/flashmla_sparse.py",
+        "class FlashMLASparseBackend",
+        (0, 11),
+    )
     WINDOWS_FREE_BLOCKS = "v1/core/kv_cache_utils.py", "_uniform_page_size(", (0, 10)
     CHUNKS_FREE_BLOCKS = "envs.py", "ATTN_WITH_HYBRID_KV_CACHE: bool = True", (0, 14)
     BLOCK_HOLDS_A_STATE = "platforms/interface.py", "Setting attention block size to", (0, 10)
+    STATE_GROUPS_DIVIDE = "model_executor/layers/mamba/mamba_mixer2.py", "num_groups must equal 1"
     BLOCK_FOR_EACH_SEQUENCE = "config/compilation.py", "exceeds available Mamba", (0, 20)
     NO_STATE_CACHING_BY_DEFAULT = _MODEL, "Hybrid models do not support prefix caching", (0, 14), (0, 26)
     STATE_CACHING = "config/cache.py", "user_specified_block_size", (0, 18)
@@ -95,6 +101,7 @@ class Rule(Enum):
     DRAFT_MODELS = "v1/spec_decode/draft_model.py", "class DraftModelProposer", (0, 15)
     SAME_VOCABULARY = "config/speculative.py", "should have the same vocabulary size", (0, 15)
     DRAFTS_TAKE_BUDGET = _CONFIG, "max_num_new_slots_for_drafting", (0, 17)
+    RANKS_PADDED_IN_GRAPHS = "v1/worker/dp_utils.py", "_dp_padding", (0, 10)
     GRAPHS_END_WITH_THE_BATCH = _CONFIG, "min(max_num_seqs * ", (0, 10)
 
 

@@ -44,6 +44,8 @@ class CatalogTimer(StepTimer):
             tokens += work.tokens
             prefills += len(work.prefills)
             most_tokens = max(most_tokens, work.tokens)
+        if most_tokens <= self._most_graph_tokens:  # all run the same graph, so each is padded to the largest
+            tokens = len(works) * most_tokens
         return self._whole_ms(slowest_ms + self._by_shared_tokens.at(tokens), host_ms, most_tokens, prefills)
 
     def _own_ms(self, work: Work) -> float:
