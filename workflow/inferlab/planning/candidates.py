@@ -62,7 +62,7 @@ def _ways(plan: Plan, timings: CatalogTimings, deployment: Deployment) -> Iterat
 
 
 def _scales(timings: CatalogTimings, deployment: Deployment) -> Iterator[Deployment]:
-    """Experts can be several times as fast with FP8 block scales as without, and vLLM can load them either way."""
+    """vLLM can load FP8 experts with block scales or without, and either may be the faster or the better known."""
     yield deployment
     checkpoint, engine = timings.sizing, engine_of(deployment, timings)
     can_gain = deployment.weights == "fp8" and checkpoint.experts() and timings.gpu.fp8_tflop_per_s
