@@ -52,6 +52,13 @@ def test_a_lone_decode_takes_a_little_longer_than_reading_the_weights():
     assert reading_ms < pricer(QWEN).price(Step(decodes=[10])).ms < 1.4 * reading_ms
 
 
+def test_nvfp4_without_fp4_cores_is_a_marked_estimate_that_saves_no_arithmetic():
+    wide, narrow = pricer(QWEN), pricer(QWEN, weights="nvfp4")
+    assert narrow.price(PREFILL).ms == pytest.approx(wide.price(PREFILL).ms, rel=0.05)
+    assert narrow.price(DECODES).ms < 0.7 * wide.price(DECODES).ms
+    assert any("weight-only" in each for each in narrow.verdict.estimated)
+
+
 def test_lower_precisions_are_faster():
     wide = pricer(QWEN)
     assert pricer(QWEN, weights="fp8").price(PREFILL).ms < 0.8 * wide.price(PREFILL).ms
@@ -69,8 +76,10 @@ def test_the_precisions_of_a_what_if_reach_the_prices_and_the_memory_of_its_cell
 
 
 @pytest.mark.parametrize("gpu", [name for name, gpu in GPUS.items() if gpu.fp8_tflop_per_s])
-def test_experts_with_fp8_block_scales_decode_faster_than_bf16_on_every_gpu(gpu):
-    assert pricer(MOE, gpu, weights="fp8_block").price(DECODES).ms < pricer(MOE, gpu).price(DECODES).ms
+def test_fp8_experts_decode_faster_than_bf16_on_every_gpu(gpu):
+    narrow = pricer(MOE, gpu, weights="fp8").price(DECODES)
+    assert narrow.ms < pricer(MOE, gpu).price(DECODES).ms
+    assert any("dynamic scales" in each for each in narrow.estimated) == (gpu in ("h100_sxm", "h200_sxm"))
 
 
 def test_ranks_are_padded_to_the_largest_within_a_graph_and_not_beyond():
