@@ -184,3 +184,13 @@ def test_a_replay_that_stops_early_has_the_verdict_of_the_whole(objectives):
         assert early.is_sustained() == evaluate(own).is_sustained()
         stopped += early.requests["e2e_s"].isna().mean() > 0.3
     assert 3 < stopped < 23
+
+
+@pytest.mark.slow
+def test_an_interval_ends_at_saturation_where_a_redrawn_trace_fails_at_every_rate():
+    pairs = drawn(2000).assign(arrival_s=np.arange(2000) // 2 * 1.0, prompt_tokens=96, output_tokens=8)
+    # Only a request that arrives with at most one other is in time, and redrawn gaps make larger groups.
+    limit_s = 1.01 * evaluate(scenario(pairs)).requests["ttft_s"].max()
+    found = capacity(pairs, {"ttft_s": limit_s, "tpot_s": None})
+    assert found.rate_per_s.low < found.rate_per_s.value / 10
+    assert found.rate_per_s.value < found.rate_per_s.high < 1.02 * found.saturation_per_s.value

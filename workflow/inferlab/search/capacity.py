@@ -98,8 +98,10 @@ def _interval(answer: Evaluation, least: float) -> Estimate:
     rate = answer.scenario.offered.rate_per_s
     edges = np.log([rate, *(_redrawn_edge(answer, seed + 1, least) for seed in range(REDRAWS))])
     arrivals = special.stdtrit(REDRAWS, 0.975) * edges.std(ddof=1)
-    ratio = math.exp(math.hypot(arrivals, math.log(_lengths_ratio(answer.scenario)), math.log(COARSE_STEP)))
-    return Estimate(rate, rate / ratio, rate * ratio)
+    lengths = _lengths_ratio(answer.scenario)
+    ratio = math.exp(math.hypot(arrivals, math.log(lengths), math.log(COARSE_STEP)))
+    # A draw that fails at every rate widens the spread without end, but no draw carries more than saturation.
+    return Estimate(rate, rate / ratio, min(rate * ratio, COARSE_STEP * lengths * answer.saturation_per_s))
 
 
 def sustained_rate(holds: Callable[[float], bool], guess: float, least: float, most: float) -> float | None:
@@ -134,7 +136,7 @@ def find_capacity(scenario: Scenario, screened: int) -> Capacity:
         if not rate:
             return Capacity(None, answer, None, saturated, curve)
         estimate, demand = _interval(answer, least), scenario.demand
-        is_settled = estimate.high / rate <= SETTLED_RATIO
+        is_settled = rate / estimate.low <= SETTLED_RATIO
         if is_settled or not demand.is_drawn or MORE_DRAWN * demand.least_drawn > MOST_DRAWN:
             break
         scenario = replace(scenario, demand=demand.with_more_drawn(MORE_DRAWN))
