@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from gpus import QWEN_4B
+from gpus import CACHED_RATES, QWEN_4B
 from sweeps import OBJECTIVES_MS, measured_runs, trace_of
 
 from inferlab.architecture.described import describe_model
