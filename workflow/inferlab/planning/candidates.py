@@ -62,7 +62,7 @@ def _ways(plan: Plan, timings: CatalogTimings, deployment: Deployment) -> Iterat
 
 
 def _scales(timings: CatalogTimings, deployment: Deployment) -> Iterator[Deployment]:
-    """Experts can be several times as fast with FP8 block scales as without, and vLLM can load them either way."""
+    """vLLM can load experts with FP8 block scales or without, and either kernel may be the faster."""
     yield deployment
     checkpoint, engine = timings.sizing, engine_of(deployment, timings)
     can_gain = deployment.weights == "fp8" and checkpoint.experts() and timings.gpu.fp8_tflop_per_s
