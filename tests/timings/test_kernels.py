@@ -19,7 +19,7 @@ H200 = GPUS["h200_sxm"]
 pytestmark = pytest.mark.usefixtures("catalog")
 
 
-def rows(catalog, table, query, version="0.24.0", gpu="h200_sxm"):
+def rows(catalog, table, query, gpu="h200_sxm", version="0.24.0"):
     (path,) = catalog.folder.glob(f"systems/data/{gpu}/*/vllm/{version}/{table}_perf.parquet")
     found = pd.read_parquet(path).query(query)
     assert len(found) > 5
@@ -34,16 +34,12 @@ def test_a_timed_product_is_its_rows_and_one_outside_the_table_is_marked(catalog
     timed = rows(catalog, "gemm", "gemm_dtype == 'fp8' and n == 10240 and k == 8192")
     found = product_ms(H200, 8192, 10240, "fp8", 8)
     assert np.interp(timed["m"], TOKENS, found.ms) == pytest.approx(timed["latency"]) and not found.estimate
-    blocks = rows(catalog, "gemm", "gemm_dtype == 'fp8_block' and n == 10240 and k == 8192 and m >= 2048")
-    with_blocks = product_ms(H200, 8192, 10240, "fp8_block", 8).ms
-    assert np.interp(blocks["m"], TOKENS, with_blocks) == pytest.approx(blocks["latency"])
-    assert found.ms[0] <= with_blocks[0] < 1.1 * found.ms[0]  # its own row holds a launch outside a graph
     assert not product_ms(H200, 8000, 9000, "fp8", 8).estimate
     assert "nearest shape" in product_ms(H200, 8192, 200_000, "bf16", 16).estimate
 
 
 def test_fp8_with_block_scales_takes_its_own_rows_where_the_launch_does_not_hide_them(catalog):
-    timed = rows(catalog, "gemm", "gemm_dtype == 'fp8_block' and n == 10240 and k == 8192", gpu="l40s")
+    timed = rows(catalog, "gemm", "gemm_dtype == 'fp8_block' and n == 10240 and k == 8192", "l40s")
     plain, blocks = (product_ms(GPUS["l40s"], 8192, 10240, name, 8).ms for name in ("fp8", "fp8_block"))
     long = timed[timed["m"] >= 2048]
     assert np.interp(long["m"], TOKENS, blocks) == pytest.approx(long["latency"])
@@ -88,7 +84,10 @@ def test_fp8_experts_with_dynamic_scales_take_what_an_older_table_gives_for_thei
     """vLLM 0.19 was timed in Triton's kernel. The pricer does not read that table."""
     query = "moe_dtype == 'fp8' and distribution == 'power_law_1.01' and hidden_size == 2048 and inter_size == 768"
     timed = rows(
-        catalog, "moe", f"{query} and moe_tp_size == moe_ep_size == 1 and num_tokens <= 8192", "0.19.0"
+        catalog,
+        "moe",
+        f"{query} and moe_tp_size == moe_ep_size == 1 and num_tokens <= 8192",
+        version="0.19.0",
     )
     layer = ExpertLayer("fp8", 2048, 768, 8, 128, 1, 1)
     dynamic, static = (

@@ -80,6 +80,7 @@ def test_fp8_experts_decode_faster_than_bf16_on_every_gpu(gpu):
     narrow = pricer(MOE, gpu, weights="fp8").price(DECODES)
     assert narrow.ms < pricer(MOE, gpu).price(DECODES).ms
     assert any("dynamic scales" in each for each in narrow.estimated) == (gpu in ("h100_sxm", "h200_sxm"))
+    assert pricer(MOE, gpu, weights="fp8_block").price(DECODES).ms < pricer(MOE, gpu).price(DECODES).ms
 
 
 def test_ranks_are_padded_to_the_largest_within_a_graph_and_not_beyond():
