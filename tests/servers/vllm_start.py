@@ -16,7 +16,6 @@ from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import torch
-import torch.fx.experimental._config
 
 for kernels in "_C _C_stable_libtorch _moe_C_stable_libtorch".split():
     sys.modules[f"vllm.{kernels}"] = MagicMock()
@@ -50,6 +49,7 @@ from vllm.distributed import parallel_state
 from vllm.engine.arg_utils import AsyncEngineArgs
 from vllm.entrypoints.openai.cli_args import make_arg_parser, validate_parsed_serve_args
 from vllm.model_executor.layers import rotary_embedding
+from vllm.model_executor.layers.fused_moe.expert_map_manager import ExpertMapManager
 from vllm.model_executor.model_loader.utils import initialize_model
 from vllm.model_executor.models import registry
 from vllm.usage.usage_lib import UsageContext
@@ -62,7 +62,7 @@ from vllm.v1.worker.gpu_model_runner import GPUModelRunner
 
 registry._run_in_subprocess = lambda inspect: inspect()  # another process would not have the stand-ins
 torch.cuda.Stream = torch.cuda.Event = torch.cuda.current_stream = torch.cuda.set_stream = MagicMock()
-torch.fx.experimental._config.meta_nonzero_assume_all_nonzero = True  # to list a rank's experts
+ExpertMapManager.get_compressed_map_string = lambda self: ""  # a line of the log, from a tensor's values
 PARSER = make_arg_parser(FlexibleArgumentParser())
 
 
