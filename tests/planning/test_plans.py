@@ -168,6 +168,7 @@ def test_objectives_that_no_size_meets_are_refused_before_any_search(monkeypatch
 @pytest.mark.slow
 def test_the_command_ranks_by_cost_and_says_why_a_gpu_is_left_out():
     arguments = f"plan {MODEL} --weights FP8 --prompt-tokens 200 --output-tokens 10 --rate 5 --tp 1".split()
+    arguments += ["--kv-cache", "fp8_e4m3"]
     arguments += ["--gpu", "h100_sxm=3", "--gpu", "l40s=0.9", "--gpu", "a100_sxm=0.1", "--gpu", "h200_sxm"]
     result = CliRunner().invoke(app, [*arguments, "--json"], catch_exceptions=False)
     options = json.loads(result.stdout)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from transformers import Cache
 from transformers.cache_utils import get_layer_types_and_kwargs
+from transformers.utils import logging
 
 from inferlab.architecture.config import (
     EXPERT_COUNTS,
@@ -51,6 +52,8 @@ def _experts(model: Any) -> Iterator[tuple[str, nn.Module]]:
 def _probe(model: Any) -> list[Any]:
     for name, _ in _experts(model):
         model.set_submodule(name, _Unrouted())
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()  # or it warns of slow kernels, in a pass that computes nothing
     try:
         with torch.no_grad():
             output = model(torch.zeros(1, PROBE_TOKENS, dtype=torch.long, device="meta"), use_cache=True)
@@ -60,6 +63,8 @@ def _probe(model: Any) -> list[Any]:
             f"The cache of a {model.config.model_type} model cannot be worked out without its weights "
             f"({type(error).__name__}: {briefly(error)})."
         ) from error
+    finally:
+        logging.set_verbosity(verbosity)
 
 
 def _tensors(cached: Any, *names: str) -> list[Tensor]:
