@@ -114,7 +114,7 @@ def test_a_winner_of_nearly_a_thousand_replicas_is_planned_with_its_figure():
         gpus={"h100_sxm": {}},
         **ONE_WAY | keys | {"max_num_seqs": 1},
         routing="least_loaded",
-        objectives={"ttft_s": 0.014},
+        objectives={"ttft_s": 0.028},
         confidence_pct=50,
         frontier=False,
     )
