@@ -14,7 +14,7 @@ from inferlab.scenario.kv_cache import kv_cache_of
 from inferlab.scenario.scenario import Scenario
 from inferlab.scenario.start import engine_of, start_of
 from inferlab.scenario.traffic import MAX_TOKENS
-from inferlab.serving.start import Start
+from inferlab.serving.start import WOULD_NOT_START, Start
 from inferlab.timings.catalog.support import why_unsupported
 from inferlab.timings.catalog.timings import CatalogTimings
 
@@ -197,7 +197,7 @@ def _started(trial: _Trial, drafter: Drafter | None) -> Deployment | Refusal:
         return Refusal(Stage.DRAFTER, (way.gpus(),), _why_the_drafter_does_not_fit(trial, drafter))
     context = deployment.max_model_len or _longest_context(trial, start)
     if reasons := engine.refusals(start._replace(max_model_len=context)):
-        reason = f"{engine.named()} would not start this model on {timings.gpu.name}: {reasons[0]}."
+        reason = f"{engine.named()} {WOULD_NOT_START} this model on {timings.gpu.name}: {reasons[0]}."
         return Refusal(Stage.RULES, (-len(reasons), way.gpus()), reason)
     return deployment.model_copy(update={"max_model_len": context})
 

@@ -7,6 +7,7 @@ from inferlab.report.ledger import Cited
 from inferlab.report.text import stated_objectives
 from inferlab.scenario.deployment import ROUTED
 from inferlab.scenario.tables import NOTABLE_BEYOND_PCT
+from inferlab.serving.start import WOULD_NOT_START
 
 
 def _traffic(row: Cited) -> str:
@@ -83,7 +84,8 @@ def basis_weaknesses(row: Cited) -> list[str]:
     if row.has("estimated"):
         weaknesses.append(f"Some parts have no timings of their own: {row.quote('estimated')}.")
     if row.has("doubts"):
-        weaknesses.append(f"Note that {row.quote('doubts')}.")
+        lead = "**It cannot be run as stated:**" if WOULD_NOT_START in row["doubts"] else "Note that"
+        weaknesses.append(f"{lead} {row.quote('doubts')}.")
     if not row["has_front_end"]:
         weaknesses.append("The API server's own time is left out; `front_end` adds it.")
     return weaknesses

@@ -20,7 +20,7 @@ from inferlab.serving.cache_layout import CacheLayout
 from inferlab.serving.engines import ENGINES, Engine
 from inferlab.serving.overheads import Stepping
 from inferlab.serving.server import SimulatedServer
-from inferlab.serving.start import Start
+from inferlab.serving.start import WOULD_NOT_START, Start
 from inferlab.timings.pricer import StepPricer
 from inferlab.timings.slower import Slower
 from inferlab.timings.source import Timings
@@ -217,7 +217,7 @@ class Scenario:
             )
         if self.start and not self.cache.why_none:
             refusals = self.engine.refusals(self.start)
-            doubts += [f"{self.engine.named()} would not start it: {reason}" for reason in refusals]
+            doubts += [f"{self.engine.named()} {WOULD_NOT_START} it: {reason}" for reason in refusals]
             doubts += self.engine.reminders(self.start.launch)
         return doubts
 

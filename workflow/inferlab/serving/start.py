@@ -6,6 +6,8 @@ from inferlab.architecture.shape import ModelShape
 from inferlab.serving.launch import Launch
 from inferlab.serving.paging import Paging
 
+WOULD_NOT_START = "would not start"
+
 
 class Start(NamedTuple):
     paging: Paging
