@@ -233,6 +233,21 @@ def test_what_a_version_lacks_names_the_first_that_has_it_and_that_one_starts(ke
     assert commands(MODEL, **keys | {"engine_version": since})
 
 
+@pytest.mark.parametrize(
+    ("model", "gpu", "keys", "said"),
+    [
+        (MOE, "h100_sxm", {"tensor_parallel": 4, "expert_parallel": 2}, "set expert_parallel to 1 or 4"),
+        (MODEL, "gb200", {"tensor_parallel": 1, "data_parallel": 5}, "do not divide evenly between 2 nodes"),
+        (MODEL, "h100_sxm", {"block_size": 8}, "blocks of 16 tokens"),
+        (MODEL, "h100_sxm", {"speculation": {"k": 2, "alpha": 0.7, "method": "mtp"}}, "no multi-token"),
+        (MODEL, "h100_sxm", {"speculation": DRAFT, "max_num_seqs": 4096}, "raise max_num_batched_tokens"),
+        (MODEL, "mi300x", {"weights": "nvfp4"}, "for NVIDIA's GPUs"),
+    ],
+)
+def test_a_plan_that_nothing_would_start_says_what_to_change(model, gpu, keys, said):
+    assert said in hardware_of(model, gpu, **ONE_WAY | keys | {"device_memory_gib": 150})
+
+
 def test_any_candidate_starts_and_holds_a_request_of_its_whole_context():
     rng, tried = random.Random(0), 0
     for _ in range(60):
