@@ -82,7 +82,7 @@ def test_finished_levels_are_not_measured_again():
 
 
 def test_generation_sends_fresh_prompts_of_the_asked_length():
-    script = Script(faults=[None, "closed"])
+    script = Script(tpot_s=0.03, faults=[None, "closed"])  # tokens that come at once reveal no gaps
     plans = sweep_plans(
         Generation(levels=[2], rates_per_s=[200], requests=5, prompt_tokens=40, output_tokens=6)
     )
