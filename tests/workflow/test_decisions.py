@@ -12,7 +12,7 @@ from tiny import save_tiny_model, tiny_config
 from tiny_study import FEW, REPORT
 
 TRAFFIC = {"requests": 200, "prompt_tokens": 500, "output_tokens": 20}
-ON_THE_GPU = {"timings": "gpu", "max_num_seqs": 8}
+ON_THE_GPU = {"timings": "gpu", "max_num_seqs": 8, "device_memory_gib": 24}
 CHANGES = {
     "studies": ["profile", "predictor", "replay"],
     "profiles": {"wide": {"model": "models/wide", "tensor_parallel": [1]}},
@@ -31,9 +31,9 @@ CHANGES = {
         },
         "capacity": {
             "here": None,
-            "endless": ON_THE_GPU | {"synthetic": TRAFFIC, "requests": 200},
-            "split": ON_THE_GPU
-            | {"synthetic": TRAFFIC, "requests": 200, "tensor_parallel": 2, "device_memory_gib": 24},
+            "plain": ON_THE_GPU | {"synthetic": TRAFFIC, "requests": 200},
+            "unknown": {"timings": "gpu", "synthetic": TRAFFIC},
+            "split": ON_THE_GPU | {"synthetic": TRAFFIC, "requests": 200, "tensor_parallel": 2},
             "cramped": ON_THE_GPU | {"synthetic": TRAFFIC, "device_memory_gib": 0.1},
         },
     },
@@ -81,7 +81,8 @@ def test_a_closed_loop_keeps_its_users_in_flight_on_both_clocks(built, table, e2
     ("asked", "said"),
     [
         ("What latency will `flood`", ["**It is overloaded:**", "requests are rejected**"]),
-        ("What request rate can `endless`", ["**Up to", "confirmed by a replay of all", "unlimited memory"]),
+        ("What request rate can `plain`", ["**Up to", "confirmed by a replay of", "[24 GiB]"]),
+        ("What request rate can `unknown`", ["**Not known.**", "give device_memory_gib or kv_blocks"]),
         ("What request rate can `split`", ["[24 GiB]", "It assumes a link of"]),
         ("What request rate can `cramped`", ["**Not known.**", "leaves no room for the KV cache"]),
     ],
@@ -93,9 +94,9 @@ def test_a_decision_says_what_it_assumed_and_what_weakens_it(built, asked, said)
 
 def test_a_skipped_search_fails_the_check(built):
     output = built.run("check", succeeds=False)
-    assert "search cramped was skipped" in output and "search endless" not in output
+    assert "search cramped was skipped" in output and "search plain" not in output
 
 
 def test_the_first_page_stays_one_page_however_many_decisions_there_are(built):
     page = plain_text((built.folder / REPORT).read_text().partition("\n## ")[0])
-    assert len(page.split()) <= 450 and "unlimited memory" in page
+    assert len(page.split()) <= 450 and "overloaded" in page

@@ -171,9 +171,9 @@ def _measured(load: Cited, limited: list[tuple[Cited, float]]) -> str:
 
 def _why_missed(load: Cited, limited: list[tuple[Cited, float]]) -> str:
     """Where a missed statistic is shown within its limit."""
-    missed = load["missed_objectives"].split(", ")
+    missed = [each.split(".", 1) for each in load["missed_objectives"].split(", ")]
     if not any(
-        f"{row['metric']}.{row['statistic']}" in missed and row["value_s"] <= limit for row, limit in limited
+        [row["metric"], row["statistic"]] in missed and row["value_s"] <= limit for row, limit in limited
     ):
         return ""
     return (
