@@ -79,6 +79,11 @@ def _add_commands(result: Section, label: str, options: Source) -> None:
     )
 
 
+def _limit(row: Cited) -> str:
+    change: str = row["change"]
+    return f"{row.number('limit_s')}, {change}" if row.has("limit_s") else change
+
+
 def _fleet_for(frontier: Source, gpu: str, limit: Cited) -> str:
     own = frontier.row(gpu=gpu, **{name: limit[name] for name in ("metric", "statistic", "change")})
     if not own.has("gpus"):
@@ -96,9 +101,7 @@ def _add_frontier(result: Section, name: str, options: Source, frontier: Source)
     )
     columns: dict[str, Column] = {
         "Objective": lambda row: f"{code(row['statistic'])} {LATENCY_NAMES[row['metric']]}",
-        "Limit": lambda row: (
-            f"{row.number('limit_s')}, {row['change']}" if row.has("limit_s") else row["change"]
-        ),
+        "Limit": _limit,
     }
     columns |= {code(gpu): partial(_fleet_for, frontier, gpu) for gpu in options.frame["gpu"]}
     caption = f"The plan {code(name)}: the GPUs, and any cost per hour, if one objective were changed."
