@@ -1,5 +1,7 @@
 """How near a winner is to its edge: the load that it has to spare, and what gives way first."""
 
+import math
+
 import numpy as np
 
 from inferlab.scenario.attainment import strain
@@ -28,8 +30,11 @@ def _what_gives_way(failed: Evaluation) -> str:
     return max(strains)[1] if strains and failed.strain > 1 else "throughput"
 
 
-def headroom_of(winner: Scenario) -> tuple[float, str]:
-    """How much more load, in percent, a replay of the whole traffic still carried, and what gives way above that."""
+def headroom_of(winner: Scenario, times_the_least: float | None) -> tuple[float, str]:
+    """How much more load, in percent, a replay of the whole traffic still carried, and what gives way above that.
+
+    The fleet is `times_the_least` that carries the load, where a smaller one is known. A screen guesses worse.
+    """
     limits = {MOST_RATE_STEPS + 1: NO_LIMIT}
 
     def holds_on_screen(steps: int) -> bool:
@@ -46,6 +51,9 @@ def headroom_of(winner: Scenario) -> tuple[float, str]:
         limits[steps] = _what_gives_way(evaluation)
         return False
 
-    guess = edge(holds_on_screen, 4, 0, MOST_RATE_STEPS) or 0
+    if times_the_least:
+        guess = math.ceil(math.log(times_the_least, RATE_STEP))
+    else:
+        guess = edge(holds_on_screen, 4, 0, MOST_RATE_STEPS) or 0
     steps = edge(holds, guess, 0, MOST_RATE_STEPS) or 0
     return 100 * (RATE_STEP**steps - 1), limits[steps + 1]

@@ -127,13 +127,14 @@ class FleetSearch:
         if not replicas or replicas > MAX_REPLICAS or (gpus := order.gpus(replicas) or 0) > plan.max_gpus:
             return Shortfall(Obstacle.CONFIDENCE, 1, self._why_no_order(winner, order))
         fleet = winner.with_replicas(replicas)
-        replay, (headroom_pct, limit) = evaluate(fleet), headroom_of(fleet)
+        replay, lean = evaluate(fleet), self._lean_columns(winner, gpus)
+        headroom_pct, limit = headroom_of(fleet, gpus / lean["lean_gpus"] if lean else None)
         rate = replay.completed_per_s() if fleet.concurrency else fleet.offered.rate_per_s
         seen = fleet.pricer.verdict.seen
         row = {
             **fleet.columns(),
             **self._replay_columns(replay),
-            **self._lean_columns(winner, gpus),
+            **lean,
             "gpus": gpus,
             "confidence_pct": plan.confidence_pct,
             "probability_pct": 100 * self.odds.probability(fleet),

@@ -169,7 +169,7 @@ def smallest_fleet(
         guess = most
         if not best:
             guess = fewest(partial(screen.holds, each), most_replicas(each, leading_gpus), most) or most
-        below = sizes_below if best else max(sizes_below, LEAST_SIZES_BELOW)
+        below = max(sizes_below, LEAST_SIZES_BELOW) if each is candidates[0] else sizes_below
         if found := _least(partial(holds, each), guess, most, below):
             best = each.with_replicas(found)
             if screen is not whole:
