@@ -92,7 +92,7 @@ def plan(data):
     traffic = ["--trace", data / "traces/azure_conv.csv", "--rate", "30"]
     commands = {
         "size": ["size", MODEL],
-        "FP8, which the A100 lacks": ["plan", MODEL, *traffic, "--ttft", "1", "--tpot", "0.05"],
+        "FP8": ["plan", MODEL, *traffic, "--ttft", "1", "--tpot", "0.05"],
         "BF16": ["plan", "Qwen/Qwen3-32B", *traffic],
         "experts": ["plan", "Qwen/Qwen3-30B-A3B", *traffic],
     }
