@@ -18,7 +18,7 @@ PACKAGE = Path(__file__).parent
 BUILDS = PACKAGE / "_compiled"
 VARIABLE = "INFERLAB_UNCOMPILED"
 SLOW = (
-    "inferlab's simulator is not compiled, so replays and plans take over 30 times as long. Install a C compiler "
+    "inferlab's simulator is not compiled, so replays and plans take about 20 times as long. Install a C compiler "
     "and Python's headers, and then install inferlab again; in a checkout, run `make setup`."
 )
 
