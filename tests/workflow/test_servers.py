@@ -49,8 +49,8 @@ def test_a_logs_model_and_gpu_size_its_cache(tmp_path, catalog):
     assert "timings.prod: The model does not fit on the server" in output
     study_of(study.folder, timings={"prod": prod}, replay={"cells": cells}).run(run)
     fit = table(study, "timings/prod/fit").iloc[0]
-    # 61 GiB of weights leave 10 of the 71 that are used, and a token takes 256 KiB.
-    assert fit["speculates"] and fit["kv_tokens"] == pytest.approx(40_960, rel=0.01)
+    # Of 72.9 GiB, the weights take 61 and vLLM's activations and graphs about 4.1. A token takes 256 KiB.
+    assert fit["speculates"] and fit["kv_tokens"] == pytest.approx((72.9 - 61 - 4.1) * 4096, rel=0.01)
     assert table(study, "replay/a/run")["kv_blocks"].item() == fit["kv_tokens"] // 16
 
 
