@@ -77,18 +77,21 @@ def size(
     device = listed_gpu(gpu) if gpu else None
     from inferlab.architecture.described import shape_at, sizing_at
     from inferlab.architecture.hub import model_folder
-    from inferlab.serving.default_launch import default_launch, with_limits
+    from inferlab.serving.default_launch import default_launch
     from inferlab.serving.engines import VLLM
 
     folder = model_folder(model, "config")
     sizing, parallelism = sizing_at(folder), stated.parallelism()
     sizes = stated.describe(sizing, context, batch, parallelism)
-    sizes |= {"device_memory_gib": stated.memory_gib(device), "requests_that_fit": None}
-    if memory_gib := stated.memory_gib(device):
+    memory_gib = stated.memory_gib(device)
+    sizes |= {"device_memory_gib": memory_gib, "requests_that_fit": None}
+    if memory_gib:
         engine = VLLM.at(version_of(engine_version))
-        launch = default_launch(engine, stated, sizing, parallelism, device, memory_gib)
+        launch = default_launch(
+            engine, stated, sizing, parallelism, device, memory_gib, max_num_seqs, max_num_batched_tokens
+        )
         shape = shape_at(folder) if sizing.token_bytes() else None  # only a model with attention has one
-        launch = with_limits(launch, max_num_seqs, max_num_batched_tokens)._replace(shape=shape)
+        launch = launch._replace(shape=shape)
         budget = engine.budget(launch)
         paging = engine.paging(launch, stated.block_size, engine.caches_prefixes(sizing))
         sizes |= {

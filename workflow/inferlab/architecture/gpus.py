@@ -11,6 +11,7 @@ from inferlab.settings import Positive, Settings
 # The catalog's all-reduces over NVLink reach about this share of its bandwidth, and take 5 to 8 µs at least.
 NVLINK_SHARE, NVLINK_HOP_US = 0.7, 1.0
 BETWEEN_NODES = Link(bandwidth_gb_per_s=35, latency_us=10)  # of a 400 Gb/s port for each GPU
+HOPPER = 90  # its compute capability
 
 
 class Gpu(NamedTuple):

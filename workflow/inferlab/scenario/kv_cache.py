@@ -6,7 +6,7 @@ from inferlab.architecture.memory import GIB, Budget
 from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.drafter import Drafter, DraftMemory
 from inferlab.serving.engines import Engine
-from inferlab.serving.launch import Launch
+from inferlab.serving.launch import Launch, stated_limits
 from inferlab.timings.settings import ServerLimits
 from inferlab.timings.source import Timings
 
@@ -39,8 +39,8 @@ def _no_room_for_draft(draft_bytes: float, left_bytes: float, memory_gib: float)
 def limits_of(deployment: Deployment, timings: Timings, engine: Engine) -> ServerLimits:
     """What the user stated goes first, then what the timings show of their server, and then the engine's own."""
     limits = timings.host.limits or ServerLimits(*engine.default_limits(timings.gpu))
-    tokens = deployment.max_num_batched_tokens or limits.max_num_batched_tokens
-    sequences = deployment.max_num_seqs or min(limits.max_num_seqs, tokens)
+    defaults = limits.max_num_seqs, limits.max_num_batched_tokens
+    sequences, tokens = stated_limits(deployment.max_num_seqs, deployment.max_num_batched_tokens, defaults)
     return limits._replace(max_num_seqs=sequences, max_num_batched_tokens=tokens)
 
 

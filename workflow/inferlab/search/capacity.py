@@ -93,12 +93,11 @@ def _redrawn_edge(answer: Evaluation, seed: int, least: float) -> float:
     return highest_rate(holds, rate, least, max(rate, answer.saturation_per_s), COARSE_STEP) or least
 
 
-def _interval(answer: Evaluation, least: float) -> Estimate:
+def _interval(answer: Evaluation, least: float, lengths: float) -> Estimate:
     """From how far the edge moves when the arrivals are drawn again, and how well the mean lengths are known."""
     rate = answer.scenario.offered.rate_per_s
     edges = np.log([rate, *(_redrawn_edge(answer, seed + 1, least) for seed in range(REDRAWS))])
     arrivals = special.stdtrit(REDRAWS, 0.975) * edges.std(ddof=1)
-    lengths = _lengths_ratio(answer.scenario)
     ratio = math.exp(math.hypot(arrivals, math.log(lengths), math.log(COARSE_STEP)))
     # A draw that fails at every rate widens the spread without end, but no draw carries more than saturation.
     return Estimate(rate, rate / ratio, min(rate * ratio, COARSE_STEP * lengths * answer.saturation_per_s))
@@ -135,7 +134,7 @@ def find_capacity(scenario: Scenario, screened: int) -> Capacity:
         saturated = Estimate(saturation, saturation / ratio, saturation * ratio)
         if not rate:
             return Capacity(None, answer, None, saturated, curve)
-        estimate, demand = _interval(answer, least), scenario.demand
+        estimate, demand = _interval(answer, least, ratio), scenario.demand
         is_settled = rate / estimate.low <= SETTLED_RATIO
         if is_settled or not demand.is_drawn or MORE_DRAWN * demand.least_drawn > MOST_DRAWN:
             break

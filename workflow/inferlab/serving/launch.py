@@ -34,3 +34,12 @@ class Launch(NamedTuple):
 
     def nodes(self) -> int:
         return -(-self.parallelism.gpus() // self.gpu.node_gpus) if self.gpu else 1
+
+
+def stated_limits(
+    max_num_seqs: int | None, max_num_batched_tokens: int | None, defaults: tuple[int, int]
+) -> tuple[int, int]:
+    """Unless it is stated, the number of sequences falls with the token budget, as in vLLM."""
+    default_sequences, default_tokens = defaults
+    tokens = max_num_batched_tokens or default_tokens
+    return max_num_seqs or min(default_sequences, tokens), tokens

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from inferlab.architecture.gpus import HOPPER
 from inferlab.architecture.matrix import SPLIT_BY_INPUTS, Matrix
 from inferlab.architecture.operators import Role
 from inferlab.architecture.precision import WEIGHT_ONLY, family_of
@@ -11,7 +12,7 @@ from inferlab.serving.versions import Version, in_text
 from inferlab.serving.vllm_rules import FIRST_WITH_FAMILY, TIED_BY_THE_HEAD, Rule
 
 KERNEL_BLOCK_TOKENS = 16
-FP8_CAPABILITY, HOPPER, SM120 = 89, 90, 120
+FP8_CAPABILITY, SM120 = 89, 120
 
 
 def _lacks(what: str, since: Version, version: Version) -> Iterator[str]:
@@ -19,7 +20,7 @@ def _lacks(what: str, since: Version, version: Version) -> Iterator[str]:
         yield f"it has no {what}, so choose engine_version {in_text(since)} or later"
 
 
-def async_rule(drafting: Drafting | None) -> Rule | None:
+def _async_rule(drafting: Drafting | None) -> Rule | None:
     """From which version a step can be scheduled ahead with that drafter. None for never."""
     if not drafting:
         return Rule.ASYNC_SCHEDULING
@@ -139,7 +140,7 @@ def _of_the_limits(start: Start, version: Version) -> Iterator[str]:
 def _of_the_scheduling(start: Start, version: Version) -> Iterator[str]:
     if not start.async_scheduling:
         return
-    if rule := async_rule(drafting := start.launch.drafting):
+    if rule := _async_rule(drafting := start.launch.drafting):
         yield from _lacks(
             f"asynchronous scheduling{' with this drafter' * bool(drafting)}", rule.since, version
         )

@@ -1,6 +1,6 @@
 """What vLLM holds on each GPU once it has loaded a model, which is more than the checkpoint's share."""
 
-from inferlab.architecture.gpus import Gpu
+from inferlab.architecture.gpus import HOPPER, Gpu
 from inferlab.architecture.matrix import Matrix
 from inferlab.architecture.operators import ACTIVATION_BYTES, Role
 from inferlab.architecture.precision import SCHEMES
@@ -9,7 +9,6 @@ from inferlab.serving.launch import Launch
 
 # The part of a head that latent attention rotates, in every family that has it.
 LATENT_ROTARY_VALUES = 64
-HOPPER = 90
 # The multiples to which each kernel pads the hidden size and an MXFP4 expert's width on a rank, from
 # `fused_moe/oracle/mxfp4.py`. Triton runs on Hopper, Marlin on the older and the RTX cards, and
 # TensorRT-LLM's kernel on the B200's kind. That pads the most, as ROCm does, so it stands for any other GPU.

@@ -9,7 +9,7 @@ from inferlab.architecture.sizing import Sizing
 from inferlab.formats.answers import parse_json
 from inferlab.intervals import Estimate, wilson
 from inferlab.records.tables import Row, as_frame
-from inferlab.serving.default_launch import BLOCK_SIZE, default_launch, with_limits
+from inferlab.serving.default_launch import BLOCK_SIZE, default_launch
 from inferlab.serving.engines import VLLM
 from inferlab.settings import LOCAL
 from inferlab.studies.dissect.policy import judge
@@ -62,8 +62,15 @@ def _lengths_and_memory(case: Case, tables: Tables, timings: Timings | None) -> 
         sizing = timings.sizing
     parallelism, fitting = Parallelism(deployment.tensor_parallel), None
     if memory_gib := deployment.memory_gib(gpu):
-        launch = default_launch(VLLM, deployment, sizing, parallelism, gpu, memory_gib)
-        launch = with_limits(launch, None, deployment.max_num_batched_tokens)
+        launch = default_launch(
+            VLLM,
+            deployment,
+            sizing,
+            parallelism,
+            gpu,
+            memory_gib,
+            max_num_batched_tokens=deployment.max_num_batched_tokens,
+        )
         paging = VLLM.paging(launch, BLOCK_SIZE, prefix_caching=False)
         fitting = paging.requests(VLLM.cache_bytes(launch), context or 1)
     memory = deployment.describe(sizing, context or 1, deployment.batch, parallelism)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inferlab.architecture.gpus import Gpu
+from inferlab.architecture.gpus import HOPPER, Gpu
 from inferlab.architecture.operators import ACTIVATION_BYTES
 from inferlab.architecture.precision import SCHEMES, family_of
 from inferlab.architecture.routing import experts_touched
@@ -23,9 +23,6 @@ WIDE_ACTIVATIONS = ("bf16", "int4", "mxfp4")
 # Choosing and sorting the tokens, two products and the sum.
 LAUNCHES_MS = 4 * LAUNCH_MS
 EXPERT_SHARE = 0.5  # of the peak, since each expert gets few tokens
-# There, plain FP8 was timed in FlashInfer's CUTLASS kernel, at five times what Triton's takes. It needs static scales
-# for the activations, as ModelOpt's checkpoints have. Others run in Triton's, like BF16 (fused_moe/oracle/fp8.py).
-HOPPER = 90
 
 
 class ExpertLayer(NamedTuple):
@@ -99,6 +96,9 @@ def experts_ms(gpu: Gpu, layer: ExpertLayer, has_static_scales: bool = False) ->
             scaled_from(gpu, _nearest_with_wide_activations(gpu, layer), layer),
             weight_only_estimate(layer.precision),
         )
+    # On Hopper, plain FP8 was timed in FlashInfer's CUTLASS kernel, at five times what Triton's takes. It needs
+    # static scales for the activations, as ModelOpt's checkpoints have. Others run in Triton's, like BF16
+    # (fused_moe/oracle/fp8.py).
     if layer.precision == "fp8" and gpu.capability == HOPPER and not has_static_scales:
         return Timed(
             scaled_from(gpu, _nearest_with_wide_activations(gpu, layer), layer),
