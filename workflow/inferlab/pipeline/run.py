@@ -14,7 +14,7 @@ from inferlab.pipeline.config import STUDIES
 from inferlab.pipeline.progress import ANNOUNCE, Announced, Progress, describe_jobs, split_event
 from inferlab.pipeline.stopping import handle_signals
 from inferlab.records.outdated_report import FOLDER
-from inferlab.report.text import one_line, plain_text
+from inferlab.report.text import one_line, plain_text, print_lines
 
 REPORT, CHECK = "results/report.md", "check"
 TIMES, LOG = Path(".snakemake/inferlab-times.json"), Path(".snakemake/inferlab-run.log")
@@ -164,11 +164,9 @@ def run(arguments: Sequence[str]) -> int:
     shown = (
         lines if not (status or follower.has_begun) else [line for line in lines if line.startswith(CHECKED)]
     )
-    for line in shown:
-        print(one_line(line))
+    print_lines(shown)
     if status:
-        for line in _cause(lines):
-            print(one_line(line), file=sys.stderr)
+        print_lines(_cause(lines), sys.stderr)
         print(f"Snakemake's whole output is in {LOG}.", file=sys.stderr)
         if Path("results", FOLDER, "report.html").exists():
             print(f"The last good report is results/{FOLDER}/report.html.", file=sys.stderr)

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TextIO
 
 from inferlab.workflow_root import WORKFLOW_ROOT
 
@@ -33,6 +33,11 @@ UNITS = {
 
 def one_line(text: object) -> str:
     return _UNSAFE.sub(" ", str(text).replace("\n", "⏎"))
+
+
+def print_lines(lines: Iterable[str], file: TextIO | None = None) -> None:
+    for line in lines:
+        print(one_line(line), file=file)  # a terminal would obey the control characters in an id or a path
 
 
 def escaped(text: object) -> str:
