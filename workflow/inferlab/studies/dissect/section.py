@@ -45,7 +45,7 @@ def _weaknesses(case: Cited, facts: Cited, rules: Source, latency: Source) -> li
         weaknesses.append("**Its speeds are given, not measured.**")
     if rules.rows(rule="fits_memory"):
         weaknesses.append(
-            "What fits in memory is an estimate, with a flat allowance for activations. It assumes that "
+            "What fits in memory is an estimate, from what vLLM leaves for the KV cache. It assumes that "
             f"{case.quote('assumed')}."
         )
     if case.has("warning"):
