@@ -3,7 +3,7 @@
 import pytest
 
 from inferlab.architecture.described import describe_model
-from inferlab.architecture.gpus import GPUS, TIMED_GPUS, GpuFigures
+from inferlab.architecture.gpus import GPUS, GpuFigures
 from inferlab.architecture.link import Link
 from inferlab.architecture.memory import Precisions
 from inferlab.architecture.parallelism import Parallelism
@@ -35,7 +35,7 @@ def pricer(model, gpu="h100_sxm", parallelism=(1,), **precisions):
 @pytest.mark.parametrize(
     ("model", "gpu", "parallelism"),
     [
-        *((MOE, gpu, (2, 1, 2)) for gpu in (*TIMED_GPUS, "l4", "mi300x", "described")),
+        *((MOE, gpu, (2, 1, 2)) for gpu in (*GPUS, "described")),
         ("openai/gpt-oss-20b", "h200_sxm", (1, 4, 4)),
         ("deepseek-ai/DeepSeek-V3", "gb200", (16,)),
         ("Qwen/Qwen3.5-35B-A3B", "h200_sxm", (2,)),
