@@ -196,6 +196,10 @@ def test_the_command_ranks_by_cost_and_says_why_a_gpu_is_left_out():
         ),
         ({"tensor_parallel": [3]}, "does not divide.*nearest"),
         ({"rate_per_s": 900, "prompt_tokens": 4000, "max_gpus": 2}, "up to 2 of h100_sxm.*raise max_gpus"),
+        (
+            {"rate_per_s": 9000, "prompt_tokens": 8000, "tensor_parallel": [1], "max_gpus": 2},
+            "up to 2 of h100_sxm.*second: split the traffic between several plans",
+        ),
         ({"prompt_tokens": 90_000}, "longer than the model's context.*cap_tokens"),
     ],
 )

@@ -12,6 +12,7 @@ from inferlab.planning.settings import Plan
 from inferlab.planning.shortfall import (
     Obstacle,
     Shortfall,
+    advise_more_gpus,
     can_be_met,
     why_not_confident,
     why_too_few,
@@ -163,10 +164,8 @@ class FleetSearch:
         name, needed = self._hardware.name, order.gpus(order.replicas())
         carried = f"{winner.deployment.gpu_count() * self._hardware.server_gpus} of {name} carry this load"
         if needed:
-            return (
-                f"{carried}, but with the spares and whole nodes that were asked for it takes {needed}: raise max_gpus "
-                f"to that, within the limit of {MAX_REPLICAS:,} replicas."
-            )
+            remedy = advise_more_gpus(needed, "raise max_gpus to that")
+            return f"{carried}, but with the spares and whole nodes that were asked for it takes {needed}: {remedy}."
         return (
             f"{carried} as a whole, but no number of them meets the objectives in its busiest five minutes alone: "
             "leave survive out, or plan for that time with window_s."

@@ -10,6 +10,7 @@ from inferlab.scenario.traffic import Traffic
 from inferlab.settings import AnyCase, Count, Name, Named, Positive, Real, Text
 
 USUAL_GPUS = ("a100_sxm", "l40s", "h100_sxm", "h200_sxm", "b200_sxm")
+MOST_GPUS = 1024  # of a fleet
 
 
 class Offer(GpuFigures):
@@ -42,7 +43,7 @@ class Plan(Deployments, Traffic):
     gpus: Named[Offer] = Field(default={}, max_length=32)
     """By default `a100_sxm`, `l40s`, `h100_sxm`, `h200_sxm` and `b200_sxm`. With `timings`, one entry of any name
     may give the price."""
-    max_gpus: Annotated[Count, Field(le=1024)] = 256
+    max_gpus: Annotated[Count, Field(le=MOST_GPUS)] = 256
     """Of a fleet."""
     confidence_pct: Annotated[Real, Field(ge=50, le=99)] = 90.0
     """The least probability with which a fleet must meet the objectives, given the latency model's measured error

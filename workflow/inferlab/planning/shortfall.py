@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from inferlab.planning.settings import MOST_GPUS
 from inferlab.report.text import LATENCY_NAMES, listed
 from inferlab.scenario.demand import Demand
 from inferlab.scenario.objectives import Goal, Objectives
@@ -162,6 +163,13 @@ def why_not_confident(name: str, confidence_pct: float, gpus: int, probability_p
     )
 
 
+def advise_more_gpus(needed: int, advice: str) -> str:
+    """The advice, unless it takes a max_gpus that would be refused."""
+    if needed <= MOST_GPUS:
+        return advice
+    return f"split the traffic between several plans (each can have {MOST_GPUS:,} GPUs)"
+
+
 def why_too_few(
     candidates: Sequence[Scenario], name: str, max_gpus: int, has_stated_replicas: bool
 ) -> Shortfall:
@@ -191,8 +199,11 @@ def why_too_few(
     gpus = best.scenario.deployment.gpu_count()
     if best.is_overloaded():
         cause = f"the queues of {gpus} grow without end above about {best.saturation_per_s:.3g} requests per second"
-        remedy = f"raise max_gpus to well above {math.ceil(gpus * best.utilisation())}"
+        saturated_gpus = math.ceil(gpus * best.utilisation())
+        remedy = advise_more_gpus(saturated_gpus + 1, f"raise max_gpus to well above {saturated_gpus}")
     else:
         cause = f"on {gpus}, about {best.attainment_pct():.0f}% of the requests are within their limits"
-        remedy = "raise max_gpus, loosen the objectives, or try a faster GPU"
+        remedy = (
+            f"{advise_more_gpus(max_gpus + 1, 'raise max_gpus')}, loosen the objectives, or try a faster GPU"
+        )
     return Shortfall(Obstacle.SIZE, max(1, best.utilisation()), f"{reason}, because {cause}: {remedy}.")
