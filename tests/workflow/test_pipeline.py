@@ -12,7 +12,7 @@ import pytest
 
 from inferlab.report.text import plain_text
 from tiny import save_tiny_model
-from tiny_study import REPORT, edit_a_value, inferlab
+from tiny_study import REPORT, Study, edit_a_value, inferlab
 
 LIBRARY = "source/workflow/inferlab"
 SWEEP = {"measure_speculation", "summarize_speculation", "write_report"}
@@ -63,6 +63,18 @@ def test_timing_jobs_ran_alone_on_three_cores(finished):
         running = running | {(rule, started)} if started else {job for job in running if job[1] != ended}
         crowded |= {name for name, _ in running if len(running) > 1}
     assert crowded and not [name for name in crowded if name.startswith("measure_")]
+
+
+def test_snakemake_keeps_count_of_its_cores_after_a_job_that_was_the_only_one_ready(tmp_path):
+    """Before 9.17 it gave back cores that it had never taken, and timing jobs then ran side by side."""
+    (tmp_path / "Snakefile").write_text(
+        'rule all:\n  input: "a.timed", "b.timed"\n'
+        'rule first:\n  output: touch("first")\n'
+        'rule timed:\n  input: "first"\n  output: touch("{name}.timed")\n'
+        '  shell: "mkdir busy && sleep 1 && rmdir busy"\n'
+    )
+    Study(tmp_path).run("--scheduler", "greedy")
+    assert {path.name for path in tmp_path.glob("*.timed")} == {"a.timed", "b.timed"}
 
 
 def test_parsing_the_workflow_imports_no_torch(study):
