@@ -1,7 +1,11 @@
-from inferlab.planning.ranking import costed, ranked
-from inferlab.planning.tables import FRONTIER, OPTIONS
+from inferlab.planning.ranking import costed, ranked, with_savings
+from inferlab.planning.tables import ARCHITECTURES, FRONTIER, OPTIONS
 from inferlab.records.job import job_of
 
 with job_of(globals()) as job:
-    job.write("options", OPTIONS, ranked(job.read("winners"), job.spec["prices"]))
+    options = ranked(job.read("winners"), job.spec["prices"])
+    job.write("options", OPTIONS, options)
+    job.write(
+        "architectures", ARCHITECTURES, with_savings(job.read("alternatives"), options, job.spec["prices"])
+    )
     job.write("frontier", FRONTIER, costed(job.read("sizes"), job.spec["prices"]))

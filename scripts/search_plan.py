@@ -1,9 +1,9 @@
 from inferlab.architecture.described import describe_pinned
 from inferlab.architecture.hub import PinnedModel
-from inferlab.planning.fleets import demand_of, search_fleets
+from inferlab.planning.fleets import compare_architectures, demand_of, search_fleets
 from inferlab.planning.hardware import Catalog, Fitted
 from inferlab.planning.settings import Plan
-from inferlab.planning.tables import DROPPED, SIZES, TRIALS, WINNERS
+from inferlab.planning.tables import ALTERNATIVES, DROPPED, SIZES, TRIALS, WINNERS
 from inferlab.records.job import job_of
 from inferlab.scenario.sources import drafter_of, timings_of
 
@@ -15,10 +15,13 @@ with job_of(globals()) as job:
     else:
         source = Catalog(*describe_pinned(PinnedModel.of(job.read("model"))))
     demand = demand_of(plan, log_loads=job.spec.get("log_loads"))
-    found = search_fleets(plan, source, demand, drafter_of(job, plan.speculation), is_study=True)
-    for device in found.devices:
+    drafter = drafter_of(job, plan.speculation)
+    found = search_fleets(plan, source, demand, drafter, is_study=True)
+    alternatives, more_devices = compare_architectures(plan, source, demand, drafter, found.options)
+    for device in (*found.devices, *more_devices):
         job.measures_on(device)
     job.write("winners", WINNERS, found.winners)
     job.write("dropped", DROPPED, found.dropped())
     job.write("trials", TRIALS, found.trials)
     job.write("sizes", SIZES, found.sizes)
+    job.write("alternatives", ALTERNATIVES, alternatives)

@@ -3,7 +3,7 @@
 from functools import cache
 
 from inferlab.records.tables import as_frame
-from inferlab.scenario.trace import synthetic_trace
+from inferlab.scenario.drawn import synthetic_trace
 from inferlab.scenario.traffic import Synthetic
 from inferlab.search.evaluate import evaluate
 from inferlab.studies.calibration.fit import fit_requests

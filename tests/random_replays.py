@@ -14,7 +14,7 @@ from inferlab.formats.timing_files import timing_files
 from inferlab.formats.timings import read_timings
 from inferlab.search.evaluate import evaluate
 from inferlab.serving import scheduler
-from inferlab.serving.routers import ROUTERS
+from inferlab.serving.routing import ROUTERS
 from inferlab.studies.predictor.in_one_process import gated
 from inferlab.timings.catalog.timings import CatalogTimings
 from made_up_timings import SHAPE, write_llmservingsim

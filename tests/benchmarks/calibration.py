@@ -22,8 +22,8 @@ from inferlab.client.words import Prompts
 from inferlab.formats.request_logs import LOGGED, read_log, trace_of_log
 from inferlab.latency import tpot_s
 from inferlab.records.tables import as_frame
+from inferlab.scenario.drawn import synthetic_trace
 from inferlab.scenario.objectives import METRICS, Objectives
-from inferlab.scenario.trace import synthetic_trace
 from inferlab.scenario.traffic import Synthetic
 from inferlab.search.capacity import find_capacity
 from inferlab.serving.load import Load

@@ -16,14 +16,16 @@ from inferlab.architecture.described import describe_model
 from inferlab.architecture.gpus import GPUS
 from inferlab.formats.timing_files import timing_files
 from inferlab.formats.timings import read_timings
-from inferlab.planning.candidates import candidates_or_reason
+from inferlab.planning.candidates import candidates_or_reason, deployments_of
 from inferlab.planning.fleets import demand_of
 from inferlab.planning.settings import Offer, Plan
-from inferlab.scenario.trace import prepare_trace, synthetic_trace
+from inferlab.scenario.drawn import synthetic_trace
+from inferlab.scenario.trace import prepare_trace
 from inferlab.scenario.traffic import Synthetic, Traffic
 from inferlab.search.capacity import find_capacity
 from inferlab.search.evaluate import evaluate, is_sustained
-from inferlab.search.fleet_size import most_replicas, smallest_fleet
+from inferlab.search.fleet_size import most_replicas
+from inferlab.search.split_size import smallest_fleet
 from inferlab.studies.predictor.in_one_process import gated
 from inferlab.timings.catalog.timings import CatalogTimings
 from scenarios import scenario_of
@@ -107,7 +109,9 @@ def exhaustive(data):
     ):
         plan = Plan(model="Qwen/Qwen3-32B-FP8", **keys)
         timings = CatalogTimings(gpu, *describe_model(plan.model), GPUS[gpu])
-        candidates = candidates_or_reason(plan, Offer(), timings, demand_of(plan), None)
+        candidates = candidates_or_reason(
+            deployments_of(plan, Offer(), timings), plan.objectives, timings, demand_of(plan), None
+        )
         gpus = smallest_fleet(candidates, plan.max_gpus).deployment.gpu_count()
         smaller = [
             each.with_replicas(count + 1)

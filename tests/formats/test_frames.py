@@ -218,7 +218,7 @@ def test_columns_that_the_source_lacks_are_null_and_take_no_memory():
     trace = read_trace(PLAIN)
     assert list(trace) == TRACE.names
     assert hashes_of(trace) == [None] * 3
-    assert [trace[name].to_numpy().strides for name in TRACE.names[4:]] == [(0,)] * 4
+    assert [trace[name].to_numpy().strides for name in TRACE.names[4:]] == [(0,)] * 6
     conform(trace, TRACE).validate(full=True)
 
 

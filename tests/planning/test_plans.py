@@ -13,7 +13,7 @@ from inferlab.planning import fleets, options
 from inferlab.planning.hardware import Catalog
 from inferlab.planning.recipes import serve_command
 from inferlab.planning.settings import Plan
-from inferlab.scenario.trace import synthetic_trace
+from inferlab.scenario.drawn import synthetic_trace
 from inferlab.scenario.traffic import Synthetic
 from inferlab.search import confidence
 from inferlab.search.confidence import Odds

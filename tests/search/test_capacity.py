@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from inferlab.scenario.trace import synthetic_trace
+from inferlab.scenario.drawn import synthetic_trace
 from inferlab.scenario.traffic import Synthetic
 from inferlab.search.capacity import find_capacity
 from inferlab.search.edge import edge, fewest, highest_rate

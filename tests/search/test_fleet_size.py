@@ -9,8 +9,9 @@ import pytest
 from inferlab.architecture.described import describe_model
 from inferlab.architecture.gpus import GPUS
 from inferlab.search.evaluate import evaluate
-from inferlab.search.fleet_size import screen_of, smallest_fleet
-from inferlab.serving.routers import ROUTERS
+from inferlab.search.fleet_size import screen_of
+from inferlab.search.split_size import smallest_fleet
+from inferlab.serving.routing import ROUTERS
 from inferlab.timings.catalog.timings import CatalogTimings
 from scenarios import scenario_of
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inferlab.scenario.trace import synthetic_trace
+from inferlab.scenario.drawn import synthetic_trace
 from inferlab.scenario.traffic import Synthetic
 from inferlab.serving.cache_layout import CacheLayout
-from inferlab.serving.routers import ROUTERS
+from inferlab.serving.routing import ROUTERS
 from inferlab.step import StepPrice
 from made_up_timings import LinearPricer, trace_of
 from scenarios import replayed, server_of
@@ -72,7 +72,7 @@ def test_nothing_is_lost_and_the_fast_path_changes_nothing(requests, server, con
     assert fast.requests["e2e_s"].notna().equals(fast.requests["rejected"].isna())
     assert ((served["queued_s"] >= 0) & (served["queued_s"] < served["ttft_s"])).all()
     assert (served["ttft_s"] <= served["e2e_s"]).all()
-    ranks = [rank for replica in fast.pool.replicas for rank in replica.ranks]
+    ranks = [rank for replica in fast.replicas() for rank in replica.ranks]
     assert all(each.pool.free == each.pool.total and not each.held for each in ranks)
     needed = (served["prompt_tokens"] + served["output_tokens"] - 1 - served["prefix_hit_tokens"]).sum()
     computed = sum(second["tokens"] for second in fast.timeline())

@@ -96,11 +96,11 @@ class Recording(LinearPricer):
 def test_drafts_keep_to_the_budget_and_every_block_comes_back(lengths, budget, blocks, alpha, ranks):
     trace = trace_of(*((0, prompt, output) for prompt, output, _ in lengths))
     trace["prefix_hashes"] = [[1, 2, 3, 4, 5] if is_shared else None for *_, is_shared in lengths]
-    limits = {"max_num_batched_tokens": budget, "block_size": 4, "kv_blocks": blocks, "prefix_span_tokens": 8}
+    limits = {"max_num_batched_tokens": budget, "block_size": 4, "kv_blocks": blocks}
     pricer = Recording()
     outcome = replayed(trace, server_of(ranks=ranks, acceptance=accepting(4, ([alpha], 1)), **limits), pricer)
     assert outcome.requests["e2e_s"].notna().all() and max(step.tokens() for step in pricer.steps) <= budget
-    (replica,) = outcome.pool.replicas
+    (replica,) = outcome.replicas()
     assert all(rank.pool.free == blocks for rank in replica.ranks)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from inferlab.serving.limits import StepLimits
 from inferlab.serving.prefix_cache import PrefixCache
 from inferlab.serving.request import Request
 from inferlab.serving.scheduler import Scheduler
@@ -18,7 +19,7 @@ BLOCK, SPAN, SEEDS = 4, 12, 200
 
 class Recorded(PrefixCache):
     def __init__(self, total, requests):
-        super().__init__(total, BLOCK, SPAN)
+        super().__init__(total, BLOCK)
         self.requests, self.calls, self.answers, self.admitted = requests, [], [], None
 
     def note(self, kind, request, tokens=0, hit_tokens=0, fits=True):
@@ -53,9 +54,16 @@ def random_run(seed, whole_spans):
         own = 0 if spans and whole_spans and rng.random() < 0.3 else rng.randrange(1, SPAN)
         prompts.append([span for span in spans for _ in range(SPAN)] + [10 + index] * own)
         prefix = [hash((0, *spans[: end + 1])) for end in range(len(spans))]
-        requests.append(Request(len(prompts[-1]), rng.randrange(1, 30), prefix))
+        requests.append(
+            Request(
+                len(prompts[-1]),
+                rng.randrange(1, 30),
+                prefix,
+                [SPAN * (end + 1) for end in range(len(spans))],
+            )
+        )
     pool = Recorded(rng.randrange(20, 80), requests)
-    scheduler, due = Scheduler(rng.randrange(1, 9), rng.randrange(8, 64), pool), requests[::-1]
+    scheduler, due = Scheduler(StepLimits(rng.randrange(1, 9), rng.randrange(8, 64)), pool), requests[::-1]
     while due or len(scheduler):
         while due and rng.random() < 0.3:
             scheduler.add(due.pop())

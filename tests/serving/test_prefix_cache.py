@@ -5,9 +5,12 @@ import random
 import pytest
 
 from inferlab.serving.blocks import BlockPool
+from inferlab.serving.limits import StepLimits
 from inferlab.serving.prefix_cache import PrefixCache
 from inferlab.serving.request import Request
 from inferlab.serving.scheduler import Scheduler
+
+ENDS = [512, 1024]
 
 
 class EveryBlock(BlockPool):
@@ -32,7 +35,7 @@ class EveryBlock(BlockPool):
             hits.append(blocks[self.content(request, len(hits))])
         return hits
 
-    def can_admit(self, request):
+    def can_admit(self, request, spare_blocks=0):
         return (
             self.blocks_for(request.length) - sum(self.users[each] > 0 for each in self.hits(request))
             <= self.free
@@ -70,7 +73,7 @@ class EveryBlock(BlockPool):
 
 def steps_of(requests, pool, seqs=128, budget=8192):
     """For each step, the place of each request in it, its cached tokens and its new ones."""
-    scheduler, steps = Scheduler(seqs, budget, pool), []
+    scheduler, steps = Scheduler(StepLimits(seqs, budget), pool), []
     for request in requests:
         scheduler.add(request)
     while len(scheduler):
@@ -84,22 +87,26 @@ def steps_of(requests, pool, seqs=128, budget=8192):
 
 
 def test_requests_of_one_step_share_the_blocks_that_the_first_allocates():
-    requests = [Request(1100, 1, [1, 2]) for _ in range(4)]
-    (step,) = steps_of(requests, PrefixCache(1000, 16, 512))
+    requests = [Request(1100, 1, [1, 2], ENDS) for _ in range(4)]
+    (step,) = steps_of(requests, PrefixCache(1000, 16))
     assert [tokens for _, _, tokens in step] == [1100, 76, 76, 76]
 
 
 @pytest.mark.parametrize(("between", "hit_tokens"), [(0, 512), (2, 512), (3, 64), (10, 0)])
 def test_requests_without_hashes_evict_a_prefix_from_its_tail(between, hit_tokens):
     """Of 100 blocks, 67 were never used and the first request's last is part-filled. Each other takes 32."""
-    requests = [Request(520, 1, [1]), *(Request(500, 1) for _ in range(between)), Request(520, 1, [1])]
-    steps_of(requests, PrefixCache(100, 16, 512), seqs=1)
+    requests = [
+        Request(520, 1, [1], ENDS),
+        *(Request(500, 1) for _ in range(between)),
+        Request(520, 1, [1], ENDS),
+    ]
+    steps_of(requests, PrefixCache(100, 16), seqs=1)
     assert requests[-1].prefix_hit_tokens == hit_tokens
 
 
 def test_a_prompt_that_is_cached_whole_computes_its_last_block_again():
-    requests = [Request(1024, 1, [1, 2]), Request(1024, 1, [1, 2])]
-    assert steps_of(requests, PrefixCache(100, 16, 512), seqs=1)[1] == [(1, 1008, 16)]
+    requests = [Request(1024, 1, [1, 2], ENDS), Request(1024, 1, [1, 2], ENDS)]
+    assert steps_of(requests, PrefixCache(100, 16), seqs=1)[1] == [(1, 1008, 16)]
 
 
 def test_every_step_is_that_of_a_pool_of_single_blocks():
@@ -109,10 +116,10 @@ def test_every_step_is_that_of_a_pool_of_single_blocks():
         for _ in range(rng.randint(2, 25)):
             spans, path = rng.randint(0, 3), [rng.randint(0, 1) for _ in range(3)]
             prefix = [(*path[: span + 1],) for span in range(spans)] if rng.random() < 0.8 else []
-            shapes.append((12 * spans + rng.randint(1, 11), rng.randint(1, 25), prefix))
+            shapes.append((12 * spans + rng.randint(1, 11), rng.randint(1, 25), prefix, [12, 24, 36]))
         blocks, limits = rng.randint(18, 45), (rng.randint(1, 6), rng.randint(6, 60))
         ours, theirs = ([Request(*shape) for shape in shapes] for _ in range(2))
-        assert steps_of(ours, PrefixCache(blocks, 4, 12), *limits) == steps_of(
+        assert steps_of(ours, PrefixCache(blocks, 4), *limits) == steps_of(
             theirs, EveryBlock(blocks, 4, 12), *limits
         )
         preemptions += sum(each.preemptions for each in ours)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from inferlab.scenario.deployment import ROUTED, Routing
-from inferlab.serving.routers import ROUTERS
+from inferlab.scenario.routing import ROUTED, RouterName
+from inferlab.serving.routing import ROUTERS
 from made_up_timings import trace_of
 from scenarios import LINEAR, replayed, scenario_of, server_of
 
@@ -17,7 +17,7 @@ def routed(trace, routing, **keys):
 
 
 def test_every_router_can_be_asked_for_and_is_described():
-    assert set(ROUTERS) == set(get_args(Routing)) == set(ROUTED)
+    assert set(ROUTERS) == set(get_args(RouterName)) == set(ROUTED)
 
 
 def test_by_default_requests_go_to_a_random_replica_as_its_seed_says():

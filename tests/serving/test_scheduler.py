@@ -3,13 +3,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from inferlab.serving.blocks import BlockPool
+from inferlab.serving.limits import StepLimits
 from inferlab.serving.prefix_cache import PrefixCache
 from inferlab.serving.request import Request
 from inferlab.serving.scheduler import Scheduler
 
+ENDS = list(range(8, 100, 8))
+
 
 def scheduler_with(requests, seqs=8, budget=100, blocks=100, span=None):
-    scheduler = Scheduler(seqs, budget, PrefixCache(blocks, 4, span) if span else BlockPool(blocks, 4))
+    scheduler = Scheduler(StepLimits(seqs, budget), PrefixCache(blocks, 4) if span else BlockPool(blocks, 4))
     for request in requests:
         scheduler.add(request)
     return scheduler
@@ -55,10 +58,10 @@ def test_a_request_that_can_never_fit_is_refused():
 
 def test_a_cached_prefix_is_skipped_until_it_is_evicted():
     first, second, big, late = (
-        Request(17, 1, [1, 2]),
-        Request(20, 1, [1, 3]),
+        Request(17, 1, [1, 2], ENDS),
+        Request(20, 1, [1, 3], ENDS),
         Request(24, 1),
-        Request(17, 1, [1, 2]),
+        Request(17, 1, [1, 2], ENDS),
     )
     scheduler = scheduler_with([first, second, big, late], seqs=1, blocks=6, span=8)
     assert [step(scheduler) for _ in range(4)] == [
@@ -80,7 +83,7 @@ def test_a_cached_prefix_is_skipped_until_it_is_evicted():
 )
 def test_limits_hold_blocks_are_conserved_and_every_request_ends(shapes, seqs, budget, blocks):
     requests = [
-        Request(prompt, new, [100 * family + span for span in range(prompt // 8)] if family else [])
+        Request(prompt, new, [100 * family + span for span in range(prompt // 8)] if family else [], ENDS)
         for prompt, new, family in shapes
     ]
     scheduler, ran = scheduler_with(requests, seqs, budget, blocks, span=8), dict.fromkeys(requests, 0)

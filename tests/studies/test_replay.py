@@ -8,8 +8,9 @@ import pytest
 from inferlab.architecture.link import Link
 from inferlab.errors import InputError
 from inferlab.records.tables import as_frame
+from inferlab.scenario.drawn import synthetic_trace
 from inferlab.scenario.objectives import Objectives
-from inferlab.scenario.trace import prepare_trace, synthetic_trace
+from inferlab.scenario.trace import prepare_trace
 from inferlab.scenario.traffic import Synthetic, Traffic
 from inferlab.serving.work import work_of
 from inferlab.step import Step

@@ -12,7 +12,7 @@ from inferlab.planning import estimate
 from inferlab.step import Chunk, Step
 from inferlab.studies.replay.settings import WhatIf
 from inferlab.timings.catalog import files
-from inferlab.timings.catalog.errors import TPOT_RATIO
+from inferlab.timings.catalog.errors import ENGINE_RATIOS
 from inferlab.timings.catalog.timings import CatalogTimings
 from inferlab.timings.checks import broken_promises
 from inferlab.timings.slower import Slower
@@ -110,10 +110,10 @@ def test_a_described_gpu_is_marked_and_its_wider_interval_holds_the_timed_one(st
 def test_the_interval_of_all_reduces_over_pcie_reaches_a_box_with_a_plain_link():
     timings = CatalogTimings("pro", *describe_model(QWEN), GPUS["rtx_pro_6000_server"])
     timed, plain = (timings.pricer(Parallelism(2), link).price(PREFILL) for link in (None, Link()))
-    assert timed.ms * TPOT_RATIO < plain.ms < timed.high_ms
-    assert timed.low_ms == pytest.approx(timed.ms / TPOT_RATIO, rel=0.01)
+    assert timed.ms * ENGINE_RATIOS["vllm"].tpot < plain.ms < timed.high_ms
+    assert timed.low_ms == pytest.approx(timed.ms / ENGINE_RATIOS["vllm"].tpot, rel=0.01)
     linked = pricer(QWEN, parallelism=(2,)).price(PREFILL)
-    assert linked.high_ms == pytest.approx(linked.ms * TPOT_RATIO, rel=0.01)
+    assert linked.high_ms == pytest.approx(linked.ms * ENGINE_RATIOS["vllm"].tpot, rel=0.01)
 
 
 def test_one_user_waits_for_the_front_end_and_one_prefill():

@@ -11,8 +11,8 @@ from inferlab.errors import InputError
 from inferlab.formats.documents import parse_yaml
 from inferlab.planning.settings import Plan
 from inferlab.report.text import print_lines
-from inferlab.scenario.deployment import ROUTED
 from inferlab.scenario.objectives import limit_of
+from inferlab.scenario.routing import ROUTED
 from inferlab.size_command import KV_CACHE_HELP, WEIGHTS_HELP
 
 
@@ -69,6 +69,34 @@ def plan(
         list[str] | None,
         typer.Option(help=f"{', '.join(ROUTED)}. By default random. Repeat it to try several."),
     ] = None,
+    engine: Annotated[
+        list[str] | None,
+        typer.Option(help="vllm, sglang or trtllm. By default vllm. Repeat it to try several."),
+    ] = None,
+    pools: Annotated[bool, typer.Option("--pools", help="Plan separate prefill and decode pools.")] = False,
+    prefill: Annotated[
+        str | None,
+        typer.Option(help="The same, with the prefill pool as in a config: '{tensor_parallel: [1, 2]}'."),
+    ] = None,
+    kv_link: Annotated[
+        float | None,
+        typer.Option(help="GB/s of each GPU between the pools. By default the catalog's network."),
+    ] = None,
+    kv_offload: Annotated[
+        float | None, typer.Option(help="GiB of host memory in which each replica keeps prefixes.")
+    ] = None,
+    sessions: Annotated[
+        str | None,
+        typer.Option(
+            help="Draw chats or agents around the typical lengths: '{turns: 8, think_s: 20, system_tokens: 2000}'."
+        ),
+    ] = None,
+    max_tokens: Annotated[
+        int | None, typer.Option(help="The answers that clients allow. By default the longest one.")
+    ] = None,
+    compare: Annotated[
+        bool, typer.Option(help="Also say what a router, pools and the other engines would save.")
+    ] = True,
     gpu: Annotated[
         list[str] | None,
         typer.Option(help=f"NAME or NAME=PRICE per hour, once for each: {', '.join(GPUS)}."),
@@ -127,6 +155,13 @@ def plan(
         "rate_per_s": rate,
         "objectives": limits | {"attainment_pct": attainment},
         "routing": routing,
+        "engine": engine,
+        "prefill": parse_yaml(prefill, "--prefill") if prefill else {} if pools else None,
+        "kv_link": None if kv_link is None else {"bandwidth_gb_per_s": kv_link},
+        "kv_offload": None if kv_offload is None else {"size_gib": kv_offload},
+        "sessions": sessions and parse_yaml(sessions, "--sessions"),
+        "max_tokens": max_tokens,
+        "compare": compare,
         "gpus": offers,
         "weights": weights,
         "kv_cache": kv_cache,
@@ -152,7 +187,12 @@ def plan(
     if as_json or not planned.options.num_rows:
         print_lines((*describe_shortfalls(planned.dropped), *settings.cards_taken()), sys.stderr)
     if as_json:
-        print(json.dumps(planned.options.to_pylist(), indent=2))
+        compared = planned.architectures.to_pylist()
+        options = [
+            option | {"architectures": [row for row in compared if row["gpu"] == option["gpu"]]}
+            for option in planned.options.to_pylist()
+        ]
+        print(json.dumps(options, indent=2))
     elif planned.options.num_rows:
         print_lines(describe_plan(settings, planned))
     if not planned.options.num_rows:

@@ -70,6 +70,8 @@ def spelled_as(spellings: dict[Any, str]) -> BeforeValidator:
 
 
 AnyCase = Annotated[T, BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)]
+# For a setting that joins others in the key of a measurement, so that stored ones are still found.
+ONLY_IF_STATED = Field(exclude_if=lambda value: value is None)
 Integer = Annotated[int, BeforeValidator(_refuse_boolean)]
 Real = Annotated[float, BeforeValidator(_refuse_boolean)]
 Count = Annotated[Integer, Field(ge=1)]

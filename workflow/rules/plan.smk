@@ -26,6 +26,7 @@ rule search_plan:
         dropped="results/plan/{plan}/dropped.parquet",
         trials="results/plan/{plan}/trials.parquet",
         sizes="results/plan/{plan}/sizes.parquet",
+        alternatives="results/plan/{plan}/alternatives.parquet",
     log:
         "results/logs/search_plan/{plan}.log",
     conda:
@@ -42,9 +43,11 @@ rule rank_plan:
         unpack(RULES.inputs(plan.rank_plan)),
         winners="results/plan/{plan}/winners.parquet",
         sizes="results/plan/{plan}/sizes.parquet",
+        alternatives="results/plan/{plan}/alternatives.parquet",
     output:
         options="results/plan/{plan}/options.parquet",
         frontier="results/plan/{plan}/frontier.parquet",
+        architectures="results/plan/{plan}/architectures.parquet",
     log:
         "results/logs/rank_plan/{plan}.log",
     conda:

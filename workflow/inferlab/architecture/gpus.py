@@ -11,6 +11,9 @@ from inferlab.settings import Positive, Settings
 # The catalog's all-reduces over NVLink reach about this share of its bandwidth, and take 5 to 8 µs at least.
 NVLINK_SHARE, NVLINK_HOP_US = 0.7, 1.0
 BETWEEN_NODES = Link(bandwidth_gb_per_s=35, latency_us=10)  # of a 400 Gb/s port for each GPU
+# Between nodes, as the catalog lists them. The last two are of NVLink, within a rack.
+USUAL_NETWORK_GB_PER_S = 50
+NETWORKS_GB_PER_S = {"a100": 25, "l4": 25, "b200": 100, "b300": 100, "gb200": 900, "gb300": 900}
 HOPPER = 90  # its compute capability
 
 
@@ -34,6 +37,13 @@ class Gpu(NamedTuple):
     peaks: Literal["published", "unchecked", "stated"] = "published"
     is_meshed: bool = False
     """Each pair of GPUs has a link of its own and no switch, so a smaller group has less of the bandwidth."""
+    kernels: str = "vllm"
+    """The engine whose timed kernels stand for it."""
+
+    def link_between_replicas(self) -> Link:
+        """Of each GPU, in one direction."""
+        bandwidth = NETWORKS_GB_PER_S.get(self.name.partition("_")[0], USUAL_NETWORK_GB_PER_S)
+        return Link(bandwidth_gb_per_s=bandwidth, latency_us=BETWEEN_NODES.latency_us)
 
     def origin_of_peaks(self) -> str:
         if self.peaks == "unchecked":

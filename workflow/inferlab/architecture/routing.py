@@ -5,6 +5,8 @@ from numpy.typing import ArrayLike, NDArray
 
 # An expert's popularity falls as this power of its rank. The catalog's times for uneven routing imply about it.
 SKEW = 0.7
+TOKENS_A_READ = 200  # an expert's products for this many tokens take about as long as reading its weights
+DRAWS, MOST_DRAWN_TOKENS = 16, 4096
 
 
 def _chances(experts: int, per_token: int) -> NDArray[np.float64]:
@@ -36,3 +38,17 @@ def draw_routes(experts: int, per_token: int, tokens: int, seed: int) -> NDArray
     marks = (rng.random((tokens, 1)) + np.arange(per_token)) * (ends[:, -1:] / per_token)
     places = (ends[:, None, :] <= marks[:, :, None]).sum(axis=2)
     return np.take_along_axis(order, places.clip(max=experts - 1), axis=1)
+
+
+def busiest_group_share(experts: int, per_token: int, groups: int, tokens: int) -> float:
+    """Of a step's expert work, on the slowest of the groups between which the experts are dealt.
+
+    A group's time goes by the experts that it reads for few tokens, and by its tokens for many.
+    """
+    rng, tokens = np.random.default_rng(0), min(tokens, MOST_DRAWN_TOKENS)
+    shares = []
+    for seed in range(DRAWS):
+        routed = np.bincount(draw_routes(experts, per_token, tokens, seed).ravel(), minlength=experts)
+        work = rng.permutation((routed > 0) + routed / TOKENS_A_READ)
+        shares.append(work.reshape(groups, -1).sum(axis=1).max() / work.sum())
+    return float(np.mean(shares))

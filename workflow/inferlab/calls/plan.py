@@ -43,7 +43,8 @@ def plan(
         which `replay` gives the same numbers. `attrs["dropped"]` says why each other GPU has no row, and
         `attrs["cards_taken"]` which card each name was taken for. Without
         prices, the order is no ranking, and no row `is_recommended`. With `frontier=True`, `attrs["frontier"]` has the
-        rows of `plan/NAME/frontier`.
+        rows of `plan/NAME/frontier`. `attrs["architectures"]` says what a router, separate pools and each other engine
+        would save on the first two options, unless `compare=False`.
 
     Raises:
         inferlab.errors.InputError: A keyword, the trace or the model cannot be used. It is a ValueError.
@@ -65,6 +66,7 @@ def plan(
     options: pd.DataFrame = planned.options.to_pandas()
     options.attrs["dropped"] = {each["gpu"]: each["reason"] for each in planned.dropped}
     options.attrs["cards_taken"] = stated.cards_taken()
+    options.attrs["architectures"] = planned.architectures.to_pylist()
     options.attrs["frontier"] = planned.frontier.to_pylist()
     for reason in dict.fromkeys(options.attrs["dropped"].values()) if options.empty else ():
         logging.getLogger("inferlab").warning(reason)

@@ -40,7 +40,7 @@ class Replay:
     def __init__(self, evaluation: Evaluation, positions: pd.Index | None, card_taken: str | None) -> None:
         self._evaluation, self._scenario = evaluation, evaluation.scenario
         self._card_taken = card_taken
-        requests = evaluation.requests[COLUMNS]
+        requests = evaluation.requests[[*COLUMNS, *(["prefill_replica"] if self._scenario.prefill else [])]]
         if positions is not None and not positions.is_monotonic_increasing:
             requests = requests.take(np.argsort(positions)).reset_index(drop=True)
         self.requests = requests
@@ -56,9 +56,13 @@ class Replay:
     def gpu_hours(self) -> float:
         """Of all replicas, from the first arrival to the last answer."""
         own = self._evaluation.outcome
-        each_replica = self._scenario.deployment.gpu_count() / self._scenario.server.replicas
-        hours = each_replica * own.pool.replica_seconds(self._evaluation.end_s()) / 3600
-        return float(hours * own.load.is_counted().mean())
+        seconds = sum(
+            each.deployment.tensor_parallel
+            * each.server.ranks
+            * pool.replica_seconds(self._evaluation.end_s())
+            for each, pool in zip(self._scenario.pools(), own.pools, strict=True)
+        )
+        return float(seconds / 3600 * own.load.is_counted().mean())
 
     @property
     def attainment_pct(self) -> float:

@@ -19,6 +19,7 @@ from inferlab.engine.verification import next_tokens
 from inferlab.errors import InputError
 from inferlab.hardware.device import Device
 from inferlab.serving.blocks import BlockPool
+from inferlab.serving.limits import StepLimits
 from inferlab.serving.request import Request
 from inferlab.serving.scheduler import Scheduler
 
@@ -69,7 +70,7 @@ class Batcher:
         self._speculation, self.speculates = speculation, speculation is not None
         blocks = limits.kv_blocks or limits.max_num_seqs * -(-limits.max_length // BLOCK_SIZE)
         self.scheduler = Scheduler(
-            limits.max_num_seqs, limits.max_num_batched_tokens, BlockPool(blocks, BLOCK_SIZE)
+            StepLimits(limits.max_num_seqs, limits.max_num_batched_tokens), BlockPool(blocks, BLOCK_SIZE)
         )
 
     def running(self) -> list[Completion]:

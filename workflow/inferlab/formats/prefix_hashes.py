@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from inferlab.formats.layouts import Table, to_state
 from inferlab.records.schema import INT, INTS
-from inferlab.serving.load import USUAL_SPAN
+from inferlab.serving.prefixes import USUAL_SPAN
 
 SEQUENCES = {list, tuple, np.ndarray}
 

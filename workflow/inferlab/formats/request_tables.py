@@ -38,7 +38,7 @@ REQUESTS = Kind(
             _layout("Vidur", "arrived_at", "num_prefill_tokens", "num_decode_tokens"), conventions=SECONDS
         ),
         replace(
-            _layout("Bailian", *MOONCAKE_NAMES, session="parent_chat_id"),
+            _layout("Bailian", *MOONCAKE_NAMES, parent="parent_chat_id"),
             conventions=FileLayout(time_unit="s", hash_block_tokens=16),
             has_whole_times=False,
         ),
@@ -63,6 +63,9 @@ REQUESTS = Kind(
         "hash_ids": ("hash_ids", "block_hash_ids", "prefix_hashes"),
         "hash_block_tokens": ("hash_block_tokens", "block_size", "prefix_span_tokens"),
         "cached_tokens": ("cached_tokens",),
+        "session": ("session", "session_id", "conversation_id", "thread_id"),
+        "id": ("chat_id",),
+        "think": ("think_s", "think_ms", "think_time_s", "think_time_ms", "delay", "delay_s", "delay_ms"),
         "ttft": ("ttft_s", "measured_ttft_s"),
         "e2e": ("e2e_s", "measured_e2e_s"),
         "first_token_at": (),

@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from inferlab.settings import AnyCase, Count, Integer, Settings, Text
+from inferlab.settings import ONLY_IF_STATED, AnyCase, Count, Integer, Settings, Text
 
 TimeUnit = AnyCase[Literal["s", "ms", "us", "ns"]]
 
@@ -16,11 +16,14 @@ class FileLayout(Settings):
     time_unit: TimeUnit | None = None
     """Of arrival times that are numbers."""
     latency_unit: TimeUnit | None = None
-    """Of `ttft` and `e2e`, where their columns' names do not end in one."""
+    """Of `ttft`, `e2e` and `think`, where their columns' names do not end in one."""
     date_order: AnyCase[Literal["ymd", "dmy", "mdy"]] | None = None
     """Of dates such as 24/03/05."""
     hash_block_tokens: Count | None = None
     """How many tokens each prefix hash stands for."""
+    turn_tokens: Annotated[AnyCase[Literal["new", "whole"]] | None, ONLY_IF_STATED] = None
+    """What the prompt's length is in a later turn of a session: only its `new` tokens, or the `whole` prompt with the
+    history."""
     label_base: Annotated[Integer, Field(ge=0, le=1)] | None = None
     """The label of an item's first option."""
     skip_bad_chats: bool = False

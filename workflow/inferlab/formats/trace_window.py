@@ -15,6 +15,7 @@ from inferlab.formats.load_tools import load_tool_rows
 from inferlab.formats.parts import Part, part_of_rows, parts_of
 from inferlab.formats.request_tables import BURSTGPT, MAX_REQUESTS, REQUESTS
 from inferlab.formats.rows import TooManyRowsError, joined
+from inferlab.formats.sessions import needs_all_turns
 from inferlab.formats.settings import FileLayout
 from inferlab.formats.traces import Selection, trace_of
 
@@ -41,6 +42,10 @@ class WindowReader:
         with self._parts() as parts:
             first = next((rows for part in parts if len(rows := part.rows())), None)
         self._table = REQUESTS.table_of(joined(path, [first] if first else []), stated)
+
+    def can_read(self) -> bool:
+        """Or else its rows mean nothing without those before the window."""
+        return not needs_all_turns(self._table)
 
     def _parts(self) -> closing[Generator[Part, None, None]]:
         if self._tool_rows is not None:

@@ -23,10 +23,11 @@ from inferlab.formats.request_tables import (
     read_requests,
 )
 from inferlab.formats.rows import TooManyRowsError
+from inferlab.formats.sessions import session_numbers, think_times_s, with_usual_arrivals, with_whole_prompts
 from inferlab.formats.settings import FileLayout
 from inferlab.records.schema import FLOAT, INT, INTS, columns, nullable
 
-TRACE = columns(
+TIMED_REQUESTS = columns(
     arrival_s=FLOAT,
     prompt_tokens=INT,
     output_tokens=INT,
@@ -35,6 +36,11 @@ TRACE = columns(
     measured_e2e_s=nullable(FLOAT),
     cached_tokens=nullable(INT),  # of the prompt, which the server found in its prefix cache
     prefix_span_tokens=nullable(INT),  # that each hash stands for
+)
+TRACE = columns(
+    TIMED_REQUESTS,
+    session=nullable(INT),
+    think_s=nullable(FLOAT),  # after the answer before it; its arrival_s is then only the usual one
 )
 
 
@@ -85,10 +91,17 @@ def _cached_tokens(table: Table) -> pd.Series:
 
 def _columns(table: Table, clock: Clock | None) -> dict[str, pd.Series]:
     """Of `TRACE`, those that the source has."""
-    clock, arrival_s = (clock, clock.seconds(table.rows)) if clock else clocked(table)
-    found = {"arrival_s": arrival_s}
+    found, stamped = {}, table
+    if (sessions := session_numbers(table)) is not None:
+        found = {"session": sessions, "think_s": think_times_s(table, sessions)}
+        has_time = found["think_s"].isna() | table.rows.filled(table.column("arrival"))
+        stamped = table._replace(rows=table.rows.where(has_time))
+    clock, arrival_s = (clock, clock.seconds(stamped.rows)) if clock else clocked(stamped)
     for name in ("prompt_tokens", "output_tokens"):
         found[name] = table.rows.counts(table.column(name))
+    if len(stamped.rows) < len(table.rows):
+        arrival_s = with_usual_arrivals(arrival_s, found)
+    found["arrival_s"] = arrival_s
     if table.has("hash_ids") and (hashes := prefix_hashes(table)).notna().any():
         found["prefix_hashes"] = hashes
     if has_latency(table, "ttft") or has_latency(table, "e2e"):
@@ -108,6 +121,8 @@ def trace_of(table: Table, clock: Clock | None = None) -> pd.DataFrame:
         index = pd.Index(order, copy=False) if index.equals(pd.RangeIndex(len(index))) else index.take(order)
         for name in found:
             found[name] = pd.Series(found[name].array.take(order), index, copy=False)
+    if "session" in found:
+        found = with_whole_prompts(table, found)
     if "prefix_hashes" not in found:
         found["prefix_hashes"] = no_hashes(index)
     found["prefix_span_tokens"] = constant(span, index)

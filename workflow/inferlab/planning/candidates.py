@@ -1,6 +1,6 @@
 """The deployments of one GPU that start and are worth a replay, or why there is none."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from inferlab.scenario.demand import Demand
 from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.drafter import Drafter
 from inferlab.scenario.kv_cache import kv_cache_of
+from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.scenario import Scenario
 from inferlab.scenario.start import engine_of, start_of
 from inferlab.scenario.traffic import MAX_TOKENS
@@ -70,7 +71,7 @@ def _scales(timings: CatalogTimings, deployment: Deployment) -> Iterator[Deploym
         yield deployment.model_copy(update={"weights": "fp8_block"})
 
 
-def _deployments(plan: Plan, offer: Offer, timings: CatalogTimings) -> Iterator[Deployment]:
+def deployments_of(plan: Plan, offer: Offer, timings: CatalogTimings) -> Iterator[Deployment]:
     for stated in plan.deployments():
         for way in _ways(plan, timings, stated.model_copy(update={"link": offer.link or stated.link})):
             yield from _scales(timings, way)
@@ -196,24 +197,45 @@ def _started(trial: _Trial, drafter: Drafter | None) -> Deployment | Refusal:
     if drafter and not trial.fits(start := trial.start(drafter)):
         return Refusal(Stage.DRAFTER, (way.gpus(),), _why_the_drafter_does_not_fit(trial, drafter))
     context = deployment.max_model_len or _longest_context(trial, start)
+    if not engine.chunks_prefills and deployment.chunked_prefill is None:  # or it would reject long prompts
+        deployment = deployment.model_copy(update={"chunked_prefill": True})
     if reasons := engine.refusals(start._replace(max_model_len=context)):
         reason = f"{engine.named()} {WOULD_NOT_START} this model on {timings.gpu.name}: {reasons[0]}."
         return Refusal(Stage.RULES, (-len(reasons), way.gpus()), reason)
     return deployment.model_copy(update={"max_model_len": context})
 
 
+def _started_in_both_pools(trial: _Trial, drafter: Drafter | None) -> tuple[_Trial, Deployment | Refusal]:
+    """With the trial of the pool that was refused."""
+    started, stated = _started(trial, drafter), trial.deployment.prefill
+    if isinstance(started, Refusal) or not stated or not (pool := trial.deployment.prefill_pool()):
+        return trial, started
+    own = _Trial(pool, trial.timings.on(GPUS[stated.gpu]) if stated.gpu else trial.timings, trial.tokens)
+    if isinstance(prefilling := _started(own, drafter), Refusal):
+        return own, prefilling
+    contexts = (each.max_model_len or MAX_TOKENS for each in (started, prefilling))
+    return trial, started.model_copy(update={"max_model_len": min(contexts)})
+
+
 def candidates_or_reason(
-    plan: Plan, offer: Offer, timings: CatalogTimings, demand: Demand, drafter: Drafter | None
+    deployments: Iterable[Deployment],
+    objectives: Objectives,
+    timings: CatalogTimings,
+    demand: Demand,
+    drafter: Drafter | None,
 ) -> list[Scenario] | str:
     """The reason is that of the deployment that came nearest."""
     context = timings.shape.max_context or MAX_TOKENS
     candidates, refused, longest = [], {}, _longest_request(demand, context)
-    for deployment in _deployments(plan, offer, timings):
-        trial = _Trial(deployment, timings, min(deployment.max_model_len or longest, context))
-        if isinstance(started := _started(trial, drafter), Refusal):
+    for deployment in deployments:
+        asked = _Trial(deployment, timings, min(deployment.max_model_len or longest, context))
+        trial, started = _started_in_both_pools(asked, drafter)
+        if isinstance(started, Refusal):
             refused[started] = trial
+        elif reason := (scenario := Scenario.of(timings, started, demand, objectives, drafter)).why_not():
+            refused[Refusal(Stage.RULES, (0,), f"No fleet can be planned, because {reason}.")] = trial
         else:
-            candidates.append(Scenario.of(timings, started, demand, plan.objectives, drafter))
+            candidates.append(scenario)
     if candidates:
         return candidates
     nearest = max(refused)

@@ -21,7 +21,7 @@ from inferlab.search.evaluate import evaluate
 from inferlab.serving.load import Load
 from inferlab.settings import Count, Natural, Settings, describe_mistakes
 from inferlab.step import Chunk, Step
-from inferlab.timings.catalog.errors import TPOT_RATIO, TTFT_RATIO
+from inferlab.timings.catalog.errors import ENGINE_RATIOS
 from inferlab.timings.catalog.timings import CatalogTimings
 
 Range = Annotated[
@@ -47,7 +47,7 @@ class Users(Settings):
 
 @dataclass(frozen=True)
 class LatencyEstimate:
-    """Means over the requests, each with a 90% interval for what a real vLLM server would measure."""
+    """Means over the requests, each with a 90% interval for what a real server would measure."""
 
     ttft_s: float
     ttft_low_s: float
@@ -83,7 +83,8 @@ def replay_users(timings: CatalogTimings, deployment: Deployment, users: Users) 
     prefill = pricer.price(Step(prefills=[Chunk(min(prompt, server.max_num_batched_tokens), 0)]))
     decode = pricer.price(Step(decodes=[prompt + output // 2] * batch))
     tpot_ratio = decode.high_ms / decode.ms
-    ttft_ratio = TTFT_RATIO * prefill.high_ms / prefill.ms / TPOT_RATIO
+    ratios = ENGINE_RATIOS[scenario.engine.kernels]
+    ttft_ratio = ratios.ttft * prefill.high_ms / prefill.ms / ratios.tpot
     ttft_s, tpot_s = float(requests["ttft_s"].mean()), float(requests["tpot_s"].mean())
     return LatencyEstimate(
         ttft_s=ttft_s,

@@ -8,13 +8,14 @@ import pyarrow as pa
 from joblib import Parallel, cpu_count, delayed
 
 from inferlab.architecture.described import describe_model
+from inferlab.planning.alternatives import Option, alternative, changes_to
 from inferlab.planning.frontier import frontier_rows
 from inferlab.planning.hardware import Catalog, Fitted
 from inferlab.planning.options import FleetSearch
-from inferlab.planning.ranking import costed, ranked
+from inferlab.planning.ranking import costed, ranked, with_savings
 from inferlab.planning.settings import Plan
 from inferlab.planning.shortfall import Obstacle, Shortfall, why_rejected
-from inferlab.planning.tables import FRONTIER, OPTIONS, SIZES, WINNERS
+from inferlab.planning.tables import ALTERNATIVES, ARCHITECTURES, FRONTIER, OPTIONS, SIZES, WINNERS
 from inferlab.records.journal import progress
 from inferlab.records.tables import Row, as_frame, conform
 from inferlab.scenario.demand import Demand
@@ -24,6 +25,7 @@ from inferlab.scenario.trace import prepare_trace
 from inferlab.timings.source import Timings
 
 MOST_PROCESSES = 4  # each holds its own copy of the trace
+MOST_COMPARED = 2  # options, outside a study
 
 
 class Found(NamedTuple):
@@ -35,6 +37,8 @@ class Found(NamedTuple):
     """The frontier, before its prices."""
     devices: list[Row]
     """For the stamp."""
+    options: list[Option]
+    """One for each winner."""
 
     def dropped(self) -> list[Row]:
         """The one that came nearest first."""
@@ -45,12 +49,13 @@ class Planned(NamedTuple):
     options: pa.Table
     dropped: list[Row]
     frontier: pa.Table
+    architectures: pa.Table
 
 
 def _search(
     plan: Plan, source: Catalog | Fitted, demand: Demand, drafter: Drafter | None, name: str, is_study: bool
 ) -> Found:
-    found, gpu = Found([], [], [], [], []), plan.name_of(name)
+    found, gpu = Found([], [], [], [], [], []), plan.name_of(name)
     if isinstance(hardware := source.hardware(plan, name, demand, drafter), str):
         return found._replace(shortfalls=[(Shortfall(Obstacle.START, 0, hardware), gpu)])
     found.devices.extend(source.devices(hardware))
@@ -61,6 +66,7 @@ def _search(
         return found._replace(shortfalls=[(option, gpu)])
     row, replay = option
     found.winners.append(row)
+    found.options.append(Option(name, winner.deployment, row["gpus"]))
     if is_study:
         found.trials.extend(search.trials(replay))
     if (is_study if plan.frontier is None else plan.frontier) and not plan.states_replicas():
@@ -92,7 +98,7 @@ def search_fleets(
     processes: int = 1,
     is_study: bool = False,
 ) -> Found:
-    found, offers = Found([], [], [], [], []), plan.offers()
+    found, offers = Found([], [], [], [], [], []), plan.offers()
     if reason := why_no_gpu_can(plan, source.context(), demand):
         return found._replace(
             shortfalls=[(Shortfall(Obstacle.START, 0, reason), plan.name_of(name)) for name in offers]
@@ -108,13 +114,37 @@ def search_fleets(
     return found
 
 
+def compare_architectures(
+    plan: Plan,
+    source: Catalog | Fitted,
+    demand: Demand,
+    drafter: Drafter | None,
+    options: Sequence[Option],
+    processes: int = 1,
+) -> tuple[list[Row], list[Row]]:
+    """The rows, and the devices for a stamp."""
+    asked = [(option, change) for option in options for change in changes_to(plan)]
+    searches = (delayed(alternative)(plan, source, demand, drafter, *each) for each in asked)
+    results = Parallel(processes, batch_size=1, return_as="generator")(searches)
+    found = list(progress(results, "Comparing architectures", len(asked))) if asked else []
+    return [row for row, _ in found], [device for _, devices in found for device in devices]
+
+
 def plan_fleets(plan: Plan, demand: Demand, fitted: Timings | None = None) -> Planned:
     """With the tables as the study stores them."""
     source = Fitted(fitted) if fitted else Catalog(*describe_model(str(plan.model)))
-    found = search_fleets(
-        plan, source, demand, stated_drafter(plan.speculation), min(cpu_count(), MOST_PROCESSES)
+    drafter, processes = (
+        stated_drafter(plan.speculation),
+        min(cpu_count(), MOST_PROCESSES, len(plan.offers())),
     )
-    options = conform(ranked(as_frame(found.winners, WINNERS), plan.prices()), OPTIONS)
+    found, prices = search_fleets(plan, source, demand, drafter, processes), plan.prices()
+    options = ranked(as_frame(found.winners, WINNERS), prices)
+    by_gpu = {plan.name_of(each.offer): each for each in found.options}
+    best = [by_gpu[each["gpu"]] for each in options[:MOST_COMPARED]]
+    alternatives, _ = compare_architectures(plan, source, demand, drafter, best, processes)
     return Planned(
-        options, found.dropped(), conform(costed(as_frame(found.sizes, SIZES), plan.prices()), FRONTIER)
+        conform(options, OPTIONS),
+        found.dropped(),
+        conform(costed(as_frame(found.sizes, SIZES), prices), FRONTIER),
+        conform(with_savings(as_frame(alternatives, ALTERNATIVES), options, prices), ARCHITECTURES),
     )

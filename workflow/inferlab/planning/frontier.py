@@ -64,11 +64,10 @@ def frontier_rows(
             ("left out", None, no_larger_than(loose, without)),
         )
         for change, limit_s, fleet in changes:
-            order = fleet and Order(plan, node_gpus, fleet, odds)
-            yield {
+            row: Row = {
                 "metric": metric,
                 "statistic": statistic or f"p{plan.objectives.attainment_pct:g}",
                 "change": change,
                 "limit_s": limit_s,
-                "gpus": order and order.gpus(order.replicas()),
             }
+            yield row | (Order(plan, node_gpus, fleet, odds).columns() if fleet else {})

@@ -1,20 +1,23 @@
 """What a plan chooses between: the catalog's GPUs, or more replicas of a server whose latency model was fitted."""
 
 import json
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
 from inferlab.errors import InputError
-from inferlab.planning.candidates import candidates_or_reason
+from inferlab.planning.candidates import candidates_or_reason, deployments_of
 from inferlab.planning.options import Hardware
-from inferlab.planning.recipes import replay_config, serve_command
+from inferlab.planning.recipes import Commands, commands_of, replay_config
 from inferlab.planning.settings import Offer, Plan
 from inferlab.records.tables import Row
 from inferlab.scenario.demand import Demand
+from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.drafter import Drafter
 from inferlab.scenario.scenario import Scenario
+from inferlab.serving.router_commands import router_command
 from inferlab.timings.catalog.timings import CatalogTimings
 from inferlab.timings.source import Timings
 
@@ -28,22 +31,32 @@ class Catalog(NamedTuple):
     def context(self) -> int | None:
         return self.shape.max_context
 
-    def hardware(self, plan: Plan, name: str, demand: Demand, drafter: Drafter | None) -> Hardware | str:
+    def hardware(
+        self, plan: Plan, name: str, demand: Demand, drafter: Drafter | None, only: Sequence[Deployment] = ()
+    ) -> Hardware | str:
+        """With all the plan's deployments, or `only` some."""
         offer = plan.offers()[name]
         gpu = offer.gpu_named(name)
         gpu = gpu._replace(node_gpus=offer.gpus_per_node or gpu.node_gpus)
         timings = CatalogTimings(gpu.name, self.shape, self.checkpoint, gpu)
-        if isinstance(candidates := candidates_or_reason(plan, offer, timings, demand, drafter), str):
+        deployments = only or deployments_of(plan, offer, timings)
+        if isinstance(
+            candidates := candidates_or_reason(deployments, plan.objectives, timings, demand, drafter), str
+        ):
             return candidates
-        command_of = partial(serve_command, str(plan.model), self.checkpoint)
+        commands = partial(commands_of, str(plan.model), self.checkpoint)
         return Hardware(
-            gpu.name, gpu.node_gpus, candidates, command_of, partial(replay_config, plan, gpu.name, offer)
+            gpu.name, gpu.node_gpus, candidates, commands, partial(replay_config, plan, gpu.name, offer)
         )
 
     def devices(self, hardware: Hardware) -> list[Row]:
         """For a stamp."""
-        timings = hardware.candidates[0].timings
-        return [timings.device()] if isinstance(timings, CatalogTimings) else []
+        used = [pool.timings for each in hardware.candidates for pool in each.pools()]
+        return [
+            each.device()
+            for each in {each.gpu: each for each in used}.values()
+            if isinstance(each, CatalogTimings)
+        ]
 
 
 class Fitted(NamedTuple):
@@ -53,9 +66,11 @@ class Fitted(NamedTuple):
         limits, shape = self.timings.host.limits, self.timings.shape
         return (limits and limits.max_model_len) or (shape and shape.max_context) or None
 
-    def hardware(self, plan: Plan, name: str, demand: Demand, drafter: Drafter | None) -> Hardware | str:
+    def hardware(
+        self, plan: Plan, name: str, demand: Demand, drafter: Drafter | None, only: Sequence[Deployment] = ()
+    ) -> Hardware | str:
         candidates = []
-        for deployment in plan.deployments():
+        for deployment in only or plan.deployments():
             if reason := self.timings.why_not(deployment.parallelism()):
                 raise InputError(reason)
             own = Scenario.of(self.timings, deployment, demand, plan.objectives, drafter)
@@ -69,11 +84,16 @@ class Fitted(NamedTuple):
             candidates.append(own)
         offer: Offer = plan.offers()[name]
         node_gpus = offer.gpus_per_node or USUAL_NODE_GPUS
-        return Hardware(name, node_gpus, candidates, lambda _: None, partial(_cell_config, plan, name))
+        return Hardware(name, node_gpus, candidates, _router_only, partial(_cell_config, plan, name))
 
     def devices(self, hardware: Hardware) -> list[Row]:
         """The stamps of the fit have them."""
         return []
+
+
+def _router_only(scenario: Scenario) -> Commands:
+    routing = scenario.deployment.routing
+    return Commands(router_command=router_command(routing, scenario.engine, "MODEL", bool(scenario.prefill)))
 
 
 def _cell_config(plan: Plan, name: str, scenario: Scenario) -> str:

@@ -8,6 +8,7 @@ from functools import cached_property
 from inferlab.planning.alike import with_flags_like
 from inferlab.planning.margins import headroom_of
 from inferlab.planning.order import Order
+from inferlab.planning.recipes import Commands
 from inferlab.planning.settings import Plan
 from inferlab.planning.shortfall import (
     Obstacle,
@@ -20,13 +21,13 @@ from inferlab.planning.shortfall import (
 )
 from inferlab.planning.tables import SHARES
 from inferlab.records.tables import Row
-from inferlab.scenario.deployment import MAX_REPLICAS
 from inferlab.scenario.objectives import METRICS
+from inferlab.scenario.pools import MAX_REPLICAS
 from inferlab.scenario.scenario import Scenario
 from inferlab.scenario.tables import CONFIGURATION
 from inferlab.search.confidence import Odds, step_error
 from inferlab.search.evaluate import Evaluation, evaluate, is_sustained
-from inferlab.search.fleet_size import smallest_fleet
+from inferlab.search.split_size import smallest_fleet
 from inferlab.search.uncertainty import beyond_seen
 
 MORE_REPLICAS = (1.25, 1.5)
@@ -37,13 +38,17 @@ class Hardware:
     name: str
     node_gpus: int
     candidates: Sequence[Scenario]
-    command_of: Callable[[Scenario], str | None]
+    commands_of: Callable[[Scenario], Commands]
     config_of: Callable[[Scenario], str]
 
     @cached_property
     def server_gpus(self) -> int:
         """Of a fitted server, which is one GPU to a replay."""
         return self.candidates[0].timings.host.tensor_parallel
+
+
+def _replicas(fleet: Scenario) -> int:
+    return sum(pool.deployment.replicas for pool in fleet.pools())
 
 
 class FleetSearch:
@@ -109,25 +114,29 @@ class FleetSearch:
         alike = with_flags_like(winner, self._hardware.candidates)
         if not (lean := self._might_just_do(alike, winner.deployment.gpu_count() - 1)):
             return {}
-        order, replicas = self._order(lean), lean.deployment.replicas
-        if self._plan.whole_nodes:
-            lean = lean.with_replicas(replicas := order.nodes.filled(replicas))
-        if (gpus := order.gpus(replicas)) == ordered_gpus:
+        order = self._order(lean)
+        lean = order.filled(lean)
+        if (gpus := order.gpus(lean)) == ordered_gpus:
             return {}
         return {
             "lean_gpus": gpus,
-            "lean_replicas": replicas,
+            "lean_replicas": lean.deployment.replicas,
+            "lean_prefill_gpus": order.prefill_gpus(lean),
             "lean_probability_pct": 100 * self.odds.probability(lean, 0.5),
-            "lean_command": self._hardware.command_of(lean),
+            "lean_command": self._hardware.commands_of(lean).command,
         }
 
     def option(self, winner: Scenario) -> tuple[Row, Evaluation] | Shortfall:
         """With the replay of the fleet that is ordered."""
         plan, order = self._plan, self._order(winner)
-        replicas = order.replicas()
-        if not replicas or replicas > MAX_REPLICAS or (gpus := order.gpus(replicas) or 0) > plan.max_gpus:
+        fleet = order.fleet()
+        gpus = order.gpus(fleet) or 0
+        if (
+            not fleet
+            or max(pool.deployment.replicas for pool in fleet.pools()) > MAX_REPLICAS
+            or gpus > plan.max_gpus
+        ):
             return Shortfall(Obstacle.CONFIDENCE, 1, self._why_no_order(winner, order))
-        fleet = winner.with_replicas(replicas)
         replay, lean = evaluate(fleet), self._lean_columns(winner, gpus)
         headroom_pct, limit = headroom_of(fleet, gpus / lean["lean_gpus"] if lean else None)
         rate = replay.completed_per_s() if fleet.concurrency else fleet.offered.rate_per_s
@@ -136,15 +145,15 @@ class FleetSearch:
             **fleet.columns(),
             **self._replay_columns(replay),
             **lean,
-            "gpus": gpus,
+            **order.columns(),
             "confidence_pct": plan.confidence_pct,
             "probability_pct": 100 * self.odds.probability(fleet),
             "traffic_draws": self.odds.draws,
             "step_time_high_pct": 100 * (step_error(fleet).high - 1),
-            "nodes": order.nodes.holding(replicas),
-            "node_gpus": order.nodes.node_gpus,
-            "whole_node_gpus": order.nodes.holding(replicas) * order.nodes.node_gpus,
-            "spare_replicas": replicas - winner.deployment.replicas,
+            "nodes": order.nodes(fleet),
+            "node_gpus": order.node_gpus,
+            "whole_node_gpus": order.whole_node_gpus(fleet),
+            "spare_replicas": _replicas(fleet) - _replicas(winner),
             "replica_loss_gpus": order.gpus(order.surviving("replica")),
             "node_loss_gpus": order.gpus(order.surviving("node")),
             "beyond_range_pct": replay.outcome.beyond_range_pct(),
@@ -155,13 +164,13 @@ class FleetSearch:
             "max_model_len": fleet.server.max_model_len,
             "headroom_pct": headroom_pct,
             "limit": limit,
-            "command": self._hardware.command_of(fleet),
+            **self._hardware.commands_of(fleet)._asdict(),
             "config": self._hardware.config_of(fleet),
         }
         return row, replay
 
     def _why_no_order(self, winner: Scenario, order: Order) -> str:
-        name, needed = self._hardware.name, order.gpus(order.replicas())
+        name, needed = self._hardware.name, order.gpus(order.fleet())
         carried = f"{winner.deployment.gpu_count() * self._hardware.server_gpus} of {name} carry this load"
         if needed:
             remedy = advise_more_gpus(needed, "raise max_gpus to that")
@@ -176,7 +185,7 @@ class FleetSearch:
         fleet, replicas = ordered.scenario, ordered.scenario.deployment.replicas
         sizes = {math.floor(replicas / each) for each in MORE_REPLICAS}
         sizes |= {min(math.ceil(each * replicas), MAX_REPLICAS) for each in MORE_REPLICAS}
-        replays = [ordered, *(evaluate(fleet.with_replicas(size)) for size in sorted(sizes - {0, replicas}))]
+        replays = [ordered, *(evaluate(fleet.resized(size)) for size in sorted(sizes - {0, replicas}))]
         return [
             self._replay_columns(each) | {"is_whole_trace": True, "sustained": each.is_sustained()}
             for each in replays

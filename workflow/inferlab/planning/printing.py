@@ -7,10 +7,11 @@ import pandas as pd
 
 from inferlab.planning.fleets import Planned
 from inferlab.planning.settings import Plan
+from inferlab.planning.wording import saving_of, title_of
 from inferlab.records.tables import Row
 from inferlab.report.text import LATENCY_NAMES, listed, objectives_in_words
-from inferlab.scenario.deployment import ROUTED
 from inferlab.scenario.objectives import Objectives
+from inferlab.scenario.routing import ROUTED
 from inferlab.scenario.tables import NOTABLE_BEYOND_PCT
 
 TPOTS = ("p50_tpot_s", "p99_tpot_s")  # null where every answer is one token
@@ -35,7 +36,9 @@ def _table(options: list[Row]) -> list[str]:
             {
                 "GPU": each["gpu"],
                 "GPUs": each["gpus"],
-                "Replicas": each["replicas"],
+                "Replicas": f"{each['prefill_replicas']}P+{each['replicas']}D"
+                if each["prefill_replicas"]
+                else each["replicas"],
                 "TP/DP/EP": "/".join(str(each[f"{kind}_parallel"]) for kind in ("tensor", "data", "expert")),
                 "Probability": f"{each['probability_pct']:.0f}%",
                 "TTFT p50/p99 (s)": f"{each['p50_ttft_s']:.2f}/{each['p99_ttft_s']:.2f}",
@@ -52,8 +55,19 @@ def _table(options: list[Row]) -> list[str]:
 
 
 def _costing(option: Row, gpus: int) -> str:
-    price = option["price_per_gpu_hour"]
+    price = None if _has_two_kinds(option) else option["price_per_gpu_hour"]
     return f"{gpus} GPU{'s' * (gpus > 1)}" + (f" ({price * gpus:,.2f} per hour)" if price else "")
+
+
+def _has_two_kinds(option: Row) -> bool:
+    return bool(option["prefill_gpu"]) and option["prefill_gpu"] != option["gpu"]
+
+
+def _fleet(option: Row) -> str:
+    if not _has_two_kinds(option):
+        return f"{option['gpus']} × {option['gpu']}"
+    decoding = option["gpus"] - option["prefill_gpus"]
+    return f"{option['prefill_gpus']} × {option['prefill_gpu']} to prefill and {decoding} × {option['gpu']} to decode"
 
 
 def _verdict(plan: Plan, options: list[Row]) -> str:
@@ -65,7 +79,7 @@ def _verdict(plan: Plan, options: list[Row]) -> str:
         )
     cost = f", for {best['cost_per_hour']:,.2f} per hour" if best["cost_per_hour"] else ""
     verdict = (
-        f"Order {best['gpus']} × {best['gpu']}{cost}. That fleet meets the objectives with an estimated probability "
+        f"Order {_fleet(best)}{cost}. That fleet meets the objectives with an estimated probability "
         f"of {best['probability_pct']:.0f}%."
     )
     if len(options) > 1 and (unpriced := [each["gpu"] for each in options if not each["cost_per_hour"]]):
@@ -103,8 +117,42 @@ def _about(plan: Plan, option: Row) -> Iterator[str]:
     yield from (f"Note that {option[name]}." for name in ("doubts", "estimated") if option[name])
 
 
+def _commands(row: Row) -> Iterator[str]:
+    if row["prefill_command"]:
+        yield from (
+            "  # on each prefill replica",
+            f"  {row['prefill_command']}",
+            "  # on each decode replica",
+        )
+    if row["command"]:
+        yield f"  {row['command']}"
+    if row["router_command"]:
+        yield from ("  # in front of them", f"  {row['router_command']}")
+
+
+def _alternative(row: Row) -> Iterator[str]:
+    if row["reason"]:
+        yield from _paragraph(f"- {title_of(row)}: it was not tried.", row["reason"])[:-1]
+        return
+    saving = saving_of(row, lambda name: format(row[name], ",.2f" if name == "saved_per_hour" else ",d"))
+    yield from (*_paragraph(f"- {title_of(row)}: {saving}.")[:-1], *_commands(row))
+
+
+def _architectures(rows: list[Row]) -> Iterator[str]:
+    for gpu in dict.fromkeys(row["gpu"] for row in rows):
+        yield f"On {gpu}, with one change at a time:"
+        yield from (line for row in rows if row["gpu"] == gpu for line in _alternative(row))
+        yield ""
+    margins = sorted(round(row["margin_pct"]) for row in rows)
+    more = " to ".join(dict.fromkeys(f"{each}%" for each in (margins[0], margins[-1])))
+    yield from _paragraph(
+        f"A saving is shown only if the smaller fleet also carries {more} more load, which is "
+        "the error of these models. --routing, --pools and --engine search each in full."
+    )
+
+
 def _option(plan: Plan, option: Row) -> Iterator[str]:
-    yield from (*_paragraph(*_about(plan, option))[:-1], f"  {option['command']}")
+    yield from (*_paragraph(*_about(plan, option))[:-1], *_commands(option))
     if option["lean_gpus"]:
         is_alike = option["lean_command"] == option["command"]
         yield (
@@ -156,6 +204,10 @@ def _basis(plan: Plan, best: Row) -> Iterator[str]:
     if best["traffic_note"]:
         yield f"In the replay, {best['traffic_note']}."
     yield f"It assumes that {best['precision']}."
+    if best["max_tokens"]:
+        yield f"It assumes that clients allow answers of {best['max_tokens']:,} tokens; --max-tokens changes that."
+    if best["prefill_replicas"]:
+        yield f"It assumes {best['kv_link_bandwidth_gb_per_s']:g} GB/s a GPU between the pools; --kv-link changes that."
     if best["speculation"]:
         yield f"It speculates: {best['speculation']}."
     yield from plan.cards_taken()
@@ -177,6 +229,8 @@ def describe_plan(plan: Plan, planned: Planned) -> Iterator[str]:
     for option in options:
         yield from _option(plan, option)
     yield from describe_shortfalls(planned.dropped)
+    if planned.architectures.num_rows:
+        yield from _architectures(planned.architectures.to_pylist())
     if planned.frontier.num_rows:
         yield from _frontier(planned.frontier.to_pylist())
     yield from _paragraph(

@@ -10,9 +10,25 @@ from inferlab.records.tables import Row, records
 Prices = Mapping[str, float | None]
 
 
+def _cost(prices: Prices, row: Row, gpus: str = "gpus", prefill_gpus: str = "prefill_gpus") -> float:
+    """NaN where a price or the fleet is missing. A prefill pool may be of another kind."""
+    price = prices[row["gpu"]] or math.nan
+    if pd.isna(row["prefill_gpu"]) or pd.isna(row[prefill_gpus]) or row["prefill_gpu"] == row["gpu"]:
+        return float(price * row[gpus])
+    prefill_price = prices.get(row["prefill_gpu"]) or math.nan
+    return float(price * (row[gpus] - row[prefill_gpus]) + prefill_price * row[prefill_gpus])
+
+
 def costed(fleets: pd.DataFrame, prices: Prices) -> list[Row]:
+    return [row | {"cost_per_hour": _cost(prices, row)} for row in records(fleets)]
+
+
+def with_savings(alternatives: pd.DataFrame, options: list[Row], prices: Prices) -> list[Row]:
+    """In the order of the options."""
     return [
-        row | {"cost_per_hour": (prices[row["gpu"]] or math.nan) * row["gpus"]} for row in records(fleets)
+        row | {"saved_per_hour": option.get("cost_per_hour", math.nan) - row["cost_per_hour"]}
+        for option in options
+        for row in costed(alternatives[alternatives["gpu"] == option["gpu"]], prices)
     ]
 
 
@@ -23,10 +39,10 @@ def ranked(winners: pd.DataFrame, prices: Prices) -> list[Row]:
     """
     options = records(winners)
     for option in options:
-        if price := prices[option["gpu"]]:
-            option["price_per_gpu_hour"] = price
-            option["cost_per_hour"] = price * option["gpus"]
-            option["lean_cost_per_hour"] = price * option["lean_gpus"]
+        if not math.isnan(cost := _cost(prices, option)):
+            option["price_per_gpu_hour"] = prices[option["gpu"]]
+            option["cost_per_hour"] = cost
+            option["lean_cost_per_hour"] = _cost(prices, option, "lean_gpus", "lean_prefill_gpus")
             option["cost_per_million_tokens"] = (
                 1e6 * option["cost_per_hour"] / (3600 * option["output_tokens_per_s"])
             )

@@ -1,17 +1,25 @@
 """An option as a command that starts it, and as the config that replays it."""
 
 import json
-import shlex
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from inferlab.architecture.sizing import Sizing
 from inferlab.planning.settings import Offer, Plan
 from inferlab.scenario.scenario import Scenario
-from inferlab.serving.engines import Engine
+from inferlab.serving.engine import Engine
+from inferlab.serving.router_commands import router_command
 from inferlab.serving.start import Start
 
 PRECISIONS = ("weights", "kv_cache")
+
+
+class Commands(NamedTuple):
+    """Each is None where there is nothing to start."""
+
+    command: str | None = None
+    prefill_command: str | None = None
+    router_command: str | None = None
 
 
 def _served_model(model: str, weights: str | None, checkpoint: Sizing, engine: Engine) -> list[str]:
@@ -29,13 +37,14 @@ def _served_model(model: str, weights: str | None, checkpoint: Sizing, engine: E
 
 def _cache_settings(checkpoint: Sizing, scenario: Scenario, start: Start) -> dict[str, Any]:
     sizing, paging = start.launch.sizing, start.paging
-    settings: dict[str, Any] = {"memory_utilization": scenario.engine.budget(start.launch).utilization}
+    settings: dict[str, Any] = {"memory_utilization": scenario.engine.utilization(start.launch)}
     if sizing.kv_bits == 8 or checkpoint.kv_bits == 8:
         settings["kv_cache"] = "fp8" if sizing.kv_bits == 8 else "bf16"
     else:
         settings["kv_cache"] = None
     if scenario.deployment.kv_blocks:
         settings["kv_blocks"] = paging.blocks(start.cache_bytes)
+        settings["kv_tokens"] = paging.tokens(start.cache_bytes)
     if sizing.state_bytes():  # the default differs between versions
         settings["prefix_caching"] = settings["caches_states"] = paging.prefix_caching
         if paging.prefix_caching:
@@ -43,19 +52,24 @@ def _cache_settings(checkpoint: Sizing, scenario: Scenario, start: Start) -> dic
     return settings
 
 
-def serve_command(model: str, checkpoint: Sizing, scenario: Scenario) -> str:
+def serve_command(model: str, checkpoint: Sizing, scenario: Scenario, role: str | None = None) -> str:
     """For one replica, and of several nodes for its first."""
     deployment, engine, start = scenario.deployment, scenario.engine, scenario.start
     assert start, "a command is for a known model and GPU"
-    settings = deployment.stated() | deployment.model_dump(include={"tensor_parallel"})
+    settings = scenario.keys(role) | deployment.model_dump(include={"tensor_parallel"})
     settings |= {name: getattr(scenario.server, name) for name in ("max_num_seqs", "max_num_batched_tokens")}
     settings |= _cache_settings(checkpoint, scenario, start)
     settings["async_scheduling"] = engine.async_scheduling(deployment.async_scheduling, start.launch.drafting)
-    words = [*engine.program, *_served_model(model, deployment.weights, checkpoint, engine)]
-    words += [*engine.flags(settings), *engine.launch_flags(start.launch)]
-    if start.launch.drafting:
-        words += engine.speculation_flags(start.launch.drafting)
-    return shlex.join(words)
+    if scenario.prefill and not engine.caches_prefixes_when_decoding:
+        settings["prefix_caching"] = False
+    served = _served_model(model, deployment.weights, checkpoint, engine)
+    return engine.command(served, settings, start.launch.drafting, start.launch)
+
+
+def commands_of(model: str, checkpoint: Sizing, scenario: Scenario) -> Commands:
+    prefill = serve_command(model, checkpoint, scenario.prefill, "prefill") if scenario.prefill else None
+    router = router_command(scenario.deployment.routing, scenario.engine, model, bool(scenario.prefill))
+    return Commands(serve_command(model, checkpoint, scenario), prefill, router)
 
 
 def replay_config(plan: Plan, gpu: str, offer: Offer, scenario: Scenario) -> str:

@@ -55,6 +55,8 @@ class Plan(Deployments, Traffic):
     frontier: bool | None = None
     """Also find the fleet for each limit halved, doubled and left out. By default only a study does, since that
     takes up to three times as long."""
+    compare: bool = True
+    """Also say what a router, separate prefill and decode pools and each other engine would save."""
 
     @model_validator(mode="wrap")
     @classmethod
@@ -76,6 +78,12 @@ class Plan(Deployments, Traffic):
             raise ValueError("give a trace, or else prompt_tokens, output_tokens and rate_per_s")
         if self.states_replicas() and (self.survive or self.whole_nodes):
             raise ValueError("survive and whole_nodes add replicas, so leave replicas out")
+        if self.states_replicas() and any(
+            each.prefill and each.prefill.is_open() for each in self.deployments()
+        ):
+            raise ValueError(
+                "with replicas, give prefill.replicas too, or leave both out to have them searched"
+            )
         if self.timings:
             if len(self.gpus) > 1:
                 raise ValueError("fitted timings are of one kind of GPU, so gpus takes one entry")

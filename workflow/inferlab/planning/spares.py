@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from inferlab.scenario.demand import Offered
-from inferlab.scenario.deployment import MAX_REPLICAS
+from inferlab.scenario.pools import MAX_REPLICAS
 from inferlab.scenario.scenario import Scenario
 from inferlab.scenario.shape import PROMPT_TOKENS_A_DECODE
 from inferlab.search.edge import fewest
@@ -61,6 +61,6 @@ def peak_replicas(fleet: Scenario) -> int | None:
         return replicas
 
     def holds(count: int) -> bool:
-        return count >= replicas and is_sustained(replace(fleet.with_replicas(count), offered=peak))
+        return count >= replicas and is_sustained(replace(fleet.resized(count), offered=peak))
 
     return fewest(holds, replicas, min(MAX_REPLICAS, MOST_TIMES_AT_PEAK * replicas))

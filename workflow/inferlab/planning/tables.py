@@ -28,6 +28,7 @@ WINNERS = columns(
     # The smaller fleet that holds if the latency model is exactly right. Null where there is none.
     lean_gpus=nullable(INT),
     lean_replicas=nullable(INT),
+    lean_prefill_gpus=nullable(INT),
     lean_probability_pct=nullable(FLOAT),
     lean_command=nullable(TEXT),
     nodes=INT,
@@ -38,6 +39,8 @@ WINNERS = columns(
     replica_loss_gpus=nullable(INT),
     node_loss_gpus=nullable(INT),
     command=nullable(TEXT),  # null for a fitted server, which is started as it was
+    prefill_command=nullable(TEXT),
+    router_command=nullable(TEXT),  # null for a plain load balancer and for an ideal router
     config=TEXT,  # the `timings` and `replay` that give the same attainment
 )
 OPTIONS = columns(
@@ -56,5 +59,28 @@ SIZES = columns(
     change=TEXT,  # halved, as asked, doubled or left out
     limit_s=nullable(FLOAT),
     gpus=nullable(INT),  # null where no fleet will do
+    prefill_gpus=nullable(INT),
+    prefill_gpu=nullable(TEXT),
 )
 FRONTIER = columns(SIZES, cost_per_hour=nullable(FLOAT))
+# One change at a time to an option's architecture.
+ALTERNATIVES = columns(
+    gpu=TEXT,
+    change=TEXT,  # router, pools, or an engine's name
+    option_gpus=INT,
+    margin_pct=FLOAT,  # the models' error: a saving is shown only if fewer GPUs also carry that much more load
+    reason=nullable(TEXT),  # why it could not be tried
+    # All the rest is null where no saving is shown.
+    gpus=nullable(INT),
+    saved_gpus=nullable(INT),
+    routing=nullable(TEXT),
+    replicas=nullable(INT),
+    prefill_replicas=nullable(INT),
+    prefill_gpus=nullable(INT),
+    prefill_gpu=nullable(TEXT),
+    command=nullable(TEXT),
+    prefill_command=nullable(TEXT),
+    router_command=nullable(TEXT),
+    config=nullable(TEXT),
+)
+ARCHITECTURES = columns(ALTERNATIVES, cost_per_hour=nullable(FLOAT), saved_per_hour=nullable(FLOAT))

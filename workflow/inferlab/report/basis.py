@@ -5,7 +5,7 @@ from typing import Any
 
 from inferlab.report.ledger import Cited
 from inferlab.report.text import stated_objectives
-from inferlab.scenario.deployment import ROUTED
+from inferlab.scenario.routing import ROUTED
 from inferlab.scenario.tables import NOTABLE_BEYOND_PCT
 from inferlab.serving.start import WOULD_NOT_START
 
@@ -45,6 +45,20 @@ def assumptions(row: Cited) -> list[str]:
         sentences.append(
             f"It assumes that the first {row.number('shared_prefix_tokens')} tokens of each prompt are in the prefix "
             "cache; `shared_prefix_tokens` changes that."
+        )
+    if row.has("max_tokens"):
+        sentences.append(
+            f"It assumes that clients allow answers of {row.number('max_tokens')} tokens, for which the engine sets "
+            "KV cache aside; `max_tokens` changes that."
+        )
+    if row.has("kv_offload_gib"):
+        sentences.append(
+            f"Each replica that prefills keeps prefixes in {row.number('kv_offload_gib')} of host memory."
+        )
+    if row.has("prefill_replicas"):
+        sentences.append(
+            f"A separate pool of {row.number('prefill_replicas')} on {row.number('prefill_gpus')} GPUs prefills, and "
+            f"each GPU moves keys and values at {row.number('kv_link_bandwidth_gb_per_s')}; `kv_link` changes that."
         )
     if row.has("speculation"):
         sentences.append(f"It speculates: {row.quote('speculation')}.")

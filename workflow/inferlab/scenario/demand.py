@@ -9,16 +9,21 @@ import numpy as np
 import pandas as pd
 
 from inferlab.errors import InputError
+from inferlab.scenario.drawn import mean_gap_s, session_trace, synthetic_trace
 from inferlab.scenario.shape import APART_S, MOST_COPIES, Shape
-from inferlab.scenario.trace import Source, name_of, resized, synthetic_trace
-from inferlab.scenario.traffic import MOST_DRAWN, Traffic
-from inferlab.serving.load import Floats, Load
+from inferlab.scenario.trace import Source, name_of, resized
+from inferlab.scenario.traffic import MOST_DRAWN, SessionShape, Traffic
+from inferlab.serving.arrays import Floats
+from inferlab.serving.load import UNKNOWN, Load
+from inferlab.serving.sessions import NONE
 
 # A request's time in a server is not known beforehand, so it is taken as that of a slow one.
 LIFETIME_S, LIFETIME_A_TOKEN_S = 5, 0.05
 # In lifetimes: the least that traffic lasts, a stretch of it, and what runs before a stretch and is not counted.
 STEADY, STRETCH, WARM_UP = 20, 8, 2
 SCREENED_STRETCH, SCREENED_WARM_UP = 3, 1
+# In times from one of a user's messages to the next: the longest session for each of its turns, and a warm-up.
+LONGEST_SESSION, SESSION_WARM_UP = 3, 4
 LEAST_REQUESTS, LEAST_DRAWN = 2000, 10_000
 NEARLY_IDLE = 0.1  # of the mean work
 MOST_REQUESTS, MOST_IN_ONE_STRETCH = 500_000, 2_000_000
@@ -41,6 +46,7 @@ class Demand:
         """`load` is the prepared trace. Where it `is_drawn`, any amount of it can be."""
         self.load, self.traffic, self.name, self.is_drawn = load, traffic, name, is_drawn
         self.least_drawn = max(LEAST_DRAWN, len(load))
+        self._seed = traffic.drawn().seed
         self.at_rate = lru_cache(maxsize=2)(self._at_rate)
 
     @classmethod
@@ -59,6 +65,8 @@ class Demand:
         )
 
     def own_rate_per_s(self) -> float:
+        if self.traffic.sessions:  # the last sessions trail off
+            return self.traffic.drawn().rate_per_s * self.traffic.rate_scale
         if math.isnan(rate := self.load.rate_per_s()):
             raise InputError(
                 f"All requests of {self.name} arrive at one instant, so it has no rate to scale. Give it arrival "
@@ -87,6 +95,10 @@ class Demand:
 
     def redrawn(self, rate: float, seed: int) -> "Demand":
         """Other traffic that could as well have been the trace."""
+        if self.traffic.sessions:
+            other = self.with_more_drawn(1)
+            other._seed = self._seed + seed
+            return other
         shape = self._drawn_at(rate) if self.is_drawn else self._shape
         return Demand(shape.redrawn(seed), self.traffic, self.name)
 
@@ -95,8 +107,37 @@ class Demand:
         more.least_drawn = times * self.least_drawn
         return more
 
+    def _steady_sessions(self, shape: SessionShape, rate: float, screened: int | None) -> Offered:
+        """A stretch of sessions that have been coming for long. Those under way find their history cached, once."""
+        drawn = self.traffic.drawn()
+        gap_s = mean_gap_s(drawn, shape)
+        warm_up_s = WARM_UP * self._lifetime_s + SESSION_WARM_UP * gap_s
+        counted = min(max(self.least_drawn, rate * STEADY * self._lifetime_s), MOST_REQUESTS)
+        is_screen = screened is not None and 3 * screened < counted
+        counted_s = (screened if screened and is_screen else counted) / rate
+        begin_s = LONGEST_SESSION * shape.turns * gap_s
+        end_s = begin_s + warm_up_s + counted_s + WARM_UP * self._lifetime_s
+        if rate * end_s > MOST_DRAWN:
+            raise InputError(
+                f"At {rate:g} requests per second, sessions of {shape.turns * gap_s:,.0f} s would take more requests "
+                f"than the limit of {MOST_DRAWN:,} to reach a steady state. Lower the rate, the turns or think_s."
+            )
+        changes = {"requests": math.ceil(rate * end_s), "rate_per_s": rate, "seed": self._seed}
+        whole = Load.of(resized(session_trace(drawn.model_copy(update=changes), shape), self.traffic))
+        load = whole.take(rows := np.flatnonzero((whole.arrival_s >= begin_s) & (whole.arrival_s < end_s)))
+        assert whole.sessions and load.sessions
+        before = whole.sessions.earlier_turns()[rows]
+        is_under_way = (before != NONE) & (load.sessions.earlier_turns() == NONE)
+        history = np.where(is_under_way, whole.prompt_tokens[before] + whole.output_tokens[before], UNKNOWN)
+        arrival_s = load.arrival_s - begin_s
+        is_counted = (arrival_s >= warm_up_s) & (arrival_s < warm_up_s + counted_s)
+        load = replace(load, arrival_s=arrival_s, cached_tokens=history, counted=is_counted)
+        return Offered(load, rate, counted_s, None, not is_screen)
+
     def _at_rate(self, rate: float, screened: int | None = None) -> Offered:
         """With `screened`, about that many requests, where that is far fewer than the whole."""
+        if self.traffic.sessions:
+            return self._steady_sessions(self.traffic.sessions, rate, screened)
         shape = self._drawn_at(rate) if self.is_drawn else self._shape
         factor = round(rate / shape.load.rate_per_s(), 9)
         if factor > MOST_COPIES:
@@ -166,6 +207,7 @@ def _joined(shape: Shape, starts_s: Floats, length_s: float, warm_up_s: float, c
     for place, start_s in enumerate(starts_s):
         end_s = start_s + length_s
         part = shape.between(start_s - warm_up_s, end_s + warm_up_s * (place == len(starts_s) - 1), copies)
+        part = shape.with_sessions_in_step(part, end_s + warm_up_s * (place == len(starts_s) - 1))
         part["counted"] = part["arrival_s"].between(start_s - APART_S / 2, end_s - APART_S / 2)
         part["arrival_s"] += place * (length_s + warm_up_s) + warm_up_s - start_s
         parts.append(part)

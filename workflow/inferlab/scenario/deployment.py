@@ -1,5 +1,6 @@
 """The deployment, as a user states it. What is left out is resolved by `Scenario.of`."""
 
+import json
 import math
 from itertools import product
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -16,34 +17,31 @@ from pydantic import (
 from inferlab.architecture.link import Link
 from inferlab.architecture.memory import Memory
 from inferlab.architecture.parallelism import Parallelism
+from inferlab.scenario.pools import Bounded, KvOffload, Prefill, Ranks, Replicas
+from inferlab.scenario.routing import Routing
 from inferlab.scenario.speculation import Speculation
 from inferlab.scenario.traffic import MAX_TOKENS, Tokens
 from inferlab.serving.versions import EngineVersion
-from inferlab.settings import AnyCase, Count, Natural
+from inferlab.settings import Count, Natural, spelled_as
 from inferlab.timings.settings import FrontEnd
 
-MAX_REPLICAS, MAX_RANKS, MAX_COMBINATIONS = 1024, 8192, 512
-Routing = Literal["random", "round_robin", "least_loaded", "prefix_aware"]
-ROUTED = {
-    "random": "routed at random, as a Kubernetes service does",
-    "round_robin": "routed round-robin",
-    "least_loaded": "routed to the replica with the fewest in flight",
-    "prefix_aware": "routed to the replica that has cached their longest prefix, unless it is overloaded",
-}
-Bounded = Annotated[Count, Field(le=2**40)]
-Ranks = Annotated[Count, Field(le=256)]
+MAX_RANKS, MAX_COMBINATIONS = 8192, 512
+_ENGINE_SPELLINGS = {"trtllm": "tensorrt_llm trt_llm"}
+EngineName = Annotated[Literal["vllm", "sglang", "trtllm", "inferlab"], spelled_as(_ENGINE_SPELLINGS)]
+PARALLELISM = ("tensor_parallel", "data_parallel", "expert_parallel")
 
 
 class Deployment(Memory):
-    engine: AnyCase[Literal["vllm", "inferlab"]] | None = None
-    """It sets the defaults and the flags of the answer. By default the one that the timings are of: `inferlab` for
-    a profile, the server itself for one that was fitted, and otherwise `vllm`."""
+    engine: EngineName | None = None
+    """It sets the scheduler, the memory, the defaults, the flags and the catalog's kernels. By default the one that the
+    timings are of: `inferlab` for a profile, the server itself for one that was fitted, and otherwise `vllm`."""
     engine_version: EngineVersion | None = None
-    """Any vLLM from 0.8, by default the catalog's 0.24. It sets overheads, memory, defaults and flags."""
-    replicas: Annotated[Count, Field(le=MAX_REPLICAS)] = 1
-    routing: AnyCase[Routing] = "random"
-    """`random` is what a Kubernetes service does. `prefix_aware` picks the replica whose cache holds the longest
-    prefix, unless that replica is overloaded."""
+    """Any vLLM from 0.8, by default the catalog's 0.24. It sets overheads, memory, defaults and flags. The other
+    engines have one version each."""
+    replicas: Replicas = 1
+    routing: Routing = "random"
+    """`random` is what a Kubernetes service does. `least_loaded` and `prefix_aware` are ideal routers, and those after
+    them are real ones, which docs/routers.md describes."""
     seed: Natural = 0
     """Of the router's random draws."""
     tensor_parallel: Ranks = 1
@@ -51,12 +49,17 @@ class Deployment(Memory):
     """Ranks of a replica, each with its own sequence cap, token budget and KV cache, and each on
     `tensor_parallel` GPUs. They share a model's experts, and then step together."""
     expert_parallel: Ranks = 1
-    """The groups of a replica's GPUs between which the experts are divided. vLLM takes 1 or all the GPUs."""
+    """The groups of a replica's GPUs between which the experts are divided. vLLM takes only 1 or all the GPUs."""
     max_num_seqs: Bounded | None = None
     max_num_batched_tokens: Bounded | None = None
     """The most requests that run at once, and the token budget of a step. By default those of the server that the
     timings were fitted to, or else the engine's own. Those of `vllm` depend on the GPU and the version, as
     docs/commands.md lists them: 1,024 and 8,192 on an H100. Those of `inferlab` are 128 and 2,048."""
+    chunked_prefill: bool | None = None
+    """Only `trtllm` can do without, and by default does. It then rejects a prompt above `max_num_batched_tokens`."""
+    max_tokens: Tokens | None = None
+    """The length of answer that clients allow. SGLang and TensorRT-LLM set KV cache aside for it. By default the
+    longest answer of the traffic."""
     max_model_len: Tokens | None = None
     """A longer request is rejected. By default that of the server that the timings were fitted to, or else the
     model's context."""
@@ -68,8 +71,14 @@ class Deployment(Memory):
     """By default on, except for recurrent layers before vLLM 0.26, and for `inferlab`, which has no prefix cache."""
     shared_prefix_tokens: Annotated[Natural, Field(le=MAX_TOKENS)] | None = None
     """Of each prompt, found in the prefix cache, where the trace has neither `hash_ids` nor `cached_tokens`."""
+    kv_offload: KvOffload | None = None
+    """With `prefill`, it is that pool's."""
     link: Link | None = None
     """By default that of the timings' GPU if it is a known one, and else PCIe."""
+    prefill: Prefill | None = None
+    kv_link: Link | None = None
+    """Of each GPU, for the keys and values that go from `prefill` to the decode pool. By default the catalog's network
+    between nodes: 50 GB/s on an H100."""
     front_end: FrontEnd | None = None
     async_scheduling: bool | None = None
     """Each step is scheduled while the one before runs, so a new request waits a step longer. By default the
@@ -84,20 +93,51 @@ class Deployment(Memory):
             raise ValueError("give kv_blocks or device_memory_gib, not both")
         if self.replicas * self.data_parallel > MAX_RANKS:
             raise ValueError(f"replicas times data_parallel is above the limit of {MAX_RANKS:,}")
+        if self.kv_offload and (self.prefill_pool() or self).prefix_caching is False:
+            raise ValueError("kv_offload extends the prefix cache, so it needs prefix_caching")
+        self.prefill_pool()
         return self
+
+    def prefill_pool(self) -> "Deployment | None":
+        """As a deployment of its own."""
+        if not self.prefill:
+            return None
+        own = self.prefill.model_dump(exclude={"gpu"}, exclude_none=True)
+        unlike = {"prefill", "kv_link"}
+        if own.keys() & set(PARALLELISM):
+            unlike |= {*PARALLELISM, "kv_blocks"}
+        if self.prefill.gpu or own.keys() & {"kv_blocks", "device_memory_gib"}:
+            unlike |= {"kv_blocks", "device_memory_gib"} | ({"link"} if self.prefill.gpu else set())
+        return Deployment.model_validate(
+            {name: each for name, each in self.stated().items() if name not in unlike} | own
+        )
 
     def parallelism(self) -> Parallelism:
         return Parallelism(self.tensor_parallel, self.data_parallel, self.expert_parallel)
 
+    def prefill_gpus(self) -> int:
+        if not (own := self.prefill):
+            return 0
+        if own.tensor_parallel or own.data_parallel or own.expert_parallel:
+            return own.replicas * (own.tensor_parallel or 1) * (own.data_parallel or 1)
+        return own.replicas * self.parallelism().gpus()
+
     def gpu_count(self) -> int:
-        return self.replicas * self.parallelism().gpus()
+        """Of both pools."""
+        return self.replicas * self.parallelism().gpus() + self.prefill_gpus()
+
+    def with_prefill(self, **keys: Any) -> Self:
+        return self.model_copy(update={"prefill": (self.prefill or Prefill()).model_copy(update=keys)})
 
     def stated(self) -> dict[str, Any]:
         """Its keys that the user wrote."""
         return self.model_dump(mode="json", include=set(Deployment.model_fields), exclude_unset=True)
 
 
-SWEEPABLE = [name for name in Deployment.model_fields if name not in ("link", "front_end", "speculation")]
+SWEEPABLE = [
+    name for name in Deployment.model_fields if name not in ("link", "kv_link", "front_end", "speculation")
+]
+MAPPINGS = ("prefill", "kv_offload")
 
 
 class Deployments(Deployment):
@@ -113,6 +153,7 @@ class Deployments(Deployment):
         if not isinstance(data, dict):
             return validate(data)
         data = cls.usual_sweeps | data
+        data |= {name: _combinations(data[name]) for name in MAPPINGS if isinstance(data.get(name), dict)}
         lists = {name: data[name] for name in SWEEPABLE if isinstance(data.get(name), list | tuple | range)}
         if empty := [name for name, values in lists.items() if not values]:
             raise ValueError(f"{empty[0]} is an empty list: give it at least one value")
@@ -142,5 +183,18 @@ class Deployments(Deployment):
 
 def _sorted_values(name: str, values: list[Any]) -> list[Any]:
     """Sorted, so that reordering a sweep reruns nothing."""
-    valid = {getattr(Deployment.model_validate({name: value}), name) for value in values}
-    return sorted(valid, key=lambda value: (value is not None, value))
+    valid = [Deployment.model_validate({name: value}).stated()[name] for value in values]
+    if name in MAPPINGS:
+        by_text = {json.dumps(each, sort_keys=True): each for each in valid}
+        return [by_text[text] for text in sorted(by_text)]
+    return sorted(set(valid), key=lambda value: (value is not None, value))
+
+
+def _combinations(mapping: dict[str, Any]) -> list[dict[str, Any]]:
+    """Of the lists within it."""
+    lists = {
+        name: each if isinstance(each, list | tuple | range) else [each] for name, each in mapping.items()
+    }
+    if math.prod(map(len, lists.values())) > MAX_COMBINATIONS:
+        raise ValueError(f"the lists make more configurations than the limit of {MAX_COMBINATIONS}")
+    return [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]

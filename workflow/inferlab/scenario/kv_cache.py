@@ -5,7 +5,7 @@ from typing import NamedTuple
 from inferlab.architecture.memory import GIB, Budget
 from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.drafter import Drafter, DraftMemory
-from inferlab.serving.engines import Engine
+from inferlab.serving.engine import Engine
 from inferlab.serving.launch import Launch, stated_limits
 from inferlab.timings.settings import ServerLimits
 from inferlab.timings.source import Timings
@@ -36,9 +36,16 @@ def _no_room_for_draft(draft_bytes: float, left_bytes: float, memory_gib: float)
     )
 
 
+def ranks_of(deployment: Deployment, timings: Timings) -> int:
+    """Those that step together. Without experts, data-parallel ranks share nothing, and are replayed as replicas."""
+    return deployment.data_parallel if timings.shape and timings.shape.experts else 1
+
+
 def limits_of(deployment: Deployment, timings: Timings, engine: Engine) -> ServerLimits:
     """What the user stated goes first, then what the timings show of their server, and then the engine's own."""
-    limits = timings.host.limits or ServerLimits(*engine.default_limits(timings.gpu))
+    limits = timings.host.limits or ServerLimits(
+        *engine.default_limits(timings.gpu, ranks_of(deployment, timings))
+    )
     defaults = limits.max_num_seqs, limits.max_num_batched_tokens
     sequences, tokens = stated_limits(deployment.max_num_seqs, deployment.max_num_batched_tokens, defaults)
     return limits._replace(max_num_seqs=sequences, max_num_batched_tokens=tokens)

@@ -4,22 +4,26 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Self
 
+from inferlab.architecture.gpus import GPUS
 from inferlab.architecture.link import Link
-from inferlab.architecture.memory import Precisions
+from inferlab.architecture.memory import GIB, Precisions
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.errors import InputError
 from inferlab.records.tables import Row
 from inferlab.scenario.demand import Demand, Offered
 from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.drafter import Drafter
-from inferlab.scenario.kv_cache import KvCache, kv_cache_of, limits_of
+from inferlab.scenario.kv_cache import KvCache, kv_cache_of, limits_of, ranks_of
 from inferlab.scenario.objectives import Objectives
-from inferlab.scenario.start import engine_of, has_prefix_caching, start_of
+from inferlab.scenario.pools import MAX_REPLICAS
+from inferlab.scenario.server import async_scheduling_of, kv_link_of, rank_of, server_of, transfer_of
+from inferlab.scenario.start import engine_of, start_of
 from inferlab.scenario.traffic import MAX_TOKENS
-from inferlab.serving.cache_layout import CacheLayout
-from inferlab.serving.engines import ENGINES, Engine
+from inferlab.serving.engine import Engine
+from inferlab.serving.engines import ENGINES
 from inferlab.serving.overheads import Stepping
-from inferlab.serving.server import SimulatedServer
+from inferlab.serving.routing import ROUTERS
+from inferlab.serving.server import PrefillPool, SimulatedServer
 from inferlab.serving.start import WOULD_NOT_START, Start
 from inferlab.timings.pricer import StepPricer
 from inferlab.timings.slower import Slower
@@ -29,6 +33,9 @@ SPECULATES_ALREADY = (
     "The timings {} were fitted to a server that speculates, so their steps hold its gain already, and "
     "`speculation` would count it twice. Leave that out, or fit the server with speculation switched off."
 )
+NO_PREFIXES = "and the trace has no shared ones (neither hash_ids nor sessions that carry their history)"
+PREFILL_SEED = 1_000_003  # so that the pools' routers draw apart
+NO_OTHER_GPU = "The timings {} are of one kind of GPU. For prefill.gpu, use timings from the catalog."
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,13 @@ def _run_by(same: _Same, engine: Engine, stepping: Stepping) -> _Same:
     return _Same(same.timings.run_by(engine, stepping))
 
 
+@lru_cache(maxsize=16)
+def _on(same: _Same, gpu: str) -> _Same:
+    if not (other := same.timings.on(GPUS[gpu])):
+        raise InputError(NO_OTHER_GPU.format(same.timings.name))
+    return _Same(other)
+
+
 @lru_cache(maxsize=256)
 def _priced(
     same: _Same, precisions: Precisions, parallelism: Parallelism, link: Link | None
@@ -57,56 +71,6 @@ def _priced(
     if timings.sizing:
         timings = timings.with_sizing(precisions.applied_to(timings.sizing))
     return timings, timings.pricer(parallelism, link)
-
-
-def _first(*values: Any) -> Any:
-    return next(value for value in values if value is not None)
-
-
-def _async_scheduling(deployment: Deployment, engine: Engine) -> bool | None:
-    drafting = deployment.speculation.drafting() if deployment.speculation else None
-    return engine.async_scheduling(deployment.async_scheduling, drafting)
-
-
-def _server(
-    deployment: Deployment,
-    timings: Timings,
-    engine: Engine,
-    cache: KvCache,
-    drafter: Drafter | None,
-    start: Start | None,
-) -> SimulatedServer:
-    """What the user stated goes first, then what the timings show of their server, and then the engine's own."""
-    host, shape = timings.host, timings.shape
-    limits = limits_of(deployment, timings, engine)
-    context = (shape and shape.max_context) or MAX_TOKENS
-    max_model_len = deployment.max_model_len or limits.max_model_len or context
-    layout, block_size = CacheLayout(), deployment.block_size
-    if start and cache.memory_gib:
-        layout, block_size = start.paging.layout(min(max_model_len, context)), start.paging.block_size
-    # Without experts, data-parallel ranks share nothing, and are replicas behind their engine's own balancer.
-    ranks = deployment.data_parallel if shape and shape.experts else 1
-    is_one_balancer = deployment.replicas == 1 and deployment.data_parallel > ranks
-    front_end = deployment.front_end or host.front_end
-    return SimulatedServer(
-        replicas=deployment.replicas * deployment.data_parallel // ranks,
-        ranks=ranks,
-        routing="least_loaded" if is_one_balancer and deployment.routing == "random" else deployment.routing,
-        seed=deployment.seed,
-        policy=engine.policy,
-        max_num_seqs=limits.max_num_seqs,
-        max_num_batched_tokens=limits.max_num_batched_tokens,
-        max_model_len=max_model_len,
-        drafting_tokens=engine.drafting_tokens(start.launch) if start else 0,
-        block_size=block_size,
-        kv_blocks=cache.blocks and max(1, cache.blocks * deployment.block_size // block_size),
-        cache=layout,
-        prefix_caching=has_prefix_caching(deployment, timings, engine),
-        shared_prefix_tokens=_first(deployment.shared_prefix_tokens, limits.shared_prefix_tokens),
-        **front_end.model_dump(),
-        async_scheduling=_first(_async_scheduling(deployment, engine), host.async_scheduling),
-        acceptance=drafter.acceptance if drafter else None,
-    )
 
 
 @dataclass(frozen=True)
@@ -124,6 +88,8 @@ class Scenario:
     offered: Offered
     concurrency: int | None
     objectives: Objectives
+    prefill: "Scenario | None" = None
+    """Its prefill pool, as if that stood alone."""
 
     @classmethod
     def of(
@@ -137,11 +103,16 @@ class Scenario:
         """A speculation that names a draft model, a server or the study needs its `drafter`."""
         parallelism, engine = deployment.parallelism(), engine_of(deployment, timings)
         precisions = Precisions(weights=deployment.weights, kv_cache=deployment.kv_cache)
-        stepping = Stepping.of(
-            _async_scheduling(deployment, engine),
+        graph_tokens = engine.graph_tokens(
+            timings.gpu,
+            deployment.tensor_parallel * ranks_of(deployment, timings),
             limits_of(deployment, timings, engine).max_num_seqs,
             deployment.speculation.k if deployment.speculation else 0,
         )
+        stepping, prefill = Stepping(async_scheduling_of(deployment, engine), graph_tokens), None
+        if deployment.prefill and (pool := deployment.prefill_pool()):
+            own = _on(_Same(timings), gpu).timings if (gpu := deployment.prefill.gpu) else timings
+            prefill = cls.of(own, pool, demand, objectives, drafter)
         timings, pricer = _priced(
             _run_by(_Same(timings), engine, stepping), precisions, parallelism, deployment.link
         )
@@ -153,20 +124,58 @@ class Scenario:
             pricer = drafter.pricer(pricer, timings, parallelism, deployment.link)
         cache = kv_cache_of(deployment, timings, engine, drafter)
         start = start_of(deployment, timings, engine, cache, drafter)
-        return cls(
+        offered = demand.stated()
+        longest_answer = int(offered.load.output_tokens.max())
+        scenario = cls(
             timings=timings,
             deployment=deployment,
             engine=engine,
-            server=_server(deployment, timings, engine, cache, drafter, start),
+            server=server_of(deployment, timings, engine, cache, drafter, start, longest_answer),
             pricer=pricer,
             cache=cache,
             start=start,
             drafter=drafter,
             demand=demand,
-            offered=demand.stated(),
+            offered=offered,
             concurrency=demand.traffic.concurrency,
             objectives=objectives or Objectives(),
         )
+        return scenario._behind(prefill)
+
+    def _behind(self, prefill: "Scenario | None") -> Self:
+        if not prefill:
+            return self
+        ends = (rank_of(each.deployment, each.timings) for each in (prefill, self))
+        transfer = transfer_of(kv_link_of(self.deployment, prefill.timings, self.timings), *ends)
+        server = replace(
+            prefill.server, is_prefill_pool=True, max_tokens=1, seed=self.server.seed + PREFILL_SEED
+        )
+        pool = PrefillPool(server, prefill.pricer.timer, transfer)
+        return replace(self, prefill=prefill, server=replace(self.server, prefill=pool))
+
+    def pools(self) -> "list[Scenario]":
+        """The one that decodes first."""
+        return [self, self.prefill] if self.prefill else [self]
+
+    def keys(self, role: str | None = None) -> dict[str, Any]:
+        """As its engine reads them."""
+        deployment, shape = self.deployment, self.timings.shape
+        keys = deployment.stated() | {"role": role or (self.prefill and "decode")}
+        keys["has_experts"] = bool(shape and shape.experts)
+        if self.prefill:
+            keys.pop("kv_offload", None)
+        if self.start:
+            keys["cache_gib"] = self.start.cache_bytes * deployment.parallelism().gpus() / GIB
+        return keys
+
+    def why_engine_cannot(self, role: str | None = None) -> str | None:
+        if reason := self.engine.why_not(self.keys(role)):
+            return f"{self.engine.named()} cannot run this: {reason}"
+        if (self.prefill or self.deployment.kv_offload) and not self.timings.sizing:
+            return "moving keys and values takes their size, so give the timings their model"
+        if self.server.host_cache and not self.server.prefix_caching:
+            return "kv_offload extends the prefix cache, which is off for this model, so set prefix_caching"
+        return None
 
     def why_not(self) -> str | None:
         """Why nothing can be replayed, and what to do."""
@@ -176,7 +185,9 @@ class Scenario:
         if not verdict.passed and not self.deployment.run_if_gate_fails:
             gate = "gate" if verdict.seen else "predictor gate"
             return f"its timings fail the {gate} ({verdict.reason}); run_if_gate_fails overrides this"
-        return self.cache.why_none
+        if self.prefill and (reason := self.prefill.why_engine_cannot("prefill") or self.prefill.why_not()):
+            return f"in its prefill pool, {reason}"
+        return self.why_engine_cannot() or self.cache.why_none
 
     def _resolved(self, timings: Timings, deployment: Deployment, drafter: Drafter | None) -> "Scenario":
         other = Scenario.of(timings, deployment, self.demand, self.objectives, drafter)
@@ -191,14 +202,35 @@ class Scenario:
 
     def with_replicas(self, replicas: int) -> "Scenario":
         deployment = self.deployment.model_copy(update={"replicas": replicas})
-        server = _server(deployment, self.timings, self.engine, self.cache, self.drafter, self.start)
-        return replace(self, deployment=deployment, server=server)
+        parts = self.timings, self.engine, self.cache, self.drafter, self.start, self.server.max_tokens
+        return replace(self, deployment=deployment, server=server_of(deployment, *parts))._behind(
+            self.prefill
+        )
+
+    def with_prefill_replicas(self, replicas: int) -> "Scenario":
+        assert self.prefill
+        own = replace(self, deployment=self.deployment.with_prefill(replicas=replicas))
+        return own._behind(self.prefill.with_replicas(replicas))
+
+    def resized(self, replicas: int) -> "Scenario":
+        """Any prefill pool grows or shrinks in proportion."""
+        own = self.with_replicas(replicas)
+        if not self.prefill:
+            return own
+        in_proportion = -(-self.prefill.deployment.replicas * replicas // self.deployment.replicas)
+        return own.with_prefill_replicas(min(in_proportion, MAX_REPLICAS))
 
     def with_server(self, **changes: Any) -> "Scenario":
+        """Of the pool that decodes."""
         return replace(self, server=replace(self.server, **changes))
 
     def with_steps_slower(self, factor: float) -> "Scenario":
-        return replace(self, pricer=Slower(self.pricer, factor))
+        slower = replace(self, pricer=Slower(self.pricer, factor))
+        return slower._behind(self.prefill and self.prefill.with_steps_slower(factor))
+
+    def with_pricers_of(self, other: "Scenario") -> "Scenario":
+        prefill = self.prefill and other.prefill and self.prefill.with_pricers_of(other.prefill)
+        return replace(self, pricer=other.pricer)._behind(prefill)
 
     def at_rate(self, rate_per_s: float, screened: int | None = None) -> "Scenario":
         return replace(self, offered=self.demand.at_rate(rate_per_s, screened))
@@ -215,11 +247,49 @@ class Scenario:
             doubts.append(
                 f"the latency model was timed on {timed}, and the kernels of {self.engine.title} are others"
             )
+        elif self.timings.engine == Engine.name and self.engine.policy is not Engine.policy:
+            doubts.append(
+                f"the latency model was fitted under vLLM's scheduling, and not {self.engine.title}'s"
+            )
         if self.start and not self.cache.why_none:
             refusals = self.engine.refusals(self.start)
             doubts += [f"{self.engine.named()} {WOULD_NOT_START} it: {reason}" for reason in refusals]
             doubts += self.engine.reminders(self.start.launch)
-        return doubts
+        doubts += self._unused_parts()
+        own = self.prefill.doubts() if self.prefill else []
+        return doubts + [f"in the prefill pool, {doubt}" for doubt in own if doubt not in doubts]
+
+    def _unused_parts(self) -> list[str]:
+        """Those that this traffic gives nothing to do."""
+        load, routing, unused = self.offered.load, self.deployment.routing, []
+        needs, has_prefixes = ROUTERS[routing].needs, bool(load.prefixes and load.prefixes.are_shared())
+        if needs == "prefixes" and not has_prefixes:
+            unused.append(f"the router {routing} needs prefixes, {NO_PREFIXES}, so it only balances the load")
+        if needs == "sessions" and not load.sessions:
+            unused.append(
+                f"the router {routing} needs sessions, and the trace has no session_id, so it only balances the rate"
+            )
+        if self.deployment.kv_offload and not has_prefixes:
+            unused.append(f"kv_offload needs prefixes, {NO_PREFIXES}, so it changes nothing")
+        return unused
+
+    def _architecture_columns(self) -> Row:
+        reserves = self.engine.policy is not Engine.policy
+        offload = self.deployment.kv_offload
+        columns: Row = {
+            "has_experts": self.keys()["has_experts"],
+            "max_tokens": self.server.max_tokens if reserves else None,
+            "kv_offload_gib": offload and offload.size_gib,
+        }
+        if not (prefill := self.prefill):
+            return columns
+        link = kv_link_of(self.deployment, prefill.timings, self.timings)
+        return columns | {
+            "prefill_replicas": prefill.deployment.replicas,
+            "prefill_gpus": prefill.deployment.gpu_count() * prefill.timings.host.tensor_parallel,
+            "prefill_gpu": prefill.timings.gpu and prefill.timings.gpu.name,
+            "kv_link_bandwidth_gb_per_s": link.bandwidth_gb_per_s,
+        }
 
     def columns(self) -> Row:
         """What every table of replays says of its scenario."""
@@ -259,5 +329,6 @@ class Scenario:
             "doubts": "; ".join(self.doubts()) or None,
             "speculation": self.drafter.describe() if self.drafter else None,
             "shared_prefix_tokens": server.shared_prefix_tokens or None,
+            **self._architecture_columns(),
             "past_model_context": int(((lengths > context) & (lengths <= server.max_model_len)).sum()),
         }

@@ -11,7 +11,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from inferlab.serving.load import Flags, Floats, Ints, Load, mixed, ranges
+from inferlab.serving.arrays import Flags, Floats, Ints, mixed, ranges
+from inferlab.serving.load import Load
+from inferlab.serving.sessions import NONE
 
 SIGNIFICANT_Z, LEAST_COMPARED = 4, 16
 APART_S = 1e-7  # between requests of one instant, so that every stretch has a length
@@ -52,6 +54,8 @@ def _turn_to_be_copied(load: Load) -> Ints:
     if (prefixes := load.prefixes) is not None:
         has_own = prefixes.counts > prefixes.common
         users[has_own] = prefixes.hashes[(prefixes.first + prefixes.common)[has_own]]
+    if (sessions := load.sessions) is not None:
+        users = np.where(sessions.ids == NONE, users, sessions.ids - 2**40)
     return np.argsort(np.argsort(mixed(users), kind="stable"))
 
 
@@ -112,3 +116,19 @@ class Shape:
             is_kept = self._turns[rows] < np.round((copies - copy % MOST_COPIES) * len(self.load))
             parts.append(pd.DataFrame({"row": rows, "copy": copy, "arrival_s": arrival_s})[is_kept])
         return pd.concat(parts).sort_values("arrival_s", kind="stable")
+
+    def with_sessions_in_step(self, part: pd.DataFrame, end_s: float) -> pd.DataFrame:
+        """Each stretch turns a copy by its own amount. This moves a session's turns together, as far as they fit."""
+        if not (sessions := self.load.sessions):
+            return part
+        rows = part["row"].to_numpy()
+        moved_s = pd.Series(part["arrival_s"].to_numpy() - self._times_s[rows]).iloc[
+            order := np.argsort(rows)
+        ]
+        first_s = moved_s.groupby([sessions.ids[rows][order], part["copy"].to_numpy()[order]]).transform(
+            "first"
+        )
+        in_step_s = self._times_s[rows] + first_s.sort_index().to_numpy()
+        may_move = (sessions.ids[rows] != NONE) & (in_step_s < end_s)
+        part = part.assign(arrival_s=np.where(may_move, in_step_s, part["arrival_s"]))
+        return part.sort_values("arrival_s", kind="stable")

@@ -3,7 +3,8 @@
 from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.drafter import Drafter
 from inferlab.scenario.kv_cache import KvCache, launch_of
-from inferlab.serving.engines import ENGINES, Engine
+from inferlab.serving.engine import Engine
+from inferlab.serving.engines import ENGINES
 from inferlab.serving.start import Start
 from inferlab.serving.versions import version_of
 from inferlab.timings.source import Timings
@@ -16,6 +17,8 @@ def engine_of(deployment: Deployment, timings: Timings) -> Engine:
 
 def has_prefix_caching(deployment: Deployment, timings: Timings, engine: Engine) -> bool:
     stated = deployment.prefix_caching
+    if deployment.prefill and not engine.caches_prefixes_when_decoding:
+        return False
     return engine.caches_prefixes(timings.sizing) if stated is None else stated
 
 

@@ -33,6 +33,14 @@ BASIS = columns(
     beyond_seen=nullable(TEXT),  # in what it goes beyond the loads that the timings were learned from
     shared_prefix_tokens=nullable(INT),
     speculation=nullable(TEXT),  # its method, k and acceptance
+    has_experts=nullable(BOOL),
+    max_tokens=nullable(INT),  # that clients allow, where the engine sets KV cache aside for it
+    kv_offload_gib=nullable(FLOAT),
+    # Of a separate prefill pool. The other columns then describe the decode pool.
+    prefill_replicas=nullable(INT),
+    prefill_gpus=nullable(INT),
+    prefill_gpu=nullable(TEXT),
+    kv_link_bandwidth_gb_per_s=nullable(FLOAT),
     # Of the traffic as it was read and prepared, by which a wrong unit shows.
     trace_duration_s=nullable(FLOAT),
     trace_rate_per_s=nullable(FLOAT),

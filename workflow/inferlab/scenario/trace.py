@@ -11,25 +11,11 @@ from inferlab.formats.request_logs import trace_of_log
 from inferlab.formats.settings import FileLayout
 from inferlab.formats.trace_window import WindowReader, empty_window
 from inferlab.formats.traces import read_trace
-from inferlab.scenario.traffic import Synthetic, Traffic
+from inferlab.scenario.drawn import session_trace, synthetic_trace
+from inferlab.scenario.traffic import Traffic
 
 Source: TypeAlias = str | pd.DataFrame | None
 """A file, its rows, or nothing for synthetic traffic."""
-
-
-def synthetic_trace(settings: Synthetic) -> pd.DataFrame:
-    rng = np.random.default_rng(settings.seed)
-    count, variance = settings.requests, settings.burstiness**2
-    gaps = rng.gamma(1 / variance, variance, count) if variance else np.ones(count)
-    gaps[0] = 0
-    # Stretched to the rate that was asked for, which a short draw would miss by far.
-    arrivals = np.cumsum(gaps) / (gaps.sum() or 1) * (count - 1) / settings.rate_per_s
-    lengths = {
-        name: np.rint(getattr(settings, name) * (1 + settings.spread * rng.uniform(-1, 1, count))).clip(1)
-        for name in ("prompt_tokens", "output_tokens")
-    }
-    whole = {name: values.astype(np.int64) for name, values in lengths.items()}
-    return pd.DataFrame({"arrival_s": arrivals} | whole, copy=False)
 
 
 def capped(trace: pd.DataFrame, limit: int) -> pd.DataFrame:
@@ -41,11 +27,23 @@ def capped(trace: pd.DataFrame, limit: int) -> pd.DataFrame:
     )
 
 
+def _with_longer_histories(trace: pd.DataFrame, own_outputs: pd.Series) -> pd.DataFrame:
+    """A turn that carries the answers before it grows with them."""
+    sessions, prompts = trace["session"], trace["prompt_tokens"]
+    carries = prompts >= (prompts + own_outputs).groupby(sessions).shift()
+    added = (trace["output_tokens"] - own_outputs).groupby(sessions).shift().where(carries, 0)
+    history = added.groupby([sessions, (~carries).groupby(sessions).cumsum()]).cumsum()
+    return trace.assign(prompt_tokens=prompts + history.fillna(0).astype("int64"))
+
+
 def resized(trace: pd.DataFrame, traffic: Traffic) -> pd.DataFrame:
     """What is added to a prompt is new text, so its cached prefix stays as it is."""
+    own_outputs = trace["output_tokens"]
     for name, scale in (("prompt_tokens", traffic.prompt_scale), ("output_tokens", traffic.output_scale)):
         if scale != 1:
             trace = trace.assign(**{name: np.ceil(trace[name] * scale).astype("int64")})
+    if traffic.output_scale != 1 and "session" in trace and trace["session"].count():
+        trace = _with_longer_histories(trace, own_outputs)
     return capped(trace, traffic.cap_tokens) if traffic.cap_tokens else trace
 
 
@@ -53,11 +51,14 @@ def _whole(
     source: Source, traffic: Traffic, log_loads: Sequence[str] | None, keep_positions: bool
 ) -> pd.DataFrame:
     if source is None:
-        return synthetic_trace(traffic.drawn())
+        drawn = traffic.drawn()
+        return session_trace(drawn, traffic.sessions) if traffic.sessions else synthetic_trace(drawn)
     if isinstance(source, str) and log_loads is not None:
         return trace_of_log(source, traffic.load, log_loads, traffic.layout)
     if isinstance(source, str) and traffic.window_s:
-        return WindowReader(Path(source), traffic.load, traffic.layout or FileLayout()).read(traffic.window_s)
+        reader = WindowReader(Path(source), traffic.load, traffic.layout or FileLayout())
+        if reader.can_read():
+            return reader.read(traffic.window_s)
     return read_trace(source, traffic.load, traffic.layout, keep_positions)
 
 
@@ -81,6 +82,7 @@ def prepare_trace(
     trace = resized(trace, traffic)
     if (first_s := trace["arrival_s"].iloc[0]) or traffic.rate_scale != 1:
         trace = trace.assign(arrival_s=(trace["arrival_s"] - first_s) / traffic.rate_scale)
+        trace = trace.assign(think_s=trace["think_s"] / traffic.rate_scale) if "think_s" in trace else trace
     offered = ["arrival_s", "prompt_tokens", "output_tokens"]
     # What was measured under one load says nothing about another. `load` names a closed loop by its level.
     is_same_loop = traffic.concurrency is None or traffic.load == f"level-{traffic.concurrency}"

@@ -1,11 +1,12 @@
 """The traffic, as a user states it."""
 
+import math
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from inferlab.formats.settings import FileLayout
-from inferlab.settings import Count, FilePath, Natural, Positive, Real, Settings, Text
+from inferlab.settings import ONLY_IF_STATED, Count, FilePath, Natural, Positive, Real, Settings, Text
 
 MAX_TOKENS = 2**22
 REQUESTS_A_USER, MOST_DRAWN = 10, 20_000_000
@@ -28,6 +29,29 @@ class Synthetic(Settings):
     seed: Natural = 0
 
 
+class SessionShape(Settings):
+    """Chats or agents, in place of a trace. The typical lengths are then those of a user's message and of an answer,
+    and every request's prompt also has its session's history. The rate counts all requests."""
+
+    turns: Annotated[Count, Field(le=1000)] = 5
+    """A user's messages in a session, in the mean. They vary as the lengths do."""
+    think_s: Annotated[Moment, Field(le=86_400)] = 15.0
+    """From an answer to the user's next message, in the mean. It is exponential."""
+    system_tokens: Annotated[Natural, Field(le=MAX_TOKENS)] = 0
+    """Of a system prompt that all sessions share."""
+    tool_calls: Annotated[Moment, Field(le=200)] = 0.0
+    """In each turn, in the mean. Each is one more request, whose answer calls a tool."""
+    tool_s: Annotated[Moment, Field(le=86_400)] = 1.0
+    """That a tool takes, in the mean."""
+    tool_call_tokens: Tokens = 60
+    """Of an answer that calls a tool."""
+    tool_result_tokens: Tokens = 500
+
+    def requests(self) -> float:
+        """Of a session, in the mean."""
+        return self.turns * (1 + self.tool_calls)
+
+
 class Traffic(Settings):
     trace: FilePath | None = None
     """A trace or a request log. On timings from a `log`, that log by default."""
@@ -38,6 +62,7 @@ class Traffic(Settings):
     prompt_tokens: Tokens | None = None
     output_tokens: Tokens | None = None
     """In place of a trace: Poisson arrivals, with lengths from half to one and a half times these."""
+    sessions: Annotated[SessionShape | None, ONLY_IF_STATED] = None
     window_s: tuple[Moment, Moment] | None = None
     """Keep the arrivals from the first of these seconds up to the second, counted from the trace's first."""
     rate_per_s: Annotated[Positive, Field(le=100_000)] | None = None
@@ -53,7 +78,7 @@ class Traffic(Settings):
     """A longer request has its prompt and answer shortened in proportion."""
     concurrency: Annotated[Count, Field(le=1_000_000)] | None = None
     """A closed loop in place of the arrival times: this many users, each of whom sends the trace's next
-    request as soon as their last has ended."""
+    request as soon as their last has ended. In a session, they first wait for its think time."""
 
     @model_validator(mode="after")
     def _check_traffic(self) -> Self:
@@ -64,6 +89,10 @@ class Traffic(Settings):
             raise ValueError(f"give {'a trace' if self.trace else 'synthetic'} or typical lengths, not both")
         if has_lengths and not (self.prompt_tokens and self.output_tokens):
             raise ValueError("typical lengths need both prompt_tokens and output_tokens")
+        if self.sessions and (self.trace or not self.states_requests()):
+            raise ValueError(
+                "sessions are drawn in place of a trace: give prompt_tokens and output_tokens with them"
+            )
         if self.rate_per_s and self.traffic_scale:
             raise ValueError("give rate_per_s or traffic_scale, not both")
         if self.concurrency and (self.is_lasting() or self.rate_scale != 1):
@@ -83,7 +112,10 @@ class Traffic(Settings):
         """The requests where there is no trace."""
         if not (self.prompt_tokens and self.output_tokens):
             return self.synthetic
-        requests = max(Synthetic().requests, min(REQUESTS_A_USER * (self.concurrency or 0), MOST_DRAWN))
+        each = REQUESTS_A_USER * (self.sessions.requests() if self.sessions else 1)
+        requests = min(
+            math.ceil(each * max(Synthetic().requests / REQUESTS_A_USER, self.concurrency or 0)), MOST_DRAWN
+        )
         return Synthetic(
             requests=requests, prompt_tokens=self.prompt_tokens, output_tokens=self.output_tokens
         )

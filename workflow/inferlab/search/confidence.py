@@ -17,7 +17,7 @@ from inferlab.scenario.demand import Offered
 from inferlab.scenario.scenario import Scenario
 from inferlab.search.edge import edge
 from inferlab.search.evaluate import is_sustained
-from inferlab.search.fleet_size import smallest_fleet
+from inferlab.search.split_size import smallest_fleet
 from inferlab.step import Chunk, Step
 
 NORMAL = NormalDist()
@@ -130,9 +130,8 @@ class Odds:
         originals = {id(own.pricer): each for own, each in zip(cautious, candidates, strict=True)}
 
         def original(fleet: Scenario) -> Scenario:
-            return replace(
-                fleet, pricer=originals[id(fleet.pricer)].pricer, objectives=candidates[0].objectives
-            )
+            own = fleet.with_pricers_of(originals[id(fleet.pricer)])
+            return replace(own, objectives=candidates[0].objectives)
 
         def confirms(fleet: Scenario) -> bool:
             self._known[self._key(original(fleet), 0, 0)] = True  # the search has just replayed that

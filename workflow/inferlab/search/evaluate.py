@@ -35,8 +35,9 @@ class Evaluation:
     @cached_property
     def saturation_per_s(self) -> float:
         scenario = self.scenario
-        routed = self.outcome.every["replica"]
-        return saturation_per_s(scenario.offered.load, scenario.server, scenario.pricer.timer, routed)
+        return saturation_per_s(
+            scenario.offered.load, scenario.server, scenario.pricer.timer, self.outcome.every
+        )
 
     def utilisation(self) -> float:
         """The rate over the saturation. A closed loop sends no more than is served, and one burst has no rate."""
@@ -67,7 +68,7 @@ class Evaluation:
         return len(self.outcome.load) / self.end_s()
 
     def end_s(self) -> float:
-        return max(replica.answered_s() for replica in self.outcome.pool.replicas) or math.nan
+        return max(replica.answered_s() for replica in self.outcome.replicas()) or math.nan
 
     def output_tokens_a_request(self) -> float:
         """A rejected one has none."""
@@ -100,5 +101,6 @@ def alone(scenario: Scenario) -> Scenario:
     load, server = scenario.offered.load, scenario.server
     is_rejected = server.rejections(load.prompt_tokens, load.output_tokens) > 0
     load = replace(load, output_tokens=np.where(is_rejected, 0, load.output_tokens))  # so that it still is
-    idle = scenario.with_server(replicas=1, kv_blocks=None)
+    load = replace(load, sessions=None)  # one user would otherwise wait through every think time
+    idle = replace(scenario, server=server.in_both_pools(replicas=1, kv_blocks=None))
     return replace(idle, offered=scenario.offered._replace(load=load), concurrency=1)

@@ -12,11 +12,11 @@ from functools import partial
 from typing import NamedTuple
 
 from inferlab.scenario.demand import Offered
-from inferlab.scenario.deployment import MAX_REPLICAS
+from inferlab.scenario.pools import MAX_REPLICAS
 from inferlab.scenario.scenario import Scenario
 from inferlab.search.edge import fewest
 from inferlab.search.evaluate import evaluate
-from inferlab.search.saturation import saturation_per_s
+from inferlab.search.saturation import pool_saturations_per_s, saturation_per_s
 from inferlab.serving.server import SimulatedServer
 
 SCREENED_REQUESTS = 10_000
@@ -34,7 +34,9 @@ def screen_of(scenario: Scenario) -> Offered:
 
 
 def most_replicas(candidate: Scenario, gpus: int) -> int:
-    return min(gpus // candidate.deployment.parallelism().gpus(), MAX_REPLICAS)
+    """Beside any prefill pool that it has."""
+    left = max(0, gpus - candidate.deployment.prefill_gpus())
+    return min(left // candidate.deployment.parallelism().gpus(), MAX_REPLICAS)
 
 
 class _Merit(NamedTuple):
@@ -118,7 +120,10 @@ def _first_guess(candidate: Scenario, screen: Offered) -> int:
     if candidate.concurrency:
         return math.ceil(candidate.concurrency / candidate.server.seats())
     one = candidate.with_replicas(1)
-    needed = screen.rate_per_s / saturation_per_s(screen.load, one.server, one.pricer.timer)
+    if one.prefill:
+        needed = screen.rate_per_s / pool_saturations_per_s(screen.load, one.server, one.pricer.timer)[1]
+    else:
+        needed = screen.rate_per_s / saturation_per_s(screen.load, one.server, one.pricer.timer)
     return 1 if math.isnan(needed) else math.ceil(needed)
 
 
@@ -142,10 +147,11 @@ def _leading_gpus(candidates: Sequence[Scenario], screen: _Replays, max_gpus: in
     return gpus or max_gpus
 
 
-def smallest_fleet(
+def fewest_replicas(
     candidates: Sequence[Scenario], max_gpus: int, confirms: Callable[[Scenario], bool] = lambda _: True
 ) -> Scenario | None:
     """They have the same traffic and objectives. Of fleets that are as small, one that the screen strains less.
+    Any prefill pool keeps its size.
 
     `confirms` is a further condition on a fleet that is sustained.
     """

@@ -1,14 +1,17 @@
 """The rate that a fleet keeps up with for ever: what it completes with queues that never empty."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from inferlab.search.simulate import simulate
-from inferlab.serving.load import Floats, Ints, Load
-from inferlab.serving.routers import ROUTERS
+from inferlab.serving.arrays import Floats, Ints
+from inferlab.serving.load import Load
+from inferlab.serving.routing import ROUTERS
 from inferlab.serving.server import SimulatedServer
 from inferlab.serving.work import StepTimer
 
@@ -18,6 +21,7 @@ MOST_SEATS, SAMPLED_STRETCHES = 100_000, 50
 # A sample would lose prefix hits, so far more requests are replayed where there can be any.
 MOST_REQUESTS, MOST_WITH_PREFIXES = 25_000, 500_000
 SIGNIFICANT_Z = 4
+Columns = Mapping[str, NDArray[Any]]
 
 
 def served_rows(load: Load, server: SimulatedServer) -> Ints:
@@ -52,9 +56,48 @@ def _imbalance(started_s: Floats, replicas: Ints, load: Load, seats: int, fleet_
 
 
 def saturation_per_s(
-    load: Load, server: SimulatedServer, timer: StepTimer, routed: NDArray[np.int32] | None = None
+    load: Load, server: SimulatedServer, timer: StepTimer, replayed: Columns | None = None
 ) -> float:
-    """`routed` is each request's replica in a replay. NaN if every request is rejected.
+    """`replayed` has the columns of a replay. NaN if every request is rejected."""
+    if not server.prefill:
+        return _of_one_pool(load, server, timer, replayed and replayed["replica"])
+    return min(pool_saturations_per_s(load, server, timer, replayed))
+
+
+def pool_saturations_per_s(
+    load: Load, server: SimulatedServer, timer: StepTimer, replayed: Columns | None = None
+) -> tuple[float, float]:
+    """Of the prefill pool and of the decode pool, each as far as its network ports keep up."""
+    assert server.prefill
+    prefill, rows = server.prefill, served_rows(load, server)
+    if not len(rows):
+        return math.nan, math.nan
+    is_served = server.rejections(load.prompt_tokens, load.output_tokens) == 0
+    prompts = replace(load, output_tokens=is_served.astype(np.int64))
+    one_step = replace(prefill.server, is_prefill_pool=False)
+    prefilling = _of_one_pool(prompts, one_step, prefill.timer, replayed and replayed["prefill_replica"])
+    # A decode replica computes nothing of a prompt, and shares the blocks of a prefix only if it caches them.
+    shared = load.prefixes if server.prefix_caching else None
+    answers = replace(
+        load,
+        output_tokens=load.output_tokens * is_served,
+        cached_tokens=load.prompt_tokens,
+        prefixes=shared and replace(shared, is_hashed=np.zeros(len(load), bool)),
+    )
+    unsplit = replace(server, prefill=None, prefix_caching=True, chunked_prefill=True)
+    decoding = _of_one_pool(answers, unsplit, timer, replayed and replayed["replica"])
+    moved = replayed["moved_tokens"][rows] if replayed else server.cache.tokens(load.prompt_tokens[rows])
+    tokens = max(moved.sum(), 1) / np.count_nonzero(load.is_counted())
+    return (
+        min(
+            prefilling, prefill.server.replicas * prefill.server.ranks / (tokens * prefill.transfer.sending_s)
+        ),
+        min(decoding, server.replicas * server.ranks / (tokens * prefill.transfer.receiving_s)),
+    )
+
+
+def _of_one_pool(load: Load, server: SimulatedServer, timer: StepTimer, routed: Any) -> float:
+    """`routed` is each request's replica in a replay, or None.
 
     One replica serves what each of them got, one's requests after the other's, so prefix hits are the router's.
     The end of those runs before them and their start after them, and the time is taken from one round's start to

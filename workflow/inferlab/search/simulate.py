@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -16,8 +16,10 @@ from inferlab.serving.limits import REJECTIONS
 from inferlab.serving.load import Load
 from inferlab.serving.outcomes import Allowance, Outcomes
 from inferlab.serving.pool import Pool
+from inferlab.serving.replica import Replica
 from inferlab.serving.senders import Senders
 from inferlab.serving.server import SimulatedServer
+from inferlab.serving.split_fleet import SplitFleet
 from inferlab.serving.work import StepTimer
 
 SECOND = ("time_s", "running", "waiting", "kv_blocks_used", "steps", "tokens")
@@ -28,7 +30,8 @@ class Outcome:
     load: Load
     every: dict[str, NDArray[Any]]
     """By column, of all the load's requests."""
-    pool: Pool
+    pools: list[Pool]
+    """The one that decodes first."""
     was_stopped: bool
     """At the miss that an allowance had no room for. The requests that had not ended have no latencies."""
 
@@ -44,32 +47,35 @@ class Outcome:
     @cached_property
     def requests(self) -> pd.DataFrame:
         own = self.counted
-        columns = own | {
-            "replica": pd.arrays.IntegerArray(own["replica"], own["replica"] < 0),
-            "rejected": pd.Categorical.from_codes(own["rejected"] - 1, REJECTIONS),
-        }
+        columns = own | {"rejected": pd.Categorical.from_codes(own["rejected"] - 1, REJECTIONS)}
+        for name in {"replica", "prefill_replica"} & own.keys():
+            columns[name] = pd.arrays.IntegerArray(own[name], own[name] < 0)
         return pd.DataFrame(columns, copy=False)
+
+    def replicas(self) -> list[Replica]:
+        """Those of a prefill pool come last."""
+        return [replica for pool in self.pools for replica in pool.replicas]
 
     def timeline(self) -> list[Row]:
         return [
-            {"replica": replica.index} | {name: getattr(second, name) for name in SECOND}
-            for replica in self.pool.replicas
+            {"replica": place} | {name: getattr(second, name) for name in SECOND}
+            for place, replica in enumerate(self.replicas())
             for second in replica.timeline
         ]
 
     def steps(self) -> int:
-        return sum(replica.steps for replica in self.pool.replicas)
+        return sum(replica.steps for replica in self.replicas())
 
     def beyond_range_pct(self) -> float:
-        return 100 * sum(each.steps_beyond_range for each in self.pool.replicas) / (self.steps() or math.nan)
+        return 100 * sum(each.steps_beyond_range for each in self.replicas()) / (self.steps() or math.nan)
 
     def most_running(self) -> int:
         """On one rank. Any sequence cap from there up gives the same replay, unless this one's was reached."""
-        return max(rank.most_running for replica in self.pool.replicas for rank in replica.ranks)
+        return max(rank.most_running for replica in self.replicas() for rank in replica.ranks)
 
     def would_gain_from_memory(self) -> bool:
         """A request waited for the KV cache, or a larger one might have kept a prefix."""
-        ranks = [rank for replica in self.pool.replicas for rank in replica.ranks]
+        ranks = [rank for replica in self.replicas() for rank in replica.ranks]
         return bool(self.load.prefixes) or any(rank.scheduler.has_lacked_memory for rank in ranks)
 
 
@@ -81,13 +87,14 @@ def simulate(
     allowances: Sequence[Allowance] = (),
 ) -> Outcome:
     """With a `concurrency`, the load gives the requests and their order, and its times are not used."""
-    if load.prefixes:  # only whole blocks are shared
-        server = replace(server, prefix_span_tokens=math.lcm(load.prefixes.span_tokens, server.block_size))
+    outcomes, is_closed = Outcomes(load, list(allowances)), bool(concurrency)
+    senders, pools = Senders(load, server, is_closed), [Pool(server, timer, outcomes)]
+    if prefill := server.prefill:
+        pools.append(Pool(prefill.server, prefill.timer, outcomes))
+        fleet: Fleet = SplitFleet(senders, pools[0], outcomes, Senders(load, prefill.server), pools[1])
     else:
-        server = replace(server, prefix_span_tokens=server.block_size)
-    senders, outcomes = Senders(load, server), Outcomes(load, list(allowances))
-    pool = Pool(server, timer, outcomes)
-    Fleet(senders, pool, outcomes).run(concurrency or 0)
+        fleet = Fleet(senders, pools[0], outcomes)
+    fleet.run(concurrency or 0)
     lengths = {"prompt_tokens": load.prompt_tokens, "output_tokens": load.output_tokens}
     columns = {"arrival_s": load.arrival_s} | lengths | outcomes.columns | {"rejected": senders.rejections}
-    return Outcome(load, columns, pool, outcomes.has_failed)
+    return Outcome(load, columns, pools, outcomes.has_failed)

@@ -9,6 +9,8 @@ class BlockPool:
     def __init__(self, total: int, block_size: int) -> None:
         self.total, self.block_size = total, block_size
         self.free = total
+        self.loading_s = 0.0
+        """What the next step has to wait for keys and values from host memory."""
 
     def blocks_for(self, tokens: int) -> int:
         return (tokens + self.block_size - 1) // self.block_size
@@ -17,9 +19,13 @@ class BlockPool:
         """Of its prompt, which it would not have to compute here."""
         return 0
 
-    def can_admit(self, request: Request) -> bool:
-        """Only if all its tokens would fit."""
-        return self.blocks_for(request.length) + request.reserved_blocks <= self.free
+    def offloaded_tokens(self, request: Request) -> int:
+        """Of its prompt, which host memory holds. They may be among the cached ones."""
+        return 0
+
+    def can_admit(self, request: Request, spare_blocks: int = 0) -> bool:
+        """Only if all its tokens would fit, and leave that many blocks."""
+        return self.blocks_for(request.length) + request.reserved_blocks + spare_blocks <= self.free
 
     def admit(self, request: Request) -> None:
         """Give it what is already computed of its tokens."""

@@ -45,6 +45,12 @@ class CacheLayout(NamedTuple):
         in_windows = sum(share * np.minimum(lengths, window + block_size) for window, share in self.windows)
         return np.asarray(self.full_share * np.asarray(lengths) + in_windows + self.state_tokens, float)
 
+    def moved_tokens(self, prompt_tokens: int, cached_tokens: int) -> float:
+        """To a replica that has that many of the prompt's."""
+        missing = prompt_tokens - cached_tokens
+        in_windows = sum(share * min(missing, window) for window, share in self.windows)
+        return self.full_share * missing + in_windows + self.state_tokens
+
     def reserved_blocks(self, lengths: NDArray[np.int64], block_size: int) -> NDArray[np.int64]:
         beside = self.tokens(lengths, block_size) / self.growing_share() - lengths
         return np.ceil(beside / block_size).clip(0).astype(np.int64)

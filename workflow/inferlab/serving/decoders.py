@@ -9,7 +9,7 @@ from inferlab.serving.blocks import BlockPool
 from inferlab.serving.request import Replayed
 from inferlab.serving.work import Work
 
-NEVER = 2**62
+NEVER, MOST_BLOCKS_AHEAD = 2**62, 2**20
 
 
 class Decoders:
@@ -17,7 +17,7 @@ class Decoders:
         self._pool, self._work = pool, work
         self._requests: list[Replayed] = []
         """The oldest first. While a request is here, its `computed` is less by `_steps`."""
-        work.lasting = self._requests  # type: ignore[assignment]
+        self._nobody: list[Replayed] = []
         self.count = 0
         self._steps = 0
         self._computed = 0
@@ -63,7 +63,18 @@ class Decoders:
         steps = self._steps + ahead
         longest = self._most_computed + steps if self.count else 0
         self._work.begin(self.count, self._computed + self.count * steps, longest)
-        self._work.grown = steps
+        self._work.lasting, self._work.grown = self._requests, steps  # type: ignore[assignment]
+
+    def sit_out(self) -> None:
+        """Begin the work of a step that has none of them."""
+        self._work.begin(0, 0, 0)
+        self._work.lasting = self._nobody  # type: ignore[assignment]
+
+    def context_at(self, place: int) -> int:
+        return self.at(place).computed + self._steps
+
+    def at(self, place: int) -> Replayed:
+        return self._requests[place]
 
     def complete_step(self) -> bool:
         """Say whether it ended any."""
@@ -80,6 +91,13 @@ class Decoders:
         while self.count * steps > self._pool.free and self._blocks_ahead(steps) > self._pool.free:
             steps //= 2
         return steps
+
+    def steps_before_a_change(self) -> int:
+        """After a step has completed: how many surely follow that end no request and find their blocks."""
+        if not self.count:
+            return NEVER
+        with_blocks = min(self._pool.free // self.count, MOST_BLOCKS_AHEAD) * self._pool.block_size
+        return min(self._next_end - self._steps - 1, with_blocks)
 
     def _blocks_ahead(self, steps: int) -> int:
         rounds, place = steps // self._pool.block_size, self._place

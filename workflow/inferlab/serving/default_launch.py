@@ -4,7 +4,7 @@ from inferlab.architecture.gpus import Gpu
 from inferlab.architecture.memory import Memory
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.sizing import Sizing
-from inferlab.serving.engines import Engine
+from inferlab.serving.engine import Engine
 from inferlab.serving.launch import Launch, stated_limits
 
 BLOCK_SIZE = 16

@@ -1,7 +1,7 @@
 """A replay's clock: arrivals, and the events between them.
 
 A replica runs only when a router or a request needs its state. Where the end of a request starts something, as in
-a closed loop or before a hand-over, its steps are events too, so that nothing is learnt too late.
+a closed loop, a session or a hand-over, the replica is watched: it is woken for each step that may do so.
 """
 
 import math
@@ -20,15 +20,20 @@ NEVER_S = math.inf
 ACTION, STEP = 0, 1
 
 
+class Watch:
+    def __init__(self, replica: Replica, pool: Pool) -> None:
+        self.replica, self.pool, self.ended = replica, pool, replica.end_log()
+        self.wake_s = NEVER_S
+
+
 class Fleet:
     def __init__(self, senders: Senders, pool: Pool, outcomes: Outcomes) -> None:
-        """Requests arrive at `pool`."""
-        self._senders, self._pool, self._outcomes = senders, pool, outcomes
+        self.senders, self.pool, self.outcomes = senders, pool, outcomes
         self._events: list[tuple[float, int, int, Any, Any]] = []
         self._added = 0
-        self._sent = 0
+        self._next_row = 0
         self._is_closed = False
-        self._awake_s: dict[Replica, float] = {}
+        self._watches: dict[Replica, Watch] = {}
 
     def at(self, time_s: float, action: Callable[[float], None]) -> None:
         """Call it at that moment, before any request that arrives then. It may call this again."""
@@ -41,78 +46,89 @@ class Fleet:
     def run(self, users: int = 0) -> None:
         """Each request arrives at its time. Or `users` start at once, and each sends the next when its last ends."""
         self._is_closed = users > 0
-        for _ in range(min(users, self._senders.count)):
+        self._skip_later_turns()
+        for _ in range(min(users, self.senders.count)):
             self.at(0.0, self._send_next)
-        while not self._outcomes.has_failed:
+        while not self.outcomes.has_failed:
             arrival_s = self._next_arrival_s()
             if self._events and self._events[0] < (arrival_s, STEP):
-                self._run_event(arrival_s)
+                self._run_event()
             elif arrival_s < NEVER_S:
                 self._send_next(arrival_s)
             else:
                 break
-        for pool in self.pools():
-            for replica in pool.replicas:
-                replica.advance(NEVER_S)
+        for replica in self.pool.replicas:
+            replica.advance(NEVER_S)
         self._events.clear()
 
-    def pools(self) -> list[Pool]:
-        pools = [self._pool]
-        while hand_over := pools[len(pools) - 1].hand_over:
-            pools.append(hand_over.pool)
-        return pools
-
     def _next_arrival_s(self) -> float:
-        if self._is_closed or self._sent == self._senders.count:
+        if self._is_closed or self._next_row == self.senders.count:
             return NEVER_S
-        return self._senders.arrival_s(self._sent)
+        return self.senders.arrival_s(self._next_row)
 
-    def _run_event(self, arrival_s: float) -> None:
+    def _run_event(self) -> None:
         time_s, phase, _, first, second = heappop(self._events)
         if phase == STEP:
-            self._wake(first, second, time_s, arrival_s)
+            self._wake(first, time_s)
         elif second is None:
             first(time_s)
         else:
-            self._send(first, second, time_s)
+            self._send(second, time_s)
+
+    def _skip_later_turns(self) -> None:
+        while self._next_row < self.senders.count and self.senders.follows_an_answer(self._next_row):
+            self._next_row += 1
 
     def _send_next(self, now_s: float) -> None:
-        row = self._sent
-        if row == self._senders.count:
-            return
-        self._sent += 1
-        self._outcomes.arrives(row, now_s)
-        if not self._senders.is_rejected(row):
-            self._send(self._senders.request(row), self._pool, now_s)
-            return
-        self._outcomes.is_rejected(row)
-        if self._is_closed:
+        row = self._next_row
+        if row < self.senders.count:
+            self._next_row += 1
+            self._skip_later_turns()
+            self._send(row, now_s)
+
+    def _send(self, row: int, now_s: float) -> None:
+        self.outcomes.arrives(row, now_s)
+        if self.senders.is_rejected(row):
+            self.outcomes.is_rejected(row)
+            self.is_answered(row, now_s)
+        else:
+            self.dispatch(row, now_s)
+
+    def dispatch(self, row: int, now_s: float) -> None:
+        replica = self.pool.send(self.senders.request(row), now_s)
+        if self._is_closed or self.senders.has_later_turns:
+            self.watch(replica, self.pool)
+
+    def is_answered(self, row: int, now_s: float) -> None:
+        next_turn = self.senders.next_turn(row)
+        if next_turn >= 0:
+            self._add(now_s + self.senders.think_s(next_turn), ACTION, None, next_turn)
+        elif self._is_closed:
             self.at(now_s, self._send_next)
 
-    def _send(self, request: Replayed, pool: Pool, now_s: float) -> None:
-        if pool.hand_over is not None:
-            request.max_new_tokens = 1
-        replica = pool.send(request, now_s)
-        if self._is_closed or replica.hands_on:
-            self._watch(replica, pool)
+    def watch(self, replica: Replica, pool: Pool) -> None:
+        """After anything that may have given it work."""
+        watch = self._watches.get(replica)
+        if watch is None:
+            watch = self._watches[replica] = Watch(replica, pool)
+        wake_s = replica.quiet_until_s()
+        if wake_s < watch.wake_s:
+            watch.wake_s = wake_s
+            self._add(wake_s, STEP, watch, None)
 
-    def _watch(self, replica: Replica, pool: Pool) -> None:
-        if replica.next_step_s < self._awake_s.get(replica, NEVER_S):
-            self._awake_s[replica] = replica.next_step_s
-            self._add(replica.next_step_s, STEP, replica, pool)
-
-    def _wake(self, replica: Replica, pool: Pool, now_s: float, arrival_s: float) -> None:
-        """It runs no further than the next event, which may send it a request."""
-        if self._awake_s.get(replica) != now_s:  # a request came that was ready sooner
+    def _wake(self, watch: Watch, now_s: float) -> None:
+        if watch.wake_s != now_s:  # something came that needed it sooner
             return
-        del self._awake_s[replica]
-        replica.run_step(min(arrival_s, self._events[0][0] if self._events else NEVER_S))
-        for request in replica.ended:
-            if pool.hand_over is None:
-                self.at(replica.answered_s(), self._send_next)
-            else:
-                handed = self._senders.request(request.row)
-                handed.computed = handed.prompt_tokens - 1
-                arrives_s = replica.clock_s + pool.hand_over.transfer_s(handed, replica.clock_s)
-                self._add(arrives_s, ACTION, handed, pool.hand_over.pool)
-        self._watch(replica, pool)
+        replica, watch.wake_s = watch.replica, NEVER_S
+        replica.advance(now_s)
+        if replica.next_step_s == now_s:
+            replica.run_step(now_s)
+        if watch.ended or replica.placed:
+            self.follow_up(replica, watch.pool, watch.ended, now_s)
+            watch.ended.clear()
+        self.watch(replica, watch.pool)
+
+    def follow_up(self, replica: Replica, pool: Pool, ended: list[Replayed], now_s: float) -> None:
+        """On the step that began then."""
+        for request in ended:
+            self.is_answered(request.row, max(request.ended_s, now_s))

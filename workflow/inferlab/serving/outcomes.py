@@ -32,23 +32,24 @@ class Outcomes:
         times = ("queued_s", "ttft_s", "e2e_s")
         self.columns: dict[str, NDArray[Any]] = {name: np.full(len(load), np.nan) for name in times}
         self.columns["arrival_s"] = load.arrival_s.copy()
-        self.columns["replica"] = np.full(len(load), -1, np.int32)
         self.columns["preemptions"] = np.zeros(len(load), np.int32)
         self.columns["prefix_hit_tokens"] = np.zeros(len(load), np.int32)
         self._arrival_s, self._queued_s = view(self.columns["arrival_s"]), view(self.columns["queued_s"])
         self._ttft_s, self._e2e_s = view(self.columns["ttft_s"]), view(self.columns["e2e_s"])
-        self._replica, self._preemptions = view(self.columns["replica"]), view(self.columns["preemptions"])
+        self._preemptions = view(self.columns["preemptions"])
         self._hit_tokens = view(self.columns["prefix_hit_tokens"])
         self._is_counted = view(load.is_counted().view(np.uint8))
         self._allowances = allowances
         self.has_failed = False
         """An allowance is used up, so the replay may stop."""
 
+    def replica_column(self, name: str) -> NDArray[np.int32]:
+        """For a pool to fill in."""
+        column = self.columns[name] = np.full(len(self._arrival_s), -1, np.int32)
+        return column
+
     def arrives(self, row: int, now_s: float) -> None:
         self._arrival_s[row] = now_s
-
-    def is_routed(self, row: int, replica: int) -> None:
-        self._replica[row] = replica
 
     def is_scheduled(self, request: Replayed, now_s: float) -> None:
         queued_s = self._queued_s[request.row]
@@ -57,6 +58,7 @@ class Outcomes:
             self._hit_tokens[request.row] = request.prefix_hit_tokens
 
     def gets_first_token(self, request: Replayed, now_s: float) -> None:
+        request.first_token_s = now_s
         self._ttft_s[request.row] = now_s - self._arrival_s[request.row]
 
     def ends(self, request: Replayed, now_s: float) -> None:

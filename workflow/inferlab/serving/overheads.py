@@ -1,6 +1,6 @@
 """What an engine spends around its kernels. None of it belongs to one model or one GPU.
 
-`tests/benchmarks/overheads.py` fits vLLM's to measured servers.
+`tests/benchmarks/overheads.py` fits vLLM's to measured servers, and `tests/benchmarks/engines.py` the others'.
 """
 
 from typing import NamedTuple
@@ -51,6 +51,8 @@ class Overheads(NamedTuple):
     """Whether the host prepares a step while the GPU runs the one before. Otherwise each waits for the other."""
     has_full_graphs: bool = True
     """Whether a step of only decodes is one CUDA graph. In any other, each layer's attention is launched apart."""
+    has_graphs_with_prefills: bool = True
+    """Or else a step with a prefill launches every operator from Python."""
     most_graph_tokens: int = MOST_GRAPH_TOKENS
     """CUDA graphs are captured for steps of up to this many tokens."""
 
@@ -67,6 +69,15 @@ VLLM_OVERHEADS = Overheads(
     prompt_token_us=3.9,
     output_token_us=52,
 )
+# Their few measured servers cannot tell the other constants from vLLM's.
+SGLANG_OVERHEADS = VLLM_OVERHEADS._replace(has_graphs_with_prefills=False)
+TRTLLM_OVERHEADS = VLLM_OVERHEADS._replace(has_graphs_with_prefills=False)
+
+
+def overlapped(fitted: Overheads, stepping: Stepping) -> Overheads:
+    """Of an engine that prepares the next step during this one unless it is told not to."""
+    is_async = stepping.async_scheduling is not False
+    return fitted._replace(async_scheduling=is_async, most_graph_tokens=stepping.graph_tokens)
 
 
 def vllm_overheads(fitted: Overheads, version: Version, family: str, stepping: Stepping) -> Overheads:

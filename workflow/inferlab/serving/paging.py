@@ -33,12 +33,15 @@ class Paging:
     stated_block_size: int
     prefix_caching: bool
     pads_groups: bool = True
+    frees_windows: bool = True
 
     @cached_property
     def _sizing(self) -> Sizing:
         sizing = self.launch.sizing
         kept = {
-            each: each._replace(window=_kept_window(each, self.launch, self.version))
+            each: each._replace(
+                window=_kept_window(each, self.launch, self.version) if self.frees_windows else None
+            )
             for each in set(sizing.layers)
         }
         return sizing._replace(layers=[kept[layer] for layer in sizing.layers])

@@ -6,9 +6,10 @@ from inferlab.serving.routers cimport Router
 
 @cython.final
 cdef class Pool:
-    cdef readonly object hand_over
+    cdef readonly object server
     cdef readonly list[Replica] replicas, serving
-    cdef object _server, _timer, _draws, _joined_s, _left_s
+    cdef object _timer, _draws, _joined_s, _left_s
     cdef Outcomes _outcomes
     cdef Router _router
-    cdef Replica send(self, Replayed request, double now_s)
+    cdef int[::1] _routed
+    cpdef Replica send(self, Replayed request, double now_s)

@@ -1,32 +1,22 @@
 """Like replicas behind one router. They can join and leave during a replay."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 from inferlab.serving.draws import DraftDraws
-from inferlab.serving.outcomes import Outcomes
+from inferlab.serving.outcomes import Outcomes, view
 from inferlab.serving.replica import Replica
 from inferlab.serving.request import Replayed
-from inferlab.serving.routers import ROUTERS
+from inferlab.serving.routing import ROUTERS
 from inferlab.serving.server import SimulatedServer
 from inferlab.serving.work import StepTimer
 
 
-class HandOver(NamedTuple):
-    """A pool that has one only prefills. The next runs the prompt's last token again, and gives the first token."""
-
-    pool: "Pool"
-    transfer_s: Callable[[Replayed, float], float]
-    """How long a request's keys and values take to get there, if they set out at that moment."""
-
-
 class Pool:
-    def __init__(
-        self, server: SimulatedServer, timer: StepTimer, outcomes: Outcomes, hand_over: HandOver | None = None
-    ) -> None:
-        self._server, self._timer, self._outcomes, self.hand_over = server, timer, outcomes, hand_over
+    def __init__(self, server: SimulatedServer, timer: StepTimer, outcomes: Outcomes) -> None:
+        self.server, self._timer, self._outcomes = server, timer, outcomes
         self._draws = DraftDraws(server.acceptance) if server.acceptance else None
-        self._router = ROUTERS[server.routing](server.seed)
+        self._router = ROUTERS[server.routing](server)
+        self._routed = view(
+            outcomes.replica_column("prefill_replica" if server.is_prefill_pool else "replica")
+        )
         self.replicas: list[Replica] = []
         """All that it ever had."""
         self.serving: list[Replica] = []
@@ -37,8 +27,8 @@ class Pool:
 
     def join(self, now_s: float) -> Replica:
         """It serves at once, with an empty cache."""
-        replica = Replica(len(self.replicas), self._server, self._timer, self._outcomes, self._draws)
-        replica.hands_on = self.hand_over is not None
+        replica = Replica(len(self.replicas), self.server, self._timer, self._outcomes, self._draws)
+        self._router.meets(replica)
         self.replicas.append(replica)
         self.serving.append(replica)
         self._joined_s.append(now_s)
@@ -53,7 +43,7 @@ class Pool:
 
     def send(self, request: Replayed, now_s: float) -> Replica:
         replica = self._router.pick(request, self.serving, now_s)
-        self._outcomes.is_routed(request.row, replica.index)
+        self._routed[request.row] = replica.index
         replica.submit(request, now_s)
         return replica
 

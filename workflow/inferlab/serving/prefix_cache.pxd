@@ -9,22 +9,24 @@ cdef class Run:
     cdef long long blocks, users, places
 
 cdef class PrefixCache(BlockPool):
-    cdef long long _span_blocks, _queued
+    cdef long long _queued
     cdef dict _cached, _shared
     cdef Run _last
     cdef object _queue
     @cython.locals(run=Run)
     cdef _evict(self)
-    @cython.locals(run=Run)
+    @cython.locals(tokens=cython.longlong)
+    cdef long long _blocks_through(self, Request request, long long span)
+    @cython.locals(run=Run, blocks=cython.longlong)
     cdef list[Run] _hits(self, Request request)
     cdef bint _may_hit(self, Request request)
     @cython.locals(run=Run)
     cpdef long long cached_tokens(self, Request request)
     @cython.locals(run=Run)
-    cpdef bint can_admit(self, Request request)
+    cpdef bint can_admit(self, Request request, long long spare_blocks=*)
     @cython.locals(run=Run)
     cdef _take_hits(self, Request request)
-    @cython.locals(run=Run, shared=list)
+    @cython.locals(run=Run, shared=list, start=cython.longlong, added=cython.longlong)
     cpdef offer(self, Request request, long long tokens)
     @cython.locals(run=Run)
     cdef _take_back(self, long long blocks)

@@ -2,7 +2,8 @@
 
 A full block is cached as soon as it is allocated, so requests in one step share it. Free blocks form one queue,
 cached or not: a request's blocks join its end tail first, and new ones are taken from its front, which evicts
-them. Blocks are kept in runs here, since a trace names its prefixes by long spans.
+them. Blocks are kept in runs here, since a trace names its prefixes by long spans. A block belongs to the span
+in which it ends.
 """
 
 from collections import deque
@@ -25,11 +26,8 @@ class Run:
 
 
 class PrefixCache(BlockPool):
-    def __init__(self, total: int, block_size: int, span_tokens: int) -> None:
-        if span_tokens % block_size:
-            raise ValueError("A prefix span must be a whole number of blocks.")
+    def __init__(self, total: int, block_size: int) -> None:
         BlockPool.__init__(self, total, block_size)
-        self._span_blocks = span_tokens // block_size
         self._cached: dict[Hashable, Run] = {}
         self._shared: dict[Request, list[Run]] = {}
         self._last = Run(None, total)
@@ -51,15 +49,22 @@ class PrefixCache(BlockPool):
             run.places -= 1
             self._queue.popleft()
 
+    def _blocks_through(self, request: Request, span: int) -> int:
+        tokens = request.prefix_ends[span]
+        return tokens // self.block_size
+
     def _hits(self, request: Request) -> list[Run]:
         hits: list[Run] = []
+        blocks = 0
         self._evict()
         for index in range(len(request.prefix) + 1):
             run = self._cached.get(request.prefix[index] if index < len(request.prefix) else request)
-            if run is None:
+            # A later turn may have cached the answer that this one has yet to give.
+            if run is None or (blocks + run.blocks) * self.block_size > request.length:
                 break
             hits.append(run)
-            if run.blocks < self._span_blocks:
+            blocks += run.blocks
+            if index < len(request.prefix) and blocks < self._blocks_through(request, index):
                 break
         return hits
 
@@ -73,8 +78,8 @@ class PrefixCache(BlockPool):
                 blocks += run.blocks
         return blocks * self.block_size
 
-    def can_admit(self, request: Request) -> bool:
-        needed = self.blocks_for(request.length) + request.reserved_blocks
+    def can_admit(self, request: Request, spare_blocks: int = 0) -> bool:
+        needed = self.blocks_for(request.length) + request.reserved_blocks + spare_blocks
         if needed > self.free and self._may_hit(request):
             for run in self._hits(request):
                 if run.users:
@@ -96,8 +101,11 @@ class PrefixCache(BlockPool):
                 self.free -= run.blocks
             run.users += 1
             request.blocks += run.blocks
+        request.shared_blocks = request.blocks
         if len(hits) > len(request.prefix):
-            del self._cached[hits.pop().key]
+            run = hits.pop()
+            request.shared_blocks -= run.blocks
+            del self._cached[run.key]
         if request.prefix:
             self._shared[request] = hits
         # The last token's logits are needed, so its block is computed again. vLLM takes a new block for that.
@@ -109,8 +117,9 @@ class PrefixCache(BlockPool):
             return
         shared, full_blocks = self._shared[request], tokens // self.block_size
         for index in range(max(0, len(shared) - 1), len(request.prefix)):
-            blocks = min(self._span_blocks, full_blocks - index * self._span_blocks)
-            if blocks <= 0:
+            start = self._blocks_through(request, index - 1) if index else 0
+            end = self._blocks_through(request, index)
+            if full_blocks <= start and full_blocks < end:
                 break
             if index < len(shared):
                 run = shared[index]
@@ -120,7 +129,9 @@ class PrefixCache(BlockPool):
                     break
                 run.users = 1
                 shared.append(run)
-            run.blocks = max(run.blocks, blocks)
+            added = max(0, min(end, full_blocks) - start - run.blocks)
+            run.blocks += added
+            request.shared_blocks += added
 
     def _take_back(self, blocks: int) -> None:
         """To the queue's front, or drafts would go on evicting a block for each that they borrow."""
@@ -141,10 +152,10 @@ class PrefixCache(BlockPool):
         self._free(request, 0)
 
     def _free(self, request: Request, findable_blocks: int) -> None:
+        if request.blocks and request.prefix:
+            self.offer(request, request.computed)  # decodes offer nothing as they go
         shared = self._shared.pop(request, []) if request.prefix else []
-        shared_blocks = own_blocks = 0
-        for run in shared:
-            shared_blocks += run.blocks
+        shared_blocks, own_blocks = request.shared_blocks, 0
         if len(shared) == len(request.prefix):
             own_blocks = max(0, findable_blocks - shared_blocks)
         reserved_blocks = request.reserved_blocks if request.blocks else 0
@@ -156,7 +167,7 @@ class PrefixCache(BlockPool):
             run.users -= 1
             if not run.users:
                 self._enqueue(run)
-        request.blocks = request.computed = 0
+        request.blocks = request.computed = request.shared_blocks = 0
 
     def _enqueue_unnamed(self, blocks: int) -> None:
         if self._last.key is None and self._last.places:

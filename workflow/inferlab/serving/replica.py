@@ -2,8 +2,10 @@
 
 import math
 
+from inferlab.serving.balancers import BALANCERS, REFRESH_S
 from inferlab.serving.draws import DraftDraws
 from inferlab.serving.front_end import ApiServer
+from inferlab.serving.gauges import Gauges
 from inferlab.serving.outcomes import Outcomes
 from inferlab.serving.rank import Rank
 from inferlab.serving.request import Replayed, Request
@@ -11,9 +13,8 @@ from inferlab.serving.server import SimulatedServer
 from inferlab.serving.work import StepTimer, Work
 
 NEVER_S = math.inf
-WAITING_WEIGHT = 4  # vLLM's balancer counts a waiting request as this many running ones
 LEAST_ON_A_LINE, MOST_AT_ONCE = 3, 4096
-ROUNDING = 1e-14
+ROUNDING, NEARLY_ALL = 1e-14, 1 - 1e-6
 
 
 def _ticks(seconds: float) -> float:
@@ -41,14 +42,17 @@ class Replica:
         draws: DraftDraws | None,
     ) -> None:
         self.index, self._timer, self._outcomes = index, timer, outcomes
-        self.ranks = [
-            Rank(server.new_scheduler(), outcomes, draws, server.step_by_step) for _ in range(server.ranks)
-        ]
+        self.placed: list[Replayed] = []
+        """Requests that another pool prefills, and that have got their blocks here. Their sender clears this."""
+        self.ranks = [Rank(server, outcomes, draws, self.placed) for _ in range(server.ranks)]
+        self._balancer = BALANCERS[server.balancing]()
+        self._rank_gauges = [Gauges([rank], REFRESH_S) for rank in self.ranks if server.ranks > 1]
+        self._gauges = list(self._rank_gauges)
+        self._end_logs: list[list[Replayed]] = []
         self._front_end = ApiServer(server)
         self._is_async, self._block_share = server.async_scheduling, server.cache.growing_share()
         self._works: list[Work] = []
-        self.hands_on = False
-        """Whether its requests go on to another pool, and so do not end here."""
+        self._hands_on = server.is_prefill_pool
         self.clock_s = 0.0
         """When its last step ends."""
         self.next_step_s = NEVER_S
@@ -56,11 +60,26 @@ class Replica:
         """By the last step."""
         self._held = 0
         self._in_front_end = 0
+        self._is_stalled, self._woken_s = False, 0.0
+        """All that it holds waits for another pool."""
+        self._steady_step_s = 0.0
+        """Of the last step, if the next has the same decodes and nothing else."""
         self.steps = self.steps_beyond_range = 0
         self._is_beyond = False
         """Of the work that was last timed."""
         self.timeline: list[Second] = []
         self._next_second_s = 0.0 if server.keeps_timeline else NEVER_S
+
+    def gauges(self, period_s: float) -> Gauges:
+        """For a router that asks so often."""
+        self._gauges.append(gauges := Gauges(self.ranks, period_s))
+        return gauges
+
+    def end_log(self) -> list[Replayed]:
+        """A list that gets each request when it has ended here, for its reader to take out."""
+        log: list[Replayed] = []
+        self._end_logs.append(log)
+        return log
 
     def load(self, now_s: float) -> int:
         """Requests that are not done at that moment, which may fall inside the last step."""
@@ -78,14 +97,49 @@ class Replica:
             most = max(most, rank.pool.cached_tokens(request))
         return most
 
+    def offloaded_tokens(self, request: Request) -> int:
+        most = 0
+        for rank in self.ranks:
+            most = max(most, rank.pool.offloaded_tokens(request))
+        return most
+
     def submit(self, request: Replayed, now_s: float) -> None:
         self.advance(now_s)
         self._front_end.receive(request, now_s)
         self._in_front_end += 1
         self._find_next_step()
 
+    def land(self, request: Replayed, now_s: float) -> None:
+        """The keys and values of a request that was `placed` have come."""
+        self.advance(now_s)
+        self.ranks[request.rank].enqueue(request, self._is_async and now_s < self.clock_s)
+        self._wake(now_s)
+
+    def release(self, request: Replayed, now_s: float) -> None:
+        """The keys and values of a request that it prefilled have left."""
+        self.advance(now_s)
+        self.ranks[request.rank].scheduler.release(request)
+        self._wake(now_s)
+
+    def _wake(self, now_s: float) -> None:
+        if self._is_stalled:
+            self._is_stalled, self._woken_s = False, now_s
+        self._steady_step_s = 0.0
+        self._find_next_step()
+
     def _find_next_step(self) -> None:
-        self.next_step_s = self.clock_s if self._held else max(self.clock_s, self._front_end.next_ready_s)
+        ready_s = self._front_end.next_ready_s
+        if self._held and not self._is_stalled:
+            ready_s = min(ready_s, self._woken_s)
+        self.next_step_s = max(self.clock_s, ready_s)
+
+    def quiet_until_s(self) -> float:
+        """No step that begins before then takes, places or ends a request. Steps of the same decodes only grow."""
+        steps = MOST_AT_ONCE if self._steady_step_s else 0
+        for rank in self.ranks:
+            steps = min(steps, rank.decoders.steps_before_a_change())
+        quiet_s = self.clock_s + NEARLY_ALL * steps * self._steady_step_s
+        return max(self.next_step_s, min(quiet_s, self._front_end.next_ready_s))
 
     def advance(self, until_s: float) -> None:
         """Run every step that begins before then."""
@@ -101,13 +155,16 @@ class Replica:
             self.ended.clear()
         only_decodes = True
         for rank in self.ranks:
-            only_decodes = (rank.schedule() or not rank.held) and only_decodes
+            only_decodes = rank.schedule(self.clock_s) and only_decodes
+        for gauges in self._gauges:
+            gauges.step_begins(self.clock_s)
         if self.clock_s >= self._next_second_s:
             self._begin_second()
         started_s = self.clock_s
         step_s = self._time_work()
-        if step_s:  # or else all its requests came too late for it
-            self.clock_s += _ticks(step_s)
+        self._is_stalled = only_decodes and not step_s
+        if step_s:  # or else its requests came too late for it, or wait for another pool
+            self.clock_s += _ticks(step_s + self._loading_s())
             self._count(1)
             if only_decodes:
                 self._decode_on(step_s, min(until_s, self._front_end.next_ready_s, self._next_second_s))
@@ -118,21 +175,29 @@ class Replica:
         for rank in self.ranks:
             rank.complete(started_s, self.answered_s(), self.ended)
         self._held -= len(self.ended)
-        if not self.hands_on:
-            for request in self.ended:
-                self._outcomes.ends(request, self.answered_s())
+        self._steady_step_s = step_s if only_decodes and not self.ended else 0.0
+        for request in self.ended:
+            request.ended_s = self.answered_s()
+            for log in self._end_logs:
+                log.append(request)
+            if not self._hands_on:
+                self._outcomes.ends(request, request.ended_s)
+        for gauges in self._gauges:
+            gauges.step_ends(self.clock_s)
         self._find_next_step()
+
+    def _loading_s(self) -> float:
+        longest_s = 0.0
+        for rank in self.ranks:
+            longest_s, rank.pool.loading_s = max(longest_s, rank.pool.loading_s), 0.0
+        return longest_s
 
     def _take(self, request: Replayed) -> None:
         came_during_step = request.ready_s < self.clock_s
-        chosen, least = self.ranks[0], -1
-        for rank in self.ranks:
-            burden = rank.held + (WAITING_WEIGHT - 1) * rank.waiting()
-            if came_during_step:
-                burden += rank.just_ended
-            if least < 0 or burden < least:
-                chosen, least = rank, burden
-        chosen.take(request, self._is_async and came_during_step)
+        if len(self.ranks) > 1:
+            in_flight = [rank.held + (rank.just_ended if came_during_step else 0) for rank in self.ranks]
+            request.rank = self._balancer.pick(self._rank_gauges, in_flight, request.ready_s)
+        self.ranks[request.rank].take(request, self._is_async and came_during_step)
         self._in_front_end -= 1
         self._held += 1
 
@@ -185,7 +250,7 @@ class Replica:
             self.clock_s, step_s, most = clock_s, last_s, min(2 * most, MOST_AT_ONCE)
             self._count(done)
             for rank in self.ranks:
-                rank.decoders.skip(done)
+                rank.skip(done)
 
     def _is_straight(self, step_s: float, rise_s: float) -> bool:
         """A bend or a jump on the way would make the first rise differ from the mean one."""

@@ -21,3 +21,5 @@ cdef class LeastLoaded(Router):
 
 cdef class PrefixAware(LeastLoaded):
     cpdef Replica pick(self, Replayed request, list[Replica] replicas, double now_s)
+
+cdef long long _held_tokens(Replica replica, Replayed request)

@@ -1,9 +1,10 @@
-"""Which replica gets a request. A new router is a class here, and its name in the setting `routing`."""
+"""Which replica gets a request: the interface, and the routers that need no knowledge or have all of it."""
 
 import random
 
 from inferlab.serving.replica import Replica
 from inferlab.serving.request import Replayed
+from inferlab.serving.server import SimulatedServer
 
 # A replica is overloaded with this many times the least loaded one's requests, and this many more.
 OVERLOAD_RATIO, OVERLOAD_REQUESTS = 1.5, 8
@@ -12,9 +13,14 @@ OVERLOAD_RATIO, OVERLOAD_REQUESTS = 1.5, 8
 class Router:
     sees_load = False
     """Whether it would steer around a replica that falls behind."""
+    needs = ""
+    """What a trace must have for it to do more than balance: `prefixes` or `sessions`."""
 
-    def __init__(self, seed: int) -> None:
-        self._draw = random.Random(seed).random
+    def __init__(self, server: SimulatedServer) -> None:
+        self._draw = random.Random(server.seed).random
+
+    def meets(self, replica: Replica) -> None:
+        """Each one once, in the order of their `index`."""
 
     def pick(self, request: Replayed, replicas: list[Replica], now_s: float) -> Replica:
         raise NotImplementedError
@@ -29,8 +35,8 @@ class RandomRouter(Router):
 
 
 class RoundRobin(Router):
-    def __init__(self, seed: int) -> None:
-        Router.__init__(self, seed)
+    def __init__(self, server: SimulatedServer) -> None:
+        Router.__init__(self, server)
         self._turn = -1
 
     def pick(self, request: Replayed, replicas: list[Replica], now_s: float) -> Replica:
@@ -56,24 +62,22 @@ class LeastLoaded(Router):
 class PrefixAware(LeastLoaded):
     """Of the replicas that are not overloaded, the one whose cache holds the longest prefix, and then by load."""
 
+    needs = "prefixes"
+
     def pick(self, request: Replayed, replicas: list[Replica], now_s: float) -> Replica:
         chosen = LeastLoaded.pick(self, request, replicas, now_s)
         if not request.prefix:
             return chosen
-        chosen_load, longest = chosen.load(now_s), chosen.cached_tokens(request)
+        chosen_load, longest = chosen.load(now_s), _held_tokens(chosen, request)
         most_load = OVERLOAD_RATIO * chosen_load + OVERLOAD_REQUESTS
         for replica in replicas:
             load = replica.load(now_s)
             if load <= most_load:
-                cached = replica.cached_tokens(request)
+                cached = _held_tokens(replica, request)
                 if cached > longest or (cached == longest and load < chosen_load):
                     chosen, chosen_load, longest = replica, load, cached
         return chosen
 
 
-ROUTERS: dict[str, type[Router]] = {
-    "random": RandomRouter,
-    "round_robin": RoundRobin,
-    "least_loaded": LeastLoaded,
-    "prefix_aware": PrefixAware,
-}
+def _held_tokens(replica: Replica, request: Replayed) -> int:
+    return max(replica.cached_tokens(request), replica.offloaded_tokens(request))

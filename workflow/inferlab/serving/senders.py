@@ -1,17 +1,17 @@
 """A load's rows, made into requests as they arrive."""
 
-from collections.abc import Hashable
-
 import numpy as np
 
-from inferlab.serving.load import Load, Prefixes
+from inferlab.serving.load import Load
 from inferlab.serving.outcomes import view
-from inferlab.serving.request import NO_PREFIX, Replayed
+from inferlab.serving.prefixes import Prefixes
+from inferlab.serving.request import NO_ENDS, NO_PREFIX, Replayed
 from inferlab.serving.server import SimulatedServer
 
 
 class Senders:
-    def __init__(self, load: Load, server: SimulatedServer) -> None:
+    def __init__(self, load: Load, server: SimulatedServer, is_closed: bool = False) -> None:
+        """In a closed loop, every turn of a session follows the answer before it."""
         self.count = len(load)
         self.rejections = server.rejections(load.prompt_tokens, load.output_tokens)
         self._rejections, self._arrival_s = view(self.rejections), view(load.arrival_s)
@@ -22,12 +22,22 @@ class Senders:
         reserved = server.reserved_blocks(load.prompt_tokens, load.output_tokens) if is_reserving else none
         self._reserved_blocks = view(reserved)
         self._stated_hits = view(load.stated_hits(server.shared_prefix_tokens) if has_hits else none)
-        prefixes = load.prefixes if has_hits else None
-        prefixes = prefixes or Prefixes(server.prefix_span_tokens, none, none, none, none, none)
-        self._hashes, self._first = view(prefixes.hashes), view(prefixes.first)
+        prefixes = load.prefixes or Prefixes.none(0)
+        self._hashes, self._ends, self._first = (
+            view(prefixes.hashes),
+            view(prefixes.ends),
+            view(prefixes.first),
+        )
         self._hash_count, self._common = view(prefixes.counts), view(prefixes.common)
         self._salts = view(prefixes.salts)
-        self._hashes_a_span = server.prefix_span_tokens // prefixes.span_tokens
+        sessions = load.sessions
+        next_turns = sessions.next_turns(is_closed) if sessions else none
+        self.has_later_turns = bool((next_turns >= 0).any())
+        follows = np.zeros(len(next_turns), np.int8)
+        follows[next_turns[next_turns >= 0]] = 1
+        self._sessions, self._next_turns = view(sessions.ids if sessions else none), view(next_turns)
+        self._follows = view(follows)
+        self._think_s = view(np.nan_to_num(sessions.think_s) if sessions else np.zeros(0))
 
     def arrival_s(self, row: int) -> float:
         return self._arrival_s[row]  # type: ignore[no-any-return]
@@ -35,21 +45,31 @@ class Senders:
     def is_rejected(self, row: int) -> bool:
         return self._rejections[row] != 0  # type: ignore[no-any-return]
 
+    def follows_an_answer(self, row: int) -> bool:
+        return self.has_later_turns and self._follows[row] != 0
+
+    def next_turn(self, row: int) -> int:
+        """The row that follows its answer, or -1."""
+        return self._next_turns[row] if self.has_later_turns else -1
+
+    def think_s(self, row: int) -> float:
+        return self._think_s[row]  # type: ignore[no-any-return]
+
     def request(self, row: int) -> Replayed:
-        request = Replayed(row, self._prompt_tokens[row], self._output_tokens[row], self._prefix(row))
+        request = Replayed(row, self._prompt_tokens[row], self._output_tokens[row], NO_PREFIX, NO_ENDS)
+        if len(self._first):
+            self._name_spans(request)
+        if len(self._sessions):
+            request.session = self._sessions[row]
         if len(self._reserved_blocks):
             request.reserved_blocks = self._reserved_blocks[row]
         if len(self._stated_hits):
             request.computed = request.prefix_hit_tokens = self._stated_hits[row]
         return request
 
-    def _prefix(self, row: int) -> list[Hashable]:
-        if not len(self._first):
-            return NO_PREFIX
-        prefix: list[Hashable] = []
-        index = self._hashes_a_span - 1
-        while index < self._hash_count[row]:
+    def _name_spans(self, request: Replayed) -> None:
+        row, request.prefix, request.prefix_ends = request.row, [], []
+        for index in range(self._hash_count[row]):
             salt = self._salts[row] if index >= self._common[row] else 0
-            prefix.append(self._hashes[self._first[row] + index] ^ salt)
-            index += self._hashes_a_span
-        return prefix
+            request.prefix.append(self._hashes[self._first[row] + index] ^ salt)
+            request.prefix_ends.append(self._ends[self._first[row] + index])

@@ -26,7 +26,10 @@ def _spelled_alike(stated: object) -> str:
     if isinstance(stated, float) and (0, 0) < version < OLDEST_VLLM:  # YAML reads 0.20 as 0.2
         version = (0, 10 * version[1])
     if version < OLDEST_VLLM:
-        raise ValueError(f"vLLM before {in_text(OLDEST_VLLM)} had another scheduler, which is not modelled")
+        raise ValueError(
+            f"vLLM before {in_text(OLDEST_VLLM)} had another scheduler, which is not modelled. "
+            "Other engines take no engine_version"
+        )
     return in_text(version)
 
 

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from inferlab.architecture.memory import GIB
+from inferlab.serving.engine import EVENT_ROUTERS
 from inferlab.serving.launch import Launch
 from inferlab.serving.versions import Version
 from inferlab.serving.vllm_rules import Rule
@@ -49,6 +51,28 @@ def flags(settings: Mapping[str, Any], version: Version) -> list[str]:
         words.append("--async-scheduling")
     elif settings.get("async_scheduling") is False and Rule.ASYNC_BY_DEFAULT.holds(version):
         words.append("--no-async-scheduling")
+    return words + _fleet_flags(settings)
+
+
+def _fleet_flags(settings: Mapping[str, Any]) -> list[str]:
+    """`--kv-offloading-size` replaces any other connector, so beside a pool's the two are listed."""
+    words, role, routing = [], settings.get("role"), settings.get("routing")
+    offloaded_gib = (settings.get("kv_offload") or {}).get("size_gib", 0) / settings.get("data_parallel", 1)
+    if role:
+        connector: dict[str, Any] = {"kv_connector": "NixlConnector", "kv_role": "kv_both"}
+        if offloaded_gib:
+            offloading = connector | {
+                "kv_connector": "OffloadingConnector",
+                "kv_connector_extra_config": {"cpu_bytes_to_use": int(offloaded_gib * GIB)},
+            }
+            both = {"connectors": [connector, offloading]}
+            connector = connector | {"kv_connector": "MultiConnector", "kv_connector_extra_config": both}
+        words += ["--kv-transfer-config", json.dumps(connector)]
+        words += ["--disaggregation-mode", role] if routing == "dynamo_kv" else []
+    elif offloaded_gib:
+        words += ["--kv-offloading-size", f"{offloaded_gib:g}"]
+    if routing in EVENT_ROUTERS:
+        words += ["--kv-events-config", json.dumps({"enable_kv_cache_events": True, "publisher": "zmq"})]
     return words
 
 

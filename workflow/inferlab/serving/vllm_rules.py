@@ -36,6 +36,12 @@ class Rule(Enum):
     ONE_REQUEST_FITS = "v1/core/kv_cache_utils.py", "To serve at least one request"
     BLOCKS_OF_16 = "v1/attention/backends/flash_attn.py", "Block size must be a multiple of 16"
 
+    # Pools, offload, and the balancer between data-parallel ranks.
+    NIXL_CONNECTOR = "distributed/kv_transfer/kv_connector/factory.py", '"NixlConnector"', (0, 9)
+    KV_OFFLOADING = "config/cache.py", "kv_offloading_size", (0, 12)
+    BALANCER_ROTATES = "v1/engine/core_client.py", "(self.eng_start_index + 1) % num_engines", (0, 25)
+    BALANCER_MINDS_THE_CACHE = "v1/engine/core_client.py", "kv_cache_usage - 0.5", (0, 27)
+
     # Sparse attention, windows and recurrent layers.
     SPARSE_NEEDS_HOPPER = (
         "v1/attention/backends/mla/flashmla_sparse.py",

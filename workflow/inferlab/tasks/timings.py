@@ -52,7 +52,8 @@ def drafter_tables(speculation: Speculation | None) -> dict[str, str]:
 
 def scenario_tables(config: "Config", timings: str, deployment: Deployment) -> dict[str, str]:
     tables = priced_tables(config, timings) | drafter_tables(deployment.speculation)
-    return tables | ({} if deployment.kv_blocks else sizing_table(config, timings))
+    is_sized = deployment.kv_blocks and not (deployment.prefill or deployment.kv_offload)
+    return tables | ({} if is_sized else sizing_table(config, timings))
 
 
 def trace_file(trace: str | None, setting: str) -> Task:
@@ -81,7 +82,15 @@ def entry_check(name: str) -> Check:
 
 def why_not_priced(config: "Config", name: str, deployment: Deployment) -> str | None:
     """As far as that shows before any job has run."""
-    if source := config.timings.get(name):
+    source = config.timings.get(name)
+    if deployment.prefill and (pool := deployment.prefill_pool()):
+        if deployment.prefill.gpu and not config.is_catalog(name):
+            from inferlab.scenario.scenario import NO_OTHER_GPU
+
+            return NO_OTHER_GPU.format(name)
+        if reason := why_not_priced(config, name, pool):
+            return f"In the prefill pool: {reason}"
+    if source:
         if deployment.speculation and isinstance(source, LearnedSource) and source.speculates:
             from inferlab.scenario.scenario import SPECULATES_ALREADY
 

@@ -8,7 +8,7 @@ from inferlab.architecture.link import Link
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
-from inferlab.serving.engines import Engine
+from inferlab.serving.engine import Engine
 from inferlab.serving.overheads import Stepping
 from inferlab.timings.pricer import StepPricer
 from inferlab.timings.settings import Host
@@ -38,7 +38,7 @@ class Timings(Protocol):
 
     @property
     def engine(self) -> str:
-        """Whose steps were timed: `inferlab`, `vllm`, or `server` for whatever answered the fitted requests."""
+        """Whose steps were timed: an engine's name, or `server` for whatever answered the fitted requests."""
 
     @property
     def speculates(self) -> bool:
@@ -50,6 +50,9 @@ class Timings(Protocol):
 
     def run_by(self, engine: Engine, stepping: Stepping) -> "Timings":
         """With that engine's work around the kernels, where the timings are of kernels alone."""
+
+    def on(self, gpu: Gpu) -> "Timings | None":
+        """The same model on another GPU. None where these timings say nothing of that."""
 
     def with_sizing(self, sizing: Sizing) -> "Timings":
         """The model at another precision."""

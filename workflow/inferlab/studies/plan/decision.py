@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from inferlab.planning.wording import saving_of, title_of
 from inferlab.report.basis import assumptions, attainment, basis_weaknesses
 from inferlab.report.decision import Brief, Decision, Origin, Subject, files_of, subject_of
 from inferlab.report.ledger import Cited, Source
@@ -9,7 +10,39 @@ from inferlab.report.text import code, listed, stated_objectives
 
 
 def fleet_of(option: Cited) -> str:
+    if option.has("prefill_gpu") and option["prefill_gpu"] != option["gpu"]:
+        return (
+            f"{option.number('gpus')} GPUs, of which {option.number('prefill_gpus')} × {option.name('prefill_gpu')} "
+            f"prefill and the rest are {option.name('gpu')}"
+        )
     return f"{option.number('gpus')} × {option.name('gpu')}"
+
+
+def starting(row: Cited) -> str:
+    """The commands of an option or an alternative, each with where it runs."""
+    pools = {
+        "prefill_command": ("prefill_replicas", "prefill "),
+        "command": ("replicas", "decode " * row.has("prefill_command")),
+    }
+    parts = [
+        row.name(command)
+        + (
+            f" for each of {row.number(count)} {kind}replicas"
+            if row[count] > 1
+            else f" for the {kind}replica" * bool(kind)
+        )
+        for command, (count, kind) in pools.items()
+        if row.has(command)
+    ]
+    return listed(
+        [*parts, *([f"{row.name('router_command')} in front"] if row.has("router_command") else [])]
+    )
+
+
+def comparison(row: Cited) -> str:
+    if row.has("reason"):
+        return f"{title_of(row.values)}: it was not tried. {row.quote('reason')}"
+    return f"{title_of(row.values)}: {saving_of(row.values, row.number)}."
 
 
 def distinct_reasons(dropped: Source) -> list[str]:
@@ -29,6 +62,8 @@ def _might_just_do(option: Cited) -> str:
 def _start(best: Cited) -> str:
     if not best.has("command"):
         return f"That is {best.number('replicas')} of the fitted server."
+    if best.has("prefill_command") or best.has("router_command"):
+        return f"Start it with {starting(best)}."
     each = "it" if best["replicas"] == 1 else f"each of {best.number('replicas')} replicas"
     return f"Start {each} with {best.name('command')}."
 
@@ -36,13 +71,12 @@ def _start(best: Cited) -> str:
 def _recommendation(best: Cited, objectives: dict[str, Any]) -> tuple[Brief, str]:
     cost = f", for {best.number('cost_per_hour')} per hour" if best.has("cost_per_hour") else ""
     holds = f"with a probability of {best.number('probability_pct')}"
-    each = "" if best["replicas"] == 1 else f" for each of {best.number('replicas')} replicas"
     brief = Brief(
         f"Order {fleet_of(best)}{cost}, to serve {best.number('rate_per_s')}: it meets "
         f"{stated_objectives(objectives)} {holds}.",
         Origin.ESTIMATED,
         _might_just_do(best),
-        best.name("command") + each if best.has("command") else "",
+        starting(best) if best.has("command") else "",
     )
     if best.has("cost_per_hour"):
         cost += f" or {best.number('cost_per_million_tokens')} for a million output tokens"
@@ -85,7 +119,9 @@ def _weaknesses(options: list[Cited], is_fitted: bool) -> list[str]:
     return weaknesses + basis_weaknesses(best)
 
 
-def plan_decision(name: str, options: Source, dropped: Source, search: Source) -> Decision:
+def plan_decision(
+    name: str, options: Source, dropped: Source, search: Source, architectures: Source
+) -> Decision:
     question, plan = f"Which GPUs for the plan {code(name)}?", search.stamp["spec"]["plan"]
     traffic, objectives = files_of(search.stamp, "synthetic traffic"), plan["objectives"]
     if not (rows := options.rows()):
@@ -101,12 +137,16 @@ def plan_decision(name: str, options: Source, dropped: Source, search: Source) -
         )
     best = rows[0]
     brief, answer = _recommendation(best, objectives) if best["is_recommended"] else _choice(rows, objectives)
+    compared = architectures.rows(gpu=best["gpu"])
+    if saving := [row for row in compared if row.has("saved_gpus")]:
+        most = comparison(max(saving, key=lambda row: row["saved_gpus"]))
+        brief, answer = brief._replace(doubt=f"{brief.doubt} {most}".strip()), f"{answer} {most}"
     return Decision(
         question=question,
         subject=subject_of(search.stamp, traffic),
         brief=brief,
         answer=f"{answer} {_might_just_do(best)}".strip() if best["is_recommended"] else answer,
-        evidence=_evidence(best, objectives),
+        evidence=[*_evidence(best, objectives), *map(comparison, compared)],
         weaknesses=_weaknesses(rows, bool(plan.get("timings"))),
         rests_on=[options.name],
     )

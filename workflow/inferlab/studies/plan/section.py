@@ -6,15 +6,15 @@ from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, name_of
 from inferlab.report.text import LATENCY_NAMES, code, escaped
-from inferlab.studies.plan.decision import distinct_reasons, plan_decision
+from inferlab.studies.plan.decision import comparison, distinct_reasons, plan_decision, starting
 from inferlab.studies.plan.figures import frontier_figure, plan_figure
 
 METHOD = (
-    "Every number here is an estimate. Steps are priced from NVIDIA's timings of vLLM's kernels, or from a model that "
-    "was fitted to your server, and the traffic is replayed on a simulated clock. For each GPU, the search finds the "
-    "fewest that meet the objectives with the plan's confidence, given the measured error of those prices and the "
-    "traffic's noise. Latencies and headroom take the prices as exact. Run each command once for each replica. The "
-    "`config` column of the options holds the settings that replay one as a cell."
+    "Every number here is an estimate. Steps are priced from NVIDIA's timings of each engine's kernels, or from a "
+    "model that was fitted to your server, and the traffic is replayed on a simulated clock. For each GPU, the search "
+    "finds the fewest that meet the objectives with the plan's confidence, given the measured error of those prices "
+    "and the traffic's noise. Latencies and headroom take the prices as exact. Run each command once for each replica. "
+    "The `config` column of the options holds the settings that replay one as a cell."
 )
 METRICS = [
     Metric("plan/*/options", ("gpu",), "gpus", better="lower", exact=True),
@@ -23,6 +23,7 @@ METRICS = [
     Metric("plan/*/options", ("gpu",), "cost_per_hour", better="lower", exact=True),
     Metric("plan/*/options", ("gpu",), "headroom", "_pct", least_change=10),
     Metric("plan/*/options", ("gpu",), "rejected", "_pct", "lower", exact=True),
+    Metric("plan/*/architectures", ("gpu", "change"), "saved_gpus", exact=True),
 ]
 
 
@@ -71,12 +72,26 @@ def _add_commands(result: Section, label: str, options: Source) -> None:
     commands: dict[str, Column] = {
         "GPU": name_of("gpu"),
         "Replicas": "replicas",
-        "Command for each": name_of("command"),
+        "Commands": starting,
         "Notes": lambda row: " ".join(basis_weaknesses(row)),
     }
     result.add_table(
         f"{label}: how to start each option.", [row for row in options if row.has("command")], commands
     )
+
+
+def _add_architectures(result: Section, label: str, architectures: Source) -> None:
+    columns: dict[str, Column] = {
+        "GPU": name_of("gpu"),
+        "With one change": comparison,
+        "More load that a saving must carry": "margin_pct",
+        "Commands": lambda row: starting(row) if row.has("saved_gpus") else "",
+    }
+    caption = (
+        f"{label}: what another architecture would save, at each option's parallelism. A difference within the "
+        "models' error is not shown. To search one in full, state `routing`, `prefill: {}` or `engine`."
+    )
+    result.add_table(caption, architectures, columns)
 
 
 def _limit(row: Cited) -> str:
@@ -111,7 +126,8 @@ def _add_frontier(result: Section, name: str, options: Source, frontier: Source)
 def _add_plan(result: Section, ledger: Ledger, name: str) -> None:
     options, dropped = (ledger.source(f"plan/{name}/{table}", "gpu") for table in ("options", "dropped"))
     trials, label = ledger.source(f"plan/{name}/trials"), f"The plan {code(name)}"
-    result.decisions.append(plan_decision(name, options, dropped, trials))
+    architectures = ledger.source(f"plan/{name}/architectures", "gpu", "change")
+    result.decisions.append(plan_decision(name, options, dropped, trials, architectures))
     if options.frame.empty:
         return
     plan = trials.stamp["spec"]["plan"]
@@ -127,6 +143,8 @@ def _add_plan(result: Section, ledger: Ledger, name: str) -> None:
     if len(frontier.frame):
         _add_frontier(result, name, options, frontier)
     _add_commands(result, label, options)
+    if len(architectures.frame):
+        _add_architectures(result, label, architectures)
 
 
 def section(ledger: Ledger) -> Section:

@@ -73,7 +73,7 @@ def _check_plan(config: "Config", name: str) -> None:
 
 
 def _reported_tables(config: "Config") -> list[str]:
-    tables = ("winners", "dropped", "trials", "sizes", "options", "frontier")
+    tables = ("winners", "dropped", "trials", "sizes", "alternatives", "options", "frontier", "architectures")
     return [path for name in sorted(config.plans()) for path in tables_in(f"plan/{name}", *tables).values()]
 
 

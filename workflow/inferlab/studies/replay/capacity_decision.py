@@ -1,14 +1,13 @@
 """What rate a search finds, and what real loads say of it."""
 
 import json
-import shlex
 from typing import Any
 
 from inferlab.report.basis import attainment
 from inferlab.report.decision import Brief, Decision, Origin
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.text import code, stated_objectives
-from inferlab.scenario.speculation import Speculation
+from inferlab.scenario.deployment import Deployment
 from inferlab.serving.engines import ENGINES
 from inferlab.serving.versions import version_of
 from inferlab.studies.replay.decisions import (
@@ -31,16 +30,31 @@ def _flags(row: Cited) -> str:
         row.source.ledger.stamp(f"replay/capacity/{row['search']}/probes"),
     )
     settings = search["spec"]["configurations"] | json.loads(row["other_settings"] or "{}")
-    settings |= {name: row[name] for name in ("max_num_seqs", "max_num_batched_tokens")}
+    settings |= {name: row[name] for name in ("replicas", "max_num_seqs", "max_num_batched_tokens")}
     if version := settings.get("engine_version"):
         engine = engine.at(version_of(version))
     settings["tensor_parallel"] = row["tensor_parallel"] if row["tensor_parallel"] > 1 else None
-    if not (words := engine.flags(settings)):
+    if not engine.program:
         return ""
-    if stated := settings.get("speculation"):
-        words += engine.speculation_flags(Speculation.model_validate(stated).drafting())
+    deployment = Deployment.model_validate(
+        {name: settings[name] for name in Deployment.model_fields if settings.get(name) is not None}
+    )
+    drafting = deployment.speculation.drafting() if deployment.speculation else None
+
+    def started(pool: Deployment, role: str | None) -> str:
+        keys = pool.stated() | {"role": role, "has_experts": row["has_experts"]}
+        keys["kv_tokens"] = pool.kv_blocks and pool.kv_blocks * pool.block_size
+        return code(
+            engine.command(["MODEL"], keys | ({"kv_offload": None} if role == "decode" else {}), drafting)
+        )
+
+    if prefill := deployment.prefill_pool():
+        return (
+            f"{started(prefill, 'prefill')} on each of {row.number('prefill_replicas')} prefill replicas, and "
+            f"{started(deployment, 'decode')} on each of {row.number('replicas')} decode replicas"
+        )
     each = f" on each of {row.number('replicas')} replicas" if row["replicas"] > 1 else ""
-    return code(shlex.join([*engine.program, "MODEL", *words])) + each
+    return started(deployment, None) + each
 
 
 def _no_rate(best: Cited, stated: str) -> tuple[str, list[str]]:

@@ -1,5 +1,6 @@
 """One cell's tables: its requests, its timeline and what they rest on."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import pandas as pd
@@ -23,9 +24,18 @@ def replay_cell(scenario: Scenario, attention: pd.DataFrame | None = None) -> Ce
     run = scenario.columns() | {"concurrency": scenario.concurrency}
     if scenario.why_not():
         return CellTables([], [], run)
-    evaluation, pricer = evaluate(scenario.with_server(keeps_timeline=True)), scenario.pricer
+    evaluation, pricer = (
+        evaluate(replace(scenario, server=scenario.server.in_both_pools(keeps_timeline=True))),
+        scenario.pricer,
+    )
     requests = evaluation.requests.assign(gate_passed=pricer.verdict.passed).astype({"rejected": "str"})
-    if attention is not None and isinstance(pricer, OperatorPricer) and scenario.timings.shape:
+    requests = requests.drop(columns="moved_tokens", errors="ignore")
+    if (
+        attention is not None
+        and isinstance(pricer, OperatorPricer)
+        and scenario.timings.shape
+        and not scenario.prefill
+    ):
         from inferlab.studies.replay.forest import ForestTimer  # it imports scikit-learn
 
         timed = attention[attention["tp"] == scenario.deployment.tensor_parallel]

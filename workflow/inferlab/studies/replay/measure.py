@@ -16,6 +16,7 @@ from inferlab.engine.completion import Completion
 from inferlab.engine.loading import random_runner
 from inferlab.engine.sampler import SamplerState
 from inferlab.engine.settings import EngineSettings, SamplerSettings
+from inferlab.formats.traces import TIMED_REQUESTS
 from inferlab.hardware.device import Device
 from inferlab.hardware.drift import RETAKE_RATIO, ProfileSpeed, drift_ratio
 from inferlab.hardware.timers import make_drift_probe, make_probe
@@ -70,7 +71,7 @@ def measure_trace(
 
     Given the profile's `dense_samples` as `profiled`, a run at another speed than the profile's is taken again.
     """
-    trace = trace.assign(measured_ttft_s=np.nan, measured_e2e_s=np.nan)
+    trace = trace.filter(TIMED_REQUESTS.names).assign(measured_ttft_s=np.nan, measured_e2e_s=np.nan)
     shape, cache_tokens = shape_of(config), (settings.kv_blocks or math.inf) * BLOCK_SIZE
     prompts, outputs = trace["prompt_tokens"].tolist(), trace["output_tokens"].tolist()
     max_model_len = min(settings.max_model_len, shape.max_context or settings.max_model_len)

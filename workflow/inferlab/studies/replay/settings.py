@@ -32,6 +32,10 @@ class Cell(Deployment, Traffic):
             raise ValueError(
                 "measure runs the trace as it is: give rate_scale in place of rate_per_s or traffic_scale"
             )
+        if self.measure and (self.sessions or self.kv_offload):
+            raise ValueError(
+                "measure runs an engine with no prefix cache, so it takes neither sessions nor kv_offload"
+            )
         if self.measure and self.speculation:
             raise ValueError(
                 "measure runs random weights, whose drafts mean nothing: the study speculative measures speculation"
@@ -104,11 +108,16 @@ class WhatIf(Deployment, Traffic):
         twice = {"traffic_scale": 2 * (self.traffic_scale or 1)}
         if self.rate_per_s:
             twice = {"rate_per_s": 2 * self.rate_per_s}
-        changes: dict[str, dict[str, float]] = {
+        doubled: dict[str, Any] = {"replicas": 2 * self.replicas}
+        if self.prefill:
+            doubled["prefill"] = self.prefill.model_dump(exclude_unset=True) | {
+                "replicas": 2 * self.prefill.replicas
+            }
+        changes: dict[str, dict[str, Any]] = {
             "as-it-is": {},
             "twice-the-traffic": twice,
             "twice-the-prompts": {"prompt_scale": 2 * self.prompt_scale},
-            f"twice-on-{2 * self.replicas}-replicas": twice | {"replicas": 2 * self.replicas},
+            f"twice-on-{2 * self.replicas}-replicas": twice | doubled,
         }
         shared = self.model_dump(exclude_unset=True, exclude={"confirm_s"})
         return {

@@ -124,6 +124,11 @@ def _check_replay(config: "Config", where: str) -> None:
     if entry.trace is None or Path(entry.trace).exists():  # or else this run makes it
         demand = Demand.of(prepare_trace(entry.trace, entry, config.log_loads(entry)), entry, entry.trace)
         demand.stated()
+        sessions = demand.load.sessions
+        if isinstance(entry, Cell) and entry.measure and sessions and sessions.waits(bool(entry.concurrency)):
+            raise InputError(
+                "measure cannot wait for an answer before a session's next turn, as this trace asks."
+            )
         if isinstance(entry, Search):
             demand.own_rate_per_s()
     check_draft(entry.speculation, config.model_of_timings(entry.timings))

@@ -1,11 +1,11 @@
-from inferlab.formats.traces import TRACE
+from inferlab.formats.traces import TIMED_REQUESTS
 from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, estimate, nullable
 from inferlab.scenario.tables import BASIS, CONFIGURATION
 
 _SECONDS = nullable(FLOAT)
 
 MEASURED = columns(
-    TRACE,
+    TIMED_REQUESTS,
     reason=nullable(TEXT),
     probe_ms=nullable(FLOAT),  # both probes are the run's means
     drift_probe_ms=nullable(FLOAT),
@@ -18,6 +18,7 @@ REQUESTS = columns(
     prompt_tokens=INT,
     output_tokens=INT,
     replica=nullable(INT),
+    prefill_replica=nullable(INT),
     queued_s=_SECONDS,
     ttft_s=_SECONDS,
     tpot_s=_SECONDS,

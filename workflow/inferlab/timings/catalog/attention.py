@@ -64,6 +64,20 @@ class Sweep(NamedTuple):
     estimate: str | None
 
 
+def times_latent_modules(gpu: Gpu) -> bool:
+    """Only vLLM's latent attention was not timed by itself."""
+    return gpu.kernels == "vllm"
+
+
+def attention_families(gpu: Gpu, is_latent: bool) -> tuple[Family, Family]:
+    """Of prefills, and of decodes."""
+    if not is_latent:
+        return "context_attention", "generation_attention"
+    if times_latent_modules(gpu):
+        return "mla_context_module", "mla_generation_module"
+    return "context_mla", "generation_mla"
+
+
 def _module_projections_ms(gpu: Gpu, queries: int, tokens: Array) -> Array:
     shapes = [
         (_HIDDEN, _QUERY_LATENT + _LATENT),
@@ -77,9 +91,10 @@ def _module_projections_ms(gpu: Gpu, queries: int, tokens: Array) -> Array:
 @cache
 def _sweeps(gpu: Gpu, family: Family, window: int = 0) -> dict[Heads, Array]:
     """The batch sizes, lengths and times of each."""
-    table, is_latent = kernel_table(gpu, family), family.startswith("mla")
+    table, is_latent = kernel_table(gpu, family), "mla" in family
     if is_latent:
-        table = table[table["gemm_type"] == "bfloat16"].assign(kv=1, values=_LATENT)
+        table = table[table["gemm_type"] == "bfloat16"] if "gemm_type" in table else table
+        table = table.assign(kv=1, values=_LATENT)
     else:
         table = table[table["window_size"] == window]
         table = table.assign(kv=table["num_key_value_heads"], values=2 * table["head_dim"])
@@ -112,7 +127,7 @@ def _nearest_sweep(gpu: Gpu, family: Family, heads: Heads, window: int = 0) -> S
     if nearest is None:
         return None
     batches, lengths, ms = medians(sweeps[nearest])
-    if heads.is_latent:
+    if family.endswith("module"):
         tokens = batches * (lengths if "context" in family else 1)
         ms = np.maximum(ms - _module_projections_ms(gpu, nearest.queries, tokens), 0.1 * ms)
         ms -= max(0, ms.min() - LATENT_LAUNCHES_MS)
@@ -124,9 +139,7 @@ class DecodeKernel:
     """By the number of sequences and their cached tokens in all, and at least what the longest takes alone."""
 
     def __init__(self, gpu: Gpu, heads: Heads, window: int = 0) -> None:
-        sweep = _nearest_sweep(
-            gpu, "mla_generation_module" if heads.is_latent else "generation_attention", heads, window
-        )
+        sweep = _nearest_sweep(gpu, attention_families(gpu, heads.is_latent)[1], heads, window)
         self.estimate = sweep.estimate if sweep else FROM_PEAKS
         self.most_tokens = np.inf
         if sweep:
@@ -170,7 +183,7 @@ class PrefillKernel:
     """By the pairs of a query and a key, with a cost for each token that the table's batches reveal."""
 
     def __init__(self, gpu: Gpu, heads: Heads) -> None:
-        sweep = _nearest_sweep(gpu, "mla_context_module" if heads.is_latent else "context_attention", heads)
+        sweep = _nearest_sweep(gpu, attention_families(gpu, heads.is_latent)[0], heads)
         self.estimate = sweep.estimate if sweep else FROM_PEAKS
         self.token_pairs, self.most_pairs = 256, np.inf
         if sweep:

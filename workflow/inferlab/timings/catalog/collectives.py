@@ -15,10 +15,8 @@ from inferlab.timings.catalog.products import TOKENS
 @cache
 def _timed_ms(gpu: Gpu, ranks: int) -> Array:
     """The sizes of messages, and their times."""
-    sweeps = grouped(
-        kernel_table(gpu, "custom_allreduce"), ["num_gpus", "backend"], ["message_size", "latency"]
-    )
-    return medians(sweeps[ranks, "vllm_graph"])
+    sweeps = grouped(kernel_table(gpu, "custom_allreduce"), ["num_gpus"], ["message_size", "latency"])
+    return medians(sweeps[ranks,])
 
 
 @cache

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class CatalogSource(GpuFigures, Precisions, Entry):
-    """NVIDIA's timings of vLLM's kernels, or an estimate from the peaks of a GPU that has none."""
+    """NVIDIA's timings of each engine's kernels, or an estimate from the peaks of a GPU that has none."""
 
     key = "gpu"
     origin = "the catalog"

@@ -19,6 +19,8 @@ ROUTING = "power_law_1.01"
 PRECISIONS = {"bfloat16": "bf16", "int4_wo": "int4", "w4a16_mxfp4": "mxfp4"} | {
     name: name for name in ("fp8", "fp8_block", "nvfp4")
 }
+# On Blackwell, SGLang and TensorRT-LLM run MXFP4 experts with FP8 activations by default.
+NARROW_MXFP4 = "w4a8_mxfp4_mxfp8"
 WIDE_ACTIVATIONS = ("bf16", "int4", "mxfp4")
 # Choosing and sorting the tokens, two products and the sum.
 LAUNCHES_MS = 4 * LAUNCH_MS
@@ -67,10 +69,13 @@ class ExpertLayer(NamedTuple):
 @cache
 def timed_layers(gpu: Gpu) -> dict[ExpertLayer, Array]:
     table = kernel_table(gpu, "moe")
-    table = table[(table["distribution"] == ROUTING) & table["moe_dtype"].isin(PRECISIONS)]
+    precisions = dict(PRECISIONS)
+    if gpu.kernels != "vllm" and (table["moe_dtype"] == NARROW_MXFP4).any():
+        precisions[NARROW_MXFP4] = precisions.pop("w4a16_mxfp4")
+    table = table[(table["distribution"] == ROUTING) & table["moe_dtype"].isin(precisions)]
     sweeps = grouped(table, KEYS["moe"][:7], ["num_tokens", "latency"])
     return {
-        ExpertLayer(PRECISIONS[dtype], *sizes): rows
+        ExpertLayer(precisions[dtype], *sizes): rows
         for (dtype, *sizes), rows in sweeps.items()
         if rows[0, -1] >= 1024  # a few sweeps broke off early
     }
@@ -99,7 +104,11 @@ def experts_ms(gpu: Gpu, layer: ExpertLayer, has_static_scales: bool = False) ->
     # On Hopper, plain FP8 was timed in FlashInfer's CUTLASS kernel, at five times what Triton's takes. It needs
     # static scales for the activations, as ModelOpt's checkpoints have. Others run in Triton's, like BF16
     # (fused_moe/oracle/fp8.py).
-    if layer.precision == "fp8" and gpu.capability == HOPPER and not has_static_scales:
+    if (
+        layer.precision == "fp8"
+        and (gpu.kernels, gpu.capability) == ("vllm", HOPPER)
+        and not has_static_scales
+    ):
         return Timed(
             scaled_from(gpu, _nearest_with_wide_activations(gpu, layer), layer),
             "scaled from BF16, since FP8 with dynamic scales was not timed",

@@ -1,5 +1,6 @@
 """NVIDIA's kernel timings, as the `aiconfigurator-core` package ships them. Latencies are in milliseconds."""
 
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -11,7 +12,6 @@ import pyarrow.parquet as pq
 from inferlab.architecture.gpus import Gpu
 from inferlab.architecture.model_files import CATALOG_PACKAGE, Catalog, installed_catalog
 from inferlab.errors import InputError
-from inferlab.serving.engines import VLLM
 from inferlab.timings.catalog.curve import Array
 
 Family = Literal[
@@ -20,6 +20,8 @@ Family = Literal[
     "generation_attention",
     "mla_context_module",
     "mla_generation_module",
+    "context_mla",
+    "generation_mla",
     "moe",
     "custom_allreduce",
 ]
@@ -31,10 +33,15 @@ KEYS: dict[Family, list[str]] = {
     "generation_attention": [*_HEADS, "step"],
     "mla_context_module": [*_LATENT, "isl"],
     "mla_generation_module": [*_LATENT, "step"],
+    "context_mla": ["num_heads", "kv_cache_dtype", "batch_size", "isl"],
+    "generation_mla": ["num_heads", "kv_cache_dtype", "batch_size", "step"],
     "moe": "moe_dtype hidden_size inter_size topk num_experts moe_tp_size moe_ep_size distribution num_tokens".split(),
-    "custom_allreduce": ["num_gpus", "backend", "message_size"],
+    "custom_allreduce": ["num_gpus", "message_size"],
 }
-_TEXTS = ("gemm_dtype", "kv_cache_dtype", "gemm_type", "moe_dtype", "distribution", "backend")
+_CHOICES = ("backend", "attn_dtype", "kernel_source")
+_TEXTS = ("gemm_dtype", "kv_cache_dtype", "gemm_type", "moe_dtype", "distribution", *_CHOICES)
+# Later versions in the catalog have only a few tables, for new models.
+NEWEST = {"vllm": "0.24.0", "sglang": "0.5.14", "trtllm": "1.3.0rc20"}
 MISSING = (
     f"The catalog of kernel timings is not installed: run `pip install {CATALOG_PACKAGE}==0.12.0`. It has wheels "
     "for Linux and macOS on Python 3.11 to 3.13. Without it, a GPU can still be described by its peaks and "
@@ -48,21 +55,34 @@ def require_catalog() -> Catalog:
     return catalog
 
 
-def _version(path: Path) -> tuple[int, ...]:
-    parts = path.parent.name.split(".")
-    return tuple(map(int, parts)) if all(part.isdigit() for part in parts) else ()
+def _numbers(version: str) -> list[int]:
+    return list(map(int, re.findall(r"\d+", version)))
 
 
 def table_path(gpu: Gpu, family: Family) -> Path | None:
-    """A family may have been timed only in an older vLLM, or not at all."""
+    """A family may have been timed only in an older version, or not at all."""
     if not gpu.has_timings:
         return None
-    found = require_catalog().folder.glob(
-        f"systems/data/{gpu.name}/*/{VLLM.catalog_folder}/*/{family}_perf.parquet"
-    )
-    return max(
-        (path for path in found if () < _version(path) <= VLLM.catalog_version), key=_version, default=None
-    )
+    found = require_catalog().folder.glob(f"systems/data/{gpu.name}/*/{gpu.kernels}/*/{family}_perf.parquet")
+    released = (path for path in found if re.fullmatch(r"[\d.]+(rc\d+)?", path.parent.name))
+    by_version = {tuple(_numbers(path.parent.name)): path for path in released}
+    newest = max((each for each in by_version if list(each) <= _numbers(NEWEST[gpu.kernels])), default=None)
+    return by_version[newest] if newest else None
+
+
+def _as_served(table: pd.DataFrame, gpu: Gpu, family: Family) -> pd.DataFrame:
+    """Where a table has several kernels for one shape, those that a server runs."""
+    if "backend" in table:
+        table = table[table["backend"] == f"{gpu.kernels}_graph"]
+    if gpu.kernels == "vllm":
+        return table
+    if family == "context_attention":  # over an FP8 cache, both multiply in FP8 where that was timed
+        is_narrow = table["attn_dtype"] == "fp8"
+        return table[is_narrow | (table["kv_cache_dtype"] != "fp8")] if is_narrow.any() else table
+    if family == "moe":  # users choose the fastest backend for their batch
+        table = table[~table["kernel_source"].str.endswith("nongated")]
+        return table.sort_values("latency").drop_duplicates(KEYS[family])
+    return table
 
 
 @cache
@@ -72,12 +92,13 @@ def kernel_table(gpu: Gpu, family: Family) -> pd.DataFrame:
     if path is None:
         return pd.DataFrame(columns=names)
     # Categories are far quicker to read and to compare than strings.
-    file = pq.ParquetFile(path, read_dictionary=[name for name in names if name in _TEXTS])
-    found = file.read([name for name in names if name in file.schema.names], use_threads=False)
-    table: pd.DataFrame = found.to_pandas(use_threads=False)
-    table = table.reindex(columns=names, fill_value=0)  # older tables have no windows
+    columns = pq.read_schema(path).names
+    present = [name for name in (*names, *_CHOICES) if name in columns]
+    file = pq.ParquetFile(path, read_dictionary=[name for name in present if name in _TEXTS])
+    table: pd.DataFrame = file.read(present, use_threads=False).to_pandas(use_threads=False)
     is_timed = table["latency"] > 0
-    return table if is_timed.all() else table[is_timed]
+    table = _as_served(table if is_timed.all() else table[is_timed], gpu, family)
+    return table.reindex(columns=names, fill_value=0)  # older tables have no windows
 
 
 def grouped(table: pd.DataFrame, keys: list[str], values: list[str]) -> dict[tuple[Any, ...], Array]:

@@ -26,7 +26,7 @@ class AttentionLayers:
         """By the number of sequences."""
         self._by_pairs, self._most_pairs = self.prefilling.ms, self.prefilling.most_pairs
         self._token_pairs = self.prefilling.token_pairs
-        is_fa2 = heads.kv_bits == 16 and not heads.is_latent
+        is_fa2 = gpu.kernels == "vllm" and heads.kv_bits == 16 and not heads.is_latent
         self._filling_queries = FA2_TILE * FA2_PROCESSORS.get(gpu.name, 0) / heads.queries if is_fa2 else 0
         """Fewer queries than this leave multiprocessors idle under FlashAttention 2. Otherwise 0."""
 

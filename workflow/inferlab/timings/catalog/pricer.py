@@ -5,11 +5,7 @@ import math
 from inferlab.serving.overheads import Overheads
 from inferlab.serving.work import work_of
 from inferlab.step import Step, StepPrice
-from inferlab.timings.catalog.errors import (
-    ESTIMATE_RATIO,
-    EXPERTS_ESTIMATE_RATIO,
-    TPOT_RATIO,
-)
+from inferlab.timings.catalog.errors import ENGINE_RATIOS, ESTIMATE_RATIO, EXPERTS_ESTIMATE_RATIO
 from inferlab.timings.catalog.products import TOKENS
 from inferlab.timings.catalog.rank import RankKernels
 from inferlab.timings.catalog.timer import CatalogTimer
@@ -56,7 +52,7 @@ class CatalogPricer(StepPricer):
         error_ms = (ESTIMATE_RATIO - 1) * unsure_ms
         error_ms += (EXPERTS_ESTIMATE_RATIO - 1) * kernels.by_shared_tokens.estimated_ms(tokens)
         # The errors are independent, and the user's box can only be slower than the one that was timed.
-        error = math.hypot(TPOT_RATIO - 1, error_ms / ms)
+        error = math.hypot(ENGINE_RATIOS[kernels.engine].tpot - 1, error_ms / ms)
         high_error = math.hypot(error, self._slow_box.at(tokens) / ms)
         estimated = (*self._verdict.estimated, DRAFTS_ESTIMATED) if step.drafts else self._verdict.estimated
         return StepPrice(ms, ms / (1 + error), ms * (1 + high_error), is_beyond, estimated)

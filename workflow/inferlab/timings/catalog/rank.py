@@ -10,7 +10,7 @@ from inferlab.architecture.matrix import Matrix
 from inferlab.architecture.operators import ACTIVATION_BYTES, AllReduce, Role
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.sizing import LayerCache, Sizing
-from inferlab.timings.catalog.attention import Heads
+from inferlab.timings.catalog.attention import Heads, attention_families, times_latent_modules
 from inferlab.timings.catalog.ceilings import power_hunger, work_ms
 from inferlab.timings.catalog.collectives import all_reduce_ms
 from inferlab.timings.catalog.curve import Timed, rising
@@ -60,7 +60,7 @@ class RankKernels:
         throttling: float = 0,
     ) -> None:
         """`throttling` is the share by which arithmetic takes longer in a server than it was timed at."""
-        self._family, self._throttling = family, throttling
+        self.engine, self._family, self._throttling = gpu.kernels, family, throttling
         self._gpu, self._sizing, self._parallelism, self._link = gpu, sizing, parallelism, link
         self.by_tokens, self.by_logits, self.by_shared_tokens = Sum(), Sum(), Sum()
         """The last is by the tokens of all the data-parallel ranks."""
@@ -105,7 +105,7 @@ class RankKernels:
             timed = self._throttled(timed, layer.token_flops(), whole.precision)
             self._add(self.by_shared_tokens, role, timed, own.layers)
             self.families.add("moe")
-        elif role not in (Role.EMBEDDING, Role.KV_EXPANSION):  # latent attention's own times hold the latter
+        elif role != Role.EMBEDDING and not (role == Role.KV_EXPANSION and times_latent_modules(gpu)):
             timed = product_ms(gpu, own.inputs, own.outputs, own.precision, own.bits)
             timed = self._throttled(timed, 2 * own.inputs * own.outputs, own.precision)
             self._add(self.by_logits if role == Role.HEAD else self.by_tokens, role, timed, own.layers)
@@ -158,7 +158,4 @@ class RankKernels:
             self._note(
                 "sparse attention", "that of attending to every token, which is too long at long contexts"
             )
-        if is_latent:
-            self.families |= {"mla_context_module", "mla_generation_module"}
-        else:
-            self.families |= {"context_attention", "generation_attention"}
+        self.families.update(attention_families(self._gpu, is_latent))

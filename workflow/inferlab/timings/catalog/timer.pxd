@@ -7,7 +7,7 @@ cdef class CatalogTimer(StepTimer):
     cdef list[AttentionLayers] _attention
     cdef double _layers_ms, _sample_ms, _state_ms
     cdef double _step_ms, _sequence_ms, _admission_ms, _eager_ms, _piecewise_ms
-    cdef bint _is_async, _has_full_graphs
+    cdef bint _is_async, _has_full_graphs, _has_graphs_with_prefills
     cdef long long _most_graph_tokens, _most_tokens
     cpdef double ms(self, Work work)
     cpdef double together_ms(self, list[Work] works)

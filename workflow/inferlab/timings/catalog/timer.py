@@ -30,6 +30,7 @@ class CatalogTimer(StepTimer):
             layers * overheads.launch_us / 1e3,
             overheads.has_full_graphs,
         )
+        self._has_graphs_with_prefills = overheads.has_graphs_with_prefills
         self._most_graph_tokens, self._is_async = overheads.most_graph_tokens, overheads.async_scheduling
 
     def ms(self, work: Work) -> float:
@@ -66,7 +67,7 @@ class CatalogTimer(StepTimer):
 
     def _whole_ms(self, gpu_ms: float, host_ms: float, tokens: int, prefills: int) -> float:
         launching_ms = 0.0
-        if tokens > self._most_graph_tokens:
+        if tokens > self._most_graph_tokens or (prefills and not self._has_graphs_with_prefills):
             launching_ms = self._eager_ms
         elif prefills or not self._has_full_graphs:  # each layer's attention is launched between two graphs
             launching_ms = self._piecewise_ms

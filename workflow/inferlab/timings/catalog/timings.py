@@ -11,11 +11,11 @@ from inferlab.errors import InputError
 from inferlab.records.files import sha256
 from inferlab.records.schema import TEXT, columns
 from inferlab.records.tables import Row
-from inferlab.serving.engines import VLLM, Engine
-from inferlab.serving.overheads import VLLM_OVERHEADS, Overheads, Stepping, vllm_overheads
-from inferlab.serving.versions import CATALOG_VLLM
+from inferlab.serving.engine import Engine
+from inferlab.serving.engines import ENGINES
+from inferlab.serving.overheads import VLLM_OVERHEADS, Overheads, Stepping
 from inferlab.timings.catalog.collectives import is_timed
-from inferlab.timings.catalog.errors import TPOT_RATIO, TTFT_RATIO
+from inferlab.timings.catalog.errors import ENGINE_RATIOS
 from inferlab.timings.catalog.files import require_catalog, table_path
 from inferlab.timings.catalog.pricer import CatalogPricer
 from inferlab.timings.catalog.rank import RankKernels
@@ -39,7 +39,7 @@ class CatalogTimings(NamedTuple):
 
     @property
     def engine(self) -> str:
-        return VLLM.name
+        return self.gpu.kernels
 
     @property
     def speculates(self) -> bool:
@@ -51,8 +51,12 @@ class CatalogTimings(NamedTuple):
         return Host(front_end, self.overheads.async_scheduling)
 
     def run_by(self, engine: Engine, stepping: Stepping) -> "CatalogTimings":
-        version = engine.version or CATALOG_VLLM
-        return self._replace(overheads=vllm_overheads(self.overheads, version, self.shape.family, stepping))
+        fitted = self.overheads if engine.kernels == self.gpu.kernels else engine.fitted_overheads
+        overheads = engine.overheads(fitted, self.shape.family, stepping)
+        return self._replace(gpu=self.gpu._replace(kernels=engine.kernels), overheads=overheads)
+
+    def on(self, gpu: Gpu) -> "CatalogTimings":
+        return self._replace(gpu=gpu._replace(kernels=self.gpu.kernels))
 
     def with_sizing(self, sizing: Sizing) -> "CatalogTimings":
         return self._replace(sizing=sizing)
@@ -78,7 +82,7 @@ class CatalogTimings(NamedTuple):
             raise InputError(reason)
         gpu, throttling = self.gpu, self.overheads.throttling_pct / 100
         kernels = RankKernels(gpu, self.shape.family, self.sizing, parallelism, link, throttling)
-        reason, doubts = "they are NVIDIA's timings of vLLM's kernels", []
+        reason, doubts = f"they are NVIDIA's timings of {ENGINES[gpu.kernels].title}'s kernels", []
         if not gpu.has_timings:
             reason = "they are worked out from the GPU's peaks"
             doubts.append(
@@ -93,7 +97,7 @@ class CatalogTimings(NamedTuple):
             reason,
             estimated=kernels.estimates(),
             doubts=tuple(doubts),
-            first_token_ratio=TTFT_RATIO / TPOT_RATIO,
+            first_token_ratio=ENGINE_RATIOS[gpu.kernels].ttft / ENGINE_RATIOS[gpu.kernels].tpot,
         )
         return CatalogPricer(kernels, self.overheads, verdict)
 

@@ -5,12 +5,13 @@ from typing import NamedTuple, Self
 
 import pandas as pd
 
+from inferlab.architecture.gpus import Gpu
 from inferlab.architecture.link import Link
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
 from inferlab.records.tables import records
-from inferlab.serving.engines import Engine
+from inferlab.serving.engine import Engine
 from inferlab.serving.overheads import Stepping
 from inferlab.timings.learned.costs import Costs, LearnedPricer, StepsSeen
 from inferlab.timings.learned.hosting import Hosting
@@ -90,6 +91,9 @@ class LearnedTimings(NamedTuple):
 
     def run_by(self, engine: Engine, stepping: Stepping) -> "LearnedTimings":
         return self
+
+    def on(self, gpu: Gpu) -> None:
+        return None
 
     def with_sizing(self, sizing: Sizing) -> "LearnedTimings":
         return self._replace(sizing=sizing)

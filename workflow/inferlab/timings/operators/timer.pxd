@@ -16,3 +16,10 @@ cdef class OperatorTimer(StepTimer):
     cdef BySize _by_tokens, _by_logits
     cpdef double ms(self, Work work)
     cpdef double without_attention_ms(self, Work work)
+
+cdef class SharedExpertsTimer(StepTimer):
+    cdef StepTimer _own
+    cdef BySize _by_shared_tokens
+    cpdef double ms(self, Work work)
+    @cython.locals(tokens=cython.longlong)
+    cpdef double together_ms(self, list[Work] works)

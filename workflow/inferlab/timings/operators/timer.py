@@ -51,3 +51,19 @@ class OperatorTimer(StepTimer):
 
     def without_attention_ms(self, work: Work) -> float:
         return self._by_tokens.ms(work.tokens, work) + self._by_logits.ms(work.logit_rows, work)
+
+
+class SharedExpertsTimer(StepTimer):
+    """Each rank's own operators, and then the experts on the tokens of all."""
+
+    def __init__(self, own: StepTimer, by_shared_tokens: Callable[[int], tuple[float, bool]]) -> None:
+        self._own, self._by_shared_tokens = own, BySize(by_shared_tokens)
+
+    def ms(self, work: Work) -> float:
+        return self._own.ms(work) + self._by_shared_tokens.ms(work.tokens, work)
+
+    def together_ms(self, works: list[Work]) -> float:
+        tokens = 0
+        for work in works:
+            tokens += work.tokens
+        return self._own.together_ms(works) + self._by_shared_tokens.ms(tokens, works[0])

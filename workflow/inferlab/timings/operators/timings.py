@@ -13,10 +13,12 @@ from inferlab.architecture.sizing import Sizing
 from inferlab.errors import InputError
 from inferlab.predictors.step_cost import StepCostModel
 from inferlab.records.tables import records
-from inferlab.serving.engines import Engine
+from inferlab.serving.engine import Engine
 from inferlab.serving.overheads import Stepping
 from inferlab.timings.operators.device import OTHER_ENGINE, OWN_ENGINE, TimedDevice
+from inferlab.timings.operators.experts import expert_parts
 from inferlab.timings.operators.pricer import OperatorPricer
+from inferlab.timings.operators.spread import SpreadPricer
 from inferlab.timings.pricer import Checked, Verdict
 from inferlab.timings.settings import FrontEnd, Host
 
@@ -61,6 +63,9 @@ class StoredTimings(NamedTuple):
     def run_by(self, engine: Engine, stepping: Stepping) -> "StoredTimings":
         return self
 
+    def on(self, gpu: Gpu) -> None:
+        return None
+
     def with_sizing(self, sizing: Sizing) -> "StoredTimings":
         return self._replace(sizing=sizing)
 
@@ -74,23 +79,35 @@ class StoredTimings(NamedTuple):
         degrees = sorted(self.gate["tp"].tolist())
         if parallelism.tensor not in degrees:
             return f"The timings {self.name} have no TP {parallelism.tensor}. They have {degrees}."
-        if parallelism.expert > 1 or (parallelism.data > 1 and self.shape.experts):
+        if not self._spreads_experts(parallelism):
+            return None
+        experts, groups = self.shape.experts, parallelism.expert
+        if not experts or experts % groups or parallelism.gpus() % groups:
             return (
-                f"The timings {self.name} price experts only under tensor parallelism. For data_parallel or "
-                "expert_parallel, use timings from the catalog, such as `gpu: h100_sxm`."
+                f"Expert parallelism {groups} must divide both the model's {experts} experts and the replica's "
+                f"{parallelism.gpus()} GPUs (TP × DP)."
+            )
+        if not expert_parts(model_or_refusal(self.cost_model, parallelism.tensor)):
+            return (
+                f"The timings {self.name} do not time the experts by themselves. For data_parallel or "
+                "expert_parallel, use timings that do, or those of the catalog, such as `gpu: h100_sxm`."
             )
         return None
 
-    def link(self, parallelism: Parallelism, stated: Link | None) -> Link:
-        return stated or (self.gpu.link(parallelism.tensor) if self.gpu else Link())
+    def _spreads_experts(self, parallelism: Parallelism) -> bool:
+        return parallelism.expert > 1 or (parallelism.data > 1 and bool(self.shape.experts))
 
-    def pricer(self, parallelism: Parallelism, link: Link | None = None) -> OperatorPricer:
+    def link(self, parallelism: Parallelism, stated: Link | None) -> Link:
+        gpus = parallelism.gpus() if self.shape.experts else parallelism.tensor
+        return stated or (self.gpu.link(gpus) if self.gpu else Link())
+
+    def pricer(self, parallelism: Parallelism, link: Link | None = None) -> OperatorPricer | SpreadPricer:
         if reason := self.why_not(parallelism):
             raise InputError(reason)
-        model = model_or_refusal(self.cost_model, parallelism.tensor)
-        return OperatorPricer(
-            model, self.shape, self.link(parallelism, link), self._verdict(parallelism.tensor)
-        )
+        model, gate = model_or_refusal(self.cost_model, parallelism.tensor), self._verdict(parallelism.tensor)
+        if self._spreads_experts(parallelism):
+            return SpreadPricer(model, self.shape, parallelism, self.link(parallelism, link), gate)
+        return OperatorPricer(model, self.shape, self.link(parallelism, link), gate)
 
     def _verdict(self, tp: int) -> Verdict:
         (gate,) = records(self.gate[self.gate["tp"] == tp])

@@ -1,12 +1,11 @@
-"""Replicas that join and leave, and a pool that hands its requests on."""
+"""Replicas that join and leave during a replay."""
 
-import numpy as np
 import pytest
 
 from inferlab.serving.fleet import Fleet
 from inferlab.serving.load import Load
 from inferlab.serving.outcomes import Outcomes
-from inferlab.serving.pool import HandOver, Pool
+from inferlab.serving.pool import Pool
 from inferlab.serving.senders import Senders
 from made_up_timings import trace_of
 from scenarios import LINEAR, server_of
@@ -43,30 +42,3 @@ def test_an_action_sees_the_load_of_its_moment():
         fleet.at(moment_s, lambda now_s: loads.append(pool.replicas[0].load(now_s)))
     fleet.run()
     assert loads == [2, 1, 0]
-
-
-@pytest.mark.parametrize("users", [0, 1])
-def test_a_request_that_is_handed_on_waits_for_its_prefill_its_transfer_and_one_step(users):
-    senders, server, outcomes = parts((0, 1000, 50), (5, 1000, 50))
-    decoding = Pool(server, TIMER, outcomes)
-    hand_over = HandOver(decoding, lambda request, now_s: request.prompt_tokens * 1e-4)
-    Fleet(senders, Pool(server, TIMER, outcomes, hand_over), outcomes).run(users)
-    own = outcomes.columns
-    prefill_s, last_token_s = (5 + 50) / 1e3, (5 + 0.05 + 999e-4) / 1e3
-    assert own["ttft_s"] == pytest.approx([prefill_s + 0.1 + last_token_s] * 2)
-    assert own["e2e_s"] - own["ttft_s"] == pytest.approx(
-        [(5.06 + 1e-4 * np.arange(1000, 1049)).sum() / 1e3] * 2
-    )
-    assert own["arrival_s"][1] == (own["e2e_s"][0] if users else 5)
-
-
-def test_prefills_in_their_own_pool_do_not_stall_decodes():
-    requests = [(0, 10, 400), *((0.1 * place, 2000, 1) for place in range(1, 15))]
-
-    def decoding_s(is_split):
-        senders, server, outcomes = parts(*requests)
-        hand_over = HandOver(Pool(server, TIMER, outcomes), lambda request, now_s: 0) if is_split else None
-        Fleet(senders, Pool(server, TIMER, outcomes, hand_over), outcomes).run()
-        return outcomes.columns["e2e_s"][0] - outcomes.columns["ttft_s"][0]
-
-    assert decoding_s(False) - decoding_s(True) == pytest.approx(14 * 0.1, rel=0.02)

@@ -1,0 +1,126 @@
+"""What a router, separate pools or another engine would save on an option, one change at a time.
+
+Each keeps the option's parallelism, and most of its flags. A saving is shown only if a smaller fleet holds with the
+plan's confidence even when its load is raised by the error of the models that tell the two apart.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from inferlab.planning.hardware import Catalog, Fitted
+from inferlab.planning.order import Order
+from inferlab.planning.settings import Plan
+from inferlab.planning.wording import POOLS, ROUTER
+from inferlab.records.tables import Row
+from inferlab.scenario.demand import Demand
+from inferlab.scenario.deployment import Deployment
+from inferlab.scenario.drafter import Drafter
+from inferlab.scenario.pools import Prefill
+from inferlab.scenario.scenario import Scenario
+from inferlab.search.confidence import Odds
+from inferlab.search.evaluate import is_sustained
+from inferlab.search.fleet_size import most_replicas
+from inferlab.search.split_size import smallest_fleet
+from inferlab.serving.engines import ENGINES, SGLANG, TRTLLM, VLLM
+from inferlab.timings.catalog.errors import ENGINE_RATIOS
+
+BLIND_ROUTERS = ("random", "round_robin")
+# How far the rate at which a router loses its objective, and the latency of pools against replicas, can be off.
+# docs/benchmarks.md has the measurements.
+MARGINS = {ROUTER: 0.2, POOLS: 0.25}
+# Of routers that do as well, the first is named. Without prefixes all of them only balance the load.
+PREFIX_ROUTERS, LOAD_ROUTERS = ("cache_aware", "llm_d_precise", "dynamo_kv"), ("cache_aware",)
+LARGE_BUDGET, MANY_SEQUENCES = 8192, 512
+
+
+class Option(NamedTuple):
+    offer: str
+    deployment: Deployment
+    """Of the fewest GPUs that hold, before any spare."""
+    ordered_gpus: int
+
+
+def changes_to(plan: Plan) -> list[str]:
+    """Those that the plan has not searched already. A fitted server says nothing of other engines."""
+    if not plan.compare or plan.states_replicas():
+        return []
+    searched = plan.deployments()
+    changes = [ROUTER] * all(each.routing in BLIND_ROUTERS for each in searched)
+    if plan.timings:
+        return changes
+    changes += [POOLS] * all(each.prefill is None for each in searched)
+    engines = {each.engine or VLLM.name for each in searched}
+    return changes + [engine.name for engine in (VLLM, SGLANG, TRTLLM) if engine.name not in engines]
+
+
+def margin_of(change: str, option: Option) -> float:
+    if change in MARGINS:
+        return MARGINS[change]
+    engines = change, option.deployment.engine or VLLM.name
+    return max(ENGINE_RATIOS[ENGINES[name].kernels].tpot for name in engines) - 1
+
+
+def _updates(plan: Plan, change: str, own: Deployment, demand: Demand) -> Iterator[dict[str, Any]]:
+    if change == ROUTER:
+        has_prefixes = demand.load.prefixes and demand.load.prefixes.are_shared()
+        yield from ({"routing": name} for name in (PREFIX_ROUTERS if has_prefixes else LOAD_ROUTERS))
+        return
+    is_open = {name: name in plan.swept() for name in ("max_num_seqs", "max_num_batched_tokens")}
+    budget = LARGE_BUDGET if is_open["max_num_batched_tokens"] else own.max_num_batched_tokens
+    context = {"max_model_len": own.max_model_len if plan.max_model_len else None}
+    if change == POOLS:
+        sequences = {"max_num_seqs": MANY_SEQUENCES} if is_open["max_num_seqs"] else {}
+        yield context | sequences | {"prefill": Prefill(max_num_batched_tokens=budget)}
+        return
+    for tokens in dict.fromkeys([own.max_num_batched_tokens, budget]):
+        yield context | {
+            "engine": change,
+            "max_num_batched_tokens": tokens,
+            "chunked_prefill": plan.chunked_prefill,
+        }
+
+
+def _holds_on_fewer(candidate: Scenario, gpus: int) -> bool:
+    if candidate.prefill:
+        return smallest_fleet([candidate], gpus - 1) is not None
+    replicas = most_replicas(candidate, gpus - 1)
+    return replicas > 0 and is_sustained(candidate.with_replicas(replicas))
+
+
+def alternative(
+    plan: Plan, source: Catalog | Fitted, demand: Demand, drafter: Drafter | None, option: Option, change: str
+) -> tuple[Row, list[Row]]:
+    """With the devices for a stamp."""
+    own, margin = option.deployment, margin_of(change, option)
+    row: Row = {
+        "gpu": plan.name_of(option.offer),
+        "change": change,
+        "option_gpus": option.ordered_gpus,
+        "margin_pct": 100 * margin,
+    }
+    if own.gpu_count() <= own.parallelism().gpus() * (
+        2 if change == POOLS else 1
+    ):  # nothing like it is smaller
+        return row, []
+    changed = [own.model_copy(update=update) for update in _updates(plan, change, own, demand)]
+    if isinstance(hardware := source.hardware(plan, option.offer, demand, drafter, changed), str):
+        return row | {"reason": hardware}, []
+    odds, devices = Odds(hardware.candidates[0], plan.confidence_pct), source.devices(hardware)
+    saving = [
+        each
+        for each in hardware.candidates
+        if _holds_on_fewer(odds.cautious(each.with_more_traffic(1 + margin)), own.gpu_count())
+    ]
+    if not saving or not (found := odds.smallest_fleet(saving, own.gpu_count() - 1)):
+        return row, devices
+    order = Order(plan, hardware.node_gpus, found, odds)
+    if not (fleet := order.fleet()) or (saved := option.ordered_gpus - (order.gpus(fleet) or 0)) <= 0:
+        return row, devices
+    row |= order.columns() | hardware.commands_of(fleet)._asdict()
+    return row | {
+        "saved_gpus": saved,
+        "routing": fleet.deployment.routing,
+        "replicas": fleet.deployment.replicas,
+        "prefill_replicas": fleet.prefill and fleet.prefill.deployment.replicas,
+        "config": hardware.config_of(fleet),
+    }, devices
