@@ -26,10 +26,8 @@ from inferlab.timings.catalog.timings import CatalogTimings
 
 GPT_OSS, DEEPSEEK, QWEN = "openai/gpt-oss-120b", "deepseek-ai/DeepSeek-R1", "Qwen/Qwen3.5-397B-A17B"
 MODELS = {"trtllm": [LLAMA, GPT_OSS], "sglang": [DEEPSEEK, QWEN]}
-FITTED = {
-    "sglang": ["layer_us", "launch_us", "request_ms"],
-    "trtllm": ["layer_us", "launch_us", "request_ms"],
-}
+# With where each starts. SGLang's two models disagree on layer_us, and both have experts, so that stays vLLM's.
+FITTED = {"sglang": {"expert_launch_us": 1000.0}, "trtllm": {"layer_us": 12.0, "expert_launch_us": 1000.0}}
 WEIGHTS, TYPICAL_ERROR = {"ttft": 1, "tpot": 3}, 0.15
 
 
@@ -38,7 +36,7 @@ def single_pools():
     rows = pd.read_csv(installed_catalog().folder / "systems/silicon_sample.csv")
     rows = rows[(rows["mode"] == "agg") & (rows["attention_dp_size"] == 1) & (rows["tp_size"] <= 8)]
     keys = "backend model_path system precision isl osl batch_size tp_size silicon_ttft_ms silicon_tpot_ms"
-    return rows.drop_duplicates(keys.split())
+    return rows[~rows.round({"silicon_ttft_ms": 1, "silicon_tpot_ms": 2}).duplicated(keys.split())]
 
 
 def rows_on(system):
@@ -58,12 +56,14 @@ def others():
 
 
 def predict(row, overheads=None):
-    """As the vLLM rows are loaded, with an FP8 cache and 16,384 tokens a step."""
+    """As the vLLM rows are loaded, with 16,384 tokens a step."""
     model, engine, users = row["model_path"], ENGINES[row["backend"]], int(row["batch_size"])
     shape, sizing = described(CONFIGS.get(model, model).replace("zhipuai", "zai-org"))
     weights = {"fp4": "nvfp4", "fp8": "fp8_block" if shape.experts else "fp8"}.get(row["precision"])
     is_as_stored = model == GPT_OSS or sizing.is_stored_as(weights or "bf16")
-    sizing = Precisions(weights=None if is_as_stored else weights, kv_cache="fp8").applied_to(sizing)
+    # SGLang's latent attention over an FP8 cache is up to six times slower on Hopper, and those runs are not.
+    cache = "bf16" if (engine.name, row["system"]) == ("sglang", "h200_sxm") else "fp8"
+    sizing = Precisions(weights=None if is_as_stored else weights, kv_cache=cache).applied_to(sizing)
     deployment = Deployment(
         engine=engine.name,
         tensor_parallel=int(row["tp_size"]),
@@ -114,7 +114,7 @@ def log_errors(rows, overheads):
 
 
 def fitted(engine, rows):
-    start, names = ENGINES[engine].fitted_overheads, FITTED[engine]
+    start, names = ENGINES[engine].fitted_overheads, list(FITTED[engine])
 
     def with_values(values):
         return start._replace(**dict(zip(names, values.tolist(), strict=True)))
@@ -122,8 +122,8 @@ def fitted(engine, rows):
     def residuals(values):
         return (log_errors(rows, with_values(values)) * pd.Series(WEIGHTS)).to_numpy().ravel()
 
-    first = np.array([getattr(start, name) for name in names], float)
-    options = {"bounds": (0, np.inf), "diff_step": 0.1, "x_scale": "jac", "max_nfev": 12}
+    first = np.array(list(FITTED[engine].values()))
+    options = {"bounds": (0, np.inf), "diff_step": 0.1, "x_scale": first, "max_nfev": 30}
     return with_values(least_squares(residuals, first, loss="cauchy", f_scale=TYPICAL_ERROR, **options).x)
 
 

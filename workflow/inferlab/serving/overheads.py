@@ -47,6 +47,9 @@ class Overheads(NamedTuple):
     """For each prompt token: tokenising, which the API server does for one prompt at a time."""
     output_token_us: float
     """For each token of a step: detokenising and streaming it, which the API server does while the next one runs."""
+    expert_launch_us: float = 0
+    """The host's, for each layer of experts outside a CUDA graph: routing, sorting and choosing kernels in Python.
+    vLLM compiles that away."""
     async_scheduling: bool = True
     """Whether the host prepares a step while the GPU runs the one before. Otherwise each waits for the other."""
     has_full_graphs: bool = True
@@ -70,8 +73,10 @@ VLLM_OVERHEADS = Overheads(
     output_token_us=52,
 )
 # Their few measured servers cannot tell the other constants from vLLM's.
-SGLANG_OVERHEADS = VLLM_OVERHEADS._replace(has_graphs_with_prefills=False)
-TRTLLM_OVERHEADS = VLLM_OVERHEADS._replace(has_graphs_with_prefills=False)
+SGLANG_OVERHEADS = VLLM_OVERHEADS._replace(expert_launch_us=2970, has_graphs_with_prefills=False)
+TRTLLM_OVERHEADS = VLLM_OVERHEADS._replace(
+    layer_us=7.1, expert_launch_us=1760, has_graphs_with_prefills=False
+)
 
 
 def overlapped(fitted: Overheads, stepping: Stepping) -> Overheads:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inferlab.architecture.gpus import Gpu
+from inferlab.architecture.gpus import HOPPER, Gpu
 from inferlab.timings.catalog.ceilings import (
     ATTENTION_SHARE,
     FROM_PEAKS,
@@ -67,6 +67,13 @@ class Sweep(NamedTuple):
 def times_latent_modules(gpu: Gpu) -> bool:
     """Only vLLM's latent attention was not timed by itself."""
     return gpu.kernels == "vllm"
+
+
+def as_prefilling(gpu: Gpu, is_latent: bool) -> Gpu:
+    """Before Blackwell, SGLang's latent prefills were timed in the absorbed form, at four times what a server takes.
+    That expands the latent for FlashAttention, as vLLM does (`attention_backend_handler.py`)."""
+    is_absorbed = is_latent and gpu.kernels == "sglang" and (gpu.capability or 0) <= HOPPER
+    return gpu._replace(kernels="vllm") if is_absorbed else gpu
 
 
 def attention_families(gpu: Gpu, is_latent: bool) -> tuple[Family, Family]:
@@ -183,6 +190,7 @@ class PrefillKernel:
     """By the pairs of a query and a key, with a cost for each token that the table's batches reveal."""
 
     def __init__(self, gpu: Gpu, heads: Heads) -> None:
+        gpu = as_prefilling(gpu, heads.is_latent)
         sweep = _nearest_sweep(gpu, attention_families(gpu, heads.is_latent)[0], heads)
         self.estimate = sweep.estimate if sweep else FROM_PEAKS
         self.token_pairs, self.most_pairs = 256, np.inf

@@ -1,6 +1,6 @@
 """Kernels that the architecture of some families of models adds to a layer, from vLLM's model_executor/models."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from inferlab.architecture.gpus import Gpu
 from inferlab.architecture.matrix import Matrix
@@ -29,3 +29,13 @@ def added_kernels(gpu: Gpu, family: str, matrix: Matrix, ranks: int) -> Iterator
         flops = 2 * TOKENS * matrix.inputs * matrix.outputs * FP32_SLOWDOWN
         moved = TOKENS * matrix.inputs * WIDENING_PASSES * ACTIVATION_BYTES
         yield Timed(LAUNCH_MS + work_ms(gpu, flops, moved))
+
+
+def runs_beside_the_experts(gpu: Gpu, matrix: Matrix, matrices: Sequence[Matrix]) -> bool:
+    """SGLang runs a shared expert and its gate on a second stream, which hides them in a step of few tokens."""
+    shared = next((each for each in matrices if each.role == Role.SHARED_DOWN), None)
+    if gpu.kernels != "sglang" or shared is None or matrix.layers != shared.layers:
+        return False
+    return matrix.role in (Role.SHARED_DOWN, Role.MLP_UP) or (
+        matrix.role == Role.ROUTER and matrix.outputs == 1
+    )

@@ -22,6 +22,8 @@ Family = Literal[
     "mla_generation_module",
     "context_mla",
     "generation_mla",
+    "gdn",
+    "computescale",
     "moe",
     "custom_allreduce",
 ]
@@ -35,6 +37,8 @@ KEYS: dict[Family, list[str]] = {
     "mla_generation_module": [*_LATENT, "step"],
     "context_mla": ["num_heads", "kv_cache_dtype", "batch_size", "isl"],
     "generation_mla": ["num_heads", "kv_cache_dtype", "batch_size", "step"],
+    "gdn": ["phase", "kernel_source", "num_v_heads", "head_k_dim", "head_v_dim", "batch_size", "num_tokens"],
+    "computescale": ["k", "m"],
     "moe": "moe_dtype hidden_size inter_size topk num_experts moe_tp_size moe_ep_size distribution num_tokens".split(),
     "custom_allreduce": ["num_gpus", "message_size"],
 }
@@ -93,7 +97,7 @@ def kernel_table(gpu: Gpu, family: Family) -> pd.DataFrame:
         return pd.DataFrame(columns=names)
     # Categories are far quicker to read and to compare than strings.
     columns = pq.read_schema(path).names
-    present = [name for name in (*names, *_CHOICES) if name in columns]
+    present = [name for name in dict.fromkeys((*names, *_CHOICES)) if name in columns]
     file = pq.ParquetFile(path, read_dictionary=[name for name in present if name in _TEXTS])
     table: pd.DataFrame = file.read(present, use_threads=False).to_pandas(use_threads=False)
     is_timed = table["latency"] > 0

@@ -25,6 +25,7 @@ class CatalogPricer(StepPricer):
             attention=kernels.attention,
             layers=kernels.layers,
             operators=kernels.operators,
+            expert_layers=kernels.expert_layers,
             state_ms=kernels.state_ms,
             overheads=overheads,
             most_tokens=MOST_TOKENS,

@@ -93,11 +93,39 @@ def _with_block_scales(gpu: Gpu, inputs: int, outputs: int, plain: Timed) -> Tim
     return plain._replace(ms=np.where(plain.ms >= scales.shown_ms, own.ms, scales.slowdown * plain.ms))
 
 
+def has_static_scales(gpu: Gpu) -> bool:
+    """TensorRT-LLM's FP8 and NVFP4 products were timed with a search for the activations' scale. The checkpoints that
+    it serves state that scale."""
+    return gpu.kernels == "trtllm"
+
+
+def _scaled_from_bf16(gpu: Gpu, inputs: int, outputs: int, precision: str, bits: float) -> Array | None:
+    if not (wide := _from_table(gpu, inputs, outputs, "bf16")):
+        return None
+    own_ms = _work_ms(gpu, inputs, outputs, computed_in(gpu, precision), bits)
+    return rescaled(wide.ms, own_ms / _work_ms(gpu, inputs, outputs, "bf16", 16))
+
+
+def _without_the_search(gpu: Gpu, inputs: int, outputs: int, precision: str, timed: Timed) -> Timed:
+    """A difference of two timings can come out too small, so it is no quicker than BF16's, scaled."""
+    searches = grouped(kernel_table(gpu, "computescale"), ["k"], ["m", "latency"])
+    least = _scaled_from_bf16(gpu, inputs, outputs, precision, SCHEMES[precision].bits)
+    if not searches or least is None:
+        return timed
+    widths = neighbours(inputs, [width for (width,) in searches])
+    search_ms = sum(weight * extended(TOKENS, *searches[width,]) for width, weight in widths)
+    return timed._replace(ms=np.maximum(timed.ms - search_ms, np.minimum(least, timed.ms)))
+
+
 def _timed(gpu: Gpu, inputs: int, outputs: int, precision: str) -> Timed | None:
     family = family_of(precision)
     if family not in SCHEMES or is_widened(gpu, precision):
         return None
     timed = _from_table(gpu, inputs, outputs, family)
+    if timed and family in ("fp8", "nvfp4") and has_static_scales(gpu):
+        if precision == "fp8_block":  # which need no search
+            return _from_table(gpu, inputs, outputs, precision)
+        return _without_the_search(gpu, inputs, outputs, family, timed)
     return _with_block_scales(gpu, inputs, outputs, timed) if timed and precision == "fp8_block" else timed
 
 
@@ -106,9 +134,8 @@ def product_ms(gpu: Gpu, inputs: int, outputs: int, precision: str, bits: float)
     """At each of `TOKENS`."""
     own_ms = _work_ms(gpu, inputs, outputs, computed_in(gpu, precision), bits)
     timed = _timed(gpu, inputs, outputs, precision)
-    if timed is None and (wide := _from_table(gpu, inputs, outputs, "bf16")):
-        ratio = own_ms / _work_ms(gpu, inputs, outputs, "bf16", 16)
-        timed = Timed(rescaled(wide.ms, ratio), f"scaled from BF16 to {precision}, which was not timed")
+    if timed is None and (scaled := _scaled_from_bf16(gpu, inputs, outputs, precision, bits)) is not None:
+        timed = Timed(scaled, f"scaled from BF16 to {precision}, which was not timed")
     timed = timed or Timed(LAUNCH_MS + own_ms, FROM_PEAKS)
     estimate = weight_only_estimate(precision) if is_widened(gpu, precision) else timed.estimate
     return Timed(np.maximum(timed.ms, least_ms(gpu, inputs * outputs * bits / 8)), estimate)

@@ -10,15 +10,16 @@ from inferlab.architecture.matrix import Matrix
 from inferlab.architecture.operators import ACTIVATION_BYTES, AllReduce, Role
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.sizing import LayerCache, Sizing
+from inferlab.timings.catalog import recurrent
 from inferlab.timings.catalog.attention import Heads, attention_families, times_latent_modules
 from inferlab.timings.catalog.ceilings import power_hunger, work_ms
 from inferlab.timings.catalog.collectives import all_reduce_ms
 from inferlab.timings.catalog.curve import Timed, rising
 from inferlab.timings.catalog.experts import ExpertLayer, experts_ms
-from inferlab.timings.catalog.families import added_kernels
+from inferlab.timings.catalog.families import added_kernels, runs_beside_the_experts
 from inferlab.timings.catalog.files import Family
 from inferlab.timings.catalog.layers import AttentionLayers
-from inferlab.timings.catalog.products import TOKENS, product_ms
+from inferlab.timings.catalog.products import TOKENS, has_static_scales, product_ms
 from inferlab.timings.catalog.support import computed_in
 from inferlab.timings.polyline import Polyline
 
@@ -28,7 +29,6 @@ BLOCK_ENDS = (Role.ATTENTION_OUTPUT, Role.MLP_DOWN, Role.EXPERTS)
 PASSES = {Role.QKV: 2, Role.MLP_UP: 1.5}
 BLOCK_END_PASSES = 4
 EXPERT_KERNELS = 4  # choosing and sorting the tokens, two products and the sum
-RECURRENT_CHUNK = 64  # tokens between two visits to a recurrent state in a prefill
 
 
 class Sum:
@@ -72,7 +72,8 @@ class RankKernels:
         self.layers = len(sizing.layers)
         self.operators = self.layers
         """Those that Python launches in a step with no graph. Each layer's attention is one."""
-        self.families: set[Family] = {"gemm"}
+        self.expert_layers = sum(each.layers for each in sizing.matrices if each.role == Role.EXPERTS)
+        self.families: set[Family] = {"gemm", "computescale"} if has_static_scales(gpu) else {"gemm"}
         self._estimated = defaultdict[str, list[str]](list)
         self._hidden = next(each.inputs for each in sizing.matrices if each.role == Role.HEAD)
         for whole, own in zip(sizing.matrices, sizing.on_rank(parallelism), strict=True):
@@ -108,6 +109,8 @@ class RankKernels:
         elif role != Role.EMBEDDING and not (role == Role.KV_EXPANSION and times_latent_modules(gpu)):
             timed = product_ms(gpu, own.inputs, own.outputs, own.precision, own.bits)
             timed = self._throttled(timed, 2 * own.inputs * own.outputs, own.precision)
+            if runs_beside_the_experts(gpu, whole, self._sizing.matrices):
+                timed = timed._replace(ms=np.maximum(timed.ms - timed.ms[0], 0))
             self._add(self.by_logits if role == Role.HEAD else self.by_tokens, role, timed, own.layers)
         for kernel in added_kernels(gpu, self._family, own, parallelism.tensor):
             if isinstance(kernel, AllReduce):
@@ -142,9 +145,9 @@ class RankKernels:
     def _add_layers(self, layer: LayerCache, count: int) -> None:
         tp, is_latent = self._parallelism.tensor, layer.kind.startswith("latent")
         if layer.state_bytes:
-            visit_ms = float(work_ms(self._gpu, 0, 2 * layer.state_bytes / tp))
-            self.state_ms += count * visit_ms
-            timed = Timed(visit_ms * TOKENS / RECURRENT_CHUNK, "estimated from the size of their states")
+            self.state_ms += count * recurrent.visit_ms(self._gpu, layer.state_bytes / tp)
+            timed = recurrent.recurrent_ms(self._gpu, self._family, layer.state_bytes / tp)
+            self.families |= {"gdn"} if recurrent.is_timed(self._gpu, self._family) else set()
             self._add(self.by_tokens, "the recurrent layers", timed, count)
         if not layer.kv_heads:
             return

@@ -16,6 +16,7 @@ class CatalogTimer(StepTimer):
         attention: list[AttentionLayers],
         layers: int,
         operators: int,
+        expert_layers: int,
         state_ms: float,
         overheads: Overheads,
         most_tokens: int,
@@ -25,7 +26,7 @@ class CatalogTimer(StepTimer):
         self._layers_ms, self._sample_ms = layers * overheads.layer_us / 1e3, overheads.sample_us / 1e3
         self._step_ms, self._sequence_ms = overheads.step_us / 1e3, overheads.sequence_us / 1e3
         self._admission_ms = overheads.admission_us / 1e3
-        self._eager_ms = operators * overheads.launch_us / 1e3
+        self._eager_ms = (operators * overheads.launch_us + expert_layers * overheads.expert_launch_us) / 1e3
         self._piecewise_ms, self._has_full_graphs = (
             layers * overheads.launch_us / 1e3,
             overheads.has_full_graphs,

@@ -14,6 +14,7 @@ from inferlab.records.tables import Row
 from inferlab.serving.engine import Engine
 from inferlab.serving.engines import ENGINES
 from inferlab.serving.overheads import VLLM_OVERHEADS, Overheads, Stepping
+from inferlab.timings.catalog.attention import as_prefilling
 from inferlab.timings.catalog.collectives import is_timed
 from inferlab.timings.catalog.errors import ENGINE_RATIOS
 from inferlab.timings.catalog.files import require_catalog, table_path
@@ -105,14 +106,17 @@ class CatalogTimings(NamedTuple):
         """The catalog's files that may be read for this model."""
         families = RankKernels(self.gpu, self.shape.family, self.sizing, Parallelism(), None).families
         families.add("custom_allreduce")
+        read = [(family, self.gpu) for family in sorted(families)]
+        if "context_mla" in families and (other := as_prefilling(self.gpu, is_latent=True)) != self.gpu:
+            read += [("gemm", other), ("mla_context_module", other)]
         return [
             {
                 "family": family,
                 "path": path.relative_to(require_catalog().folder).as_posix(),
                 "sha256": sha256(path),
             }
-            for family in sorted(families)
-            if (path := table_path(self.gpu, family))
+            for family, gpu in read
+            if (path := table_path(gpu, family))
         ]
 
     def device(self) -> Row:
