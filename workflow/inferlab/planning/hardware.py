@@ -92,8 +92,7 @@ class Fitted(NamedTuple):
 
 
 def _router_only(scenario: Scenario) -> Commands:
-    routing = scenario.deployment.routing
-    return Commands(router_command=router_command(routing, scenario.engine, "MODEL", bool(scenario.prefill)))
+    return Commands(router_command=router_command(scenario.server, scenario.engine, "MODEL"))
 
 
 def _cell_config(plan: Plan, name: str, scenario: Scenario) -> str:

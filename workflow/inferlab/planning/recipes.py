@@ -68,7 +68,7 @@ def serve_command(model: str, checkpoint: Sizing, scenario: Scenario, role: str 
 
 def commands_of(model: str, checkpoint: Sizing, scenario: Scenario) -> Commands:
     prefill = serve_command(model, checkpoint, scenario.prefill, "prefill") if scenario.prefill else None
-    router = router_command(scenario.deployment.routing, scenario.engine, model, bool(scenario.prefill))
+    router = router_command(scenario.server, scenario.engine, model)
     return Commands(serve_command(model, checkpoint, scenario), prefill, router)
 
 

@@ -18,7 +18,7 @@ from inferlab.architecture.link import Link
 from inferlab.architecture.memory import Memory
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.scenario.pools import Bounded, KvOffload, Prefill, Ranks, Replicas
-from inferlab.scenario.routing import Routing
+from inferlab.scenario.routing import LlmDWeights, Routing
 from inferlab.scenario.speculation import Speculation
 from inferlab.scenario.traffic import MAX_TOKENS, Tokens
 from inferlab.serving.versions import EngineVersion
@@ -42,6 +42,7 @@ class Deployment(Memory):
     routing: Routing = "random"
     """`random` is what a Kubernetes service does. `least_loaded` and `prefix_aware` are ideal routers, and those after
     them are real ones, which docs/routers.md describes."""
+    llm_d_weights: LlmDWeights = Field(default_factory=LlmDWeights)
     seed: Natural = 0
     """Of the router's random draws."""
     tensor_parallel: Ranks = 1
@@ -137,7 +138,7 @@ class Deployment(Memory):
 SWEEPABLE = [
     name for name in Deployment.model_fields if name not in ("link", "kv_link", "front_end", "speculation")
 ]
-MAPPINGS = ("prefill", "kv_offload")
+MAPPINGS = ("prefill", "kv_offload", "llm_d_weights")
 
 
 class Deployments(Deployment):

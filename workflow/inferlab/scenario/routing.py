@@ -2,7 +2,9 @@
 
 from typing import Annotated, Literal
 
-from inferlab.settings import spelled_as
+from pydantic import Field
+
+from inferlab.settings import Natural, Settings, spelled_as
 
 ROUTED = {
     "random": "routed at random, as a Kubernetes service does",
@@ -31,3 +33,15 @@ RouterName = Literal[
     "vllm_balancer",
 ]
 Routing = Annotated[RouterName, spelled_as({"cache_aware": "sglang_router", "dynamo_kv": "dynamo"})]
+Weight = Annotated[Natural, Field(le=1000)]
+
+
+class LlmDWeights(Settings):
+    """Of llm-d's scorers, as in its EndpointPickerConfig."""
+
+    prefix: Weight = 3
+    queue: Weight = 2
+    kv_cache: Weight = 2
+
+    def in_order(self) -> tuple[int, int, int]:
+        return self.prefix, self.queue, self.kv_cache

@@ -49,6 +49,7 @@ def server_of(
         replicas=deployment.replicas * deployment.data_parallel // ranks,
         ranks=ranks,
         routing="vllm_balancer" if is_one_balancer and deployment.routing == "random" else deployment.routing,
+        llm_d_weights=deployment.llm_d_weights.in_order(),
         seed=deployment.seed,
         policy=engine.policy,
         balancing=engine.balancing(),

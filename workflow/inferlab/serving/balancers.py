@@ -1,6 +1,6 @@
 """How an engine chooses between its own data-parallel ranks."""
 
-from inferlab.serving.gauges import Gauges
+from inferlab.serving.gauges import Gauges, Reading
 
 REFRESH_S = 0.1  # of vLLM's coordinator
 WAITING_WEIGHT, FULL_CACHE_WEIGHT, ROOMY_USAGE = 4, 6.0, 0.5
@@ -46,8 +46,7 @@ class VllmBalancer(Balancer):
         first = server + self._rotation(count)
         for step in range(count):
             place = (first + step) % count
-            own = gauges[place]
-            own.refresh(now_s)
+            own = gauges[place].read(now_s)
             picked = self._picked.get(server * count + place, 0)
             burden = self._burden(own, own.waiting + count * picked, in_flight[place])
             if chosen < 0 or burden < least:
@@ -59,8 +58,8 @@ class VllmBalancer(Balancer):
     def _rotation(self, count: int) -> int:
         return 0
 
-    def _burden(self, gauges: Gauges, waiting: int, in_flight: int) -> float:
-        return WAITING_WEIGHT * waiting + gauges.running
+    def _burden(self, seen: Reading, waiting: int, in_flight: int) -> float:
+        return WAITING_WEIGHT * waiting + seen.running
 
 
 class RotatingVllmBalancer(VllmBalancer):
@@ -73,9 +72,9 @@ class RotatingVllmBalancer(VllmBalancer):
 class CacheMindedVllmBalancer(RotatingVllmBalancer):
     """From 0.27. A server's own requests in flight stand for every server's, so all are counted here."""
 
-    def _burden(self, gauges: Gauges, waiting: int, in_flight: int) -> float:
-        crowding = FULL_CACHE_WEIGHT * waiting * max(0.0, gauges.kv_usage - ROOMY_USAGE)
-        return max(in_flight, waiting + gauges.running) + crowding
+    def _burden(self, seen: Reading, waiting: int, in_flight: int) -> float:
+        crowding = FULL_CACHE_WEIGHT * waiting * max(0.0, seen.kv_usage - ROOMY_USAGE)
+        return max(in_flight, waiting + seen.running) + crowding
 
 
 BALANCERS: dict[str, type[Balancer]] = {

@@ -5,11 +5,12 @@ from inferlab.serving.request cimport Replayed
 from inferlab.serving.routers cimport Router
 from inferlab.serving.span_index cimport SpanIndex
 
-cdef double PREFIX_WEIGHT, QUEUE_WEIGHT, KV_WEIGHT, EQUAL
+cdef double EQUAL
 cdef long long MOST_MATCHED_TOKENS
 
 cdef class LlmDLoad(Router):
     cdef list[Gauges] _gauges
+    cdef double _prefix_weight, _queue_weight, _kv_weight
     cdef long long matched_tokens(self, Replayed request, Replica replica)
     @cython.locals(shortest=cython.longlong, longest=cython.longlong, equals=cython.longlong, best=double)
     cpdef Replica pick(self, Replayed request, list[Replica] replicas, double now_s)

@@ -7,7 +7,6 @@ from inferlab.serving.routers import Router
 from inferlab.serving.server import SimulatedServer
 from inferlab.serving.span_index import SpanIndex
 
-PREFIX_WEIGHT, QUEUE_WEIGHT, KV_WEIGHT = 3.0, 2.0, 2.0
 METRICS_AGE_S = 0.05
 INDEX_TOKENS, MOST_MATCHED_TOKENS = 31_250 * 64, 131_072
 EQUAL = 1e-9
@@ -20,6 +19,7 @@ class LlmDLoad(Router):
 
     def __init__(self, server: SimulatedServer) -> None:
         Router.__init__(self, server)
+        self._prefix_weight, self._queue_weight, self._kv_weight = server.llm_d_weights
         self._gauges: list[Gauges] = []
 
     def meets(self, replica: Replica) -> None:
@@ -32,17 +32,20 @@ class LlmDLoad(Router):
         shortest = longest = -1
         for replica in replicas:
             replica.advance(now_s)
-            gauges = self._gauges[replica.index]
-            gauges.refresh(now_s)
-            shortest = gauges.waiting if shortest < 0 else min(shortest, gauges.waiting)
-            longest = max(longest, gauges.waiting)
+            seen = self._gauges[replica.index].read(now_s)
+            shortest = seen.waiting if shortest < 0 else min(shortest, seen.waiting)
+            longest = max(longest, seen.waiting)
         chosen, best, equals = replicas[0], -1.0, 0
         matchable = min(request.prompt_tokens, MOST_MATCHED_TOKENS)
         for replica in replicas:
-            gauges = self._gauges[replica.index]
-            queue = 1.0 * (longest - gauges.waiting) / (longest - shortest) if longest > shortest else 1.0
+            seen = self._gauges[replica.index].read(now_s)
+            queue = 1.0 * (longest - seen.waiting) / (longest - shortest) if longest > shortest else 1.0
             prefix = 1.0 * min(self.matched_tokens(request, replica), matchable) / matchable
-            score = PREFIX_WEIGHT * prefix + QUEUE_WEIGHT * queue + KV_WEIGHT * (1 - gauges.kv_usage)
+            score = (
+                self._prefix_weight * prefix
+                + self._queue_weight * queue
+                + self._kv_weight * (1 - seen.kv_usage)
+            )
             if score > best + EQUAL:
                 chosen, best, equals = replica, score, 1
             elif score > best - EQUAL:

@@ -156,8 +156,6 @@ class Replica:
         only_decodes = True
         for rank in self.ranks:
             only_decodes = rank.schedule(self.clock_s) and only_decodes
-        for gauges in self._gauges:
-            gauges.step_begins(self.clock_s)
         if self.clock_s >= self._next_second_s:
             self._begin_second()
         started_s = self.clock_s
@@ -165,6 +163,11 @@ class Replica:
         self._is_stalled = only_decodes and not step_s
         if step_s:  # or else its requests came too late for it, or wait for another pool
             self.clock_s += _ticks(step_s + self._loading_s())
+        for (
+            gauges
+        ) in self._gauges:  # an asynchronous engine has scheduled this step before the last one ended
+            gauges.step_begins(started_s, started_s if self._is_async else self.clock_s)
+        if step_s:
             self._count(1)
             if only_decodes:
                 self._decode_on(step_s, min(until_s, self._front_end.next_ready_s, self._next_second_s))

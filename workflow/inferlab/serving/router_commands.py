@@ -4,17 +4,19 @@ import json
 import shlex
 
 from inferlab.serving.engine import Engine
+from inferlab.serving.server import SimulatedServer
 
-_SCORERS = {"queue-scorer": 2, "kv-cache-utilization-scorer": 2}
-LLM_D_SCORERS = {
-    "llm_d": {"prefix-cache-scorer": 3} | _SCORERS,
-    "llm_d_precise": {"precise-prefix-cache-scorer": 3} | _SCORERS,
-    "llm_d_load": _SCORERS,
+PREFIX_SCORERS = {
+    "llm_d": "prefix-cache-scorer",
+    "llm_d_precise": "precise-prefix-cache-scorer",
+    "llm_d_load": None,
 }
 PROXY_POLICIES = ("random", "round_robin", "cache_aware")
 
 
-def _llm_d(scorers: dict[str, int]) -> list[str]:
+def _llm_d(server: SimulatedServer) -> list[str]:
+    names = PREFIX_SCORERS[server.routing], "queue-scorer", "kv-cache-utilization-scorer"
+    scorers = {name: weight for name, weight in zip(names, server.llm_d_weights, strict=True) if name}
     weighted = [{"pluginRef": name, "weight": weight} for name, weight in scorers.items()]
     config = {
         "apiVersion": "inference.networking.x-k8s.io/v1alpha1",
@@ -25,11 +27,12 @@ def _llm_d(scorers: dict[str, int]) -> list[str]:
     return ["epp", "--pool-name", "INFERENCE_POOL", "--config-text", json.dumps(config)]
 
 
-def router_command(routing: str, engine: Engine, model: str, has_pools: bool) -> str | None:
+def router_command(server: SimulatedServer, engine: Engine, model: str) -> str | None:
     """None for a plain load balancer, an ideal router, and a router whose pools take more than a command."""
+    routing = server.routing
     if routing == "dynamo_kv":
         return "python -m dynamo.frontend --router-mode kv"
-    if has_pools:
+    if server.prefill:
         return engine.proxy_command(routing) if routing in PROXY_POLICIES else None
     if routing == "cache_aware":
         return "python -m sglang_router.launch_router --policy cache_aware --worker-urls REPLICA_URLS"
@@ -44,4 +47,4 @@ def router_command(routing: str, engine: Engine, model: str, has_pools: bool) ->
         ]
         logic = ["--routing-logic", "session", "--session-key", "x-session-id"]
         return shlex.join(["python", "-m", "vllm_router.app", *discovery, *logic])
-    return shlex.join(_llm_d(LLM_D_SCORERS[routing])) if routing in LLM_D_SCORERS else None
+    return shlex.join(_llm_d(server)) if routing in PREFIX_SCORERS else None

@@ -19,7 +19,7 @@ cdef class RoundRobin(Router):
 cdef class LeastLoaded(Router):
     cpdef Replica pick(self, Replayed request, list[Replica] replicas, double now_s)
 
-cdef class PrefixAware(LeastLoaded):
+cdef class PrefixAware(RoundRobin):
     cpdef Replica pick(self, Replayed request, list[Replica] replicas, double now_s)
 
 cdef long long _held_tokens(Replica replica, Replayed request)

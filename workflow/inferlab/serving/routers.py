@@ -59,22 +59,34 @@ class LeastLoaded(Router):
         return chosen
 
 
-class PrefixAware(LeastLoaded):
-    """Of the replicas that are not overloaded, the one whose cache holds the longest prefix, and then by load."""
+class PrefixAware(RoundRobin):
+    """Of the replicas that are not overloaded, the one whose cache holds the longest prefix, and then by load.
 
-    needs = "prefixes"
+    A replica may be the busier, the more of the prompt it saves. Or else a system prompt would draw every newcomer.
+    Equals take turns, so that new prefixes fill every cache.
+    """
+
+    sees_load, needs = True, "prefixes"
 
     def pick(self, request: Replayed, replicas: list[Replica], now_s: float) -> Replica:
-        chosen = LeastLoaded.pick(self, request, replicas, now_s)
+        chosen = RoundRobin.pick(self, request, replicas, now_s)
+        least = chosen.load(now_s)
+        for step in range(len(replicas)):
+            replica = replicas[(self._turn + step) % len(replicas)]
+            load = replica.load(now_s)
+            if load < least:
+                chosen, least = replica, load
         if not request.prefix:
             return chosen
-        chosen_load, longest = chosen.load(now_s), _held_tokens(chosen, request)
-        most_load = OVERLOAD_RATIO * chosen_load + OVERLOAD_REQUESTS
+        chosen_load = least
+        idlest_has = longest = _held_tokens(chosen, request)
+        tolerated = (OVERLOAD_RATIO - 1) * least + OVERLOAD_REQUESTS
         for replica in replicas:
             load = replica.load(now_s)
-            if load <= most_load:
+            if load <= least + tolerated:
                 cached = _held_tokens(replica, request)
-                if cached > longest or (cached == longest and load < chosen_load):
+                is_worth_it = (load - least) * request.prompt_tokens <= tolerated * (cached - idlest_has)
+                if is_worth_it and (cached > longest or (cached == longest and load < chosen_load)):
                     chosen, chosen_load, longest = replica, load, cached
         return chosen
 

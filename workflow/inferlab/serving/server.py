@@ -53,6 +53,8 @@ class SimulatedServer:
     ranks: int = 1
     """Of a replica, which step together. Each has the limits and the cache here."""
     routing: str = "random"
+    llm_d_weights: tuple[int, int, int] = (3, 2, 2)
+    """Of its prefix, queue and KV cache scorers."""
     seed: int = 0
     policy: type[Scheduler] = Scheduler
     balancing: str = "vllm"

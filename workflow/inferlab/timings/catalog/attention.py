@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inferlab.architecture.gpus import HOPPER, Gpu
+from inferlab.architecture.gpus import Gpu
 from inferlab.timings.catalog.ceilings import (
     ATTENTION_SHARE,
     FROM_PEAKS,
@@ -15,7 +15,7 @@ from inferlab.timings.catalog.ceilings import (
     work_ms,
 )
 from inferlab.timings.catalog.curve import Array, extended, rising
-from inferlab.timings.catalog.files import Family, grouped, kernel_table, medians
+from inferlab.timings.catalog.files import Family, grouped, kernel_table, medians, with_borrowed_kernels
 from inferlab.timings.catalog.products import TOKENS, product_ms
 from inferlab.timings.polyline import Polyline
 
@@ -67,13 +67,6 @@ class Sweep(NamedTuple):
 def times_latent_modules(gpu: Gpu) -> bool:
     """Only vLLM's latent attention was not timed by itself."""
     return gpu.kernels == "vllm"
-
-
-def as_prefilling(gpu: Gpu, is_latent: bool) -> Gpu:
-    """Before Blackwell, SGLang's latent prefills were timed in the absorbed form, at four times what a server takes.
-    That expands the latent for FlashAttention, as vLLM does (`attention_backend_handler.py`)."""
-    is_absorbed = is_latent and gpu.kernels == "sglang" and (gpu.capability or 0) <= HOPPER
-    return gpu._replace(kernels="vllm") if is_absorbed else gpu
 
 
 def attention_families(gpu: Gpu, is_latent: bool) -> tuple[Family, Family]:
@@ -190,7 +183,7 @@ class PrefillKernel:
     """By the pairs of a query and a key, with a cost for each token that the table's batches reveal."""
 
     def __init__(self, gpu: Gpu, heads: Heads) -> None:
-        gpu = as_prefilling(gpu, heads.is_latent)
+        gpu = with_borrowed_kernels(gpu) if heads.is_latent else gpu
         sweep = _nearest_sweep(gpu, attention_families(gpu, heads.is_latent)[0], heads)
         self.estimate = sweep.estimate if sweep else FROM_PEAKS
         self.token_pairs, self.most_pairs = 256, np.inf

@@ -11,7 +11,7 @@ from inferlab.architecture.precision import SCHEMES, family_of
 from inferlab.architecture.routing import experts_touched
 from inferlab.timings.catalog.ceilings import FROM_PEAKS, LAUNCH_MS, rescaled, work_ms
 from inferlab.timings.catalog.curve import Array, Timed, extended
-from inferlab.timings.catalog.files import KEYS, grouped, kernel_table
+from inferlab.timings.catalog.files import KEYS, grouped, kernel_table, with_borrowed_kernels
 from inferlab.timings.catalog.products import TOKENS
 from inferlab.timings.catalog.support import computed_in, is_widened, weight_only_estimate
 
@@ -94,6 +94,7 @@ def _nearest_with_wide_activations(gpu: Gpu, layer: ExpertLayer) -> ExpertLayer:
 @cache
 def experts_ms(gpu: Gpu, layer: ExpertLayer, has_static_scales: bool = False) -> Timed:
     """At each of `TOKENS`, with the uneven routing of real models."""
+    gpu = with_borrowed_kernels(gpu) if layer.precision == "mxfp4" else gpu
     if not timed_layers(gpu):
         return Timed(LAUNCHES_MS + layer.work_ms(gpu), FROM_PEAKS)
     if is_widened(gpu, layer.precision):

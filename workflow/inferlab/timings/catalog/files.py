@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from inferlab.architecture.gpus import Gpu
+from inferlab.architecture.gpus import HOPPER, Gpu
 from inferlab.architecture.model_files import CATALOG_PACKAGE, Catalog, installed_catalog
 from inferlab.errors import InputError
 from inferlab.timings.catalog.curve import Array
@@ -72,6 +72,14 @@ def table_path(gpu: Gpu, family: Family) -> Path | None:
     by_version = {tuple(_numbers(path.parent.name)): path for path in released}
     newest = max((each for each in by_version if list(each) <= _numbers(NEWEST[gpu.kernels])), default=None)
     return by_version[newest] if newest else None
+
+
+def with_borrowed_kernels(gpu: Gpu) -> Gpu:
+    """For latent prefills and MXFP4 experts. Before Blackwell, SGLang's were timed in kernels that take two to four
+    times what its server's do. Those are vLLM's too: FlashAttention on the expanded latent, and OpenAI's Triton
+    kernels (`attention_backend_handler.py` and `server_args.py`)."""
+    is_other = gpu.kernels == "sglang" and (gpu.capability or 0) <= HOPPER
+    return gpu._replace(kernels="vllm") if is_other else gpu
 
 
 def _as_served(table: pd.DataFrame, gpu: Gpu, family: Family) -> pd.DataFrame:

@@ -14,10 +14,9 @@ from inferlab.records.tables import Row
 from inferlab.serving.engine import Engine
 from inferlab.serving.engines import ENGINES
 from inferlab.serving.overheads import VLLM_OVERHEADS, Overheads, Stepping
-from inferlab.timings.catalog.attention import as_prefilling
 from inferlab.timings.catalog.collectives import is_timed
 from inferlab.timings.catalog.errors import ENGINE_RATIOS
-from inferlab.timings.catalog.files import require_catalog, table_path
+from inferlab.timings.catalog.files import require_catalog, table_path, with_borrowed_kernels
 from inferlab.timings.catalog.pricer import CatalogPricer
 from inferlab.timings.catalog.rank import RankKernels
 from inferlab.timings.catalog.support import why_unsupported
@@ -107,8 +106,9 @@ class CatalogTimings(NamedTuple):
         families = RankKernels(self.gpu, self.shape.family, self.sizing, Parallelism(), None).families
         families.add("custom_allreduce")
         read = [(family, self.gpu) for family in sorted(families)]
-        if "context_mla" in families and (other := as_prefilling(self.gpu, is_latent=True)) != self.gpu:
-            read += [("gemm", other), ("mla_context_module", other)]
+        if (other := with_borrowed_kernels(self.gpu)) != self.gpu:
+            read += [("moe", other)] if "moe" in families else []
+            read += [("gemm", other), ("mla_context_module", other)] if "context_mla" in families else []
         return [
             {
                 "family": family,
