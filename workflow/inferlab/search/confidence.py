@@ -16,7 +16,7 @@ import numpy as np
 from inferlab.scenario.demand import Offered
 from inferlab.scenario.scenario import Scenario
 from inferlab.search.edge import edge
-from inferlab.search.evaluate import is_sustained
+from inferlab.search.evaluate import Evaluation, evaluate
 from inferlab.search.split_size import smallest_fleet
 from inferlab.step import Chunk, Step
 
@@ -26,6 +26,7 @@ RUNG, MOST_DEVIATIONS = 0.125, 2.5
 # Long traffic holds its own noise, so it is drawn fewer times.
 DRAWN_REQUESTS, MOST_DRAWS = 60_000, 10
 USUAL_BATCH, USUAL_CHUNK_TOKENS = 32, 2048
+FAR_FROM_SATURATION = 0.7
 
 
 class StepError(NamedTuple):
@@ -80,6 +81,7 @@ class Odds:
         self._deviations = NORMAL.inv_cdf(self._confidence)
         self.draws = int(np.clip(round(DRAWN_REQUESTS / len(scenario.offered.load)), 1, MOST_DRAWS))
         self._known: dict[tuple[str, int, int], bool] = {}
+        self._utilisations: dict[str, float] = {}
 
     @cached_property
     def _traffic(self) -> list[Offered]:
@@ -101,19 +103,50 @@ class Odds:
         if (key := self._key(scenario, draw, rung)) not in self._known:
             drawn = with_error(scenario, self._deviations + rung * RUNG)
             drawn = replace(drawn, offered=self._traffic[draw]).with_server(seed=drawn.server.seed + draw)
-            self._known[key] = is_sustained(drawn)
+            evaluation = evaluate(drawn, most_strain=1)
+            self._known[key] = evaluation.strain <= 1 and self._keeps_up(key[0], evaluation, rung)
         return self._known[key]
+
+    def _keeps_up(self, deployment: str, evaluation: Evaluation, rung: int) -> bool:
+        """Far from saturation, one estimate of it serves for every draw, since it goes with the steps' time."""
+        factor = step_error(evaluation.scenario).factor(self._deviations + rung * RUNG)
+        if self._utilisations.get(deployment, math.inf) * factor < FAR_FROM_SATURATION:
+            return True
+        self._utilisations[deployment] = evaluation.utilisation() / factor
+        return not evaluation.is_overloaded()
+
+    def _share(self, rung: int) -> float:
+        return NORMAL.cdf(self._deviations + rung * RUNG)
+
+    def _rungs(self) -> tuple[int, int]:
+        """The lowest and the highest."""
+        lowest = math.floor((-MOST_DEVIATIONS - self._deviations) / RUNG)
+        return lowest, max(0, math.floor((MOST_DEVIATIONS - self._deviations) / RUNG))
+
+    def _surely_falls_short(self, scenario: Scenario) -> bool:
+        """Of the confidence, by the draws that fail at its error and at ever smaller ones. Failing replays end early."""
+        lowest, highest = self._rungs()
+        ceilings, failing, rung = [self._share(highest)] * self.draws, list(range(self.draws)), 0
+        while failing and rung >= lowest:
+            for draw in list(failing):
+                if self._holds(scenario, draw, rung):
+                    failing.remove(draw)
+                    continue
+                ceilings[draw] = self._share(rung - 1)
+                if mean(ceilings) < self._confidence:
+                    return True
+            rung = 2 * rung - 1
+        return False
 
     def probability(self, scenario: Scenario, guess: float | None = None) -> float:
         """Rounded down to the rungs, and never above about 99%, where no measurement tells the error's tail."""
-        lowest = math.floor((-MOST_DEVIATIONS - self._deviations) / RUNG)
-        highest = max(0, math.floor((MOST_DEVIATIONS - self._deviations) / RUNG))
+        lowest, highest = self._rungs()
         rung = round((NORMAL.inv_cdf(guess) - self._deviations) / RUNG) if guess else 0
         shares = []
         for draw in range(self.draws):
             found = edge(partial(self._holds, scenario, draw), rung, lowest, highest)
             rung = lowest if found is None else found
-            shares.append(0 if found is None else NORMAL.cdf(self._deviations + rung * RUNG))
+            shares.append(0 if found is None else self._share(rung))
         return mean(shares)
 
     def is_confident(self, scenario: Scenario) -> bool:
@@ -122,7 +155,7 @@ class Odds:
             return False
         if all(self._holds(scenario, draw, 0) for draw in range(self.draws)):
             return True
-        return self.probability(scenario) >= self._confidence
+        return not self._surely_falls_short(scenario) and self.probability(scenario) >= self._confidence
 
     def smallest_fleet(self, candidates: Sequence[Scenario], max_gpus: int) -> Scenario | None:
         """Of those that are confident."""

@@ -136,6 +136,11 @@ def _least(holds: Callable[[int], bool], guess: int, most: int, sizes_below: int
     return found
 
 
+def _kind(candidate: Scenario, replicas: int) -> str:
+    limits = {"max_num_seqs", "max_num_batched_tokens", "max_model_len"}
+    return f"{replicas} {candidate.deployment.model_dump_json(exclude=limits)}"
+
+
 def _leading_gpus(candidates: Sequence[Scenario], screen: _Replays, max_gpus: int) -> int:
     """A guess, from the first candidate of each parallelism."""
     gpus = None
@@ -163,12 +168,18 @@ def fewest_replicas(
     sizes_below = min(MOST_SIZES_BELOW, REQUESTS_BELOW // len(whole.offered.load))
     best: Scenario | None = None
     limit = math.inf
+    refused: dict[str, float] = {}  # flags that strain the traffic as much are not confirmed again
 
     def holds(candidate: Scenario, replicas: int) -> bool:
         is_worth_it = limit == math.inf or screen.merit(candidate, replicas).strain <= limit
-        return (
-            is_worth_it and whole.holds(candidate, replicas) and confirms(candidate.with_replicas(replicas))
-        )
+        kind = _kind(candidate, replicas)
+        if not is_worth_it or (kind in refused and whole.merit(candidate, replicas).strain >= refused[kind]):
+            return False
+        if not whole.holds(candidate, replicas):
+            return False
+        if not (is_confirmed := confirms(candidate.with_replicas(replicas))):
+            refused[kind] = whole.merit(candidate, replicas).strain
+        return is_confirmed
 
     for each in candidates:
         most = most_replicas(each, best.deployment.gpu_count() - 1 if best else max_gpus)

@@ -26,7 +26,7 @@ cdef class PrefixCache(BlockPool):
     cpdef bint can_admit(self, Request request, long long spare_blocks=*)
     @cython.locals(run=Run)
     cdef _take_hits(self, Request request)
-    @cython.locals(run=Run, shared=list, start=cython.longlong, added=cython.longlong)
+    @cython.locals(run=Run, shared=list, first=Py_ssize_t, start=cython.longlong, end=cython.longlong, added=cython.longlong)
     cpdef offer(self, Request request, long long tokens)
     @cython.locals(run=Run)
     cdef _take_back(self, long long blocks)

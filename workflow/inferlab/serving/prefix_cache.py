@@ -116,9 +116,10 @@ class PrefixCache(BlockPool):
         if not request.prefix:
             return
         shared, full_blocks = self._shared[request], tokens // self.block_size
-        for index in range(max(0, len(shared) - 1), len(request.prefix)):
-            start = self._blocks_through(request, index - 1) if index else 0
-            end = self._blocks_through(request, index)
+        first = max(0, len(shared) - 1)
+        end = self._blocks_through(request, first - 1) if first else 0
+        for index in range(first, len(request.prefix)):
+            start, end = end, self._blocks_through(request, index)
             if full_blocks <= start and full_blocks < end:
                 break
             if index < len(shared):
@@ -152,7 +153,11 @@ class PrefixCache(BlockPool):
         self._free(request, 0)
 
     def _free(self, request: Request, findable_blocks: int) -> None:
-        if request.blocks and request.prefix:
+        if (
+            request.blocks
+            and request.prefix
+            and request.prefix_ends[len(request.prefix) - 1] > request.prompt_tokens
+        ):
             self.offer(request, request.computed)  # decodes offer nothing as they go
         shared = self._shared.pop(request, []) if request.prefix else []
         shared_blocks, own_blocks = request.shared_blocks, 0

@@ -28,6 +28,8 @@ class Prefixes:
     """Past its first `common` hashes, a request shares a prefix only with those of the same salt."""
     is_hashed: Flags
     """Whether the trace gave it hashes."""
+    span_tokens: int = 0
+    """Of every span, or 0 where they differ."""
 
     @classmethod
     def of(cls, lists: pa.Array, prompt_tokens: Ints, span_tokens: int) -> Self:
@@ -46,12 +48,26 @@ class Prefixes:
 
         is_hashed = lists.is_valid().to_numpy(zero_copy_only=False)
         common = leading(max(COMMON_REQUESTS, COMMON_SHARE * is_hashed.sum()))
-        return cls(spans, places * span_tokens, first, leading(2), common, np.zeros_like(first), is_hashed)
+        return cls(
+            spans,
+            places * span_tokens,
+            first,
+            leading(2),
+            common,
+            np.zeros_like(first),
+            is_hashed,
+            span_tokens,
+        )
 
     @classmethod
     def none(cls, requests: int) -> Self:
         no_spans, zeros = np.zeros(0, np.int64), np.zeros(requests, np.int64)
         return cls(no_spans, no_spans, zeros, zeros, zeros, zeros, np.zeros(requests, bool))
+
+    def even_ends(self) -> list[int]:
+        """Those that serve every request, or none."""
+        spans = int(self.counts.max(initial=0)) if self.span_tokens else 0
+        return [self.span_tokens * (place + 1) for place in range(spans)]
 
     def are_shared(self) -> bool:
         return bool(self.counts.any())
@@ -84,6 +100,7 @@ class Prefixes:
             self,
             hashes=hashes,
             ends=ends,
+            span_tokens=0,
             first=starts[heads][back],
             counts=(stops - starts[heads])[back],
             common=self.common[order][heads][back],

@@ -135,7 +135,7 @@ class Rank:
         if self.late:
             for request in self.late:
                 self.enqueue(request, False)
-            self.late.clear()
+            del self.late[:]
 
     def _complete(self, request: Replayed, now_s: float, ended: list[Replayed]) -> None:
         scheduler, drafted = self.scheduler, request.drafted(request.scheduled)

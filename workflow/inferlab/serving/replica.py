@@ -152,7 +152,7 @@ class Replica:
         while self._front_end.next_ready_s <= self.clock_s:
             self._take(self._front_end.hand_over())
         if self.ended:
-            self.ended.clear()
+            del self.ended[:]
         only_decodes = True
         for rank in self.ranks:
             only_decodes = rank.schedule(self.clock_s) and only_decodes
@@ -162,7 +162,7 @@ class Replica:
         step_s = self._time_work()
         self._is_stalled = only_decodes and not step_s
         if step_s:  # or else its requests came too late for it, or wait for another pool
-            self.clock_s += _ticks(step_s + self._loading_s())
+            self.clock_s += _ticks(step_s if only_decodes else step_s + self._loading_s())
         for (
             gauges
         ) in self._gauges:  # an asynchronous engine has scheduled this step before the last one ended
@@ -210,7 +210,7 @@ class Replica:
             ms = self._timer.ms(work) if work.tokens else 0.0
             self._is_beyond = work.is_beyond
             return ms / 1e3
-        self._works.clear()
+        del self._works[:]
         for rank in self.ranks:
             if rank.work.tokens:
                 self._works.append(rank.work)

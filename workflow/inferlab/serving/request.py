@@ -23,7 +23,7 @@ class Request(Slice):
         """A hash for each span of its text, which stands for all of that up to the span's end. Where the next turn
         of a session repeats the answer, the last span is the answer's."""
         self.prefix_ends = prefix_ends
-        """The tokens up to the end of each span."""
+        """The tokens up to the end of each span. There may be more of these than spans."""
         self.length = prompt_tokens
         """Prompt and generated tokens."""
         self.scheduled = self.computed = self.blocks = self.preemptions = self.prefix_hit_tokens = 0

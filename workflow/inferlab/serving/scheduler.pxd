@@ -13,10 +13,10 @@ cdef class Scheduler:
     cdef readonly list[Request] running, incoming, batch, preempted
     cdef readonly Work work
     cdef readonly Decoders decoders
-    cpdef long long seated(self)
+    cdef long long seated(self) noexcept
     cpdef bint can_ever_fit(self, Request request)
     cpdef add(self, Request request)
-    cpdef choose_kind_of_step(self)
+    cdef choose_kind_of_step(self)
     cdef count_decode_steps(self, long long steps)
     cdef long long token_budget(self)
     @cython.locals(request=Request)

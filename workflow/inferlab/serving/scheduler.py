@@ -53,8 +53,7 @@ class Scheduler:
 
     def schedule(self, may_admit: bool = True) -> list[Request]:
         """Running requests first, then waiting ones in order of arrival, within the token budget."""
-        self.batch.clear()
-        self.preempted.clear()
+        del self.batch[:], self.preempted[:]
         budget, pool = self.token_budget(), self.pool
         for request in self.running:  # preemption shortens this list from its end
             if budget <= 0:

@@ -10,6 +10,7 @@ cdef class Senders:
     cdef const double[::1] _arrival_s, _think_s
     cdef const int64_t[::1] _prompt_tokens, _output_tokens, _reserved_blocks, _stated_hits
     cdef const int64_t[::1] _sessions, _next_turns, _hashes, _ends, _first, _hash_count, _common, _salts
+    cdef list _even_ends
     cdef readonly bint has_later_turns
     cdef double arrival_s(self, long long row)
     cdef bint is_rejected(self, long long row)

@@ -30,6 +30,7 @@ class Senders:
         )
         self._hash_count, self._common = view(prefixes.counts), view(prefixes.common)
         self._salts = view(prefixes.salts)
+        self._even_ends = prefixes.even_ends()
         sessions = load.sessions
         next_turns = sessions.next_turns(is_closed) if sessions else none
         self.has_later_turns = bool((next_turns >= 0).any())
@@ -68,8 +69,9 @@ class Senders:
         return request
 
     def _name_spans(self, request: Replayed) -> None:
-        row, request.prefix, request.prefix_ends = request.row, [], []
-        for index in range(self._hash_count[row]):
+        row, request.prefix = request.row, []
+        first, count = self._first[row], self._hash_count[row]
+        for index in range(count):
             salt = self._salts[row] if index >= self._common[row] else 0
-            request.prefix.append(self._hashes[self._first[row] + index] ^ salt)
-            request.prefix_ends.append(self._ends[self._first[row] + index])
+            request.prefix.append(self._hashes[first + index] ^ salt)
+        request.prefix_ends = self._even_ends or [self._ends[first + index] for index in range(count)]

@@ -10,7 +10,7 @@ cdef class SglangScheduler(Scheduler):
     cdef long long _steps_since
     cdef bint _is_full
     @cython.locals(request=Request)
-    cpdef choose_kind_of_step(self)
+    cdef choose_kind_of_step(self)
     cdef count_decode_steps(self, long long steps)
     cdef long long token_budget(self)
     cdef bint can_admit(self, long long budget)

@@ -35,11 +35,11 @@ class Work:
     def begin(self, lasting_count: int, lasting_tokens: int, longest: int) -> None:
         """The next step, which so far has only the lasting decodes."""
         if self.prefills:
-            self.prefills.clear()
+            del self.prefills[:]
         if self.drafts:
-            self.drafts.clear()
+            del self.drafts[:]
         if self.decodes:
-            self.decodes.clear()
+            del self.decodes[:]
         self.decode_count = self.tokens = self.logit_rows = lasting_count
         self.decode_tokens, self.longest_decode = lasting_tokens, longest
         self.is_beyond = False
