@@ -4,6 +4,7 @@ Each keeps the option's parallelism, and most of its flags. A saving is shown on
 plan's confidence even when its load is raised by the error of the models that tell the two apart.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from inferlab.scenario.drafter import Drafter
 from inferlab.scenario.pools import Prefill
 from inferlab.scenario.scenario import Scenario
 from inferlab.search.confidence import Odds
-from inferlab.search.evaluate import is_sustained
+from inferlab.search.evaluate import evaluate
 from inferlab.search.fleet_size import most_replicas
 from inferlab.search.split_size import smallest_fleet
 from inferlab.serving.engines import ENGINES, SGLANG, TRTLLM, VLLM
@@ -80,11 +81,14 @@ def _updates(plan: Plan, change: str, own: Deployment, demand: Demand) -> Iterat
         }
 
 
-def _holds_on_fewer(candidate: Scenario, gpus: int) -> bool:
+def _strain_on_fewer(candidate: Scenario, gpus: int) -> float:
+    """Of its largest fleet below that many GPUs. Above 1, that does not hold."""
     if candidate.prefill:
-        return smallest_fleet([candidate], gpus - 1) is not None
-    replicas = most_replicas(candidate, gpus - 1)
-    return replicas > 0 and is_sustained(candidate.with_replicas(replicas))
+        return 1 if smallest_fleet([candidate], gpus - 1) else math.inf
+    if not (replicas := most_replicas(candidate, gpus - 1)):
+        return math.inf
+    evaluation = evaluate(candidate.with_replicas(replicas), most_strain=1)
+    return evaluation.strain if evaluation.is_sustained() else math.inf
 
 
 def alternative(
@@ -106,12 +110,12 @@ def alternative(
     if isinstance(hardware := source.hardware(plan, option.offer, demand, drafter, changed), str):
         return row | {"reason": hardware}, []
     odds, devices = Odds(hardware.candidates[0], plan.confidence_pct), source.devices(hardware)
-    saving = [
-        each
+    strains = [
+        _strain_on_fewer(odds.cautious(each.with_more_traffic(1 + margin)), own.gpu_count())
         for each in hardware.candidates
-        if _holds_on_fewer(odds.cautious(each.with_more_traffic(1 + margin)), own.gpu_count())
     ]
-    if not saving or not (found := odds.smallest_fleet(saving, own.gpu_count() - 1)):
+    best = hardware.candidates[strains.index(min(strains))]
+    if min(strains) > 1 or not (found := odds.smallest_fleet([best], own.gpu_count() - 1)):
         return row, devices
     order = Order(plan, hardware.node_gpus, found, odds)
     if not (fleet := order.fleet()) or (saved := option.ordered_gpus - (order.gpus(fleet) or 0)) <= 0:

@@ -1,6 +1,7 @@
 """How near a winner is to its edge: the load that it has to spare, and what gives way first."""
 
 import math
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -42,18 +43,21 @@ def headroom_of(winner: Scenario, times_the_least: float | None) -> tuple[float,
             return is_sustained(winner.with_more_traffic(RATE_STEP**steps))
         return is_sustained(winner.at_rate(winner.offered.rate_per_s * RATE_STEP**steps, SCREENED_REQUESTS))
 
-    def holds(steps: int) -> bool:
-        if (
-            not steps
-            or (evaluation := evaluate(winner.with_more_traffic(RATE_STEP**steps), 1)).is_sustained()
-        ):
+    @lru_cache(maxsize=4)
+    def replayed(steps: int) -> Evaluation:
+        return evaluate(winner.with_more_traffic(RATE_STEP**steps), 1)
+
+    def holds(steps: int, minds_saturation: bool) -> bool:
+        if not steps or (replayed(steps).is_sustained() if minds_saturation else replayed(steps).strain <= 1):
             return True
-        limits[steps] = _what_gives_way(evaluation)
+        limits[steps] = _what_gives_way(replayed(steps))
         return False
 
     if times_the_least:
         guess = math.ceil(math.log(times_the_least, RATE_STEP))
     else:
         guess = edge(holds_on_screen, 4, 0, MOST_RATE_STEPS) or 0
-    steps = edge(holds, guess, 0, MOST_RATE_STEPS) or 0
+    # Saturation takes a replay of its own, so it is asked only from where the objectives give way.
+    steps = edge(partial(holds, minds_saturation=False), guess, 0, MOST_RATE_STEPS) or 0
+    steps = edge(partial(holds, minds_saturation=True), steps, 0, steps) or 0
     return 100 * (RATE_STEP**steps - 1), limits[steps + 1]

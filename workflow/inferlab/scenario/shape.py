@@ -69,10 +69,16 @@ class Shape:
         self._turns = _turn_to_be_copied(self.load)
 
     def redrawn(self, seed: int) -> Load:
-        """The same requests in the same stretches, with gaps that are drawn again from each stretch's own."""
+        """The same requests in the same stretches, with gaps that are drawn again from each stretch's own.
+
+        Requests of one instant stay together. Drawing their gaps too would make far larger bursts of a coarse clock.
+        """
         rng, counts = np.random.default_rng(seed), np.diff(self._bounds)
         firsts, gaps_s = self._bounds[:-1], np.diff(self._times_s)
-        drawn_s = gaps_s[np.repeat(firsts, counts) + rng.integers(np.repeat(counts, counts))]
+        apart = np.flatnonzero(gaps_s > 2 * APART_S)
+        bounds, drawn_s = np.searchsorted(apart, self._bounds), gaps_s.copy()
+        each = np.diff(bounds)
+        drawn_s[apart] = gaps_s[apart[np.repeat(bounds[:-1], each) + rng.integers(np.repeat(each, each))]]
         drawn_s *= np.repeat(np.add.reduceat(gaps_s, firsts) / np.add.reduceat(drawn_s, firsts), counts)
         return replace(self.load, arrival_s=np.cumsum(drawn_s) - drawn_s)
 

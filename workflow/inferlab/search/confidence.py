@@ -109,6 +109,8 @@ class Odds:
 
     def _keeps_up(self, deployment: str, evaluation: Evaluation, rung: int) -> bool:
         """Far from saturation, one estimate of it serves for every draw, since it goes with the steps' time."""
+        if evaluation.has_time_to_spare():
+            return True
         factor = step_error(evaluation.scenario).factor(self._deviations + rung * RUNG)
         if self._utilisations.get(deployment, math.inf) * factor < FAR_FROM_SATURATION:
             return True

@@ -15,6 +15,8 @@ from inferlab.search.saturation import saturation_per_s
 from inferlab.search.simulate import Outcome, simulate
 from inferlab.serving.outcomes import Allowance
 
+MOST_BUSY, MOST_BACKLOG = 0.8, 0.01  # of the traffic's length
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -47,7 +49,18 @@ class Evaluation:
 
     def is_overloaded(self) -> bool:
         """Its latencies then grow with the traffic's length, however good they look."""
-        return self.utilisation() > 1
+        return not self.has_time_to_spare() and self.utilisation() > 1
+
+    def has_time_to_spare(self) -> bool:
+        """Every replica was often idle, and no backlog built up before one. Saturation then takes no replay to rule out."""
+        outcome, span_s = self.outcome, float(self.outcome.load.arrival_s[-1])
+        is_often_idle = all(replica.busy_s < MOST_BUSY * span_s for replica in outcome.replicas())
+        is_whole = not (outcome.was_stopped or self.scenario.prefill)
+        return (
+            is_whole
+            and is_often_idle
+            and np.nanmax(outcome.every["queued_s"], initial=0) < MOST_BACKLOG * span_s
+        )
 
     def is_sustained(self) -> bool:
         return self.strain <= 1 and not self.is_overloaded()

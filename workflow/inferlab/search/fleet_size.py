@@ -24,6 +24,8 @@ BY_FAR = 2  # times the misses that the objectives allow, and that the best flee
 # Fewer replicas can do better than more, by a router's luck or a trace's rhythm. So sizes below one that fails
 # are tried too: as many as this many requests pay for, and for the best candidate at least two.
 REQUESTS_BELOW, MOST_SIZES_BELOW, LEAST_SIZES_BELOW = 100_000, 16, 2
+LUCKY_SHARE = 0.8  # of a size that failed: without a rhythm, no luck makes up for fewer
+AS_MANY_HITS = 1.05  # times a cache that was never short, which keeps hardly any more prefixes
 
 
 def screen_of(scenario: Scenario) -> Offered:
@@ -87,8 +89,12 @@ class _Replays:
         merit = _Merit(evaluation.strain, latency_s)
         blocks = candidate.server.kv_blocks or math.inf
         # A higher cap takes a little of the cache. That is too little to matter on a screen, which only guesses.
-        is_bound = evaluation.outcome.would_gain_from_memory() and self.offered.is_whole
-        caps, kv_blocks = (running, cap), (blocks, blocks if is_bound else math.inf)
+        most_blocks = math.inf
+        if self.offered.is_whole and evaluation.outcome.has_lacked_memory():
+            most_blocks = blocks
+        elif self.offered.is_whole and self.offered.load.prefixes:
+            most_blocks = AS_MANY_HITS * blocks
+        caps, kv_blocks = (running, cap), (blocks, most_blocks)
         self._known(candidate, replicas).append(_Known(merit, caps, kv_blocks))
         if asks_if_sustained:
             self._sustained[id(candidate), replicas] = evaluation.is_sustained()
@@ -127,12 +133,12 @@ def _first_guess(candidate: Scenario, screen: Offered) -> int:
     return 1 if math.isnan(needed) else math.ceil(needed)
 
 
-def _least(holds: Callable[[int], bool], guess: int, most: int, sizes_below: int) -> int | None:
+def _least(holds: Callable[[int], bool], guess: int, most: int, sizes_below: int, share: float) -> int | None:
     found = fewest(holds, guess, most)
     failed = found - 1 if found else most
-    for replicas in range(failed - 1, max(0, failed - 1 - sizes_below), -1):
+    for replicas in range(failed - 1, max(0, failed - 1 - sizes_below, int(share * failed) - 1), -1):
         if holds(replicas):
-            return _least(holds, replicas, replicas, sizes_below)
+            return _least(holds, replicas, replicas, sizes_below, share)
     return found
 
 
@@ -187,7 +193,8 @@ def fewest_replicas(
         if not best:
             guess = fewest(partial(screen.holds, each), most_replicas(each, leading_gpus), most) or most
         below = max(sizes_below, LEAST_SIZES_BELOW) if each is candidates[0] else sizes_below
-        if found := _least(partial(holds, each), guess, most, below):
+        share = 0 if each.server.routing == "round_robin" else LUCKY_SHARE
+        if found := _least(partial(holds, each), guess, most, below, share):
             best = each.with_replicas(found)
             if screen is not whole:
                 limit = BY_FAR * max(1, evaluate(replace(best, offered=screened)).strain)

@@ -73,10 +73,9 @@ class Outcome:
         """On one rank. Any sequence cap from there up gives the same replay, unless this one's was reached."""
         return max(rank.most_running for replica in self.replicas() for rank in replica.ranks)
 
-    def would_gain_from_memory(self) -> bool:
-        """A request waited for the KV cache, or a larger one might have kept a prefix."""
-        ranks = [rank for replica in self.replicas() for rank in replica.ranks]
-        return bool(self.load.prefixes) or any(rank.scheduler.has_lacked_memory for rank in ranks)
+    def has_lacked_memory(self) -> bool:
+        """A request waited for the KV cache."""
+        return any(rank.scheduler.has_lacked_memory for replica in self.replicas() for rank in replica.ranks)
 
 
 def simulate(

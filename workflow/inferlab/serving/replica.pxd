@@ -23,7 +23,7 @@ cdef class Replica:
     cdef readonly list[Rank] ranks
     cdef readonly list[Replayed] ended, placed
     cdef readonly list[Second] timeline
-    cdef readonly double clock_s, next_step_s
+    cdef readonly double clock_s, next_step_s, busy_s
     cdef Balancer _balancer
     cdef list[Gauges] _gauges, _rank_gauges
     cdef list _end_logs

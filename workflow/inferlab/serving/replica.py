@@ -55,7 +55,7 @@ class Replica:
         self._hands_on = server.is_prefill_pool
         self.clock_s = 0.0
         """When its last step ends."""
-        self.next_step_s = NEVER_S
+        self.next_step_s, self.busy_s = NEVER_S, 0.0
         self.ended: list[Replayed] = []
         """By the last step."""
         self._held = 0
@@ -171,6 +171,7 @@ class Replica:
             self._count(1)
             if only_decodes:
                 self._decode_on(step_s, min(until_s, self._front_end.next_ready_s, self._next_second_s))
+        self.busy_s += self.clock_s - started_s
         tokens = 0
         for rank in self.ranks:
             tokens += rank.work.logit_rows
