@@ -75,7 +75,7 @@ def hardware_of(model, gpu="h100_sxm", trace=None, **keys):
 def commands(model, gpu="h100_sxm", **keys):
     hardware = hardware_of(model, gpu, **ONE_WAY | keys)
     assert not isinstance(hardware, str), hardware
-    return list(map(hardware.command_of, hardware.candidates))
+    return [hardware.commands_of(each).command for each in hardware.candidates]
 
 
 def cell_of(model, gpu="h100_sxm", **keys):

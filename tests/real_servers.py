@@ -22,6 +22,8 @@ PROGRAMS = {
     "ollama": CACHE / "ollama/bin/ollama",
     "vllm": CACHE / "vllm/bin/vllm",
     "vllm-source": CACHE / "vllm-source/bin/python",
+    "sglang-router": CACHE / "sglang-router/bin/python",
+    "sglang-source": CACHE / "sglang-source/sglang/srt",
 }
 VLLM_ENVIRONMENT = (
     "VLLM_NO_USAGE_STATS=1 DO_NOT_TRACK=1 VLLM_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo VLLM_CPU_KVCACHE_SPACE=1 "

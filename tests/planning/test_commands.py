@@ -61,7 +61,7 @@ def test_yarn_extends_the_context_of_a_plan(tmp_path):
 def test_recurrent_layers_limit_the_sequences_and_get_no_prefix_hits():
     hardware = hardware_of(HYBRID, tensor_parallel=1, max_num_batched_tokens=2048)
     assert [each.server.max_num_seqs for each in hardware.candidates] == [32, 64, 128, 256]
-    assert "--no-enable-prefix-caching" in hardware.command_of(hardware.candidates[0])
+    assert "--no-enable-prefix-caching" in hardware.commands_of(hardware.candidates[0]).command
     trace = frame(20, 0.2, 4096, 5, hash_ids=[[1, 2, 3, 4, 5, 6, 7, 8]] * 20)
     keys = {"model": HYBRID, "gpu": "h100_sxm", "trace": trace, "max_num_seqs": 64}
     assert not inferlab.replay(**keys).requests["prefix_hit_tokens"].any()
@@ -95,7 +95,7 @@ def test_experts_with_block_scales_are_not_cut_to_192_columns():
 def test_the_fp8_scales_that_are_priced_are_those_that_the_command_loads(version, started):
     hardware = hardware_of(MOE, **ONE_WAY, weights="fp8", engine_version=version)
     priced = {
-        value_of("--quantization", hardware.command_of(each)): matrix.precision
+        value_of("--quantization", hardware.commands_of(each).command): matrix.precision
         for each in hardware.candidates
         for matrix in each.timings.sizing.matrices
         if matrix.role.name == "EXPERTS"

@@ -60,6 +60,8 @@ PLANNED = {
     "cached states": (HYBRID, "h100_sxm", {"prefix_caching": True}),
     "vision": (GEMMA, "h100_sxm", {"max_num_batched_tokens": 1024}),
     "chunks": ("meta-llama/Llama-4-Scout-17B-16E-Instruct", "h100_sxm", {"tensor_parallel": 4}),
+    "decode pool": (DENSE, "h100_sxm", {"prefill": {"replicas": 1}, "routing": "llm_d_precise"}),
+    "offload": (DENSE, "h100_sxm", {"kv_offload": {"size_gib": 100}}),
     "nodes": (KIMI, "gb200", {"tensor_parallel": 8}),
     "ranks on nodes": (KIMI, "gb200", {"data_parallel": 8, "expert_parallel": 8}),
 }

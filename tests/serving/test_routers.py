@@ -49,10 +49,11 @@ def test_prefix_aware_routing_prefers_the_longest_prefix_to_the_lower_load():
 
 def test_prefix_aware_routing_knows_what_was_evicted():
     def last_replica(between_tokens):
-        first = [(0, 10, 200), (0.1, 600, 1, [1]), (0.2, between_tokens, 1), (9, 600, 1, [1])]
+        """The last one's turn among equals is the first replica."""
+        first = [(0, 10, 200), (0.1, 600, 1, [1]), (0.2, between_tokens, 1), (8, 10, 1), (9, 600, 1, [1])]
         return routed(trace_of(*first), "prefix_aware", replicas=2, kv_blocks=64)["replica"].tolist()
 
-    assert (last_replica(100), last_replica(1020)) == ([0, 1, 1, 1], [0, 1, 1, 0])
+    assert (last_replica(100), last_replica(1020)) == ([0, 1, 1, 1, 1], [0, 1, 1, 1, 0])
 
 
 def test_prefix_aware_routing_yields_when_the_replica_with_the_prefix_is_overloaded():

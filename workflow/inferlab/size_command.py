@@ -45,21 +45,24 @@ def size(
     weights: Annotated[str | None, typer.Option(help=f"fp32, {WEIGHTS_HELP}")] = None,
     kv_cache: Annotated[str | None, typer.Option(help=f"fp32, {KV_CACHE_HELP}")] = None,
     gpu: Annotated[
-        str | None, typer.Option(help=f"Also show how vLLM divides its memory: {', '.join(GPUS)}.")
+        str | None, typer.Option(help=f"Also show how the engine divides its memory: {', '.join(GPUS)}.")
     ] = None,
     device_memory_gib: Annotated[
         float | None, typer.Option(help="The same for any GPU, by the memory that CUDA reports.")
     ] = None,
+    engine: Annotated[str, typer.Option(help="vllm, sglang or trtllm.")] = "vllm",
     engine_version: Annotated[str, typer.Option(help="Of vLLM, from 0.8.")] = in_text(CATALOG_VLLM),
     memory_utilization: Annotated[
         float | None,
-        typer.Option("--memory-utilization", "--gpu-memory-utilization", help="By default that version's."),
+        typer.Option("--memory-utilization", "--gpu-memory-utilization", help="By default the engine's."),
     ] = None,
-    max_num_seqs: Annotated[int | None, typer.Option(help="By default vLLM's on that GPU.")] = None,
-    max_num_batched_tokens: Annotated[int | None, typer.Option(help="By default vLLM's on that GPU.")] = None,
+    max_num_seqs: Annotated[int | None, typer.Option(help="By default the engine's on that GPU.")] = None,
+    max_num_batched_tokens: Annotated[
+        int | None, typer.Option(help="By default the engine's on that GPU.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for a program.")] = False,
 ) -> None:
-    """Parameters, weights and KV cache, from config.json alone. With a GPU, how vLLM divides its memory."""
+    """Parameters, weights and KV cache, from config.json alone. With a GPU, how the engine divides its memory."""
     stated = Deployment.model_validate(
         {
             "weights": weights,
@@ -68,6 +71,7 @@ def size(
             "tensor_parallel": tensor_parallel,
             "data_parallel": data_parallel,
             "expert_parallel": expert_parallel,
+            "engine": engine,
             "engine_version": engine_version,
             "memory_utilization": memory_utilization,
             "max_num_seqs": max_num_seqs,
@@ -78,7 +82,7 @@ def size(
     from inferlab.architecture.described import shape_at, sizing_at
     from inferlab.architecture.hub import model_folder
     from inferlab.serving.default_launch import default_launch
-    from inferlab.serving.engines import VLLM
+    from inferlab.serving.engines import ENGINES, VLLM
 
     folder = model_folder(model, "config")
     sizing, parallelism = sizing_at(folder), stated.parallelism()
@@ -86,21 +90,23 @@ def size(
     memory_gib = stated.memory_gib(device)
     sizes |= {"device_memory_gib": memory_gib, "requests_that_fit": None}
     if memory_gib:
-        engine = VLLM.at(version_of(engine_version))
+        server = ENGINES[str(stated.engine)].at(version_of(engine_version))
         launch = default_launch(
-            engine, stated, sizing, parallelism, device, memory_gib, max_num_seqs, max_num_batched_tokens
+            server, stated, sizing, parallelism, device, memory_gib, max_num_seqs, max_num_batched_tokens
         )
         shape = shape_at(folder) if sizing.token_bytes() else None  # only a model with attention has one
         launch = launch._replace(shape=shape)
-        budget = engine.budget(launch)
-        paging = engine.paging(launch, stated.block_size, engine.caches_prefixes(sizing))
+        budget = server.budget(launch)
+        paging = server.paging(launch, stated.block_size, server.caches_prefixes(sizing))
         sizes |= {
             "requests_that_fit": paging.requests(budget.cache_bytes(), context),
             "gpu": device and device.name,
-            "engine_version": stated.engine_version,
+            "engine": server.name,
+            "engine_version": stated.engine_version if server.name == VLLM.name else None,
             "max_num_seqs": launch.max_num_seqs,
             "max_num_batched_tokens": launch.max_num_batched_tokens,
             **_breakdown(budget),
+            "memory_utilization": server.utilization(launch),
             "kv_tokens": paging.tokens(budget.cache_bytes()),
             "note": card_taken(gpu) if gpu else None,
         }

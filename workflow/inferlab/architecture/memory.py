@@ -48,7 +48,8 @@ class Memory(Precisions):
     """Of each GPU as CUDA reports it, which is less than the nameplate. By default that of the timings' GPU if it
     is a known one."""
     memory_utilization: Annotated[Positive, Field(le=1)] | None = None
-    """The share of it that the engine uses. By default 0.92 from vLLM 0.20, and otherwise 0.9."""
+    """The share of it that the engine uses. By default 0.92 from vLLM 0.20, and otherwise 0.9. For SGLang it is
+    `--mem-fraction-static`, and for TensorRT-LLM the share of what is free after loading."""
     reserved_gib: Annotated[Real, Field(ge=0)] | None = None
     """What the engine takes of that share beside the weights and the KV cache. By default vLLM's activations,
     non-torch memory and CUDA graphs are worked out, and `inferlab` takes 1."""

@@ -1,16 +1,25 @@
 """The few candidates on which a question beside the main one is searched."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from inferlab.scenario.scenario import Scenario
 
 
+def _settings(scenario: Scenario) -> dict[str, Any]:
+    return scenario.deployment.model_dump(exclude={"prefill": {"replicas"}})
+
+
 def with_flags_like(winner: Scenario, candidates: Sequence[Scenario]) -> list[Scenario]:
     """For each way to split the model, the one whose settings differ least from the winner's."""
-    own = winner.deployment.model_dump()
+    own = _settings(winner)
+    if winner.prefill:  # each search of two pools takes long, so they keep their split
+        candidates = [
+            each for each in candidates if each.deployment.parallelism() == winner.deployment.parallelism()
+        ]
 
     def distance(candidate: Scenario) -> tuple[int, int]:
-        differences = sum(value != own[name] for name, value in candidate.deployment.model_dump().items())
+        differences = sum(value != own[name] for name, value in _settings(candidate).items())
         return differences, abs(candidate.server.max_num_seqs - winner.server.max_num_seqs)
 
     nearest_last = sorted(candidates, key=distance, reverse=True)

@@ -124,9 +124,11 @@ def compare_architectures(
 ) -> tuple[list[Row], list[Row]]:
     """The rows, and the devices for a stamp."""
     asked = [(option, change) for option in options for change in changes_to(plan)]
+    if not asked:
+        return [], []
     searches = (delayed(alternative)(plan, source, demand, drafter, *each) for each in asked)
     results = Parallel(processes, batch_size=1, return_as="generator")(searches)
-    found = list(progress(results, "Comparing architectures", len(asked))) if asked else []
+    found = list(progress(results, "Comparing architectures", len(asked)))
     return [row for row, _ in found], [device for _, devices in found for device in devices]
 
 

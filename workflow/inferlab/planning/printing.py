@@ -109,6 +109,8 @@ def _spares(plan: Plan, option: Row) -> Iterator[str]:
 
 def _about(plan: Plan, option: Row) -> Iterator[str]:
     yield f"{option['gpu']}: under more load, what gives way first is {option['limit']}."
+    if _has_two_kinds(option):
+        yield f"It is {_fleet(option)}."
     yield from _spares(plan, option)
     if option["rejected_pct"]:
         yield f"{option['rejected_pct']:.2g}% of the requests are rejected as too long or empty."
@@ -128,6 +130,8 @@ def _commands(row: Row) -> Iterator[str]:
         yield f"  {row['command']}"
     if row["router_command"]:
         yield from ("  # in front of them", f"  {row['router_command']}")
+    elif row["prefill_command"]:
+        yield "  # in front of them: your router, set up for two pools as its own manual says"
 
 
 def _alternative(row: Row) -> Iterator[str]:
@@ -155,8 +159,9 @@ def _option(plan: Plan, option: Row) -> Iterator[str]:
     yield from (*_paragraph(*_about(plan, option))[:-1], *_commands(option))
     if option["lean_gpus"]:
         is_alike = option["lean_command"] == option["command"]
+        split = f", of which {count} prefill," if (count := option["lean_prefill_gpus"]) else ""
         yield (
-            f"{_costing(option, option['lean_gpus'])} might just do, with a probability of "
+            f"{_costing(option, option['lean_gpus'])}{split} might just do, with a probability of "
             f"{option['lean_probability_pct']:.0f}%{'.' if is_alike else ':'}"
         )
         yield from () if is_alike else (f"  {option['lean_command']}",)

@@ -161,7 +161,10 @@ class Scenario:
         """As its engine reads them."""
         deployment, shape = self.deployment, self.timings.shape
         keys = deployment.stated() | {"role": role or (self.prefill and "decode")}
-        keys["has_experts"] = bool(shape and shape.experts)
+        keys |= {
+            "has_experts": bool(shape and shape.experts),
+            "gpu": self.timings.gpu and self.timings.gpu.name,
+        }
         if self.prefill:
             keys.pop("kv_offload", None)
         if self.start:

@@ -76,15 +76,8 @@ def pool_saturations_per_s(
     prompts = replace(load, output_tokens=is_served.astype(np.int64))
     one_step = replace(prefill.server, is_prefill_pool=False)
     prefilling = _of_one_pool(prompts, one_step, prefill.timer, replayed and replayed["prefill_replica"])
-    # A decode replica computes nothing of a prompt, and shares the blocks of a prefix only if it caches them.
-    shared = load.prefixes if server.prefix_caching else None
-    answers = replace(
-        load,
-        output_tokens=load.output_tokens * is_served,
-        cached_tokens=load.prompt_tokens,
-        prefixes=shared and replace(shared, is_hashed=np.zeros(len(load), bool)),
-    )
-    unsplit = replace(server, prefill=None, prefix_caching=True, chunked_prefill=True)
+    answers = replace(load, output_tokens=load.output_tokens * is_served)
+    unsplit = replace(server, prefill=None, gets_prefills_at_once=True, chunked_prefill=True)
     decoding = _of_one_pool(answers, unsplit, timer, replayed and replayed["replica"])
     moved = replayed["moved_tokens"][rows] if replayed else server.cache.tokens(load.prompt_tokens[rows])
     tokens = max(moved.sum(), 1) / np.count_nonzero(load.is_counted())

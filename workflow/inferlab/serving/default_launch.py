@@ -22,6 +22,7 @@ def default_launch(
 ) -> Launch:
     sizing = memory.applied_to(checkpoint)
     sizing.require_split(parallelism)
-    defaults = engine.default_limits(gpu or Gpu("", memory_gib, 0, 0))  # they go by its memory
+    ranks = parallelism.data if sizing.experts() else 1
+    defaults = engine.default_limits(gpu or Gpu("", memory_gib, 0, 0), ranks)  # they go by its memory
     limits = stated_limits(max_num_seqs, max_num_batched_tokens, defaults)
     return Launch(memory, None, sizing, parallelism, gpu, memory_gib, *limits)

@@ -18,7 +18,7 @@ from inferlab.serving.versions import CATALOG_VLLM, Version
 
 Keys = Mapping[str, Any]
 """A deployment's keys, of which one that is absent gets no flag. Beside them may stand `role` (`prefill` or `decode`),
-`kv_tokens`, `has_experts` and `caches_states`."""
+`gpu`, `kv_tokens`, `cache_gib`, `has_experts` and `caches_states`."""
 # Routers whose index is built from the replicas' KV events.
 EVENT_ROUTERS = ("llm_d_precise", "dynamo_kv")
 

@@ -16,7 +16,7 @@ cdef class Rank:
     cdef DraftDraws _draws
     cdef Work work
     cdef Decoders decoders
-    cdef bint _counts_decodes_together, _only_prefills_them, _reruns_last_token
+    cdef bint _counts_decodes_together, _only_prefills_them, _reruns_last_token, _gets_prefills_at_once
     cdef list[Replayed] late, _placed
     cdef WaitingLine _unplaced, _landed
     cdef readonly long long held, just_ended, most_running

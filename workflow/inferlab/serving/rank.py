@@ -23,6 +23,7 @@ class Rank:
             server.is_prefill_pool,
             server.order.reruns_last_token,
         )
+        self._gets_prefills_at_once = server.gets_prefills_at_once
         self.late: list[Replayed] = []
         """Those that came after the next step had been scheduled."""
         self._unplaced, self._placed, self._landed = WaitingLine(), placed, WaitingLine()
@@ -34,6 +35,7 @@ class Rank:
 
     def take(self, request: Replayed, is_late: bool) -> None:
         self.held += 1
+        request.is_prefilled_elsewhere = request.is_prefilled_elsewhere or self._gets_prefills_at_once
         self.enqueue(request, is_late)
 
     def enqueue(self, request: Replayed, is_late: bool) -> None:
@@ -96,7 +98,7 @@ class Rank:
         self.pool.offer(request, request.prompt_tokens)
         request.prefix_hit_tokens, request.computed = request.computed, request.prompt_tokens - 1
         self.scheduler.incoming.append(request)
-        self._placed.append(request)
+        (self.late if self._gets_prefills_at_once else self._placed).append(request)
 
     def _seat_landed(self, now_s: float) -> None:
         scheduler = self.scheduler

@@ -79,6 +79,8 @@ class SimulatedServer:
     prefill: PrefillPool | None = None
     """With one, these replicas only decode."""
     is_prefill_pool: bool = False
+    gets_prefills_at_once: bool = False
+    """A decode pool by itself, as if prefills and their transfer took no time."""
     order: PoolOrder = PULL_AND_RERUN
     keeps_timeline: bool = False
     step_by_step: bool = False

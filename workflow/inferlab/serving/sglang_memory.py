@@ -102,6 +102,11 @@ class SglangPaging(Paging):
     def request_blocks(self, context: int) -> int:
         return math.ceil(context / self.block_size)
 
+    def requests(self, cache_bytes: float, context: int) -> int:
+        return int(
+            min(self.blocks(cache_bytes) // self.request_blocks(context), self.most_with_states(cache_bytes))
+        )
+
     def layout(self, max_model_len: int) -> CacheLayout:
         return CacheLayout()
 

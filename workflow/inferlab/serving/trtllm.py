@@ -97,6 +97,8 @@ class Trtllm(Engine):
 
     def why_not(self, keys: Keys) -> str | None:
         tensor, data = keys.get("tensor_parallel", 1), keys.get("data_parallel", 1)
+        if str(keys.get("gpu")).startswith("mi"):
+            return "it runs only on NVIDIA's GPUs, so choose vllm or sglang"
         if data > 1 and (tensor > 1 or not keys.get("has_experts")):
             return (
                 "its data-parallel attention is for a mixture of experts and has one GPU for each rank, so set "

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache, cached_property
 
+from inferlab.architecture.gpus import Gpu
 from inferlab.architecture.link import Link
 from inferlab.architecture.operators import AllReduce
 from inferlab.architecture.parallelism import Parallelism
@@ -19,10 +20,16 @@ SPREAD_RATIO = 1.5  # how far the divided time can be off
 
 class SpreadPricer(StepPricer):
     def __init__(
-        self, model: StepCostModel, shape: ModelShape, parallelism: Parallelism, link: Link, gate: Verdict
+        self,
+        model: StepCostModel,
+        shape: ModelShape,
+        parallelism: Parallelism,
+        gpu: Gpu | None,
+        link: Link,
+        gate: Verdict,
     ) -> None:
         self._model, self._shape, self._parallelism, self._link = model, shape, parallelism, link
-        self._names = expert_parts(model)
+        self._gpu, self._names = gpu, expert_parts(model)
         others = {name: part for name, part in model.parts.items() if name not in self._names}
         self._own = OperatorPricer(replace(model, parts=others), shape, link, gate)
         self._shared = cache(self._shared_ms)
@@ -41,7 +48,7 @@ class SpreadPricer(StepPricer):
             self._link.all_reduce_ms(AllReduce(shape.hidden_size, gpus), size)
             for gpus, size in ((parallelism.gpus(), tokens), (parallelism.tensor, tokens // parallelism.data))
         )
-        experts_ms = spread_ms(sum(ms for ms, _ in timed), tokens, shape, parallelism)
+        experts_ms = spread_ms(sum(ms for ms, _ in timed), tokens, shape, parallelism, self._gpu)
         return experts_ms + shape.layers * (among_all - within_a_rank), any(beyond for _, beyond in timed)
 
     def price(self, step: Step) -> StepPrice:

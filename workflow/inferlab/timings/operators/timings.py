@@ -106,7 +106,7 @@ class StoredTimings(NamedTuple):
             raise InputError(reason)
         model, gate = model_or_refusal(self.cost_model, parallelism.tensor), self._verdict(parallelism.tensor)
         if self._spreads_experts(parallelism):
-            return SpreadPricer(model, self.shape, parallelism, self.link(parallelism, link), gate)
+            return SpreadPricer(model, self.shape, parallelism, self.gpu, self.link(parallelism, link), gate)
         return OperatorPricer(model, self.shape, self.link(parallelism, link), gate)
 
     def _verdict(self, tp: int) -> Verdict:
