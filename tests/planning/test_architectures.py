@@ -150,6 +150,7 @@ def test_two_kinds_of_gpu_are_each_priced_and_each_pool_gets_its_spare():
         ONE_WAY
         | LONG_PROMPTS
         | {"output_tokens": 8, "gpus": gpus, "prefill": {"gpu": "h100"}, "compare": False}
+    keys["confidence_pct"] = 50
     )
     plain, spared = (planned(**keys, survive=each).set_index("gpu").loc["l40s"] for each in (None, "replica"))
     assert plain["cost_per_hour"] == 2 * plain["prefill_gpus"] + plain["replicas"]

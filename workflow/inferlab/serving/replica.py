@@ -162,7 +162,7 @@ class Replica:
         step_s = self._time_work()
         self._is_stalled = only_decodes and not step_s
         if step_s:  # or else its requests came too late for it, or wait for another pool
-            self.clock_s += _ticks(step_s if only_decodes else step_s + self._loading_s())
+            self.clock_s += _ticks(step_s + self._loading_s())
         for (
             gauges
         ) in self._gauges:  # an asynchronous engine has scheduled this step before the last one ended
