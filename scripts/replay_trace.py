@@ -6,7 +6,10 @@ from inferlab.studies.replay.tables import REQUESTS, RUN, TIMELINE
 with job_of(globals()) as job:
     is_measured = job.spec["measure"] or job.read("trace")["measured_ttft_s"].notna().any()
     attention = job.read("attention") if is_measured and job.input.get("attention") else None
-    tables = replay_cell(scenario_of_cell(job), attention)
+    scenario = scenario_of_cell(job)
+    for device in scenario.catalog_devices():
+        job.measures_on(device)
+    tables = replay_cell(scenario, attention)
     job.write("requests", REQUESTS, tables.requests)
     job.write("timeline", TIMELINE, tables.timeline)
     job.write("run", RUN, [tables.run | {"cell": job.wildcards.cell}])

@@ -15,5 +15,7 @@ with job_of(globals()) as job:
     journal, probes = job.journal(), []
     for index, deployment in enumerate(progress(search.deployments(), "Capacity")):
         scenario = Scenario.of(timings, deployment, demand, search.objectives, drafter)
+        for device in scenario.catalog_devices():
+            job.measures_on(device)
         probes += journal.once(index, partial(probe_rates, scenario, search.requests, search.swept()))
     job.write("probes", PROBES, probes)

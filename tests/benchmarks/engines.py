@@ -97,6 +97,7 @@ def score(rows):
         for name in METRICS:
             signed = error_pct(own, name).fillna(np.inf)
             found |= {f"{name} median": signed.abs().median(), f"{name} bias": signed.median()}
+            found[f"{name} most too fast"] = 1 / (1 + signed.min() / 100)
             found[f"{name} held"] = 100 * is_in_interval(own, name).mean()
         return found
 

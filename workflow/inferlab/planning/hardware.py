@@ -51,12 +51,9 @@ class Catalog(NamedTuple):
 
     def devices(self, hardware: Hardware) -> list[Row]:
         """For a stamp."""
-        used = [pool.timings for each in hardware.candidates for pool in each.pools()]
-        return [
-            each.device()
-            for each in {each.gpu: each for each in used}.values()
-            if isinstance(each, CatalogTimings)
-        ]
+        # One candidate for each set of tables, since hashing them takes time.
+        kinds = {tuple(pool.timings.gpu for pool in each.pools()): each for each in hardware.candidates}
+        return [device for each in kinds.values() for device in each.catalog_devices()]
 
 
 class Fitted(NamedTuple):

@@ -7,6 +7,7 @@ from inferlab.report.ledger import Cited
 from inferlab.report.text import stated_objectives
 from inferlab.scenario.routing import ROUTED
 from inferlab.scenario.tables import NOTABLE_BEYOND_PCT
+from inferlab.serving.engines import ENGINES, SGLANG, TRTLLM
 from inferlab.serving.start import WOULD_NOT_START
 
 
@@ -32,6 +33,8 @@ def attainment(row: Cited, objectives: Mapping[str, Any], is_sustained: bool = T
 
 def assumptions(row: Cited) -> list[str]:
     sentences = [_traffic(row)]
+    if row["engine"] in (SGLANG.name, TRTLLM.name):
+        sentences.append(f"The engine is {ENGINES[row['engine']].title}.")
     if row.has("traffic_note"):
         sentences.append(f"In the replay, {row.quote('traffic_note')}.")
     if row.has("device_memory_gib"):
@@ -56,9 +59,10 @@ def assumptions(row: Cited) -> list[str]:
             f"Each replica that prefills keeps prefixes in {row.number('kv_offload_gib')} of host memory."
         )
     if row.has("prefill_replicas"):
+        kind = f" of the kind {row.name('prefill_gpu')}" if row.has("prefill_gpu") else ""
+        gpus = f"{row.number('prefill_gpus')} {'GPU' if row['prefill_gpus'] == 1 else 'GPUs'}{kind}"
         sentences.append(
-            f"A separate pool of {row.number('prefill_replicas')} on {row.number('prefill_gpus')} GPUs prefills, and "
-            f"each GPU moves keys and values at {row.number('kv_link_bandwidth_gb_per_s')}; `kv_link` changes that."
+            f"A separate pool of {gpus} prefills, and each GPU moves keys and values at {row.number('kv_link_bandwidth_gb_per_s')}; `kv_link` changes that."
         )
     if row.has("speculation"):
         sentences.append(f"It speculates: {row.quote('speculation')}.")

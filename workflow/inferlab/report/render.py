@@ -18,6 +18,7 @@ from inferlab.report.section import Exhibit, Section
 from inferlab.report.text import code, plain_text, short_path, table_cell
 
 FIGURES = "report/figures"
+NOT_SHOWN = ("identity", "tables")  # of a device, which is listed once whatever these are
 
 
 class Part(NamedTuple):
@@ -77,7 +78,7 @@ def _lead_figure(section: Section) -> Exhibit | None:
 def _provenance(macros: Any, ledger: Ledger) -> Part:
     stamps = {f"{name}.parquet": ledger.stamp(name) for name in ledger.names()}
     devices = {
-        canonical_json({name: value for name, value in each.items() if name != "identity"}): each
+        canonical_json({name: value for name, value in each.items() if name not in NOT_SHOWN}): each
         for stamp in stamps.values()
         for each in stamp["measured_on"]
         if each["device"] != "imported"

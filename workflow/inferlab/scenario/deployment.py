@@ -109,9 +109,8 @@ class Deployment(Memory):
             unlike |= {*PARALLELISM, "kv_blocks"}
         if self.prefill.gpu or own.keys() & {"kv_blocks", "device_memory_gib"}:
             unlike |= {"kv_blocks", "device_memory_gib"} | ({"link"} if self.prefill.gpu else set())
-        return Deployment.model_validate(
-            {name: each for name, each in self.stated().items() if name not in unlike} | own
-        )
+        alike = (self.model_fields_set & Deployment.model_fields.keys()) - unlike
+        return Deployment.model_validate({name: getattr(self, name) for name in alike} | own)
 
     def parallelism(self) -> Parallelism:
         return Parallelism(self.tensor_parallel, self.data_parallel, self.expert_parallel)

@@ -40,8 +40,11 @@ class LlmDWeights(Settings):
     """Of llm-d's scorers, as in its EndpointPickerConfig."""
 
     prefix: Weight = 3
+    """Of the share of the prompt that a replica has cached."""
     queue: Weight = 2
+    """Of how short its queue is."""
     kv_cache: Weight = 2
+    """Of the share of its KV cache that is free."""
 
     def in_order(self) -> tuple[int, int, int]:
         return self.prefix, self.queue, self.kv_cache

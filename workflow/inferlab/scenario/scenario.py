@@ -25,6 +25,7 @@ from inferlab.serving.overheads import Stepping
 from inferlab.serving.routing import ROUTERS
 from inferlab.serving.server import PrefillPool, SimulatedServer
 from inferlab.serving.start import WOULD_NOT_START, Start
+from inferlab.timings.catalog.timings import CatalogTimings
 from inferlab.timings.pricer import StepPricer
 from inferlab.timings.slower import Slower
 from inferlab.timings.source import Timings
@@ -156,6 +157,10 @@ class Scenario:
     def pools(self) -> "list[Scenario]":
         """The one that decodes first."""
         return [self, self.prefill] if self.prefill else [self]
+
+    def catalog_devices(self) -> list[Row]:
+        """For a stamp. Its engine and its prefill pool may read other tables than its timings were opened with."""
+        return [pool.timings.device() for pool in self.pools() if isinstance(pool.timings, CatalogTimings)]
 
     def keys(self, role: str | None = None) -> dict[str, Any]:
         """As its engine reads them."""

@@ -52,7 +52,7 @@ def drafter_tables(speculation: Speculation | None) -> dict[str, str]:
 
 def scenario_tables(config: "Config", timings: str, deployment: Deployment) -> dict[str, str]:
     tables = priced_tables(config, timings) | drafter_tables(deployment.speculation)
-    is_sized = deployment.kv_blocks and not (deployment.prefill or deployment.kv_offload)
+    is_sized = deployment.kv_blocks and deployment.model_fields_set.isdisjoint({"prefill", "kv_offload"})
     return tables | ({} if is_sized else sizing_table(config, timings))
 
 

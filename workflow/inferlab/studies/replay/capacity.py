@@ -37,7 +37,7 @@ def _plain(row: Row) -> Row:
 def probe_rates(scenario: Scenario, requests_a_replica: int, swept: Sequence[str] = ()) -> list[Row]:
     """A row for each replay. One of them is the answer. `swept` are the keys that tell it from other searches."""
     deployment, demand = scenario.deployment, scenario.demand
-    others = deployment.model_dump(include=set(swept) - set(SWEPT))
+    others = {name: value for name, value in deployment.stated().items() if name in set(swept) - set(SWEPT)}
     label = {"other_settings": json.dumps(others) if others else ""}
     if skipped := scenario.why_not() or _why_none_is_served(scenario):
         return [

@@ -48,11 +48,12 @@ def _flags(row: Cited) -> str:
             engine.command(["MODEL"], keys | ({"kv_offload": None} if role == "decode" else {}), drafting)
         )
 
+    def in_pool(pool: Deployment, role: str, count: str) -> str:
+        where = f"each of {row.number(count)} {role} replicas" if row[count] > 1 else f"the {role} replica"
+        return f"{started(pool, role)} on {where}"
+
     if prefill := deployment.prefill_pool():
-        return (
-            f"{started(prefill, 'prefill')} on each of {row.number('prefill_replicas')} prefill replicas, and "
-            f"{started(deployment, 'decode')} on each of {row.number('replicas')} decode replicas"
-        )
+        return f"{in_pool(prefill, 'prefill', 'prefill_replicas')}, and {in_pool(deployment, 'decode', 'replicas')}"
     each = f" on each of {row.number('replicas')} replicas" if row["replicas"] > 1 else ""
     return started(deployment, None) + each
 

@@ -15,7 +15,7 @@ from inferlab.serving.engine import Engine
 from inferlab.serving.engines import ENGINES
 from inferlab.serving.overheads import VLLM_OVERHEADS, Overheads, Stepping
 from inferlab.timings.catalog.collectives import is_timed
-from inferlab.timings.catalog.errors import ENGINE_RATIOS
+from inferlab.timings.catalog.errors import ENGINE_DOUBTS, ENGINE_RATIOS
 from inferlab.timings.catalog.files import require_catalog, table_path, with_borrowed_kernels
 from inferlab.timings.catalog.pricer import CatalogPricer
 from inferlab.timings.catalog.rank import RankKernels
@@ -92,6 +92,8 @@ class CatalogTimings(NamedTuple):
             doubts.append(
                 "all-reduces over PCIe were timed in NVIDIA's box, and yours may be far slower; set link"
             )
+        if gpu.kernels in ENGINE_DOUBTS:
+            doubts.append(ENGINE_DOUBTS[gpu.kernels])
         verdict = Verdict(
             True,
             reason,
