@@ -146,12 +146,8 @@ def test_no_smaller_pair_of_pools_holds_than_the_one_that_is_found():
 @pytest.mark.slow
 def test_two_kinds_of_gpu_are_each_priced_and_each_pool_gets_its_spare():
     gpus = {"h100_sxm": {"price_per_gpu_hour": 2}, "l40s": {"price_per_gpu_hour": 1}}
-    keys = (
-        ONE_WAY
-        | LONG_PROMPTS
-        | {"output_tokens": 8, "gpus": gpus, "prefill": {"gpu": "h100"}, "compare": False}
-    keys["confidence_pct"] = 50
-    )
+    keys = ONE_WAY | LONG_PROMPTS | {"output_tokens": 8, "gpus": gpus, "prefill": {"gpu": "h100"}}
+    keys |= {"compare": False, "confidence_pct": 50}
     plain, spared = (planned(**keys, survive=each).set_index("gpu").loc["l40s"] for each in (None, "replica"))
     assert plain["cost_per_hour"] == 2 * plain["prefill_gpus"] + plain["replicas"]
     assert (spared["prefill_replicas"], spared["replicas"]) == (

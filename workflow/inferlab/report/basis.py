@@ -62,7 +62,8 @@ def assumptions(row: Cited) -> list[str]:
         kind = f" of the kind {row.name('prefill_gpu')}" if row.has("prefill_gpu") else ""
         gpus = f"{row.number('prefill_gpus')} {'GPU' if row['prefill_gpus'] == 1 else 'GPUs'}{kind}"
         sentences.append(
-            f"A separate pool of {gpus} prefills, and each GPU moves keys and values at {row.number('kv_link_bandwidth_gb_per_s')}; `kv_link` changes that."
+            f"A separate pool of {gpus} prefills, and each GPU moves keys and values at "
+            f"{row.number('kv_link_bandwidth_gb_per_s')}; `kv_link` changes that."
         )
     if row.has("speculation"):
         sentences.append(f"It speculates: {row.quote('speculation')}.")

@@ -126,7 +126,7 @@ class Odds:
         return lowest, max(0, math.floor((MOST_DEVIATIONS - self._deviations) / RUNG))
 
     def _surely_falls_short(self, scenario: Scenario) -> bool:
-        """Of the confidence, by the draws that fail at its error and at ever smaller ones. Failing replays end early."""
+        """Of the confidence, by the draws that fail at its error and at smaller ones. Failing replays end early."""
         lowest, highest = self._rungs()
         ceilings, failing, rung = [self._share(highest)] * self.draws, list(range(self.draws)), 0
         while failing and rung >= lowest:

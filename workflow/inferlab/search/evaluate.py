@@ -52,7 +52,7 @@ class Evaluation:
         return not self.has_time_to_spare() and self.utilisation() > 1
 
     def has_time_to_spare(self) -> bool:
-        """Every replica was often idle, and no backlog built up before one. Saturation then takes no replay to rule out."""
+        """Every replica was often idle, and no backlog built up. Saturation then takes no replay to rule out."""
         outcome, span_s = self.outcome, float(self.outcome.load.arrival_s[-1])
         is_often_idle = all(replica.busy_s < MOST_BUSY * span_s for replica in outcome.replicas())
         is_whole = not (outcome.was_stopped or self.scenario.prefill)
