@@ -71,7 +71,7 @@ def test_a_turn_follows_the_last_answer_after_its_delay_however_long_that_takes(
 def test_lengths_that_could_be_either_are_asked_about(tmp_path):
     path = saved(tmp_path, turns(WHOLE))
     with pytest.raises(
-        InputError, match=r"whole prompt, or only the turn's new tokens.*turn_tokens: whole or new"
+        InputError, match=r"whole prompt, or only the turn's new tokens.*turn_tokens: whole.*`new`"
     ):
         read_trace(path)
     assert of_first(read_trace(path, stated=FileLayout(turn_tokens="Whole")), "prompt_tokens") == WHOLE
@@ -134,6 +134,13 @@ def test_turns_that_name_their_parent_form_a_session(tmp_path):
         for own, parent in parents.items()
     ]
     assert read_trace(saved(tmp_path, rows))["session"].tolist() == [0, 1, 0, 0, 1]
+
+
+def test_a_mapped_parent_is_found_though_blanks_have_made_it_a_float():
+    rows = {"arrival_s": [0, 5, 9], "prompt_tokens": 50, "output_tokens": 5, "own": [1, 2, 3]}
+    frame = pd.DataFrame(rows | {"before": [None, None, 1]})
+    layout = FileLayout(columns={"id": "own", "parent": "before"})
+    assert read_trace(frame, None, layout)["session"].tolist() == [0, 1, 0]
 
 
 def test_a_window_keeps_the_history_from_before_it(tmp_path):

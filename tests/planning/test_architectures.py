@@ -5,6 +5,8 @@ import shlex
 import subprocess
 from itertools import product
 
+import numpy as np
+import pandas as pd
 import pytest
 import yaml
 
@@ -68,6 +70,8 @@ def test_each_pool_runs_on_its_own_gpu_and_the_transfer_takes_the_slower_network
             {"engine": "trtllm", "model": MOE, "tensor_parallel": 2, "data_parallel": 2},
             "one GPU for each rank",
         ),
+        ({"engine": "trtllm", "data_parallel": 2}, "use replicas"),
+        ({"kv_offload": 200}, "kv_offload: expected a mapping"),
         ({"engine": "trtllm", "gpu": "mi300x"}, "only on NVIDIA's"),
         ({"engine": "sglang", "routing": "vllm_balancer"}, "part of vLLM"),
         ({"engine": "sglang", "kv_offload": {"size_gib": 8}}, "raise size_gib to"),
@@ -82,6 +86,37 @@ def test_each_pool_runs_on_its_own_gpu_and_the_transfer_takes_the_slower_network
 def test_what_an_engine_cannot_run_is_refused_with_the_reason(keys, words):
     with pytest.raises(InputError, match=words):
         inferlab.replay(**{"model": MODEL, "gpu": "h100_sxm"} | keys)
+
+
+def short_prompts(count, rate_per_s):
+    outputs = np.resize(np.random.default_rng(0).choice([400, 30, 1], 300), count)
+    return pd.DataFrame(
+        {"arrival_s": np.arange(count) / rate_per_s, "prompt_tokens": 20, "output_tokens": outputs}
+    )
+
+
+@pytest.mark.parametrize("engine", ["vllm", "sglang"])
+def test_pools_saturate_where_a_backlog_begins_though_the_cache_holds_far_more_prompts_than_seats(engine):
+    keys = {"model": MODEL, "gpu": "h100_sxm", "engine": engine, "prefill": {"replicas": 8}, "replicas": 2}
+    rate_per_s = inferlab.replay(trace=short_prompts(300, 500), **keys).saturation_per_s
+    below, above = (
+        inferlab.replay(trace=short_prompts(30_000, share * rate_per_s), **keys) for share in (0.8, 1.25)
+    )
+    assert below.requests["ttft_s"].max() < 1 < above.requests["ttft_s"].max()
+    assert not above.sustained
+
+
+def test_requests_that_all_start_in_one_step_have_a_saturation():
+    trace = short_prompts(3, 100).assign(output_tokens=[400, 30, 1])
+    run = inferlab.replay(model=MODEL, gpu="h100_sxm", trace=trace, engine="sglang", prefill={}, replicas=2)
+    assert run.saturation_per_s > 100 and run.sustained
+
+
+def test_answers_beyond_max_tokens_are_named():
+    run = inferlab.replay(
+        model=MODEL, gpu="h100_sxm", trace=short_prompts(9, 1), engine="trtllm", max_tokens=50
+    )
+    assert any("longer than max_tokens" in note for note in run.notes)
 
 
 def test_each_engine_divides_memory_by_its_own_rule():
@@ -176,6 +211,16 @@ def test_a_router_saves_on_chats_and_its_fleet_carries_a_fifth_more():
     assert {name: row["saved_gpus"] for name, row in compared.items()} == dict.fromkeys(
         ["pools", "sglang", "trtllm"]
     )
+
+
+@pytest.mark.slow
+def test_a_router_is_tried_on_smaller_replicas_where_a_few_large_ones_won_without_it():
+    keys = ONE_WAY | CHATS | {"rate_per_s": 100, "tensor_parallel": [2, 4], "max_num_batched_tokens": 8192}
+    options = planned(**keys, confidence_pct=50)
+    router = savings(options)["router"]
+    assert (options["tensor_parallel"][0], options["replicas"][0]) == (4, 2)
+    assert "--tensor-parallel-size 2" in router["command"] and router["saved_gpus"] > 0
+    assert replayed(router).sustained
 
 
 @pytest.mark.slow

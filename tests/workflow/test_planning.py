@@ -53,7 +53,7 @@ def test_the_command_gives_the_studys_options(built, monkeypatch):
     arguments = "plan models/large --weights fp8 --trace trace.csv --rate 150 --ttft 0.5 --tpot 0.04 --tp 1"
     code, printed = inferlab(*arguments.split(), "--gpu", "l40s=0.1", "--json")
     (option,) = json.loads(printed)
-    assert code == 0 and list(option) == list(built.options.columns)
+    assert code == 0 and list(option) == [*built.options.columns, "architectures"]
     assert built.options["gpu"].tolist() == ["l40s", "h100_sxm", "a100_sxm"]
     assert option["cost_per_hour"] == built.options["cost_per_hour"][0]
 

@@ -118,6 +118,8 @@ def describe_mistakes(error: ValidationError) -> str:
         if mistake["type"] == "extra_forbidden":
             # Its value is not echoed: a misplaced key may hold a secret.
             problem = "unknown setting"
+        elif mistake["type"] == "model_type":
+            problem = "expected a mapping, with the keys that config/README.md lists for it"
         elif (
             mistake["type"] != "value_error"
             and not isinstance(mistake["input"], dict)

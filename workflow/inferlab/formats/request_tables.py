@@ -65,6 +65,7 @@ REQUESTS = Kind(
         "cached_tokens": ("cached_tokens",),
         "session": ("session", "session_id", "conversation_id", "thread_id"),
         "id": ("chat_id",),
+        "parent": (),
         "think": ("think_s", "think_ms", "think_time_s", "think_time_ms", "delay", "delay_s", "delay_ms"),
         "ttft": ("ttft_s", "measured_ttft_s"),
         "e2e": ("e2e_s", "measured_e2e_s"),

@@ -28,9 +28,10 @@ def needs_all_turns(table: Table) -> bool:
 
 def _roots(table: Table) -> pd.Series:
     """Where each row names the one before it."""
-    ids, parents = (table.rows.shown(table.column(name)) for name in ("id", "parent"))
+    # A column of numbers with blanks for the first turns has become one of floats.
+    ids, parents = (table.rows.shown(table.column(name)).str.removesuffix(".0") for name in ("id", "parent"))
     place_of = pd.Series(np.arange(len(ids)), ids.to_numpy()).groupby(level=0).first()
-    found = place_of.reindex(parents.to_numpy()).to_numpy()
+    found = place_of.drop("", errors="ignore").reindex(parents.to_numpy()).to_numpy()
     roots = np.where(np.isnan(found), np.arange(len(ids)), found).astype(np.int64)
     for _ in range(len(roots).bit_length()):  # each round doubles how far back a row sees
         roots = roots[roots]
@@ -109,7 +110,8 @@ def _counts_new_tokens(table: Table, found: Columns) -> bool:
     )
     raise InputError(
         f"{table.rows.path}: {table.column('prompt_tokens')} {doubt} if it counted the history. It could be the whole "
-        f"prompt, or only the turn's new tokens. To say which, {to_state(table.rows.path, turn_tokens='whole or new')}."
+        f"prompt, or only the turn's new tokens. For the first, {to_state(table.rows.path, turn_tokens='whole')}, "
+        "and for the second the same with `new`."
     )
 
 

@@ -1,7 +1,7 @@
 """What a router, separate pools or another engine would save on an option, one change at a time.
 
-Each keeps the option's parallelism, and most of its flags. A saving is shown only if a smaller fleet holds with the
-plan's confidence even when its load is raised by the error of the models that tell the two apart.
+Each keeps most of the option's flags. A saving is shown only if a smaller fleet holds with the plan's confidence even
+when its load is raised by the error of the models that tell the two apart.
 """
 
 import math
@@ -32,6 +32,7 @@ MARGINS = {ROUTER: 0.2, POOLS: 0.25}
 # Of routers that do as well, the first is named. Without prefixes all of them only balance the load.
 PREFIX_ROUTERS, LOAD_ROUTERS = ("cache_aware", "llm_d_precise", "dynamo_kv"), ("cache_aware",)
 LARGE_BUDGET, MANY_SEQUENCES = 8192, 512
+FEW_REPLICAS = 4
 
 
 class Option(NamedTuple):
@@ -59,6 +60,20 @@ def margin_of(change: str, option: Option) -> float:
         return MARGINS[change]
     engines = change, option.deployment.engine or VLLM.name
     return max(ENGINE_RATIOS[ENGINES[name].kernels].tpot for name in engines) - 1
+
+
+def _bases(plan: Plan, own: Deployment) -> list[Deployment]:
+    """A few large replicas may have won only for want of the change, and are too coarse to show a saving."""
+    half = own.tensor_parallel // 2
+    is_searched = any(each.tensor_parallel == half for each in plan.deployments())
+    if own.replicas >= FEW_REPLICAS or not is_searched:
+        return [own]
+    halved = {
+        "tensor_parallel": half,
+        "expert_parallel": max(1, own.expert_parallel // 2),
+        "max_model_len": own.max_model_len if plan.max_model_len else None,
+    }
+    return [own, own.model_copy(update=halved)]
 
 
 def _updates(plan: Plan, change: str, own: Deployment, demand: Demand) -> Iterator[dict[str, Any]]:
@@ -100,13 +115,17 @@ def alternative(
         "gpu": plan.name_of(option.offer),
         "change": change,
         "option_gpus": option.ordered_gpus,
-        "margin_pct": 100 * margin,
+        "margin_pct": round(100 * margin),
     }
-    if own.gpu_count() <= own.parallelism().gpus() * (
-        2 if change == POOLS else 1
-    ):  # nothing like it is smaller
+    least_replicas = 2 if change == POOLS else 1
+    changed = [
+        base.model_copy(update=update)
+        for base in _bases(plan, own)
+        if least_replicas * base.parallelism().gpus() < own.gpu_count()
+        for update in _updates(plan, change, base, demand)
+    ]
+    if not changed:  # nothing like it is smaller
         return row, []
-    changed = [own.model_copy(update=update) for update in _updates(plan, change, own, demand)]
     if isinstance(hardware := source.hardware(plan, option.offer, demand, drafter, changed), str):
         return row | {"reason": hardware}, []
     odds, devices = Odds(hardware.candidates[0], plan.confidence_pct), source.devices(hardware)

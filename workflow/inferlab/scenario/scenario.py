@@ -264,6 +264,8 @@ class Scenario:
             doubts += [f"{self.engine.named()} {WOULD_NOT_START} it: {reason}" for reason in refusals]
             doubts += self.engine.reminders(self.start.launch)
         doubts += self._unused_parts()
+        if (allowed := self.deployment.max_tokens) and self.offered.load.output_tokens.max() > allowed:
+            doubts.append("some answers are longer than max_tokens, and are replayed whole all the same")
         own = self.prefill.doubts() if self.prefill else []
         return doubts + [f"in the prefill pool, {doubt}" for doubt in own if doubt not in doubts]
 

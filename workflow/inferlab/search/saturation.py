@@ -46,9 +46,11 @@ def _sampled(rows: Ints, most: int) -> Ints:
 
 def _imbalance(started_s: Floats, replicas: Ints, load: Load, seats: int, fleet_size: int) -> float:
     """The busiest replica's time over the mean, where that is more than chance, as with a trace that has a rhythm."""
+    if (round_s := started_s[len(replicas)] - started_s[0]) <= 0:  # so few that they start in one step
+        return 1
     firsts = np.flatnonzero(np.diff(replicas, prepend=-1))
     busiest = np.diff(started_s[np.append(firsts, len(replicas))]).max()
-    ratio, each = busiest * fleet_size / (started_s[len(replicas)] - started_s[0]), len(replicas) / fleet_size
+    ratio, each = busiest * fleet_size / round_s, len(replicas) / fleet_size
     spread = max(
         (own**2).mean() / own.mean() ** 2 for own in (1.0 * load.prompt_tokens, 1.0 * load.output_tokens)
     )

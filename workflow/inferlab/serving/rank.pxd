@@ -26,6 +26,7 @@ cdef class Rank:
     cpdef long long waiting(self)
     @cython.locals(request=Replayed, batch=list)
     cdef bint schedule(self, double now_s)
+    cdef bint _asks_for_more(self)
     cdef _add_work(self, Replayed request)
     cdef _place(self, Replayed request)
     @cython.locals(request=Replayed)

@@ -76,9 +76,19 @@ class Rank:
                 self._add_work(request)
             has_preempted = has_preempted or len(scheduler.preempted) > 0
             self.most_running = max(self.most_running, self.running())
-            while self._unplaced.count and scheduler.can_receive(self._unplaced.at(0)):
+            while (
+                self._unplaced.count and self._asks_for_more() and scheduler.can_receive(self._unplaced.at(0))
+            ):
                 self._place(self._unplaced.take_first())  # type: ignore[arg-type]
         return not (scheduler.running or has_preempted or self.late)
+
+    def _asks_for_more(self) -> bool:
+        """Endless prefills would fill the cache with prompts that have no seat, as no lasting load does."""
+        scheduler = self.scheduler
+        return (
+            not self._gets_prefills_at_once
+            or scheduler.seated() + len(scheduler.incoming) < scheduler.max_num_seqs
+        )
 
     def _add_work(self, request: Replayed) -> None:
         work = self.work

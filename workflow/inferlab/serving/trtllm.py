@@ -99,13 +99,16 @@ class Trtllm(Engine):
         tensor, data = keys.get("tensor_parallel", 1), keys.get("data_parallel", 1)
         if str(keys.get("gpu")).startswith("mi"):
             return "it runs only on NVIDIA's GPUs, so choose vllm or sglang"
-        if data > 1 and (tensor > 1 or not keys.get("has_experts")):
+        if data > 1 and not keys.get("has_experts"):
             return (
-                "its data-parallel attention is for a mixture of experts and has one GPU for each rank, so set "
-                "tensor_parallel or data_parallel to 1, and use replicas for more"
+                "its data-parallel attention is for a mixture of experts, so use replicas for data_parallel"
             )
-        if keys.get("routing") in ("vllm_balancer", "llm_d_precise"):
-            return f"{keys['routing']} needs what only vLLM or SGLang publish, so choose dynamo_kv or cache_aware"
+        if data > 1 and tensor > 1:
+            return "its data-parallel attention has one GPU for each rank, so set tensor_parallel or data_parallel to 1"
+        if keys.get("routing") == "vllm_balancer":
+            return "vllm_balancer is part of vLLM, so choose another routing"
+        if keys.get("routing") == "llm_d_precise":
+            return "llm_d_precise needs the KV events of vLLM or SGLang, so choose dynamo_kv or cache_aware"
         if (keys.get("speculation") or {}).get("method") == "eagle":
             return "it runs EAGLE-3 heads and not EAGLE's, so state the method eagle3"
         return None
