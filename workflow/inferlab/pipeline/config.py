@@ -169,7 +169,7 @@ class Config(Runtime):
     def models(self) -> Iterator[str]:
         """Every model that a rule may ask for. The cases' come last, since their files must be read."""
         yield from (profile.model for profile in self.all_profiles().values())
-        yield from (source.model for source in self.timings.values() if source.model)
+        yield from filter(None, (source.described_model() for source in self.timings.values()))
         yield from (plan.model for plan in self.plans().values() if plan.model)
         yield from (each.draft for each in self.speculations().values() if each.draft)
         yield from (*self.speculative.models().values(), self.embedded.model, self.sampling_model())
@@ -208,9 +208,11 @@ class Config(Runtime):
         return sorted(self.sources(LearnedSource))
 
     def _with_its_log(self, entry: Question) -> Question:
-        source = self.sources(LogSource).get(entry.timings or "")
-        if not source or entry.states_requests():
+        source = self.sources(LearnedSource).get(name := entry.timings or "")
+        if not source or entry.states_requests() or not source.traffic(name):
             return entry
+        if not isinstance(source, LogSource):
+            return entry.model_copy(update={"trace": source.traffic(name)})
         layout = entry.layout or source.layout
         if entry.layout and source.layout:
             layout = source.layout.model_copy(update=entry.layout.model_dump(exclude_unset=True))
@@ -267,7 +269,7 @@ class Config(Runtime):
             return self.all_profiles()[name].model
         if name not in self.timings:
             raise InputError(f"timings has no entry {name}. It has: {', '.join(self.timings) or 'none'}.")
-        return self.timings[name].model
+        return self.timings[name].described_model()
 
     def case(self, name: str) -> Case:
         """With the timings that it gets by default."""

@@ -42,6 +42,10 @@ class Entry(Settings):
     def why_not(self, name: str, parallelism: Parallelism, precisions: Precisions) -> str | None:
         """Why such a deployment could not be priced, as far as that shows before any job has run."""
 
+    def described_model(self) -> str | None:
+        """The model whose config.json is looked up."""
+        return self.model
+
     def taken_card(self) -> str | None:
         """A sentence, where its GPU was named in another way than the list has it."""
         return None

@@ -43,6 +43,15 @@ class LearnedSource(Hosting, Gating, Entry):
     def hosting(self) -> Hosting:
         return Hosting(**self.model_dump(include=set(Hosting.model_fields)))
 
+    def traffic(self, name: str) -> str | None:
+        """The trace of the questions that state none."""
+        return None
+
+    def reported(self, name: str) -> list[str]:
+        """Its tables that the report reads."""
+        tables = (*self.measured_tables, "costs", "fit", "held_out", "errors")
+        return [f"results/timings/{name}/{table}.parquet" for table in tables]
+
     @classmethod
     def tables(cls, name: str) -> dict[str, str]:
         return dict.fromkeys(("costs", "fit"), f"timings/{name}")
@@ -103,6 +112,9 @@ class LogSource(LogSelection, LearnedSource, Fitting):
 
     def files(self) -> list[str]:
         return [self.log]
+
+    def traffic(self, name: str) -> str | None:
+        return self.log
 
     def read(self) -> "pd.DataFrame":
         from inferlab.formats.request_logs import read_log
