@@ -12,7 +12,7 @@ from inferlab.pipeline.lookup import Lookup
 from inferlab.records.memo import FileMemo
 from inferlab.records.stamp import canonical_json
 from inferlab.scenario.deployment import Deployment
-from inferlab.studies.calibration.study import confirm_peak, probe_server
+from inferlab.studies.calibration.server_tasks import confirm_peak, probe_server
 from inferlab.tasks.timings import scenario_tables
 from inferlab.timings.catalog.entry import CatalogSource
 from inferlab.timings.learned.entry import LogSource, ServerSource

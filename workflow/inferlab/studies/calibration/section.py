@@ -7,6 +7,7 @@ from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, estimate_of, name_of
 from inferlab.report.text import code, escaped
+from inferlab.studies.calibration import peak_section
 from inferlab.studies.calibration.gate import NAMES
 
 METHOD = (
@@ -27,7 +28,7 @@ METRICS = [
     ),
     Metric("timings/*/fit", ("timings",), "max_num_seqs", better="same", exact=True),
     Metric("timings/*/costs", ("term",), "cost", "_ms", "lower"),
-    Metric("replay/capacity/*/peak", ("search",), "confirmed", "_per_s"),
+    *peak_section.METRICS,
 ]
 MOST_POINTS = 3000
 
@@ -111,32 +112,11 @@ def _add_timings(result: Section, ledger: Ledger, name: str) -> None:
     result.add_table(f"The costs of {code(name)}.", ledger.source(f"{folder}/costs", "term"), columns)
 
 
-def _add_peak(result: Section, peak: Cited, loads: Source) -> None:
-    result.add_check(
-        f"Peak rate of {peak.name('search')}", peak, "predicted_per_s", "confirmed_per_s", "error_pct"
-    )
-    columns: dict[str, Column] = {
-        "Rate": "rate_per_s",
-        "Requests": "requests",
-        "Failed": "failed",
-        "Objectives met": lambda row: row.yes_no("sustained"),
-        "Within the limits": "attainment_pct",
-        "Predicted within": "predicted_attainment_pct",
-        "Mean TTFT": "ttft_s",
-        "Predicted TTFT": "predicted_ttft_s",
-        "Mean TPOT": "tpot_s",
-        "Predicted TPOT": "predicted_tpot_s",
-    }
-    rows = sorted(loads, key=lambda row: row["rate_per_s"])
-    result.add_table(f"The real loads around the peak of {peak.name('search')}.", rows, columns)
-
-
 def section(ledger: Ledger) -> Section:
     result = Section("Timings learned from a server", METHOD)
     for name in ledger.names():
         rule, wildcards = ledger.stamp(name)["rule"], ledger.stamp(name)["wildcards"]
         if rule == "fit_requests" and name.endswith("/fit"):
             _add_timings(result, ledger, wildcards["timings"])
-        elif rule == "judge_peak" and name.endswith("/peak"):
-            _add_peak(result, ledger.source(name).row(), ledger.source(f"{name}_loads", "position"))
+    peak_section.add_real_loads(result, ledger)
     return result

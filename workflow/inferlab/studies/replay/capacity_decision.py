@@ -1,4 +1,4 @@
-"""What rate a search finds, and what real loads say of it."""
+"""What rate a search finds."""
 
 import json
 from typing import Any
@@ -10,6 +10,7 @@ from inferlab.report.text import code, stated_objectives
 from inferlab.scenario.deployment import Deployment
 from inferlab.serving.engines import ENGINES
 from inferlab.serving.versions import version_of
+from inferlab.studies.replay.confirmed_peak import with_real_loads
 from inferlab.studies.replay.decisions import (
     Replays,
     configuration_of,
@@ -18,7 +19,6 @@ from inferlab.studies.replay.decisions import (
     with_its_basis,
 )
 
-NOTABLE_PEAK_ERROR_PCT = 15
 NEAR_SATURATION = 0.99  # the rate is rounded down to three digits
 FAR_BELOW_SATURATION = 0.1
 
@@ -128,31 +128,7 @@ def _search_doubts(rows: list[Cited]) -> list[str]:
     return doubts
 
 
-def _on_the_server(peak: Cited) -> tuple[str, list[str], list[str]]:
-    """What real loads add to the answer, to its evidence and to its weaknesses."""
-    if peak.has("unconfirmed"):
-        refuted = ""
-        if peak.has("missed_at_per_s"):
-            refuted = f" **But the server missed them in a real load of {peak.number('missed_at_per_s')}.**"
-        return refuted, [], [f"**The peak is not confirmed on the server:** {peak.quote('unconfirmed')}."]
-    answer = (
-        f" On the server, **real loads confirm {peak.number('confirmed_per_s')}** where "
-        f"{peak.number('predicted_per_s')} was predicted."
-    )
-    evidence = (
-        f"Short real loads stopped meeting the objectives at {peak.number('measured_edge_per_s')}, and their replays "
-        f"at {peak.number('predicted_edge_per_s')}. The confirmed peak is the predicted one times that ratio."
-    )
-    if abs(peak["error_pct"]) <= NOTABLE_PEAK_ERROR_PCT:
-        return answer, [evidence], []
-    return (
-        answer,
-        [evidence],
-        [f"**The prediction is off by {peak.number('error_pct')}**, so go by the confirmed peak."],
-    )
-
-
-def _capacity_brief(best: Cited, stated: str, peak: Cited | None) -> Brief:
+def _capacity_brief(best: Cited, stated: str) -> Brief:
     if not best["sustained"]:
         return Brief(
             f"No request rate meets {stated}: at best, {best.number('attainment_pct')} are within it.",
@@ -160,20 +136,10 @@ def _capacity_brief(best: Cited, stated: str, peak: Cited | None) -> Brief:
         )
     rate = best.estimate("rate", "_per_s")
     which = f" (the search {best.name('search')})" if best.source.frame["search"].nunique() > 1 else ""
-    if peak and not peak.has("unconfirmed"):
-        sentence = (
-            f"The server carries up to {peak.number('confirmed_per_s')} within {stated}, where {rate} was "
-            "predicted."
-        )
-        return Brief(sentence, Origin.BOTH, "The real loads that confirm it were short.")
-    doubt = ""
-    if peak and peak.has("missed_at_per_s"):
-        doubt = f"The server missed them at {peak.number('missed_at_per_s')}."
-    return Brief(f"It carries up to {rate} within {stated}{which}.", Origin.ESTIMATED, doubt, _flags(best))
+    return Brief(f"It carries up to {rate} within {stated}{which}.", Origin.ESTIMATED, paste=_flags(best))
 
 
-def capacity_decision(replays: Replays, rows: list[Cited], probes: Source) -> Decision:
-    """`rows` has the search's configurations, the best first."""
+def _estimate(replays: Replays, rows: list[Cited], probes: Source) -> Decision:
     best = rows[0]
     question = f"What request rate can {best.name('search')} carry?"
     subject = subject_of_replay(replays, best, probes.name)
@@ -182,17 +148,18 @@ def capacity_decision(replays: Replays, rows: list[Cited], probes: Source) -> De
         return not_known(best, question, subject, f"The capacity of {best.name('search')}", why)
     stated = stated_objectives(objectives := probes.stamp["spec"]["configurations"]["objectives"])
     answer, evidence = _rate(rows, objectives) if best["sustained"] else _no_rate(best, stated)
-    doubts, peak = _search_doubts(rows), None
-    if best["sustained"] and replays.ledger.has(table := f"replay/capacity/{best['search']}/peak"):
-        confirmed, agreeing, disagreeing = _on_the_server(peak := replays.ledger.source(table).row())
-        answer, evidence, doubts = answer + confirmed, evidence + agreeing, disagreeing + doubts
     decision = Decision(
         question=question,
         subject=subject,
-        brief=_capacity_brief(best, stated, peak),
+        brief=_capacity_brief(best, stated),
         answer=answer,
         evidence=evidence,
-        weaknesses=doubts,
+        weaknesses=_search_doubts(rows),
         rests_on=[],
     )
     return with_its_basis(replays, best, decision)
+
+
+def capacity_decision(replays: Replays, rows: list[Cited], probes: Source) -> Decision:
+    """`rows` has the search's configurations, the best first."""
+    return with_real_loads(_estimate(replays, rows, probes), rows, probes)

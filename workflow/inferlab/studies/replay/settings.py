@@ -73,7 +73,7 @@ class Search(Configurations, Traffic):
     price_per_gpu_hour: Positive | None = None
     """In any currency. It gives the cost of a million output tokens."""
     confirm_s: ConfirmSeconds = CONFIRM_S
-    """On timings from a `server`: the time for a few real loads around the predicted peak. 0 sends none."""
+    """On timings from a `server`: the most time for the real loads that confirm the peak. 0 sends none."""
 
     @model_validator(mode="after")
     def _check_load(self) -> Self:
@@ -126,6 +126,7 @@ class WhatIf(Deployment, Traffic):
 
 
 def _on_this_machine(requests: int, rate_per_s: float) -> Cell:
+    """On a profile that fails validation it is still replayed, to be shown beside its measurement."""
     arrivals = Synthetic(requests=requests, rate_per_s=rate_per_s)
     return Cell(
         synthetic=arrivals, max_num_seqs=16, max_num_batched_tokens=256, measure=True, run_if_gate_fails=True
@@ -166,6 +167,6 @@ class ReplaySettings(Settings):
         if self.is_stated():
             return self
         sweeps = {"max_num_seqs": [4, 16], "max_num_batched_tokens": [64, 256]}
-        search = Search.model_validate(sweeps | {"requests": 400, "run_if_gate_fails": True})
+        search = Search.model_validate(sweeps | {"requests": 400})
         cells = {"light": _on_this_machine(10, 0.4), "heavy": _on_this_machine(24, 4)}
         return ReplaySettings(cells=cells, capacity={"local": search})

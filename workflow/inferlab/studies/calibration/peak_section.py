@@ -1,0 +1,33 @@
+"""The report's tables of the real loads that were sent to a live server."""
+
+from inferlab.report.ledger import Cited, Ledger, Source
+from inferlab.report.metric import Metric
+from inferlab.report.section import Column, Section
+
+METRICS = [Metric("replay/capacity/*/peak", ("search",), "confirmed", "_per_s")]
+
+
+def _add_peak(result: Section, peak: Cited, loads: Source) -> None:
+    result.add_check(
+        f"Peak rate of {peak.name('search')}", peak, "predicted_per_s", "confirmed_per_s", "error_pct"
+    )
+    columns: dict[str, Column] = {
+        "Rate": "rate_per_s",
+        "Requests": "requests",
+        "Failed": "failed",
+        "Objectives met": lambda row: row.yes_no("sustained"),
+        "Within the limits": "attainment_pct",
+        "Predicted within": "predicted_attainment_pct",
+        "Mean TTFT": "ttft_s",
+        "Predicted TTFT": "predicted_ttft_s",
+        "Mean TPOT": "tpot_s",
+        "Predicted TPOT": "predicted_tpot_s",
+    }
+    rows = sorted(loads, key=lambda row: row["rate_per_s"])
+    result.add_table(f"The real loads around the peak of {peak.name('search')}.", rows, columns)
+
+
+def add_real_loads(result: Section, ledger: Ledger) -> None:
+    for name in ledger.names():
+        if ledger.stamp(name)["rule"] == "judge_peak" and name.endswith("/peak"):
+            _add_peak(result, ledger.source(name).row(), ledger.source(f"{name}_loads", "position"))
