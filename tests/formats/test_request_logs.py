@@ -82,7 +82,7 @@ def test_a_load_tools_results_are_a_log_and_a_trace(tmp_path, tool):
     log = read_log(path)
     assert log["left_out"].dropna().tolist() == ["failed"]
     assert log[list(CLEAN)][:COUNT].to_numpy() == pytest.approx(CLEAN.to_numpy(), abs=1e-5)
-    pd.testing.assert_frame_equal(read_trace(path), trace_of_log(path, None))
+    pd.testing.assert_frame_equal(read_trace(path), trace_of_log(path, None)[:COUNT])
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,12 @@ def test_a_few_impossible_or_failed_rows_are_marked_and_the_rest_are_kept(tmp_pa
     table.loc[70, "e2e_s"] = 20  # a stall, which did happen
     log = read_log(saved(tmp_path, table.sample(frac=1, random_state=0)))
     assert log.index[log["left_out"] == "impossible"].tolist() == [3, 9, 20, 30]
-    assert (log["left_out"] == "failed").sum() == 20 and len(trace_of_log(tmp_path / "log.csv", None)) == 76
+    assert (log["left_out"] == "failed").sum() == 20
+    trace = trace_of_log(tmp_path / "log.csv", None)
+    assert len(trace) == 99 and trace["measured_e2e_s"].count() == 76  # all but the answer of no tokens
+    assert trace.loc[39:58, ["prompt_tokens", "output_tokens"]].to_numpy().tolist() == [
+        [n, 11] for n in range(140, 160)
+    ]
 
 
 def in_ms(*names, rows=slice(None)):
@@ -127,7 +132,7 @@ def in_ms(*names, rows=slice(None)):
     [
         (CLEAN.drop(columns="ttft_s"), "lacks the column ttft_s"),
         (CLEAN.assign(ttft_s=None, e2e_s=None), "line 2, ttft_s: no request has latencies"),
-        (CLEAN.assign(ttft_s=None), "line 2, ttft_s: no request has latencies"),
+        (CLEAN.assign(ttft_s=None), "line 2, ttft_s: no request was streamed"),
         (CLEAN.assign(arrival_s=PLACES // 4), "line 3, arrival_s: arrivals are in whole seconds"),
         (CLEAN[:10], "has 10 usable requests"),
         (CLEAN.assign(output_tokens=1, e2e_s=0.25), "too few answers of more than one token"),

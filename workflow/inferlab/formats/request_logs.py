@@ -1,20 +1,26 @@
 """A server's measured requests. Those that failed or cannot be right are kept, with the reason."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
 from inferlab.formats.clock import clocked
 from inferlab.formats.layouts import Table, to_state
+from inferlab.formats.logged_models import rows_of_one_model
+from inferlab.formats.outcomes import cut_short_rows, failed_rows, not_generated_rows, turned_away_rows
 from inferlab.formats.prefix_hashes import no_hashes
+from inferlab.formats.replica_names import replica_names
 from inferlab.formats.request_tables import (
+    LENGTHS,
     MOST_IMPOSSIBLE,
-    failed_rows,
     latency_column,
     latency_s,
     present,
@@ -23,7 +29,7 @@ from inferlab.formats.request_tables import (
 from inferlab.formats.settings import FileLayout
 from inferlab.formats.traces import TRACE
 from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
-from inferlab.records.tables import as_frame
+from inferlab.records.tables import as_frame, read_table
 
 LOGGED = columns(
     load=TEXT,  # requests of different loads never met
@@ -33,17 +39,23 @@ LOGGED = columns(
     cached_tokens=nullable(INT),
     ttft_s=nullable(FLOAT),
     e2e_s=nullable(FLOAT),
-    left_out=nullable(TEXT),  # failed, impossible or disturbed
+    left_out=nullable(TEXT),  # why it is not fitted, as one of the words below
     held_out=nullable(BOOL),  # of probes; a log's stretches are chosen by the fit
 )
-FAILED, IMPOSSIBLE, DISTURBED = "failed", "impossible", "disturbed"
+LOG = columns(LOGGED, replica=nullable(TEXT))
+FAILED = "failed"  # nothing is known to have been generated, but it is demand
+ABORTED = "aborted"  # it ended early, and used the server until then
+UNSTREAMED = "unstreamed"  # it used the server, and has no ttft_s
+NOT_GENERATED = "not_generated"  # such as an embedding or a health check, which is only counted
+IMPOSSIBLE, DISTURBED = "impossible", "disturbed"
 LEAST_REQUESTS = 30
 TIED_SHARE, LEAST_COARSE_E2E_S = 0.1, 5
 LONGEST_REQUEST = 2**22  # tokens
 # Times per output token, against the log's median. A request alone is quicker than in a full batch, but not so much.
 QUICKEST, SLOWEST = 1 / 20, 200
 SLOWEST_USUAL_TPOT_S = 2.0
-LENGTHS = ("prompt_tokens", "output_tokens")
+# An answer came in one piece if it ended so soon after its first token, and at a pace that no decoding has.
+AT_ONCE_S, AT_ONCE_SHARE, QUICKEST_TPOT_S = 0.02, 0.01, 2e-4
 IN_SECONDS = "All times must be in seconds, or in the units that `layout` states"
 
 
@@ -143,43 +155,104 @@ def _require_seconds(rows: Rows, names: dict[str, str], usable: pd.DataFrame) ->
         raise rows.error(usable["arrival_s"].duplicated().idxmax(), names["arrival_s"], problem)
 
 
-def read_log(path: str | Path, loads: Sequence[str] = (), stated: FileLayout | None = None) -> pd.DataFrame:
-    """In the order of the loads, and by arrival within each, from 0."""
-    table = _chosen(read_requests(Path(path), stated), loads)
-    rows = table.rows
-    values, names = _values(table)
-    failed = failed_rows(table) | values["ttft_s"].isna()
-    if failed.all():
-        raise rows.error(
-            failed.index[0], names["ttft_s"], "no request has latencies, so there is nothing to fit"
-        )
-    faults = _faults(values[~failed])
+def _has_lengths(values: pd.DataFrame) -> pd.Series:
+    lengths = values[list(LENGTHS)]
+    return ((lengths >= 1) & (lengths <= LONGEST_REQUEST) & (lengths % 1 == 0)).all(axis=1)
+
+
+def _came_at_once(values: pd.DataFrame) -> pd.Series:
+    pace_s, rest_s = _pace_s(values), values["e2e_s"] - values["ttft_s"]
+    is_soon = rest_s.abs() <= np.maximum(AT_ONCE_S, AT_ONCE_SHARE * values["e2e_s"])
+    usual_s = pace_s[~is_soon & (pace_s > 0)].median()
+    return is_soon & (pace_s < np.fmax(QUICKEST_TPOT_S, QUICKEST * usual_s))
+
+
+def _outcomes(table: Table, values: pd.DataFrame) -> pd.Series:
+    """`left_out`, before the rows that remain are checked."""
+    is_marked, has_ttft, has_lengths = failed_rows(table), values["ttft_s"].notna(), _has_lengths(values)
+    has_run = has_lengths & ((values["ttft_s"] > 0) | cut_short_rows(table)) & ~turned_away_rows(table)
+    is_whole = has_lengths & (values["e2e_s"] > 0) & (~has_ttft | _came_at_once(values))
+    outcomes = pd.Series(None, values.index, object)
+    outcomes[~has_ttft] = FAILED
+    outcomes[is_whole] = UNSTREAMED
+    outcomes[is_marked] = FAILED
+    outcomes[is_marked & has_run] = ABORTED
+    return outcomes
+
+
+def _impossible(rows: Rows, names: dict[str, str], values: pd.DataFrame, served: int) -> pd.Series:
+    faults = _faults(values)
     impossible = pd.concat([fault.rows for fault in faults], axis=1).any(axis=1)
-    if impossible.mean() > MOST_IMPOSSIBLE:
+    if impossible.sum() > MOST_IMPOSSIBLE * served:
         # A missing or negative value trips several tests, of which the first is the cause.
         worst = max(faults, key=lambda fault: fault.rows.sum())
         problem = (
-            f"it {worst.problem}. {impossible.sum()} of {len(impossible)} requests cannot be right, and at most "
+            f"it {worst.problem}. {impossible.sum()} of {served} requests cannot be right, and at most "
             f"{MOST_IMPOSSIBLE:.0%} are left out. {IN_SECONDS}, in every row"
         )
         raise rows.error(worst.rows.idxmax(), names[worst.field], problem)
-    impossible = impossible.reindex(values.index, fill_value=False)
-    usable = values[~failed & ~impossible]
-    if len(usable) < LEAST_REQUESTS:
+    return impossible
+
+
+def _require_streamed(rows: Rows, names: dict[str, str], outcomes: pd.Series) -> None:
+    if outcomes.isna().any():
+        return
+    if (is_unstreamed := outcomes == UNSTREAMED).any():
+        problem = (
+            "no request was streamed, so none has a time to its first token, and prefill cannot be told from "
+            "decoding. Log requests with `stream: true`, or use the server's own spans or metrics. The file can "
+            "still be a trace"
+        )
+        raise rows.error(is_unstreamed.idxmax(), names["ttft_s"], problem)
+    raise rows.error(
+        outcomes.index[0], names["ttft_s"], "no request has latencies, so there is nothing to fit"
+    )
+
+
+def _requests(table: Table) -> pd.DataFrame:
+    rows = table.rows
+    values, names = _values(table)
+    outcomes = _outcomes(table, values)
+    _require_streamed(rows, names, outcomes)
+    impossible = _impossible(rows, names, values[outcomes.isna()], int(outcomes.isna().sum()))
+    outcomes[impossible.reindex(values.index, fill_value=False)] = IMPOSSIBLE
+    if len(usable := values[outcomes.isna()]) < LEAST_REQUESTS:
+        others = ", ".join(f"{count} {kind}" for kind, count in outcomes.value_counts().items())
         raise InputError(
-            f"{path} has {len(usable)} usable requests, up to {rows.unit} {values.index[-1]}. A fit and its gate "
-            f"need at least {LEAST_REQUESTS} with ttft_s and e2e_s."
+            f"{rows.path} has {len(usable)} usable requests{f' beside {others}' if others else ''}, up to "
+            f"{rows.unit} {values.index[-1]}. A fit and its validation need at least {LEAST_REQUESTS} with "
+            "ttft_s and e2e_s."
         )
     _require_seconds(rows, names, usable)
-    for name in ("prompt_tokens", "output_tokens", "cached_tokens"):
+    for name in (*LENGTHS, "cached_tokens"):
         values[name] = values[name].where(values[name].between(0, LONGEST_REQUEST)).round()
+    values["ttft_s"] = values["ttft_s"].mask(outcomes == UNSTREAMED)
     values["load"] = rows.text(table.column("load"))
-    values["left_out"] = None
-    values.loc[failed, "left_out"] = FAILED
-    values.loc[impossible, "left_out"] = IMPOSSIBLE
-    values["arrival_s"] -= values["load"].map(usable["arrival_s"].groupby(values["load"]).min())
-    order = np.lexsort((values["arrival_s"], pd.factorize(values["load"])[0]))
-    return as_frame(values.iloc[order], LOGGED)
+    values["arrival_s"] -= values["arrival_s"].groupby(values["load"]).transform("min")
+    return values.assign(left_out=outcomes, replica=replica_names(table))
+
+
+def _is_own_table(path: Path) -> bool:
+    with suppress(OSError, pa.ArrowException):  # the reader of tables says what is wrong with it
+        return path.suffix == ".parquet" and pq.read_schema(path).equals(LOG)
+    return False
+
+
+def read_log(
+    path: str | Path, loads: Sequence[str] = (), stated: FileLayout | None = None, model: str | None = None
+) -> pd.DataFrame:
+    """As `LOG`, in the order of the loads, and by arrival within each, from 0.
+
+    `model` selects that model's rows if the log has it, and `stated` selects none.
+    """
+    table = _chosen(read_requests(Path(path), stated), loads)
+    rows, is_other = table.rows, not_generated_rows(table)
+    is_chosen = rows_of_one_model(table, ~is_other & ~failed_rows(table), model)
+    log = _requests(table._replace(rows=rows.where(is_chosen & ~is_other)))
+    if is_other.any():
+        others = rows.where(is_other).text(table.column("load")).to_frame("load")
+        log = pd.concat([log, others.assign(left_out=NOT_GENERATED)])
+    return as_frame(log.iloc[np.lexsort((log["arrival_s"], pd.factorize(log["load"])[0]))], LOG)
 
 
 def _busiest_load(usable: pd.DataFrame) -> str:
@@ -189,17 +262,38 @@ def _busiest_load(usable: pd.DataFrame) -> str:
     return str((loads.size() / span_s).where(span_s > loads["ended_s"].max() / 2, 0).idxmax())
 
 
+def _with_drawn_lengths(demand: pd.DataFrame) -> pd.DataFrame:
+    """A length that a failed request lacks is that of a served one."""
+    served = demand.loc[demand["left_out"].isna() | (demand["left_out"] == UNSTREAMED), list(LENGTHS)]
+    drawn = served.sample(len(demand), replace=True, random_state=0).set_axis(demand.index)
+    return demand.assign(**{name: demand[name].where(demand[name] > 0, drawn[name]) for name in LENGTHS})
+
+
 def trace_of_log(
-    path: str | Path, load: str | None, fitted_loads: Sequence[str] = (), stated: FileLayout | None = None
+    path: str | Path,
+    load: str | None,
+    fitted_loads: Sequence[str] = (),
+    stated: FileLayout | None = None,
+    model: str | None = None,
 ) -> pd.DataFrame:
-    """Its usable requests, as traffic to replay. Of several loads, by default the fitted one with the highest rate."""
-    log = read_log(path, () if load else fitted_loads, stated)
-    usable = with_spread_arrivals(log)[log["left_out"].isna()]
+    """All that was asked of the servers, as traffic to replay. Only the usable requests keep their latencies.
+
+    Of several loads, it is by default the fitted one with the highest rate.
+    """
+    loads = () if load else fitted_loads
+    log = read_table(path) if _is_own_table(Path(path)) else read_log(path, loads, stated, model)
+    is_demand = (log["left_out"] == FAILED) | (_has_lengths(log) & (log["left_out"] != NOT_GENERATED))
+    demand = with_spread_arrivals(log[is_demand & log["arrival_s"].notna()])
+    usable = demand[demand["left_out"].isna()]
     if load is not None and load not in set(usable["load"]):
         raise InputError(
             f"{path} has no load {load}. Its loads are: {', '.join(usable['load'].unique())[:600]}."
         )
-    usable = usable[usable["load"] == (load or _busiest_load(usable))]
-    usable = usable.rename(columns={"ttft_s": "measured_ttft_s", "e2e_s": "measured_e2e_s"})
-    trace = as_frame(usable.filter(TRACE.names), TRACE)
+    demand = demand[demand["load"] == (load or _busiest_load(usable))].sort_values("arrival_s", kind="stable")
+    is_usable = demand["left_out"].isna()
+    demand = _with_drawn_lengths(demand).assign(
+        measured_ttft_s=demand["ttft_s"].where(is_usable),
+        measured_e2e_s=demand["e2e_s"].where(is_usable),
+    )
+    trace = as_frame(demand.filter(TRACE.names), TRACE)
     return trace.assign(prefix_hashes=no_hashes(trace.index))

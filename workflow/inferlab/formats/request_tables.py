@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from inferlab.formats.cells import ABSENT, Rows
+from inferlab.formats.cells import Rows
 from inferlab.formats.clock import TICKS_PER_S, Clock, unit_in_name
 from inferlab.formats.frames import frame_table
 from inferlab.formats.layouts import Kind, Layout, Table, to_state
@@ -16,8 +16,7 @@ from inferlab.formats.settings import FileLayout
 MAX_REQUESTS, MAX_FRAME_REQUESTS = 5_000_000, 20_000_000
 MOST_IMPOSSIBLE = 0.1
 NEEDED = ("arrival", "prompt_tokens", "output_tokens")
-NO_ERROR = (*ABSENT, "false", "no", "0", "0.0", "ok", "success", "-", "{}", "[]")
-FAILED_STATUS = r"[45]\d\d(\.0| .*)?|error(ed)?|fail(ed|ure)?|timeout|cancell?ed|aborted|incomplete"
+LENGTHS = NEEDED[1:]
 
 
 def _layout(name: str, *columns: str, **more: str) -> Layout:
@@ -76,6 +75,8 @@ REQUESTS = Kind(
         "error": ("error",),
         "status": ("status", "status_code"),
         "success": ("success",),
+        "model": ("model", "model_name"),
+        "replica": ("replica", "pod", "pod_name", "instance", "server", "backend", "upstream_host"),
     },
     max_rows=MAX_REQUESTS,
 )
@@ -89,37 +90,6 @@ def read_requests(source: Path | pd.DataFrame, stated: FileLayout | None) -> Tab
     if (rows := load_tool_rows(source)) is not None:
         return REQUESTS.table_of(rows, FileLayout())
     return REQUESTS.read(source, stated)
-
-
-def _is_error(table: Table, name: str) -> pd.Series:
-    return table.rows.says(table.column(name), lambda words: ~words.isin(NO_ERROR))
-
-
-def failed_rows(table: Table) -> pd.Series:
-    """In any of the ways that logs say so."""
-    rows = table.rows
-    failed = pd.Series(False, rows.frame.index)
-    for name in filter(table.has, ("failure", "error")):
-        failed |= _is_error(table, name)
-    if table.has("status"):
-        failed |= rows.says(table.column("status"), lambda words: words.str.fullmatch(FAILED_STATUS))
-    if table.has("success"):
-        failed |= rows.says(table.column("success"), lambda words: words.isin(("false", "no", "0", "0.0")))
-    if table.layout.name == BURSTGPT.name:  # which records a failure as an answer of no tokens
-        failed |= rows.numbers(table.column("output_tokens"), required=False, whole=True) == 0
-    return failed
-
-
-def no_traffic(table: Table) -> pd.Series:
-    """A request that failed is traffic all the same if its lengths are known, unless inferlab's `failure` marks it."""
-    if not (dropped := failed_rows(table)).any():
-        return dropped
-    failed = table.rows.where(dropped)
-    lengths = [failed.numbers(table.column(name), required=False, whole=True) for name in NEEDED[1:]]
-    has_lengths = ((lengths[0] > 0) & (lengths[1] > 0)).reindex(dropped.index, fill_value=False)
-    if table.layout.name == OWN.name or "failure" in table.stated.columns:
-        has_lengths &= ~_is_error(table, "failure")
-    return dropped & ~has_lengths
 
 
 def constant(value: float, index: pd.Index) -> pd.Series:

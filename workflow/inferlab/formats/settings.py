@@ -24,6 +24,8 @@ class FileLayout(Settings):
     turn_tokens: Annotated[AnyCase[Literal["new", "whole"]] | None, ONLY_IF_STATED] = None
     """What the prompt's length is in a later turn of a session: only its `new` tokens, or the `whole` prompt with the
     history."""
+    model: Annotated[Text | None, ONLY_IF_STATED] = None
+    """Of a trace or a log that holds requests to several models, the one whose rows are read."""
     label_base: Annotated[Integer, Field(ge=0, le=1)] | None = None
     """The label of an item's first option."""
     skip_bad_chats: bool = False

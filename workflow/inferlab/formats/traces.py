@@ -11,6 +11,7 @@ from inferlab.formats.clock import Clock, clocked
 from inferlab.formats.documents import TooLargeError
 from inferlab.formats.headers import Source
 from inferlab.formats.layouts import Table, to_state
+from inferlab.formats.outcomes import no_traffic
 from inferlab.formats.prefix_hashes import no_hashes, prefix_hashes, span_tokens
 from inferlab.formats.request_tables import (
     MOST_IMPOSSIBLE,
@@ -19,7 +20,6 @@ from inferlab.formats.request_tables import (
     has_latency,
     latency_column,
     latency_s,
-    no_traffic,
     read_requests,
 )
 from inferlab.formats.rows import TooManyRowsError

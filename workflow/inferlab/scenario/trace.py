@@ -48,13 +48,18 @@ def resized(trace: pd.DataFrame, traffic: Traffic) -> pd.DataFrame:
 
 
 def _whole(
-    source: Source, traffic: Traffic, log_loads: Sequence[str] | None, keep_positions: bool
+    source: Source,
+    traffic: Traffic,
+    log_loads: Sequence[str] | None,
+    keep_positions: bool,
+    log_model: str | None,
 ) -> pd.DataFrame:
     if source is None:
         drawn = traffic.drawn()
         return session_trace(drawn, traffic.sessions) if traffic.sessions else synthetic_trace(drawn)
     if isinstance(source, str) and log_loads is not None:
-        return trace_of_log(source, traffic.load, log_loads, traffic.layout)
+        trace = trace_of_log(source, traffic.load, log_loads, traffic.layout, log_model)
+        return trace.assign(arrival_s=trace["arrival_s"] - trace["arrival_s"].iloc[0])
     if isinstance(source, str) and traffic.window_s:
         reader = WindowReader(Path(source), traffic.load, traffic.layout or FileLayout())
         if reader.can_read():
@@ -67,13 +72,18 @@ def name_of(source: Source) -> str:
 
 
 def prepare_trace(
-    source: Source, traffic: Traffic, log_loads: Sequence[str] | None = None, keep_positions: bool = False
+    source: Source,
+    traffic: Traffic,
+    log_loads: Sequence[str] | None = None,
+    keep_positions: bool = False,
+    log_model: str | None = None,
 ) -> pd.DataFrame:
     """Before any requests are added to it.
 
-    `log_loads` is given for a log that timings are fitted to, which loses the rows that the fit left out.
+    `log_loads` is given for a log that timings are fitted to, which is read as the fit reads it, with
+    `log_model` as its default model.
     """
-    trace = whole = _whole(source, traffic, log_loads, keep_positions)
+    trace = whole = _whole(source, traffic, log_loads, keep_positions, log_model)
     if traffic.window_s:
         trace = trace[trace["arrival_s"].between(*traffic.window_s, inclusive="left")]
         if trace.empty:
