@@ -21,6 +21,7 @@ PROGRAMS = {
     or CACHE / "llama.cpp/bin/llama-server",
     "ollama": CACHE / "ollama/bin/ollama",
     "vllm": CACHE / "vllm/bin/vllm",
+    "prometheus": CACHE / "prometheus/bin/prometheus",
     "vllm-source": CACHE / "vllm-source/bin/python",
     "sglang-router": CACHE / "sglang-router/bin/python",
     "sglang-source": CACHE / "sglang-source/sglang/srt",

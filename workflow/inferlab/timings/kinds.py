@@ -9,9 +9,10 @@ from inferlab.settings import Settings
 from inferlab.timings.catalog.entry import CatalogSource
 from inferlab.timings.entry import Entry
 from inferlab.timings.learned.entry import LogSource, ServerSource
+from inferlab.timings.learned.prometheus import PrometheusSource
 from inferlab.timings.operators.entry import FileSource
 
-TimingsSource: TypeAlias = FileSource | CatalogSource | ServerSource | LogSource
+TimingsSource: TypeAlias = FileSource | CatalogSource | ServerSource | LogSource | PrometheusSource
 KINDS: tuple[type[TimingsSource], ...] = get_args(TimingsSource)
 KEYS = frozenset(name for kind in KINDS for name in kind.model_fields)
 
@@ -21,9 +22,9 @@ def kind_of(values: Mapping[str, Any]) -> type[TimingsSource]:
     # Beside another kind's key, `gpu` only describes the device.
     asked = [kind for kind in asked if kind is not CatalogSource] or asked
     if len(asked) > 1:
-        raise ValueError(f"give a {asked[0].key} or a {asked[1].key}, not both")
+        raise ValueError(f"give {asked[0].origin} or {asked[1].origin}, not both")
     if not asked or (asked == [CatalogSource] and values.get("model") is None):
-        raise ValueError("give a path, a server, a log, or else a gpu and a model")
+        raise ValueError("give a path, a server, a log, prometheus, or else a gpu and a model")
     return asked[0]
 
 

@@ -1,0 +1,66 @@
+"""The fleet's traffic as a trace, and how evenly it arrives and is spread."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from inferlab.serving.arrays import Floats
+from inferlab.studies.calibration.metrics_requests import arrivals_s, requests_at
+from inferlab.studies.calibration.metrics_windows import Windows
+
+MOST_REQUESTS = 1_000_000
+LEAST_COUNTED, LEAST_SAMPLES = 5, 20
+MEDIAN_SQUARE = 0.455  # of a standard normal
+EVEN = 0.4  # of the variance between replicas that random routing gives
+
+
+class Rebuilt(NamedTuple):
+    trace: pd.DataFrame
+    first_step: int
+    steps: int
+
+
+def dispersion(counts: pd.Series, groups: pd.Series | None = None) -> float:
+    """The variance of counts over their mean, less any trend. A median, so that a change of load does not count."""
+    own = counts if groups is None else counts.groupby(groups, observed=True)
+    before, after = own.shift(1), own.shift(-1)
+    level = (before + counts + after) / 3
+    squares = ((before - 2 * counts + after) ** 2 / (6 * level))[level >= LEAST_COUNTED]
+    return float(squares.median() / MEDIAN_SQUARE) if len(squares) >= LEAST_SAMPLES else 1.0
+
+
+def is_spread_evenly(steps: pd.DataFrame) -> bool:
+    """Far more evenly than a random choice of replica would."""
+    counts = steps[steps["is_whole"]].groupby("step")["arrivals"].agg(["var", "mean"]).dropna()
+    counts = counts[counts["mean"] >= LEAST_COUNTED]
+    return len(counts) >= LEAST_SAMPLES and bool((counts["var"] / counts["mean"]).mean() < EVEN)
+
+
+def _busiest(counts: Floats, work: Floats) -> tuple[int, int]:
+    """The first step and the length of the longest stretch around the peak that has few enough requests."""
+    arrived, done = np.append(0, np.cumsum(counts)), np.append(0, np.cumsum(work))
+    fitting = np.searchsorted(arrived, arrived + MOST_REQUESTS, "right") - 1 - np.arange(len(arrived))
+    is_full = arrived + MOST_REQUESTS < arrived[-1]
+    length = max(1, int(fitting[is_full].min(initial=len(counts))))
+    return int(np.argmax(done[length:] - done[:-length])), length
+
+
+def rebuilt_traffic(windows: Windows, burstiness: float = 1) -> Rebuilt:
+    columns = ["arrivals", "prompt_tokens", "output_tokens"]
+    sums = windows.steps.groupby("step")[columns].sum()
+    sums = sums.reindex(range(sums.index.max() + 1), fill_value=0)
+    work = (sums[columns[1:]] / sums[columns[1:]].sum()).sum(axis=1)
+    first, length = _busiest(sums["arrivals"].to_numpy(), work.to_numpy())
+    counts = sums["arrivals"].to_numpy()[first : first + length]
+    kept = min(1, MOST_REQUESTS / counts.sum())  # below 1 where even one step has too many
+    random = np.random.default_rng(0)
+    times_s = arrivals_s(kept * counts, kept * windows.step_s, burstiness, random)
+    places = (first + (times_s / (kept * windows.step_s)).astype(int).clip(max=length - 1)) // windows.width
+    by_window = windows.of_fleet.set_index("window")
+    starts = np.flatnonzero(np.diff(places, prepend=-1))
+    parts = [
+        requests_at(own - times_s[0], by_window.loc[place], windows, random)
+        for place, own in zip(places[starts], np.split(times_s, starts[1:]), strict=True)
+    ]
+    return Rebuilt(pd.concat(parts, ignore_index=True), first, length)

@@ -1,0 +1,47 @@
+from inferlab.pipeline.config import load_config
+from inferlab.studies.calibration import metrics_study
+
+
+ruleorder: fit_metrics > fit_requests
+
+
+rule fetch_metrics:
+    """What each replica counted in each step of a time range, from Prometheus or from an export of it."""
+    input:
+        unpack(RULES.inputs(metrics_study.fetch_metrics)),
+    output:
+        scraped=update("results/timings/{timings}/scraped.parquet"),
+        intervals=update("results/timings/{timings}/intervals.parquet"),
+        histograms=update("results/timings/{timings}/histograms.parquet"),
+    log:
+        "results/logs/fetch_metrics/{timings}.log",
+    conda:
+        ENVIRONMENT
+    params:
+        task=RULES.task(metrics_study.fetch_metrics),
+    script:
+        "../../scripts/fetch_metrics.py"
+
+
+rule fit_metrics:
+    """A fleet's traffic, step costs under which the simulator replays its metrics, and their validation."""
+    input:
+        unpack(RULES.inputs(metrics_study.fit_metrics)),
+    output:
+        costs="results/timings/{timings}/costs.parquet",
+        fit="results/timings/{timings}/fit.parquet",
+        traffic="results/timings/{timings}/traffic.parquet",
+        fleet="results/timings/{timings}/fleet.parquet",
+        timeline="results/timings/{timings}/timeline.parquet",
+        windows="results/timings/{timings}/windows.parquet",
+        window_errors="results/timings/{timings}/window_errors.parquet",
+    log:
+        "results/logs/fit_metrics/{timings}.log",
+    wildcard_constraints:
+        timings=metrics_study.names_pattern(load_config(config)),
+    conda:
+        ENVIRONMENT
+    params:
+        task=RULES.task(metrics_study.fit_metrics),
+    script:
+        "../../scripts/fit_metrics.py"
