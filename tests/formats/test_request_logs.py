@@ -3,10 +3,15 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 from inferlab.errors import InputError
-from inferlab.formats.request_logs import read_log, trace_of_log
+from inferlab.formats.request_logs import LOG, read_log, trace_of_log
+from inferlab.formats.settings import FileLayout
 from inferlab.formats.traces import read_trace
+from inferlab.records.tables import write_table
+from inferlab.scenario.trace import prepare_trace
+from inferlab.scenario.traffic import Traffic
 
 COUNT = 100
 PLACES = np.arange(COUNT)
@@ -55,6 +60,16 @@ def guidellm(rows):
     return "benchmarks.json", json.dumps({"benchmarks": [benchmark]})
 
 
+def guidellm_yaml(rows):
+    return "benchmarks.yaml", yaml.dump(json.loads(guidellm(rows)[1]))
+
+
+def guidellm_0_3(rows):
+    [new] = json.loads(guidellm(rows)[1].replace("request_start_time", "start_time"))["benchmarks"]
+    old = {"args": new["config"], "request_totals": {"successful": COUNT}, "requests": new["requests"]}
+    return "benchmarks.json", json.dumps({"benchmarks": [old]})
+
+
 def aiperf(rows):
     lines = [
         {
@@ -75,7 +90,7 @@ def aiperf(rows):
     return "profile_export.jsonl", "\n".join(map(json.dumps, lines))
 
 
-@pytest.mark.parametrize("tool", [vllm_bench, guidellm, aiperf])
+@pytest.mark.parametrize("tool", [vllm_bench, guidellm, guidellm_yaml, guidellm_0_3, aiperf])
 def test_a_load_tools_results_are_a_log_and_a_trace(tmp_path, tool):
     name, text = tool(CLEAN.to_dict("records"))
     (path := tmp_path / name).write_text(text)
@@ -188,3 +203,113 @@ def test_whole_seconds_are_spread_where_requests_take_many(tmp_path):
     assert (
         arrivals_s.is_monotonic_increasing and arrivals_s.is_unique and (arrivals_s // 1 == PLACES // 4).all()
     )
+
+
+def test_aiperfs_warm_up_is_no_part_of_its_load(tmp_path):
+    name, text = aiperf(CLEAN.to_dict("records"))
+    warm_up = json.loads(text.split("\n")[0])
+    warm_up["metadata"] = {"request_start_ns": (EPOCH_S - 30) * 10**9, "benchmark_phase": "warmup"}
+    (path := tmp_path / name).write_text(f"{json.dumps(warm_up)}\n" * 20 + text)
+    assert read_trace(path)["arrival_s"].tolist() == pytest.approx(CLEAN["arrival_s"].tolist())
+    assert read_log(path)["left_out"].value_counts().to_dict() == {"not_generated": 20, "failed": 1}
+
+
+@pytest.mark.parametrize(("name", "between"), [("r.json", "\n"), ("r.json", ""), ("r.jsonl", "\n")])
+def test_each_appended_result_of_vllm_bench_is_a_load(tmp_path, name, between):
+    (path := tmp_path / name).write_text(between.join([vllm_bench(CLEAN.to_dict("records"))[1]] * 2))
+    assert read_log(path)["load"].value_counts().to_dict() == {"run-1": 101, "run-2": 101}
+    assert len(read_trace(path, "run-2")) == COUNT
+
+
+@pytest.mark.parametrize("name", ["r.json", "r.jsonl"])
+def test_sglangs_result_is_refused_for_its_lack_of_arrivals(tmp_path, name):
+    result = {"backend": "sglang", "completed": 1, "total_input_tokens": 9, "ttfts": [0.1], "itls": [[]]}
+    (path := tmp_path / name).write_text(json.dumps(result))
+    with pytest.raises(
+        InputError, match="SGLang's bench_serving, which does not save when each request was sent"
+    ):
+        read_log(path)
+
+
+@pytest.mark.parametrize(("ttft", "e2e"), [("ttft_ms", "e2e_ms"), ("TTFT (ms)", "latency_ms")])
+def test_latencies_in_the_unit_of_their_names(tmp_path, ttft, e2e):
+    table = in_ms("ttft_s", "e2e_s").rename(columns={"ttft_s": ttft, "e2e_s": e2e})
+    assert read_log(saved(tmp_path, table))[list(CLEAN)].to_numpy() == pytest.approx(CLEAN.to_numpy())
+
+
+def test_each_row_is_demand_unless_it_is_no_generation_and_only_usable_ones_are_measured(tmp_path):
+    table = CLEAN.astype(float).assign(status="200", endpoint="/v1/completions")
+    table.loc[0:14, ["status", "output_tokens", "e2e_s"]] = ["aborted", 3, 0.35]
+    table.loc[15:29, ["status", "prompt_tokens", "output_tokens", "ttft_s"]] = ["429", np.nan, 0, np.nan]
+    table.loc[30:34, "status"] = "503"
+    table.loc[35:49, "ttft_s"] = np.nan
+    table.loc[50:64, ["endpoint", "output_tokens"]] = ["/v1/embeddings", 0]
+    log = read_log(path := saved(tmp_path, table))
+    counts = {"aborted": 15, "failed": 20, "unstreamed": 15, "not_generated": 15}
+    assert log["left_out"].value_counts().to_dict() == counts
+    assert log.loc[0, list(CLEAN)].tolist() == [0, 100, 3, 0.25, 0.35]
+    trace = trace_of_log(path, None)
+    assert len(trace) == 85 and trace["measured_ttft_s"].count() == trace["measured_e2e_s"].count() == 35
+    assert trace.loc[15:29, "prompt_tokens"].between(135, 199).all() and set(trace["output_tokens"]) == {
+        3,
+        11,
+    }
+    assert prepare_trace(str(path), Traffic(trace=str(path)), [])["measured_e2e_s"].count() == 35
+
+
+def test_a_log_that_inferlab_wrote_is_taken_as_it_is(tmp_path):
+    log = read_log(saved(tmp_path, CLEAN))[:5].assign(cached_tokens=64, replica="a")
+    write_table(path := tmp_path / "log.parquet", LOG, log.assign(left_out=[None] * 4 + ["disturbed"]), {})
+    trace = trace_of_log(path, None)
+    assert trace["cached_tokens"].tolist() == [64] * 5 and trace["measured_e2e_s"].count() == 4
+
+
+TWO_MODELS = CLEAN.assign(model=np.where(PLACES % 5 < 2, "hosted_vllm/Org/Large", "small"))
+
+
+@pytest.mark.parametrize("name", ["hosted_vllm/Org/Large", "org/large", "LARGE", "other/Large"])
+def test_a_model_is_selected_by_its_name_or_by_default(tmp_path, name):
+    path, stated = saved(tmp_path, TWO_MODELS), FileLayout(model=name)
+    assert len(read_log(path, stated=stated, model="small")) == len(read_log(path, model=name)) == 40
+    assert len(read_trace(path, stated=stated)) == len(trace_of_log(path, None, model=name)) == 40
+
+
+def test_several_models_are_never_fitted_as_one(tmp_path, caplog):
+    path, listed = saved(tmp_path, TWO_MODELS), r"small \(60\), hosted_vllm/Org/Large \(40\)"
+    with pytest.raises(InputError, match=rf"{listed}.*layout: \{{model: small\}}"):
+        read_log(path, model="medium")
+    for read in (read_log, read_trace):
+        with pytest.raises(InputError, match=rf"layout\.model is medium.*{listed}"):
+            read(path, stated=FileLayout(model="medium"))
+    assert len(read_log(path, stated=FileLayout(columns={"model": None}))) == COUNT
+    assert len(read_trace(path)) == COUNT and "2 models, which are all replayed on one" in caplog.text
+    with pytest.raises(InputError, match="2 models"):
+        read_log(saved(tmp_path, CLEAN.assign(model=np.where(PLACES % 2, "a/chat", "b/chat"))), model="chat")
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "replicas"),
+    [
+        ("replica", [0, 1], {"0", "1"}),
+        ("replica", ["a", "a"], {"a"}),
+        ("Pod", ["prod/vllm-0", "prod/vllm-1"], {"prod/vllm-0", "prod/vllm-1"}),
+        ("server", ["gateway", "gateway"], set()),
+        ("backend", ["me:key@a:80/key", "https://b/v1?to=me@key"], {"a:80", "b"}),
+        ("instance", ["http://me:k/ey@a/v1", "b/v1/key"], {"a", "b"}),
+    ],
+)
+def test_replicas_under_their_usual_names(tmp_path, column, values, replicas):
+    assert (
+        set(read_log(saved(tmp_path, CLEAN.assign(**{column: values * 50})))["replica"].dropna()) == replicas
+    )
+
+
+def test_cached_tokens_beside_the_prompts_are_refused_until_they_are_added(tmp_path):
+    path = saved(tmp_path, CLEAN.assign(cached_tokens=4000))
+    stated = FileLayout(
+        columns={"prompt_tokens": ["prompt_tokens", "cached_tokens"], "cached_tokens": "cached_tokens"}
+    )
+    for read in (read_log, read_trace):
+        with pytest.raises(InputError, match=r"line 2, cached_tokens: .*\[prompt_tokens, cached_tokens\]"):
+            read(path)
+        assert read(path, stated=stated).loc[0, ["prompt_tokens", "cached_tokens"]].tolist() == [4100, 4000]

@@ -1,6 +1,6 @@
 """Typed columns out of a user's rows. Every refusal names the file, the row and the field."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,12 +11,12 @@ import pyarrow as pa
 
 from inferlab.errors import InputError
 from inferlab.formats.headers import Source
-from inferlab.formats.nested import member, unpacked
+from inferlab.formats.nested import members, unpacked
 
 FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0", "0,0", "", "nan"), False
 )
-ABSENT = ("", "nan", "na", "n/a", "null", "none")
+ABSENT = ("", "nan", "na", "n/a", "null", "none", "-", "\\n")  # the last as databases export a null
 LARGEST_COUNT = 10**12
 NUMERAL = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 
@@ -47,6 +47,8 @@ class Rows:
     """Indexed by line or row number, with column names in lower case."""
     unit: str
     delimiter: str | None = None
+    unread: tuple[str, ...] = ()
+    """The file's other columns."""
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -77,13 +79,19 @@ class Rows:
             value = self.at(number).shown(name).iloc[0]
             raise self.error(number, name, f"{value!r:.80} {problem}" if value else "is empty")
 
-    def with_member(self, name: str) -> "Rows":
-        """With a column for a name such as `body.messages`, if any row has that."""
-        first, *path = name.split(".")
-        if name in self.frame or first not in self.frame:
-            return self
-        values = pd.Series([member(cell, path) for cell in self.frame[first]], self.frame.index, dtype=object)
-        return replace(self, frame=self.frame.assign(**{name: values})) if values.notna().any() else self
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.frame.columns, *self.unread]))
+
+    def with_members(self, names: Collection[str]) -> "Rows":
+        """With a column for each name such as `body.messages`, if any row has that."""
+        lacking = [name.partition(".") for name in names if name not in self.frame]
+        found = {}
+        for first in dict.fromkeys(first for first, _, _ in lacking if first in self.frame):
+            paths = [path for own, _, path in lacking if own == first]
+            for path, cells in members(self.frame[first].tolist(), paths).items():
+                if (values := pd.Series(cells, self.frame.index, dtype=object)).notna().any():
+                    found[f"{first}.{path}"] = values
+        return replace(self, frame=self.frame.assign(**found)) if found else self
 
     def shown(self, name: str) -> pd.Series:
         """Whatever the cells hold, in words. They are empty where the cell or the whole column is absent."""

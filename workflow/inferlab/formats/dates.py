@@ -71,7 +71,7 @@ def date_readings(rows: Rows, name: str, orders: tuple[str, ...] = ORDERS) -> di
     if (plain := _iso_dates(text)) is not None and _has_seconds(text):
         return dict.fromkeys(orders, nanoseconds(plain))
     rows.refuse(~text.str.contains(r"\d:\d\d:\d\d"), name, "is not a date and a time with seconds")
-    text = text.str.replace(r"(:\d\d),(\d+)", r"\1.\2", regex=True)
+    text = text.str.strip('"').str.replace(r"(:\d\d),(\d+)", r"\1.\2", regex=True)
     # After GMT, pandas would take the sign as POSIX does, which is the reverse of what logs mean.
     text = text.str.replace(r"(?i)\s*(?:GMT|UTC)\s*([+-]\d[\d:]*)(\s*\(.*\))?", r" \1", regex=True)
     readings = _in_orders(text, orders)

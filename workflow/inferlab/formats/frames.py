@@ -8,6 +8,7 @@ import pyarrow as pa
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
 from inferlab.formats.headers import FRAME, column_name, column_names
+from inferlab.formats.langfuse_usage import with_whole_counts
 from inferlab.formats.layouts import Kind, Table
 from inferlab.formats.settings import FileLayout
 
@@ -47,6 +48,6 @@ def frame_table(frame: pd.DataFrame, kind: Kind, stated: FileLayout, max_rows: i
         raise InputError(f"{FRAME} has {len(frame):,} rows, more than the limit of {max_rows:,}.")
     if not len(frame):
         raise InputError(f"{FRAME} has no rows.")
-    table = kind.table_of(_rows(frame), stated)
+    table = kind.table_of(with_whole_counts(_rows(frame)), stated)
     used = pd.DataFrame({name: _plain(table.rows.frame[name]) for name in table.layout.paths()}, copy=False)
     return table._replace(rows=replace(table.rows, frame=used))

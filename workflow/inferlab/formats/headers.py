@@ -27,7 +27,9 @@ class Wanted(NamedTuple):
         closest = max(self.choices, key=lambda choice: len(set(choice) & set(found)) / len(choice))
         cause = "has no layout that inferlab knows"
         if set(closest) & set(found) or not self.advice:
-            cause = f"lacks the column {', '.join(name for name in closest if name not in found)}"
+            cause = (
+                f"lacks the column {', '.join(name for name in dict.fromkeys(closest) if name not in found)}"
+            )
         advice = f" {self.advice(found)}" if self.advice else ""
         return InputError(f"{path} {cause}. It has: {', '.join(filter(None, found))[:600]}.{advice}")
 

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import pandas as pd
+
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
 from inferlab.formats.headers import FRAME, Source, Wanted, column_name
@@ -27,9 +29,18 @@ class Layout:
     """What its makers say of it, which holds unless the file shows otherwise."""
     has_whole_times: bool | None = None
     """Where two layouts share their names, its time unit holds only for times that are like this."""
+    marks: tuple[str, ...] = ()
+    """Of a gateway's or a tracer's export: the columns that show it to be one, whatever the user maps."""
+    optional: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By field, in place of those of its kind of file."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """By column, of the durations whose names do not end in one."""
+    not_generated: Mapping[str, str] = field(default_factory=dict)
+    """By field, the pattern of the values that mark a row as no generation."""
 
     def paths(self) -> list[str]:
-        return [path for own in self.columns.values() for path in ([own] if isinstance(own, str) else own)]
+        paths = [path for own in self.columns.values() for path in ([own] if isinstance(own, str) else own)]
+        return [*paths, *(path for path in self.marks if path not in paths)]
 
 
 class Table(NamedTuple):
@@ -51,9 +62,10 @@ class Table(NamedTuple):
 
     def with_rows(self, rows: Rows) -> "Table":
         """Other rows of the same file."""
-        for path in self.layout.paths():
-            rows = rows.with_member(path)
-        return self._replace(rows=rows)
+        return self._replace(rows=rows.with_members(self.layout.paths()))
+
+    def where(self, mask: pd.Series) -> "Table":
+        return self._replace(rows=self.rows.where(mask))
 
 
 def to_state(source: Source = "", /, **settings: object) -> str:
@@ -88,19 +100,33 @@ class Kind:
                 )
             if own:
                 mapped[name] = column_name(own) if isinstance(own, str) else tuple(map(column_name, own))
-        candidates = []
+        # What the user mapped goes before a known layout that happens to fit as well.
+        exports, mappings, known = list[Layout](), list[Layout](), list[Layout]()
         for layout in self.layouts:
             kept = {name: own for name, own in layout.columns.items() if name not in stated.columns}
             if any(name in layout.columns and name not in mapped for name in stated.columns):
                 continue
-            is_its_own = len(kept) == len(layout.columns)
-            candidates.append(
-                replace(layout, columns=kept | mapped) if is_its_own else Layout("", kept | mapped)
-            )
-        if not candidates:
+            if len(kept) == len(layout.columns):
+                known.append(replace(layout, columns=kept | mapped))
+            elif layout.marks:
+                exports.append(replace(layout, columns=kept | mapped))
+            else:
+                mappings.append(Layout("", kept | mapped))
+        if not (candidates := [*exports, *mappings, *known]):
             raise InputError(f"{path}: layout.columns leaves no column for {' or '.join(self.needed)}.")
-        # What the user mapped goes before a known layout that happens to fit as well.
-        return sorted(candidates, key=lambda layout: bool(layout.name))
+        return candidates
+
+    def _optional(self, layout: Layout) -> dict[str, tuple[str, ...]]:
+        return {**self.optional, **layout.optional}
+
+    def possible_paths(self, path: Source, stated: FileLayout) -> set[str]:
+        """All that any of its layouts could read."""
+        return {
+            each
+            for layout in self._candidates(path, stated)
+            for paths in (layout.paths(), *self._optional(layout).values())
+            for each in paths
+        }
 
     def _advice(self, path: Source, found: Sequence[str]) -> str:
         columns = {name: name if name in found else "COLUMN" for name in self.needed}
@@ -114,21 +140,24 @@ class Kind:
         return Wanted([*outer, *paths], partial(self._advice, path))
 
     def table_of(self, rows: Rows, stated: FileLayout) -> Table:
-        found, candidates = list(rows.frame.columns), self._candidates(rows.path, stated)
+        found, candidates = rows.names(), self._candidates(rows.path, stated)
         for layout in candidates:
             table = Table(rows, layout, stated).with_rows(rows)
             if table.rows.has(*layout.paths()):
                 return self.with_optional(table)
-        wanted = Wanted([each.paths() for each in candidates], partial(self._advice, rows.path))
+        choices = [each.paths() for each in candidates if not each.marks]
+        wanted = Wanted(choices, partial(self._advice, rows.path))
         raise wanted.refusal(rows.path, found)
 
     def with_optional(self, table: Table) -> Table:
-        rows, columns = table.rows, dict(table.layout.columns)
-        for name, paths in self.optional.items():
-            for path in paths:
-                if name not in columns and name not in table.stated.columns and path not in columns.values():
-                    rows = rows.with_member(path)
-                    columns |= {name: path} if rows.has(path) else {}
+        """Of several columns for a field, the first that is not empty."""
+        columns, optional = dict(table.layout.columns), self._optional(table.layout)
+        lacking = [name for name in optional if name not in columns and name not in table.stated.columns]
+        rows = table.rows.with_members([path for name in lacking for path in optional[name]])
+        for name in lacking:
+            if paths := [path for path in optional[name] if rows.has(path) and path not in columns.values()]:
+                filled = (path for path in paths if len(paths) == 1 or rows.filled(path).any())
+                columns[name] = next(filled, paths[0])
         return Table(rows, replace(table.layout, columns=columns), table.stated)
 
     def read(self, path: str | Path, stated: FileLayout | None) -> Table:

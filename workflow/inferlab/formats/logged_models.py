@@ -1,5 +1,6 @@
 """Which of the models in a trace or a log is meant."""
 
+import logging
 from collections.abc import Collection
 
 import pandas as pd
@@ -10,12 +11,6 @@ from inferlab.formats.headers import Source
 from inferlab.formats.layouts import Table, to_state
 
 MOST_LISTED = 20
-
-
-def model_names(table: Table) -> pd.Series:
-    """Empty where a row names none."""
-    names = table.rows.shown(table.column("model"))
-    return names.mask(names.str.lower().isin((*ABSENT, "-")), "")
 
 
 def _is_prefixed(name: str, other: str) -> bool:
@@ -37,6 +32,23 @@ def matching_name(wanted: str, names: Collection[str]) -> str | None:
         if found:
             return found[0] if len(found) == 1 else None
     return None
+
+
+def _named(table: Table, field: str) -> pd.Series:
+    names = table.rows.shown(table.column(field))
+    return names.mask(names.isin([name for name in names.unique() if name.lower() in ABSENT]), "")
+
+
+def model_names(table: Table, is_served: pd.Series) -> pd.Series:
+    """Empty where a row names none. One that failed may have the name that was asked for, and gets the served one."""
+    names = _named(table, "model")
+    served = set(names[is_served].unique()) - {""}
+    if not (others := set(names.unique()) - served - {""}):
+        return names
+    groups = names[is_served].groupby(_named(table, "model_group")[is_served]).unique()
+    of_group = {group: models[0] for group, models in groups.items() if len(models) == 1}
+    known = {name: of_group.get(name) or matching_name(name, served) for name in others}
+    return names.map({name: model for name, model in known.items() if model}).fillna(names).astype("str")
 
 
 def listed(counts: pd.Series) -> str:
@@ -65,7 +77,7 @@ def unknown_model(path: Source, wanted: str, counts: pd.Series) -> InputError:
 
 def rows_of_one_model(table: Table, is_served: pd.Series, default: str | None) -> pd.Series:
     """Of a log that is fitted. `default` selects only if the log has it."""
-    path, stated, names = table.rows.path, table.stated.model, model_names(table)
+    path, stated, names = table.rows.path, table.stated.model, model_names(table, is_served)
     counts = names[is_served & (names != "")].value_counts()
     chosen = matching_name(wanted, list(counts.index)) if (wanted := stated or default) else None
     if stated and chosen is None:
@@ -76,5 +88,9 @@ def rows_of_one_model(table: Table, is_served: pd.Series, default: str | None) -
         raise InputError(
             f"{path} holds requests to {len(counts)} models, and a latency model is fitted to one: "
             f"{listed(counts)}. {how_to_select(path, counts)}"
+        )
+    if not stated:
+        logging.getLogger("inferlab").warning(
+            f"Only {chosen} is read of the models of {path}: {listed(counts)}."
         )
     return names == chosen

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,16 +39,39 @@ def _python_literal(text: str) -> Any:
         return text
 
 
-def member(cell: Any, path: list[str]) -> Any:
+def _member(cell: Any, path: list[str]) -> Any:
     """None where there is none. A name that meets a list is looked up in each of its entries."""
     if not path:
         return cell
     value = unpacked(cell)
     key, *rest = path
     if isinstance(value, dict):
-        return member(next((each for name, each in value.items() if column_name(name) == key), None), rest)
+        return _member(next((each for name, each in value.items() if column_name(name) == key), None), rest)
     if not isinstance(value, list):
         return None
     if key.isdecimal():
-        return member(value[int(key)], rest) if int(key) < len(value) else None
-    return [member(each, path) if isinstance(each, dict) else None for each in value]
+        return _member(value[int(key)], rest) if int(key) < len(value) else None
+    return [_member(each, path) if isinstance(each, dict) else None for each in value]
+
+
+def _merged(first: list[Any] | None, second: list[Any]) -> list[Any]:
+    return second if first is None else [b if a is None else a for a, b in zip(first, second, strict=True)]
+
+
+def members(cells: Sequence[Any], paths: Collection[str]) -> dict[str, list[Any]]:
+    """By path, such as `a.b`, what each cell holds there. A key may have points of its own, as OpenTelemetry's do."""
+    values = [cell if type(cell) is dict else unpacked(cell) for cell in cells]
+    objects = [value if isinstance(value, dict) else {} for value in values]
+    found: dict[str, list[Any]] = {}
+    for key in sorted(set().union(*objects), key=str):
+        name = column_name(key)
+        inner = [path.removeprefix(f"{name}.") for path in paths if path.startswith(f"{name}.")]
+        if inner or name in paths:
+            own = [fields.get(key) for fields in objects]
+            columns = {f"{name}.{path}": each for path, each in members(own, inner).items()} if inner else {}
+            for path, column in (columns | ({name: own} if name in paths else {})).items():
+                found[path] = _merged(found.get(path), column)
+    if any(isinstance(value, list) for value in values):
+        for path in paths:
+            found[path] = _merged(found.get(path), [_member(value, path.split(".")) for value in values])
+    return found

@@ -35,7 +35,7 @@ def part_of_rows(rows: Rows) -> Part:
     return Part(len(rows), lambda _: rows)
 
 
-def _json_part(path: Path, block: str, line: int) -> Part:
+def json_part(path: Path, block: str, line: int) -> Part:
     size = block.count("\n{") + block.startswith("{")
     return Part(size, lambda only: object_rows(path, json_lines(path, block, line), "line", only))
 
@@ -89,7 +89,7 @@ def parts_of(path: Path, wanted: Wanted, limit: int = MAX_BYTES) -> Generator[Pa
         with open_text(path, limit) as stream:
             yield from map(part_of_rows, delimited_rows(path, stream, wanted))
     elif suffix in JSON_LINES:
-        yield from (_json_part(path, block, line) for block, line in json_blocks(path, limit))
+        yield from (json_part(path, block, line) for block, line in json_blocks(path, limit))
     elif suffix in (".json", ".yaml", ".yml"):
         yield _document_part(path)
     elif path.suffix.lower() == ".parquet":

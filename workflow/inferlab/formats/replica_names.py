@@ -5,24 +5,28 @@ import re
 import pandas as pd
 
 from inferlab.formats.cells import ABSENT
+from inferlab.formats.gateways import SPANS
 from inferlab.formats.layouts import Table
 
+HOST = r"([\w.-]+|\[[\w:.]+\])(:\d+)?"
 
-def _host(name: str) -> str:
+
+def _without_secrets(name: str) -> str:
     """A URL's credentials, path and query may hold a key."""
-    scheme, marked, rest = name.partition("://")
-    if not marked and not re.match(r"([^/]*@)?([^/]*[.:][^/]*|localhost)([/?#]|$)", name):
-        return name.rpartition("@")[2]  # such as namespace/pod
-    address = rest if marked else scheme
+    _, scheme, rest = name.partition("://")
+    address = rest if scheme else name
+    if not scheme and re.fullmatch(r"[\w -]+/(?!v\d)[\w.-]+", name):  # such as namespace/pod
+        return name
+    if plain := re.match(rf"(?:[^/?#]*@)?({HOST})(?=[/?#]|$)", address):
+        return plain[1]
     return re.split(r"[/?#]", address.rpartition("@")[2])[0]
 
 
 def replica_names(table: Table) -> pd.Series:
-    """None where it is not known."""
-    names = table.rows.shown(table.column("replica"))
-    hosts = {
-        name: _host(name).removesuffix(".0") if name.count(".") == 1 else _host(name)
-        for name in names.unique()
-    }
-    known = {name: host for name, host in hosts.items() if host.lower() not in (*ABSENT, "-")}
-    return names.map(known)
+    """Null where it is not known."""
+    names = table.rows.shown(column := table.column("replica"))
+    hosts = {name: re.sub(r"^(\d+)\.0$", r"\1", _without_secrets(name)) for name in names.unique()}
+    known = {name: host for name, host in hosts.items() if host.lower() not in ABSENT}
+    is_sure = column.startswith("replica") or "replica" in table.stated.columns or table.layout.name == SPANS
+    # One address for all requests may as well be that of a load balancer, or of the gateway.
+    return names.map(known if is_sure or len(set(known.values())) > 1 else {}).astype("str")

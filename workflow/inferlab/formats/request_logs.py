@@ -1,5 +1,6 @@
 """A server's measured requests. Those that failed or cannot be right are kept, with the reason."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,18 +16,37 @@ from inferlab.formats.cells import Rows
 from inferlab.formats.clock import clocked
 from inferlab.formats.layouts import Table, to_state
 from inferlab.formats.logged_models import rows_of_one_model
-from inferlab.formats.outcomes import cut_short_rows, failed_rows, not_generated_rows, turned_away_rows
+from inferlab.formats.outcomes import (
+    LOG_USAGE,
+    cut_short_rows,
+    failed_rows,
+    lacks_usage,
+    marked_unstreamed,
+    not_generated_rows,
+    turned_away_rows,
+)
 from inferlab.formats.prefix_hashes import no_hashes
 from inferlab.formats.replica_names import replica_names
+from inferlab.formats.request_latencies import (
+    QUICKEST,
+    SLOWEST,
+    came_at_once,
+    is_headers_time,
+    latency_column,
+    latency_s,
+    pace_s,
+    precedes_any_token,
+)
 from inferlab.formats.request_tables import (
     LENGTHS,
     MOST_IMPOSSIBLE,
-    latency_column,
-    latency_s,
     present,
     read_requests,
+    require_cached_within_prompts,
+    tokens,
 )
 from inferlab.formats.settings import FileLayout
+from inferlab.formats.stray_times import require_few, stray_rows
 from inferlab.formats.traces import TRACE
 from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, nullable
 from inferlab.records.tables import as_frame, read_table
@@ -51,11 +71,7 @@ IMPOSSIBLE, DISTURBED = "impossible", "disturbed"
 LEAST_REQUESTS = 30
 TIED_SHARE, LEAST_COARSE_E2E_S = 0.1, 5
 LONGEST_REQUEST = 2**22  # tokens
-# Times per output token, against the log's median. A request alone is quicker than in a full batch, but not so much.
-QUICKEST, SLOWEST = 1 / 20, 200
 SLOWEST_USUAL_TPOT_S = 2.0
-# An answer came in one piece if it ended so soon after its first token, and at a pace that no decoding has.
-AT_ONCE_S, AT_ONCE_SHARE, QUICKEST_TPOT_S = 0.02, 0.01, 2e-4
 IN_SECONDS = "All times must be in seconds, or in the units that `layout` states"
 
 
@@ -80,27 +96,26 @@ def _values(table: Table) -> tuple[pd.DataFrame, dict[str, str]]:
     names = {name: table.column(name) for name in counts} | {"arrival_s": table.column("arrival")}
     for name in ("ttft", "e2e"):
         names[f"{name}_s"] = latency_column(table, name)
-        if not rows.has(names[f"{name}_s"]):
+        # An export lacks the first token's time if nothing was streamed.
+        if not rows.has(names[f"{name}_s"]) and not (name == "ttft" and table.layout.marks):
             mapping = to_state(columns={"ttft": "COLUMN", "e2e": "COLUMN"}, latency_unit="s or ms")
             raise InputError(
                 f"{rows.path} lacks the column {name}_s, and a log needs each request's latencies. It has: "
-                f"{', '.join(rows.frame.columns)[:600]}. To map them, {mapping}."
+                f"{', '.join(rows.names())[:600]}. To map them, {mapping}."
             )
     if not len(arrived := present(rows, names["arrival_s"])):
         raise rows.error(rows.frame.index[0], names["arrival_s"], "is empty")
     clock, arrival_s = clocked(table._replace(rows=arrived))
-    values = pd.DataFrame({name: rows.numbers(names[name], required=False, whole=True) for name in counts})
+    values = pd.DataFrame({name: tokens(table, name) for name in counts})
     values["arrival_s"] = arrival_s
     for name in ("ttft", "e2e"):
         values[f"{name}_s"] = latency_s(table, name, clock, values["arrival_s"])
-    return values, names
+    values["load"] = rows.text(table.column("load"))
+    return values, names | ({} if rows.has(names["ttft_s"]) else {"ttft_s": "ttft"})
 
 
-def _pace_s(values: pd.DataFrame) -> pd.Series:
-    """Not from `latency`, which would make the objectives part of what prepares a measurement."""
-    return (values["e2e_s"] - values["ttft_s"]) / (values["output_tokens"] - 1).where(
-        values["output_tokens"] > 1
-    )
+def _timed(values: pd.DataFrame) -> tuple[pd.Series, pd.Series, pd.Series]:
+    return values["ttft_s"], values["e2e_s"], values["output_tokens"]
 
 
 def _faults(values: pd.DataFrame) -> list[Fault]:
@@ -110,12 +125,12 @@ def _faults(values: pd.DataFrame) -> list[Fault]:
         faults.append(Fault(~is_count, name, "is not a count of tokens"))
     faults.append(Fault(values["ttft_s"] <= 0, "ttft_s", "is not a positive time"))
     faults.append(Fault(values["e2e_s"] < values["ttft_s"], "e2e_s", "is before the first token"))
-    pace_s = _pace_s(values)
-    usual_s = pace_s[pace_s > 0].median()
+    paces_s = pace_s(*_timed(values))
+    usual_s = paces_s[paces_s > 0].median()
     faults.append(
-        Fault((pace_s <= 0) | (pace_s < QUICKEST * usual_s), "e2e_s", "is far too soon for its tokens")
+        Fault((paces_s <= 0) | (paces_s < QUICKEST * usual_s), "e2e_s", "is far too soon for its tokens")
     )
-    faults.append(Fault(pace_s > SLOWEST * usual_s, "e2e_s", "is far too late for its tokens"))
+    faults.append(Fault(paces_s > SLOWEST * usual_s, "e2e_s", "is far too late for its tokens"))
     return faults
 
 
@@ -137,12 +152,12 @@ def with_spread_arrivals(log: pd.DataFrame) -> pd.DataFrame:
 
 
 def _require_seconds(rows: Rows, names: dict[str, str], usable: pd.DataFrame) -> None:
-    pace_s = _pace_s(usable).dropna().sort_values()
-    if len(pace_s) < LEAST_REQUESTS / 2:
+    paces_s = pace_s(*_timed(usable)).dropna().sort_values()
+    if len(paces_s) < LEAST_REQUESTS / 2:
         raise InputError(
             f"{rows.path} has too few answers of more than one token to show what decoding costs."
         )
-    typical, usual_s = pace_s.index[len(pace_s) // 2], pace_s.median()
+    typical, usual_s = paces_s.index[len(paces_s) // 2], paces_s.median()
     # The first token takes a step too.
     if usual_s > min(SLOWEST_USUAL_TPOT_S, 10 * usable["ttft_s"].median()):
         problem = f"it gives {usual_s:.3g} s for each output token, as is typical of this log. {IN_SECONDS}"
@@ -160,21 +175,16 @@ def _has_lengths(values: pd.DataFrame) -> pd.Series:
     return ((lengths >= 1) & (lengths <= LONGEST_REQUEST) & (lengths % 1 == 0)).all(axis=1)
 
 
-def _came_at_once(values: pd.DataFrame) -> pd.Series:
-    pace_s, rest_s = _pace_s(values), values["e2e_s"] - values["ttft_s"]
-    is_soon = rest_s.abs() <= np.maximum(AT_ONCE_S, AT_ONCE_SHARE * values["e2e_s"])
-    usual_s = pace_s[~is_soon & (pace_s > 0)].median()
-    return is_soon & (pace_s < np.fmax(QUICKEST_TPOT_S, QUICKEST * usual_s))
-
-
 def _outcomes(table: Table, values: pd.DataFrame) -> pd.Series:
     """`left_out`, before the rows that remain are checked."""
     is_marked, has_ttft, has_lengths = failed_rows(table), values["ttft_s"].notna(), _has_lengths(values)
     has_run = has_lengths & ((values["ttft_s"] > 0) | cut_short_rows(table)) & ~turned_away_rows(table)
-    is_whole = has_lengths & (values["e2e_s"] > 0) & (~has_ttft | _came_at_once(values))
+    has_no_first = (
+        ~has_ttft | came_at_once(*_timed(values)) | (marked_unstreamed(table) & (values["ttft_s"] <= 0))
+    )
     outcomes = pd.Series(None, values.index, object)
-    outcomes[~has_ttft] = FAILED
-    outcomes[is_whole] = UNSTREAMED
+    outcomes[~has_ttft & ~lacks_usage(table)] = FAILED
+    outcomes[has_no_first & has_lengths & (values["e2e_s"] > 0)] = UNSTREAMED
     outcomes[is_marked] = FAILED
     outcomes[is_marked & has_run] = ABORTED
     return outcomes
@@ -186,9 +196,10 @@ def _impossible(rows: Rows, names: dict[str, str], values: pd.DataFrame, served:
     if impossible.sum() > MOST_IMPOSSIBLE * served:
         # A missing or negative value trips several tests, of which the first is the cause.
         worst = max(faults, key=lambda fault: fault.rows.sum())
+        advice = LOG_USAGE if worst.field in LENGTHS else f"{IN_SECONDS}, in every row"
         problem = (
             f"it {worst.problem}. {impossible.sum()} of {served} requests cannot be right, and at most "
-            f"{MOST_IMPOSSIBLE:.0%} are left out. {IN_SECONDS}, in every row"
+            f"{MOST_IMPOSSIBLE:.0%} are left out. {advice}"
         )
         raise rows.error(worst.rows.idxmax(), names[worst.field], problem)
     return impossible
@@ -209,13 +220,33 @@ def _require_streamed(rows: Rows, names: dict[str, str], outcomes: pd.Series) ->
     )
 
 
+def _require_first_tokens(table: Table, usable: pd.DataFrame) -> None:
+    if not is_headers_time(table):
+        return
+    rows, column = table.rows, latency_column(table, "ttft")
+    what = "the time to the response's headers, which vLLM sends before the first token"
+    mapping = to_state(columns={"ttft": "COLUMN"}, latency_unit="ms")
+    advice = f"Log the gateway's own time to the first token and, to map it, {mapping}"
+    if precedes_any_token(*_timed(usable)):
+        problem = f"it is typically shorter than one decode step, so it is no TTFT but {what}. {advice}"
+        raise rows.error(usable.index[0], column, problem)
+    logging.getLogger("inferlab").warning(
+        f"{rows.path}: {column} is read as the TTFT. It is {what}, so it may be too short. {advice}."
+    )
+
+
 def _requests(table: Table) -> pd.DataFrame:
     rows = table.rows
     values, names = _values(table)
-    outcomes = _outcomes(table, values)
-    _require_streamed(rows, names, outcomes)
-    impossible = _impossible(rows, names, values[outcomes.isna()], int(outcomes.isna().sum()))
+    is_stray = values["arrival_s"].groupby(values["load"]).transform(stray_rows).astype(bool)
+    require_few(rows, names["arrival_s"], is_stray)
+    values["arrival_s"] = values["arrival_s"].mask(is_stray)
+    require_cached_within_prompts(table, values["prompt_tokens"], values["cached_tokens"])
+    outcomes = _outcomes(table, values).mask(is_stray, IMPOSSIBLE)
+    served = int((outcomes.isna() | (outcomes == UNSTREAMED)).sum())
+    impossible = _impossible(rows, names, values[outcomes.isna()], served)
     outcomes[impossible.reindex(values.index, fill_value=False)] = IMPOSSIBLE
+    _require_streamed(rows, names, outcomes)
     if len(usable := values[outcomes.isna()]) < LEAST_REQUESTS:
         others = ", ".join(f"{count} {kind}" for kind, count in outcomes.value_counts().items())
         raise InputError(
@@ -223,11 +254,11 @@ def _requests(table: Table) -> pd.DataFrame:
             f"{rows.unit} {values.index[-1]}. A fit and its validation need at least {LEAST_REQUESTS} with "
             "ttft_s and e2e_s."
         )
+    _require_first_tokens(table, usable)
     _require_seconds(rows, names, usable)
     for name in (*LENGTHS, "cached_tokens"):
         values[name] = values[name].where(values[name].between(0, LONGEST_REQUEST)).round()
     values["ttft_s"] = values["ttft_s"].mask(outcomes == UNSTREAMED)
-    values["load"] = rows.text(table.column("load"))
     values["arrival_s"] -= values["arrival_s"].groupby(values["load"]).transform("min")
     return values.assign(left_out=outcomes, replica=replica_names(table))
 
@@ -247,8 +278,12 @@ def read_log(
     """
     table = _chosen(read_requests(Path(path), stated), loads)
     rows, is_other = table.rows, not_generated_rows(table)
+    if is_other.all():
+        raise InputError(
+            f"{path} has no generation among its {len(rows):,} rows, only such as embeddings or other spans."
+        )
     is_chosen = rows_of_one_model(table, ~is_other & ~failed_rows(table), model)
-    log = _requests(table._replace(rows=rows.where(is_chosen & ~is_other)))
+    log = _requests(table.where(is_chosen & ~is_other))
     if is_other.any():
         others = rows.where(is_other).text(table.column("load")).to_frame("load")
         log = pd.concat([log, others.assign(left_out=NOT_GENERATED)])

@@ -30,7 +30,8 @@ def _require_unpacked_size(path: Path) -> None:
 def joined(path: Path, parts: Sequence[Rows]) -> Rows:
     if not (filled := [rows for rows in parts if len(rows)]):
         raise InputError(f"{path} has no rows.")
-    return replace(filled[0], frame=pd.concat([rows.frame for rows in filled]))
+    unread = tuple(dict.fromkeys(name for rows in filled for name in rows.unread))
+    return replace(filled[0], frame=pd.concat([rows.frame for rows in filled]), unread=unread)
 
 
 def read_wanted(path: Path, wanted: Wanted, max_rows: int = MAX_ROWS) -> Rows:

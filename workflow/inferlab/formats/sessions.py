@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 from inferlab.errors import InputError
 from inferlab.formats.clock import TICKS_PER_S, unit_in_name
 from inferlab.formats.layouts import Table, to_state
-from inferlab.formats.request_tables import BURSTGPT, MOONCAKE_NAMES, has_latency
+from inferlab.formats.request_latencies import has_latency
+from inferlab.formats.request_tables import BURSTGPT, MOONCAKE_NAMES
 from inferlab.serving.sessions import LEAST_GROWING_SHARE, usual_answer_s
 
 Columns = dict[str, pd.Series]
@@ -45,7 +46,9 @@ def session_numbers(table: Table) -> pd.Series | None:
     rows, column = table.rows, table.column("session")
     if not table.has("session") or not (is_named := rows.filled(column)).any():
         return None
-    return pd.Series(pd.factorize(rows.shown(column))[0], rows.frame.index, float).where(is_named)
+    sessions = pd.Series(pd.factorize(rows.shown(column))[0], rows.frame.index, float).where(is_named)
+    # LiteLLM makes up a session for each request that names none.
+    return None if table.layout.marks and sessions.dropna().is_unique else sessions
 
 
 def think_times_s(table: Table, sessions: pd.Series) -> pd.Series:
@@ -98,7 +101,7 @@ def _counts_new_tokens(table: Table, found: Columns) -> bool:
     if table.stated.turn_tokens:
         return table.stated.turn_tokens == "new"
     is_a_servers = has_latency(table, "ttft") or has_latency(table, "e2e") or table.has("cached_tokens")
-    is_known = table.has("parent") or table.layout.name == BURSTGPT.name
+    is_known = table.has("parent") or bool(table.layout.marks) or table.layout.name == BURSTGPT.name
     growth = found["prompt_tokens"].groupby(found["session"]).diff().dropna()
     if is_a_servers or is_known or growth.empty or _repeats_its_hashes(found):
         return False

@@ -12,9 +12,9 @@ class FileLayout(Settings):
 
     columns: dict[Text, Text | Annotated[list[Text], Field(min_length=1, max_length=64)] | None] = {}
     """For each of inferlab's fields, the file's column, or null for none. `a.b` reaches into an object, and
-    `options` also takes a list of columns."""
-    time_unit: TimeUnit | None = None
-    """Of arrival times that are numbers."""
+    `options` also takes a list of columns, as do `prompt_tokens` and `output_tokens`, which are then added up."""
+    time_unit: AnyCase[Literal["s", "ms", "us", "ns", "d"]] | None = None
+    """Of arrival times that are numbers. `d` is days, as spreadsheets count dates."""
     latency_unit: TimeUnit | None = None
     """Of `ttft`, `e2e` and `think`, where their columns' names do not end in one."""
     date_order: AnyCase[Literal["ymd", "dmy", "mdy"]] | None = None

@@ -1,30 +1,37 @@
 """Traffic traces: when each request arrived, how long it was and, if known, how long it took."""
 
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from inferlab.errors import InputError
-from inferlab.formats.cells import Rows
 from inferlab.formats.clock import Clock, clocked
 from inferlab.formats.documents import TooLargeError
-from inferlab.formats.headers import Source
-from inferlab.formats.layouts import Table, to_state
-from inferlab.formats.outcomes import no_traffic
+from inferlab.formats.layouts import Table
 from inferlab.formats.prefix_hashes import no_hashes, prefix_hashes, span_tokens
-from inferlab.formats.request_tables import (
-    MOST_IMPOSSIBLE,
-    OWN,
-    constant,
+from inferlab.formats.request_latencies import (
+    came_at_once,
     has_latency,
+    is_headers_time,
     latency_column,
     latency_s,
+    precedes_any_token,
+)
+from inferlab.formats.request_tables import (
+    MOST_IMPOSSIBLE,
+    constant,
     read_requests,
+    require_cached_within_prompts,
+    tokens,
 )
 from inferlab.formats.rows import TooManyRowsError
 from inferlab.formats.sessions import session_numbers, think_times_s, with_usual_arrivals, with_whole_prompts
 from inferlab.formats.settings import FileLayout
+from inferlab.formats.stray_times import STRAY, require_few, stray_rows
+from inferlab.formats.trace_selection import Selection
 from inferlab.records.schema import FLOAT, INT, INTS, columns, nullable
 
 TIMED_REQUESTS = columns(
@@ -44,35 +51,12 @@ TRACE = columns(
 )
 
 
-class Selection:
-    """The requests of one load that did not fail, of a file that comes in parts."""
-
-    def __init__(self, load: str | None) -> None:
-        self._load, self._loads = load, set[str]()
-
-    def of(self, table: Table) -> Rows:
-        is_chosen = ~no_traffic(table)
-        # In another tool's layout, a column of that name is more likely how busy the server was.
-        if table.has("load") and (
-            self._load or table.layout.name == OWN.name or "load" in table.stated.columns
-        ):
-            loads = table.rows.shown(table.column("load"))
-            self._loads.update(loads.unique())
-            is_chosen &= (loads == self._load) | (self._load is None)
-        return table.rows.where(is_chosen)
-
-    def require_one_load(self, path: Source, chosen: int) -> None:
-        if (self._load is None and len(self._loads) > 1) or (self._load and self._load not in self._loads):
-            raise InputError(
-                f"{path} holds the loads {sorted(self._loads - {''})[:40]}. Name one of them with `load`. If that "
-                f"column means something else, {to_state(path, columns={'load': None})}."
-            )
-        if not chosen:
-            raise InputError(f"{path} has no request that succeeded.")
-
-
-def _latencies(table: Table, clock: Clock, arrival_s: pd.Series) -> tuple[pd.Series, pd.Series]:
-    ttft, e2e = (latency_s(table, name, clock, arrival_s) for name in ("ttft", "e2e"))
+def _latencies(table: Table, clock: Clock, found: dict[str, pd.Series]) -> tuple[pd.Series, pd.Series]:
+    ttft, e2e = (latency_s(table, name, clock, found["arrival_s"]) for name in ("ttft", "e2e"))
+    if (is_unstreamed := came_at_once(ttft, e2e, found["output_tokens"])).any():
+        ttft = ttft.mask(is_unstreamed)
+    if is_headers_time(table) and precedes_any_token(ttft, e2e, found["output_tokens"]):
+        ttft = constant(np.nan, ttft.index)
     if not (is_impossible := (ttft < 0) | (e2e < ttft)).any():
         return ttft, e2e
     if is_impossible.mean() > MOST_IMPOSSIBLE:
@@ -83,7 +67,7 @@ def _latencies(table: Table, clock: Clock, arrival_s: pd.Series) -> tuple[pd.Ser
 
 def _cached_tokens(table: Table) -> pd.Series:
     rows, column = table.rows, table.column("cached_tokens")
-    cached = rows.numbers(column, required=False, whole=True)
+    cached = tokens(table, "cached_tokens")
     cached = cached.mask(cached == -1)  # as some logs write what is not known
     rows.refuse((cached < 0) | (cached > np.floor(cached)), column, "is not a count of tokens")
     return cached
@@ -105,16 +89,35 @@ def _columns(table: Table, clock: Clock | None) -> dict[str, pd.Series]:
     if table.has("hash_ids") and (hashes := prefix_hashes(table)).notna().any():
         found["prefix_hashes"] = hashes
     if has_latency(table, "ttft") or has_latency(table, "e2e"):
-        found["measured_ttft_s"], found["measured_e2e_s"] = _latencies(table, clock, arrival_s)
+        found["measured_ttft_s"], found["measured_e2e_s"] = _latencies(table, clock, found)
     if table.has("cached_tokens"):
         found["cached_tokens"] = _cached_tokens(table)
     return found
 
 
+def _without_strays(table: Table, found: dict[str, pd.Series]) -> dict[str, pd.Series]:
+    if not (is_stray := stray_rows(found["arrival_s"], found.get("session"))).any():
+        return found
+    require_few(table.rows, table.column("arrival"), is_stray)
+    found = {name: values[~is_stray] for name, values in found.items()}
+    return found | {"arrival_s": found["arrival_s"] - found["arrival_s"].min()}
+
+
+def told(trace: pd.DataFrame, notes: Sequence[str]) -> pd.DataFrame:
+    """The notes are logged, and kept in `attrs` for a report."""
+    for note in notes:
+        logging.getLogger("inferlab").warning(note)
+    if notes:
+        trace.attrs["notes"] = list(notes)
+    return trace
+
+
 def trace_of(table: Table, clock: Clock | None = None) -> pd.DataFrame:
     """Sorted by arrival, and indexed as the rows are. `clock` is that of a file of which they are a part."""
-    found, index = _columns(table, clock), table.rows.frame.index
+    found = _columns(table, clock)
     span = span_tokens(table, found) if "prefix_hashes" in found else np.nan
+    found = found if clock else _without_strays(table, found)
+    index = found["prompt_tokens"].index
     if not found["arrival_s"].is_monotonic_increasing:
         order = np.argsort(found["arrival_s"].to_numpy(), kind="stable")
         # Memory peaks here, so positions are not copied, and only one column at a time is held twice.
@@ -123,6 +126,8 @@ def trace_of(table: Table, clock: Clock | None = None) -> pd.DataFrame:
             found[name] = pd.Series(found[name].array.take(order), index, copy=False)
     if "session" in found:
         found = with_whole_prompts(table, found)
+    if "cached_tokens" in found:
+        require_cached_within_prompts(table, found["prompt_tokens"], found["cached_tokens"])
     if "prefix_hashes" not in found:
         found["prefix_hashes"] = no_hashes(index)
     found["prefix_span_tokens"] = constant(span, index)
@@ -147,12 +152,18 @@ def read_trace(
         raise InputError(
             f"{error} With `window_s`, a part of a larger CSV, JSON Lines or Parquet file is read."
         ) from error
-    selection = Selection(load)
-    table = whole._replace(rows=selection.of(whole))
-    selection.require_one_load(table.rows.path, len(table.rows))
-    trace = trace_of(table)
-    if isinstance(source, pd.DataFrame):
-        return trace
-    if keep_positions:
-        return trace.set_axis(whole.rows.frame.index.get_indexer(trace.index))
-    return trace.reset_index(drop=True)
+    selection = Selection(load, whole.stated.model)
+    table = whole._replace(rows=(rows := selection.of(whole)))
+    selection.require_traffic(rows.path)
+    trace, notes = trace_of(table), selection.notes(rows.path)
+    if len(trace) < len(rows):
+        strays = rows.frame.index.difference(trace.index)
+        notes.append(
+            f"Rows of {rows.path} that are left out: {len(strays):,} {STRAY}, from {rows.unit} {strays[0]}."
+        )
+    if not isinstance(source, pd.DataFrame):
+        positions = (
+            whole.rows.frame.index.get_indexer(trace.index) if keep_positions else pd.RangeIndex(len(trace))
+        )
+        trace = trace.set_axis(positions)
+    return told(trace, notes)
