@@ -7,7 +7,7 @@ from inferlab.studies.calibration.speculating import was_speculating
 from inferlab.studies.calibration.tables import ERRORS, HELD_OUT
 from inferlab.timings.learned.hosting import Hosting
 from inferlab.timings.learned.settings import Fitting
-from inferlab.timings.learned.tables import COSTS, FIT
+from inferlab.timings.learned.tables import COSTS, FIT, REPLICAS
 
 with job_of(globals()) as job:
     settings, hosting = job.setting("fitting", Fitting), job.setting("hosting", Hosting)
@@ -22,3 +22,4 @@ with job_of(globals()) as job:
     job.write("fit", FIT, [fitted.fit | {"timings": job.wildcards.timings}])
     job.write("held_out", HELD_OUT, fitted.held_out)
     job.write("errors", ERRORS, fitted.errors)
+    job.write("replicas", REPLICAS, fitted.replicas)

@@ -5,13 +5,14 @@ from inferlab.planning.hardware import Catalog, Fitted
 from inferlab.planning.settings import Plan
 from inferlab.planning.tables import ALTERNATIVES, DROPPED, SIZES, TRIALS, WINNERS
 from inferlab.records.job import job_of
-from inferlab.scenario.sources import drafter_of, timings_of
+from inferlab.scenario.sources import drafter_of
+from inferlab.timings.learned.entry import LearnedSource
 
 with job_of(globals()) as job:
     plan = job.setting("plan", Plan)
     source: Catalog | Fitted
     if plan.timings:
-        source = Fitted(timings_of(job, plan.timings))
+        source = Fitted(LearnedSource.open(job, plan.timings), job.spec["model"])
     else:
         source = Catalog(*describe_pinned(PinnedModel.of(job.read("model"))))
     demand = demand_of(plan, log_loads=job.spec.get("log_loads"))

@@ -44,7 +44,7 @@ def fitted(log, probing=None, **settings):
     """The timings as they come back from their tables, and the fit's row."""
     result = fit_requests(log, Fitting(**settings), probing)
     fit = as_frame([result.fit | {"timings": "learned"}], FIT)
-    return LearnedTimings.of(as_frame(result.costs, COSTS), fit), result.fit
+    return LearnedTimings.of(as_frame(result.costs, COSTS), fit, result.held_out), result.fit
 
 
 def answer(timings, trace, concurrency=None, **deployment):

@@ -26,6 +26,7 @@ rule fit_requests:
         fit="results/timings/{timings}/fit.parquet",
         held_out="results/timings/{timings}/held_out.parquet",
         errors="results/timings/{timings}/errors.parquet",
+        replicas="results/timings/{timings}/replicas.parquet",
     log:
         "results/logs/fit_requests/{timings}.log",
     conda:

@@ -106,6 +106,23 @@ rule search_capacity:
         "../../scripts/search_capacity.py"
 
 
+rule explore_fleet:
+    """A fleet's headroom at its peak, and what more traffic or fewer replicas would do."""
+    input:
+        unpack(RULES.inputs(replay.explore_fleet)),
+    output:
+        headroom="results/replay/what_if/{search}/headroom.parquet",
+        scenarios="results/replay/what_if/{search}/scenarios.parquet",
+    log:
+        "results/logs/explore_fleet/{search}.log",
+    conda:
+        ENVIRONMENT
+    params:
+        task=RULES.task(replay.explore_fleet),
+    script:
+        "../../scripts/explore_fleet.py"
+
+
 rule summarize_replay:
     """Latencies beside their measurements, and capacities."""
     input:

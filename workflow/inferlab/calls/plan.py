@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
@@ -11,8 +11,10 @@ from inferlab.calls.keywords import validated
 from inferlab.calls.timings import open_timings, split_source
 from inferlab.errors import InputError
 from inferlab.planning.fleets import demand_of, plan_fleets
+from inferlab.planning.hardware import Fitted
 from inferlab.planning.settings import Plan
 from inferlab.timings.learned.entry import LogSource
+from inferlab.timings.learned.timings import LearnedTimings
 
 FITTED = "fitted"
 
@@ -61,8 +63,11 @@ def plan(
     stated = validated(Plan, keywords)
     if isinstance(log, LogSource) and (not stated.states_requests() or stated.trace == log.log):
         stated, log_loads = stated.model_copy(update={"trace": log.log, "layout": log.layout}), log.loads
-    demand = demand_of(stated, trace if isinstance(trace, pd.DataFrame) else None, log_loads)
-    planned = plan_fleets(stated, demand, open_timings(log) if log else None)
+    demand = demand_of(
+        stated, trace if isinstance(trace, pd.DataFrame) else None, log_loads, log and log.model
+    )
+    fitted = log and Fitted(cast(LearnedTimings, open_timings(log)), log.described_model())
+    planned = plan_fleets(stated, demand, fitted)
     options: pd.DataFrame = planned.options.to_pandas()
     options.attrs["dropped"] = {each["gpu"]: each["reason"] for each in planned.dropped}
     options.attrs["cards_taken"] = stated.cards_taken()

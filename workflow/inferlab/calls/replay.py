@@ -82,7 +82,7 @@ class Replay:
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What was estimated or assumed, and whatever else weakens the answer."""
-        scenario, verdict = self._scenario, self._scenario.pricer.verdict
+        scenario, verdict = self._scenario, self._scenario.verdict()
         notes = [self._card_taken, scenario.offered.note, *scenario.doubts(), *verdict.estimated]
         if not verdict.passed:
             notes.append(f"the timings failed validation: {verdict.reason}")
@@ -128,7 +128,7 @@ def replay(*, trace: pd.DataFrame | str | os.PathLike[str] | None = None, **keyw
     rows = trace if isinstance(trace, pd.DataFrame) else cell.trace
     if isinstance(source, LogSource) and (not cell.states_requests() or cell.trace == source.log):
         rows, log_loads = source.log, source.loads
-    prepared = prepare_trace(rows, cell, log_loads, keep_positions=True)
+    prepared = prepare_trace(rows, cell, log_loads, keep_positions=True, log_model=source.model)
     demand, drafter = Demand.of(prepared, cell, rows), stated_drafter(cell.speculation)
     scenario = Scenario.of(open_timings(source), cell, demand, cell.objectives, drafter)
     has_own_rows = len(scenario.offered.load) == len(prepared) and not scenario.offered.note

@@ -26,7 +26,7 @@ REMEMBERED = 16
 HOSTING = frozenset({"device_memory_gib", "tensor_parallel", "weights", "kv_cache"})
 LIMITS = frozenset({"max_num_seqs", "max_num_batched_tokens", "kv_blocks", "shared_prefix_tokens"})
 # A cell has these keys too. There they ask what would happen, and in an entry they state what was timed.
-SHARED = HOSTING | LIMITS | {"layout", "block_size"}
+SHARED = HOSTING | LIMITS | {"layout", "block_size", "replicas", "routing"}
 Versions = tuple[tuple[int, ...] | None, ...]
 _SOURCE: TypeAdapter[TimingsSource] = TypeAdapter(StatedSource)
 

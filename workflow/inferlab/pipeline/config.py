@@ -37,6 +37,7 @@ from inferlab.timings.catalog.entry import CatalogSource
 from inferlab.timings.kinds import StatedSource
 from inferlab.timings.learned.entry import LearnedSource, LogSource, ServerSource
 from inferlab.timings.operators.entry import FileSource
+from inferlab.timings.settings import FleetSeen
 
 # In the order of the report.
 STUDIES = {
@@ -48,7 +49,7 @@ if TYPE_CHECKING:
 else:
     StudyName = Literal[*STUDIES]
 Source = TypeVar("Source")
-Question = TypeVar("Question", Cell, Search, Plan)
+Question = TypeVar("Question", Cell, Search, WhatIf, Plan)
 
 
 class Config(Runtime):
@@ -64,8 +65,8 @@ class Config(Runtime):
     profiles: Named[Profile] = {}
     """More models or devices to time, beside `profile`. Each name can be used like one of `timings`."""
     timings: Named[StatedSource] = {}
-    """Each has a `path`, a `server` or a `log`, or else a `gpu` of the catalog. This machine's own profile is
-    called `local`."""
+    """Each has a `path`, a `server`, a `log` or `prometheus`, or else a `gpu` of the catalog. This machine's
+    own profile is called `local`."""
     plan: Named[Plan] = {}
     """With no entry, the study `plan` makes an example."""
     servers: Named[Server] = {}
@@ -101,7 +102,9 @@ class Config(Runtime):
             if name not in (known := [EMBEDDED, *self.servers]):
                 raise ValueError(f"{where}: there is no server {name}. There are: {', '.join(known)}")
         if "calibration" in self.studies and not self.learned_names():
-            raise ValueError("studies: calibration needs an entry of timings with a server or a log")
+            raise ValueError(
+                "studies: calibration needs an entry of timings with a server, a log or prometheus"
+            )
         if unknown := set(self.check.loads) - set(loads := self.concurrency.load_names()):
             raise ValueError(f"check.loads: there is no load {min(unknown)}. There are: {', '.join(loads)}")
         if self.check.needs_generation() and not loads:
@@ -134,7 +137,7 @@ class Config(Runtime):
             if plan.timings and not self.is_learned(plan.timings):
                 known = ", ".join(self.learned_names()) or "none"
                 raise ValueError(
-                    f"plan.{name}: timings must be an entry with a server or a log. There are: {known}"
+                    f"plan.{name}: timings must be an entry with a server, a log or prometheus. There are: {known}"
                 )
             if not plan.states_requests():
                 raise ValueError(
@@ -211,7 +214,8 @@ class Config(Runtime):
         source = self.sources(LearnedSource).get(name := entry.timings or "")
         if not source or entry.states_requests() or not source.traffic(name):
             return entry
-        if not isinstance(source, LogSource):
+        # Only the file itself has a load that was not fitted, or can be read in another way.
+        if not isinstance(source, LogSource) or not (entry.layout or entry.load):
             return entry.model_copy(update={"trace": source.traffic(name)})
         layout = entry.layout or source.layout
         if entry.layout and source.layout:
@@ -221,23 +225,34 @@ class Config(Runtime):
     def _filled_in(self, entry: Question) -> Question:
         return self._with_its_draft(self._with_its_log(entry))
 
+    def what_ifs(self) -> dict[str, WhatIf]:
+        """With the traffic of their timings, and the replicas that those state."""
+        stated = self.replay.what_if
+        if not self.replay.is_stated():
+            stated = {name[:LONGEST_WHAT_IF_NAME]: WhatIf(timings=name) for name in self.learned_names()}
+        filled = {}
+        for name, entry in stated.items():
+            source = self.sources(LogSource).get(entry.timings)
+            filled[name] = self._filled_in(entry.like(FleetSeen(source and source.replicas)))
+        return filled
+
     @cached_property
     def replayed(self) -> ReplaySettings:
         """Nothing but cells and searches, with all that is filled in by default."""
-        replay = self.replay
-        if not replay.is_stated():
-            what_if = {name[:LONGEST_WHAT_IF_NAME]: WhatIf(timings=name) for name in self.learned_names()}
-            replay = ReplaySettings(what_if=what_if)
-        replay = replay.or_default()
+        replay = self.replay.model_copy(update={"what_if": self.what_ifs()}).or_default()
         return ReplaySettings(
             cells={name: self._filled_in(cell) for name, cell in replay.cells.items()},
             capacity={name: self._filled_in(search) for name, search in replay.capacity.items()},
         )
 
-    def log_loads(self, entry: Cell | Search | Plan) -> list[str] | None:
+    def log_loads(self, entry: Cell | Search | WhatIf | Plan) -> list[str] | None:
         """The fitted loads, if its trace is the log of its timings."""
         source = self.sources(LogSource).get(entry.timings or "")
-        return source.loads if source and source.log == entry.trace else None
+        return (
+            source.loads
+            if source and entry.trace in (source.log, source.traffic(str(entry.timings)))
+            else None
+        )
 
     def confirmed_searches(self) -> list[str]:
         probed = self.sources(ServerSource)

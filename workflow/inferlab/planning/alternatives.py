@@ -128,7 +128,7 @@ def alternative(
         return row, []
     if isinstance(hardware := source.hardware(plan, option.offer, demand, drafter, changed), str):
         return row | {"reason": hardware}, []
-    odds, devices = Odds(hardware.candidates[0], plan.confidence_pct), source.devices(hardware)
+    odds, devices = Odds(hardware.candidates[0], plan.confidence_pct), hardware.devices()
     strains = [
         _strain_on_fewer(odds.cautious(each.with_more_traffic(1 + margin)), own.gpu_count())
         for each in hardware.candidates

@@ -22,7 +22,6 @@ from inferlab.scenario.demand import Demand
 from inferlab.scenario.drafter import Drafter
 from inferlab.scenario.sources import stated_drafter
 from inferlab.scenario.trace import prepare_trace
-from inferlab.timings.source import Timings
 
 MOST_PROCESSES = 4  # each holds its own copy of the trace
 MOST_COMPARED = 2  # options, outside a study
@@ -58,7 +57,7 @@ def _search(
     found, gpu = Found([], [], [], [], [], []), plan.name_of(name)
     if isinstance(hardware := source.hardware(plan, name, demand, drafter), str):
         return found._replace(shortfalls=[(Shortfall(Obstacle.START, 0, hardware), gpu)])
-    found.devices.extend(source.devices(hardware))
+    found.devices.extend(hardware.devices())
     search = FleetSearch(plan, hardware)
     if isinstance(winner := search.winner(), Shortfall):
         return found._replace(shortfalls=[(winner, gpu)])
@@ -75,12 +74,17 @@ def _search(
     return found
 
 
-def demand_of(plan: Plan, rows: pd.DataFrame | None = None, log_loads: Sequence[str] | None = None) -> Demand:
+def demand_of(
+    plan: Plan,
+    rows: pd.DataFrame | None = None,
+    log_loads: Sequence[str] | None = None,
+    log_model: str | None = None,
+) -> Demand:
     """`rows` stand in for the plan's trace."""
     source, traffic = plan.trace if rows is None else rows, plan.lasting_traffic()
     if rows is not None:
         traffic = traffic.model_copy(update={"trace": None})
-    demand = Demand.of(prepare_trace(source, traffic, log_loads), traffic, source)
+    demand = Demand.of(prepare_trace(source, traffic, log_loads, log_model=log_model), traffic, source)
     demand.stated()  # which refuses a trace that has no rate
     return demand
 
@@ -104,7 +108,7 @@ def search_fleets(
             shortfalls=[(Shortfall(Obstacle.START, 0, reason), plan.name_of(name)) for name in offers]
         )
     names = list(offers)
-    if len(names) > 1:  # a slow GPU needs the most replicas, and so the longest search
+    if len(names) > 1 and not plan.timings:  # a slow GPU needs the most replicas, and so the longest search
         names.sort(key=lambda name: offers[name].gpu_named(name).bandwidth_gb_per_s)
     searches = (delayed(_search)(plan, source, demand, drafter, name, is_study) for name in names)
     results = Parallel(min(processes, len(names)), batch_size=1, return_as="generator")(searches)
@@ -132,9 +136,9 @@ def compare_architectures(
     return [row for row, _ in found], [device for _, devices in found for device in devices]
 
 
-def plan_fleets(plan: Plan, demand: Demand, fitted: Timings | None = None) -> Planned:
+def plan_fleets(plan: Plan, demand: Demand, fitted: Fitted | None = None) -> Planned:
     """With the tables as the study stores them."""
-    source = Fitted(fitted) if fitted else Catalog(*describe_model(str(plan.model)))
+    source = fitted or Catalog(*describe_model(str(plan.model)))
     drafter, processes = (
         stated_drafter(plan.speculation),
         min(cpu_count(), MOST_PROCESSES, len(plan.offers())),

@@ -46,6 +46,12 @@ class Hardware:
         """Of a fitted server, which is one GPU to a replay."""
         return self.candidates[0].timings.host.tensor_parallel
 
+    def devices(self) -> list[Row]:
+        """The catalog's, for a stamp. The stamps of a fit have its own."""
+        # One candidate for each set of tables, since hashing them takes time.
+        kinds = {tuple(pool.timings.gpu for pool in each.pools()): each for each in self.candidates}
+        return [device for each in kinds.values() for device in each.catalog_devices()]
+
 
 def _replicas(fleet: Scenario) -> int:
     return sum(pool.deployment.replicas for pool in fleet.pools())

@@ -10,6 +10,7 @@ from inferlab.scenario.scenario import Scenario
 from inferlab.serving.engine import Engine
 from inferlab.serving.router_commands import router_command
 from inferlab.serving.start import Start
+from inferlab.timings.catalog.timings import CatalogTimings
 
 PRECISIONS = ("weights", "kv_cache")
 
@@ -77,8 +78,10 @@ def replay_config(plan: Plan, gpu: str, offer: Offer, scenario: Scenario) -> str
     cell = {"timings": gpu} | scenario.demand.traffic.model_dump(mode="json", exclude_unset=True)
     cell |= scenario.deployment.stated() | {"routing": scenario.deployment.routing}
     cell = {name: value for name, value in cell.items() if value is not None}
-    timings = {"gpu": gpu, "model": plan.model}
+    timings: dict[str, Any] = {"gpu": gpu, "model": plan.model}
     timings |= offer.model_dump(exclude={"price_per_gpu_hour", "gpus_per_node", "link"}, exclude_none=True)
+    if isinstance(own := scenario.timings, CatalogTimings) and own.step_time_scale != 1:
+        timings["step_time_scale"] = own.step_time_scale
     timings |= {name: cell.pop(name) for name in (*PRECISIONS, "device_memory_gib") if name in cell}
     cell |= plan.model_dump(include={"objectives"})
     return json.dumps({"timings": {gpu: timings}, "replay": {"cells": {gpu: cell}}}, ensure_ascii=False)

@@ -37,12 +37,13 @@ class Plan(Deployments, Traffic):
 
     model: Text | None = None
     timings: Name | None = None
-    """In place of `model`: an entry of `timings` with a `server` or a `log`. The plan then finds how many such
-    servers are needed, with the flags that it was fitted to."""
+    """In place of `model`: an entry of `timings` with a `server`, a `log` or `prometheus`. The plan then finds
+    how many such servers are needed, with the flags that it was fitted to. If the entry has its `model` and `gpu`,
+    other `gpus`, parallelisms and precisions are extrapolated."""
     objectives: Objectives = Field(default_factory=Objectives)
     gpus: Named[Offer] = Field(default={}, max_length=32)
-    """By default `a100_sxm`, `l40s`, `h100_sxm`, `h200_sxm` and `b200_sxm`. With `timings`, one entry of any name
-    may give the price."""
+    """By default `a100_sxm`, `l40s`, `h100_sxm`, `h200_sxm` and `b200_sxm`. With `timings`, an entry that names no
+    other GPU gives that server's price."""
     max_gpus: Annotated[Count, Field(le=MOST_GPUS)] = 256
     """Of a fleet."""
     confidence_pct: Annotated[Real, Field(ge=50, le=99)] = 90.0
@@ -61,8 +62,6 @@ class Plan(Deployments, Traffic):
     @model_validator(mode="wrap")
     @classmethod
     def _take_as_typed(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
-        if isinstance(data, dict) and data.get("timings"):  # a fitted server keeps its own flags
-            data = {"tensor_parallel": 1, "max_num_seqs": None, "max_num_batched_tokens": None} | data
         if isinstance(data, dict) and isinstance(
             offers := data.get("gpus"), dict
         ):  # a driver's name has spaces
@@ -85,8 +84,6 @@ class Plan(Deployments, Traffic):
                 "with replicas, give prefill.replicas too, or leave both out to have them searched"
             )
         if self.timings:
-            if len(self.gpus) > 1:
-                raise ValueError("fitted timings are of one kind of GPU, so gpus takes one entry")
             return self
         names = [offer.priced_gpu(name).name for name, offer in self.gpus.items()]
         if twice := [name for name in names if names.count(name) > 1]:

@@ -38,7 +38,12 @@ class Nodes(NamedTuple):
         return replicas + math.ceil(replicas / math.ceil(replicas / self.replicas_a_node()))
 
 
-def busiest_stretch(offered: Offered) -> Offered | None:
+class Stretch(NamedTuple):
+    offered: Offered
+    began_s: float
+
+
+def busiest_stretch(offered: Offered) -> Stretch | None:
     """The five minutes with the most work, after a warm-up. None where that is most of the traffic."""
     load, length_s = offered.load, max(PEAK_S, LEAST_PEAK_REQUESTS / offered.rate_per_s)
     if 2 * length_s > load.arrival_s[-1] - load.arrival_s[0]:
@@ -51,7 +56,8 @@ def busiest_stretch(offered: Offered) -> Offered | None:
     )
     arrival_s = load.arrival_s[rows] - load.arrival_s[rows[0]]
     stretch = replace(load.take(rows), arrival_s=arrival_s, counted=rows >= first)
-    return offered._replace(load=stretch, rate_per_s=(ends[first] - first) / length_s)
+    busiest = offered._replace(load=stretch, rate_per_s=(ends[first] - first) / length_s)
+    return Stretch(busiest, float(load.arrival_s[first]))
 
 
 def peak_replicas(fleet: Scenario) -> int | None:
@@ -61,6 +67,6 @@ def peak_replicas(fleet: Scenario) -> int | None:
         return replicas
 
     def holds(count: int) -> bool:
-        return count >= replicas and is_sustained(replace(fleet.resized(count), offered=peak))
+        return count >= replicas and is_sustained(replace(fleet.resized(count), offered=peak.offered))
 
     return fewest(holds, replicas, min(MAX_REPLICAS, MOST_TIMES_AT_PEAK * replicas))

@@ -77,6 +77,25 @@ def assumptions(row: Cited) -> list[str]:
     return sentences
 
 
+def fit_weaknesses(row: Cited) -> list[str]:
+    """What a capacity on timings from a log must not be taken for."""
+    ledger, folder = row.source.ledger, f"timings/{row['timings']}"
+    if not ledger.has(f"{folder}/log"):
+        return []
+    fit, weaknesses = ledger.source(f"{folder}/fit").row(), []
+    if not fit.has("replicas"):
+        weaknesses.append(
+            "**This is for the deployment as it was logged, on however many servers.** If it has several, state their "
+            "number as `replicas` beside the log."
+        )
+    if fit["is_cap_found"] and row["max_num_seqs"] == fit["max_num_seqs"]:
+        weaknesses.append(
+            f"**No more than {fit.number('max_num_seqs')} requests ran at once, which may be a client's or a gateway's "
+            "cap, and not the server's.** The server may then carry more: state its own `max_num_seqs` in the question."
+        )
+    return weaknesses
+
+
 def basis_weaknesses(row: Cited) -> list[str]:
     weaknesses = []
     if not row["gate_passed"]:

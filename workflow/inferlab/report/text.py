@@ -19,6 +19,7 @@ UNITS = {
     "_tokens_per_s": "tokens/s",
     "_per_s": "/s",
     "_pct": "%",
+    "_times": "×",
     "_ms": "ms",
     "_us": "µs",
     "_s": "s",

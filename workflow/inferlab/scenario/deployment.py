@@ -23,7 +23,7 @@ from inferlab.scenario.speculation import Speculation
 from inferlab.scenario.traffic import MAX_TOKENS, Tokens
 from inferlab.serving.versions import EngineVersion
 from inferlab.settings import Count, Natural, spelled_as
-from inferlab.timings.settings import FrontEnd
+from inferlab.timings.settings import FleetSeen, FrontEnd
 
 MAX_RANKS, MAX_COMBINATIONS = 8192, 512
 _ENGINE_SPELLINGS = {"trtllm": "tensorrt_llm trt_llm"}
@@ -39,6 +39,7 @@ class Deployment(Memory):
     """Any vLLM from 0.8, by default the catalog's 0.24. It sets overheads, memory, defaults and flags. The other
     engines have one version each."""
     replicas: Replicas = 1
+    """On timings from a fleet's log or metrics, by default that fleet's, as is `routing`."""
     routing: Routing = "random"
     """`random` is what a Kubernetes service does. `least_loaded` and `prefix_aware` are ideal routers, and those after
     them are real ones, which docs/routers.md describes."""
@@ -112,6 +113,15 @@ class Deployment(Memory):
         alike = (self.model_fields_set & Deployment.model_fields.keys()) - unlike
         return Deployment.model_validate({name: getattr(self, name) for name in alike} | own)
 
+    def like(self, fleet: FleetSeen) -> Self:
+        """With the replicas and the routing of a fitted fleet, where it states none."""
+        seen = {"replicas": fleet.replicas, "routing": fleet.routing}
+        return self.model_copy(
+            update={
+                name: value for name, value in seen.items() if value and name not in self.model_fields_set
+            }
+        )
+
     def parallelism(self) -> Parallelism:
         return Parallelism(self.tensor_parallel, self.data_parallel, self.expert_parallel)
 
@@ -144,7 +154,7 @@ class Deployments(Deployment):
     """Where a key has a list, every combination is meant. The field itself then holds the first value."""
 
     usual_sweeps: ClassVar[dict[str, list[int]]] = {}
-    """For the keys that are left out."""
+    """For the keys that are left out, unless `timings` are named: a fitted server keeps its own flags."""
     _sweeps: dict[str, list[Any]] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="wrap")
@@ -152,7 +162,7 @@ class Deployments(Deployment):
     def _take_sweeps(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         if not isinstance(data, dict):
             return validate(data)
-        data = cls.usual_sweeps | data
+        data = ({} if data.get("timings") else cls.usual_sweeps) | data
         data |= {name: _combinations(data[name]) for name in MAPPINGS if isinstance(data.get(name), dict)}
         lists = {name: data[name] for name in SWEEPABLE if isinstance(data.get(name), list | tuple | range)}
         if empty := [name for name, values in lists.items() if not values]:

@@ -16,7 +16,14 @@ from inferlab.scenario.drafter import Drafter
 from inferlab.scenario.kv_cache import KvCache, kv_cache_of, limits_of, ranks_of
 from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.pools import MAX_REPLICAS
-from inferlab.scenario.server import async_scheduling_of, kv_link_of, rank_of, server_of, transfer_of
+from inferlab.scenario.server import (
+    async_scheduling_of,
+    kv_link_of,
+    rank_of,
+    server_of,
+    transfer_of,
+    unevenness_of,
+)
 from inferlab.scenario.start import engine_of, start_of
 from inferlab.scenario.traffic import MAX_TOKENS
 from inferlab.serving.engine import Engine
@@ -26,7 +33,7 @@ from inferlab.serving.routing import ROUTERS
 from inferlab.serving.server import PrefillPool, SimulatedServer
 from inferlab.serving.start import WOULD_NOT_START, Start
 from inferlab.timings.catalog.timings import CatalogTimings
-from inferlab.timings.pricer import StepPricer
+from inferlab.timings.pricer import StepPricer, Verdict
 from inferlab.timings.slower import Slower
 from inferlab.timings.source import Timings
 
@@ -74,6 +81,13 @@ def _priced(
     return timings, timings.pricer(parallelism, link)
 
 
+def _missed_objective(verdict: Verdict, objectives: Objectives) -> str | None:
+    if not verdict.held_out:
+        return None
+    missed = (verdict.held_out.missed_goal(goal.limits_s, goal.share_pct) for goal in objectives.goals())
+    return next(filter(None, missed), None)
+
+
 @dataclass(frozen=True)
 class Scenario:
     timings: Timings
@@ -91,6 +105,8 @@ class Scenario:
     objectives: Objectives
     prefill: "Scenario | None" = None
     """Its prefill pool, as if that stood alone."""
+    unvalidated: str | None = None
+    """How its timings miss their own held-out requests under the objectives that were stated."""
 
     @classmethod
     def of(
@@ -102,6 +118,7 @@ class Scenario:
         drafter: Drafter | None = None,
     ) -> Self:
         """A speculation that names a draft model, a server or the study needs its `drafter`."""
+        deployment = deployment.like(timings.host.fleet)
         parallelism, engine = deployment.parallelism(), engine_of(deployment, timings)
         precisions = Precisions(weights=deployment.weights, kv_cache=deployment.kv_cache)
         graph_tokens = engine.graph_tokens(
@@ -140,8 +157,9 @@ class Scenario:
             offered=offered,
             concurrency=demand.traffic.concurrency,
             objectives=objectives or Objectives(),
+            unvalidated=objectives and _missed_objective(pricer.verdict, objectives),
         )
-        return scenario._behind(prefill)
+        return scenario.with_server(uneven=unevenness_of(deployment, timings))._behind(prefill)
 
     def _behind(self, prefill: "Scenario | None") -> Self:
         if not prefill:
@@ -185,9 +203,14 @@ class Scenario:
             return "kv_offload extends the prefix cache, which is off for this model, so set prefix_caching"
         return None
 
+    def verdict(self) -> Verdict:
+        """Of its timings, for its objectives."""
+        own = self.pricer.verdict
+        return replace(own, passed=False, reason=self.unvalidated) if own.passed and self.unvalidated else own
+
     def why_not(self) -> str | None:
         """Why nothing can be replayed, and what to do."""
-        verdict = self.pricer.verdict
+        verdict = self.verdict()
         if verdict.refusal:
             return f"its timings cannot price a step: {verdict.refusal}"
         if not verdict.passed and not self.deployment.run_if_gate_fails:
@@ -199,6 +222,7 @@ class Scenario:
 
     def _resolved(self, timings: Timings, deployment: Deployment, drafter: Drafter | None) -> "Scenario":
         other = Scenario.of(timings, deployment, self.demand, self.objectives, drafter)
+        other = other.with_server(uneven=self.server.uneven)
         return replace(other, offered=self.offered, concurrency=self.concurrency)
 
     def alternatives(self) -> list["Scenario"]:
@@ -211,9 +235,8 @@ class Scenario:
     def with_replicas(self, replicas: int) -> "Scenario":
         deployment = self.deployment.model_copy(update={"replicas": replicas})
         parts = self.timings, self.engine, self.cache, self.drafter, self.start, self.server.max_tokens
-        return replace(self, deployment=deployment, server=server_of(deployment, *parts))._behind(
-            self.prefill
-        )
+        server = replace(server_of(deployment, *parts), uneven=self.server.uneven)
+        return replace(self, deployment=deployment, server=server)._behind(self.prefill)
 
     def with_prefill_replicas(self, replicas: int) -> "Scenario":
         assert self.prefill
@@ -263,6 +286,8 @@ class Scenario:
             refusals = self.engine.refusals(self.start)
             doubts += [f"{self.engine.named()} {WOULD_NOT_START} it: {reason}" for reason in refusals]
             doubts += self.engine.reminders(self.start.launch)
+        if self.timings.engine == Engine.name and self.deployment.weights:
+            doubts.append("the steps take as long as those that were fitted, whatever weights states")
         doubts += self._unused_parts()
         if (allowed := self.deployment.max_tokens) and self.offered.load.output_tokens.max() > allowed:
             doubts.append("some answers are longer than max_tokens, and are replayed whole all the same")
@@ -303,7 +328,7 @@ class Scenario:
 
     def columns(self) -> Row:
         """What every table of replays says of its scenario."""
-        deployment, timings, server, verdict = self.deployment, self.timings, self.server, self.pricer.verdict
+        deployment, timings, server, verdict = self.deployment, self.timings, self.server, self.verdict()
         load = self.offered.load
         prompts, outputs = load.prompt_tokens[load.is_counted()], load.output_tokens[load.is_counted()]
         context, lengths = (timings.shape and timings.shape.max_context) or MAX_TOKENS, prompts + outputs

@@ -11,7 +11,7 @@ from inferlab.scenario.start import has_prefix_caching
 from inferlab.scenario.traffic import MAX_TOKENS
 from inferlab.serving.cache_layout import CacheLayout
 from inferlab.serving.engine import Engine
-from inferlab.serving.server import HostCache, SimulatedServer, Transfer
+from inferlab.serving.server import HostCache, SimulatedServer, Transfer, Unevenness
 from inferlab.serving.start import Start
 from inferlab.timings.source import Timings
 
@@ -69,6 +69,18 @@ def server_of(
         **front_end.model_dump(),
         async_scheduling=_first(async_scheduling_of(deployment, engine), host.async_scheduling),
         acceptance=drafter.acceptance if drafter else None,
+    )
+
+
+def unevenness_of(deployment: Deployment, timings: Timings) -> tuple[Unevenness, ...]:
+    """A fleet of the fitted one's size is that fleet, with its slow replicas. Any other has typical ones."""
+    fleet = timings.host.fleet
+    uneven = tuple(map(Unevenness, fleet.slowdowns, fleet.weights))
+    is_even = all(each == Unevenness() for each in uneven)
+    if is_even or deployment.replicas != fleet.replicas:
+        return ()
+    return (
+        uneven if deployment.routing == fleet.routing else tuple(Unevenness(each.slowdown) for each in uneven)
     )
 
 

@@ -8,6 +8,7 @@ from inferlab.records.stamp import read_stamp
 from inferlab.scenario.demand import Demand
 from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.drafter import Counted, Drafter, DraftModel
+from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.scenario import Scenario
 from inferlab.scenario.speculation import Speculation
 from inferlab.scenario.trace import prepare_trace
@@ -36,7 +37,8 @@ def scenario_of_cell(job: Job) -> Scenario:
     source = None if "synthetic" in job.spec["workload"] else "the cell's trace"
     demand = Demand.of(job.read("trace"), traffic_of_cell(job), source)
     timings, drafter = timings_of(job, job.spec["timings"]), drafter_of(job, deployment.speculation)
-    return Scenario.of(timings, deployment, demand, drafter=drafter)
+    objectives = job.setting("objectives", Objectives) if "objectives" in job.spec else None
+    return Scenario.of(timings, deployment, demand, objectives, drafter)
 
 
 def stated_drafter(speculation: Speculation | None) -> Drafter | None:

@@ -39,7 +39,7 @@ class StepError(NamedTuple):
         return float((self.high if deviations > 0 else self.low) ** abs(deviations / INTERVAL_END))
 
 
-def _usual_steps(scenario: Scenario) -> list[tuple[float, Step]]:
+def usual_steps(scenario: Scenario) -> list[tuple[float, Step]]:
     """How many of which step a request adds: those that carry its prompt, and those of decodes alone.
 
     They are the same whatever the flags.
@@ -57,7 +57,7 @@ def _usual_steps(scenario: Scenario) -> list[tuple[float, Step]]:
 
 
 def step_error(scenario: Scenario) -> StepError:
-    counts, steps = zip(*_usual_steps(scenario), strict=True)
+    counts, steps = zip(*usual_steps(scenario), strict=True)
     prices = [(each.ms, each.low_ms, each.high_ms) for each in map(scenario.pricer.price, steps)]
     ms, low_ms, high_ms = np.dot(counts, prices)
     return StepError(float(low_ms / ms), float(high_ms / ms))

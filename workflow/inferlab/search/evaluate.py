@@ -115,5 +115,5 @@ def alone(scenario: Scenario) -> Scenario:
     is_rejected = server.rejections(load.prompt_tokens, load.output_tokens) > 0
     load = replace(load, output_tokens=np.where(is_rejected, 0, load.output_tokens))  # so that it still is
     load = replace(load, sessions=None)  # one user would otherwise wait through every think time
-    idle = replace(scenario, server=server.in_both_pools(replicas=1, kv_blocks=None))
+    idle = replace(scenario, server=server.in_both_pools(replicas=1, uneven=(), kv_blocks=None))
     return replace(idle, offered=scenario.offered._replace(load=load), concurrency=1)

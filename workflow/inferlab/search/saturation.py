@@ -110,9 +110,13 @@ def _of_one_pool(load: Load, server: SimulatedServer, timer: StepTimer, routed: 
     # A batch has its usual share of long answers only once the longest has had time to end.
     warm_up = seats * int(np.clip(outputs.max() / outputs.mean(), LEAST_WARM_UP, MOST_WARM_UP))
     window, count = WINDOW * seats, math.ceil(LEAST_TIMED * seats / len(served)) * len(served)
-    one = replace(server, replicas=1, routing="round_robin", keeps_timeline=False)
+    one = replace(server, replicas=1, uneven=(), routing="round_robin", keeps_timeline=False)
     started_s = simulate(served.cycled(-warm_up, count + window), one, timer).every["queued_s"][warm_up:]
     rate = server.replicas * offered_a_served * count / (started_s[count:].mean() - started_s[:window].mean())
-    if routed is not None and server.replicas > 1 and not ROUTERS[server.routing].sees_load:
-        rate /= _imbalance(started_s, replicas[order], served, seats, server.replicas)
-    return float(rate)
+    slowdowns, weights = np.transpose(server.each_replica())
+    if ROUTERS[server.routing].sees_load:
+        return float(rate * np.mean(1 / slowdowns))
+    busiest = (slowdowns * (weights / weights.mean() if server.routing == "random" else 1)).max()
+    if routed is not None and server.replicas > 1:
+        busiest = max(busiest, _imbalance(started_s, replicas[order], served, seats, server.replicas))
+    return float(rate / busiest)

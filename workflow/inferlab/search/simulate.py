@@ -21,6 +21,7 @@ from inferlab.serving.senders import Senders
 from inferlab.serving.server import SimulatedServer
 from inferlab.serving.split_fleet import SplitFleet
 from inferlab.serving.work import StepTimer
+from inferlab.timings.timers import ScaledTimer
 
 SECOND = ("time_s", "running", "waiting", "kv_blocks_used", "steps", "tokens")
 
@@ -87,7 +88,8 @@ def simulate(
 ) -> Outcome:
     """With a `concurrency`, the load gives the requests and their order, and its times are not used."""
     outcomes, is_closed = Outcomes(load, list(allowances)), bool(concurrency)
-    senders, pools = Senders(load, server, is_closed), [Pool(server, timer, outcomes)]
+    uneven = [ScaledTimer(timer, each.slowdown) for each in server.uneven]
+    senders, pools = Senders(load, server, is_closed), [Pool(server, timer, outcomes, uneven)]
     if prefill := server.prefill:
         pools.append(Pool(prefill.server, prefill.timer, outcomes))
         fleet: Fleet = SplitFleet(senders, pools[0], outcomes, Senders(load, prefill.server), pools[1])

@@ -8,7 +8,7 @@ from inferlab.serving.routers cimport Router
 cdef class Pool:
     cdef readonly object server
     cdef readonly list[Replica] replicas, serving
-    cdef object _timer, _draws, _joined_s, _left_s
+    cdef object _timer, _first_timers, _draws, _joined_s, _left_s
     cdef Outcomes _outcomes
     cdef Router _router
     cdef int[::1] _routed

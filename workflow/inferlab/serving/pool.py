@@ -1,4 +1,6 @@
-"""Like replicas behind one router. They can join and leave during a replay."""
+"""Replicas behind one router. They can join and leave during a replay."""
+
+from collections.abc import Sequence
 
 from inferlab.serving.draws import DraftDraws
 from inferlab.serving.outcomes import Outcomes, view
@@ -10,8 +12,16 @@ from inferlab.serving.work import StepTimer
 
 
 class Pool:
-    def __init__(self, server: SimulatedServer, timer: StepTimer, outcomes: Outcomes) -> None:
+    def __init__(
+        self,
+        server: SimulatedServer,
+        timer: StepTimer,
+        outcomes: Outcomes,
+        first_timers: Sequence[StepTimer] = (),
+    ) -> None:
+        """The first replicas may each have a timer of their own."""
         self.server, self._timer, self._outcomes = server, timer, outcomes
+        self._first_timers = first_timers
         self._draws = DraftDraws(server.acceptance) if server.acceptance else None
         self._router = ROUTERS[server.routing](server)
         self._routed = view(
@@ -27,7 +37,9 @@ class Pool:
 
     def join(self, now_s: float) -> Replica:
         """It serves at once, with an empty cache."""
-        replica = Replica(len(self.replicas), self.server, self._timer, self._outcomes, self._draws)
+        index = len(self.replicas)
+        timer = self._first_timers[index] if index < len(self._first_timers) else self._timer
+        replica = Replica(index, self.server, timer, self._outcomes, self._draws)
         self._router.meets(replica)
         self.replicas.append(replica)
         self.serving.append(replica)

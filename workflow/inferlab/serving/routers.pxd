@@ -9,6 +9,7 @@ cdef class Router:
     cpdef Replica pick(self, Replayed request, list[Replica] replicas, double now_s)
 
 cdef class RandomRouter(Router):
+    cdef dict _weights
     @cython.locals(draw=double)
     cpdef Replica pick(self, Replayed request, list[Replica] replicas, double now_s)
 

@@ -1,6 +1,8 @@
 """Which replica gets a request: the interface, and the routers that need no knowledge or have all of it."""
 
 import random
+from bisect import bisect
+from itertools import accumulate
 
 from inferlab.serving.replica import Replica
 from inferlab.serving.request import Replayed
@@ -27,10 +29,17 @@ class Router:
 
 
 class RandomRouter(Router):
-    """As a Kubernetes service does."""
+    """As a Kubernetes service does, or with the uneven shares that a log shows."""
+
+    def __init__(self, server: SimulatedServer) -> None:
+        Router.__init__(self, server)
+        self._weights = {index: each.weight for index, each in enumerate(server.uneven) if each.weight != 1}
 
     def pick(self, request: Replayed, replicas: list[Replica], now_s: float) -> Replica:
         draw = self._draw()
+        if self._weights:
+            bounds = list(accumulate([self._weights.get(each.index, 1.0) for each in replicas]))
+            return replicas[bisect(bounds, draw * bounds[len(replicas) - 1])]
         return replicas[int(draw * len(replicas))]
 
 

@@ -37,6 +37,14 @@ class Transfer(NamedTuple):
     latency_s: float
 
 
+class Unevenness(NamedTuple):
+    """Of one replica, against a typical one."""
+
+    slowdown: float = 1.0
+    weight: float = 1.0
+    """With which the router `random` draws it."""
+
+
 class PrefillPool(NamedTuple):
     server: "SimulatedServer"
     timer: StepTimer
@@ -50,6 +58,8 @@ class SimulatedServer:
     drafting_tokens: int = 0
     """Of that budget, set aside for a draft model."""
     replicas: int = 1
+    uneven: tuple[Unevenness, ...] = ()
+    """Of the first replicas. The others are typical."""
     ranks: int = 1
     """Of a replica, which step together. Each has the limits and the cache here."""
     routing: str = "random"
@@ -89,6 +99,9 @@ class SimulatedServer:
     def in_both_pools(self, **changes: Any) -> "SimulatedServer":
         prefill = self.prefill and self.prefill._replace(server=replace(self.prefill.server, **changes))
         return replace(self, prefill=prefill, **changes)
+
+    def each_replica(self) -> list[Unevenness]:
+        return [*self.uneven, *[Unevenness()] * self.replicas][: self.replicas]
 
     def _scheduled_tokens(self) -> int:
         return max(1, self.max_num_batched_tokens - self.drafting_tokens)

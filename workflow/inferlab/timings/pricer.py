@@ -1,11 +1,14 @@
 """The one way to ask what a step costs, wherever the timings came from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeAlias
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 from inferlab.serving.work import StepTimer, Work, work_of
 from inferlab.step import Step, StepPrice
+
+if TYPE_CHECKING:
+    from inferlab.timings.learned.held_out import HeldOut
 
 Cost: TypeAlias = tuple[float, bool]
 """Milliseconds, and whether they lie beyond what was timed."""
@@ -46,6 +49,8 @@ class Verdict:
     seen: LoadSeen | None = None
     first_token_ratio: float = 1
     """How much further off the time to first token can be than a step's time, at the end of their 90% intervals."""
+    held_out: "HeldOut | None" = field(default=None, compare=False)
+    """The requests on which each question's objectives are validated."""
 
 
 class StepPricer(Protocol):

@@ -28,9 +28,20 @@ class ServerLimits(NamedTuple):
     shared_prefix_tokens: int = 0
 
 
+class FleetSeen(NamedTuple):
+    """What served the requests that timings were fitted to. A replay has it unless it states its own."""
+
+    replicas: int | None = None
+    routing: str | None = None
+    slowdowns: tuple[float, ...] = ()
+    weights: tuple[float, ...] = ()
+    """Both are of each replica against a typical one, the one that gives way first at the start."""
+
+
 class Host(NamedTuple):
     front_end: FrontEnd
     async_scheduling: bool
     limits: ServerLimits | None = None
     tensor_parallel: int = 1
     """Of a server that was timed as a whole."""
+    fleet: FleetSeen = FleetSeen()

@@ -5,41 +5,28 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from inferlab.formats.request_logs import DISTURBED, FAILED, IMPOSSIBLE, has_whole_seconds
+from inferlab.formats.request_logs import ABORTED, DISTURBED, FAILED, IMPOSSIBLE, NOT_GENERATED, UNSTREAMED
 from inferlab.intervals import Estimate
-from inferlab.latency import in_flight
+from inferlab.latency import in_flight, tpot_s
 from inferlab.records.tables import Row
 from inferlab.scenario.objectives import METRICS
 from inferlab.studies.calibration.alternatives import alternatives_of
 from inferlab.studies.calibration.cache import most_in_use, with_cache
+from inferlab.studies.calibration.doubts import ASSUMPTIONS, limit_doubts, log_doubts
 from inferlab.studies.calibration.gate import LOG_LIMIT_PCT, PROBES_LIMIT_PCT, held_out_errors, judge
-from inferlab.studies.calibration.limits import (
-    USUAL_BUDGET,
-    USUAL_SEQS,
-    fullest_batch,
-    require_one_unit,
-    require_within_cap,
-    with_found_limits,
-)
-from inferlab.studies.calibration.refinement import IN_A_LOG, IN_PROBES, Errors, Refined, improved, refine
-from inferlab.studies.calibration.regression import (
-    ALL_TERMS,
-    CLEARLY_BETTER,
-    Regression,
-    equations_of,
-    regress,
-    regress_sparingly,
-)
-from inferlab.studies.calibration.replays import BLOCK, Serving, replayed, sample_of
+from inferlab.studies.calibration.limits import USUAL_BUDGET, fullest_batch, require_within_cap
+from inferlab.studies.calibration.log_fit import Attempt, LogFit, fit_log
+from inferlab.studies.calibration.replays import BLOCK, Serving
+from inferlab.studies.calibration.served import served_requests
+from inferlab.studies.calibration.solving import solve_requests
 from inferlab.studies.calibration.stretches import on_one_clock, timed
 from inferlab.timings.learned.costs import UNITS, Costs
 from inferlab.timings.learned.settings import Fitting
 from inferlab.timings.settings import ServerLimits
 
-FIT_STEPS, GATE_STEPS = 150_000, 1_500_000
-LEAST_TOLERANCE, NOTABLE_FAILURES = 0.02, 0.01
+LEAST_TOLERANCE = 0.02
 SEEN_STRETCH, SEEN_STRETCHES, SEEN_SHARE = 30, 24, 0.9
-ASSUMPTIONS = {"max_num_seqs": "sequence cap", "max_num_batched_tokens": "token budget"}
+LEFT_OUT = (FAILED, IMPOSSIBLE, DISTURBED, ABORTED, UNSTREAMED, NOT_GENERATED)
 
 
 class Fitted(NamedTuple):
@@ -47,6 +34,7 @@ class Fitted(NamedTuple):
     fit: Row
     held_out: pd.DataFrame
     errors: list[Row]
+    replicas: list[Row]
 
 
 def _known_limits(settings: Fitting, probing: Row | None) -> dict[str, int]:
@@ -57,35 +45,6 @@ def _known_limits(settings: Fitting, probing: Row | None) -> dict[str, int]:
         return stated
     found = {name: int(probing[name]) for name in ServerLimits._fields if pd.notna(probing.get(name))}
     return found | {"shared_prefix_tokens": 0} | stated
-
-
-class Solution(NamedTuple):
-    refined: Refined
-    serving: Serving
-    first: Regression
-
-
-def _solutions(
-    requests: pd.DataFrame, errors_of: Errors, serving: Serving, is_probed: bool
-) -> list[Solution]:
-    """The best first. A step that is scheduled ahead delays a request much as a slow front end does, so both are
-    kept unless one is clearly better."""
-    equations = equations_of(requests, *serving)
-    first = regress(equations, ALL_TERMS) if is_probed else regress_sparingly(equations)
-    fit = refine(errors_of, first.costs, serving, first, rounds=1)
-    ahead = serving._replace(is_async=True)
-    first_ahead = regress(equations_of(requests, *ahead), first.is_free)
-    trial = fit._replace(costs=first_ahead.costs, errors=errors_of(first_ahead.costs, ahead))
-    for _ in range(2):
-        trial = improved(errors_of, trial, ahead, first_ahead)
-    best, other = Solution(fit, serving, first), Solution(trial, ahead, first_ahead)
-    if trial.loss() < (CLEARLY_BETTER if is_probed else 1) * fit.loss():
-        best, other = other, best
-    rivals = [other] if CLEARLY_BETTER * other.refined.loss() < best.refined.loss() else []
-    return [
-        best._replace(refined=refine(errors_of, best.refined.costs, best.serving, best.first, rounds=2)),
-        *rivals,
-    ]
 
 
 def _seen(requests: pd.DataFrame, limits: ServerLimits, is_probed: bool) -> Row:
@@ -118,44 +77,22 @@ def _cost_rows(costs: np.ndarray, alternatives: list[np.ndarray]) -> list[Row]:
     ]
 
 
-def _limit_doubts(
-    limits: ServerLimits, usual: ServerLimits, known: dict[str, int]
-) -> tuple[list[str], list[str]]:
-    """The limits that are assumed, and all that is said of those that were not known."""
-    assumed, doubts = [], []
-    for name, words in ASSUMPTIONS.items():
-        value = getattr(limits, name)
-        if name not in known and value == getattr(usual, name):
-            assumed.append(name)
-            doubts.append(
-                f"the requests do not show the {words}, so {value} is assumed unless {name} states it"
-            )
-        elif name not in known:
-            doubts.append(f"the {words} of {value} is the one that fits best, and {name} can state it")
-    if limits.kv_tokens and "kv_tokens" not in known:
-        doubts.append(
-            f"the KV cache of {limits.kv_tokens} tokens is the one that fits best, and kv_blocks can state it"
-        )
-    if limits.shared_prefix_tokens and "shared_prefix_tokens" not in known:
-        doubts.append(
-            f"the cached prefix of {limits.shared_prefix_tokens} tokens is the shortest that fits, and "
-            "shared_prefix_tokens can state it"
-        )
-    return assumed, doubts
+def _fit_probes(served: pd.DataFrame, known: dict[str, int], settings: Fitting, probing: Row) -> LogFit:
+    every = on_one_clock(served)
+    if settings.max_num_seqs:
+        require_within_cap(timed(every), settings.max_num_seqs)
+    # Probes went as far as they were allowed to, and nothing is promised beyond.
+    usual = ServerLimits(probing["most_in_flight"], USUAL_BUDGET)
+    solved = solve_requests(every, Serving(usual, is_async=False).with_limits(**known), (), is_probed=True)
+    return LogFit(Attempt(solved, usual, every), {"duration_s": probing["duration_s"]}, [], [], None)
 
 
-def _log_doubts(log: pd.DataFrame) -> list[str]:
-    doubts = []
-    if (failed := (log["left_out"] == FAILED).mean()) >= NOTABLE_FAILURES:
-        doubts.append(
-            f"{failed:.0%} of the log's requests failed and are left out of its traffic, so the real demand was "
-            f"{1 / (1 - failed):.2f} times what is replayed from it"
-        )
-    if has_whole_seconds(log):
-        doubts.append(
-            "the log's arrivals are in whole seconds and were spread at random, which blurs what load costs"
-        )
-    return doubts
+def _as_measured(served: pd.DataFrame) -> Row:
+    own = served[~served["is_context"]]
+    row: Row = {"duration_s": (own["arrival_s"] + own["e2e_s"]).groupby(own["load"]).max().sum()}
+    for name, values in (("ttft", own["ttft_s"]), ("tpot", tpot_s(own))):
+        row |= {f"measured_p{share}_{name}_s": values.quantile(share / 100) for share in (50, 90, 99)}
+    return row
 
 
 def fit_requests(
@@ -167,65 +104,52 @@ def fit_requests(
 ) -> Fitted:
     """`probing` is what the probes found out, and None for a log. `room_tokens` is the KV cache that the server's
     model and GPU give."""
-    every = on_one_clock(log)
-    requests = timed(every)
-    known = _known_limits(settings, probing)
-    is_probed = probing is not None
-    if settings.max_num_seqs:
-        require_within_cap(requests, settings.max_num_seqs)
-    # Probes went as far as they were allowed to, and nothing is promised beyond.
-    usual_seqs = probing["most_in_flight"] if probing else max(USUAL_SEQS, 2 * fullest_batch(requests))
-    usual = ServerLimits(usual_seqs, USUAL_BUDGET)
-    errors_of = Errors(
-        sample_of(every, held_out=False, steps=FIT_STEPS), IN_PROBES if is_probed else IN_A_LOG
+    served, known, is_probed = served_requests(log), _known_limits(settings, probing), probing is not None
+    found = (
+        _fit_probes(served, known, settings, probing)
+        if probing
+        else fit_log(served, known, settings, speculates)
     )
-    serving = Serving(usual, is_async=False).with_limits(**known)
-    if not is_probed:
-        require_one_unit(requests, serving)
-        serving = with_found_limits(requests, errors_of, serving, set(ServerLimits._fields) - set(known))
-    (fit, serving, first), *rivals = _solutions(requests, errors_of, serving, is_probed)
-
-    sample = sample_of(every, held_out=True, steps=GATE_STEPS)
-    held_out = sample[sample["is_scored"]].join(replayed(sample, fit.costs, serving).add_prefix("predicted_"))
-    gate = judge(held_out, settings.gate_error_pct or (PROBES_LIMIT_PCT if is_probed else LOG_LIMIT_PCT))
-    counts = {reason: int((log["left_out"] == reason).sum()) for reason in (FAILED, IMPOSSIBLE, DISTURBED)}
+    ((fit, serving, first), rivals, held_out, on_replicas), usual, every = found.attempt
+    limit_pct = settings.gate_error_pct or (PROBES_LIMIT_PCT if is_probed else LOG_LIMIT_PCT)
+    gate = judge(held_out, limit_pct, is_paired := serving.replicas == 1)
 
     scatter = 1.5 * float(np.median(np.abs(fit.errors)))
-    stretches = requests.loc[~requests["held_out"], "stretch"].nunique()
+    stretches = every.loc[~every["held_out"], "stretch"].nunique()
     tolerance = max(LEAST_TOLERANCE, 2 * scatter / np.sqrt(stretches))
     alternatives = alternatives_of(fit.costs, first, tolerance, gate.drift)
     are_async = [serving.is_async] * len(alternatives) + [each.serving.is_async for each in rivals]
     alternatives += [each.refined.costs for each in rivals]
-    assumed, limit_doubts = _limit_doubts(serving.limits, usual, known)
-    seen_kv_tokens = most_in_use(every)
-    limits, cache_doubts = with_cache(serving.limits, room_tokens, seen_kv_tokens)
-    source_doubts = probing["doubts"] if probing else _log_doubts(log)
-    spans_s = (requests["logged_s"] + requests["e2e_s"]).groupby(requests["load"]).max()
+    assumed, of_limits = limit_doubts(serving.limits, usual, known)
+    seen_kv_tokens = most_in_use(on_replicas)
+    limits, of_cache = with_cache(serving.limits, room_tokens, seen_kv_tokens)
+    of_source = probing["doubts"] if probing else log_doubts(log)
     row: Row = {
-        "passed": gate.passed,
-        "reason": gate.reason,
+        "passed": gate.passed and not found.refusal,
+        "reason": found.refusal or gate.reason,
         "typical_error_pct": gate.typical_error_pct,
-        "doubts": "; ".join([*source_doubts, *gate.doubts, *limit_doubts, *cache_doubts]) or None,
+        "doubts": "; ".join([*of_source, *found.doubts, *gate.doubts, *of_limits, *of_cache]) or None,
         "requests": len(log),
         "held_out": len(held_out),
-        "duration_s": probing["duration_s"] if probing else spans_s.sum(),
+        "limit_pct": limit_pct,
+        "is_paired": is_paired,
         "async_scheduling": serving.is_async,
         "alternatives_async": are_async,
         "assumed": assumed,
+        "is_cap_found": "max_num_seqs" not in {*known, *assumed},
         "speculates": speculates,
         "seen_kv_tokens": seen_kv_tokens,
+        **{reason: int((log["left_out"] == reason).sum()) for reason in LEFT_OUT},
+        **_as_measured(served),
+        **_seen(timed(on_replicas), limits, is_probed),
     }
-    kept = [
-        "load",
-        "stretch",
-        "prompt_tokens",
-        "output_tokens",
-        *METRICS,
-        *(f"predicted_{each}" for each in METRICS),
-    ]
+    kept = ["load", "stretch", "prompt_tokens", "output_tokens", *METRICS]
     return Fitted(
         costs=_cost_rows(fit.costs, alternatives),
-        fit=row | counts | limits._asdict() | _seen(requests, limits, is_probed),
-        held_out=held_out[kept].assign(arrival_s=held_out["logged_s"]),
+        fit=row | limits._asdict() | found.columns,
+        held_out=held_out[[*kept, *(f"predicted_{each}" for each in METRICS)]].assign(
+            arrival_s=held_out["logged_s"]
+        ),
         errors=held_out_errors(held_out, is_probed),
+        replicas=found.replicas,
     )

@@ -7,14 +7,14 @@ import pandas as pd
 
 from inferlab.records.tables import Row
 from inferlab.scenario.objectives import METRICS
+from inferlab.timings.learned.held_out import ALLOWANCES, NAMES, HeldOut
 
 # The stretch by which the fit is judged is worse than this share of them. A stall may spoil the few that are worse.
 JUDGED_SHARE = 0.7
 # A held-out load of probes is a few seconds, over which a shared machine's own speed moves by a tenth or more.
 LOG_LIMIT_PCT, PROBES_LIMIT_PCT = 10.0, 20.0
-TTFT_ALLOWANCE, TPOT_ALLOWANCE = 3.0, 1.5
+TAILS = (0.9, 0.95)
 LEAST_DRIFT = 0.03
-NAMES = {"ttft_s": "time to first token", "tpot_s": "time per output token", "e2e_s": "end-to-end latency"}
 
 
 class Gate(NamedTuple):
@@ -30,8 +30,9 @@ def _ratios(held_out: pd.DataFrame, metric: str) -> pd.Series:
     return held_out[f"predicted_{metric}"] / held_out[metric]
 
 
-def judge(held_out: pd.DataFrame, limit_pct: float) -> Gate:
-    """Each request's end-to-end latency must be met. Its parts vary by chance, and need only be met on the whole."""
+def judge(held_out: pd.DataFrame, limit_pct: float, is_paired: bool = True) -> Gate:
+    """Each request's end-to-end latency must be met. Its parts vary by chance, and need only be met on the whole:
+    in their medians and their tails."""
     stretches = held_out["stretch"]
     by_stretch = 100 * (_ratios(held_out, "e2e_s") - 1).abs().groupby(stretches).median()
     typical_pct = float(by_stretch.quantile(JUDGED_SHARE, interpolation="nearest"))
@@ -40,7 +41,8 @@ def judge(held_out: pd.DataFrame, limit_pct: float) -> Gate:
         f"the typical held-out request's end-to-end latency is missed by {typical_pct:.1f}%, "
         f"{'within' if passed else 'above'} the limit of {limit_pct:g}%"
     )
-    for metric, allowance in (("ttft_s", TTFT_ALLOWANCE), ("tpot_s", TPOT_ALLOWANCE)):
+    for metric in ("ttft_s", "tpot_s"):
+        allowance = ALLOWANCES[metric]
         bias_pct = 100 * abs(_ratios(held_out, metric).median() - 1)
         if passed and bias_pct > allowance * limit_pct:
             passed = False
@@ -48,6 +50,10 @@ def judge(held_out: pd.DataFrame, limit_pct: float) -> Gate:
                 f"the typical held-out request's {NAMES[metric]} is missed by {bias_pct:.1f}%, above the limit of "
                 f"{allowance * limit_pct:g}%"
             )
+    unseen = HeldOut(held_out, limit_pct, is_paired)
+    tails = (unseen.missed_percentile(metric, share) for share in TAILS for metric in METRICS)
+    if passed and (missed_tail := next(filter(None, tails), None)):
+        passed, reason = False, missed_tail
     doubts = []
     if passed and typical_pct > LOG_LIMIT_PCT:
         doubts.append(

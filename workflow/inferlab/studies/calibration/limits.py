@@ -33,11 +33,11 @@ def fullest_batch(requests: pd.DataFrame) -> int:
     return int(np.quantile(batches(requests), 0.97, method="higher"))
 
 
-def require_within_cap(requests: pd.DataFrame, max_num_seqs: int) -> None:
-    if (fullest := fullest_batch(requests)) > 1.25 * max_num_seqs + 1:
+def require_within_cap(requests: pd.DataFrame, max_num_seqs: int, replicas: int = 1) -> None:
+    if (fullest := fullest_batch(requests)) > replicas * (1.25 * max_num_seqs + 1):
         raise InputError(
-            f"{fullest} requests decode at once, and max_num_seqs is {max_num_seqs}. Correct that, give the rows of "
-            "one replica alone, or check that arrival_s and the latencies are in the same unit."
+            f"{fullest} requests decode at once, and max_num_seqs is {max_num_seqs}. Correct that, state the "
+            "number of replicas, or check that arrival_s and the latencies are in the same unit."
         )
 
 

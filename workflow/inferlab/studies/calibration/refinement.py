@@ -1,6 +1,6 @@
 """Costs under which the simulator replays the measured requests best, by Gauss-Newton steps from the regression's."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,12 @@ class Trust(NamedTuple):
 IN_A_LOG = Trust(usual_error=NOISE, regression=0.15)
 # Probes are all replayed, and the slow ones among them belong to the mean that they must give.
 IN_PROBES = Trust(usual_error=0.5, regression=0.01)
+
+
+class Misfit(Protocol):
+    trust: Trust
+
+    def __call__(self, costs: np.ndarray, serving: Serving) -> np.ndarray: ...
 
 
 class Errors:
@@ -63,9 +69,8 @@ class Refined(NamedTuple):
         return loss_of(self.errors, scale=self.trust.usual_error)
 
 
-def _slopes(
-    errors_of: Errors, costs: np.ndarray, errors: np.ndarray, serving: Serving, first: Regression
-) -> np.ndarray:
+def slopes_of(errors_of: Misfit, fit: Refined, serving: Serving, first: Regression) -> np.ndarray:
+    costs, errors = fit.costs, fit.errors
     nudges = np.minimum(first.most / 4, NUDGE / np.maximum(np.linalg.norm(first.sensitivity, axis=0), 1e-12))
     slopes = np.zeros((len(errors), len(costs)))
     for term in np.flatnonzero(first.is_free):
@@ -85,7 +90,7 @@ def next_costs(fit: Refined, first: Regression) -> np.ndarray:
     return costs
 
 
-def improved(errors_of: Errors, fit: Refined, serving: Serving, first: Regression) -> Refined:
+def improved(errors_of: Misfit, fit: Refined, serving: Serving, first: Regression) -> Refined:
     goal = next_costs(fit, first)
     for stride in STRIDES:
         costs = fit.costs + stride * (goal - fit.costs)
@@ -95,11 +100,11 @@ def improved(errors_of: Errors, fit: Refined, serving: Serving, first: Regressio
     return fit
 
 
-def refine(errors_of: Errors, costs: np.ndarray, serving: Serving, first: Regression, rounds: int) -> Refined:
+def refine(errors_of: Misfit, costs: np.ndarray, serving: Serving, first: Regression, rounds: int) -> Refined:
     fit = Refined(costs, errors_of(costs, serving), np.empty(0), errors_of.trust)
     for _ in range(rounds):
         before = fit.loss()
-        fit = fit._replace(slopes=_slopes(errors_of, fit.costs, fit.errors, serving, first))
+        fit = fit._replace(slopes=slopes_of(errors_of, fit, serving, first))
         if (better := improved(errors_of, fit, serving, first)) is not fit:
             fit = improved(errors_of, better, serving, first)
         if fit.loss() >= before * (1 - ENOUGH_GAIN):

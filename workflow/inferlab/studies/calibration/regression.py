@@ -138,23 +138,34 @@ def _by_batch_size(rows: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, np.
     return np.concatenate(kept), np.concatenate(weights)
 
 
+def _work_of(requests: pd.DataFrame, limits: ServerLimits) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of each request: its prompt, its mean decoding step, and all that lay between its first and its last token."""
+    contexts = (requests["prompt_tokens"] + requests["output_tokens"] / 2).to_numpy()
+    prefills = _prefill_work(requests, decoding(requests, requests["arrival_s"].to_numpy()).round(), limits)
+    batches = _mean_while_decoding(requests, np.ones(len(requests)))
+    steps = _decode_work(batches, _mean_while_decoding(requests, contexts))
+    later_tokens = requests["output_tokens"].to_numpy() - 1
+    return prefills, steps, later_tokens[:, None] * steps + _prefilled_while_decoding(requests, prefills)
+
+
+def decoding_work(requests: pd.DataFrame, limits: ServerLimits) -> np.ndarray:
+    return _work_of(requests, limits)[2]
+
+
 def equations_of(requests: pd.DataFrame, limits: ServerLimits, is_async: bool) -> Equations:
     """Of the requests that are not held out. The others still count as load."""
     arrival_s, ones = requests["arrival_s"].to_numpy(), np.ones(len(requests))
     contexts = (requests["prompt_tokens"] + requests["output_tokens"] / 2).to_numpy()
     found = decoding(requests, arrival_s).round()
-    prefills = _prefill_work(requests, found, limits)
-
+    prefills, steps, decodes = _work_of(requests, limits)
     later_tokens = requests["output_tokens"].to_numpy() - 1
-    steps = _decode_work(_mean_while_decoding(requests, ones), _mean_while_decoding(requests, contexts))
-    decodes = later_tokens[:, None] * steps + _prefilled_while_decoding(requests, prefills)
 
     # It waits for the rest of the step that is running, and for the next too if that is already scheduled.
     waits = prefills[:, TERMS["chunk"]] + (found > 0) * (1.5 if is_async else 0.5)
     firsts = waits[:, None] * _decode_work(found, decoding(requests, arrival_s, contexts)) + prefills
     firsts += _work(request=ones, prompt_token=requests["prompt_tokens"].to_numpy())
 
-    is_fitted, shares, weights = ~requests["held_out"].to_numpy(), [], []
+    is_fitted, shares, weights = ~(requests["held_out"] | requests["is_context"]).to_numpy(), [], []
     for work, took_s, batch, is_known in (
         (decodes, requests["e2e_s"] - requests["ttft_s"], steps[:, TERMS["decode"]], later_tokens > 0),
         (firsts, requests["ttft_s"], found + 1, _is_served_at_once(requests, found, limits)),

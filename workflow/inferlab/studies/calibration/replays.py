@@ -24,6 +24,8 @@ BLOCK = 16
 class Serving(NamedTuple):
     limits: ServerLimits
     is_async: bool
+    replicas: int = 1
+    routing: str = "random"
 
     def with_limits(self, **changes: int) -> "Serving":
         return self._replace(limits=self.limits._replace(**changes))
@@ -57,9 +59,9 @@ def sample_of(requests: pd.DataFrame, held_out: bool, steps: float) -> pd.DataFr
     """The requests to replay, about that many steps' worth, with `sent_s` and `is_scored`."""
     known = timed(requests)
     affordable = steps / (REQUEST_STEPS + known["output_tokens"].mean() / batches(known).mean())
-    is_wanted = requests["held_out"] == held_out
+    is_wanted = (requests["held_out"] == held_out) & ~requests["is_context"]
     if len(requests) <= affordable:
-        return requests.assign(sent_s=requests["arrival_s"], is_scored=is_wanted & requests["e2e_s"].notna())
+        return requests.assign(sent_s=requests["arrival_s"], is_scored=is_wanted)
     stretches = [own for _, own in known[is_wanted[known.index]].groupby("stretch")]
     around = 2.5 * batches(known).mean()
     count = len(stretches)
@@ -78,10 +80,12 @@ def sample_of(requests: pd.DataFrame, held_out: bool, steps: float) -> pd.DataFr
 
 
 def replayed(sample: pd.DataFrame, costs: np.ndarray, serving: Serving) -> pd.DataFrame:
-    """The latencies of the scored requests."""
+    """The latencies and the replicas of the scored requests."""
     trial, limits = Costs(*costs.tolist()), serving.limits
     longest = (sample["prompt_tokens"] + sample["output_tokens"]).max()
     server = SimulatedServer(
+        replicas=serving.replicas,
+        routing=serving.routing,
         max_num_seqs=limits.max_num_seqs,
         max_num_batched_tokens=limits.max_num_batched_tokens,
         kv_blocks=limits.kv_tokens and math.ceil(max(limits.kv_tokens, longest) / BLOCK),
@@ -95,4 +99,9 @@ def replayed(sample: pd.DataFrame, costs: np.ndarray, serving: Serving) -> pd.Da
     waited_s = (sample["sent_s"] - sample["arrival_s"]).to_numpy()
     outcome = outcome.assign(ttft_s=outcome["ttft_s"] + waited_s, e2e_s=outcome["e2e_s"] + waited_s)
     outcome = outcome.assign(tpot_s=tpot_s(outcome)).set_axis(sample.index)
-    return outcome.loc[sample["is_scored"], list(METRICS)]
+    return outcome.loc[sample["is_scored"], [*METRICS, "replica"]]
+
+
+def beside_replay(sample: pd.DataFrame, costs: np.ndarray, serving: Serving) -> pd.DataFrame:
+    """The scored requests, with each `predicted_` metric."""
+    return sample[sample["is_scored"]].join(replayed(sample, costs, serving).add_prefix("predicted_"))

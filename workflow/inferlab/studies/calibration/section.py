@@ -6,13 +6,14 @@ from inferlab.report.figures import diagonal, log_axes, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, estimate_of, name_of
-from inferlab.report.text import code, escaped
+from inferlab.report.text import code, escaped, listed
 from inferlab.studies.calibration import peak_section
-from inferlab.studies.calibration.gate import NAMES
+from inferlab.studies.calibration.fleet_section import add_replicas, fleet_evidence, fleet_weaknesses
+from inferlab.timings.learned.held_out import NAMES
 
 METHOD = (
     "The costs of a step were fitted so that the simulator replays a server's measured requests: short probes, or "
-    "two thirds of a log. The gate replays the other requests. A cost's range holds the values that fit about as "
+    "two thirds of a log. The gate replays the other requests, and compares their medians and their tails. A cost's range holds the values that fit about as "
     "well, and is wide where the requests do not tell that cost from the others."
 )
 METRICS = [
@@ -30,6 +31,14 @@ METRICS = [
     Metric("timings/*/costs", ("term",), "cost", "_ms", "lower"),
     *peak_section.METRICS,
 ]
+LEFT_OUT = {
+    "failed": "failed",
+    "impossible": "cannot be right",
+    "disturbed": "met other traffic",
+    "aborted": "were aborted, and count as load",
+    "unstreamed": "were not streamed, and count as load",
+    "not_generated": "are no generation, such as embeddings",
+}
 MOST_POINTS = 3000
 
 
@@ -58,26 +67,35 @@ def _limits(fit: Cited) -> str:
     return f"{sentence}."
 
 
+def _as_measured(fit: Cited) -> str:
+    ttft, tpot = (
+        listed(fit.number(f"measured_p{share}_{name}_s") + f" at p{share}" for share in (50, 90, 99))
+        for name in ("ttft", "tpot")
+    )
+    return f"As measured, the requests' TTFT is {ttft}, and their TPOT {tpot}."
+
+
 def _brief(fit: Cited, errors: Source) -> Brief:
     verdict = "pass the gate" if fit["passed"] else "fail the gate, so do not rely on them"
     sentence = f"The timings {fit.name('timings')}, learned from {fit.number('requests')} requests, {verdict}"
+    if not fit["passed"]:
+        return Brief(f"{sentence}: {fit.quote('reason')}.", Origin.MEASURED)
     if ends := [row for row in errors.rows(metric="e2e_s") if row.has("error_pct")]:
         worst = max(ends, key=lambda row: abs(row["error_pct"]))
         sentence += f": on unseen requests, their mean latency is off by {worst.number('error_pct')} at worst"
     return Brief(f"{sentence}.", Origin.MEASURED)
 
 
-def _decision(fit: Cited, errors: Source, measured: str) -> Decision:
+def _decision(fit: Cited, errors: Source, replicas: Source, measured: str) -> Decision:
     stamp = fit.source.ledger.stamp(measured)
-    kinds = {"failed": "failed", "impossible": "cannot be right", "disturbed": "met other traffic"}
-    left_out = [f"{fit.number(column)} that {words}" for column, words in kinds.items() if fit[column]]
+    left_out = [f"{fit.number(column)} that {words}" for column, words in LEFT_OUT.items() if fit[column]]
     evidence = [
         f"From {fit.number('requests')} requests over {fit.number('duration_s')}, of which "
         f"{fit.number('held_out')} were replayed for the gate and not fitted to."
     ]
     if left_out:
-        evidence.append(f"Left out were {' and '.join(left_out)}.")
-    evidence.append(_limits(fit))
+        evidence.append(f"Left out of the fit were {listed(left_out)}.")
+    evidence += [_as_measured(fit), *fleet_evidence(fit), _limits(fit)]
     weaknesses = [f"Note that {fit.quote('doubts')}."] if fit.has("doubts") else []
     return Decision(
         question=f"Do the timings {fit.name('timings')} predict the server?",
@@ -85,7 +103,7 @@ def _decision(fit: Cited, errors: Source, measured: str) -> Decision:
         brief=_brief(fit, errors),
         answer=f"**{'Yes' if fit['passed'] else 'No'}:** {fit.quote('reason')}.",
         evidence=evidence,
-        weaknesses=weaknesses,
+        weaknesses=[*fleet_weaknesses(fit, replicas), *weaknesses],
         rests_on=[fit.source.name],
     )
 
@@ -96,7 +114,8 @@ def _add_timings(result: Section, ledger: Ledger, name: str) -> None:
     fit = ledger.source(f"{folder}/fit").row()
     errors = ledger.source(f"{folder}/errors", "load", "metric")
     held_out = ledger.source(f"{folder}/held_out")
-    result.decisions.append(_decision(fit, errors, f"{folder}/{'probes' if is_probed else 'log'}"))
+    replicas = ledger.source(f"{folder}/replicas", "replica")
+    result.decisions.append(_decision(fit, errors, replicas, f"{folder}/{'probes' if is_probed else 'log'}"))
     for row in errors:
         load = f"{row.name('load')} loads" if is_probed else "stretches"
         what = f"Mean {NAMES[row['metric']]} of the held-out {load} of {code(name)}"
@@ -104,6 +123,7 @@ def _add_timings(result: Section, ledger: Ledger, name: str) -> None:
     result.add_figure(
         f"learned-{name}", f"The held-out requests of {code(name)}.", _figure(held_out.frame), held_out
     )
+    add_replicas(result, fit, replicas)
     columns: dict[str, Column] = {
         "Cost": name_of("term"),
         "For": lambda row: escaped(row["unit"]),

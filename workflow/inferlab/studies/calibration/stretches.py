@@ -3,40 +3,27 @@
 import numpy as np
 import pandas as pd
 
-from inferlab.formats.request_logs import IMPOSSIBLE, with_spread_arrivals
 from inferlab.latency import tpot_s
 
 STRETCHES, LEAST_STRETCH, HELD_OUT_EVERY = 24, 5, 3
-# Between loads, and long enough for any replay of one to have drained.
+# Between lanes, and long enough for any replay of one to have drained.
 APART_S = 1e5
 
 
-def _still_loaded_the_server(log: pd.DataFrame, usable: pd.Series) -> pd.Series:
-    """A row whose latencies cannot be right was served all the same, if its lengths are like the others'."""
-    plausible = log["left_out"] == IMPOSSIBLE
-    for name in ("arrival_s", "prompt_tokens", "output_tokens"):
-        plausible &= log[name].between(log[name][usable].min(), log[name][usable].max())
-    # Unless it is the count that is wrong.
-    return plausible & ~((log["e2e_s"] > log["ttft_s"]) & (log["ttft_s"] > 0))
-
-
-def on_one_clock(log: pd.DataFrame) -> pd.DataFrame:
-    """By arrival. Rows that only add to the load have no latencies."""
-    log = with_spread_arrivals(log)
-    usable = log["left_out"].isna()
-    requests = log[usable | _still_loaded_the_server(log, usable)].copy()
-    requests.loc[~usable, ["ttft_s", "e2e_s"]] = np.nan
-    loads = pd.factorize(requests["load"])[0]
-    spans_s = (requests["arrival_s"] + requests["e2e_s"].fillna(0)).groupby(loads).max() + APART_S
-    requests["logged_s"] = requests["arrival_s"]
-    requests["arrival_s"] += (spans_s.cumsum() - spans_s).to_numpy()[loads]
-    requests = requests.sort_values("arrival_s", kind="stable", ignore_index=True)
-    requests = requests.astype({"prompt_tokens": "int64", "output_tokens": "int64", "cached_tokens": float})
+def on_one_clock(served: pd.DataFrame) -> pd.DataFrame:
+    """By arrival, with one `lane` after the other. Requests of different lanes never met."""
+    lanes = pd.factorize(served["lane"])[0]
+    arrival_s = served["arrival_s"] - served["arrival_s"].groupby(lanes).transform("min")
+    spans_s = (arrival_s + served["e2e_s"].fillna(0)).groupby(lanes).max() + APART_S
+    requests = served.assign(
+        logged_s=served["arrival_s"], arrival_s=arrival_s + (spans_s.cumsum() - spans_s).to_numpy()[lanes]
+    ).sort_values("arrival_s", kind="stable", ignore_index=True)
     if requests["held_out"].notna().all():  # probes, each of which is a stretch
         requests["stretch"] = pd.factorize(requests["load"])[0]
     else:
-        count = min(STRETCHES, len(requests) // LEAST_STRETCH)
-        requests["stretch"] = np.arange(len(requests)) * count // len(requests)
+        places = ((~requests["is_context"]).cumsum() - 1).clip(0)
+        own = int(places.max()) + 1
+        requests["stretch"] = places * min(STRETCHES, own // LEAST_STRETCH) // own
         # The first and the last are fitted: a batch that fills or drains shows what smaller ones cost.
         requests["held_out"] = requests["stretch"] % HELD_OUT_EVERY == 1
     return requests.assign(

@@ -21,7 +21,7 @@ def _measured_requests(config: "Config", timings: str) -> dict[str, str]:
 def import_log(config: "Config", wildcards: Wildcards) -> Task:
     source = entry_of(config.sources(LogSource), name := wildcards["timings"], "timings with a log")
     return users_file("file", source.log, f"timings.{name}.log") | Task(
-        {"loads": source.loads, "layout": source.layout},
+        {"loads": source.loads, "layout": source.layout, "model": source.model},
         checks=[Check(f"timings.{name}", _check_log, (name,))],
     )
 
@@ -43,11 +43,8 @@ def _check_log(config: "Config", name: str) -> None:
 
 
 def _reported_tables(config: "Config") -> list[str]:
-    reported: list[str] = []
-    for name in config.learned_names():
-        reported += _measured_requests(config, name).values()
-        reported += timings_tables(config, name, "costs", "fit", "held_out", "errors").values()
-    return reported + peak_tables(config)
+    sources = sorted(config.sources(LearnedSource).items())
+    return [table for name, source in sources for table in source.reported(name)] + peak_tables(config)
 
 
 def _gated(config: "Config") -> Task:

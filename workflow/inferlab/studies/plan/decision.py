@@ -3,10 +3,11 @@
 from typing import Any
 
 from inferlab.planning.wording import saving_of, title_of
-from inferlab.report.basis import assumptions, attainment, basis_weaknesses
+from inferlab.report.basis import assumptions, attainment, basis_weaknesses, fit_weaknesses
 from inferlab.report.decision import Brief, Decision, Origin, Subject, files_of, subject_of
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.text import code, listed, stated_objectives
+from inferlab.timings.catalog.errors import EXTRAPOLATED
 
 
 def fleet_of(option: Cited) -> str:
@@ -108,6 +109,10 @@ def _evidence(best: Cited, objectives: dict[str, Any]) -> list[str]:
 def _weaknesses(options: list[Cited], is_fitted: bool) -> list[str]:
     best = options[0]
     weaknesses = [] if is_fitted else ["Nothing was measured on these GPUs."]
+    if carried := [row.name("gpu") for row in options if row.has("doubts") and EXTRAPOLATED in row["doubts"]]:
+        weaknesses.append(
+            f"**For {listed(carried)}, this is an extrapolation** from the fitted server, through the catalog."
+        )
     if best["is_recommended"] and (
         unpriced := [row.name("gpu") for row in options[1:] if not row.has("cost_per_hour")]
     ):
@@ -116,7 +121,7 @@ def _weaknesses(options: list[Cited], is_fitted: bool) -> list[str]:
         weaknesses.append(
             f"**{best.number('rejected_pct')} of the requests are rejected** as too long or empty."
         )
-    return weaknesses + basis_weaknesses(best)
+    return [*weaknesses, *fit_weaknesses(best), *basis_weaknesses(best)]
 
 
 def plan_decision(

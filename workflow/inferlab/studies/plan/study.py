@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from inferlab.architecture.gpus import recognised_gpu
 from inferlab.compiled import warn_once_if_uncompiled
 from inferlab.errors import InputError
 from inferlab.tasks.paths import model_table, tables_in
@@ -14,9 +15,11 @@ from inferlab.tasks.timings import (
     drafter_tables,
     entry_check,
     scenario_tables,
+    sizing_table,
     trace_file,
     why_not_priced,
 )
+from inferlab.timings.learned.entry import LearnedSource
 
 if TYPE_CHECKING:
     from inferlab.pipeline.config import Config
@@ -33,10 +36,16 @@ def read_catalog(config: "Config", wildcards: Wildcards) -> Task:
     )
 
 
+def _can_extrapolate(config: "Config", timings: str) -> bool:
+    return bool(recognised_gpu(config.sources(LearnedSource)[timings].gpu or ""))
+
+
 def search_plan(config: "Config", wildcards: Wildcards) -> Task:
     plan = entry_of(config.plans(), name := wildcards["plan"], "plan")
     if plan.timings:
-        priced = Task({"log_loads": config.log_loads(plan)}, scenario_tables(config, plan.timings, plan))
+        spec = {"log_loads": config.log_loads(plan), "model": config.model_of_timings(plan.timings)}
+        tables = scenario_tables(config, plan.timings, plan) | sizing_table(config, plan.timings)
+        priced = Task(spec | (catalog_release() if _can_extrapolate(config, plan.timings) else {}), tables)
     else:
         model = {"model": model_table(str(plan.model), "config")}
         priced = Task(catalog_release(), drafter_tables(plan.speculation) | model)
@@ -54,6 +63,7 @@ def rank_plan(config: "Config", wildcards: Wildcards) -> Task:
 
 def _check_plan(config: "Config", name: str) -> None:
     from inferlab.architecture.described import describe_model
+    from inferlab.planning.extrapolation import NEEDS_MODEL_AND_GPU
     from inferlab.planning.fleets import demand_of
     from inferlab.timings.catalog.files import require_catalog
 
@@ -62,7 +72,11 @@ def _check_plan(config: "Config", name: str) -> None:
     if plan.trace is None or Path(plan.trace).exists():  # or else this run makes it
         demand_of(plan, log_loads=config.log_loads(plan))
     check_draft(plan.speculation, plan.model or config.model_of_timings(str(plan.timings)))
+    if plan.timings and _can_extrapolate(config, plan.timings):
+        return
     if plan.timings:
+        if len(plan.gpus) > 1:
+            raise InputError(NEEDS_MODEL_AND_GPU)
         for deployment in plan.deployments():
             if reason := why_not_priced(config, plan.timings, deployment):
                 raise InputError(reason)

@@ -42,6 +42,17 @@ def compare(
     return list(rows.values())
 
 
+def as_measured(trace: pd.DataFrame, objectives: Objectives) -> Row:
+    if "measured_e2e_s" not in trace:
+        return {}
+    own = latencies_of(trace, "measured_").dropna(subset=["ttft_s", "e2e_s"])
+    return {
+        "measured_attainment_pct": 100 * meets(own, objectives).mean(),
+        "measured_mean_ttft_s": own["ttft_s"].mean(),
+        "measured_mean_tpot_s": own["tpot_s"].mean(),
+    }
+
+
 def summarize_cell(
     run: pd.DataFrame, requests: pd.DataFrame, measured: pd.DataFrame, objectives: Objectives
 ) -> Row:
@@ -53,6 +64,7 @@ def summarize_cell(
         row["attainment_pct"] = 100 * met.mean()
         row["sustained"] = are_met(requests, objectives) and not row["overloaded"]
     return row | {
+        **as_measured(measured, objectives),
         "requests": len(requests) or len(measured),
         "rejected": len(rejected),
         "first_rejection": next(iter(rejected), None),

@@ -13,7 +13,7 @@ from inferlab.serving.limits import REJECTIONS
 from inferlab.studies.replay.settings import SWEPT
 
 
-def _why_none_is_served(scenario: Scenario) -> str | None:
+def why_none_is_served(scenario: Scenario) -> str | None:
     load = scenario.demand.load
     reasons = scenario.server.rejections(load.prompt_tokens, load.output_tokens)
     return (
@@ -39,7 +39,7 @@ def probe_rates(scenario: Scenario, requests_a_replica: int, swept: Sequence[str
     deployment, demand = scenario.deployment, scenario.demand
     others = {name: value for name, value in deployment.stated().items() if name in set(swept) - set(SWEPT)}
     label = {"other_settings": json.dumps(others) if others else ""}
-    if skipped := scenario.why_not() or _why_none_is_served(scenario):
+    if skipped := scenario.why_not() or why_none_is_served(scenario):
         return [
             _plain(scenario.columns() | label | {"skipped": skipped, "sustained": False, "is_answer": True})
         ]

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from inferlab.report.basis import attainment
+from inferlab.report.basis import attainment, fit_weaknesses
 from inferlab.report.decision import Brief, Decision, Origin
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.text import code, stated_objectives
@@ -136,7 +136,10 @@ def _capacity_brief(best: Cited, stated: str) -> Brief:
         )
     rate = best.estimate("rate", "_per_s")
     which = f" (the search {best.name('search')})" if best.source.frame["search"].nunique() > 1 else ""
-    return Brief(f"It carries up to {rate} within {stated}{which}.", Origin.ESTIMATED, paste=_flags(best))
+    fleet = f"A fleet of {best.number('replicas')} replicas" if best["replicas"] > 1 else "It"
+    return Brief(
+        f"{fleet} carries up to {rate} within {stated}{which}.", Origin.ESTIMATED, paste=_flags(best)
+    )
 
 
 def _estimate(replays: Replays, rows: list[Cited], probes: Source) -> Decision:
@@ -154,7 +157,7 @@ def _estimate(replays: Replays, rows: list[Cited], probes: Source) -> Decision:
         brief=_capacity_brief(best, stated),
         answer=answer,
         evidence=evidence,
-        weaknesses=_search_doubts(rows),
+        weaknesses=[*fit_weaknesses(best), *_search_doubts(rows)],
         rests_on=[],
     )
     return with_its_basis(replays, best, decision)

@@ -28,7 +28,7 @@ def replay_cell(scenario: Scenario, attention: pd.DataFrame | None = None) -> Ce
         evaluate(replace(scenario, server=scenario.server.in_both_pools(keeps_timeline=True))),
         scenario.pricer,
     )
-    requests = evaluation.requests.assign(gate_passed=pricer.verdict.passed).astype({"rejected": "str"})
+    requests = evaluation.requests.assign(gate_passed=run["gate_passed"]).astype({"rejected": "str"})
     requests = requests.drop(columns="moved_tokens", errors="ignore")
     if (
         attention is not None

@@ -1,4 +1,5 @@
 from inferlab.hardware.drift_verdict import is_notable
+from inferlab.report.decision import Decision
 from inferlab.report.figures import COLOURS
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
@@ -6,10 +7,12 @@ from inferlab.report.section import Column, Section, name_of
 from inferlab.report.text import code
 from inferlab.studies.replay.capacity_decision import capacity_decision
 from inferlab.studies.replay.cell_decision import cell_decision
-from inferlab.studies.replay.decisions import Replays, drift_beside, is_machine_error, predicted
+from inferlab.studies.replay.decisions import Replays, drift_beside, is_learned, is_machine_error, predicted
 from inferlab.studies.replay.figures import capacity_figure, cell_figure
+from inferlab.studies.replay.logged import with_what_was_logged
 from inferlab.studies.replay.settings import SWEPT
 from inferlab.studies.replay.speculation import add_break_even
+from inferlab.studies.replay.what_if_section import add_what_if
 
 METHOD = (
     "The engine's own scheduler ran each trace on a simulated clock, with every step priced by the cost model, "
@@ -37,6 +40,14 @@ METRICS = [
     Metric("replay/capacity", SEARCH_KEY, "saturation", "_per_s"),
     Metric("replay/capacity", SEARCH_KEY, "cost_per_million_tokens", better="lower"),
     Metric("replay/*/break_even", ("concurrency",), "speedup", may_be_absent=True),
+    Metric("replay/what_if/*/headroom", ("replicas",), "headroom", "_times", may_be_absent=True),
+    Metric(
+        "replay/what_if/*/scenarios",
+        ("traffic_times", "replicas"),
+        "replicas_needed",
+        better="lower",
+        may_be_absent=True,
+    ),
     Metric("replay/cells", ("cell",), "attainment", "_pct"),
     Metric("replay/cells", ("cell",), "rejected", better="lower", exact=True),
     Metric("replay/cells", ("cell",), "overloaded", better="lower", exact=True),
@@ -98,6 +109,14 @@ def _add_cell(result: Section, ledger: Ledger, cell: Cited, latencies: Source) -
     )
 
 
+def _cell_decision(replays: Replays, cell: Cited) -> Decision:
+    decision, objectives = (
+        cell_decision(replays, cell),
+        replays.cells.stamp["spec"]["objectives"][cell["cell"]],
+    )
+    return with_what_was_logged(decision, cell, objectives) if is_learned(cell) else decision
+
+
 def _rank(row: Cited) -> tuple[bool, bool, float]:
     merit = row["gpu_output_tokens_per_s"] if row["sustained"] else row["attainment_pct"]
     return row.has("skipped"), not row["sustained"], 0 if row.has("skipped") else -merit
@@ -144,9 +163,12 @@ def section(ledger: Ledger) -> Section:
     capacity = ledger.source("replay/capacity", *SEARCH_KEY, unrounded=["rate_per_s"])
     latencies = ledger.source("replay/latencies", "cell", "metric", "statistic")
     replays = Replays(ledger, cells, latencies)
+    for name in ledger.names():
+        if name.startswith("replay/what_if/") and name.endswith("/headroom"):
+            add_what_if(result, replays, ledger.stamp(name)["wildcards"]["search"])
     for search in capacity.frame["search"].unique():
         _add_search(result, replays, search, capacity)
-    result.decisions += [cell_decision(replays, cell) for cell in cells]
+    result.decisions += [_cell_decision(replays, cell) for cell in cells]
     columns: dict[str, Column] = {
         "Cell": lambda row: row.name("cell") + _mark(row),
         "Tensor-parallel ranks": "tensor_parallel",

@@ -4,14 +4,16 @@ from pydantic import Field, model_validator
 
 from inferlab.scenario.deployment import Deployment, Deployments
 from inferlab.scenario.objectives import Objectives
-from inferlab.scenario.traffic import MAX_TOKENS, Synthetic, Traffic
+from inferlab.scenario.pools import Replicas
+from inferlab.scenario.traffic import MAX_TOKENS, Scale, Synthetic, Traffic
 from inferlab.serving.engines import INFERLAB
-from inferlab.settings import Count, Name, Named, Positive, Real, Settings
+from inferlab.settings import Count, Name, Named, Positive, Real, Settings, Sweep
 
 CONFIRM_S, LONGEST_WHAT_IF_NAME = 180.0, 44
 SWEPT = ("tensor_parallel", "replicas", "max_num_seqs", "max_num_batched_tokens")
 """The keys that have a column of their own in a search's tables."""
 ConfirmSeconds = Annotated[Real, Field(ge=0, le=86_400)]
+MOST_ASKED, OF_A_WHAT_IF = 16, {"traffic_multiples", "fleet_sizes"}
 NO_RATE = "a search finds a rate, and a closed loop has none: give concurrency to a cell or a plan"
 
 
@@ -86,14 +88,19 @@ class Search(Configurations, Traffic):
 
 
 class WhatIf(Deployment, Traffic):
-    """A search for the peak, and cells for this traffic, twice as much, prompts twice as long, and twice as much
-    on twice the replicas."""
+    """A fleet's headroom at the peak of its traffic, also with one replica lost, and what more traffic would do. It
+    also has a search, and cells for this traffic, twice as much, prompts twice as long, and twice as much on twice the
+    replicas."""
 
     timings: Name
     """An entry of `timings` or `profiles`, or `local`."""
     objectives: Objectives = Field(default_factory=Objectives)
     confirm_s: ConfirmSeconds = CONFIRM_S
     """As in a search."""
+    traffic_multiples: Annotated[Sweep[Scale], Field(max_length=MOST_ASKED)] = [2]
+    """Of today's peak, such as `[1.5, 3]`. Each is tried on every fleet, and gets the replicas that it needs."""
+    fleet_sizes: Annotated[list[Replicas], Field(max_length=MOST_ASKED)] = []
+    """Numbers of replicas to try, beside today's and one fewer."""
 
     @model_validator(mode="after")
     def _check_load(self) -> Self:
@@ -102,7 +109,7 @@ class WhatIf(Deployment, Traffic):
         return self
 
     def search(self) -> Search:
-        return Search(**self.model_dump(exclude_unset=True))
+        return Search(**self.model_dump(exclude_unset=True, exclude=OF_A_WHAT_IF))
 
     def cells(self, name: str) -> dict[str, Cell]:
         twice = {"traffic_scale": 2 * (self.traffic_scale or 1)}
@@ -119,7 +126,7 @@ class WhatIf(Deployment, Traffic):
             "twice-the-prompts": {"prompt_scale": 2 * self.prompt_scale},
             f"twice-on-{2 * self.replicas}-replicas": twice | doubled,
         }
-        shared = self.model_dump(exclude_unset=True, exclude={"confirm_s"})
+        shared = self.model_dump(exclude_unset=True, exclude={"confirm_s", *OF_A_WHAT_IF})
         return {
             f"{name}-{ending}": Cell.model_validate(shared | change) for ending, change in changes.items()
         }
@@ -134,8 +141,8 @@ def _on_this_machine(requests: int, rate_per_s: float) -> Cell:
 
 
 class ReplaySettings(Settings):
-    """Traces on a simulated clock. With no entry, a `what_if` for each of the timings from a `server` or a `log`,
-    and if there are none, this machine at light and heavy load."""
+    """Traces on a simulated clock. With no entry, a `what_if` for each of the timings that are fitted to a server, a log or
+    Prometheus, and if there are none, this machine at light and heavy load."""
 
     cells: Named[Cell] = {}
     capacity: Named[Search] = {}

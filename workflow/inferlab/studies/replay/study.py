@@ -8,7 +8,7 @@ from inferlab.compiled import warn_once_if_uncompiled
 from inferlab.errors import InputError
 from inferlab.records.files import paths_of
 from inferlab.records.key import Measuring
-from inferlab.studies.replay.settings import Cell, Search
+from inferlab.studies.replay.settings import Cell, Search, WhatIf
 from inferlab.tasks.devices import on_device, profiled_model_check
 from inferlab.tasks.paths import model_table, tables_in, timings_tables
 from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of
@@ -26,7 +26,8 @@ def _cell(config: "Config", wildcards: Wildcards) -> Cell:
     return entry_of(config.replayed.cells, wildcards["cell"], "replay.cells")
 
 
-def _traffic(config: "Config", entry: Cell | Search, where: str) -> Task:
+def _traffic(config: "Config", entry: Cell | Search | WhatIf, where: str) -> Task:
+    _require_traffic(config)
     return trace_file(entry.trace, where) | Task(
         {"workload": entry.workload(), "log_loads": config.log_loads(entry)},
         checks=[Check(where, _check_replay, (where,))],
@@ -34,12 +35,14 @@ def _traffic(config: "Config", entry: Cell | Search, where: str) -> Task:
 
 
 def _deployed(config: "Config", cell: Cell) -> Task:
-    spec = {
+    spec: dict[str, object] = {
         "timings": cell.timings,
         "measure": cell.measure,
         "deployment": cell.deployment(),
         "workload": cell.workload(),
     }
+    if config.is_learned(cell.timings):  # which are validated on them
+        spec["objectives"] = cell.objectives
     return Task(spec | cell.closed_loop(), scenario_tables(config, cell.timings, cell))
 
 
@@ -92,6 +95,27 @@ def search_capacity(config: "Config", wildcards: Wildcards) -> Task:
     )
 
 
+def explore_fleet(config: "Config", wildcards: Wildcards) -> Task:
+    entry = entry_of(config.what_ifs(), name := wildcards["search"], "replay.what_if")
+    spec = {"timings": entry.timings, "deployment": entry.stated(), "objectives": entry.objectives}
+    asked = {"traffic_multiples": entry.traffic_multiples, "fleet_sizes": entry.fleet_sizes}
+    # Its search has the same traffic and deployment, and so the same checks.
+    return _traffic(config, entry, f"replay.capacity.{name}") | Task(
+        spec | asked, scenario_tables(config, entry.timings, entry), usual_s=15
+    )
+
+
+def _require_traffic(config: "Config") -> None:
+    for name, entry in config.what_ifs().items():
+        if entry.states_requests():
+            continue
+        raise InputError(
+            f"The timings {entry.timings} do not show your traffic, and a what-if needs it. Under replay.what_if.{name}, "
+            f"give `timings: {entry.timings}` and a trace, or prompt_tokens, output_tokens and rate_per_s. For the fit "
+            "alone, set `studies: [calibration]`."
+        )
+
+
 def summarize_replay(config: "Config", wildcards: Wildcards) -> Task:
     cells, searches = (
         dict(sorted(config.replayed.cells.items())),
@@ -139,6 +163,8 @@ def _check_replay(config: "Config", where: str) -> None:
 
 def _reported_tables(config: "Config") -> list[str]:
     reported = paths_of(summarize_replay(config, {}).tables)
+    for name in config.what_ifs():
+        reported += tables_in(f"replay/what_if/{name}", "headroom", "scenarios").values()
     for name, cell in sorted(config.replayed.cells.items()):
         reported.append(f"results/replay/{name}/timeline.parquet")
         if cell.speculation:

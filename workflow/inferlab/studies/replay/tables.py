@@ -47,8 +47,13 @@ RUN = columns(
     **estimate("mean_tpot", "_s"),
     **estimate("mean_e2e", "_s"),
 )
+# Of the trace's own requests that have latencies.
+AS_MEASURED = columns(
+    measured_attainment_pct=nullable(FLOAT), measured_mean_ttft_s=_SECONDS, measured_mean_tpot_s=_SECONDS
+)
 CELLS = columns(
     RUN,
+    AS_MEASURED,
     requests=INT,
     rejected=INT,
     first_rejection=nullable(TEXT),
@@ -94,3 +99,25 @@ PROBES = columns(
     tenth_above_attainment_pct=nullable(FLOAT),
 )
 CAPACITY = columns(columns(search=TEXT), PROBES, cost_per_million_tokens=nullable(FLOAT), best=BOOL)
+# Of a what-if, for today's fleet and each other size.
+HEADROOM = columns(
+    CONFIGURATION,
+    BASIS,
+    AS_MEASURED,
+    peak_per_s=nullable(FLOAT),  # today's
+    peak_at_s=_SECONDS,  # in the trace; null where all of it is the peak
+    **estimate("rate", "_per_s"),  # the highest; null where none meets the objectives
+    **estimate("headroom", "_times"),  # that over today's peak
+)
+SCENARIOS = columns(
+    traffic_times=FLOAT,  # today's peak
+    replicas=INT,
+    rate_per_s=FLOAT,
+    sustained=BOOL,
+    overloaded=BOOL,
+    attainment_pct=FLOAT,
+    p90_ttft_s=_SECONDS,  # null where it is overloaded
+    p90_tpot_s=_SECONDS,
+    replicas_needed=nullable(INT),  # for that traffic; null where no number will do
+    confidence_pct=FLOAT,
+)

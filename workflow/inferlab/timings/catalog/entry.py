@@ -1,16 +1,16 @@
 """An entry of `timings` with a `gpu` and a `model`."""
 
 from functools import cache
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from inferlab.architecture.gpus import Gpu, GpuFigures
 from inferlab.architecture.memory import Precisions
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.errors import InputError
 from inferlab.records.stamp import read_stamp
-from inferlab.settings import Text
+from inferlab.settings import ONLY_IF_STATED, Real, Text
 from inferlab.timings.entry import Entry
 
 if TYPE_CHECKING:
@@ -32,6 +32,9 @@ class CatalogSource(GpuFigures, Precisions, Entry):
     """One of those in docs/gpus.md, in any usual spelling, or a name for one that is described here."""
     model: Text
     """Only its config.json is read."""
+    step_time_scale: Annotated[Annotated[Real, Field(ge=0.1, le=10)] | None, ONLY_IF_STATED] = None
+    """Every step takes this many times the catalog's. A plan on fitted timings finds it for your server, and writes
+    it into the `config` of each option that it extrapolates."""
 
     @model_validator(mode="after")
     def _check_gpu(self) -> Self:
@@ -47,7 +50,9 @@ class CatalogSource(GpuFigures, Precisions, Entry):
     def timings(self, name: str, shape: "ModelShape", checkpoint: "Sizing") -> "CatalogTimings":
         from inferlab.timings.catalog.timings import CatalogTimings
 
-        return CatalogTimings(name, shape, self.applied_to(checkpoint), self.device())
+        return CatalogTimings(
+            name, shape, self.applied_to(checkpoint), self.device(), step_time_scale=self.step_time_scale or 1
+        )
 
     def open_directly(self) -> "CatalogTimings":
         """Nothing is fitted, so no job has to run first."""

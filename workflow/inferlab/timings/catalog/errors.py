@@ -20,3 +20,4 @@ ENGINE_DOUBTS = {
 # A kernel that is scaled from another shape or worked out from the GPU's peaks (`tests/benchmarks/gpus.py steps`), and
 # experts that are (`tests/benchmarks/planning.py missing`).
 ESTIMATE_RATIO, EXPERTS_ESTIMATE_RATIO = 1.4, 2.0
+EXTRAPOLATED = "this is an extrapolation"

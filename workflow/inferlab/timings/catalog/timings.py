@@ -15,13 +15,14 @@ from inferlab.serving.engine import Engine
 from inferlab.serving.engines import ENGINES
 from inferlab.serving.overheads import VLLM_OVERHEADS, Overheads, Stepping
 from inferlab.timings.catalog.collectives import is_timed
-from inferlab.timings.catalog.errors import ENGINE_DOUBTS, ENGINE_RATIOS
+from inferlab.timings.catalog.errors import ENGINE_DOUBTS, ENGINE_RATIOS, EXTRAPOLATED
 from inferlab.timings.catalog.files import require_catalog, table_path, with_borrowed_kernels
 from inferlab.timings.catalog.pricer import CatalogPricer
 from inferlab.timings.catalog.rank import RankKernels
 from inferlab.timings.catalog.support import why_unsupported
-from inferlab.timings.pricer import Verdict
+from inferlab.timings.pricer import StepPricer, Verdict
 from inferlab.timings.settings import FrontEnd, Host
+from inferlab.timings.slower import Slower
 
 CATALOG_TABLES = columns(family=TEXT, path=TEXT, sha256=TEXT)
 
@@ -32,6 +33,7 @@ class CatalogTimings(NamedTuple):
     sizing: Sizing
     gpu: Gpu
     overheads: Overheads = VLLM_OVERHEADS
+    step_time_scale: float = 1
 
     @property
     def memory_gib(self) -> float:
@@ -77,7 +79,7 @@ class CatalogTimings(NamedTuple):
             return stated
         return self.gpu.link(parallelism.gpus())
 
-    def pricer(self, parallelism: Parallelism, link: Link | None = None) -> CatalogPricer:
+    def pricer(self, parallelism: Parallelism, link: Link | None = None) -> StepPricer:
         if reason := self.why_not(parallelism):
             raise InputError(reason)
         gpu, throttling = self.gpu, self.overheads.throttling_pct / 100
@@ -94,6 +96,10 @@ class CatalogTimings(NamedTuple):
             )
         if gpu.kernels in ENGINE_DOUBTS:
             doubts.append(ENGINE_DOUBTS[gpu.kernels])
+        if (scale := self.step_time_scale) != 1:
+            doubts.append(
+                f"{EXTRAPOLATED}: every step takes {scale:g} times the catalog's, as on a server that was fitted"
+            )
         verdict = Verdict(
             True,
             reason,
@@ -101,7 +107,8 @@ class CatalogTimings(NamedTuple):
             doubts=tuple(doubts),
             first_token_ratio=ENGINE_RATIOS[gpu.kernels].ttft / ENGINE_RATIOS[gpu.kernels].tpot,
         )
-        return CatalogPricer(kernels, self.overheads, verdict)
+        pricer = CatalogPricer(kernels, self.overheads, verdict)
+        return pricer if scale == 1 else Slower(pricer, scale)
 
     def tables(self) -> list[Row]:
         """The catalog's files that may be read for this model."""

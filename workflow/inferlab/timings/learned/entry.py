@@ -1,5 +1,6 @@
 """Entries of `timings` with a `server` or a `log`, whose latency model is fitted to whole requests."""
 
+import os
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from pydantic import model_validator
@@ -26,7 +27,8 @@ class LearnedSource(Hosting, Gating, Entry):
     """Those that the fit reads."""
 
     model: Text | None = None
-    """It gives the context length, and the sizes from which a KV cache is worked out."""
+    """It gives the context length, and the sizes from which a KV cache is worked out. In a log of several
+    models, it selects the rows of its name."""
 
     @model_validator(mode="after")
     def _check_model(self) -> Self:
@@ -49,12 +51,12 @@ class LearnedSource(Hosting, Gating, Entry):
 
     def reported(self, name: str) -> list[str]:
         """Its tables that the report reads."""
-        tables = (*self.measured_tables, "costs", "fit", "held_out", "errors")
+        tables = (*self.measured_tables, "costs", "fit", "held_out", "errors", "replicas")
         return [f"results/timings/{name}/{table}.parquet" for table in tables]
 
     @classmethod
     def tables(cls, name: str) -> dict[str, str]:
-        return dict.fromkeys(("costs", "fit"), f"timings/{name}")
+        return dict.fromkeys(("costs", "fit", "held_out"), f"timings/{name}")
 
     @classmethod
     def open(cls, job: "Job", name: str) -> "LearnedTimings":
@@ -62,7 +64,8 @@ class LearnedSource(Hosting, Gating, Entry):
         from inferlab.architecture.sizing import Sizing
         from inferlab.timings.learned.timings import LearnedTimings
 
-        return LearnedTimings.of(job.read("costs"), job.read("fit")).hosted(
+        held_out = job.read("held_out") if job.input.get("held_out") else None
+        return LearnedTimings.of(job.read("costs"), job.read("fit"), held_out).hosted(
             Hosting.model_validate((read_stamp(job.input.fit) or {})["spec"]["hosting"]),
             ModelShape.of(job.read("shape")) if job.input.get("shape") else None,
             Sizing.of(job.read("timed_sizing")) if job.input.get("timed_sizing") else None,
@@ -108,15 +111,20 @@ class LogSource(LogSelection, LearnedSource, Fitting):
     measured_tables = ("log",)
 
     log: FilePath
-    """Measured requests to fit: a table, or the results of `vllm bench serve`, GuideLLM or AIPerf."""
+    """Measured requests to fit: a table, a gateway's or a tracer's export, or the results of `vllm bench serve`, GuideLLM or AIPerf."""
 
     def files(self) -> list[str]:
         return [self.log]
 
     def traffic(self, name: str) -> str | None:
-        return self.log
+        return f"results/timings/{name}/log.parquet"
+
+    def described_model(self) -> str | None:
+        """A bare word beside no GPU can only select the log's rows."""
+        is_a_name = self.model and "/" not in self.model and not os.path.exists(self.model)
+        return None if is_a_name and not self.memory_gib() else self.model
 
     def read(self) -> "pd.DataFrame":
         from inferlab.formats.request_logs import read_log
 
-        return read_log(self.log, self.loads, self.layout)
+        return read_log(self.log, self.loads, self.layout, self.model)

@@ -1,9 +1,9 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from inferlab.formats.settings import FileLayout
-from inferlab.settings import Count, Natural, Positive, Settings, Text
+from inferlab.settings import ONLY_IF_STATED, AnyCase, Count, Natural, Positive, Settings, Text
 
 
 class StatedLimits(Settings):
@@ -24,6 +24,13 @@ class Fitting(Gating):
     shared_prefix_tokens: Natural | None = None
     """How many tokens of each prompt the server found in its prefix cache. By default the log's `cached_tokens`,
     or else as many as fit it best."""
+    replicas: Annotated[Annotated[Count, Field(le=1024)] | None, ONLY_IF_STATED] = None
+    """How many served the log, where no `replica` column names them. Questions have that many unless they state
+    their own."""
+    routing: Annotated[AnyCase[Literal["random", "round_robin", "least_loaded"]] | None, ONLY_IF_STATED] = (
+        None
+    )
+    """How the log's requests were routed. By default it is recognised. Questions have it unless they state their own."""
 
 
 class Probing(Settings):

@@ -1,6 +1,7 @@
 """What was learned from a server's probes or from its log, as a source of timings."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import pandas as pd
@@ -14,9 +15,10 @@ from inferlab.records.tables import records
 from inferlab.serving.engine import Engine
 from inferlab.serving.overheads import Stepping
 from inferlab.timings.learned.costs import Costs, LearnedPricer, StepsSeen
+from inferlab.timings.learned.held_out import HeldOut
 from inferlab.timings.learned.hosting import Hosting
 from inferlab.timings.pricer import Checked, LoadSeen, Verdict
-from inferlab.timings.settings import Host, ServerLimits
+from inferlab.timings.settings import FleetSeen, Host, ServerLimits
 
 
 def why_not_one_server(parallelism: Parallelism) -> str | None:
@@ -24,7 +26,8 @@ def why_not_one_server(parallelism: Parallelism) -> str | None:
         return None
     return (
         "Timings that were learned from requests hold for the server as it runs, on however many GPUs. "
-        "Leave tensor_parallel and expert_parallel at 1, and vary replicas."
+        "Leave tensor_parallel and expert_parallel at 1, and vary replicas. A plan on timings whose model and gpu "
+        "are stated can extrapolate to others."
     )
 
 
@@ -39,15 +42,16 @@ class LearnedTimings(NamedTuple):
     verdict: Verdict
     seen_kv_tokens: int | None = None
     speculates: bool = False
+    fleet: FleetSeen = FleetSeen()
+    hosting: Hosting = Hosting()
+    checkpoint: Sizing | None = None
     shape: ModelShape | None = None
     sizing: Sizing | None = None
     memory_gib: float | None = None
-    tensor_parallel: int = 1
-    """The GPUs of that memory over which the server splits its model. To a replay they are one replica."""
     gpu: None = None
 
     @classmethod
-    def of(cls, costs: pd.DataFrame, fit: pd.DataFrame) -> Self:
+    def of(cls, costs: pd.DataFrame, fit: pd.DataFrame, held_out: pd.DataFrame | None = None) -> Self:
         (row,) = records(fit.astype(object).where(fit.notna(), None))
         terms = costs.set_index("term").loc[list(Costs._fields)]
         limits = {name: row[name] and int(row[name]) for name in ServerLimits._fields}
@@ -57,7 +61,12 @@ class LearnedTimings(NamedTuple):
             checked=(Checked("held-out requests", row["passed"], row["typical_error_pct"]),),
             doubts=(row["doubts"],) if row["doubts"] else (),
             seen=LoadSeen(*(row[f"seen_{name}"] for name in LoadSeen._fields)),
+            held_out=None if held_out is None else HeldOut(held_out, row["limit_pct"], row["is_paired"]),
         )
+        slowdowns, weights = (
+            () if row[name] is None else tuple(map(float, row[name])) for name in ("slowdowns", "weights")
+        )
+        fleet = FleetSeen(row["replicas"] and int(row["replicas"]), row["routing"], slowdowns, weights)
         return cls(
             name=row["timings"],
             costs=Costs(*terms["cost_ms"].tolist()),
@@ -69,6 +78,7 @@ class LearnedTimings(NamedTuple):
             verdict=verdict,
             seen_kv_tokens=row["seen_kv_tokens"],
             speculates=row["speculates"],
+            fleet=fleet,
         )
 
     def hosted(
@@ -78,7 +88,8 @@ class LearnedTimings(NamedTuple):
             shape=shape,
             sizing=checkpoint and hosting.applied_to(checkpoint),
             memory_gib=hosting.memory_gib(),
-            tensor_parallel=hosting.tensor_parallel,
+            hosting=hosting,
+            checkpoint=checkpoint,
         )
 
     @property
@@ -87,7 +98,9 @@ class LearnedTimings(NamedTuple):
 
     @property
     def host(self) -> Host:
-        return Host(self.costs.front_end(), self.async_scheduling, self.limits, self.tensor_parallel)
+        """To a replay, the GPUs over which the server splits its model are one replica."""
+        gpus = self.hosting.tensor_parallel
+        return Host(self.costs.front_end(), self.async_scheduling, self.limits, gpus, self.fleet)
 
     def run_by(self, engine: Engine, stepping: Stepping) -> "LearnedTimings":
         return self
@@ -102,7 +115,8 @@ class LearnedTimings(NamedTuple):
         return None
 
     def alternatives(self) -> list["LearnedTimings"]:
-        alone = self._replace(other_costs=(), others_async=(), seen_kv_tokens=None)
+        verdict = replace(self.verdict, held_out=None)
+        alone = self._replace(other_costs=(), others_async=(), seen_kv_tokens=None, verdict=verdict)
         others = [
             alone._replace(costs=costs, async_scheduling=is_async)
             for costs, is_async in zip(self.other_costs, self.others_async, strict=True)

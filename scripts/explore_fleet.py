@@ -1,0 +1,24 @@
+from inferlab.records.job import job_of
+from inferlab.scenario.demand import Demand
+from inferlab.scenario.deployment import Deployment
+from inferlab.scenario.objectives import Objectives
+from inferlab.scenario.scenario import Scenario
+from inferlab.scenario.sources import drafter_of, timings_of
+from inferlab.scenario.trace import prepare_trace
+from inferlab.scenario.traffic import Traffic
+from inferlab.studies.replay.analyze import as_measured
+from inferlab.studies.replay.tables import HEADROOM, SCENARIOS
+from inferlab.studies.replay.what_if import explore
+
+with job_of(globals()) as job:
+    traffic, source = job.setting("workload", Traffic), job.input.get("file")
+    deployment, objectives = job.setting("deployment", Deployment), job.setting("objectives", Objectives)
+    trace = prepare_trace(source, traffic, job.spec["log_loads"])
+    timings, drafter = timings_of(job, job.spec["timings"]), drafter_of(job, deployment.speculation)
+    today = Scenario.of(timings, deployment, Demand.of(trace, traffic, source), objectives, drafter)
+    for device in today.catalog_devices():
+        job.measures_on(device)
+    answers = explore(today, job.spec["traffic_multiples"], job.spec["fleet_sizes"])
+    answers.headroom[0] |= as_measured(trace, objectives)
+    job.write("headroom", HEADROOM, answers.headroom)
+    job.write("scenarios", SCENARIOS, answers.scenarios)

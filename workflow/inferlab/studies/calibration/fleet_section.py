@@ -1,0 +1,55 @@
+"""What a log shows of its fleet: the replicas, their routing, and any that is slow."""
+
+from inferlab.report.ledger import Cited, Source
+from inferlab.report.section import Column, Section, name_of
+from inferlab.report.text import listed
+from inferlab.scenario.routing import ROUTED
+
+MOST_NAMED, MOST_LISTED = 3, 24
+NOTABLY_BUSIER = 1.1
+
+
+def fleet_evidence(fit: Cited) -> list[str]:
+    if not fit.has("replicas") or fit["replicas"] == 1:
+        return []
+    return [f"The fleet has {fit.number('replicas')} replicas, whose requests are {ROUTED[fit['routing']]}."]
+
+
+def _named(rows: list[Cited], column: str) -> str:
+    names = [f"{row.name('replica')} ({row.number(column)})" for row in rows[:MOST_NAMED]]
+    return listed([*names, *["others"] * (len(rows) > MOST_NAMED)])
+
+
+def fleet_weaknesses(fit: Cited, replicas: Source) -> list[str]:
+    serving, weaknesses = replicas.rows(is_serving=True), []
+    if fit.has("changed_at_s"):
+        weaknesses.append(
+            f"**The server's speed changed {fit.number('changed_at_s')} into the log**, as after a restart: at the same "
+            f"traffic, its time per output token moved by about {fit.number('change_pct')}. Only the requests since "
+            "then show what it carries today."
+        )
+    if slow := [row for row in serving if row["slowdown_times"] > 1]:
+        weaknesses.append(
+            f"**Slower than the other replicas: {_named(slow, 'slowdown_times')}.** The costs are a typical replica's, "
+            "and a replay of this fleet has the slow ones too."
+        )
+    if busy := [row for row in serving if row["traffic_times"] > NOTABLY_BUSIER]:
+        weaknesses.append(
+            f"**Sent more requests than the other replicas: {_named(busy, 'traffic_times')}.** A replay of this fleet "
+            "routes as unevenly."
+        )
+    return weaknesses
+
+
+def add_replicas(result: Section, fit: Cited, replicas: Source) -> None:
+    columns: dict[str, Column] = {
+        "Replica": name_of("replica"),
+        "Still serving": lambda row: row.yes_no("is_serving"),
+        "Requests": "requests",
+        "Its traffic against a typical one's": "traffic_times",
+        "Its step time against a typical one's": "slowdown_times",
+        "Median TTFT": "median_ttft_s",
+        "Median TPOT": "median_tpot_s",
+    }
+    caption = f"The replicas of {fit.name('timings')}, from the one that gives way first."
+    result.add_table(caption, replicas.rows()[:MOST_LISTED], columns)
