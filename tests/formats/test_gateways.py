@@ -313,3 +313,16 @@ def test_pages_that_overlap_or_are_missing(tmp_path, caplog):
         json.dumps([{"data": records[:30], "total": 500}, {"data": records[25:], "total": 500}])
     )
     assert len(read_trace(path)) == COUNT and "holds 45 of the 500 rows" in caplog.text
+
+
+def test_litellms_columns_in_snake_case(tmp_path):
+    names = {"startTime": "Start time", "endTime": "end_time", "completionStartTime": "completion_start_time"}
+    in_cells(served(litellm)).rename(columns=names).to_csv(path := tmp_path / "rows.csv")
+    assert set(read_log(path)["ttft_s"]) == {TTFT_S}
+
+
+def test_spans_of_two_services_are_two_models(tmp_path):
+    records = [span(place, resource={"attributes": {"service.name": "ab"[place % 2]}}) for place in range(80)]
+    with pytest.raises(InputError, match="2 models"):
+        read_log(path := saved(tmp_path, records))
+    assert len(read_log(path, stated=FileLayout(model="b"))) == 40

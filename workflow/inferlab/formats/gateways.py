@@ -9,6 +9,10 @@ USAGE_OBJECTS = ("usage_details", "usagedetails", "usage")
 """Langfuse's, newest first."""
 HEADERS_TIMES = ("x_envoy_upstream_service_time", "response_duration")
 """Envoy's times to the response's headers, which some servers send with the first token and others before it."""
+MOMENTS = {
+    "first_token_at": ("completion_start_time", "completionstarttime"),
+    "last_token_at": ("end_time", "endtime"),
+}
 SPANS = "OpenTelemetry"
 
 
@@ -16,16 +20,15 @@ def _needed(*paths: str) -> dict[str, str]:
     return dict(zip(NEEDED, paths, strict=True))
 
 
-def _litellm() -> Layout:
-    paths = ("starttime", "prompt_tokens", "completion_tokens")
+def _litellm(start: str, *marks: str) -> Layout:
+    paths = (start, "prompt_tokens", "completion_tokens")
     generations = r"a?((text_)?completion|responses|anthropic_messages|generate_content(_stream)?)"
     return Layout(
         "LiteLLM",
         _needed(*paths),
-        marks=paths,
+        marks=(*paths, *marks),
         optional={
-            "first_token_at": ("completionstarttime",),
-            "last_token_at": ("endtime",),
+            **MOMENTS,
             "cached_tokens": (
                 "cached_tokens",
                 "metadata.usage_object.prompt_tokens_details.cached_tokens",
@@ -53,8 +56,7 @@ def _langfuse(start: str, *lengths: str) -> Layout:
         _needed(start, *lengths),
         marks=(start, *lengths),
         optional={
-            "first_token_at": ("completion_start_time", "completionstarttime"),
-            "last_token_at": ("end_time", "endtime"),
+            **MOMENTS,
             "cached_tokens": (*(f"{name}.cached" for name in USAGE_OBJECTS), "cached_tokens"),
             "status": ("level", "status", "status_code"),
             "operation": ("type",),
@@ -98,10 +100,15 @@ def _spans(prompt: str, output: str) -> Layout:
             "e2e": (e2e,),
             "status": ("status.status_code",),
             "operation": ("name",),
-            "model": ("attributes.gen_ai.response.model", "attributes.gen_ai.request.model"),
+            # vLLM names no model, so only the service tells two deployments with one collector apart.
+            "model": (
+                "attributes.gen_ai.response.model",
+                "attributes.gen_ai.request.model",
+                "resource.attributes.service.name",
+            ),
             "replica": tuple(
                 f"resource.attributes.{name}"
-                for name in ("k8s.pod.name", "k8s.pod.uid", "service.instance.id")
+                for name in ("k8s.pod.name", "k8s.pod.uid", "service.instance.id", "host.name")
             ),
             "request_id": ("context.span_id",),
         },
@@ -118,7 +125,8 @@ LANGFUSE_LENGTHS = (
     ("prompttokens", "completiontokens"),
 )
 EXPORTS = (
-    _litellm(),
+    _litellm("starttime"),
+    _litellm("start_time", "call_type"),
     *(
         _langfuse(start, *lengths)
         for start, lengths in product(("start_time", "starttime"), LANGFUSE_LENGTHS)

@@ -33,6 +33,8 @@ def _role(key: str) -> str | None:
 
 def _counts(usage: dict[str, Any]) -> tuple[Any, Any, Any]:
     """The whole prompt, the whole answer, and the cached part of the prompt."""
+    if usage.get("unit") not in (None, "TOKENS"):  # older versions could count characters
+        return None, None, None
     sums: dict[str, float] = {}
     for key, value in usage.items():
         if isinstance(value, str) and key in TOTALS and not value.isdecimal():

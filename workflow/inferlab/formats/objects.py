@@ -40,21 +40,29 @@ def listed_objects(path: Path, document: list[Any]) -> Iterator[tuple[int, Any]]
         yield number, fields
 
 
+def _column(records: list[dict[object, Any]], keys: Iterable[object]) -> np.ndarray:
+    cells: Iterable[Any] = repeat(nan)
+    for key in keys:
+        cells = list(map(dict.get, records, repeat(key), cells))
+    return np.fromiter(cells, object, len(records))
+
+
 def object_rows(
     path: Path, objects: Iterable[tuple[int, Any]], unit: str, only: Collection[str] = ()
 ) -> Rows:
     """Each object may have other fields, or spell their names otherwise."""
-    named: dict[tuple[object, ...], list[tuple[object, str]]] = {}
-    columns: defaultdict[str, dict[int, Any]] = defaultdict(dict)
-    numbers = []
+    seen: set[tuple[object, ...]] = set()
+    spellings: defaultdict[str, dict[object, None]] = defaultdict(dict)
+    numbers, records = [], []
     for number, fields in objects:
         if not isinstance(fields, dict):
             raise InputError(f"{path}, {unit} {number}: expected an object with named fields.")
-        if (names := named.get(keys := tuple(fields))) is None:
-            every = zip(keys, column_names(path, keys, f"{unit} {number}"), strict=True)
-            names = named[keys] = [(key, name) for key, name in every if name in only or not only]
+        if (keys := tuple(fields)) not in seen:
+            seen.add(keys)
+            for key, name in zip(keys, column_names(path, keys, f"{unit} {number}"), strict=True):
+                spellings[name][key] = None
         numbers.append(number)
-        for key, name in names:
-            columns[name][number] = fields[key]
-    cells = {name: list(map(column.get, numbers, repeat(nan))) for name, column in columns.items()}
-    return Rows(path, pd.DataFrame(cells, np.array(numbers, int), dtype=object), unit)
+        records.append(fields)
+    cells = {name: _column(records, own) for name, own in spellings.items() if name in only or not only}
+    unread = tuple(name for name in spellings if name not in cells)
+    return Rows(path, pd.DataFrame(cells, np.array(numbers, int), dtype=object), unit, unread=unread)

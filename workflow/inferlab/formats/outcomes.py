@@ -70,7 +70,8 @@ def marked_unstreamed(table: Table) -> pd.Series:
 def _repeated_rows(table: Table) -> pd.Series:
     """An API's pages overlap if rows come in while they are fetched."""
     rows, column = table.rows, table.column("request_id")
-    if not (is_repeated := rows.frame[column].astype("str").duplicated(keep=False)).any():
+    ids = pd.Series(pd.factorize(rows.frame[column].astype("str"))[0], rows.frame.index)
+    if not (is_repeated := ids.duplicated(keep=False)).any():
         return is_repeated
     suspects = rows.where(is_repeated & rows.filled(column))
     keys = pd.DataFrame({name: suspects.shown(name) for name in (column, table.column("arrival"))})

@@ -52,7 +52,8 @@ def _parquet_part(path: Path, batch: pa.RecordBatch, row: int) -> Part:
     def rows(only: Collection[str]) -> Rows:
         chosen = batch.select([name for name in batch.schema.names if name in only or not only])
         numbers = pd.RangeIndex(row, row + len(batch))
-        return Rows(path, chosen.to_pandas(ignore_metadata=True).set_axis(numbers), "row")
+        unread = tuple(name for name in batch.schema.names if name not in chosen.schema.names)
+        return Rows(path, chosen.to_pandas(ignore_metadata=True).set_axis(numbers), "row", unread=unread)
 
     return Part(len(batch), rows)
 

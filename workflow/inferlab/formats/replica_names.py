@@ -27,6 +27,7 @@ def replica_names(table: Table) -> pd.Series:
     names = table.rows.shown(column := table.column("replica"))
     hosts = {name: re.sub(r"^(\d+)\.0$", r"\1", _without_secrets(name)) for name in names.unique()}
     known = {name: host for name, host in hosts.items() if host.lower() not in ABSENT}
-    is_sure = column.startswith("replica") or "replica" in table.stated.columns or table.layout.name == SPANS
+    is_servers_own = table.layout.name == SPANS and not column.endswith("host.name")
+    is_sure = column.startswith("replica") or "replica" in table.stated.columns or is_servers_own
     # One address for all requests may as well be that of a load balancer, or of the gateway.
     return names.map(known if is_sure or len(set(known.values())) > 1 else {}).astype("str")

@@ -282,7 +282,8 @@ def read_log(
         raise InputError(
             f"{path} has no generation among its {len(rows):,} rows, only such as embeddings or other spans."
         )
-    is_chosen = rows_of_one_model(table, ~is_other & ~failed_rows(table), model)
+    is_served = ~is_other & ~failed_rows(table) & (tokens(table, "output_tokens") > 0)
+    is_chosen = rows_of_one_model(table, is_served, model)
     log = _requests(table.where(is_chosen & ~is_other))
     if is_other.any():
         others = rows.where(is_other).text(table.column("load")).to_frame("load")

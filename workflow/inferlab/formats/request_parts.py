@@ -17,26 +17,36 @@ from inferlab.formats.parts import Part, parts_of
 from inferlab.formats.settings import FileLayout
 
 MAX_FILE_BYTES = 64 * 2**30
+LONG_TEXT, REPEATED_SHARE = 16, 0.05
 DTYPES = {"string": "str", "integer": "Int64", "floating": "float64", "mixed-integer-float": "float64"}
+
+
+def _shared(texts: pd.Series) -> pd.Series:
+    """A long text that most rows repeat, such as an address, is held once."""
+    if texts.str.len().mean() >= LONG_TEXT:
+        places, distinct = pd.factorize(texts, use_na_sentinel=False)
+        if len(distinct) <= REPEATED_SHARE * len(texts):
+            return pd.Series(distinct.to_numpy(object)[places], texts.index, object)
+    return texts
 
 
 def _packed(cells: pd.Series) -> pd.Series:
     """Python's objects take several times the memory."""
     if cells.dtype == object and (dtype := DTYPES.get(pd.api.types.infer_dtype(cells))):
         with suppress(OverflowError, TypeError):
-            return cells.astype(pd.api.types.pandas_dtype(dtype))
-    return cells
+            cells = cells.astype(pd.api.types.pandas_dtype(dtype))
+    return _shared(cells) if isinstance(cells.dtype, pd.StringDtype) else cells
 
 
 def _narrowed(part: Part, paths: Collection[str], only: Collection[str]) -> Rows:
     paths = only or paths
-    whole = part.rows({*only, *(path.partition(".")[0] for path in only)})
+    whole = part.rows({*paths, *(path.partition(".")[0] for path in paths)})
     rows = with_whole_counts(whole).with_members(paths)
     opened = {name.partition(".")[0] for name in rows.frame.columns if not whole.has(name)}
     kept = {
         name: _packed(rows.frame[name]) for name in rows.frame.columns if name in paths and name not in opened
     }
-    unread = tuple(name for name in whole.frame.columns if name not in kept)
+    unread = tuple(name for name in whole.names() if name not in kept)
     return replace(rows, frame=pd.DataFrame(kept, rows.frame.index, copy=False), unread=unread)
 
 
