@@ -26,6 +26,7 @@ def delta(finish_reason=None, **fields):
 BROKEN_STREAMS = {
     "closed": b"",
     "error event": event(error={"message": "out of memory"}) + b"data: [DONE]\n\n",
+    "flat error": event(object="error", message="the KV cache is full", type="InternalError", code=500),
     "400 event": event(error={"message": "too long", "code": 400}),
     "bad json": b"data: {oops\n\n",
     "wrong shape": event(choices=[3]),
@@ -163,6 +164,23 @@ class Telltale(Script):
         if self.refuses(body := await request.json()):
             return web.json_response({"error": f"{told} {body['messages']}"}, status=429)
         return await self._answer(request)
+
+
+class Pages(Script):
+    """It has only these pages."""
+
+    def __init__(self, pages):
+        super().__init__()
+        self.pages = {"/v1/models": {"data": [{"id": "m"}]}} | pages
+
+    def application(self):
+        async def page(request):
+            body = self.pages[request.path]
+            return web.Response(text=body if isinstance(body, str) else json.dumps(body))
+
+        app = web.Application()
+        app.add_routes([web.get(path, page) for path in self.pages])
+        return app
 
 
 @asynccontextmanager

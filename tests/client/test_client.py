@@ -50,6 +50,11 @@ def test_a_fault_is_a_recorded_failure_and_is_not_retried(fault, failure):
     assert (reply.failure, len(script.bodies)) == (failure, 1) and reply.message
 
 
+def test_an_error_whose_fields_lie_at_the_top_of_its_event_keeps_its_message():
+    reply = against(Script(faults=["flat error"]), lambda client: client.send(ASK))
+    assert (reply.failure, reply.message, reply.status) == ("server_error", "the KV cache is full", 500)
+
+
 def test_missing_logprobs_are_a_failure():
     ask = ASK._replace(stream=False, top_logprobs=5)
     assert against(Script(faults=["no logprobs"]), lambda client: client.send(ask)).failure == "no_logprobs"

@@ -12,13 +12,17 @@ from real_servers import llama_cpp_entry, needs, ollama_entry, vllm_entry
 pytestmark = pytest.mark.hub
 
 
-def key_facts(entry, tmp_path, *flags):
+def identified(entry, tmp_path, *flags):
     async def start():
         server = Server(**entry | {"launch": [*entry["launch"], *flags]})
         async with connect(server, tmp_path / "log") as client:
-            return (await identify(client)).key_facts()
+            return await identify(client)
 
     return asyncio.run(start())
+
+
+def key_facts(entry, tmp_path, *flags):
+    return identified(entry, tmp_path, *flags).key_facts()
 
 
 def changed(first, second):
@@ -31,6 +35,14 @@ def test_llama_cpp(gguf_path, tmp_path):
     first = key_facts(entry, tmp_path)
     assert key_facts(entry, tmp_path) == first
     assert changed(first, key_facts(entry, tmp_path, "-np", "2")) == {"total_slots", "slot_context"}
+
+
+@needs("llama.cpp")
+@pytest.mark.parametrize("flags", ["", "-np 4", "-np 2", "-np 2 -kvu"])
+def test_llama_cpps_cache_is_its_context_however_the_slots_divide_it(gguf_path, tmp_path, flags):
+    entry = llama_cpp_entry(gguf_path)
+    entry["launch"] = [*entry["launch"][: entry["launch"].index("-np")], "-c", "2048", "-t", "1"]
+    assert identified(entry, tmp_path, *flags.split()).cache_tokens() == 2048
 
 
 @needs("ollama")

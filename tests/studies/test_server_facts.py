@@ -1,16 +1,13 @@
 """What a fit knows of its server beside its speed: the size of the KV cache, and whether it speculates."""
 
-import json
-
 import pandas as pd
 import pytest
-from aiohttp import web
 
 from inferlab.client.identity import Identity, identify
 from inferlab.studies.calibration.cache import most_in_use, with_cache
 from inferlab.studies.calibration.speculating import was_speculating
 from inferlab.timings.settings import ServerLimits
-from scripted_server import Script, against
+from scripted_server import Pages, against
 
 
 def requests_of(*rows):
@@ -41,21 +38,6 @@ def test_the_cache_in_use_holds_the_longest_request_even_if_its_times_are_wrong(
 def test_a_cache_is_worked_out_only_where_none_was_reported(reported, room, kv_tokens, said):
     limits, doubts = with_cache(ServerLimits(8, 256, reported), room, 800)
     assert limits.kv_tokens == kv_tokens and said in "".join(doubts) and len(doubts) == bool(said)
-
-
-class Pages(Script):
-    def __init__(self, pages):
-        super().__init__()
-        self.pages = {"/v1/models": {"data": [{"id": "m"}]}} | pages
-
-    def application(self):
-        async def page(request):
-            body = self.pages[request.path]
-            return web.Response(text=body if isinstance(body, str) else json.dumps(body))
-
-        app = web.Application()
-        app.add_routes([web.get(path, page) for path in self.pages])
-        return app
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,8 @@ class Reply:
     def absorb(self, event: Any, now: float) -> None:
         """Take a stream's chunk, or a whole response."""
         try:
-            if error := event.get("error"):
+            # SGLang and older versions of vLLM put an error's fields at the top.
+            if error := event.get("error") or (event.get("object") == "error" and event):
                 # Inside a 200, the error's own code says whether trying again could help.
                 code = error.get("code") if isinstance(error, dict) else None
                 self.status = code if isinstance(code, int) and 400 <= code < 600 else None

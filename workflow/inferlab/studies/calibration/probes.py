@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from inferlab.client.client import Client
-from inferlab.client.identity import identify
+from inferlab.client.identity import Identity, identify
 from inferlab.client.words import Prompts
 from inferlab.errors import InputError
 from inferlab.formats.request_logs import DISTURBED, FAILED, LOGGED
@@ -88,7 +88,7 @@ def _scatter(requests: pd.DataFrame) -> float:
     return float(times.groupby(times.index.str.partition("-").get_level_values(0)).std().median())
 
 
-def _doubts(requests: pd.DataFrame, prober: Prober, client: Client) -> list[str]:
+def _doubts(requests: pd.DataFrame, prober: Prober, client: Client, identity: Identity) -> list[str]:
     doubts, left_out = [], requests["left_out"]
     if disturbed := requests["load"][left_out == DISTURBED].nunique():
         doubts.append(f"other traffic reached the server during {disturbed} probes, which were left out")
@@ -105,6 +105,10 @@ def _doubts(requests: pd.DataFrame, prober: Prober, client: Client) -> list[str]
     if not client.defeats_cache:
         doubts.append(
             "the prefix cache cannot be switched off, so the chat template's tokens may have been cached"
+        )
+    if identity.may_share_cache():
+        doubts.append(
+            "llama.cpp's four slots are taken to share one KV cache, as they do with no -np, unless kv_blocks states it"
         )
     return doubts
 
@@ -151,5 +155,5 @@ async def probe_server(client: Client, settings: Probing, stated: StatedLimits) 
         "max_model_len": identity.max_model_len(),
         "most_in_flight": seats,
         "duration_s": settings.probe_s - prober.left_s(),
-        "doubts": _doubts(requests, prober, client),
+        "doubts": _doubts(requests, prober, client, identity),
     }
