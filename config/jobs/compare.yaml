@@ -7,7 +7,6 @@ concurrency:
   servers: [old, new]
   items: data/items/computed_short.jsonl   # your own multiple-choice items: see docs/files.md
   levels: [1, 4]
-  generation: {requests: 32}
 check:
   ttft_s: {p95: 2}
   tpot_s: {mean: 0.1}

@@ -120,7 +120,8 @@ def test_goodput_and_tpot_follow_vllms_definitions():
         2 / 8,
         23 / 8,
     )
-    assert (load["failed"], load["attainment_pct"], load["highest_sustained"]) == (1, 50, True)
+    assert (load["failed"], load["attainment_pct"], load["missed_objectives"]) == (1, 50, None)
+    assert (load["requests_needed"], load["sustained"], load["highest_sustained"]) == (10, False, False)
     tpot = next(row for row in analyze_generation.latencies(requests) if row["metric"] == "tpot_s")
     assert (tpot["samples"], tpot["value_s"]) == (2, pytest.approx(0.125))
 

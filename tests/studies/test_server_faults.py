@@ -118,7 +118,7 @@ def test_short_answers_do_not_pass_a_limit_on_end_to_end_latency():
 
 
 def test_a_level_that_fails_below_one_that_holds_is_in_the_answer(tmp_path):
-    _, loads = generate(Script(tpot_s=0.02, faults=[None, 400, 400]), levels=[1, 8])
+    _, loads = generate(Script(tpot_s=0.005, faults=[None, *[400] * 10]), levels=[1, 8], requests=50)
     answer, weaknesses = decided(tmp_path, loads)
     assert loads["sustained"].tolist() == [False, True] and "up to" not in answer
     assert "A lighter load failed: concurrency 1" in weaknesses

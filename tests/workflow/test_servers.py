@@ -12,7 +12,7 @@ from made_up_logs import LIMITS, catalog_log
 from served_study import at_port, entry, journalled, plain_report, running, study_of, table
 from tiny_study import REPORT, inferlab
 
-LOADS = {"max_items": 4, "levels": [1, 4], "generation": {"requests": 8, "output_tokens": 8}}
+LOADS = {"max_items": 4, "levels": [1, 4], "generation": {"requests": 10, "output_tokens": 8}}
 
 
 def test_a_log_alone_answers_the_peak_and_the_what_ifs(tmp_path, catalog):

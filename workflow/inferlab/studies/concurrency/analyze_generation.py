@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from inferlab.client.sample_size import requests_needed
 from inferlab.intervals import wilson
 from inferlab.latency import QUANTILES, statistics, tpot_s
 from inferlab.records.tables import Row
@@ -67,6 +68,7 @@ def _load(requests: pd.DataFrame, window: pd.Series, objectives: Objectives) -> 
         "worst_lag_s": None if is_level else requests["lag_s"].max(),
         "sustained": False,
         "highest_sustained": False,
+        "requests_needed": requests_needed(objectives),
     }
     # Chunks are not tokens, so without the server's own count there is no rate of tokens, and no TPOT.
     is_counted = tokens.notna().all()
@@ -78,7 +80,8 @@ def _load(requests: pd.DataFrame, window: pd.Series, objectives: Objectives) -> 
         row |= rate(requests, met).columns("goodput", "_per_s")
         row |= wilson(met.sum(), len(met)).percent().columns("attainment", "_pct")
         missed = [goal.setting() for goal in missed_goals(requests, objectives)]
-        row |= {"sustained": not missed, "missed_objectives": ", ".join(missed) or None}
+        is_enough = len(requests) >= row["requests_needed"]
+        row |= {"sustained": is_enough and not missed, "missed_objectives": ", ".join(missed) or None}
     return row
 
 

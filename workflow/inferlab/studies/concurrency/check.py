@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from inferlab.client.sample_size import requests_for
 from inferlab.errors import InputError
 from inferlab.formats.rows import read_rows
 from inferlab.records.tables import Row, records
-from inferlab.studies.concurrency.settings import Limits, level_name
+from inferlab.studies.concurrency.settings import Limits, level_name, share_pct
 
-LEAST_ANSWER_SHARE = 0.9
+LEAST_ANSWER_SHARE, LEAST_TIMED_SHARE = 0.9, 0.9
 CUT_PROMPTS = "the server cut the prompts"
 
 
@@ -41,19 +42,37 @@ def _why_misleading(load: Row, metric: str) -> str | None:
     return None
 
 
+def _with_enough(finding: Finding, load: Row, timed: float, needed: int) -> Finding:
+    """Too few requests can break a limit, and cannot show that it holds. Some that failed are allowed for."""
+    if not finding.holds() or (load["requests"] >= needed and timed >= LEAST_TIMED_SHARE * needed):
+        return finding
+    why = f"that takes {needed} requests, and "
+    if load["requests"] >= needed:
+        why += f"only {timed:.0f} could be timed"
+    elif load["kind"] == "trace":
+        why += f"the trace has {load['requests']}"
+    else:
+        why += f"the load had {load['requests']}; raise concurrency.generation.requests, or leave it out"
+    return finding._replace(value=math.nan, why_unknown=why)
+
+
 def generation_findings(loads: pd.DataFrame, latencies: pd.DataFrame, limits: Limits) -> Iterator[Finding]:
-    values = latencies.set_index(["load", "metric", "statistic"])["value_s"]
+    measured = latencies.set_index(["load", "metric", "statistic"])
     for row in records(loads[loads["load"].isin(limits.loads)] if limits.loads else loads):
         load = row["load"]
         for metric, statistic, limit in limits.latencies():
-            why = _why_misleading(row, metric)
-            value = math.nan if why else values.get((load, metric, statistic), math.nan)
-            yield Finding(f"{metric}.{statistic}", load, value, limit, why or "no request revealed it")
-        if limits.min_attainment_pct is not None:
+            why, key = _why_misleading(row, metric), (load, metric, statistic)
+            value = math.nan if why else measured["value_s"].get(key, math.nan)
+            finding = Finding(f"{metric}.{statistic}", load, value, limit, why or "no request revealed it")
+            yield _with_enough(
+                finding, row, measured["samples"].get(key, 0), requests_for(share_pct(statistic))
+            )
+        if (least_pct := limits.min_attainment_pct) is not None:
             is_cut = row["truncated"] > 0
             value = math.nan if is_cut else row["attainment_pct"]
             why = CUT_PROMPTS if is_cut else "the server does not count its tokens"
-            yield Finding("min_attainment_pct", load, value, limits.min_attainment_pct, why)
+            finding = Finding("min_attainment_pct", load, value, least_pct, why)
+            yield _with_enough(finding, row, row["requests"], requests_for(least_pct))
         if limits.max_failed_pct is not None:
             yield Finding(
                 "max_failed_pct", load, 100 * row["failed"] / row["requests"], limits.max_failed_pct

@@ -129,10 +129,27 @@ def sameness_decision(levels: Source, control: Source, windows: Source, on_serve
     )
 
 
+def is_untold(load: Cited) -> bool:
+    """It missed no objective, but had too few requests to show that it meets them."""
+    return not load["sustained"] and not load.has("missed_objectives")
+
+
+def _untold(loads: list[Cited]) -> str:
+    fewest = min(loads, key=lambda row: row["requests"])
+    more = (
+        "Give a longer trace"
+        if fewest["kind"] == "trace"
+        else "Raise `concurrency.generation.requests` to that, or leave it out"
+    )
+    return (
+        f"No objective was missed at {listed(map(load_of, loads))}, but {fewest.number('requests')} requests cannot "
+        f"show that they hold: that takes {fewest.number('requests_needed')}. {more}."
+    )
+
+
 def _lighter_failures(row: Cited, loads: Source, is_plain: bool) -> list[str]:
-    lighter = [
-        each for each in loads.rows(kind=row["kind"], sustained=False) if each["offered"] < row["offered"]
-    ]
+    failing = [each for each in loads.rows(kind=row["kind"]) if each.has("missed_objectives")]
+    lighter = [each for each in failing if each["offered"] < row["offered"]]
     if not lighter:
         return []
 
@@ -220,6 +237,9 @@ def load_decisions(loads: Source, on_server: str, latencies: Source | None = Non
         return [decision(Verdict(not_known, why))]
     tried = f"The loads tried were {listed(map(load_of, every))}."
     rows = [row for row in every if row["highest_sustained"] or (row["kind"] == "trace" and row["sustained"])]
+    untold = [row for row in every if is_untold(row)]
+    if untold and not rows:
+        return [decision(Verdict(f"{not_known} {_untold(untold)}", tried))]
     if not rows and every:
         best = max(every, key=lambda row: row["attainment_pct"])
         nearest = f"at best {met(best)} do, at {load_of(best)}"
@@ -242,5 +262,7 @@ def load_decisions(loads: Source, on_server: str, latencies: Source | None = Non
             holds = f"{met(row)} meet"
             evidence = f" At this one, {row.number('goodput_per_s')} met every objective."
         answer = f"It sustains {reach}{load_of(row)}{on_server}: {holds} {stated}."
+        if untold:
+            evidence += f" {_untold(untold)}"
         decisions.append(decision(Verdict(answer, tried + evidence), *doubts, *_too_few(row, share, limited)))
     return decisions

@@ -39,7 +39,7 @@ def load_figure(
         for _, rows in drawn.groupby("kind"):
             bars = error_bars(rows, "value", "_s")
             axes.errorbar(rows["requests_per_s"], rows["value_s"], bars, fmt="o-", capsize=3)
-        missed = drawn[drawn["attainment_pct"].notna() & ~drawn["sustained"]]
+        missed = drawn[drawn["missed_objectives"].notna()]
         axes.plot(missed["requests_per_s"], missed["value_s"], "x", color="black", ms=8, zorder=3)
         for row in drawn.itertuples():
             place = row.requests_per_s, row.value_s

@@ -15,7 +15,7 @@ from inferlab.errors import InputError
 from inferlab.records.journal import Journal
 from inferlab.records.tables import Row, conform
 from inferlab.studies.concurrency.metering import Metering, outcome
-from inferlab.studies.concurrency.settings import Generation, level_name, rate_name
+from inferlab.studies.concurrency.settings import USUAL_REQUESTS, Generation, level_name, rate_name
 from inferlab.studies.concurrency.tables import REQUESTS
 
 ROWS_A_CELL = 1000
@@ -41,7 +41,7 @@ def trace_plan(name: str, trace: pd.DataFrame) -> Plan:
 
 
 def sweep_plans(settings: Generation) -> list[Plan]:
-    shape, count = (settings.prompt_tokens, settings.output_tokens), settings.requests
+    shape, count = (settings.prompt_tokens, settings.output_tokens), settings.requests or USUAL_REQUESTS
     plans = [
         Plan(level_name(level), "level", level, [shape] * max(count, level))
         for level in settings.levels or []

@@ -4,7 +4,7 @@ from inferlab.report.section import Column, Section, estimate_of, name_of
 from inferlab.report.text import code, stated_objectives
 from inferlab.scenario.objectives import Objectives
 from inferlab.studies.concurrency.comparison import add_comparison
-from inferlab.studies.concurrency.decisions import load_decisions, sameness_decision
+from inferlab.studies.concurrency.decisions import is_untold, load_decisions, sameness_decision
 from inferlab.studies.concurrency.figures import load_figure
 from inferlab.studies.concurrency.load_names import load_in
 from inferlab.studies.concurrency.settings import CONTROL, server_folder
@@ -76,6 +76,12 @@ def _energy_columns(rows: list[Cited], unit: str) -> dict[str, Column]:
     }
 
 
+def _objectives_met(load: Cited) -> str:
+    if not load.has("attainment_pct"):
+        return ABSENT
+    return "too few requests to tell" if is_untold(load) else load.yes_no("sustained")
+
+
 def _letter(column: str) -> Column:
     return lambda row: row.name(column) if row.has(column) else "none"
 
@@ -142,7 +148,7 @@ def _add_server(result: Section, ledger: Ledger, folder: str, server: str | None
         "Output tokens": "mean_output_tokens",
         "Goodput": estimate_of("goodput", "_per_s"),
         "Within the limits": estimate_of("attainment", "_pct"),
-        "Objectives met": lambda row: row.yes_no("sustained") if row.has("attainment_pct") else ABSENT,
+        "Objectives met": _objectives_met,
         "Failed": "failed",
         "Client's worst lag": "worst_lag_s",
     }

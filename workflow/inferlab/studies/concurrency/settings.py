@@ -3,12 +3,14 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from inferlab.client.sample_size import requests_for, requests_needed
 from inferlab.client.settings import EMBEDDED
 from inferlab.formats.settings import FileLayout
-from inferlab.scenario.objectives import Objectives
+from inferlab.scenario.objectives import MEAN, Objectives
 from inferlab.settings import Count, FilePath, Name, Natural, Positive, Real, Settings, Sweep, Text, shipped
 
 CONTROL = "control"
+USUAL_REQUESTS = requests_needed(Objectives())  # so that a looser objective repeats no measurement
 Level = Annotated[Count, Field(le=16_384)]
 Percent = Annotated[Real, Field(ge=0, le=100)]
 
@@ -23,8 +25,9 @@ class Generation(Settings):
     trace: FilePath | None = None
     """A trace whose arrival times and lengths are sent as one more load."""
     layout: FileLayout | None = None
-    requests: Annotated[Count, Field(le=5_000_000)] = 16
-    """For each level and rate, and at least the level."""
+    requests: Annotated[Count, Field(le=5_000_000)] | None = None
+    """For each level and rate, and at least the level. By default as many as the objectives and the limits of
+    `check` need, and at least 50: a p95 needs 100, and a p99 500. A load with fewer is not said to meet them."""
     prompt_tokens: Annotated[Count, Field(le=2**21)] = 64
     """Aimed at, chat template included. The table has the server's own count."""
     output_tokens: Count = 16
@@ -77,8 +80,9 @@ class ConcurrencySettings(Scoring):
         names += [rate_name(rate) for rate in generation.rates_per_s]
         return [*names, "trace"] if generation.trace else names
 
-    def loads(self) -> dict[str, object]:
-        generation = self.generation
+    def loads(self, limits: "Limits") -> dict[str, object]:
+        needed = max(USUAL_REQUESTS, requests_needed(self.objectives), limits.requests_needed())
+        generation = self.generation.model_copy(update={"requests": self.generation.requests or needed})
         levels = self.levels if generation.levels is None else generation.levels
         # The trace is known by its contents, not its path.
         swept = {"levels": sorted(set(levels)), "rates_per_s": sorted(set(generation.rates_per_s))}
@@ -91,6 +95,11 @@ def level_name(level: int) -> str:
 
 def rate_name(rate: float) -> str:
     return f"rate-{rate:g}"
+
+
+def share_pct(statistic: str) -> float | None:
+    """None for the mean."""
+    return None if statistic == MEAN else float(statistic[1:])
 
 
 def server_folder(servers: list[str], name: str) -> str:
@@ -140,6 +149,10 @@ class Limits(Settings):
             for metric in ("ttft_s", "tpot_s", "e2e_s")
             for statistic, limit in getattr(self, metric).model_dump(exclude_none=True).items()
         ]
+
+    def requests_needed(self) -> int:
+        shares_pct = [share_pct(statistic) for _, statistic, _ in self.latencies()]
+        return max(map(requests_for, [*shares_pct, self.min_attainment_pct]))
 
     def needs_generation(self) -> bool:
         return (

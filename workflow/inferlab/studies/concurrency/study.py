@@ -55,7 +55,7 @@ def measure_readout(config: "Config", wildcards: Wildcards) -> Task:
 def measure_generation(config: "Config", wildcards: Wildcards) -> Task:
     """Streamed requests at each concurrency, rate and trace."""
     trace = trace_file(config.concurrency.generation.trace, "concurrency.generation")
-    own = Task({"loads": config.concurrency.loads()}, measuring=Measuring(method=1), usual_s=50)
+    own = Task({"loads": config.concurrency.loads(config.check)}, measuring=Measuring(method=1), usual_s=50)
     return _loaded_server(config, wildcards) | trace | own
 
 

@@ -92,6 +92,7 @@ LOADS = columns(
     **estimate("attainment", "_pct"),
     sustained=BOOL,
     highest_sustained=BOOL,
+    requests_needed=INT,  # by the objectives; a load with fewer is not sustained
     missed_objectives=nullable(TEXT),  # their settings, such as `attainment_pct, ttft_s.p99`
     worst_lag_s=nullable(FLOAT),
     mean_output_tokens=nullable(FLOAT),
