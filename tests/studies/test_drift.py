@@ -28,6 +28,7 @@ from inferlab.studies.replay.cell import replay_cell
 from inferlab.studies.replay.cell_decision import cell_decision
 from inferlab.studies.replay.decisions import Replays
 from inferlab.studies.replay.drift import machine_slowdown_pct, replay_with_drift
+from inferlab.studies.replay.settings import ReplaySettings
 from inferlab.studies.replay.tables import CELLS, LATENCIES, MEASURED, REQUESTS, RUN
 from made_up_timings import SHAPE
 from scenarios import scenario_of
@@ -202,7 +203,7 @@ def test_the_drift_of_whole_steps_is_not_known_where_a_released_table_lacks_the_
         assert steps["machine_slowdown_pct"].isna().all() and steps["median_ms"].tolist() == [30] * 3
 
 
-def weaknesses_of_a_cell(folder, timings, slowdown, seen):
+def decision_of_a_cell(folder, timings, slowdown, seen, **columns):
     """The measured burst took `slowdown` times its prediction, and the probe `seen` times as long as usual."""
     trace = as_frame(
         pd.DataFrame({"arrival_s": [0.0] * 12, "prompt_tokens": 300, "output_tokens": 20}), TRACE
@@ -214,7 +215,9 @@ def weaknesses_of_a_cell(folder, timings, slowdown, seen):
         measured_ttft_s=slowdown * requests["ttft_s"], measured_e2e_s=slowdown * requests["e2e_s"]
     )
     seen_pct = 100 * (seen - 1)
-    cell = summarize_cell(run, requests, measured, Objectives()) | {"machine_slowdown_pct": seen_pct}
+    cell = (
+        summarize_cell(run, requests, measured, Objectives()) | {"machine_slowdown_pct": seen_pct} | columns
+    )
     tables = {
         "replay/cells": (CELLS, [cell]),
         "replay/latencies": (
@@ -222,6 +225,7 @@ def weaknesses_of_a_cell(folder, timings, slowdown, seen):
             compare("a", requests, measured, replay_with_drift(scenario, seen_pct)),
         ),
         "replay/a/trace": (TRACE, trace),
+        "replay/a/measured": (TRACE, []),
         "predictor/gpu/cost_model": (TRACE, []),  # only its stamp is read
     }
     spec = {"objectives": {"a": Objectives().model_dump()}, "workload": {"synthetic": {}}}
@@ -232,7 +236,22 @@ def weaknesses_of_a_cell(folder, timings, slowdown, seen):
     ledger = Ledger(folder, [str(folder / f"{name}.parquet") for name in tables])
     cells = ledger.source("replay/cells", "cell")
     replays = Replays(ledger, cells, ledger.source("replay/latencies", "cell", "metric", "statistic"))
-    return plain_text(" ".join(cell_decision(replays, cells.row(cell="a")).weaknesses))
+    return cell_decision(replays, cells.row(cell="a"))
+
+
+def weaknesses_of_a_cell(*arguments):
+    return plain_text(" ".join(decision_of_a_cell(*arguments).weaknesses))
+
+
+@pytest.mark.slow
+def test_the_built_in_replays_on_a_profile_that_fails_are_shown_and_advise_nothing(tmp_path, clean_timings):
+    built_in = ReplaySettings().or_default()
+    assert all(cell.measure and cell.run_if_gate_fails for cell in built_in.cells.values())
+    assert not any(search.run_if_gate_fails for search in built_in.capacity.values())
+    decision = decision_of_a_cell(tmp_path, clean_timings, 3, 1, gate_passed=False)
+    said = plain_text(f"{decision.brief.sentence} {decision.answer}")
+    assert "this machine's run had a mean TTFT" in said and "expect" not in said and "meet" not in said
+    assert decision.brief.origin == "Measured" and "its replay gave a mean TTFT" in decision.evidence[0]
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,13 @@
 """What latency a cell gets."""
 
+from dataclasses import replace
+
 from inferlab.report.basis import attainment
 from inferlab.report.decision import Brief, Decision, Origin
 from inferlab.report.ledger import Cited
 from inferlab.report.text import listed
 from inferlab.studies.replay.decisions import (
+    MEANS,
     Replays,
     configuration_of,
     not_known,
@@ -64,6 +67,28 @@ def _cell_brief(replays: Replays, cell: Cited) -> Brief:
     )
 
 
+def _beside_its_measurement(replays: Replays, cell: Cited, estimate: Decision) -> Decision:
+    """A replay on a profile that failed validation shows how far off that is, and advises nothing."""
+    means = [
+        row for row in replays.latencies.rows(cell=cell["cell"], statistic="mean") if row.has("measured_s")
+    ]
+    failed = "the profile failed validation, so nothing is predicted"
+    if not means:
+        brief = Brief(f"The latency of {cell.name('cell')} is not known: {failed}.", Origin.ESTIMATED)
+        return replace(
+            estimate, brief=brief, answer=f"**Not known:** {failed}.", evidence=["Nothing was measured."]
+        )
+    measured = listed(f"{MEANS[row['metric']]} {row.number('measured_s')}" for row in means)
+    replayed = listed(f"{MEANS[row['metric']]} {row.number('predicted_s')}" for row in means)
+    sentence = f"At {_load(cell)} ({cell.name('cell')}), this machine's run had a mean {measured}"
+    return replace(
+        estimate,
+        brief=Brief(f"{sentence}; {failed}.", Origin.MEASURED),
+        answer=f"**Only the measurement counts**, since {failed}. {sentence}.",
+        evidence=[f"For comparison, its replay gave a mean {replayed}."],
+    )
+
+
 def cell_decision(replays: Replays, cell: Cited) -> Decision:
     question = f"What latency will {cell.name('cell')} get, at {_load(cell)}?"
     what = f"The latency of {cell.name('cell')}"
@@ -97,4 +122,7 @@ def cell_decision(replays: Replays, cell: Cited) -> Decision:
         weaknesses=doubts,
         rests_on=[],
     )
-    return with_its_basis(replays, cell, decision)
+    decision = with_its_basis(replays, cell, decision)
+    if not cell["gate_passed"] and replays.ledger.has(f"replay/{cell['cell']}/measured"):
+        return _beside_its_measurement(replays, cell, decision)
+    return decision
