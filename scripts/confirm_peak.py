@@ -1,18 +1,18 @@
 from inferlab.client.job_server import job_client
 from inferlab.pipeline.measuring import MeasuringJob, measure_unless_stored
-from inferlab.studies.calibration.expected_peak import ExpectedPeak, expected_peak
-from inferlab.studies.calibration.peak import real_loads
+from inferlab.studies.calibration.expected_peak import LEAST_LOADS, expected_peak, predicted_peak
+from inferlab.studies.calibration.peak_sending import real_loads
 from inferlab.studies.calibration.tables import SENT_LOADS
 from inferlab.studies.replay.settings import Configurations
 
 
 async def measure(job: MeasuringJob) -> None:
-    search, loads = job.setting("configurations", Configurations), []
-    expected = expected_peak(job, search.deployments(), search.objectives)
-    if isinstance(expected, ExpectedPeak):
+    search, confirm_s, loads = job.setting("configurations", Configurations), job.spec["confirm_s"], []
+    predicted = predicted_peak(job, search.deployments(), search.objectives)
+    expected = None if isinstance(predicted, str) else expected_peak(*predicted, confirm_s)
+    if expected and LEAST_LOADS * expected.load_s() <= confirm_s:
         async with job_client(job) as client:
-            caps = job.spec["confirm_s"], job.spec["max_concurrency"]
-            loads = await real_loads(client, expected.trial, expected.edge_per_s, *caps)
+            loads = await real_loads(client, expected, confirm_s, job.spec["max_concurrency"])
     else:
         job.measures_nothing()
     job.write("loads", SENT_LOADS, loads)

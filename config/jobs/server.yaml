@@ -1,4 +1,4 @@
-# What is my running server's peak, and what does twice the traffic do? It sends up to five minutes of load.
+# What is my running server's peak, and what does twice the traffic do? It loads the server fully, for minutes.
 studies: [replay]
 servers:
   mine: {url: "http://127.0.0.1:8000/v1", model: my-model, flavor: vllm}
@@ -10,4 +10,4 @@ replay:
       timings: live
       synthetic: {rate_per_s: 0.5, prompt_tokens: 96, output_tokens: 24, requests: 1000}   # or trace: FILE
       objectives: {ttft_s: 2, tpot_s: 0.2}
-      run_if_gate_fails: true   # the report then warns
+      confirm_s: 600   # the most time for the loads that confirm the peak

@@ -1,11 +1,13 @@
 """Step costs learned from real servers, from a public log and from a long one.
 
-python tests/benchmarks/calibration.py server vllm|llama.cpp
+python tests/benchmarks/calibration.py server vllm|llama.cpp [CONFIRM_S]
+python tests/benchmarks/calibration.py peaks
 python tests/benchmarks/calibration.py guidellm REPORT.json
 python tests/benchmarks/calibration.py long_log
 """
 
 import asyncio
+import math
 import resource
 import sys
 import tempfile
@@ -26,19 +28,38 @@ from inferlab.scenario.drawn import synthetic_trace
 from inferlab.scenario.objectives import METRICS, Objectives
 from inferlab.scenario.traffic import Synthetic
 from inferlab.search.capacity import find_capacity
-from inferlab.serving.load import Load
-from inferlab.studies.calibration import peak, probes
+from inferlab.studies.calibration import probes
+from inferlab.studies.calibration.expected_peak import LEAST_LOADS, expected_peak
+from inferlab.studies.calibration.peak import confirmation
+from inferlab.studies.calibration.peak_sending import real_loads
 from inferlab.studies.calibration.prober import Probe, Prober
-from inferlab.studies.calibration.short_load import requests_of_a_load, short_trace
+from inferlab.timings.learned.costs import Costs
 from inferlab.timings.learned.settings import Probing, StatedLimits
 from made_up_logs import answer, catalog_log, fitted
-from scenarios import scenario_of
+from replayed_loads import replayed_loads
+from scenarios import LINEAR, scenario_of
 
 # Rates are shares of the rate that the server is roughly able to serve.
 TRACES = {"light": (0.3, 5), "heavy": (0.8, 12)}
 PROMPT, OUTPUT = 96, 24
 # With stricter ones, llama.cpp's peak on one core is too low for loads of three minutes to show.
 OBJECTIVES = {"vllm": Objectives(ttft_s=2, tpot_s=0.25), "llama.cpp": Objectives(ttft_s=3, tpot_s=0.45)}
+# The true cost of a step, and of its tokens, over the model's.
+WRONG_BY = [(0.8, 0.8), (1.25, 1.25), (0.9, 1.15), (1.15, 0.9), (1.0, 1.1), (0.9, 1.0)]
+PEAKS = {
+    name: {
+        "lengths": {"prompt_tokens": prompt, "output_tokens": output},
+        "objectives": objectives,
+        "server": server,
+    }
+    for name, (prompt, output, objectives, server) in {
+        "TTFT": (2000, 100, {"ttft_s": 0.5, "tpot_s": None}, {}),
+        "TPOT": (800, 200, {"ttft_s": 2, "tpot_s": 0.015}, {}),
+        "p99": (800, 100, {"ttft_s": {"p99": 0.3}}, {}),
+        "few seats": (500, 300, {"ttft_s": 2}, {"max_num_seqs": 4}),
+        "saturation": (500, 50, {"ttft_s": 60, "tpot_s": None}, {"max_num_seqs": 16}),
+    }.items()
+}
 
 
 def show(name, run, measured):
@@ -99,7 +120,7 @@ def score(requests, probing, checks):
     return timings
 
 
-async def server(flavor):
+async def server(flavor, confirm_s=900):
     from gguf_model import write_gguf
     from real_servers import llama_cpp_entry, vllm_entry
 
@@ -112,11 +133,45 @@ async def server(flavor):
             objectives = OBJECTIVES[flavor]
             scenario = scenario_of(timings, None, objectives, synthetic=synthetic, run_if_gate_fails=True)
             rate = find_capacity(scenario, 2000).rate_per_s.value
-            short = short_trace(synthetic_trace(synthetic), requests_of_a_load(rate, 180))
-            trial = peak.Trial(Load.of(short), scenario)
-            loads = await peak.real_loads(client, trial, edge := trial.edge(rate), 180, 256)
-            print(pd.DataFrame(loads).round(3).to_string())
-            print(f"peak {rate}, edge {edge:.3g}:", peak.confirmation(loads, rate, edge, objectives))
+            if float(confirm_s):
+                await confirm(client, scenario, rate, float(confirm_s))
+
+
+async def confirm(client, scenario, rate, confirm_s):
+    expected, loads = expected_peak(scenario, rate, confirm_s), []
+    if expected and LEAST_LOADS * expected.load_s() <= confirm_s:
+        loads = await real_loads(client, expected, confirm_s, 256)
+        print(pd.DataFrame(loads).drop(columns=list(expected.load.columns())).round(3).to_string())
+    print(confirmation(loads, scenario, rate, confirm_s))
+
+
+def peaks():
+    """Simulated servers whose true peak is known, with a latency model that is wrong in its size or its shape."""
+    rows = []
+    for name, keys in PEAKS.items():
+        for seed, (of_step, of_tokens) in enumerate(WRONG_BY):
+            synthetic = Synthetic(**keys["lengths"], seed=seed)
+            model = scenario_of(LINEAR, None, keys["objectives"], synthetic=synthetic, **keys["server"])
+            costs = Costs(*(of_tokens * each for each in LINEAR.costs))._replace(
+                step=of_step * LINEAR.costs.step
+            )
+            other = Synthetic(**keys["lengths"], seed=100 + seed)
+            truth = scenario_of(
+                LINEAR._replace(costs=costs), None, keys["objectives"], synthetic=other, **keys["server"]
+            )
+            true_per_s, rate = (find_capacity(each, 2000).rate_per_s.value for each in (truth, model))
+            loads = replayed_loads(expected_peak(model, rate, 180), truth)
+            found = confirmation(loads, model, rate, 180)
+            rates = {end: found.get(f"confirmed{end}_per_s", math.nan) for end in ("", "_low", "_high")}
+            errors = {f"peak{end}": 100 * (value / true_per_s - 1) for end, value in rates.items()}
+            rows.append({"case": name, "predicted": 100 * (rate / true_per_s - 1)} | errors)
+    frame = pd.DataFrame(rows)
+    print(f"Errors in percent:\n{frame.round(1).to_string()}")
+    print(frame[["predicted", "peak"]].abs().describe().round(1).to_string())
+    holds = (frame["peak_low"] <= 0) & (frame["peak_high"] >= 0)
+    print(
+        f"Of {len(frame)}, {frame['peak'].count()} are confirmed, and {holds.sum()} intervals hold the truth."
+    )
 
 
 def guidellm(path):
@@ -146,6 +201,8 @@ def long_log():
 
 
 if __name__ == "__main__":
-    outcome = {"server": server, "guidellm": guidellm, "long_log": long_log}[sys.argv[1]](*sys.argv[2:])
+    outcome = {"server": server, "guidellm": guidellm, "long_log": long_log, "peaks": peaks}[sys.argv[1]](
+        *sys.argv[2:]
+    )
     if outcome:
         asyncio.run(outcome)

@@ -33,7 +33,7 @@ STAND_INS = {
     "fleet": {"plan": {"mine": {"tensor_parallel": [1], "window_s": [0, 20], "gpus": {"h100_sxm": None}}}},
     "server": {
         "servers": {"mine": served(0.02)},
-        "timings": {"live": {"probe_s": 10, "max_concurrency": 20}},
+        "timings": {"live": {"probe_s": 10, "max_concurrency": 20, "gate_error_pct": 100}},
         "replay": {"what_if": {"today": {"confirm_s": 0, "synthetic": {"requests": 100}}}},
     },
     "loops": {

@@ -22,7 +22,7 @@ rule probe_server:
 
 
 rule confirm_peak:
-    """A few real loads around the peak that a search predicts for a probed server."""
+    """A few long real loads around the peak that a search predicts for a probed server."""
     input:
         unpack(RULES.inputs(server_tasks.confirm_peak)),
     output:
@@ -41,7 +41,7 @@ rule confirm_peak:
 
 
 rule judge_peak:
-    """The predicted peak, corrected by the real loads."""
+    """The peak that the real loads confirm, or why they do not."""
     input:
         unpack(RULES.inputs(server_tasks.judge_peak)),
         sent="results/replay/capacity/{search}/sent_loads.parquet",

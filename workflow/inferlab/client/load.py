@@ -3,7 +3,7 @@
 import asyncio
 import resource
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from inferlab.client.client import Ask, Client
@@ -11,7 +11,7 @@ from inferlab.client.reply import Reply
 from inferlab.errors import InputError
 from inferlab.records.journal import progress_bar
 
-MAX_IN_FLIGHT = 16_384
+MAX_IN_FLIGHT, LOOK_EVERY_S = 16_384, 0.25
 # Without a success in between. Past it the rest are not sent, or a dead server would cost a timeout each.
 MOST_SILENCES = {"stall": 3, "connection": 64}
 
@@ -74,6 +74,21 @@ class Load:
                     await asyncio.sleep(0 if self._has_given_up() else due_at - time.perf_counter())
                     tasks.create_task(self._one(position, due_at))
         return [self._timed[position] for position in range(self._count)]
+
+    async def at_times_until(
+        self, arrivals_s: Sequence[float], is_enough: Callable[[Mapping[int, Timed]], bool]
+    ) -> list[Timed]:
+        """The requests that had ended, in that order, when `is_enough` said so of them. The rest are cut off."""
+        sending = asyncio.create_task(self.at_times(arrivals_s))
+        try:
+            while not is_enough(self._timed) and not sending.done():
+                await asyncio.wait([sending], timeout=LOOK_EVERY_S)
+        finally:
+            sending.cancel()
+            await asyncio.wait([sending])
+        if not sending.cancelled():
+            sending.result()
+        return list(self._timed.values())
 
     def _has_given_up(self) -> bool:
         return any(self._silences[kind] >= most for kind, most in MOST_SILENCES.items())

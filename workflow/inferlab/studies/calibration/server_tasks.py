@@ -25,9 +25,12 @@ def _probed(config: "Config", name: str) -> ServerSource:
 def probe_server(config: "Config", wildcards: Wildcards) -> Task:
     """The server's speed, in short bursts and a few loads."""
     source = _probed(config, wildcards["timings"])
-    return on_server(config, source.server) | Task(
-        source.probing(), measuring=Measuring(method=1), usual_s=130
+    # The fit only says whether to probe again.
+    spec, measuring = (
+        source.probing() | {"fitting": source.fitting()},
+        Measuring(method=1, ignored=["fitting"]),
     )
+    return on_server(config, source.server) | Task(spec, measuring=measuring, usual_s=130)
 
 
 def _predicted_peak(config: "Config", name: str) -> Task:
@@ -44,7 +47,7 @@ def _predicted_peak(config: "Config", name: str) -> Task:
 
 
 def confirm_peak(config: "Config", wildcards: Wildcards) -> Task:
-    """A few real loads around the predicted peak."""
+    """A few long real loads around the predicted peak."""
     predicted = _predicted_peak(config, wildcards["search"])
     search = config.replayed.capacity[wildcards["search"]]
     source = _probed(config, search.timings)
