@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
 from inferlab.architecture.described import describe_model
@@ -18,7 +19,8 @@ from inferlab.records.tables import as_frame
 from inferlab.settings import describe_mistakes
 from inferlab.timings.catalog.entry import CatalogSource
 from inferlab.timings.kinds import KEYS, StatedSource, TimingsSource
-from inferlab.timings.learned.entry import LogSource
+from inferlab.timings.learned.entry import LearnedSource, LogSource
+from inferlab.timings.learned.prometheus import PrometheusSource
 from inferlab.timings.operators.entry import FileSource
 from inferlab.timings.source import Timings
 
@@ -72,8 +74,9 @@ def _needed(keywords: Mapping[str, Any]) -> set[str]:
         needed.add("device_memory_gib")
     if keywords.get("log") is not None:
         needed.add("layout")
-        if keywords.get("model") and (gpu or keywords.get("device_memory_gib")):
-            needed |= HOSTING
+    is_fitted = keywords.get("log") is not None or keywords.get("prometheus") is not None
+    if is_fitted and keywords.get("model") and (gpu or keywords.get("device_memory_gib")):
+        needed |= HOSTING
     return needed
 
 
@@ -88,7 +91,7 @@ def split_source(keywords: Mapping[str, Any]) -> tuple[TimingsSource, dict[str, 
         }
     )
     cell = {name: value for name, value in keywords.items() if name in SHARED or name not in KEYS}
-    if isinstance(source, LogSource) and source.tensor_parallel > 1:
+    if isinstance(source, LearnedSource) and source.tensor_parallel > 1:
         # To a cell, the logged server is one replica on however many GPUs, and these have sized its cache already.
         cell = {
             name: value
@@ -140,6 +143,26 @@ def _from_log(source: LogSource) -> Timings:
     return LearnedTimings.of(as_frame(fitted.costs, COSTS), fit).hosted(source, shape, checkpoint)
 
 
+@lru_cache(1)  # its traffic is large
+def _from_metrics(entry: str, versions: Versions) -> tuple[Timings, pd.DataFrame]:
+    from inferlab.prometheus.source import read_history
+    from inferlab.studies.calibration.metrics_fit import fit_metrics
+    from inferlab.timings.learned.tables import COSTS, FIT
+    from inferlab.timings.learned.timings import LearnedTimings
+
+    source = PrometheusSource.model_validate_json(entry)
+    model = describe_model(name) if (name := source.described_model()) else None
+    fitted = fit_metrics(read_history(source), source, source, model)
+    fit = as_frame([fitted.fit | {"timings": "prometheus"}], FIT)
+    timings = LearnedTimings.of(as_frame(fitted.costs, COSTS), fit)
+    return timings.hosted(source, *(model or (None, None))), fitted.traffic
+
+
+def rebuilt_traffic(source: PrometheusSource) -> pd.DataFrame:
+    """The trace of a call that states none."""
+    return _from_metrics(source.model_dump_json(), _versions(source))[1]
+
+
 @lru_cache(REMEMBERED)
 def _opened(entry: str, versions: Versions) -> Timings:
     match source := _SOURCE.validate_json(entry):
@@ -149,6 +172,8 @@ def _opened(entry: str, versions: Versions) -> Timings:
             return _from_files(source)
         case LogSource():
             return _from_log(source)
+        case PrometheusSource():
+            return _from_metrics(entry, versions)[0]
     raise InputError(
         f"Timings from {source.origin} have to be measured, and a Python call measures nothing. Use a study folder, "
         "which stores its measurements: run `inferlab init`, add the entry to `timings` in config/config.yaml, and "

@@ -89,12 +89,7 @@ class Fitted(NamedTuple):
             own = Scenario.of(timings, deployment, demand, plan.objectives, drafter)
             if reason := own.why_not():
                 return f"No fleet of {name} can be planned, because {reason}."
-            # An order must not count on more KV cache than was seen in use.
-            seen = [each.cache.blocks for each in own.alternatives()] if own.cache.blocks is None else []
-            if blocks := min(filter(None, seen), default=None):
-                deployment = deployment.model_copy(update={"kv_blocks": blocks})
-                own = Scenario.of(timings, deployment, demand, plan.objectives, drafter)
-            candidates.append(own)
+            candidates.append(own.with_cache_seen_in_use())
         offer: Offer = plan.offers()[name]
         node_gpus = offer.gpus_per_node or USUAL_NODE_GPUS
         return Hardware(name, node_gpus, candidates, _router_only, partial(_cell_config, plan, name))

@@ -229,6 +229,15 @@ class Scenario:
         """On the other timings that the data cannot tell from its own."""
         return [self._resolved(each, self.deployment, self.drafter) for each in self.timings.alternatives()]
 
+    def with_cache_seen_in_use(self) -> "Scenario":
+        """An order must not count on more KV cache than that, where its size is not known."""
+        seen = [each.cache.blocks for each in self.alternatives()] if self.cache.blocks is None else []
+        if not (blocks := min(filter(None, seen), default=None)):
+            return self
+        return self._resolved(
+            self.timings, self.deployment.model_copy(update={"kv_blocks": blocks}), self.drafter
+        )
+
     def without_speculation(self) -> "Scenario":
         return self._resolved(self.timings, self.deployment.model_copy(update={"speculation": None}), None)
 

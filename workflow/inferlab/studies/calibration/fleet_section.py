@@ -24,9 +24,9 @@ def fleet_weaknesses(fit: Cited, replicas: Source) -> list[str]:
     serving, weaknesses = replicas.rows(is_serving=True), []
     if fit.has("changed_at_s"):
         weaknesses.append(
-            f"**The server's speed changed {fit.number('changed_at_s')} into the log**, as after a restart: at the same "
-            f"traffic, its time per output token moved by about {fit.number('change_pct')}. Only the requests since "
-            "then show what it carries today."
+            f"**The server's speed changed {fit.number('changed_at_s')} into the log**, as after a restart: at the "
+            f"same traffic, its time per output token moved by about {fit.number('change_pct')}. Only the requests "
+            "since then show what it carries today."
         )
     if slow := [row for row in serving if row["slowdown_times"] > 1]:
         weaknesses.append(

@@ -13,7 +13,7 @@ from inferlab.timings.learned.held_out import ALLOWANCES, NAMES, HeldOut
 JUDGED_SHARE = 0.7
 # A held-out load of probes is a few seconds, over which a shared machine's own speed moves by a tenth or more.
 LOG_LIMIT_PCT, PROBES_LIMIT_PCT = 10.0, 20.0
-TAILS = (0.9, 0.95)
+TAILS, MOST_FAR_OFF = (0.9, 0.95), 0.2
 LEAST_DRIFT = 0.03
 
 
@@ -54,6 +54,14 @@ def judge(held_out: pd.DataFrame, limit_pct: float, is_paired: bool = True) -> G
     tails = (unseen.missed_percentile(metric, share) for share in TAILS for metric in METRICS)
     if passed and (missed_tail := next(filter(None, tails), None)):
         passed, reason = False, missed_tail
+    factor = 1 + limit_pct / 10
+    far_off = (np.abs(np.log(_ratios(held_out, "ttft_s"))) > np.log(factor)).mean()
+    if passed and far_off > MOST_FAR_OFF:
+        passed = False
+        reason = (
+            f"the time to first token of {far_off:.0%} of the held-out requests is missed by a factor of over "
+            f"{factor:g}, as when some prompts are cached and no column cached_tokens says which"
+        )
     doubts = []
     if passed and typical_pct > LOG_LIMIT_PCT:
         doubts.append(

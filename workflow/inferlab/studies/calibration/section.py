@@ -7,14 +7,15 @@ from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, estimate_of, name_of
 from inferlab.report.text import code, escaped, listed
-from inferlab.studies.calibration import peak_section
+from inferlab.studies.calibration import metrics_section, peak_section
 from inferlab.studies.calibration.fleet_section import add_replicas, fleet_evidence, fleet_weaknesses
 from inferlab.timings.learned.held_out import NAMES
 
 METHOD = (
     "The costs of a step were fitted so that the simulator replays a server's measured requests: short probes, or "
-    "two thirds of a log. The gate replays the other requests, and compares their medians and their tails. A cost's range holds the values that fit about as "
-    "well, and is wide where the requests do not tell that cost from the others."
+    "two thirds of a log. The gate replays the other requests, and compares their medians and their tails. "
+    "A cost's range holds the values that fit about as well, and is wide where the requests do not tell that "
+    "cost from the others."
 )
 METRICS = [
     Metric("timings/*/fit", ("timings",), "passed", exact=True),
@@ -29,6 +30,7 @@ METRICS = [
     ),
     Metric("timings/*/fit", ("timings",), "max_num_seqs", better="same", exact=True),
     Metric("timings/*/costs", ("term",), "cost", "_ms", "lower"),
+    *metrics_section.METRICS,
     *peak_section.METRICS,
 ]
 LEFT_OUT = {
@@ -138,5 +140,7 @@ def section(ledger: Ledger) -> Section:
         rule, wildcards = ledger.stamp(name)["rule"], ledger.stamp(name)["wildcards"]
         if rule == "fit_requests" and name.endswith("/fit"):
             _add_timings(result, ledger, wildcards["timings"])
+        elif rule == "fit_metrics" and name.endswith("/fit"):
+            metrics_section.add_metrics(result, ledger, wildcards["timings"])
     peak_section.add_real_loads(result, ledger)
     return result

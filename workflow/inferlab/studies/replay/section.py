@@ -23,7 +23,7 @@ NAMES = {"ttft_s": "TTFT", "tpot_s": "TPOT", "e2e_s": "End to end"}
 CONFIGURATION: dict[str, Column] = dict(
     zip(("Tensor-parallel ranks", "Replicas", "Requests at once", "Tokens per step"), SWEPT, strict=True)
 )
-MOST_CONFIGURATIONS = 12
+MOST_CONFIGURATIONS, DOUBLED_ONE = 12, "-twice-on-2-replicas"
 SEARCH_KEY = ("search", *SWEPT, "other_settings")
 METRICS = [
     Metric("replay/latencies", ("cell", "metric", "statistic"), "overall", "_s", "lower"),
@@ -109,6 +109,13 @@ def _add_cell(result: Section, ledger: Ledger, cell: Cited, latencies: Source) -
     )
 
 
+def _doubles_too_few(cells: Source, cell: Cited) -> bool:
+    """A what-if's cells are named before its log shows that there are several replicas to double."""
+    if not (name := cell["cell"]).endswith(DOUBLED_ONE):
+        return False
+    return any(each["replicas"] > 1 for each in cells.rows(cell=f"{name.removesuffix(DOUBLED_ONE)}-as-it-is"))
+
+
 def _cell_decision(replays: Replays, cell: Cited) -> Decision:
     decision, objectives = (
         cell_decision(replays, cell),
@@ -168,7 +175,7 @@ def section(ledger: Ledger) -> Section:
             add_what_if(result, replays, ledger.stamp(name)["wildcards"]["search"])
     for search in capacity.frame["search"].unique():
         _add_search(result, replays, search, capacity)
-    result.decisions += [_cell_decision(replays, cell) for cell in cells]
+    result.decisions += [_cell_decision(replays, cell) for cell in cells if not _doubles_too_few(cells, cell)]
     columns: dict[str, Column] = {
         "Cell": lambda row: row.name("cell") + _mark(row),
         "Tensor-parallel ranks": "tensor_parallel",

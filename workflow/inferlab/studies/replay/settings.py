@@ -141,8 +141,8 @@ def _on_this_machine(requests: int, rate_per_s: float) -> Cell:
 
 
 class ReplaySettings(Settings):
-    """Traces on a simulated clock. With no entry, a `what_if` for each of the timings that are fitted to a server, a log or
-    Prometheus, and if there are none, this machine at light and heavy load."""
+    """Traces on a simulated clock. With no entry, a `what_if` for each of the timings that are fitted to a server,
+    a log or Prometheus, and if there are none, this machine at light and heavy load."""
 
     cells: Named[Cell] = {}
     capacity: Named[Search] = {}

@@ -110,9 +110,9 @@ def _require_traffic(config: "Config") -> None:
         if entry.states_requests():
             continue
         raise InputError(
-            f"The timings {entry.timings} do not show your traffic, and a what-if needs it. Under replay.what_if.{name}, "
-            f"give `timings: {entry.timings}` and a trace, or prompt_tokens, output_tokens and rate_per_s. For the fit "
-            "alone, set `studies: [calibration]`."
+            f"The timings {entry.timings} do not show your traffic, and a what-if needs it. Under "
+            f"replay.what_if.{name}, give `timings: {entry.timings}` and a trace, or prompt_tokens, output_tokens and "
+            "rate_per_s. For the fit alone, set `studies: [calibration]`."
         )
 
 

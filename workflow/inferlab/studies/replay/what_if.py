@@ -27,7 +27,8 @@ class Answers(NamedTuple):
 
 
 def at_its_peak(today: Scenario) -> tuple[Scenario, float | None]:
-    """With the traffic of its busiest five minutes, made to last, and when those begin. Short traffic is its own peak."""
+    """With the traffic of its busiest five minutes, made to last, and when those begin. Short traffic is its
+    own peak."""
     demand = today.demand
     rate = today.offered.rate_per_s if demand.traffic.is_lasting() else demand.own_rate_per_s()
     whole = Offered(demand.load, demand.own_rate_per_s(), 0)
@@ -70,7 +71,7 @@ def _scenario(fleet: Scenario) -> Row:
 
 def _replicas_needed(fleet: Scenario) -> int | None:
     most_gpus = MAX_REPLICAS * fleet.deployment.parallelism().gpus()
-    found = Odds(fleet, CONFIDENCE_PCT).smallest_fleet([fleet], most_gpus)
+    found = Odds(fleet, CONFIDENCE_PCT).smallest_fleet([fleet.with_cache_seen_in_use()], most_gpus)
     return found and found.deployment.replicas
 
 

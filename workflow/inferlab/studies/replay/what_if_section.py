@@ -54,7 +54,7 @@ def _decision(replays: Replays, name: str, headroom: Source, scenarios: Source) 
     asked = [_launch_day(row) for row in own if row["traffic_times"] != 1 or not row["sustained"]]
     peak = "The peak is the traffic as it was given."
     if today.has("peak_at_s"):
-        peak = f"The peak is the traffic's busiest stretch of five minutes or more, from {today.number('peak_at_s')} on."
+        peak = f"The peak is the traffic's busiest five minutes or more, from {today.number('peak_at_s')} on."
     decision = Decision(
         question=question,
         subject=subject,

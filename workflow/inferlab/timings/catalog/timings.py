@@ -98,7 +98,7 @@ class CatalogTimings(NamedTuple):
             doubts.append(ENGINE_DOUBTS[gpu.kernels])
         if (scale := self.step_time_scale) != 1:
             doubts.append(
-                f"{EXTRAPOLATED}: every step takes {scale:g} times the catalog's, as on a server that was fitted"
+                f"{EXTRAPOLATED}: every step takes {scale:g} times the catalog's, as on a fitted server"
             )
         verdict = Verdict(
             True,

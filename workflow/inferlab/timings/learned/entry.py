@@ -111,7 +111,8 @@ class LogSource(LogSelection, LearnedSource, Fitting):
     measured_tables = ("log",)
 
     log: FilePath
-    """Measured requests to fit: a table, a gateway's or a tracer's export, or the results of `vllm bench serve`, GuideLLM or AIPerf."""
+    """Measured requests to fit: a table, a gateway's or a tracer's export, or the results of `vllm bench serve`,
+    GuideLLM or AIPerf."""
 
     def files(self) -> list[str]:
         return [self.log]

@@ -52,11 +52,11 @@ class HeldOut(NamedTuple):
         """A clause. Many requests may lie right at a limit, so that may move by the latency's own allowed error."""
         measured, factor = self._within(limits_s, ""), 1 + self.limit_pct / 100
         chance = (1 + self._deviations()) * np.sqrt(measured * (1 - measured) / len(self.requests))
-        slack = max(chance, (1 - share) / 4)
+        slack = max(chance, (1 - share) / 2)  # half the misses that are allowed move a peak by under a tenth
         low, own, high = (self._within(limits_s, "predicted_", each) for each in (1 / factor, 1, factor))
         if low - slack - 2 / len(self.requests) <= measured <= high + slack + 2 / len(self.requests):
             return None
-        return f"{measured:.1%} of the held-out requests were within the objectives' limits, and {own:.1%} are in their replay"
+        return f"{measured:.1%} of the held-out requests met the objectives, and {own:.1%} do in their replay"
 
     def missed_goal(self, limits_s: Mapping[str, float], share_pct: float | None) -> str | None:
         """Of one latency objective. One on a mean has no share."""
@@ -68,7 +68,9 @@ class HeldOut(NamedTuple):
             allowed_s = max(
                 ALLOWANCES[metric] * self.limit_pct / 100 * measured, SMALL_AGAINST_LIMIT * limit_s
             )
-            clause = f"the held-out requests' mean {NAMES[metric]} is {measured:.3g} s and is replayed as {predicted:.3g} s"
+            clause = (
+                f"the held-out requests' mean {NAMES[metric]} is {measured:.3g} s, and not {predicted:.3g} s"
+            )
             return clause if abs(predicted - measured) > allowed_s else None
         share = share_pct / 100
         tails = (

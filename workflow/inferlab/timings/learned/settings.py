@@ -30,7 +30,8 @@ class Fitting(Gating):
     routing: Annotated[AnyCase[Literal["random", "round_robin", "least_loaded"]] | None, ONLY_IF_STATED] = (
         None
     )
-    """How the log's requests were routed. By default it is recognised. Questions have it unless they state their own."""
+    """How the log's requests were routed. By default it is recognised. Questions have it unless they state
+    their own."""
 
 
 class Probing(Settings):
