@@ -11,6 +11,8 @@ import pytest
 
 from inferlab.formats.request_logs import read_log, trace_of_log
 from inferlab.scenario.objectives import Objectives
+from inferlab.scenario.trace import prepare_trace
+from inferlab.scenario.traffic import Traffic
 from inferlab.search.edge import highest_rate
 from inferlab.search.evaluate import is_sustained
 from inferlab.studies.calibration.fit import fit_requests
@@ -193,6 +195,24 @@ def test_a_right_model_passes_whatever_the_objectives(seed):
     held_out = HeldOut(pd.DataFrame(true | noisy), limit_pct=10)
     for share_pct in (None, 50, 90, 99, 100):
         assert held_out.missed_goal({"ttft_s": rng.uniform(0.3, 5)}, share_pct) is None
+
+
+def test_rows_that_an_export_repeats_count_once(read):
+    log = fleet_log(traffic(6, 200))
+    twice = read(pd.concat([log, log.iloc[50:]]))
+    assert twice["left_out"].fillna("fitted").value_counts().to_dict() == {
+        "fitted": 200,
+        "not_generated": 150,
+    }
+
+
+@pytest.mark.parametrize(("silences", "rate_per_s"), [(1, 4), (5, 1.33)])
+def test_an_outage_does_not_lower_the_traffics_rate_and_a_rhythm_does(read, tmp_path, silences, rate_per_s):
+    trace = traffic(4, 600).assign(output_tokens=5)
+    trace["arrival_s"] += 60 * (trace.index * (silences + 1) // len(trace))
+    read(fleet_log(trace))
+    arrival_s = prepare_trace(str(tmp_path / "log.csv"), Traffic(), log_loads=())["arrival_s"]
+    assert len(trace) / arrival_s.max() == pytest.approx(rate_per_s, rel=0.1)
 
 
 def test_pods_that_have_gone_do_not_count_and_new_ones_do(read):

@@ -70,6 +70,7 @@ NOT_GENERATED = "not_generated"  # such as an embedding or a health check, which
 IMPOSSIBLE, DISTURBED = "impossible", "disturbed"
 LEAST_REQUESTS = 30
 TIED_SHARE, LEAST_COARSE_E2E_S = 0.1, 5
+LEAST_VARIETY = 10  # pairs of lengths
 LONGEST_REQUEST = 2**22  # tokens
 SLOWEST_USUAL_TPOT_S = 2.0
 IN_SECONDS = "All times must be in seconds, or in the units that `layout` states"
@@ -235,6 +236,16 @@ def _require_first_tokens(table: Table, usable: pd.DataFrame) -> None:
     )
 
 
+def _each_once(log: pd.DataFrame) -> pd.DataFrame:
+    """Exports that overlap repeat their rows, and a server would seem to carry twice as much."""
+    is_usable = log["left_out"].isna()
+    is_repeat = is_usable & log.duplicated()
+    # A burst of requests of one length, on a coarse clock, is alike without being repeated.
+    if not is_repeat.any() or len(log[is_usable].drop_duplicates(list(LENGTHS))) < LEAST_VARIETY:
+        return log
+    return log.assign(left_out=log["left_out"].mask(is_repeat, NOT_GENERATED))
+
+
 def _requests(table: Table) -> pd.DataFrame:
     rows = table.rows
     values, names = _values(table)
@@ -260,7 +271,7 @@ def _requests(table: Table) -> pd.DataFrame:
         values[name] = values[name].where(values[name].between(0, LONGEST_REQUEST)).round()
     values["ttft_s"] = values["ttft_s"].mask(outcomes == UNSTREAMED)
     values["arrival_s"] -= values["arrival_s"].groupby(values["load"]).transform("min")
-    return values.assign(left_out=outcomes, replica=replica_names(table))
+    return _each_once(values.assign(left_out=outcomes, replica=replica_names(table)))
 
 
 def _is_own_table(path: Path) -> bool:

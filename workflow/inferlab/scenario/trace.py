@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from inferlab.formats.outages import without_outages
 from inferlab.formats.request_logs import trace_of_log
 from inferlab.formats.settings import FileLayout
 from inferlab.formats.trace_window import WindowReader, empty_window
@@ -59,7 +60,8 @@ def _whole(
         return session_trace(drawn, traffic.sessions) if traffic.sessions else synthetic_trace(drawn)
     if isinstance(source, str) and log_loads is not None:
         trace = trace_of_log(source, traffic.load, log_loads, traffic.layout, log_model)
-        return trace.assign(arrival_s=trace["arrival_s"] - trace["arrival_s"].iloc[0])
+        trace = trace.assign(arrival_s=trace["arrival_s"] - trace["arrival_s"].iloc[0])
+        return trace if traffic.window_s else without_outages(trace)
     if isinstance(source, str) and traffic.window_s:
         reader = WindowReader(Path(source), traffic.load, traffic.layout or FileLayout())
         if reader.can_read():

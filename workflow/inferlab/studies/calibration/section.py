@@ -39,7 +39,7 @@ LEFT_OUT = {
     "disturbed": "met other traffic",
     "aborted": "were aborted, and count as load",
     "unstreamed": "were not streamed, and count as load",
-    "not_generated": "are no generation, such as embeddings",
+    "not_generated": "are no generation of their own, such as embeddings or repeated rows",
 }
 MOST_POINTS = 3000
 
