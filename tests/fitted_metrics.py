@@ -1,14 +1,13 @@
 """Short ways from series to a history, a fit and a predicted peak."""
 
-import asyncio
 import tempfile
 from pathlib import Path
 
 from inferlab.prometheus.export import read_export
-from inferlab.prometheus.fetch import fetch_history
-from inferlab.prometheus.source import server_of
+from inferlab.prometheus.source import read_history
 from inferlab.records.tables import as_frame
 from inferlab.search.capacity import find_capacity
+from inferlab.search.uncertainty import widened_capacity
 from inferlab.studies.calibration.metrics_fit import fit_metrics
 from inferlab.timings.learned.hosting import Hosting
 from inferlab.timings.learned.prometheus import MetricsSelection, PrometheusSource
@@ -26,8 +25,7 @@ def exported(series, **selection):
 
 
 def fetched(url, **keys):
-    source = PrometheusSource(prometheus=url, **keys)
-    return asyncio.run(fetch_history(server_of(source), source.selection()))
+    return read_history(PrometheusSource(prometheus=url, **keys))
 
 
 def fitted(history, hosting=None, model=None, **settings):
@@ -42,4 +40,4 @@ def predicted_peak(timings, requests, objectives):
     trace = requests.rename(columns={name: f"{name}_tokens" for name in ("prompt", "output", "cached")})
     trace = trace.assign(arrival_s=trace["arrival_s"] - trace["arrival_s"].iloc[0])
     scenario = scenario_of(timings, trace, objectives, replicas=1, run_if_gate_fails=True)
-    return find_capacity(scenario, 2000).rate_per_s
+    return widened_capacity(find_capacity(scenario, 2000).rate_per_s, scenario)

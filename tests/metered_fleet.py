@@ -147,6 +147,7 @@ def vllm_metrics(own, steps, times_s):
         "num_requests_waiting": total(own["arrival_s"]) - total(own["scheduled_s"]),
     }
     metrics = {(name, ()): values for name, values in found.items()}
+    metrics["cache_config_info", (("block_size", "16"), ("num_gpu_blocks", "30000"))] = np.ones(len(times_s))
     for reason, is_it in (("stop", own["output"] % 5 > 0), ("length", own["output"] % 5 == 0)):
         metrics["request_success_total", (("finished_reason", reason),)] = total(ended_s, is_it)
     for name, at_s, values, edges in (

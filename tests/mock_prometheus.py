@@ -13,15 +13,16 @@ LOOKBACK_S, MOST_POINTS = 300, 11_000
 _MATCHER = r'(\w+)(=~|=)("(?:[^"\\]|\\.)*")'
 
 
+def _samples(times_s, values):
+    """Quicker than json, for a week of them."""
+    return ",".join([f'[{t:.3f},"{v:.12g}"]' for t, v in zip(times_s.tolist(), values.tolist(), strict=True)])
+
+
 def reply_of(series):
     results = (
-        '{"metric":%s,"values":[%s]}'  # noqa: UP031 (quicker than json, for a week of them)
-        % (
-            json.dumps(labels),
-            ",".join([f'[{t:.3f},"{v:.12g}"]' for t, v in zip(times.tolist(), values.tolist())]),
-        )  # noqa: B905
-        for labels, times, values in series
-        if len(times)
+        f'{{"metric":{json.dumps(labels)},"values":[{_samples(times_s, values)}]}}'
+        for labels, times_s, values in series
+        if len(times_s)
     )
     return f'{{"status":"success","data":{{"resultType":"matrix","result":[{",".join(results)}]}}}}'
 

@@ -31,16 +31,16 @@ from metered_fleet import Machine, requests, scraped, served_by, true_peak
 from mock_prometheus import MockPrometheus
 
 # Seconds, shares of the rate that the server is roughly able to serve, and mean prompts and answers.
-PROMPT, OUTPUT = 64, 16
-FITTED = [(20, share, PROMPT, OUTPUT) for share in (0.3, 0.6, 0.85, 0.45, 0.2, 0.75)]
-OTHER = [(35, 0.5, 80, 24)]
+PROMPT, OUTPUT = 48, 12
+FITTED = [(20, share, PROMPT, OUTPUT) for share in (0.3, 0.6, 0.85, 0.45, 0.2, 0.75, 0.35, 0.65, 0.9, 0.5)]
+OTHER = [(40, 0.45, 64, 18)]
 DAY = [0.3, 0.15, 0.25, 0.5, 0.8, 1, 0.9, 0.7, 0.95, 0.75, 0.55, 0.4]
 OBJECTIVES = {"ttft_s": 1, "tpot_s": 0.06}
 WEEK_S, CYCLE_S = 7 * 86_400, 4 * 3600
 
 
 async def measure(folder):
-    """The other load is sent twice, in between and afterwards, so that the machine's drift counts for less."""
+    """The other load is sent twice, before and afterwards, so that the machine's drift counts for less."""
     from real_prometheus import drawn, query, scraped_again, scraping, sent, warmed_up
     from real_servers import vllm_entry
 
@@ -58,9 +58,7 @@ async def measure(folder):
 
             await send_other(1)
             with scraping(client.server.url, Path(scratch)) as url:
-                await sent(
-                    client, prompts, trace(2 * FITTED, 0)[lambda own: own["arrival_s"] < 200], "fitted"
-                )
+                await sent(client, prompts, trace(FITTED, 0), "fitted")
                 await scraped_again(url)
                 (folder / "export.json").write_text(json.dumps(query(url, '{__name__=~"vllm:.*"}[1h]')))
             await send_other(2)
@@ -95,6 +93,7 @@ def fleets(*names):
         "fixed lengths": (plain, 0.8, {"spread": 0}),
         "long, linked lengths": (plain, 0.8, {"spread": 1, "linked": 0.7}),
         "70% prefix hits": (plain, 0.8, {"prompt": 2000, "hit_share": 0.7}),
+        "bursts of 2": (plain, 0.8, {"burst": 2}),
         "bursts of 5": (plain, 0.8, {"burst": 5}),
         "16 seats": (replace(plain, seats=16), 0.9, {}),
         "a budget of 512": (replace(plain, budget=512), 0.8, {}),
@@ -122,7 +121,7 @@ class Repeating(MockPrometheus):
     def at(self, series, times_s):
         labels, own_s, values = series
         cycles, within_s = np.divmod(times_s - own_s[0], CYCLE_S)
-        total = 0 if "num_requests" in labels["__name__"] else values[-1]
+        total = values[-1] if labels["__name__"].endswith(("_total", "_sum", "_count", "_bucket")) else 0
         return (
             labels,
             times_s,

@@ -1,4 +1,4 @@
-"""An entry of `timings` is one of four kinds, and a mistake in it gets one message."""
+"""An entry of `timings` is one of five kinds, and a mistake in it gets one message."""
 
 import json
 import subprocess
@@ -16,6 +16,7 @@ from inferlab.studies.calibration.server_tasks import confirm_peak, probe_server
 from inferlab.tasks.timings import scenario_tables
 from inferlab.timings.catalog.entry import CatalogSource
 from inferlab.timings.learned.entry import LogSource, ServerSource
+from inferlab.timings.learned.prometheus import PrometheusSource
 from inferlab.timings.operators.entry import FileSource
 
 HOSTING = {"model": "m", "gpu": "h100_sxm", "tensor_parallel": 2, "weights": "fp8", "kv_cache": "fp8"}
@@ -33,6 +34,8 @@ def config_of(entry):
         ({"gpu": "h100_sxm", "model": "m", "weights": "FP8", "path": None, "tp": None}, CatalogSource),
         ({"server": "embedded", "probe_s": 9, "kv_blocks": 5, "speculates": True} | HOSTING, ServerSource),
         ({"log": "l", "loads": ["a"], "shared_prefix_tokens": 0, "gate_error_pct": 3} | HOSTING, LogSource),
+        ({"prometheus": "http://p:9090", "model": "m"}, PrometheusSource),
+        ({"prometheus": "a.json", "start": "2026-03-02", "range": "1d12h"} | HOSTING, PrometheusSource),
     ],
 )
 def test_the_key_that_was_written_tells_the_kind(entry, kind):
@@ -44,19 +47,29 @@ def test_the_key_that_was_written_tells_the_kind(entry, kind):
 @pytest.mark.parametrize(
     ("entry", "message"),
     [
-        ({}, "x: give a path, a server, a log, or else a gpu and a model"),
-        ({"gpu": "h100_sxm"}, "x: give a path, a server, a log, or else a gpu and a model"),
+        ({}, "x: give a path, a server, a log, prometheus, or else a gpu and a model"),
+        ({"gpu": "h100_sxm"}, "x: give a path, a server, a log, prometheus, or else a gpu and a model"),
         ("h100_sxm", "x: expected a mapping"),
         ({"pth": "p"}, "x.pth: unknown setting"),
         ({"server": "embedded", "log": "l"}, "x: give a server or a log, not both"),
         ({"path": "p", "tp": 0}, "x.tp.0: Input should be greater than or equal to 1"),
         ({"log": "l", "probe_s": 9}, "x: probe_s is for timings from a server, and these are from a log"),
-        ({"path": "p", "weights": "fp8"}, "x: weights is for timings from the catalog, a server or a log"),
+        (
+            {"path": "p", "weights": "fp8"},
+            "x: weights is for timings from the catalog, a server, a log or Prometheus",
+        ),
         ({"gpu": "h100_sxm", "model": "m", "tp": 1}, "x: tp is for timings from a path"),
         ({"gpu": "h101", "model": "m"}, "x: The GPU h101 is not known"),
         ({"path": "p", "gpu": "h101"}, "x: The GPU h101 is not known"),
         ({"log": "l", "gpu": "h101", "model": "m"}, "x: The GPU h101 is not known"),
         ({"log": "l", "gpu": "h100_sxm"}, "x: gpu is used to work out the size of the KV cache"),
+        ({"log": "l", "prometheus": "p"}, "x: give a log or Prometheus, not both"),
+        ({"log": "l", "selector": {"a": "b"}}, "x: selector is for timings from Prometheus"),
+        ({"prometheus": "p", "selector": 'a="b"} or up{'}, "x.selector: selector must look like"),
+        ({"prometheus": "p", "selector": {"a}": "b"}}, "x.selector: selector must look like"),
+        ({"prometheus": "p", "selector": 'a=~"("'}, "x.selector: selector has a value that cannot be read"),
+        ({"prometheus": "p", "range": "a week"}, "x.range: String should match"),
+        ({"prometheus": "p", "start": "2026-03-02", "end": "2026-03-01"}, "x: start must be before end"),
         ({"server": "mine"}, "x.server: there is no server mine"),
     ],
 )
@@ -87,7 +100,10 @@ def test_describing_the_servers_gpu_repeats_no_measurement():
 def test_the_model_is_sized_whenever_it_is_known_and_a_cache_depends_on_it():
     timings = {
         "files": {"path": "p", "model": "m"},
-        "named": {"log": "l", "model": "m"},
+        "named": {"log": "l", "model": "org/m"},
+        "selected": {"log": "l", "model": "m"},
+        "served": {"prometheus": "p", "model": "org/m"},
+        "hosted": {"prometheus": "p", "model": "org/m", "gpu": "h100_sxm"},
         "bare": {"log": "l"},
     }
     config = load_config({"device": "cpu", "timings": timings})
@@ -96,7 +112,7 @@ def test_the_model_is_sized_whenever_it_is_known_and_a_cache_depends_on_it():
         names = ["local", *timings]
         return [name for name in names if "timed_sizing" in scenario_tables(config, name, deployment)]
 
-    assert sized(Deployment()) == ["local", "files", "named"]
+    assert sized(Deployment()) == ["local", "files", "named", "hosted"]
     assert sized(Deployment(kv_blocks=9)) == []
 
 

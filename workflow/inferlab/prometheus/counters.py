@@ -6,9 +6,17 @@ from inferlab.prometheus.grid import usual_gap_s
 from inferlab.prometheus.names import Names
 from inferlab.prometheus.replicas import Replica
 from inferlab.prometheus.series import Series
-from inferlab.serving.arrays import Flags, Floats
+from inferlab.serving.arrays import Flags, Floats, Ints
 
-MISSED_SCRAPES = 1.5
+# Of the time between scrapes. No round share, so that scrapes which jitter fall on one side of it.
+LEEWAY = 0.13
+
+
+def _last_samples(series: Series, times_s: Floats) -> tuple[Ints, Flags]:
+    """The place of the sample that stands for each moment, and whether no scrape is missing there."""
+    gap_s = max(usual_gap_s(series), 1e-3)
+    places = np.searchsorted(series.times_s, times_s + LEEWAY * gap_s, "right") - 1
+    return places, (places >= 0) & (times_s - series.times_s[places] < (1 - LEEWAY / 2) * gap_s)
 
 
 def rises(series: Series) -> Floats:
@@ -25,6 +33,9 @@ def _increases(series: Series, times_s: Floats, range_start_s: float) -> Floats:
     per_step = own.max(initial=0) * max(1, step_s / (usual_gap_s(series) or step_s))
     if at_s[0] >= range_start_s + step_s and series.values[0] <= max(2 * per_step, 2):
         at_s, totals = np.append(at_s[0] - step_s, at_s), np.append(-series.values[0], totals)
+    if usual_gap_s(series) <= (1 + LEEWAY) * step_s:  # between samples, a burst would be split over two steps
+        places, is_known = _last_samples(series, times_s)
+        times_s = np.where(is_known, series.times_s[places], times_s)
     is_alive = (times_s[1:] > at_s[0]) & (times_s[:-1] < at_s[-1])
     return np.where(is_alive, np.diff(np.interp(times_s, at_s, totals)), np.nan)
 
@@ -45,12 +56,7 @@ def increases(replica: Replica, copies: list[list[Series]], times_s: Floats, ran
 
 
 def is_scraped(series: Series, times_s: Floats) -> Flags:
-    """Whether each moment has a sample no older than a missed scrape would leave."""
-    reach_s = max(usual_gap_s(series), 1e-3) * MISSED_SCRAPES
-    before = np.searchsorted(series.times_s, times_s + 1e-3, "right") - 1
-    after_s = np.append(series.times_s, np.inf)[before + 1]
-    since_s = times_s - series.times_s[before]
-    return np.asarray((before >= 0) & ((since_s < reach_s / 2) | (after_s - times_s + since_s <= reach_s)))
+    return _last_samples(series, times_s)[1]
 
 
 def levels(replica: Replica, names: Names, times_s: Floats) -> Floats:
@@ -59,6 +65,6 @@ def levels(replica: Replica, names: Names, times_s: Floats) -> Floats:
     for parts in replica.copies(names):
         # SGLang gives the total without a priority, and then each priority's part of it.
         for each in [part for part in parts if "priority" not in part.labels] or parts:
-            before = np.searchsorted(each.times_s, times_s + 1e-3, "right") - 1
-            found = np.fmax(found, np.where(is_scraped(each, times_s), each.values[before], np.nan))
+            places, is_known = _last_samples(each, times_s)
+            found = np.fmax(found, np.where(is_known, each.values[places], np.nan))
     return found

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from inferlab.errors import InputError
-from inferlab.prometheus.counters import increases, is_scraped, levels
+from inferlab.prometheus.counters import LEEWAY, increases, is_scraped, levels
 from inferlab.prometheus.fleet import Chosen
-from inferlab.prometheus.grid import Grid, extent_s
+from inferlab.prometheus.grid import Grid, extent_s, usual_gap_s
 from inferlab.prometheus.names import COUNTERS, FACTS, GAUGES, HISTOGRAMS, PROBE, Names
 from inferlab.prometheus.replicas import Replica, replicas_of
 from inferlab.prometheus.series import Series
@@ -72,14 +72,20 @@ def _intervals(replica: Replica, grid: Grid) -> tuple[pd.DataFrame, int, int]:
         counted[is_spread] = counted[is_spread].groupby(spans[is_spread]).transform("mean")
     is_gap = is_spread & (lengths * grid.step_s > HARMLESS_GAP_S)
     falls_s = np.concatenate([each.times_s[1:][np.diff(each.values) < 0] for each in _probes(replica)])
-    restarts = np.unique(spans[(np.searchsorted(times_s, falls_s - 1e-3) - 1).clip(0, len(spans) - 1)])
+    restarts = np.unique(
+        spans[
+            (np.searchsorted(times_s, falls_s - LEEWAY * usual_gap_s(_probes(replica)[0])) - 1).clip(
+                0, len(spans) - 1
+            )
+        ]
+    )
     frame = counted.assign(
         replica=replica.name,
         step=first + np.arange(len(spans)),
         is_whole=is_inner & ~is_gap & ~np.isin(spans, restarts),
         **{name: values[1:] for name, values in gauges.items()},
     )
-    return frame[is_inner | (frame[PROBE] > 0)], len(restarts), len(np.unique(spans[is_gap]))
+    return frame[is_inner | (frame[PROBE] > 0)], len(restarts), len(np.setdiff1d(spans[is_gap], restarts))
 
 
 def _edge(series: Series) -> float:

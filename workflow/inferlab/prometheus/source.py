@@ -1,19 +1,18 @@
-"""The server that an entry of `timings` names, as the client's settings describe any other."""
+"""The history that an entry of `timings` names."""
 
-from inferlab.client.addresses import VARIABLE, is_http_address
-from inferlab.client.keys import holds_key
-from inferlab.client.settings import Server
-from inferlab.errors import InputError
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+from inferlab.prometheus.export import read_export
+from inferlab.prometheus.fetch import fetch_history
+from inferlab.prometheus.history import History
+from inferlab.prometheus.server import server_of
 from inferlab.timings.learned.prometheus import PrometheusSource
 
 
-def server_of(source: PrometheusSource) -> Server:
-    url = source.prometheus
-    if not (VARIABLE.search(url) or is_http_address(url)) or holds_key(url):
-        raise InputError(
-            "prometheus must be a URL such as http://prometheus:9090 with no key in it, or a saved export."
-        )
-    # Not validated again, since pydantic's message would quote the headers.
-    return Server.model_construct(
-        url=url, model="prometheus", api_key_env=source.api_key_env, headers=source.headers
-    )
+def read_history(source: PrometheusSource) -> History:
+    if not source.is_url():
+        return read_export(source.files(), source)
+    # In a thread, since a notebook runs an event loop of its own.
+    with ThreadPoolExecutor(1) as apart:
+        return apart.submit(asyncio.run, fetch_history(server_of(source), source)).result()

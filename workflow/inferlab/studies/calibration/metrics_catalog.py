@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-import pandas as pd
-
 from inferlab.architecture.gpus import recognised_gpu
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import Sizing
 from inferlab.errors import InputError
+from inferlab.records.tables import Row
 from inferlab.serving.arrays import Floats
 from inferlab.serving.engines import ENGINES
 from inferlab.serving.overheads import Stepping
@@ -26,7 +25,7 @@ class StartingPoint(NamedTuple):
 
 
 def starting_point(
-    engine_name: str, hosting: Hosting, model: tuple[ModelShape, Sizing] | None, means: pd.Series
+    engine_name: str, hosting: Hosting, model: tuple[ModelShape, Sizing] | None, means: Row
 ) -> StartingPoint:
     limits = ServerLimits(USUAL_SEQS, USUAL_BUDGET, hosting.kv_tokens(model[1]) if model else None)
     if not (model and (gpu := recognised_gpu(hosting.gpu or ""))):

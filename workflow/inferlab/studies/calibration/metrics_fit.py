@@ -17,7 +17,7 @@ from inferlab.studies.calibration.metrics_catalog import starting_point
 from inferlab.studies.calibration.metrics_gate import validate
 from inferlab.studies.calibration.metrics_limits import limits_of, seen_load
 from inferlab.studies.calibration.metrics_replays import Sample, affordable
-from inferlab.studies.calibration.metrics_solution import Guess, Solution, Solver
+from inferlab.studies.calibration.metrics_solution import Solution, Solver
 from inferlab.studies.calibration.metrics_speeds import Present, present_of
 from inferlab.studies.calibration.metrics_steps import has_several_tokens_a_step
 from inferlab.studies.calibration.metrics_summary import (
@@ -26,6 +26,7 @@ from inferlab.studies.calibration.metrics_summary import (
     shown,
     time_of,
     timeline_of,
+    unevenness_of,
 )
 from inferlab.studies.calibration.metrics_tables import WINDOWS
 from inferlab.studies.calibration.metrics_traffic import (
@@ -39,10 +40,10 @@ from inferlab.studies.calibration.replays import Serving
 from inferlab.timings.learned.hosting import Hosting
 from inferlab.timings.learned.settings import Gating
 
-FITTED_REQUESTS, VALIDATED_REQUESTS = 40_000, 120_000
-LEAST_FINISHED, LEAST_TIMES = 3, 8
+VALIDATED_REQUESTS = 100_000
+LEAST_FINISHED, LEAST_TIMES = 3, 6
 BUDGETS = (256, 512, 2048, 8192)
-NOTABLY_BURSTY, MOST_BURSTY = 1.5, 50.0
+NOTABLY_BURSTY, MOST_BURSTY = 1.3, 50.0
 # Rebuilt requests are not the real ones, so the fit is known less closely than a log's.
 LEAST_TOLERANCE, LEAST_DRIFT = 0.03, 0.05
 NARROW_LOAD = 1.5  # the most requests in flight over the fewest
@@ -81,11 +82,12 @@ def _steps_in(rows: pd.DataFrame, windows: Windows) -> pd.DataFrame:
     ]
 
 
-def _burstiness_to_try(steps: pd.DataFrame) -> list[float]:
+def _burstiness_to_try(steps: pd.DataFrame, is_even: bool) -> list[float]:
     """Counts that vary from step to step may be bursts within the steps, or only a rate that wanders."""
     whole = steps[steps["is_whole"]]
     seen = min(MOST_BURSTY, dispersion(whole["arrivals"], whole["replica"]))
-    return [float(np.sqrt(seen)), seen] if seen > NOTABLY_BURSTY else []
+    calm = 1 / float(whole.groupby("step").size().median()) if is_even else 1.0
+    return [calm, float(np.sqrt(calm * seen)), seen] if seen > NOTABLY_BURSTY * calm else [calm]
 
 
 def _fleet_burstiness(windows: Windows, of_a_replica: float) -> float:
@@ -103,10 +105,6 @@ def _doubts(windows: Windows, present: Present, best: Solution, traffic: Rebuilt
     if present.changed_at is not None:
         since = time_of(windows, present.changed_at * windows.width)
         doubts.append(f"the fleet's speed changed at about {since}, so only the time since then is fitted")
-    if present.unusual:
-        doubts.append(
-            f"{len(present.unusual)} of the replicas had another speed, and all are replayed like the rest"
-        )
     if best.guess.burstiness > 1:
         doubts.append(
             "requests seem to come in bursts, whose size is estimated from the counters and the latencies"
@@ -136,18 +134,22 @@ def fit_metrics(
 
     is_held_out = rows["window"].rank(method="dense") % 3 == 2
     is_even = is_spread_evenly(steps)
-    first = Guess(Serving(found.limits, is_async=False), 1 / present_replicas(windows) if is_even else 1.0)
     usual_budget = found.limits.max_num_batched_tokens
     budgets = [each for each in BUDGETS if each != usual_budget and not settings.max_num_batched_tokens]
-    solver = Solver(affordable(rows[~is_held_out], windows, FITTED_REQUESTS), windows, start.catalog)
-    best, *rivals = solver.best(first, _burstiness_to_try(steps), budgets)
-    costs, (serving, burstiness) = best.regression.costs, best.guess
+    solver = Solver(rows[~is_held_out], windows, start.catalog)
+    best, *rivals = solver.best(
+        Serving(found.limits, is_async=False), _burstiness_to_try(steps, is_even), budgets
+    )
+    costs, (serving, burstiness, _) = best.regression.costs, best.guess
 
-    held_out = Sample(affordable(rows[is_held_out], windows, VALIDATED_REQUESTS), windows, burstiness)
+    held_out = Sample(
+        affordable(rows[is_held_out], windows, VALIDATED_REQUESTS), windows, burstiness, VALIDATED_REQUESTS
+    )
     validation = validate(held_out, windows, costs, serving, settings.gate_error_pct)
     drift = max(LEAST_DRIFT, validation.typical_error_pct / 200)
     tolerance = max(LEAST_TOLERANCE, 2 * drift / np.sqrt(rows["window"].nunique()))
-    alternatives = alternatives_of(costs, best.regression, tolerance, drift)
+    slower, quicker, *others = alternatives_of(costs, best.regression, tolerance, drift)
+    alternatives = [slower, quicker, *solver.within_reach(best, others, tolerance)]
     are_async = [serving.is_async] * len(alternatives) + [each.guess.serving.is_async for each in rivals]
 
     traffic = rebuilt_traffic(windows, _fleet_burstiness(windows, burstiness))
@@ -169,6 +171,7 @@ def fit_metrics(
         **dict.fromkeys(("failed", "impossible", "disturbed"), 0),
         "duration_s": windows.whole["duration_s"],
         "replicas": present_replicas(windows),
+        **unevenness_of(windows, present),
         "routing": "round_robin" if is_even else None,
         "speculates": hosting.speculates or scraped["speculates"] or has_several_tokens_a_step(history),
         "async_scheduling": serving.is_async,

@@ -5,11 +5,12 @@ import math
 import numpy as np
 import pandas as pd
 
+from inferlab.records.tables import records
 from inferlab.search.simulate import simulate
 from inferlab.serving.arrays import Flags, Floats
 from inferlab.serving.load import Load
 from inferlab.serving.server import SimulatedServer
-from inferlab.studies.calibration.metrics_requests import arrivals_s, requests_at
+from inferlab.studies.calibration.metrics_requests import arrivals_s, end_to_end, lengths_of
 from inferlab.studies.calibration.metrics_steps import with_means
 from inferlab.studies.calibration.metrics_windows import Windows
 from inferlab.studies.calibration.replays import BLOCK, Serving
@@ -17,7 +18,7 @@ from inferlab.timings.learned.costs import Costs, StepsSeen, timer_of
 
 WARM_UP_LIFETIMES, STEADY_LIFETIMES = 4, 20
 # A small window is replayed several times, and a large one is shortened.
-LEAST_REQUESTS, MOST_COPIES, MOST_REQUESTS = 300, 12, 2000
+LEAST_REQUESTS, MOST_COPIES, MOST_REQUESTS = 600, 16, 2000
 LEAST_WINDOWS, MOST_WINDOWS = 12, 120
 LONG_QUEUE = 0.25  # of the requests that decode
 APART_S = 1e4
@@ -38,32 +39,49 @@ def affordable(rows: pd.DataFrame, windows: Windows, requests: int) -> pd.DataFr
     return rows.sort_values("decoding").iloc[((np.arange(count) + 0.5) * len(rows) / count).astype(int)]
 
 
+def _around(
+    steps: Floats, window: int, share: float, windows: Windows, burstiness: float, random: np.random.Generator
+) -> Floats:
+    """Arrivals from the window's start, with a warm-up at each end. The first begins with the queue of its time."""
+    step_s, warm_s = share * windows.step_s, WARM_UP_LIFETIMES * windows.lifetime_s
+    around = math.ceil(warm_s / step_s)
+    wanted = window * windows.width + np.arange(-around - 1, windows.width + around)
+    found = steps[np.searchsorted(steps[:, 0], wanted).clip(max=len(steps) - 1)]
+    _, counts, waiting = (found * (found[:, :1] == wanted[:, None])).T
+    times_s = arrivals_s(share * counts[1:], step_s, burstiness, random) - around * step_s
+    queued_s = np.full(int(waiting[0 if step_s < warm_s else around]), -warm_s)
+    return np.append(queued_s, times_s[(times_s >= -warm_s) & (times_s < step_s * windows.width + warm_s)])
+
+
 class Sample:
     """The rebuilt requests of some windows, each with those around it, far apart on one clock."""
 
-    def __init__(self, rows: pd.DataFrame, windows: Windows, burstiness: float) -> None:
+    def __init__(self, rows: pd.DataFrame, windows: Windows, burstiness: float, requests: int) -> None:
+        """Each window is drawn again until there are about that many requests."""
         self.rows, self._windows = rows.reset_index(drop=True), windows
         random, parts, clock_s = np.random.default_rng(0), [], 0.0
         places = windows.steps.groupby("replica", observed=True).indices
+        steps = windows.steps[["step", "arrivals", "waiting"]].fillna(0).to_numpy()
         warm_s = WARM_UP_LIFETIMES * windows.lifetime_s
         self._durations_s = np.zeros(len(rows))
-        for (place, row), share in zip(self.rows.iterrows(), _shortening(self.rows, windows), strict=True):
-            step_s, first = share * windows.step_s, row["window"] * windows.width
-            around, length_s = math.ceil(warm_s / step_s), step_s * windows.width
-            steps = windows.steps.iloc[places[row["replica"]]].set_index("step")[["arrivals", "waiting"]]
-            steps = steps.reindex(range(first - around - 1, first + windows.width + around)).fillna(0)
-            for _ in range(min(MOST_COPIES, math.ceil(LEAST_REQUESTS / row["finished"]))):
-                counts = share * steps["arrivals"].to_numpy()[1:]
-                times_s = arrivals_s(counts, step_s, burstiness, random) - around * step_s
-                queued_s = np.full(int(steps["waiting"].iloc[0 if step_s < warm_s else around]), -warm_s)
-                times_s = np.append(queued_s, times_s[(times_s >= -warm_s) & (times_s < length_s + warm_s)])
+        for place, (row, share) in enumerate(zip(records(rows), _shortening(rows, windows), strict=True)):
+            length_s = share * row["duration_s"]
+            for _ in range(min(MOST_COPIES, math.ceil(requests / len(rows) / (share * row["finished"])))):
+                times_s = _around(
+                    steps[places[row["replica"]]], row["window"], share, windows, burstiness, random
+                )
                 began_s = clock_s + warm_s
                 clock_s = began_s + length_s + warm_s + APART_S
                 self._durations_s[place] += length_s
-                if len(times_s):
-                    requests = requests_at(began_s + times_s, row, windows, random)
-                    parts.append(requests.assign(place=place, began_s=began_s, ended_s=began_s + length_s))
-        self._requests = pd.concat(parts, ignore_index=True)
+                # The window's own requests must have its mean lengths, whatever those around it have.
+                for own_s in filter(len, np.split(times_s, np.searchsorted(times_s, [0, length_s]))):
+                    marks = {"place": place, "began_s": began_s, "ended_s": began_s + length_s}
+                    parts.append(
+                        {"arrival_s": began_s + own_s}
+                        | lengths_of(len(own_s), row, windows, random)
+                        | {name: np.full(len(own_s), value) for name, value in marks.items()}
+                    )
+        self._requests = end_to_end(parts)
         self._load = Load.of(self._requests)
 
     def _outcome(self, costs: Floats, serving: Serving) -> dict[str, Floats]:

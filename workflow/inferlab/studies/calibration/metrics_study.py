@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from inferlab.prometheus.source import server_of
+from inferlab.prometheus.server import server_of
 from inferlab.records.key import Measuring
 from inferlab.tasks.paths import timings_tables
 from inferlab.tasks.task import Task, Wildcards, entry_of, users_file, users_files

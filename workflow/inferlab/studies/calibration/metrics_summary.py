@@ -2,14 +2,17 @@
 
 from datetime import UTC, datetime
 
+import numpy as np
 import pandas as pd
 
 from inferlab.records.tables import Row
+from inferlab.studies.calibration.metrics_speeds import CLEAR, Present
 from inferlab.studies.calibration.metrics_tables import FLEET, TIMELINE
 from inferlab.studies.calibration.metrics_traffic import Rebuilt
 from inferlab.studies.calibration.metrics_windows import Windows
 
-LAST_STEPS, MOST_NAMED = 3, 5
+LAST_STEPS, MOST_NAMED = 5, 5
+NOTABLE_SHARE, LEAST_WEIGHT = 0.15, 0.01
 
 
 def time_of(windows: Windows, step: int) -> str:
@@ -32,8 +35,25 @@ def timeline_of(windows: Windows) -> pd.DataFrame:
 
 
 def present_replicas(windows: Windows) -> int:
-    """One replica's last scrape may be missing, and one that is replaced may overlap with its successor."""
-    return int(windows.replicas_by_step().tail(LAST_STEPS).quantile(0.5, interpolation="higher"))
+    """While it last worked. A replica's last scrape may be missing, and its successor may overlap with it."""
+    sizes = windows.steps.groupby("step")["output_tokens"].agg(["size", "sum"]).query("sum > 0")["size"]
+    return int(sizes.tail(LAST_STEPS).quantile(0.5, interpolation="higher"))
+
+
+def unevenness_of(windows: Windows, present: Present) -> Row:
+    """Of each replica at the end, against a typical one: its time for a step, and its share of the requests."""
+    steps = windows.steps[windows.steps["step"] >= windows.width * (present.changed_at or 0)]
+    typical = steps.groupby("step")["arrivals"].transform("mean")
+    own = steps.assign(typical=typical).groupby("replica", observed=True)
+    last = own["step"].max().nlargest(present_replicas(windows)).index
+    sums = own[["arrivals", "typical"]].sum().loc[last]
+    shares = (sums["arrivals"] / sums["typical"]).fillna(1)
+    shares /= shares.median() or 1
+    is_notable = (shares - 1).abs() > np.maximum(NOTABLE_SHARE, CLEAR / np.sqrt(sums["typical"]))
+    weights = shares.where(is_notable, 1).clip(lower=LEAST_WEIGHT).to_numpy()
+    slowdowns = np.array([present.unusual.get(name, 1.0) if present.are_apart else 1.0 for name in last])
+    order = np.argsort(-slowdowns * weights, kind="stable")
+    return {"slowdowns": slowdowns[order].tolist(), "weights": weights[order].tolist()}
 
 
 def named(unusual: dict[str, float]) -> str | None:
@@ -45,7 +65,7 @@ def named(unusual: dict[str, float]) -> str | None:
 
 def fleet_row(windows: Windows, traffic: Rebuilt, unusual: dict[str, float]) -> Row:
     scraped, whole, rows = windows.history.scraped, windows.whole, windows.of_fleet
-    known = {name: value for name, value in (scraped | whole.to_dict()).items() if name in FLEET.names}
+    known = {name: value for name, value in (scraped | whole).items() if name in FLEET.names}
     return known | {
         "start": time_of(windows, 0),
         "end": time_of(windows, scraped["steps"]),

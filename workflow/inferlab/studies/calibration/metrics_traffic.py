@@ -5,13 +5,17 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from inferlab.records.tables import records
 from inferlab.serving.arrays import Floats
-from inferlab.studies.calibration.metrics_requests import arrivals_s, requests_at
+from inferlab.studies.calibration.metrics_requests import arrivals_s, end_to_end, lengths_of
 from inferlab.studies.calibration.metrics_windows import Windows
 
 MOST_REQUESTS = 1_000_000
 LEAST_COUNTED, LEAST_SAMPLES = 5, 20
-MEDIAN_SQUARE = 0.455  # of a standard normal
+CLIPPED_AT, CLIPPED_MEAN = (
+    0.95,
+    0.913,
+)  # a quantile, and the mean square of a standard normal that is cut off there
 EVEN = 0.4  # of the variance between replicas that random routing gives
 
 
@@ -22,12 +26,14 @@ class Rebuilt(NamedTuple):
 
 
 def dispersion(counts: pd.Series, groups: pd.Series | None = None) -> float:
-    """The variance of counts over their mean, less any trend. A median, so that a change of load does not count."""
+    """The variance of counts over their mean, less any trend. The few largest are changes of load."""
     own = counts if groups is None else counts.groupby(groups, observed=True)
     before, after = own.shift(1), own.shift(-1)
     level = (before + counts + after) / 3
     squares = ((before - 2 * counts + after) ** 2 / (6 * level))[level >= LEAST_COUNTED]
-    return float(squares.median() / MEDIAN_SQUARE) if len(squares) >= LEAST_SAMPLES else 1.0
+    if len(squares) < LEAST_SAMPLES:
+        return 1.0
+    return float(squares.clip(upper=squares.quantile(CLIPPED_AT)).mean() / CLIPPED_MEAN)
 
 
 def is_spread_evenly(steps: pd.DataFrame) -> bool:
@@ -57,10 +63,9 @@ def rebuilt_traffic(windows: Windows, burstiness: float = 1) -> Rebuilt:
     random = np.random.default_rng(0)
     times_s = arrivals_s(kept * counts, kept * windows.step_s, burstiness, random)
     places = (first + (times_s / (kept * windows.step_s)).astype(int).clip(max=length - 1)) // windows.width
-    by_window = windows.of_fleet.set_index("window")
-    starts = np.flatnonzero(np.diff(places, prepend=-1))
+    by_window = {row["window"]: row for row in records(windows.of_fleet)}
     parts = [
-        requests_at(own - times_s[0], by_window.loc[place], windows, random)
-        for place, own in zip(places[starts], np.split(times_s, starts[1:]), strict=True)
+        lengths_of(count, by_window[place], windows, random)
+        for place, count in zip(*np.unique(places, return_counts=True), strict=True)
     ]
-    return Rebuilt(pd.concat(parts, ignore_index=True), first, length)
+    return Rebuilt(end_to_end(parts).assign(arrival_s=times_s - times_s[0]), first, length)

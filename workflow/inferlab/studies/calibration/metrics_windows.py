@@ -9,11 +9,12 @@ import pandas as pd
 
 from inferlab.prometheus.history import History
 from inferlab.prometheus.names import HISTOGRAMS
+from inferlab.records.tables import Row, records
 from inferlab.serving.arrays import Floats
 from inferlab.studies.calibration.metrics_steps import SUMS, steps_of, with_means
 
 # A window lasts so many times a request's time in the server, and has so many requests of a replica.
-LIFETIMES, LEAST_LIFETIMES, REQUESTS = 8, 2, 50
+LIFETIMES, LEAST_LIFETIMES, REQUESTS = 8, 2, 150
 WANTED_WINDOWS = 18
 
 
@@ -88,11 +89,11 @@ class Windows:
         return self._summed(["window"])
 
     @cached_property
-    def whole(self) -> pd.Series:
+    def whole(self) -> Row:
         """The sums and means of the whole range."""
         sums = self.of_fleet[[*SUMS, "duration_s"]].sum(min_count=1)
         counts = {f"{name}_counts": own.sum(axis=0) for name, own in self._counts.items()}
-        return pd.Series(with_means(sums.to_frame().T).iloc[0].to_dict() | counts)
+        return records(with_means(sums.to_frame().T))[0] | counts
 
     def replicas_by_step(self) -> pd.Series:
         return self.steps.groupby("step").size()

@@ -71,6 +71,13 @@ class PrometheusSource(MetricsSelection, LearnedSource):
     """More headers, such as `X-Scope-OrgID`. `${NAME}` in a value is that environment variable. Values are never
     stamped or logged."""
 
+    @field_validator("headers", mode="before")
+    @classmethod
+    def _check_headers(cls, headers: object) -> object:
+        if not isinstance(headers, dict):  # pydantic's message would quote them
+            raise ValueError("expected a mapping such as {X-Scope-OrgID: team}")
+        return headers
+
     @model_validator(mode="after")
     def _check_secrets(self) -> Self:
         # No value is echoed, since it may be the secret.
