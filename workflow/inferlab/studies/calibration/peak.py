@@ -58,8 +58,8 @@ def _why_untold(loads: list[Row], expected: ExpectedPeak, confirm_s: float) -> s
         return f"its loads are from an earlier release, and were too short to tell; run again with {how}"
     if not loads and LEAST_LOADS * load_s > confirm_s:
         return (
-            f"a load that can tell has {expected.load.counted_requests()} requests and takes {load_s:.0f} s, and at least "
-            f"{LEAST_LOADS} are needed; {ample} would do"
+            f"a load that can tell has {expected.load.counted_requests()} requests and takes {load_s:.0f} s, and "
+            f"at least {LEAST_LOADS} are needed; {ample} would do"
         )
     if not loads:
         return f"no load ended within confirm_s; try confirm_s: {ample_confirm_s(confirm_s)}"
