@@ -64,9 +64,9 @@ def plan(
     if isinstance(log, LogSource) and (not stated.states_requests() or stated.trace == log.log):
         stated, log_loads = stated.model_copy(update={"trace": log.log, "layout": log.layout}), log.loads
     demand = demand_of(
-        stated, trace if isinstance(trace, pd.DataFrame) else None, log_loads, log and log.model
+        stated, trace if isinstance(trace, pd.DataFrame) else None, log_loads, log.model if log else None
     )
-    fitted = log and Fitted(cast(LearnedTimings, open_timings(log)), log.described_model())
+    fitted = Fitted(cast(LearnedTimings, open_timings(log)), log.described_model()) if log else None
     planned = plan_fleets(stated, demand, fitted)
     options: pd.DataFrame = planned.options.to_pandas()
     options.attrs["dropped"] = {each["gpu"]: each["reason"] for each in planned.dropped}

@@ -233,7 +233,7 @@ class Config(Runtime):
         filled = {}
         for name, entry in stated.items():
             source = self.sources(LogSource).get(entry.timings)
-            filled[name] = self._filled_in(entry.like(FleetSeen(source and source.replicas)))
+            filled[name] = self._filled_in(entry.like(FleetSeen(source.replicas if source else None)))
         return filled
 
     @cached_property

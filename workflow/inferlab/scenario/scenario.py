@@ -81,8 +81,8 @@ def _priced(
     return timings, timings.pricer(parallelism, link)
 
 
-def _missed_objective(verdict: Verdict, objectives: Objectives) -> str | None:
-    if not verdict.held_out:
+def _missed_objective(verdict: Verdict, objectives: Objectives | None) -> str | None:
+    if not verdict.held_out or not objectives:
         return None
     missed = (verdict.held_out.missed_goal(goal.limits_s, goal.share_pct) for goal in objectives.goals())
     return next(filter(None, missed), None)
@@ -157,7 +157,7 @@ class Scenario:
             offered=offered,
             concurrency=demand.traffic.concurrency,
             objectives=objectives or Objectives(),
-            unvalidated=objectives and _missed_objective(pricer.verdict, objectives),
+            unvalidated=_missed_objective(pricer.verdict, objectives),
         )
         return scenario.with_server(uneven=unevenness_of(deployment, timings))._behind(prefill)
 
@@ -260,7 +260,7 @@ class Scenario:
         in_proportion = -(-self.prefill.deployment.replicas * replicas // self.deployment.replicas)
         return own.with_prefill_replicas(min(in_proportion, MAX_REPLICAS))
 
-    def with_server(self, **changes: Any) -> "Scenario":
+    def with_server(self, **changes: Any) -> Self:
         """Of the pool that decodes."""
         return replace(self, server=replace(self.server, **changes))
 

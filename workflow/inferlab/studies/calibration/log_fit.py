@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from inferlab.records.tables import Row
+from inferlab.records.tables import Row, records
 from inferlab.studies.calibration.limits import USUAL_BUDGET, USUAL_SEQS, fullest_batch, require_within_cap
 from inferlab.studies.calibration.logged_routing import routing_of
 from inferlab.studies.calibration.pooled import as_replayed, solve_pooled
@@ -117,7 +117,7 @@ def _replica_rows(served: pd.DataFrame, slowdowns: pd.Series, weights: pd.Series
         is_serving=rows["traffic_times"].notna(), strain=rows["slowdown_times"] * rows["traffic_times"]
     )
     rows = rows.sort_values("strain", ascending=False, kind="stable").drop(columns="strain")
-    return [{"replica": name, **row} for name, row in zip(rows.index, rows.to_dict("records"), strict=True)]  # type: ignore[dict-item]
+    return records(rows.reset_index(names="replica"))
 
 
 def _named_fleet(

@@ -99,7 +99,7 @@ class PooledErrors:
             ]
             for metric, (classes, measured) in self._compared.items()
         ]
-        return np.nan_to_num(np.concatenate(errors))
+        return np.asarray(np.nan_to_num(np.concatenate(errors)))
 
 
 def _first_guess(every: pd.DataFrame, serving: Serving) -> Regression:
@@ -172,7 +172,7 @@ def solve_pooled(every: pd.DataFrame, serving: Serving, unknown: Collection[str]
     # How far the costs are pinned down is for these replays to say, and not for the first guess.
     slopes = slopes_of(errors_of, best.refined, best.serving, first._replace(is_free=ALL_TERMS))
     best = best._replace(
-        first=first._replace(sensitivity=np.linalg.qr(slopes / np.sqrt(len(slopes)), mode="r"))
+        first=first._replace(sensitivity=np.asarray(np.linalg.qr(slopes / np.sqrt(len(slopes)), mode="r")))
     )
 
     is_unseen = sample["held_out"] & ~sample["is_context"]

@@ -39,6 +39,6 @@ def nested_answers(requests: pd.DataFrame) -> Nested:
         is_nested = ended_s[inner] <= ended_s[outer]
         is_nested &= (ended_s - first_s)[inner] > LEAST_OVERLAP * (ended_s - first_s)[outer]
         has_more = tokens[inner] > (1 + SLACK_SHARE) * tokens[outer] + SLACK_TOKENS
-        pairs += np.count_nonzero(is_nested)
-        overtaking += np.count_nonzero(is_nested & has_more)
+        pairs += int(is_nested.sum())
+        overtaking += int((is_nested & has_more).sum())
     return Nested(pairs, overtaking)

@@ -72,7 +72,7 @@ def _scenario(fleet: Scenario) -> Row:
 def _replicas_needed(fleet: Scenario) -> int | None:
     most_gpus = MAX_REPLICAS * fleet.deployment.parallelism().gpus()
     found = Odds(fleet, CONFIDENCE_PCT).smallest_fleet([fleet.with_cache_seen_in_use()], most_gpus)
-    return found and found.deployment.replicas
+    return found.deployment.replicas if found else None
 
 
 def explore(today: Scenario, multiples: Sequence[float], other_sizes: Sequence[int]) -> Answers:
