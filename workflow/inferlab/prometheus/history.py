@@ -46,7 +46,7 @@ def _is_fresh(scraped: Flags, gains: Floats, running: Floats, step_s: float) -> 
     places = np.arange(len(scraped))
     following = np.minimum.accumulate(np.where(is_still & scraped, len(places) - 1, places)[::-1])[::-1]
     ends_in_gap = ~scraped[following] & ((following - places) * step_s <= LOOKBACK_S)
-    return scraped & ~(is_still & ((running > 0) | ends_in_gap))
+    return np.asarray(scraped & ~(is_still & ((running > 0) | ends_in_gap)))
 
 
 def _intervals(replica: Replica, grid: Grid) -> tuple[pd.DataFrame, int, int]:

@@ -7,7 +7,10 @@ from inferlab.prometheus.grid import Grid
 from inferlab.prometheus.names import COUNTERS
 
 LEAST_STEPS, LEAST_S, LEAST_REQUESTS = 12, 45, 30
-COLLECT = "Collect an hour or more in which the load changes, and best a whole day, and check `range`, `start` and `end`."
+COLLECT = (
+    "Collect an hour or more in which the load changes, and best a whole day. If there is that much, check `range`, "
+    "`start` and `end`."
+)
 # One of each group is needed.
 NEEDED = (
     ("prompt_tokens", "finished_prompt_tokens"),

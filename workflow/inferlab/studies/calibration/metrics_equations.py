@@ -32,7 +32,7 @@ from inferlab.timings.pricer import StepPricer
 WEIGHTS = {"tpot_s": 1.0, "prefill_s": 0.5, "ttft_s": 0.3}
 NEEDED = ["prompt_tokens", "ttft_count", "mean_output_tokens", "hit_share", "duration_s", "tpot_s"]
 ENOUGH_REQUESTS, QUANTILES = 400, 9
-CATALOG_WEIGHT = 0.02
+CATALOG_WEIGHT, NOTABLE_IN_CATALOG = 0.02, 0.15  # of all equations, and of some step's time
 CATALOG_BATCHES, CATALOG_CHUNKS = (1, 4, 16, 48, 128, 256), (0, 0, 512, 2048)
 REWEIGHTINGS, WORST_ERROR = 8, 0.7
 # Mean lengths hardly change from window to window, so the other costs would only stand in for these.
@@ -106,9 +106,9 @@ def catalog_shares(pricer: StepPricer, context: int) -> Floats:
     )
 
 
-def _catalog_group(catalog: Floats, groups: list[Group], most: Floats) -> Group:
+def _catalog_group(catalog: Floats, costs: Floats, groups: list[Group]) -> Group:
     """Scaled to the server's speed, it decides what the metrics leave open."""
-    speed = np.median(groups[0].shares @ solve(catalog, np.ones(len(catalog)), most))
+    speed = np.median(groups[0].shares @ costs)
     weight = CATALOG_WEIGHT * sum(each.weights.sum() for each in groups)
     return Group(catalog * speed, np.full(len(catalog), weight / len(catalog)))
 
@@ -126,7 +126,11 @@ def regressed(
     """
     most = _most_costs(rows.assign(prompt_tokens=rows["mean_prompt_tokens"]))
     groups = _groups(rows, serving, explained)
-    groups += [] if catalog is None else [_catalog_group(catalog, groups, most)]
+    if catalog is not None:
+        # Each of its steps decodes, so that cost cannot be told from the step's own.
+        listed = solve(catalog, np.ones(len(catalog)), most * (np.arange(len(most)) != TERMS["decoding"]))
+        groups.append(_catalog_group(catalog, listed, groups))
+        is_free = is_free | ((catalog * listed).max(axis=0) > NOTABLE_IN_CATALOG)
     shares, weights = (np.concatenate(each) for each in zip(*groups, strict=True))
     ends = np.cumsum([len(each.weights) for each in groups])[:-1]
     errors, trust = np.zeros(len(weights)), np.ones(len(weights))
@@ -136,5 +140,5 @@ def regressed(
         costs = solve(slopes, roots * (1 - errors), most * is_free)
         errors = np.log(np.maximum(shares @ costs, 1e-9)).clip(-WORST_ERROR, WORST_ERROR)
         trust = np.concatenate([robust_weights(each) for each in np.split(errors, ends)])
-    square = np.linalg.qr(np.vstack([slopes, np.zeros((len(most), len(most)))]), mode="r")
+    square = np.linalg.qr(np.vstack([slopes, np.zeros((len(most), len(most)))])).R
     return Regression(costs, square, loss_of(errors, weights), most, is_free)

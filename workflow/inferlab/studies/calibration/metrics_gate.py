@@ -92,7 +92,7 @@ def validate(
     replays = [sample.replayed(costs * each, serving) for each in (1 / UNSEEN_SPEED, 1, UNSEEN_SPEED)]
     limit_pct = limit_pct or (LIMIT_PCT if measured["finished"].sum() >= FEW_REQUESTS else LIMIT_OF_FEW_PCT)
     loads = LOADS if len(measured) >= LEAST_OF_A_LOAD * len(LOADS) else ("all",)
-    errors = []
+    errors: list[Row] = []
     for load, places in zip(loads, np.array_split(measured.index, len(loads)), strict=True):
         own, replayed = measured.loc[places], [each.loc[places] for each in replays]
         for metric, allowance in ALLOWANCES.items():

@@ -110,7 +110,7 @@ class Sample:
         later_tokens = (own["output_tokens"] - 1) * decoding_s / np.maximum(last_s - first_s, 1e-9)
 
         def summed(amounts: Floats | float, counts: Flags | bool = True) -> Floats:
-            return np.bincount(places, np.where(counts, amounts, 0.0), size)
+            return np.bincount(places, np.where(counts, amounts, 0.0), size).astype(float)
 
         def histogram(name: str, counts: Flags) -> list[Floats]:
             buckets = len(edges := self._windows.edges(name)) + 1

@@ -67,8 +67,8 @@ def _evidence(fit: Cited, fleet: Cited) -> list[str]:
         f"From {fleet.quote('start')} to {fleet.quote('end')}, the fleet served {fleet.number('requests')} requests: "
         f"{fleet.number('rate_per_s')} on average, and {fleet.number('peak_rate_per_s')} in its busiest window of "
         f"{fleet.number('window_s')}. Prompts averaged {fleet.number('mean_prompt_tokens')} tokens and answers "
-        f"{fleet.number('mean_output_tokens')}{hits}. The measured mean TTFT was {fleet.number('ttft_s')}, and the mean "
-        f"time between tokens {fleet.number('tpot_s')}.",
+        f"{fleet.number('mean_output_tokens')}{hits}. The measured mean TTFT was {fleet.number('ttft_s')}, and the "
+        f"mean time between tokens {fleet.number('tpot_s')}.",
         f"Replicas: {fleet.number('replicas')} at the end, {fleet.number('most_replicas')} at most, and "
         f"{fleet.number('replicas_seen')} in all. Counter resets: {fleet.number('resets')}. Gaps in the scrapes: "
         f"{fleet.number('gaps')}. Windows with either count as traffic, and are not fitted.",

@@ -90,7 +90,7 @@ class Solver:
 
     def best(self, serving: Serving, burstiness: Sequence[float], budgets: Sequence[int]) -> list[Solution]:
         """The best, and then its rivals, which may differ from it at other loads."""
-        guesses = [Guess(serving, each, self._catalog is not None) for each in burstiness]
+        guesses = [Guess(serving, each) for each in burstiness]
         # The counters showed the last, and latencies hardly tell bursts from slow prefills.
         *calmer, burstiest = map(self.solved, guesses)
         best = min(
@@ -98,7 +98,9 @@ class Solver:
             key=Solution.loss,
             default=burstiest,
         )
-        rivals = [each for each in (*calmer, burstiest) if each is not best]
+        rivals = [
+            each for each in (*calmer, burstiest) if each is not best and not best.is_clearly_better(each)
+        ]
         ahead = self.solved(best.guess._replace(serving=serving._replace(is_async=True)))
         best, other = sorted([best, ahead], key=Solution.loss)
         rivals += [] if best.is_clearly_better(other) else [other]
