@@ -15,7 +15,7 @@ NAMES = {"ttft_s": "time to first token", "tpot_s": "time per output token", "e2
 # A few requests scatter by more, and so does a machine's speed over a few seconds.
 LIMIT_PCT, LIMIT_OF_FEW_PCT, FEW_REQUESTS = 10.0, 20.0, 2000
 ALLOWANCES = {"ttft_s": 3.0, "tpot_s": 1.0, "e2e_s": 1.5}
-JUDGED_SHARE = 0.7
+JUDGED_SHARE, LEAST_JUDGED = 0.7, 25  # of the windows, and the requests of one
 # Near saturation, a change of speed that no fit could see moves a queue by far more than any limit.
 UNSEEN_SPEED = 1.03
 QUANTILES, LEAST_IN_TAIL = {"p90": 0.9, "p99": 0.99}, 5
@@ -84,6 +84,15 @@ def _tail_rows(
     return rows
 
 
+def _typical_error_pct(measured: pd.DataFrame, replayed: pd.DataFrame) -> float:
+    """Of the time per output token. Windows of like load are joined until chance no longer decides their mean."""
+    count = int(np.clip(measured["finished"].sum() // LEAST_JUDGED, 1, len(measured)))
+    groups = np.arange(len(measured)) * count // len(measured)
+    predicted = (replayed["tpot_s"] * measured["itl_count"]).groupby(groups).sum()
+    errors = (predicted / measured["itl_sum_s"].groupby(groups).sum() - 1).abs()
+    return 100 * float(errors.quantile(JUDGED_SHARE, interpolation="nearest"))
+
+
 def validate(
     sample: Sample, windows: Windows, costs: Floats, serving: Serving, limit_pct: float | None
 ) -> Validation:
@@ -101,8 +110,7 @@ def validate(
                 named = {"load": load, "metric": metric, "requests": round(own["finished"].sum())}
                 errors.append(named | row | {"error_pct": error_pct, "limit_pct": allowance * limit_pct})
 
-    by_window = 100 * (replays[1]["tpot_s"] / measured["tpot_s"] - 1).abs().fillna(1)
-    typical_pct = float(by_window.quantile(JUDGED_SHARE, interpolation="nearest"))
+    typical_pct = _typical_error_pct(measured, replays[1])
     passed = typical_pct <= limit_pct
     reason = (
         f"the time per output token of a typical held-out window is missed by {typical_pct:.1f}%, "
