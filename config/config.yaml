@@ -69,7 +69,6 @@ concurrency:
   server: embedded
   items: data/items/computed_short.jsonl  # computed.jsonl has 100
   levels: [1, 4, 8]
-  generation: {prompt_tokens: 40, output_tokens: 6}  # short, since each load has as many requests as the objectives need
   objectives: {ttft_s: 2.0, tpot_s: 0.1}
 
 # Left out, dissect takes the two cases in data/cases.

@@ -4,8 +4,8 @@ from inferlab.formats.traces import TRACE
 from inferlab.prometheus.history import History
 from inferlab.records.job import job_of
 from inferlab.records.tables import records
-from inferlab.studies.calibration.metrics_fit import fit_metrics
-from inferlab.studies.calibration.metrics_tables import FLEET, TIMELINE, WINDOW_ERRORS, WINDOWS
+from inferlab.studies.calibration.metrics.fit import fit_metrics
+from inferlab.studies.calibration.metrics.tables import FLEET, TIMELINE, WINDOW_ERRORS, WINDOWS
 from inferlab.timings.learned.hosting import Hosting
 from inferlab.timings.learned.settings import Gating
 from inferlab.timings.learned.tables import COSTS, FIT

@@ -8,7 +8,7 @@ from inferlab.prometheus.source import read_history
 from inferlab.records.tables import as_frame
 from inferlab.search.capacity import find_capacity
 from inferlab.search.uncertainty import widened_capacity
-from inferlab.studies.calibration.metrics_fit import fit_metrics
+from inferlab.studies.calibration.metrics.fit import fit_metrics
 from inferlab.timings.learned.hosting import Hosting
 from inferlab.timings.learned.prometheus import MetricsSelection, PrometheusSource
 from inferlab.timings.learned.settings import Gating

@@ -11,8 +11,8 @@ from inferlab.client.launch import connect
 from inferlab.client.settings import Server
 from inferlab.client.words import Prompts
 from inferlab.prometheus.names import COUNTERS, FACTS, GAUGES, HISTOGRAMS
-from inferlab.studies.calibration.metrics_traffic import rebuilt_traffic
-from inferlab.studies.calibration.metrics_windows import Windows
+from inferlab.studies.calibration.metrics.traffic import rebuilt_traffic
+from inferlab.studies.calibration.metrics.windows import Windows
 from real_prometheus import drawn, query, scraped_again, scraping, sent
 from real_servers import CACHE, PROGRAMS, needs, vllm_entry
 

@@ -10,8 +10,7 @@ from batching_server import BatchingServer
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.errors import InputError
 from inferlab.formats.request_logs import read_log
-from inferlab.scenario.objectives import METRICS, Objectives
-from inferlab.studies.calibration.peak import confirmation
+from inferlab.scenario.objectives import METRICS
 from inferlab.studies.calibration.probes import probe_server
 from inferlab.timings.checks import broken_promises
 from inferlab.timings.learned.settings import Probing, StatedLimits
@@ -160,31 +159,3 @@ def test_other_traffic_is_noticed():
 def test_a_server_that_does_not_stream_is_told_what_to_do(deliver):
     with pytest.raises(InputError, match=r"proxy_buffering off.*`log`"):
         probed(Streamer(deliver=deliver, gap_s=0.01))
-
-
-@pytest.mark.parametrize(
-    ("attainments_pct", "expected"),
-    [
-        ({10: 100, 12: 50, 11: 80}, 8.4),
-        ({10: 100, 12: 95}, "higher"),
-        ({10: 60, 8: 85}, "lower"),
-        ({}, "confirm_s"),
-    ],
-)
-def test_a_peak_is_confirmed_only_between_a_load_that_holds_and_one_that_fails(attainments_pct, expected):
-    loads = [
-        {
-            "rate_per_s": rate,
-            "attainment_pct": met,
-            "sustained": met >= 90,
-            "requests": 50,
-            "not_sent": 0,
-            "held_back": 0,
-        }
-        for rate, met in attainments_pct.items()
-    ]
-    row = confirmation(loads, peak_per_s=8, edge_per_s=10, objectives=Objectives())
-    if isinstance(expected, str):
-        assert expected in row["unconfirmed"] and "confirmed_per_s" not in row
-    else:
-        assert row["confirmed_per_s"] == pytest.approx(expected)

@@ -10,7 +10,8 @@ import pytest
 from fitted_metrics import exported, fitted, predicted_peak
 from inferlab.architecture.described import describe_model
 from inferlab.errors import InputError
-from inferlab.studies.calibration import metrics_fit, metrics_solution
+from inferlab.studies.calibration.metrics import fit as metrics_fit
+from inferlab.studies.calibration.metrics import solution as metrics_solution
 from inferlab.timings.learned.hosting import Hosting
 from metered_fleet import Machine, requests, scraped, serve, served_by, true_peak
 

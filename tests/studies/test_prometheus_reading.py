@@ -12,10 +12,10 @@ from fitted_metrics import exported, fetched
 from inferlab.errors import InputError
 from inferlab.pipeline.config import load_config
 from inferlab.prometheus import api
-from inferlab.studies.calibration import metrics_traffic
-from inferlab.studies.calibration.metrics_summary import present_replicas
-from inferlab.studies.calibration.metrics_traffic import rebuilt_traffic
-from inferlab.studies.calibration.metrics_windows import Windows
+from inferlab.studies.calibration.metrics import traffic as metrics_traffic
+from inferlab.studies.calibration.metrics.summary import present_replicas
+from inferlab.studies.calibration.metrics.traffic import rebuilt_traffic
+from inferlab.studies.calibration.metrics.windows import Windows
 from metered_fleet import MODEL, START_S, Machine, requests, scraped, served_by
 from mock_prometheus import MockPrometheus, reply_of
 

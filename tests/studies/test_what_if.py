@@ -14,6 +14,8 @@ from inferlab.studies.replay.study import search_capacity
 from inferlab.studies.replay.what_if import explore
 from logged_fleet import attainment, fleet_log, traffic, true_peak
 from made_up_logs import LIMITS, LOG_COLUMNS, fitted, served
+from metered_fleet import Machine, requests, scraped, served_by
+from mock_prometheus import reply_of
 from scenarios import scenario_of
 
 OBJECTIVES = {"ttft_s": 1, "tpot_s": 0.05}
@@ -103,3 +105,15 @@ def test_a_plan_carries_the_fits_correction_over_to_other_gpus_and_says_so(tmp_p
         inferlab.plan(gpus=gpus, **asked)
     unlike = inferlab.plan(model=LLAMA, gpu="l4", gpus={"h200_sxm": {}}, **asked)
     assert unlike.empty and "too unlike to carry over" in unlike.attrs["dropped"]["h200_sxm"]
+
+
+@pytest.mark.slow
+def test_the_python_calls_take_a_fleets_metrics_as_their_timings_and_their_traffic(tmp_path):
+    asked = requests([2, 4, 6, 4], 300, output=60)
+    (export := tmp_path / "metrics.json").write_text(
+        reply_of(scraped(served_by(asked, [Machine()] * 2), 1200))
+    )
+    run = inferlab.replay(prometheus=export)
+    assert set(run.requests["replica"]) == {0, 1} and len(run.requests) == pytest.approx(len(asked), rel=0.05)
+    options = inferlab.plan(prometheus=export, traffic_scale=8, objectives=OBJECTIVES, compare=False)
+    assert options["rate_per_s"].item() == pytest.approx(32, rel=0.05) and options["replicas"].item() > 2

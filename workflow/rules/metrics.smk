@@ -1,5 +1,5 @@
 from inferlab.pipeline.config import load_config
-from inferlab.studies.calibration import metrics_study
+from inferlab.studies.calibration.metrics import study as metrics_study
 
 
 ruleorder: fit_metrics > fit_requests

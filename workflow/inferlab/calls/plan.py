@@ -7,13 +7,14 @@ from typing import Any, cast
 
 import pandas as pd
 
-from inferlab.calls.keywords import validated
-from inferlab.calls.timings import open_timings, split_source
+from inferlab.calls.keywords import A_FRAME, validated
+from inferlab.calls.timings import open_timings, rebuilt_traffic, split_source
 from inferlab.errors import InputError
 from inferlab.planning.fleets import demand_of, plan_fleets
 from inferlab.planning.hardware import Fitted
 from inferlab.planning.settings import Plan
 from inferlab.timings.learned.entry import LogSource
+from inferlab.timings.learned.prometheus import PrometheusSource
 from inferlab.timings.learned.timings import LearnedTimings
 
 FITTED = "fitted"
@@ -37,7 +38,7 @@ def plan(
             `{"ttft_s": {"p99": 3}, "tpot_s": {"p95": 0.04}}`.
         gpus: Such as `{"h100_sxm": {"price_per_gpu_hour": 2.5}}`. By default five usual ones, without prices.
         keywords: Any other key of a plan in config/README.md, such as `rate_per_s`, `routing`, `confidence_pct`
-            or `survive`. A list is a sweep. With a request `log`, the plan is for more of that server.
+            or `survive`. A list is a sweep. With a request `log` or `prometheus`, the plan is for more of that server.
 
     Returns:
         A row for each kind of GPU that will do, the best first, with the columns of the table `plan/NAME/options`.
@@ -52,21 +53,24 @@ def plan(
         inferlab.errors.InputError: A keyword, the trace or the model cannot be used. It is a ValueError.
     """
     keywords |= {"model": model, "trace": trace, "objectives": objectives, "gpus": gpus}
-    log, log_loads = None, None
-    if keywords.get("log") is not None:
-        log, keywords = split_source(keywords)
+    source, log_loads = None, None
+    if keywords.get("log") is not None or keywords.get("prometheus") is not None:
+        source, keywords = split_source(keywords)
         keywords["timings"] = FITTED
     elif keywords.get("timings"):
         raise InputError(
             "`timings` names an entry of a study's config. Give the server's request log as `log`."
         )
-    stated = validated(Plan, keywords)
-    if isinstance(log, LogSource) and (not stated.states_requests() or stated.trace == log.log):
-        stated, log_loads = stated.model_copy(update={"trace": log.log, "layout": log.layout}), log.loads
-    demand = demand_of(
-        stated, trace if isinstance(trace, pd.DataFrame) else None, log_loads, log.model if log else None
-    )
-    fitted = Fitted(cast(LearnedTimings, open_timings(log)), log.described_model()) if log else None
+    stated, rows = validated(Plan, keywords), trace if isinstance(trace, pd.DataFrame) else None
+    if isinstance(source, LogSource) and (not stated.states_requests() or stated.trace == source.log):
+        stated, log_loads = (
+            stated.model_copy(update={"trace": source.log, "layout": source.layout}),
+            source.loads,
+        )
+    elif isinstance(source, PrometheusSource) and not stated.states_requests():
+        stated, rows = stated.model_copy(update={"trace": A_FRAME}), rebuilt_traffic(source)
+    demand = demand_of(stated, rows, log_loads, source.model if source else None)
+    fitted = Fitted(cast(LearnedTimings, open_timings(source)), source.described_model()) if source else None
     planned = plan_fleets(stated, demand, fitted)
     options: pd.DataFrame = planned.options.to_pandas()
     options.attrs["dropped"] = {each["gpu"]: each["reason"] for each in planned.dropped}

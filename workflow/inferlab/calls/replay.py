@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from inferlab.calls.keywords import validated
-from inferlab.calls.timings import open_timings, split_source
+from inferlab.calls.timings import open_timings, rebuilt_traffic, split_source
 from inferlab.errors import InputError
 from inferlab.scenario.demand import Demand
 from inferlab.scenario.scenario import Scenario
@@ -18,6 +18,7 @@ from inferlab.search.evaluate import Evaluation, evaluate
 from inferlab.search.uncertainty import beyond_seen
 from inferlab.studies.replay.settings import Cell
 from inferlab.timings.learned.entry import LogSource
+from inferlab.timings.learned.prometheus import PrometheusSource
 
 COLUMNS = [
     *(
@@ -109,7 +110,8 @@ def replay(*, trace: pd.DataFrame | str | os.PathLike[str] | None = None, **keyw
             `output_tokens`, and for shared prefixes `hash_ids` and `hash_block_tokens`. Without one, give
             `synthetic`, or `prompt_tokens` and `output_tokens` with `rate_per_s` or `concurrency`.
         keywords: The keys of an entry of `timings` and of a cell, which config/README.md lists. The timings are
-            `model` with `gpu`, `model` with a `path` of timing files, or a request `log`. The deployment has
+            `model` with `gpu`, `model` with a `path` of timing files, a request `log`, or `prometheus`.
+            `logged_replicas` states how many served a log that does not name them. The deployment has
             `replicas`, `routing`, `tensor_parallel`, `max_num_seqs` and more. `rate_per_s` adds requests to the trace.
 
     Returns:
@@ -128,6 +130,8 @@ def replay(*, trace: pd.DataFrame | str | os.PathLike[str] | None = None, **keyw
     rows = trace if isinstance(trace, pd.DataFrame) else cell.trace
     if isinstance(source, LogSource) and (not cell.states_requests() or cell.trace == source.log):
         rows, log_loads = source.log, source.loads
+    elif isinstance(source, PrometheusSource) and not cell.states_requests():
+        rows = rebuilt_traffic(source)
     prepared = prepare_trace(rows, cell, log_loads, keep_positions=True, log_model=source.model)
     demand, drafter = Demand.of(prepared, cell, rows), stated_drafter(cell.speculation)
     scenario = Scenario.of(open_timings(source), cell, demand, cell.objectives, drafter)

@@ -29,6 +29,7 @@ HOSTING = frozenset({"device_memory_gib", "tensor_parallel", "weights", "kv_cach
 LIMITS = frozenset({"max_num_seqs", "max_num_batched_tokens", "kv_blocks", "shared_prefix_tokens"})
 # A cell has these keys too. There they ask what would happen, and in an entry they state what was timed.
 SHARED = HOSTING | LIMITS | {"layout", "block_size", "replicas", "routing"}
+LOGGED = {"logged_replicas": "replicas", "logged_routing": "routing"}
 Versions = tuple[tuple[int, ...] | None, ...]
 _SOURCE: TypeAdapter[TimingsSource] = TypeAdapter(StatedSource)
 
@@ -85,12 +86,12 @@ def split_source(keywords: Mapping[str, Any]) -> tuple[TimingsSource, dict[str, 
     own = (KEYS - SHARED) | _needed(keywords)
     source = _validated(
         {
-            name: os.fspath(value) if isinstance(value, os.PathLike) else value
+            LOGGED.get(name, name): os.fspath(value) if isinstance(value, os.PathLike) else value
             for name, value in keywords.items()
-            if name in own and value is not None
+            if (name in own or name in LOGGED) and value is not None
         }
     )
-    cell = {name: value for name, value in keywords.items() if name in SHARED or name not in KEYS}
+    cell = {name: value for name, value in keywords.items() if name in SHARED or name not in {*KEYS, *LOGGED}}
     if isinstance(source, LearnedSource) and source.tensor_parallel > 1:
         # To a cell, the logged server is one replica on however many GPUs, and these have sized its cache already.
         cell = {
@@ -136,17 +137,19 @@ def _from_log(source: LogSource) -> Timings:
 
     if not os.path.isfile(source.log):
         raise InputError(f"log: {source.log} does not exist, or is not a file.")
-    shape, checkpoint = describe_model(source.model) if source.model else (None, None)
+    shape, checkpoint = describe_model(name) if (name := source.described_model()) else (None, None)
     room_tokens = source.kv_tokens(checkpoint) if checkpoint else None
     fitted = fit_requests(source.read(), source.fitting(), None, room_tokens, source.speculates)
     fit = as_frame([fitted.fit | {"timings": Path(source.log).name}], FIT)
-    return LearnedTimings.of(as_frame(fitted.costs, COSTS), fit).hosted(source, shape, checkpoint)
+    return LearnedTimings.of(as_frame(fitted.costs, COSTS), fit, fitted.held_out).hosted(
+        source, shape, checkpoint
+    )
 
 
 @lru_cache(1)  # its traffic is large
 def _from_metrics(entry: str, versions: Versions) -> tuple[Timings, pd.DataFrame]:
     from inferlab.prometheus.source import read_history
-    from inferlab.studies.calibration.metrics_fit import fit_metrics
+    from inferlab.studies.calibration.metrics.fit import fit_metrics
     from inferlab.timings.learned.tables import COSTS, FIT
     from inferlab.timings.learned.timings import LearnedTimings
 

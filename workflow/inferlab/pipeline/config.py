@@ -57,8 +57,8 @@ class Config(Runtime):
 
     studies: Sweep[AnyCase[StudyName]] = [name for name, study in STUDIES.items() if study.is_default]
     """What the report holds. Left out, it is all of these, and `plan` if that has an entry. `calibration`, the fit of
-    timings from a `server` or a `log`, comes with `predictor` or `replay`. Any study's tables
-    can still be asked for by name."""
+    timings from a `server`, a `log` or `prometheus`, comes with `predictor` or `replay`. Any study's
+    tables can still be asked for by name."""
     quote_user_text: bool = False
     """Let the report quote your prompts, chats and items, their ids, and the answers to them. Without it, the
     report refers to them by row number, and can be forwarded."""

@@ -71,7 +71,7 @@ class Plan(Deployments, Traffic):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if bool(self.model) == bool(self.timings):
-            raise ValueError("give a model, or else the timings of a server or a log")
+            raise ValueError("give a model, or else the timings of a server or a log, or from Prometheus")
         has_load = self.rate_per_s or self.concurrency or not self.prompt_tokens
         if not (self.states_requests() or self.timings) or not has_load:
             raise ValueError("give a trace, or else prompt_tokens, output_tokens and rate_per_s")

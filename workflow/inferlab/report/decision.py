@@ -9,6 +9,8 @@ from typing import NamedTuple
 from inferlab.records.stamp import Stamp
 from inferlab.report.text import code, listed, short_path
 
+OWN_TRAFFIC = {"log.parquet": "its logged traffic", "traffic.parquet": "the traffic that its metrics show"}
+
 
 class Subject(NamedTuple):
     """What a decision holds for, in Markdown."""
@@ -80,3 +82,14 @@ def files_of(stamp: Stamp, otherwise: str) -> str:
     """The user's own files that a job read."""
     paths = [each["path"] for each in stamp["inputs"] if not each["path"].startswith("results/")]
     return listed(code(short_path(path)) for path in paths) or otherwise
+
+
+def traffic_of(stamp: Stamp, is_drawn: bool) -> str:
+    """That a job replayed."""
+    made = {
+        each["path"].rpartition("/")[2] for each in stamp["inputs"] if each["path"].startswith("results/")
+    }
+    own = next(
+        (words for table, words in OWN_TRAFFIC.items() if table in made), "the load that this study measured"
+    )
+    return files_of(stamp, "synthetic traffic" if is_drawn else own)

@@ -69,7 +69,7 @@ def _seen(requests: pd.DataFrame, limits: ServerLimits, is_probed: bool) -> Row:
     }
 
 
-def _cost_rows(costs: np.ndarray, alternatives: list[np.ndarray]) -> list[Row]:
+def cost_rows(costs: np.ndarray, alternatives: list[np.ndarray]) -> list[Row]:
     return [
         {"term": term, "unit": UNITS[term], "alternatives_ms": others.tolist()}
         | Estimate(cost, min(cost, others.min()), max(cost, others.max())).columns("cost", "_ms")
@@ -145,7 +145,7 @@ def fit_requests(
     }
     kept = ["load", "stretch", "prompt_tokens", "output_tokens", *METRICS]
     return Fitted(
-        costs=_cost_rows(fit.costs, alternatives),
+        costs=cost_rows(fit.costs, alternatives),
         fit=row | limits._asdict() | found.columns,
         held_out=held_out[[*kept, *(f"predicted_{each}" for each in METRICS)]].assign(
             arrival_s=held_out["logged_s"]

@@ -42,7 +42,7 @@ def _early_tokens(tokens: np.ndarray) -> dict[str, np.ndarray]:
     return {name: np.clip(tokens, after, last) - after for name, (after, last) in EARLY_TOKENS.items()}
 
 
-def _decode_work(batch: np.ndarray, cached: np.ndarray) -> np.ndarray:
+def decode_work(batch: np.ndarray, cached: np.ndarray) -> np.ndarray:
     """Of one step."""
     return _work(
         step=1.0,
@@ -55,7 +55,7 @@ def _decode_work(batch: np.ndarray, cached: np.ndarray) -> np.ndarray:
     )
 
 
-def _prefill_work(requests: pd.DataFrame, batch: np.ndarray, limits: ServerLimits) -> np.ndarray:
+def prefill_work(requests: pd.DataFrame, batch: np.ndarray, limits: ServerLimits) -> np.ndarray:
     """What each prompt adds to the steps that it is part of."""
     prompt = requests["prompt_tokens"].to_numpy(float)
     cached = np.minimum(requests["cached_tokens"].fillna(limits.shared_prefix_tokens), prompt - 1).to_numpy()
@@ -103,7 +103,7 @@ def _is_served_at_once(requests: pd.DataFrame, batch: np.ndarray, limits: Server
     return np.asarray(is_alone & (batch < limits.max_num_seqs))
 
 
-def _most_costs(requests: pd.DataFrame) -> np.ndarray:
+def most_costs(requests: pd.DataFrame) -> np.ndarray:
     step_ms = 1e3 * requests["tpot_s"].quantile(0.1)
     quickest_ms = 1e3 * requests["ttft_s"].quantile(0.02)
     front_ms = min(quickest_ms, 500.0)
@@ -141,14 +141,14 @@ def _by_batch_size(rows: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, np.
 def _work_of(requests: pd.DataFrame, limits: ServerLimits) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Of each request: its prompt, its mean decoding step, and all that lay between its first and its last token."""
     contexts = (requests["prompt_tokens"] + requests["output_tokens"] / 2).to_numpy()
-    prefills = _prefill_work(requests, decoding(requests, requests["arrival_s"].to_numpy()).round(), limits)
+    prefills = prefill_work(requests, decoding(requests, requests["arrival_s"].to_numpy()).round(), limits)
     batches = _mean_while_decoding(requests, np.ones(len(requests)))
-    steps = _decode_work(batches, _mean_while_decoding(requests, contexts))
+    steps = decode_work(batches, _mean_while_decoding(requests, contexts))
     later_tokens = requests["output_tokens"].to_numpy() - 1
     return prefills, steps, later_tokens[:, None] * steps + _prefilled_while_decoding(requests, prefills)
 
 
-def decoding_work(requests: pd.DataFrame, limits: ServerLimits) -> np.ndarray:
+def work_between_tokens(requests: pd.DataFrame, limits: ServerLimits) -> np.ndarray:
     return _work_of(requests, limits)[2]
 
 
@@ -162,7 +162,7 @@ def equations_of(requests: pd.DataFrame, limits: ServerLimits, is_async: bool) -
 
     # It waits for the rest of the step that is running, and for the next too if that is already scheduled.
     waits = prefills[:, TERMS["chunk"]] + (found > 0) * (1.5 if is_async else 0.5)
-    firsts = waits[:, None] * _decode_work(found, decoding(requests, arrival_s, contexts)) + prefills
+    firsts = waits[:, None] * decode_work(found, decoding(requests, arrival_s, contexts)) + prefills
     firsts += _work(request=ones, prompt_token=requests["prompt_tokens"].to_numpy())
 
     is_fitted, shares, weights = ~(requests["held_out"] | requests["is_context"]).to_numpy(), [], []
@@ -174,7 +174,7 @@ def equations_of(requests: pd.DataFrame, limits: ServerLimits, is_async: bool) -
         shares.append(work[rows] / (1e3 * took_s.to_numpy()[rows, None]))
         weights.append(own_weights)
     every = np.concatenate(weights)
-    return Equations(np.concatenate(shares), every / every.sum(), _most_costs(requests))
+    return Equations(np.concatenate(shares), every / every.sum(), most_costs(requests))
 
 
 def robust_weights(errors: np.ndarray, least_scale: float = NOISE) -> np.ndarray:

@@ -7,8 +7,9 @@ from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, estimate_of, name_of
 from inferlab.report.text import code, escaped, listed
-from inferlab.studies.calibration import metrics_section, peak_section
+from inferlab.studies.calibration import peak_section
 from inferlab.studies.calibration.fleet_section import add_replicas, fleet_evidence, fleet_weaknesses
+from inferlab.studies.calibration.metrics import section as metrics_section
 from inferlab.timings.learned.held_out import NAMES
 
 METHOD = (

@@ -6,7 +6,6 @@ have more tokens. Between replicas it can, whenever the other's replica is the b
 
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from inferlab.studies.calibration.stretches import timed

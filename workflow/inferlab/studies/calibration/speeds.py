@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from inferlab.studies.calibration.regression import PLAIN_TERMS, decoding_work, equations_of, regress
+from inferlab.studies.calibration.regression import PLAIN_TERMS, equations_of, regress, work_between_tokens
 from inferlab.studies.calibration.served import by_replica
 from inferlab.studies.calibration.stretches import on_one_clock, timed
 from inferlab.timings.settings import ServerLimits
@@ -25,7 +25,7 @@ def slowdowns_of(served: pd.DataFrame, limits: ServerLimits) -> pd.Series:
     """
     each = min(MOST_OF_A_REPLICA, MOST_OF_ALL // served["replica"].nunique())
     requests = timed(on_one_clock(by_replica(served.groupby("replica").tail(each)))).assign(held_out=False)
-    work, names = decoding_work(requests, limits), requests["replica"]
+    work, names = work_between_tokens(requests, limits), requests["replica"]
     took_ms = 1e3 * (requests["e2e_s"] - requests["ttft_s"])
     replicas = requests.groupby("replica")
     latest = np.maximum(LATEST_REQUESTS, LATEST_SHARE * replicas["replica"].transform("size"))

@@ -4,7 +4,7 @@ from typing import Any
 
 from inferlab.planning.wording import saving_of, title_of
 from inferlab.report.basis import assumptions, attainment, basis_weaknesses, fit_weaknesses
-from inferlab.report.decision import Brief, Decision, Origin, Subject, files_of, subject_of
+from inferlab.report.decision import Brief, Decision, Origin, Subject, subject_of, traffic_of
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.text import code, listed, stated_objectives
 from inferlab.timings.catalog.errors import EXTRAPOLATED
@@ -128,7 +128,7 @@ def plan_decision(
     name: str, options: Source, dropped: Source, search: Source, architectures: Source
 ) -> Decision:
     question, plan = f"Which GPUs for the plan {code(name)}?", search.stamp["spec"]["plan"]
-    traffic, objectives = files_of(search.stamp, "synthetic traffic"), plan["objectives"]
+    traffic, objectives = traffic_of(search.stamp, is_drawn=not plan.get("trace")), plan["objectives"]
     if not (rows := options.rows()):
         reasons, model = distinct_reasons(dropped), code(plan.get("model") or plan["timings"])
         return Decision(

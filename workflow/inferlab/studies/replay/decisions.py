@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from inferlab.hardware.drift_verdict import NOTABLE_ERROR_PCT, explains_error, is_notable, remedy
 from inferlab.report.basis import assumptions, basis_weaknesses
-from inferlab.report.decision import Brief, Decision, Origin, Subject, files_of, subject_of
+from inferlab.report.decision import Brief, Decision, Origin, Subject, subject_of, traffic_of
 from inferlab.report.ledger import ABSENT, Cited, Ledger, Source
 from inferlab.report.text import code, listed
 
@@ -55,10 +55,8 @@ def is_learned(row: Cited) -> bool:
 
 
 def subject_of_replay(replays: Replays, row: Cited, trace_table: str) -> Subject:
-    traffic = files_of(replays.ledger.stamp(trace_table), "")
-    if not traffic:
-        is_drawn = "synthetic" in replays.ledger.stamp(trace_table)["spec"]["workload"]
-        traffic = "synthetic traffic" if is_drawn else "the load that this study measured"
+    stamp = replays.ledger.stamp(trace_table)
+    traffic = traffic_of(stamp, is_drawn="synthetic" in stamp["spec"]["workload"])
     return subject_of(replays.ledger.stamp(_cost_model(row)), traffic)
 
 

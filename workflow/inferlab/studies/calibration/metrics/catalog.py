@@ -12,7 +12,7 @@ from inferlab.serving.arrays import Floats
 from inferlab.serving.engines import ENGINES
 from inferlab.serving.overheads import Stepping
 from inferlab.studies.calibration.limits import USUAL_BUDGET, USUAL_SEQS
-from inferlab.studies.calibration.metrics_equations import catalog_shares
+from inferlab.studies.calibration.metrics.equations import catalog_shares
 from inferlab.timings.catalog.timings import CatalogTimings
 from inferlab.timings.learned.hosting import Hosting
 from inferlab.timings.settings import ServerLimits

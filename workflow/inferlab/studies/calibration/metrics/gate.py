@@ -7,8 +7,8 @@ import pandas as pd
 
 from inferlab.records.tables import Row
 from inferlab.serving.arrays import Floats
-from inferlab.studies.calibration.metrics_replays import Sample
-from inferlab.studies.calibration.metrics_windows import Windows
+from inferlab.studies.calibration.metrics.replays import Sample
+from inferlab.studies.calibration.metrics.windows import Windows
 from inferlab.studies.calibration.replays import Serving
 
 NAMES = {"ttft_s": "time to first token", "tpot_s": "time per output token", "e2e_s": "end-to-end latency"}

@@ -8,7 +8,7 @@ import pandas as pd
 from inferlab.errors import InputError
 from inferlab.records.tables import Row
 from inferlab.studies.calibration.cache import with_cache
-from inferlab.studies.calibration.metrics_windows import Windows
+from inferlab.studies.calibration.metrics.windows import Windows
 from inferlab.studies.calibration.replays import BLOCK
 from inferlab.timings.learned.settings import StatedLimits
 from inferlab.timings.settings import ServerLimits

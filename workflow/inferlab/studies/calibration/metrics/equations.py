@@ -14,14 +14,14 @@ from scipy import special
 from inferlab.serving.arrays import Flags, Floats
 from inferlab.serving.work import work_of
 from inferlab.step import Chunk, Step
-from inferlab.studies.calibration.metrics_steps import ratio
+from inferlab.studies.calibration.metrics.steps import ratio
 from inferlab.studies.calibration.regression import (
     TERMS,
     Regression,
-    _decode_work,
-    _most_costs,
-    _prefill_work,
+    decode_work,
     loss_of,
+    most_costs,
+    prefill_work,
     robust_weights,
     solve,
 )
@@ -53,15 +53,15 @@ def _works(rows: pd.DataFrame, others: Floats, serving: Serving) -> Floats:
     prompts = ratio(rows, "prompt_tokens", "ttft_count").clip(lower=1)
     context = (prompts + rows["mean_output_tokens"] / 2).to_numpy()
     lengths = pd.DataFrame({"prompt_tokens": prompts, "cached_tokens": prompts * rows["hit_share"]})
-    prefill = _prefill_work(lengths, others, serving.limits)
+    prefill = prefill_work(lengths, others, serving.limits)
     arriving = (rows["ttft_count"] / rows["duration_s"] * rows["tpot_s"]).to_numpy()
-    found, is_busy = _decode_work(others, others * context), others > 0
+    found, is_busy = decode_work(others, others * context), others > 0
     own = prefill + (prefill[:, TERMS["chunk"]] + serving.is_async * is_busy)[:, None] * found
     first = own + 0.5 * is_busy[:, None] * found
     first[:, TERMS["request"]], first[:, TERMS["prompt_token"]] = 1, prompts
-    beside = _prefill_work(lengths, others + 1, serving.limits)
+    beside = prefill_work(lengths, others + 1, serving.limits)
     return np.stack(
-        [_decode_work(others + 1, (others + 1) * context) + arriving[:, None] * beside, own, first]
+        [decode_work(others + 1, (others + 1) * context) + arriving[:, None] * beside, own, first]
     )
 
 
@@ -124,7 +124,7 @@ def regressed(
 
     First tokens scatter far more than later ones, so each group has its own scale for what is an outlier.
     """
-    most = _most_costs(rows.assign(prompt_tokens=rows["mean_prompt_tokens"]))
+    most = most_costs(rows.assign(prompt_tokens=rows["mean_prompt_tokens"]))
     groups = _groups(rows, serving, explained)
     if catalog is not None:
         # Each of its steps decodes, so that cost cannot be told from the step's own.

@@ -11,7 +11,7 @@ from inferlab.prometheus.history import History
 from inferlab.prometheus.names import HISTOGRAMS
 from inferlab.records.tables import Row, records
 from inferlab.serving.arrays import Floats
-from inferlab.studies.calibration.metrics_steps import SUMS, steps_of, with_means
+from inferlab.studies.calibration.metrics.steps import SUMS, steps_of, with_means
 
 # A window lasts so many times a request's time in the server, and has so many requests of a replica.
 LIFETIMES, LEAST_LIFETIMES, REQUESTS = 8, 2, 150

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from inferlab.records.tables import Row
-from inferlab.studies.calibration.metrics_speeds import CLEAR, Present
-from inferlab.studies.calibration.metrics_tables import FLEET, TIMELINE
-from inferlab.studies.calibration.metrics_traffic import Rebuilt
-from inferlab.studies.calibration.metrics_windows import Windows
+from inferlab.studies.calibration.metrics.speeds import CLEAR, Present
+from inferlab.studies.calibration.metrics.tables import FLEET, TIMELINE
+from inferlab.studies.calibration.metrics.traffic import Rebuilt
+from inferlab.studies.calibration.metrics.windows import Windows
 
 LAST_STEPS, MOST_NAMED = 5, 5
 NOTABLE_SHARE, LEAST_WEIGHT = 0.15, 0.01

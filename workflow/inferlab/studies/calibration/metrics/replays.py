@@ -10,9 +10,9 @@ from inferlab.search.simulate import simulate
 from inferlab.serving.arrays import Flags, Floats
 from inferlab.serving.load import Load
 from inferlab.serving.server import SimulatedServer
-from inferlab.studies.calibration.metrics_requests import arrivals_s, end_to_end, lengths_of
-from inferlab.studies.calibration.metrics_steps import with_means
-from inferlab.studies.calibration.metrics_windows import Windows
+from inferlab.studies.calibration.metrics.requests import arrivals_s, end_to_end, lengths_of
+from inferlab.studies.calibration.metrics.steps import with_means
+from inferlab.studies.calibration.metrics.windows import Windows
 from inferlab.studies.calibration.replays import BLOCK, Serving
 from inferlab.timings.learned.costs import Costs, StepsSeen, timer_of
 

@@ -9,9 +9,9 @@ import pandas as pd
 from scipy import special
 
 from inferlab.serving.arrays import Floats
-from inferlab.studies.calibration.metrics_equations import FEW_TERMS, regressed, shares_of
-from inferlab.studies.calibration.metrics_replays import Sample, affordable
-from inferlab.studies.calibration.metrics_windows import Windows
+from inferlab.studies.calibration.metrics.equations import FEW_TERMS, regressed, shares_of
+from inferlab.studies.calibration.metrics.replays import Sample, affordable
+from inferlab.studies.calibration.metrics.windows import Windows
 from inferlab.studies.calibration.regression import ALL_TERMS, Regression
 from inferlab.studies.calibration.replays import Serving
 

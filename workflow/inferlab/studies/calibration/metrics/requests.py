@@ -10,7 +10,7 @@ from scipy import ndimage, special
 
 from inferlab.records.tables import Row
 from inferlab.serving.arrays import Floats, Ints
-from inferlab.studies.calibration.metrics_windows import Windows
+from inferlab.studies.calibration.metrics.windows import Windows
 
 FARTHEST_Z, NEIGHBOURS = 4.0, 9
 # The first bucket and the last have only one edge.

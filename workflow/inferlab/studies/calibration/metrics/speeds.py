@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from inferlab.studies.calibration.metrics_equations import FEW_TERMS, regressed, shares_of
+from inferlab.studies.calibration.metrics.equations import FEW_TERMS, regressed, shares_of
 from inferlab.studies.calibration.replays import Serving
 
 MOST_FITTED = 3000

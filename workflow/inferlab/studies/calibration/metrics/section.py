@@ -9,7 +9,7 @@ from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, estimate_of, name_of
 from inferlab.report.text import LATENCY_NAMES, code, escaped
-from inferlab.studies.calibration.metrics_gate import NAMES
+from inferlab.studies.calibration.metrics.gate import NAMES
 
 METRICS = [
     Metric(

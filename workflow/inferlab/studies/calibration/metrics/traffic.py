@@ -7,8 +7,8 @@ import pandas as pd
 
 from inferlab.records.tables import records
 from inferlab.serving.arrays import Floats
-from inferlab.studies.calibration.metrics_requests import arrivals_s, end_to_end, lengths_of
-from inferlab.studies.calibration.metrics_windows import Windows
+from inferlab.studies.calibration.metrics.requests import arrivals_s, end_to_end, lengths_of
+from inferlab.studies.calibration.metrics.windows import Windows
 
 MOST_REQUESTS = 1_000_000
 LEAST_COUNTED, LEAST_SAMPLES = 5, 20

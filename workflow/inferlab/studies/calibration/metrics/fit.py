@@ -12,15 +12,15 @@ from inferlab.prometheus.history import History
 from inferlab.prometheus.sufficiency import COLLECT
 from inferlab.records.tables import Row
 from inferlab.studies.calibration.alternatives import alternatives_of
-from inferlab.studies.calibration.fit import _cost_rows
-from inferlab.studies.calibration.metrics_catalog import starting_point
-from inferlab.studies.calibration.metrics_gate import validate
-from inferlab.studies.calibration.metrics_limits import limits_of, seen_load
-from inferlab.studies.calibration.metrics_replays import Sample, affordable
-from inferlab.studies.calibration.metrics_solution import Solution, Solver
-from inferlab.studies.calibration.metrics_speeds import Present, present_of
-from inferlab.studies.calibration.metrics_steps import has_several_tokens_a_step
-from inferlab.studies.calibration.metrics_summary import (
+from inferlab.studies.calibration.fit import cost_rows
+from inferlab.studies.calibration.metrics.catalog import starting_point
+from inferlab.studies.calibration.metrics.gate import validate
+from inferlab.studies.calibration.metrics.limits import limits_of, seen_load
+from inferlab.studies.calibration.metrics.replays import Sample, affordable
+from inferlab.studies.calibration.metrics.solution import Solution, Solver
+from inferlab.studies.calibration.metrics.speeds import Present, present_of
+from inferlab.studies.calibration.metrics.steps import has_several_tokens_a_step
+from inferlab.studies.calibration.metrics.summary import (
     fleet_row,
     present_replicas,
     shown,
@@ -28,14 +28,14 @@ from inferlab.studies.calibration.metrics_summary import (
     timeline_of,
     unevenness_of,
 )
-from inferlab.studies.calibration.metrics_tables import WINDOWS
-from inferlab.studies.calibration.metrics_traffic import (
+from inferlab.studies.calibration.metrics.tables import WINDOWS
+from inferlab.studies.calibration.metrics.traffic import (
     Rebuilt,
     dispersion,
     is_spread_evenly,
     rebuilt_traffic,
 )
-from inferlab.studies.calibration.metrics_windows import Windows
+from inferlab.studies.calibration.metrics.windows import Windows
 from inferlab.studies.calibration.replays import Serving
 from inferlab.timings.learned.hosting import Hosting
 from inferlab.timings.learned.settings import Gating
@@ -180,7 +180,7 @@ def fit_metrics(
         "seen_kv_tokens": found.seen_kv_tokens,
     }
     return FittedMetrics(
-        costs=_cost_rows(costs, alternatives + [each.regression.costs for each in rivals]),
+        costs=cost_rows(costs, alternatives + [each.regression.costs for each in rivals]),
         fit=fit | serving.limits._asdict() | seen,
         traffic=traffic.trace,
         fleet=[fleet_row(windows, traffic, present.unusual)],
