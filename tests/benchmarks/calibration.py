@@ -1,14 +1,12 @@
-"""Step costs learned from real servers, from a public log and from a long one.
+"""Step costs learned from real servers and from a public log.
 
 python tests/benchmarks/calibration.py server vllm|llama.cpp [CONFIRM_S]
 python tests/benchmarks/calibration.py peaks
 python tests/benchmarks/calibration.py guidellm REPORT.json
-python tests/benchmarks/calibration.py long_log
 """
 
 import asyncio
 import math
-import resource
 import sys
 import tempfile
 import time
@@ -35,7 +33,7 @@ from inferlab.studies.calibration.peak_sending import real_loads
 from inferlab.studies.calibration.prober import Probe, Prober
 from inferlab.timings.learned.costs import Costs
 from inferlab.timings.learned.settings import Probing, StatedLimits
-from made_up_logs import answer, catalog_log, fitted
+from made_up_logs import answer, fitted
 from replayed_loads import replayed_loads
 from scenarios import LINEAR, scenario_of
 
@@ -189,20 +187,7 @@ def guidellm(path):
             show(load, run, measured.assign(tpot_s=tpot_s(measured)).mean())
 
 
-def long_log():
-    """The log is made by the simulator, so this shows time and memory, and nothing about accuracy."""
-    with tempfile.TemporaryDirectory() as scratch:
-        for rate in (2, 20):
-            catalog_log(requests=100_000, rate_per_s=rate).to_csv(path := Path(scratch, "log.csv"))
-            began = time.perf_counter()
-            _, fit = fitted(read_log(path))
-            print(f"{rate} per second: {time.perf_counter() - began:.0f} s; {fit['reason']}")
-    print(f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10:.0f} MiB at most")
-
-
 if __name__ == "__main__":
-    outcome = {"server": server, "guidellm": guidellm, "long_log": long_log, "peaks": peaks}[sys.argv[1]](
-        *sys.argv[2:]
-    )
+    outcome = {"server": server, "guidellm": guidellm, "peaks": peaks}[sys.argv[1]](*sys.argv[2:])
     if outcome:
         asyncio.run(outcome)

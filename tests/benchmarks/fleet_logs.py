@@ -71,19 +71,21 @@ def a100(folder, data):
 
 def million(folder):
     """Twenty thousand simulated requests, fifty times over. Each fit has a process of its own."""
-    part = fleet_log(traffic(30, 20_000, swing=0.5), REPLICAS)
-    period_s = part["arrival_s"].max() + 3
-    log = pd.concat([part.assign(arrival_s=part["arrival_s"] + turn * period_s) for turn in range(50)])
-    for name, table, replicas in (("named", log, 0), ("unnamed", log.drop(columns="replica"), REPLICAS)):
-        table.to_csv(path := folder / f"{name}.csv", index=False)
-        subprocess.run([sys.executable, __file__, "timed_fit", path, str(replicas)], check=True)
+    for replicas in (REPLICAS, 100):
+        part = fleet_log(traffic(5 * replicas, 20_000, swing=0.5), replicas)
+        period_s = part["arrival_s"].max() + 3
+        log = pd.concat([part.assign(arrival_s=part["arrival_s"] + turn * period_s) for turn in range(50)])
+        for name, table, stated in (("named", log, 0), ("unnamed", log.drop(columns="replica"), replicas)):
+            table.to_csv(path := folder / f"{replicas} {name}.csv", index=False)
+            subprocess.run([sys.executable, __file__, "timed_fit", path, str(stated)], check=True)
 
 
 def timed_fit(_, path, replicas):
     began = time.perf_counter()
-    fit = fitted(read_log(path), replicas=int(replicas) or None)[1]
+    timings, fit = fitted(read_log(path), replicas=int(replicas) or None)
     peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(f"{Path(path).stem}: {time.perf_counter() - began:.0f} s, {peak_mib:.0f} MiB; {fit['reason']}")
+    print(peak(timings, traffic(10, 4000, 7), Objectives(ttft_s=1, tpot_s=0.05), replicas=1))
 
 
 if __name__ == "__main__":

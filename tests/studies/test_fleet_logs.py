@@ -15,6 +15,7 @@ from inferlab.scenario.trace import prepare_trace
 from inferlab.scenario.traffic import Traffic
 from inferlab.search.edge import highest_rate
 from inferlab.search.evaluate import is_sustained
+from inferlab.studies.calibration import log_fit
 from inferlab.studies.calibration.fit import fit_requests
 from inferlab.studies.calibration.logged_routing import routing_of
 from inferlab.studies.calibration.served import by_replica, pieces_of, served_requests
@@ -64,6 +65,13 @@ def test_a_fleets_log_gives_one_replicas_peak_and_its_routing(read, routing, is_
     assert peak(timings, replicas=1) == pytest.approx(one_replicas_peak(), rel=0.15)
     asked = question(timings).server
     assert (asked.replicas, asked.routing, asked.uneven) == (6, routing, ())
+
+
+@pytest.mark.slow
+def test_a_few_replicas_stand_for_a_large_fleet_that_is_not_named(read, monkeypatch):
+    monkeypatch.setattr(log_fit, "MOST_POOLED", 3000)
+    timings, row = fitted(read(unnamed(fleet_log(traffic(120, 8000), 24))), replicas=24, **KNOWN)
+    assert row["replicas"] == 24 and peak(timings, replicas=1) == pytest.approx(one_replicas_peak(), rel=0.15)
 
 
 @pytest.mark.slow

@@ -18,7 +18,7 @@ from inferlab.studies.calibration.stretches import on_one_clock, timed
 from inferlab.timings.learned.settings import Fitting
 from inferlab.timings.settings import ServerLimits
 
-MOST_FITTED, MOST_POOLED = 30_000, 12_000
+MOST_FITTED, MOST_POOLED, MOST_REPLAYED_REPLICAS = 30_000, 12_000, 8
 LEAST_NAMED = 0.95  # of the served requests, or else their replicas are taken as unknown
 LEAST_PRESENT, MOST_CHANGES = 60, 2
 LEAST_EXPECTED_OVERTAKING, FAR_FEWER = 15, 0.15
@@ -150,9 +150,13 @@ def _named_fleet(
 def _unnamed_fleet(
     served: pd.DataFrame, known: dict[str, int], replicas: int | None, routing: str | None
 ) -> tuple[LogFit, Change | None]:
-    attempt, change, refusal = _present(served, known, replicas or 1, routing)
     if not replicas or replicas == 1:
+        attempt, change, refusal = _present(served, known, 1, routing)
         return LogFit(attempt, {"replicas": replicas, "routing": routing}, [], [], refusal), change
+    # A few replicas with their share of the requests stand for a large fleet.
+    few = min(replicas, max(MOST_REPLAYED_REPLICAS, replicas * MOST_POOLED // len(served)))
+    their_share = served[np.random.default_rng(0).random(len(served)) < few / replicas]
+    attempt, change, refusal = _present(their_share, known, few, routing)
     if _is_one_server(attempt):
         refusal = (
             f"replicas states {replicas}, but the log's answers advance together as on a single server; give the "
@@ -168,13 +172,11 @@ def _unnamed_fleet(
 
 def fit_log(served: pd.DataFrame, known: dict[str, int], settings: Fitting, speculates: bool) -> LogFit:
     names = served.get("replica", pd.Series(None, served.index))
-    # One name for several replicas is that of their load balancer.
-    is_named = names.notna().mean() >= LEAST_NAMED and (names.nunique() > 1 or (settings.replicas or 1) == 1)
-    if is_named and names.nunique() > 1:
+    named = names.nunique() if names.notna().mean() >= LEAST_NAMED else 0
+    if named > 1:
         fit, change = _named_fleet(served[names.notna()], known, settings)
-    else:
-        replicas = settings.replicas or (names.nunique() if names.nunique() > 1 else None)
-        fit, change = _unnamed_fleet(served, known, replicas, settings.routing)
+    else:  # one name for several stated replicas is that of their load balancer
+        fit, change = _unnamed_fleet(served, known, settings.replicas or named or None, settings.routing)
     attempt, columns, doubts, refusal = fit.attempt, dict(fit.columns), list(fit.doubts), fit.refusal
     # Speculation gives answers several tokens in a step.
     is_one = attempt.solved.best.serving.replicas == 1 and not speculates
