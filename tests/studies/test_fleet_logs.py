@@ -15,6 +15,7 @@ from inferlab.scenario.trace import prepare_trace
 from inferlab.scenario.traffic import Traffic
 from inferlab.search.edge import highest_rate
 from inferlab.search.evaluate import is_sustained
+from inferlab.serving.server import Unevenness, after_the_worst_loss
 from inferlab.studies.calibration import log_fit
 from inferlab.studies.calibration.fit import fit_requests
 from inferlab.studies.calibration.logged_routing import routing_of
@@ -203,6 +204,33 @@ def test_a_right_model_passes_whatever_the_objectives(seed):
     held_out = HeldOut(pd.DataFrame(true | noisy), limit_pct=10)
     for share_pct in (None, 50, 90, 99, 100):
         assert held_out.missed_goal({"ttft_s": rng.uniform(0.3, 5)}, share_pct) is None
+
+
+@pytest.mark.slow
+def test_a_replica_that_only_fails_is_listed_and_a_fleet_that_shrank_says_so(read):
+    large, small = fleet_log(traffic(16, 800), 4), fleet_log(traffic(6, 400, seed=1), 2)
+    log = pd.concat([large, small.assign(arrival_s=small["arrival_s"] + large["arrival_s"].max())]).assign(
+        status=200
+    )
+    broken = traffic(2, 100).assign(replica="pod-9", status=500, output_tokens=0)
+    result = fit_requests(read(pd.concat([log, broken])), Fitting(**KNOWN))
+    assert (result.fit["replicas"], result.fit["most_replicas"]) == (2, 4)
+    assert {each["replica"]: each["failed_pct"] for each in result.replicas if each["failed_pct"]} == {
+        "pod-9": 100
+    }
+
+
+@pytest.mark.parametrize(
+    ("fleet", "left"),
+    [
+        ([(1, 1), (1, 1), (1, 0.01)], [(1, 1), (1, 0.01)]),
+        ([(1.5, 1), (1, 1), (1, 1)], [(1.5, 1), (1, 1)]),
+        ([(1, 3), (1, 1), (1, 1)], [(1, 3), (1, 1)]),
+    ],
+    ids=["a canary", "a slow replica", "a busy one"],
+)
+def test_the_replica_that_is_lost_is_the_one_that_is_missed_most(fleet, left):
+    assert list(after_the_worst_loss(tuple(Unevenness(*each) for each in fleet), 2)) == left
 
 
 def test_rows_that_an_export_repeats_count_once(read):

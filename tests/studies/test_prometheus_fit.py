@@ -10,10 +10,12 @@ import pytest
 from fitted_metrics import exported, fitted, predicted_peak
 from inferlab.architecture.described import describe_model
 from inferlab.errors import InputError
+from inferlab.search.evaluate import evaluate
 from inferlab.studies.calibration.metrics import fit as metrics_fit
 from inferlab.studies.calibration.metrics import solution as metrics_solution
 from inferlab.timings.learned.hosting import Hosting
 from metered_fleet import Machine, requests, scraped, serve, served_by, true_peak
+from scenarios import scenario_of
 
 pytestmark = pytest.mark.slow
 DAY = np.array([0.3, 0.15, 0.25, 0.5, 0.8, 1, 0.9, 0.7, 0.95, 0.75, 0.55, 0.4])
@@ -46,7 +48,7 @@ def test_the_peak_is_within_15_percent_and_its_range_holds_the_truth(machine, sh
     truth = truth_of(machine)
     timings, result = fitted(history_of([machine] * 3, share * truth, routing))
     assert result.fit["passed"], result.fit["reason"]
-    assert (result.fit["replicas"], result.fit["routing"] or "random") == (3, routing)
+    assert (result.fit["replicas"], result.fit["routing"]) == (3, routing)
     assert timings.limits.max_num_seqs == (12 if machine.seats == 12 else 256)
     assert timings.limits.kv_tokens == 480_000
     assert not result.fleet[0]["unusual_replicas"]
@@ -61,6 +63,16 @@ def test_a_slow_replica_is_named_and_does_not_slow_the_others():
     assert result.fleet[0]["unusual_replicas"].startswith("chat-1 takes")
     assert result.fit["slowdowns"] == pytest.approx([1.4, 1, 1], rel=0.05)
     assert timings.costs.step == pytest.approx(1e3 * PLAIN.step_s, rel=0.1)
+
+
+def test_a_replica_that_gets_most_of_the_traffic_is_named_and_replayed_so():
+    every = requests(6 * DAY, PHASE_S, **LENGTHS)
+    chosen = np.random.default_rng(0).choice(3, len(every), p=[0.6, 0.2, 0.2])
+    served = [serve(every[chosen == each], PLAIN) for each in range(3)]
+    timings, result = fitted(exported(scraped(served, len(DAY) * PHASE_S)))
+    assert result.fleet[0]["unusual_replicas"].startswith("chat-0 gets")
+    shares = evaluate(scenario_of(timings, result.traffic)).requests["replica"].value_counts(normalize=True)
+    assert shares.tolist() == pytest.approx([0.6, 0.2, 0.2], abs=0.03)
 
 
 def test_after_a_change_of_speed_the_present_is_fitted():

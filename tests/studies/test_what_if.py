@@ -10,6 +10,7 @@ from inferlab.errors import InputError
 from inferlab.formats.request_logs import read_log
 from inferlab.pipeline.config import load_config
 from inferlab.scenario.objectives import Objectives
+from inferlab.search.confidence import ready_to_size, step_error
 from inferlab.studies.replay.study import search_capacity
 from inferlab.studies.replay.what_if import explore
 from logged_fleet import attainment, fleet_log, traffic, true_peak
@@ -41,6 +42,16 @@ def test_headroom_is_of_the_peak_and_launch_day_gets_replicas_that_hold(tmp_path
     ] * 2
     needed, launch = scenarios[-1]["replicas_needed"], traffic(48, 6000, seed=2)
     assert attainment(fleet_log(launch, needed)) >= 0.9 > attainment(fleet_log(launch, needed - 2))
+
+
+@pytest.mark.slow
+def test_an_order_allows_for_the_error_of_batches_that_a_light_log_never_saw(tmp_path):
+    fleet_log(traffic(1.5, 500)).to_csv(tmp_path / "log.csv", index=False)
+    timings, _ = fitted(read_log(tmp_path / "log.csv"), **KNOWN)
+    as_seen = scenario_of(timings, traffic(40, 4000), Objectives(**OBJECTIVES), replicas=4)
+    tight = ready_to_size(as_seen)
+    assert tight.fullest_batch > 4 * timings.verdict.seen.in_flight
+    assert step_error(tight).high > step_error(as_seen).high
 
 
 def test_a_what_if_has_the_replicas_that_its_log_states():

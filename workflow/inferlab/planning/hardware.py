@@ -18,6 +18,7 @@ from inferlab.scenario.demand import Demand
 from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.drafter import Drafter
 from inferlab.scenario.scenario import Scenario
+from inferlab.search.confidence import ready_to_size
 from inferlab.serving.router_commands import router_command
 from inferlab.timings.catalog.timings import CatalogTimings
 from inferlab.timings.learned.timings import LearnedTimings
@@ -89,7 +90,7 @@ class Fitted(NamedTuple):
             own = Scenario.of(timings, deployment, demand, plan.objectives, drafter)
             if reason := own.why_not():
                 return f"No fleet of {name} can be planned, because {reason}."
-            candidates.append(own.with_cache_seen_in_use())
+            candidates.append(ready_to_size(own))
         offer: Offer = plan.offers()[name]
         node_gpus = offer.gpus_per_node or USUAL_NODE_GPUS
         return Hardware(name, node_gpus, candidates, _router_only, partial(_cell_config, plan, name))

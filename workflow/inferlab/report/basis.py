@@ -78,17 +78,22 @@ def assumptions(row: Cited) -> list[str]:
 
 
 def fit_weaknesses(row: Cited) -> list[str]:
-    """What a capacity on timings from a log must not be taken for."""
+    """What a capacity on timings from a log or from metrics must not be taken for."""
     ledger, folder = row.source.ledger, f"timings/{row['timings']}"
-    if not ledger.has(f"{folder}/log"):
+    if not ledger.has(f"{folder}/fit") or ledger.has(f"{folder}/probes"):
         return []
     fit, weaknesses = ledger.source(f"{folder}/fit").row(), []
+    if fit.has("most_replicas") and row["replicas"] == fit["replicas"] < fit["most_replicas"]:
+        weaknesses.append(
+            f"**The fleet has {fit.number('replicas')} replicas now, and had {fit.number('most_replicas')} for part of "
+            "this traffic.** State `replicas` in the question to ask about that size."
+        )
     if not fit.has("replicas"):
         weaknesses.append(
             "**This is for the deployment as it was logged, on however many servers.** If it has several, state their "
             "number as `replicas` beside the log."
         )
-    if fit["is_cap_found"] and row["max_num_seqs"] == fit["max_num_seqs"]:
+    if fit.has("is_cap_found") and fit["is_cap_found"] and row["max_num_seqs"] == fit["max_num_seqs"]:
         weaknesses.append(
             f"**No more than {fit.number('max_num_seqs')} requests ran at once, which may be a client's or a gateway's "
             "cap, and not the server's.** The server may then carry more: state its own `max_num_seqs` in the question."

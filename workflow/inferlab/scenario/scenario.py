@@ -30,7 +30,7 @@ from inferlab.serving.engine import Engine
 from inferlab.serving.engines import ENGINES
 from inferlab.serving.overheads import Stepping
 from inferlab.serving.routing import ROUTERS
-from inferlab.serving.server import PrefillPool, SimulatedServer
+from inferlab.serving.server import PrefillPool, SimulatedServer, after_the_worst_loss
 from inferlab.serving.start import WOULD_NOT_START, Start
 from inferlab.timings.catalog.timings import CatalogTimings
 from inferlab.timings.pricer import StepPricer, Verdict
@@ -107,6 +107,8 @@ class Scenario:
     """Its prefill pool, as if that stood alone."""
     unvalidated: str | None = None
     """How its timings miss their own held-out requests under the objectives that were stated."""
+    fullest_batch: float = 0
+    """The mean requests in flight on a replica that only just meets the objectives, where that was worked out."""
 
     @classmethod
     def of(
@@ -244,7 +246,9 @@ class Scenario:
     def with_replicas(self, replicas: int) -> "Scenario":
         deployment = self.deployment.model_copy(update={"replicas": replicas})
         parts = self.timings, self.engine, self.cache, self.drafter, self.start, self.server.max_tokens
-        server = replace(server_of(deployment, *parts), uneven=self.server.uneven)
+        server = replace(
+            server_of(deployment, *parts), uneven=after_the_worst_loss(self.server.uneven, replicas)
+        )
         return replace(self, deployment=deployment, server=server)._behind(self.prefill)
 
     def with_prefill_replicas(self, replicas: int) -> "Scenario":

@@ -13,10 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from inferlab.latency import mean_in_flight
 from inferlab.scenario.demand import Offered
+from inferlab.scenario.pools import MAX_REPLICAS
 from inferlab.scenario.scenario import Scenario
-from inferlab.search.edge import edge
-from inferlab.search.evaluate import Evaluation, evaluate
+from inferlab.search.edge import edge, highest_rate
+from inferlab.search.evaluate import Evaluation, evaluate, is_sustained
 from inferlab.search.split_size import smallest_fleet
 from inferlab.step import Chunk, Step
 
@@ -27,6 +29,8 @@ RUNG, MOST_DEVIATIONS = 0.125, 2.5
 DRAWN_REQUESTS, MOST_DRAWS = 60_000, 10
 USUAL_BATCH, USUAL_CHUNK_TOKENS = 32, 2048
 FAR_FROM_SATURATION = 0.7
+# A replica that carries far more than all the traffic never runs fuller than that.
+SCREENED_REQUESTS, ROUGH_STEP, FAR_ABOVE = 2000, 1.05, 1.5
 
 
 class StepError(NamedTuple):
@@ -45,7 +49,7 @@ def usual_steps(scenario: Scenario) -> list[tuple[float, Step]]:
     They are the same whatever the flags.
     """
     load, seen, acceptance = scenario.demand.load, scenario.pricer.verdict.seen, scenario.server.acceptance
-    batch = max(1, round(seen.in_flight)) if seen else USUAL_BATCH
+    batch = max(1, round(max(seen.in_flight, scenario.fullest_batch))) if seen else USUAL_BATCH
     prompt, output = (max(1, round(each.mean())) for each in (load.prompt_tokens, load.output_tokens))
     chunk, context = Chunk(min(prompt, USUAL_CHUNK_TOKENS), 0), prompt + output // 2
     if acceptance:
@@ -61,6 +65,25 @@ def step_error(scenario: Scenario) -> StepError:
     prices = [(each.ms, each.low_ms, each.high_ms) for each in map(scenario.pricer.price, steps)]
     ms, low_ms, high_ms = np.dot(counts, prices)
     return StepError(float(low_ms / ms), float(high_ms / ms))
+
+
+def ready_to_size(scenario: Scenario) -> Scenario:
+    """On fitted timings, with no more KV cache than was seen, and with the error of the batches that a tight fleet has.
+
+    A fit is surest of the load that it saw, and a fleet is sized to run well above that.
+    """
+    own = scenario.with_cache_seen_in_use()
+    if own.concurrency or not own.pricer.verdict.seen:
+        return own
+    one, rate = own.with_server(uneven=()).resized(1), own.offered.rate_per_s
+
+    def holds(each: float) -> bool:
+        return is_sustained(one.at_rate(each, SCREENED_REQUESTS))
+
+    if not (most := highest_rate(holds, rate, rate / MAX_REPLICAS, FAR_ABOVE * rate, ROUGH_STEP)):
+        return own
+    served = evaluate(one.at_rate(most, SCREENED_REQUESTS)).requests.dropna(subset="e2e_s")
+    return replace(own, fullest_batch=min(mean_in_flight(served), own.server.seats()))
 
 
 def with_error(scenario: Scenario, deviations: float) -> Scenario:

@@ -45,6 +45,18 @@ class Unevenness(NamedTuple):
     """With which the router `random` draws it."""
 
 
+def after_the_worst_loss(uneven: tuple[Unevenness, ...], replicas: int) -> tuple[Unevenness, ...]:
+    """Those that are left of a fleet that shrinks. Losing an idle or a slow replica would cost it next to nothing."""
+    left = list(uneven)
+    while len(left) > replicas:
+        slowdowns, weights = np.transpose(left)
+        strains = slowdowns * weights
+        second, most = np.sort(strains)[-2:]
+        carried = (weights.sum() - weights) / np.where(strains == most, second, most)
+        del left[np.lexsort((slowdowns, carried.round(9)))[0]]
+    return tuple(left)
+
+
 class PrefillPool(NamedTuple):
     server: "SimulatedServer"
     timer: StepTimer

@@ -15,7 +15,7 @@ from inferlab.studies.calibration.cache import most_in_use, with_cache
 from inferlab.studies.calibration.doubts import ASSUMPTIONS, limit_doubts, log_doubts
 from inferlab.studies.calibration.gate import LOG_LIMIT_PCT, PROBES_LIMIT_PCT, held_out_errors, judge
 from inferlab.studies.calibration.limits import USUAL_BUDGET, fullest_batch, require_within_cap
-from inferlab.studies.calibration.log_fit import Attempt, LogFit, fit_log
+from inferlab.studies.calibration.log_fit import Attempt, LogFit, fit_log, with_failures
 from inferlab.studies.calibration.replays import BLOCK, Serving
 from inferlab.studies.calibration.served import served_requests
 from inferlab.studies.calibration.solving import solve_requests
@@ -129,7 +129,7 @@ def fit_requests(
         "reason": found.refusal or gate.reason,
         "typical_error_pct": gate.typical_error_pct,
         "doubts": "; ".join([*of_source, *found.doubts, *gate.doubts, *of_limits, *of_cache]) or None,
-        "requests": len(log),
+        "requests": int((log["left_out"] != NOT_GENERATED).sum()),
         "held_out": len(held_out),
         "limit_pct": limit_pct,
         "is_paired": is_paired,
@@ -151,5 +151,5 @@ def fit_requests(
             arrival_s=held_out["logged_s"]
         ),
         errors=held_out_errors(held_out, is_probed),
-        replicas=found.replicas,
+        replicas=with_failures(found.replicas, log),
     )

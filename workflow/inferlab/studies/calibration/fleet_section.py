@@ -6,7 +6,8 @@ from inferlab.report.text import listed
 from inferlab.scenario.routing import ROUTED
 
 MOST_NAMED, MOST_LISTED = 3, 24
-NOTABLY_BUSIER = 1.1
+NOTABLY_BUSIER, NOTABLY_IDLE = 1.1, 0.5
+FAILING_PCT, MANY_FAILURES = 50, 0.05
 
 
 def fleet_evidence(fit: Cited) -> list[str]:
@@ -38,6 +39,18 @@ def fleet_weaknesses(fit: Cited, replicas: Source) -> list[str]:
             f"**Sent more requests than the other replicas: {_named(busy, 'traffic_times')}.** A replay of this fleet "
             "routes as unevenly."
         )
+    if idle := [row for row in serving if row["traffic_times"] < NOTABLY_IDLE]:
+        weaknesses.append(
+            f"**Sent far fewer requests than the other replicas: {_named(idle, 'traffic_times')}.** A replay of this "
+            "fleet counts each as a replica, and sends it as few."
+        )
+    if failing := [row for row in replicas if row["failed_pct"] >= FAILING_PCT]:
+        weaknesses.append(f"**Failed most of its requests: {_named(failing, 'failed_pct')}.**")
+    if fit["failed"] >= MANY_FAILURES * fit["requests"]:
+        weaknesses.append(
+            f"**{fit.number('failed')} of the {fit.number('requests')} requests failed, and the estimates take them as "
+            "served.**"
+        )
     return weaknesses
 
 
@@ -45,7 +58,8 @@ def add_replicas(result: Section, fit: Cited, replicas: Source) -> None:
     columns: dict[str, Column] = {
         "Replica": name_of("replica"),
         "Still serving": lambda row: row.yes_no("is_serving"),
-        "Requests": "requests",
+        "Requests served": "requests",
+        "Failed": "failed_pct",
         "Its traffic against a typical one's": "traffic_times",
         "Its step time against a typical one's": "slowdown_times",
         "Median TTFT": "median_ttft_s",

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from inferlab.formats.request_logs import FAILED
 from inferlab.records.tables import Row, records
 from inferlab.studies.calibration.limits import USUAL_BUDGET, USUAL_SEQS, fullest_batch, require_within_cap
 from inferlab.studies.calibration.logged_routing import routing_of
@@ -120,6 +121,27 @@ def _replica_rows(served: pd.DataFrame, slowdowns: pd.Series, weights: pd.Series
     return records(rows.reset_index(names="replica"))
 
 
+def _most_at_once(served: pd.DataFrame) -> int:
+    """A replica that overlaps with its successor only briefly is not counted twice."""
+    alive = served.groupby(["load", "replica"])["arrival_s"].agg(["min", "max"])
+    counts = [
+        np.searchsorted(np.sort(alive["min"][load]), own, "right")
+        - np.searchsorted(np.sort(alive["max"][load]), own)
+        for load, own in served.groupby("load")["arrival_s"]
+    ]
+    return int(np.quantile(np.concatenate(counts), 0.9, method="lower"))
+
+
+def with_failures(replicas: list[Row], log: pd.DataFrame) -> list[Row]:
+    """A replica that failed every request served none, and is known only from these."""
+    if not replicas:
+        return []
+    failed_pct = 100 * (log["left_out"] == FAILED).groupby(log["replica"]).mean()
+    rows = {name: {"replica": name, "requests": 0, "is_serving": False} for name in failed_pct.index}
+    own = {each["replica"]: each for each in replicas}
+    return [row | {"failed_pct": failed_pct[name]} for name, row in (own | rows | own).items()]
+
+
 def _named_fleet(
     served: pd.DataFrame, known: dict[str, int], settings: Fitting
 ) -> tuple[LogFit, Change | None]:
@@ -140,6 +162,7 @@ def _named_fleet(
         )
     columns = {
         "replicas": settings.replicas or len(serving),
+        "most_replicas": _most_at_once(served),
         "routing": settings.routing or routed.routing,
         "slowdowns": [each["slowdown_times"] for each in serving],
         "weights": [each["traffic_times"] for each in serving],
@@ -182,6 +205,8 @@ def fit_log(served: pd.DataFrame, known: dict[str, int], settings: Fitting, spec
     is_one = attempt.solved.best.serving.replicas == 1 and not speculates
     if is_one and nested_answers(attempt.every).shows_several_servers():
         refusal = SEVERAL_SERVERS
+        if names.notna().any() and not named:
+            refusal += f"; the log's replica column was not used, since {names.isna().mean():.0%} of its rows are empty"
     elif not columns["replicas"]:
         doubts.append(
             "the log does not name its replicas, so answers are for all that served it, taken as one server; state "

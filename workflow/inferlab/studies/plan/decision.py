@@ -130,12 +130,17 @@ def plan_decision(
     question, plan = f"Which GPUs for the plan {code(name)}?", search.stamp["spec"]["plan"]
     traffic, objectives = traffic_of(search.stamp, is_drawn=not plan.get("trace")), plan["objectives"]
     if not (rows := options.rows()):
-        reasons, model = distinct_reasons(dropped), code(plan.get("model") or plan["timings"])
+        reasons, model = (
+            distinct_reasons(dropped),
+            code(plan.get("model") or search.stamp["spec"].get("model") or plan["timings"]),
+        )
+        # Fitted timings that fail validation say nothing about any GPU.
+        verdict = "No fleet was found" if plan.get("timings") else "None of these GPUs will do"
         return Decision(
             question=question,
             subject=Subject(model, listed(row.name("gpu") for row in dropped), traffic),
             brief=Brief(reasons[0], Origin.ESTIMATED),
-            answer=f"{' '.join(reasons)} **None of these GPUs will do.**",
+            answer=f"{' '.join(reasons)} **{verdict}.**",
             evidence=["An estimate from the model's sizes and its latency model."],
             weaknesses=["No such fleet was measured."],
             rests_on=[options.name],

@@ -136,6 +136,9 @@ def _capacity_brief(best: Cited, stated: str) -> Brief:
         )
     rate = best.estimate("rate", "_per_s")
     which = f" (the search {best.name('search')})" if best.source.frame["search"].nunique() > 1 else ""
+    ledger, headroom = best.source.ledger, f"replay/what_if/{best['search']}/headroom"
+    if ledger.has(headroom) and ledger.source(headroom, "replicas").frame["peak_at_s"].notna().any():
+        rate += ", as the mean of traffic with today's peaks,"
     fleet = f"A fleet of {best.number('replicas')} replicas" if best["replicas"] > 1 else "It"
     return Brief(
         f"{fleet} carries up to {rate} within {stated}{which}.", Origin.ESTIMATED, paste=_flags(best)

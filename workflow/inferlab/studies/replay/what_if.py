@@ -13,7 +13,7 @@ from inferlab.scenario.demand import Demand, Offered
 from inferlab.scenario.pools import MAX_REPLICAS
 from inferlab.scenario.scenario import Scenario
 from inferlab.search.capacity import find_capacity
-from inferlab.search.confidence import Odds
+from inferlab.search.confidence import Odds, ready_to_size
 from inferlab.search.evaluate import evaluate
 from inferlab.search.uncertainty import beyond_seen, widened_capacity
 from inferlab.studies.replay.capacity import why_none_is_served
@@ -71,7 +71,7 @@ def _scenario(fleet: Scenario) -> Row:
 
 def _replicas_needed(fleet: Scenario) -> int | None:
     most_gpus = MAX_REPLICAS * fleet.deployment.parallelism().gpus()
-    found = Odds(fleet, CONFIDENCE_PCT).smallest_fleet([fleet.with_cache_seen_in_use()], most_gpus)
+    found = Odds(fleet, CONFIDENCE_PCT).smallest_fleet([ready_to_size(fleet)], most_gpus)
     return found.deployment.replicas if found else None
 
 

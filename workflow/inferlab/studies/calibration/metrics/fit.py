@@ -23,14 +23,13 @@ from inferlab.studies.calibration.metrics.steps import has_several_tokens_a_step
 from inferlab.studies.calibration.metrics.summary import (
     fleet_row,
     present_replicas,
+    replicas_at_the_end,
     shown,
     time_of,
     timeline_of,
-    unevenness_of,
 )
 from inferlab.studies.calibration.metrics.tables import WINDOWS
 from inferlab.studies.calibration.metrics.traffic import (
-    Rebuilt,
     dispersion,
     is_spread_evenly,
     rebuilt_traffic,
@@ -98,7 +97,7 @@ def _fleet_burstiness(windows: Windows, of_a_replica: float) -> float:
     return float(np.clip(dispersion(windows.steps.groupby("step")["arrivals"].sum()), of_a_replica, implied))
 
 
-def _doubts(windows: Windows, present: Present, best: Solution, traffic: Rebuilt, seen: Row) -> list[str]:
+def _doubts(windows: Windows, present: Present, best: Solution, seen: Row) -> list[str]:
     doubts = []
     if seen["seen_in_flight"] < NARROW_LOAD * seen["seen_least_in_flight"]:
         doubts.append("the load hardly changed, so the metrics say little about what more of it costs")
@@ -113,11 +112,6 @@ def _doubts(windows: Windows, present: Present, best: Solution, traffic: Rebuilt
         doubts.append(f"there is no histogram of {' or '.join(lacking)} lengths, so their spread is assumed")
     if not windows.whole["ttft_counts"].any():
         doubts.append("there is no histogram of the time to first token, so its tail was not validated")
-    then = (
-        windows.replicas_by_step().loc[traffic.first_step : traffic.first_step + traffic.steps].quantile(0.95)
-    )
-    if round(then) > (now := present_replicas(windows)):
-        doubts.append(f"the traffic was served by up to {then:.0f} replicas, and the fleet now has {now}")
     return doubts
 
 
@@ -153,8 +147,12 @@ def fit_metrics(
     are_async = [serving.is_async] * len(alternatives) + [each.guess.serving.is_async for each in rivals]
 
     traffic = rebuilt_traffic(windows, _fleet_burstiness(windows, burstiness))
+    then = (
+        windows.replicas_by_step().loc[traffic.first_step : traffic.first_step + traffic.steps].quantile(0.95)
+    )
+    replicas = replicas_at_the_end(windows, present)
     seen = seen_load(steps, rows, windows, serving.limits)
-    doubts = _doubts(windows, present, best, traffic, seen) + found.doubts + start.doubts
+    doubts = _doubts(windows, present, best, seen) + found.doubts + start.doubts
     assumed = ["max_num_seqs"] if found.is_cap_assumed else []
     if budgets:
         budget = serving.limits.max_num_batched_tokens
@@ -171,8 +169,9 @@ def fit_metrics(
         **dict.fromkeys(("failed", "impossible", "disturbed"), 0),
         "duration_s": windows.whole["duration_s"],
         "replicas": present_replicas(windows),
-        **unevenness_of(windows, present),
-        "routing": "round_robin" if is_even else None,
+        **{name: replicas[name].tolist() for name in replicas},
+        "routing": "round_robin" if is_even else "random",
+        "most_replicas": round(then),
         "speculates": hosting.speculates or scraped["speculates"] or has_several_tokens_a_step(history),
         "async_scheduling": serving.is_async,
         "alternatives_async": are_async,
@@ -183,7 +182,7 @@ def fit_metrics(
         costs=cost_rows(costs, alternatives + [each.regression.costs for each in rivals]),
         fit=fit | serving.limits._asdict() | seen,
         traffic=traffic.trace,
-        fleet=[fleet_row(windows, traffic, present.unusual)],
+        fleet=[fleet_row(windows, traffic, present.unusual, replicas["weights"])],
         timeline=timeline_of(windows),
         windows=shown(validation.windows, windows, WINDOWS.names).astype({"replica": str}),
         window_errors=validation.errors,

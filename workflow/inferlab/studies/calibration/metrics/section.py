@@ -76,7 +76,7 @@ def _evidence(fit: Cited, fleet: Cited) -> list[str]:
         f"{fit.number('max_num_batched_tokens')} tokens per step{cache}. Windows with {fit.number('held_out')} "
         "requests were replayed for validation, and not fitted.",
     ]
-    if fit.has("routing"):
+    if fit["routing"] == "round_robin":
         evidence.append(
             "The replicas get more even shares than chance gives, so the routing is taken as round-robin."
         )
@@ -93,7 +93,7 @@ def _decision(fit: Cited, fleet: Cited) -> Decision:
     verdict = "passed validation" if fit["passed"] else "failed validation, so it gives no prediction"
     weaknesses = [HIDDEN]
     if fleet.has("unusual_replicas"):
-        weaknesses.append(f"**Not all replicas have the same speed:** {fleet.quote('unusual_replicas')}.")
+        weaknesses.append(f"**Not all replicas are alike:** {fleet.quote('unusual_replicas')}.")
     if fit.has("doubts"):
         weaknesses.append(f"Note that {fit.quote('doubts')}.")
     hardware = subject_of(fit.source.stamp, "").hardware

@@ -40,8 +40,8 @@ def present_replicas(windows: Windows) -> int:
     return int(sizes.tail(LAST_STEPS).quantile(0.5, interpolation="higher"))
 
 
-def unevenness_of(windows: Windows, present: Present) -> Row:
-    """Of each replica at the end, against a typical one: its time for a step, and its share of the requests."""
+def replicas_at_the_end(windows: Windows, present: Present) -> pd.DataFrame:
+    """By name, each against a typical one: its time for a step, and its share of the requests."""
     steps = windows.steps[windows.steps["step"] >= windows.width * (present.changed_at or 0)]
     typical = steps.groupby("step")["arrivals"].transform("mean")
     own = steps.assign(typical=typical).groupby("replica", observed=True)
@@ -53,17 +53,20 @@ def unevenness_of(windows: Windows, present: Present) -> Row:
     weights = shares.where(is_notable, 1).clip(lower=LEAST_WEIGHT).to_numpy()
     slowdowns = np.array([present.unusual.get(name, 1.0) if present.are_apart else 1.0 for name in last])
     order = np.argsort(-slowdowns * weights, kind="stable")
-    return {"slowdowns": slowdowns[order].tolist(), "weights": weights[order].tolist()}
+    return pd.DataFrame({"slowdowns": slowdowns, "weights": weights}, last).iloc[order]
 
 
-def named(unusual: dict[str, float]) -> str | None:
+def named(unusual: dict[str, float], weights: pd.Series) -> str | None:
     slowest = sorted(unusual.items(), key=lambda each: -each[1])
-    clauses = [f"{name} takes {ratio:.2f} times as long for a step" for name, ratio in slowest[:MOST_NAMED]]
-    more = [f"{len(slowest) - MOST_NAMED} more differ too"] if len(slowest) > MOST_NAMED else []
-    return ", and ".join(clauses + more) or None
+    clauses = [f"{name} takes {ratio:.2f} times as long for a step" for name, ratio in slowest]
+    clauses += [
+        f"{name} gets {ratio:.2f} times the usual share" for name, ratio in weights[weights != 1].items()
+    ]
+    more = [f"{len(clauses) - MOST_NAMED} more differ too"] if len(clauses) > MOST_NAMED else []
+    return ", and ".join(clauses[:MOST_NAMED] + more) or None
 
 
-def fleet_row(windows: Windows, traffic: Rebuilt, unusual: dict[str, float]) -> Row:
+def fleet_row(windows: Windows, traffic: Rebuilt, unusual: dict[str, float], weights: pd.Series) -> Row:
     scraped, whole, rows = windows.history.scraped, windows.whole, windows.of_fleet
     known = {name: value for name, value in (scraped | whole).items() if name in FLEET.names}
     return known | {
@@ -76,7 +79,7 @@ def fleet_row(windows: Windows, traffic: Rebuilt, unusual: dict[str, float]) -> 
         "replicas": present_replicas(windows),
         "most_replicas": windows.replicas_by_step().max(),
         "replicas_seen": windows.steps["replica"].nunique(),
-        "unusual_replicas": named(unusual),
+        "unusual_replicas": named(unusual, weights),
         "is_traffic_whole": len(traffic.trace) >= whole["arrivals"] - 1,
         "traffic_start": time_of(windows, traffic.first_step),
         "traffic_duration_s": traffic.steps * windows.step_s,
