@@ -61,18 +61,22 @@ def test_what_a_log_never_saw_is_called_so_and_widens_the_interval(fit):
     assert crowded["mean_e2e_high_s"] > 2 * crowded["mean_e2e_low_s"]
 
 
-@pytest.mark.parametrize("fault", ["wrong counts", "a slower last third"])
 @pytest.mark.slow
-def test_a_log_that_cannot_be_replayed_fails_the_gate(fit, fault):
+def test_a_log_that_cannot_be_replayed_fails_the_gate(fit):
     log = catalog_log(requests=360, rate_per_s=5, output_tokens=60)
-    if fault == "wrong counts":
-        log["output_tokens"] = (
-            log["output_tokens"] * np.random.default_rng(0).uniform(0.6, 1.6, len(log))
-        ).round()
-    else:
-        log.loc[240:, ["ttft_s", "e2e_s"]] *= 1.5
-    timings, row = fit(log, **LIMITS)
+    wrong_counts = (log["output_tokens"] * np.random.default_rng(0).uniform(0.6, 1.6, len(log))).round()
+    timings, row = fit(log.assign(output_tokens=wrong_counts), **LIMITS)
     assert not row["passed"] and "above the limit" in timings.verdict.reason
+
+
+@pytest.mark.slow
+def test_a_slower_last_third_is_what_is_fitted(fit):
+    log = catalog_log(requests=360, rate_per_s=5, output_tokens=60)
+    log.loc[240:, ["ttft_s", "e2e_s"]] *= 1.5
+    timings, row = fit(log, **LIMITS)
+    assert row["changed_at_s"] == pytest.approx(log["arrival_s"][240], rel=0.06)
+    run = answer(timings, traffic(requests=360, rate_per_s=5, output_tokens=60).iloc[240:])[0]
+    assert run["mean_e2e_s"] == pytest.approx(log["e2e_s"][240:].mean(), rel=0.05)
 
 
 @pytest.mark.slow
