@@ -47,8 +47,11 @@ def test_the_key_that_was_written_tells_the_kind(entry, kind):
 @pytest.mark.parametrize(
     ("entry", "message"),
     [
-        ({}, "x: give a path, a server, a log, prometheus, or else a gpu and a model"),
-        ({"gpu": "h100_sxm"}, "x: give a path, a server, a log, prometheus, or else a gpu and a model"),
+        ({}, "x: give a path, a server, a log, or else a gpu and a model; for metrics, give prometheus"),
+        (
+            {"gpu": "h100_sxm"},
+            "x: give a path, a server, a log, or else a gpu and a model; for metrics, give prometheus",
+        ),
         ("h100_sxm", "x: expected a mapping"),
         ({"pth": "p"}, "x.pth: unknown setting"),
         ({"server": "embedded", "log": "l"}, "x: give a server or a log, not both"),

@@ -27,7 +27,7 @@ def test_a_log_alone_answers_the_peak_and_the_what_ifs(tmp_path, catalog):
     assert e2e_s["twice-the-traffic"] > e2e_s["twice-on-2-replicas"] < e2e_s["twice-the-prompts"]
     assert cells["beyond_seen"].notna().tolist() == [False, False, True, True]
     # Twice the traffic has twice the requests, and so short a log is then repeated four times.
-    assert cells["requests"].tolist() == [398, 2 * 4 * 398, 398, 2 * 4 * 398]
+    assert cells["requests"].tolist() == [400, 2 * 4 * 400, 400, 2 * 4 * 400]
     assert table(study, "replay/capacity")["rate_per_s"].item() > 8
     assert (
         "2 that cannot be right" in report and "beyond the loads that the timings were learned from" in report

@@ -48,7 +48,7 @@ def model_names(table: Table, is_served: pd.Series) -> pd.Series:
     groups = names[is_served].groupby(_named(table, "model_group")[is_served]).unique()
     of_group = {group: models[0] for group, models in groups.items() if len(models) == 1}
     known = {name: of_group.get(name) or matching_name(name, served) for name in others}
-    return names.map({name: model for name, model in known.items() if model}).fillna(names).astype("str")
+    return names.replace({name: model for name, model in known.items() if model}).astype("str")
 
 
 def listed(counts: pd.Series) -> str:

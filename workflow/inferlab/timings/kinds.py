@@ -24,7 +24,9 @@ def kind_of(values: Mapping[str, Any]) -> type[TimingsSource]:
     if len(asked) > 1:
         raise ValueError(f"give {asked[0].origin} or {asked[1].origin}, not both")
     if not asked or (asked == [CatalogSource] and values.get("model") is None):
-        raise ValueError("give a path, a server, a log, prometheus, or else a gpu and a model")
+        raise ValueError(
+            "give a path, a server, a log, or else a gpu and a model; for metrics, give prometheus"
+        )
     return asked[0]
 
 

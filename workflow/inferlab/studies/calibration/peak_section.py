@@ -4,7 +4,7 @@ from inferlab.report.ledger import ABSENT, Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section
 
-METRICS = [Metric("replay/capacity/*/peak", ("search",), "confirmed", "_per_s")]
+METRICS = [Metric("replay/capacity/*/peak", ("search",), "confirmed", "_per_s", may_be_absent=True)]
 
 
 def _add_peak(result: Section, peak: Cited, loads: Source) -> None:

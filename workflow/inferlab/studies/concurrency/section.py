@@ -23,6 +23,7 @@ _METRICS = [
     Metric("levels", ("load",), "largest_drift", "_nats", "lower", least_change=0.1),
     Metric("control", (), "n_differs", better="lower", exact=True),
     Metric("loads", ("load",), "sustained", exact=True),
+    Metric("loads", ("load",), "requests_needed", better="same", exact=True),
     Metric("loads", ("load",), "goodput", "_per_s"),
     *(
         Metric("loads", ("load",), name, better="lower", exact=True)

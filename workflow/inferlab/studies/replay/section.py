@@ -37,6 +37,17 @@ METRICS = [
         least_change=15,
         only=("statistic", "mean"),
     ),
+    *(
+        Metric(
+            "replay/latencies",
+            ("cell", "metric", "statistic"),
+            side,
+            "_s",
+            "lower",
+            only=("statistic", "mean"),
+        )
+        for side in ("predicted", "measured")
+    ),
     Metric("replay/capacity", SEARCH_KEY, "saturation", "_per_s"),
     Metric("replay/capacity", SEARCH_KEY, "cost_per_million_tokens", better="lower"),
     Metric("replay/*/break_even", ("concurrency",), "speedup", may_be_absent=True),
