@@ -47,10 +47,11 @@ def changes_to(plan: Plan) -> list[str]:
     if not plan.compare or plan.states_replicas():
         return []
     searched = plan.deployments()
-    changes = [ROUTER] * all(each.routing in BLIND_ROUTERS for each in searched)
+    changes = [ROUTER] if all(each.routing in BLIND_ROUTERS for each in searched) else []
     if plan.timings:
         return changes
-    changes += [POOLS] * all(each.prefill is None for each in searched)
+    if all(each.prefill is None for each in searched):
+        changes.append(POOLS)
     engines = {each.engine or VLLM.name for each in searched}
     return changes + [engine.name for engine in (VLLM, SGLANG, TRTLLM) if engine.name not in engines]
 

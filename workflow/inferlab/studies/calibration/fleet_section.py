@@ -18,7 +18,9 @@ def fleet_evidence(fit: Cited) -> list[str]:
 
 def _named(rows: list[Cited], column: str) -> str:
     names = [f"{row.name('replica')} ({row.number(column)})" for row in rows[:MOST_NAMED]]
-    return listed([*names, *["others"] * (len(rows) > MOST_NAMED)])
+    if len(rows) > MOST_NAMED:
+        names.append("others")
+    return listed(names)
 
 
 def fleet_weaknesses(fit: Cited, replicas: Source) -> list[str]:
