@@ -10,6 +10,7 @@ import inferlab
 from inferlab.architecture.described import describe_model
 from inferlab.planning import estimate
 from inferlab.planning.recipes import serve_command
+from inferlab.scenario.description import columns_of, doubts_of
 from plans import (
     LENGTHS,
     MODEL,
@@ -76,9 +77,9 @@ def test_what_would_not_start_is_dropped_from_a_plan_and_priced_elsewhere():
     run = inferlab.replay(model=HYBRID, gpu="h100_sxm", trace=frame(20, 1, 100, 5), max_num_seqs=512)
     found = estimate(HYBRID, "h100_sxm", prompt_tokens=100, output_tokens=5, max_num_seqs=512)
     assert run.requests["ttft_s"].gt(0).all() and found.ttft_s > 0
-    for notes in (run.notes, found.notes, [cell_of(HYBRID, max_num_seqs=512).columns()["doubts"]]):
+    for notes in (run.notes, found.notes, [columns_of(cell_of(HYBRID, max_num_seqs=512))["doubts"]]):
         assert any(note.startswith(said) and "max_num_seqs of 512" in note for note in notes)
-    assert not cell_of(HYBRID, max_num_seqs=256).doubts()
+    assert not doubts_of(cell_of(HYBRID, max_num_seqs=256))
 
 
 def test_experts_with_block_scales_are_not_cut_to_192_columns():
@@ -119,7 +120,7 @@ def test_a_replica_beyond_one_node_says_how_to_start_the_others():
     keys = {"tensor_parallel": 8, "expert_parallel": 8, "max_num_seqs": 64}
     (command,) = commands(KIMI, "gb200", **keys)
     assert "--nnodes 2 --node-rank 0 --master-addr" in command and "--trust-remote-code" not in command
-    nodes, code = cell_of(KIMI, "gb200", **keys).doubts()
+    nodes, code = doubts_of(cell_of(KIMI, "gb200", **keys))
     assert "--headless" in nodes and "--trust-remote-code" in code
     assert "--nnodes" not in commands(KIMI, "b200_sxm", **keys)[0]
     assert commands(KIMI, "gb200", **keys, engine_version="0.11")[0].endswith("-backend ray")

@@ -18,6 +18,7 @@ from inferlab.errors import InputError
 from inferlab.records.acceptance import COUNTS
 from inferlab.records.tables import as_frame
 from inferlab.scenario.deployment import Deployment
+from inferlab.scenario.description import columns_of
 from inferlab.scenario.drafter import Counted, Drafter, DraftModel
 from inferlab.scenario.speculation import Speculation
 from inferlab.search.break_even import break_even
@@ -123,7 +124,7 @@ def test_measured_timings_price_it_too_and_say_what_is_estimated(clean_timings):
     verifying, plain = Step(drafts=[Chunk(4, 500)] * 8), scenario.without_speculation().pricer
     expected = plain.cost(verifying)[0] + 0.3 * plain.cost(Step(decodes=[501] * 8))[0]
     assert scenario.pricer.cost(verifying)[0] == pytest.approx(expected, rel=1e-3)
-    assert "no verification was timed" in scenario.columns()["estimated"]
+    assert "no verification was timed" in columns_of(scenario)["estimated"]
 
 
 def test_the_drafts_weights_and_cache_are_counted(models):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from inferlab.scenario.description import doubts_of
 from inferlab.scenario.drawn import session_trace
 from inferlab.scenario.traffic import SessionShape, Synthetic
 from inferlab.serving.engines import VLLM
@@ -109,5 +110,5 @@ def test_vllms_balancer_counts_its_own_requests_in_flight_from_0_27():
     ],
 )
 def test_a_router_says_when_the_trace_lacks_what_it_needs(routing, words):
-    assert words in " ".join(scenario_of(LINEAR, routing=routing, replicas=2).doubts())
-    assert not scenario_of(LINEAR, routing=routing, prompt_tokens=90, output_tokens=9, sessions={}).doubts()
+    assert words in " ".join(doubts_of(scenario_of(LINEAR, routing=routing, replicas=2)))
+    assert not doubts_of(scenario_of(LINEAR, routing=routing, prompt_tokens=90, output_tokens=9, sessions={}))

@@ -1,5 +1,6 @@
 """Replicas that join and leave during a replay."""
 
+import numpy as np
 import pytest
 
 from inferlab.serving.fleet import Fleet
@@ -22,14 +23,14 @@ def test_a_replica_that_joins_starts_cold_and_one_that_leaves_drains():
     senders, server, outcomes = parts(*((second, 600, 500, [1]) for second in range(8)))
     pool = Pool(server, TIMER, outcomes)
     fleet = Fleet(senders, pool, outcomes)
-    fleet.at(3, pool.join)
+    fleet.at(3, lambda now_s: pool.serving.append(pool.start(now_s)))
     fleet.at(4.5, lambda now_s: pool.leave(pool.replicas[0], now_s))
     fleet.run()
     own = outcomes.columns
     assert own["replica"].tolist() == [0, 0, 0, 1, 0, 1, 1, 1]
     assert own["prefix_hit_tokens"].tolist() == [0, 512, 512, 0, 512, 512, 512, 512]
     ends_s = own["arrival_s"] + own["e2e_s"]
-    assert ends_s[4] > 4.5 and pool.replica_seconds(ends_s[7]) == pytest.approx(ends_s[4] + ends_s[7] - 3)
+    assert ends_s[4] > 4.5 and np.allclose(pool.paid_s(ends_s[7]), [(0, ends_s[4]), (3, ends_s[7])])
     with pytest.raises(ValueError, match="at least one"):
         pool.leave(pool.replicas[1], 20)
 

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from inferlab.formats.request_logs import read_log, trace_of_log
+from inferlab.scenario.description import columns_of
 from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.trace import prepare_trace
 from inferlab.scenario.traffic import Traffic
@@ -193,7 +194,7 @@ def test_a_tail_that_only_a_stricter_objective_decides_on_stops_only_that_questi
     assert row["passed"] and question(timings).why_not() is None
     for strict in (Objectives(ttft_s={"p99": 1}), Objectives(ttft_s=1, attainment_pct=99)):
         assert "held-out requests" in question(timings, strict).why_not()
-        assert not question(timings, strict, run_if_gate_fails=True).columns()["gate_passed"]
+        assert not columns_of(question(timings, strict, run_if_gate_fails=True))["gate_passed"]
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -8,6 +8,7 @@ import pytest
 from inferlab.architecture.link import Link
 from inferlab.errors import InputError
 from inferlab.records.tables import as_frame
+from inferlab.scenario.description import columns_of
 from inferlab.scenario.drawn import synthetic_trace
 from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.trace import prepare_trace
@@ -96,7 +97,7 @@ def test_a_missing_operator_is_estimated_or_refused(clean_timings):
     headless, broken = (
         gated(attention, dense[dense["operator"] != each], SHAPE) for each in ("lm_head", "down_proj")
     )
-    assert "output head" in scenario(headless).columns()["estimated"]
+    assert "output head" in columns_of(scenario(headless))["estimated"]
     assert "down projection" in scenario(broken).why_not()
 
 

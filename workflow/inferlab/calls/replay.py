@@ -11,10 +11,12 @@ from inferlab.calls.keywords import validated
 from inferlab.calls.timings import open_timings, rebuilt_traffic, split_source
 from inferlab.errors import InputError
 from inferlab.scenario.demand import Demand
+from inferlab.scenario.description import doubts_of
 from inferlab.scenario.scenario import Scenario
 from inferlab.scenario.sources import stated_drafter
 from inferlab.scenario.trace import prepare_trace
 from inferlab.search.evaluate import Evaluation, evaluate
+from inferlab.search.over_time import over_time
 from inferlab.search.uncertainty import beyond_seen
 from inferlab.studies.replay.settings import Cell
 from inferlab.timings.learned.entry import LogSource
@@ -55,15 +57,13 @@ class Replay:
 
     @property
     def gpu_hours(self) -> float:
-        """Of all replicas, from the first arrival to the last answer."""
-        own = self._evaluation.outcome
-        seconds = sum(
-            each.deployment.tensor_parallel
-            * each.server.ranks
-            * pool.replica_seconds(self._evaluation.end_s())
-            for each, pool in zip(self._scenario.pools(), own.pools, strict=True)
-        )
-        return float(seconds / 3600 * own.load.is_counted().mean())
+        """Of all replicas, from the first arrival to the last answer. One that starts or drains counts."""
+        return self._evaluation.gpu_hours()
+
+    @cached_property
+    def over_time(self) -> pd.DataFrame:
+        """The rate, the replicas and the attainment in each five minutes, or in longer parts of over two days."""
+        return over_time(self._evaluation)
 
     @property
     def attainment_pct(self) -> float:
@@ -77,14 +77,14 @@ class Replay:
 
     @property
     def sustained(self) -> bool:
-        """Whether it meets the objectives, at a rate below saturation. A plan asks the same."""
+        """Whether it meets the objectives, at a rate below saturation, and with `autoscale` in every hour too."""
         return self._evaluation.is_sustained()
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What was estimated or assumed, and whatever else weakens the answer."""
         scenario, verdict = self._scenario, self._scenario.verdict()
-        notes = [self._card_taken, scenario.offered.note, *scenario.doubts(), *verdict.estimated]
+        notes = [self._card_taken, scenario.offered.note, *doubts_of(scenario), *verdict.estimated]
         if not verdict.passed:
             notes.append(f"the timings failed validation: {verdict.reason}")
         if beyond := beyond_seen(self.requests, verdict.seen):
@@ -96,8 +96,9 @@ class Replay:
         return tuple(filter(None, notes))
 
     def __repr__(self) -> str:
+        up_to = "up to " if self._scenario.server.scaling else ""
         return (
-            f"<Replay of {len(self.requests):,} requests on {self._scenario.deployment.gpu_count()} GPUs, "
+            f"<Replay of {len(self.requests):,} requests on {up_to}{self._scenario.deployment.gpu_count()} GPUs, "
             f"{self.attainment_pct:.1f}% within the objectives' limits>"
         )
 

@@ -14,6 +14,7 @@ from inferlab.architecture.sizing import CHECKPOINT
 from inferlab.errors import InputError
 from inferlab.scenario.demand import Demand
 from inferlab.scenario.deployment import Deployment
+from inferlab.scenario.description import columns_of, doubts_of
 from inferlab.scenario.scenario import Scenario
 from inferlab.scenario.sources import stated_drafter
 from inferlab.scenario.traffic import REQUESTS_A_USER, Tokens, Traffic
@@ -72,10 +73,10 @@ def replay_users(timings: CatalogTimings, deployment: Deployment, users: Users) 
         raise InputError(
             f"{len(rejected)} of the requests would be rejected, the first because {rejected.iloc[0]}."
         )
-    notes = [*scenario.doubts(), *pricer.verdict.estimated]
+    notes = [*doubts_of(scenario), *pricer.verdict.estimated]
     if sizing.origin != CHECKPOINT or sizing.has_other_parts:
         notes.append(sizing.describe_precision())
-    if scenario.columns()["past_model_context"]:
+    if columns_of(scenario)["past_model_context"]:
         notes.append("some requests are longer than the model's context, and a server would reject them")
 
     prompt, output = round(requests["prompt_tokens"].mean()), round(requests["output_tokens"].mean())

@@ -21,6 +21,7 @@ from inferlab.planning.shortfall import (
 )
 from inferlab.planning.tables import SHARES
 from inferlab.records.tables import Row
+from inferlab.scenario.description import columns_of
 from inferlab.scenario.objectives import METRICS
 from inferlab.scenario.pools import MAX_REPLICAS
 from inferlab.scenario.scenario import Scenario
@@ -148,7 +149,7 @@ class FleetSearch:
         rate = replay.completed_per_s() if fleet.concurrency else fleet.offered.rate_per_s
         seen = fleet.pricer.verdict.seen
         row = {
-            **fleet.columns(),
+            **columns_of(fleet),
             **self._replay_columns(replay),
             **lean,
             **order.columns(),
@@ -166,6 +167,7 @@ class FleetSearch:
             "beyond_seen": seen and beyond_seen(replay.requests, seen),
             "rate_per_s": rate,
             "output_tokens_per_s": rate * replay.output_tokens_a_request(),
+            "longest_e2e_s": replay.percentiles_s("e2e_s", [1])[0],
             "rejected_pct": replay.rejected_pct(),
             "max_model_len": fleet.server.max_model_len,
             "headroom_pct": headroom_pct,

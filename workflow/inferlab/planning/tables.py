@@ -38,6 +38,7 @@ WINNERS = columns(
     # To serve the peak after that loss. Null where no number serves the peak.
     replica_loss_gpus=nullable(INT),
     node_loss_gpus=nullable(INT),
+    longest_e2e_s=nullable(FLOAT),  # of any request of the replay, for which a replica that leaves must wait
     command=nullable(TEXT),  # null for a fitted server, which is started as it was
     prefill_command=nullable(TEXT),
     router_command=nullable(TEXT),  # null for a plain load balancer and for an ideal router

@@ -65,6 +65,8 @@ def assumptions(row: Cited) -> list[str]:
             f"A separate pool of {gpus} prefills, and each GPU moves keys and values at "
             f"{row.number('kv_link_bandwidth_gb_per_s')}; `kv_link` changes that."
         )
+    if row.has("autoscale"):
+        sentences.append(f"An autoscaler keeps {row.quote('autoscale')}.")
     if row.has("speculation"):
         sentences.append(f"It speculates: {row.quote('speculation')}.")
     if row.has("link_bandwidth_gb_per_s"):

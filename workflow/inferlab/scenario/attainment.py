@@ -1,16 +1,18 @@
 """Whether requests, measured or replayed, meet their objectives."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from inferlab.scenario.objectives import Goal, Objectives
+from inferlab.scenario.objectives import METRICS, Goal, Objectives
 
-Latencies: TypeAlias = pd.DataFrame | Mapping[str, NDArray[Any]]
+WINDOWS_A_LENGTH, LEAST_IN_A_WINDOW = 6, 500
+Columns: TypeAlias = Mapping[str, NDArray[Any]]
+Latencies: TypeAlias = pd.DataFrame | Columns
 """With `output_tokens` and each metric, which is NaN for a request that got no answer."""
 
 
@@ -58,3 +60,31 @@ def missed_goals(requests: Latencies, objectives: Objectives) -> list[Goal]:
 
 def are_met(requests: Latencies, objectives: Objectives) -> bool:
     return all(strain(requests, goal) <= 1 for goal in objectives.goals())
+
+
+def each_window(requests: Columns, length_s: float) -> Iterator[Columns]:
+    """Of that length, or longer where it has few requests. They overlap, so that no bad time is split between two."""
+    order = np.argsort(requests["arrival_s"], kind="stable")
+    own = {name: requests[name][order] for name in ("arrival_s", "output_tokens", *METRICS)}
+    arrival_s = own["arrival_s"]
+    last_s = max(arrival_s[0], arrival_s[-1] - length_s)
+    starts_s = np.append(np.arange(arrival_s[0], last_s, length_s / WINDOWS_A_LENGTH), last_s)
+    firsts, ends = (
+        np.searchsorted(arrival_s, starts_s),
+        np.searchsorted(arrival_s, starts_s + length_s, "right"),
+    )
+    ends = np.maximum(ends, firsts + LEAST_IN_A_WINDOW).clip(max=len(order))
+    firsts = np.minimum(firsts, ends - LEAST_IN_A_WINDOW).clip(0)
+    for first, end in dict.fromkeys(zip(firsts, ends, strict=True)):
+        yield {name: values[first:end] for name, values in own.items()}
+
+
+def worst_strain(requests: Columns, objectives: Objectives, window_s: float | None = None) -> float:
+    """Over all goals, of all the requests and of each window."""
+    parts = [requests, *(each_window(requests, window_s) if window_s else ())]
+    return float(max(strain(part, goal) for part in parts for goal in objectives.goals()))
+
+
+def worst_attainment_pct(requests: Columns, objectives: Objectives, window_s: float) -> float:
+    limits_s = objectives.request_limits_s()
+    return float(min(100 * within(part, limits_s).mean() for part in each_window(requests, window_s)))

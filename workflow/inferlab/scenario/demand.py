@@ -47,15 +47,16 @@ class Demand:
         self.load, self.traffic, self.name, self.is_drawn = load, traffic, name, is_drawn
         self.least_drawn = max(LEAST_DRAWN, len(load))
         self._seed = traffic.drawn().seed
+        self._sessions = traffic.sessions if is_drawn else None
         self.at_rate = lru_cache(maxsize=2)(self._at_rate)
 
     @classmethod
     def of(cls, trace: pd.DataFrame, traffic: Traffic, source: Source) -> "Demand":
         """`trace` was prepared from `source`."""
-        return cls(Load.of(trace), traffic, name_of(source), is_drawn=source is None)
+        return cls(Load.of(trace), traffic, name_of(source), is_drawn=source is None and not traffic.daily)
 
     def __reduce__(self) -> tuple[type["Demand"], tuple[Load, Traffic, str, bool]]:
-        return Demand, (self.load, self.traffic, self.name, self.is_drawn)
+        return type(self), (self.load, self.traffic, self.name, self.is_drawn)
 
     def stated(self) -> Offered:
         if not self.traffic.is_lasting():
@@ -65,7 +66,7 @@ class Demand:
         )
 
     def own_rate_per_s(self) -> float:
-        if self.traffic.sessions:  # the last sessions trail off
+        if self._sessions:  # the last sessions trail off
             return self.traffic.drawn().rate_per_s * self.traffic.rate_scale
         if math.isnan(rate := self.load.rate_per_s()):
             raise InputError(
@@ -95,12 +96,12 @@ class Demand:
 
     def redrawn(self, rate: float, seed: int) -> "Demand":
         """Other traffic that could as well have been the trace."""
-        if self.traffic.sessions:
+        if self._sessions:
             other = self.with_more_drawn(1)
             other._seed = self._seed + seed
             return other
         shape = self._drawn_at(rate) if self.is_drawn else self._shape
-        return Demand(shape.redrawn(seed), self.traffic, self.name)
+        return type(self)(shape.redrawn(seed), self.traffic, self.name)
 
     def with_more_drawn(self, times: int) -> "Demand":
         more = Demand(self.load, self.traffic, self.name, self.is_drawn)
@@ -136,8 +137,8 @@ class Demand:
 
     def _at_rate(self, rate: float, screened: int | None = None) -> Offered:
         """With `screened`, about that many requests, where that is far fewer than the whole."""
-        if self.traffic.sessions:
-            return self._steady_sessions(self.traffic.sessions, rate, screened)
+        if self._sessions:
+            return self._steady_sessions(self._sessions, rate, screened)
         shape = self._drawn_at(rate) if self.is_drawn else self._shape
         factor = round(rate / shape.load.rate_per_s(), 9)
         if factor > MOST_COPIES:
@@ -181,7 +182,7 @@ class Demand:
             is_cut_short = rounds > 1 or self.is_drawn
             starts_s, length_s = np.zeros(1), span_s + APART_S * rounds * len(shape.load)
             warm_up_s = span_s * WARM_UP / STEADY if is_cut_short else 0
-        load = _joined(shape, starts_s, length_s, warm_up_s, copies)
+        load = joined(shape, starts_s, length_s, warm_up_s, copies)
         load = replace(load, arrival_s=load.arrival_s * slowed)
         return Offered(load, rate, duration_s, "; ".join(notes) or None, not is_screen)
 
@@ -201,7 +202,7 @@ def _starts_s(
     return bounds_s[chosen], float(work[chosen].sum() / (work.sum() or 1))
 
 
-def _joined(shape: Shape, starts_s: Floats, length_s: float, warm_up_s: float, copies: float) -> Load:
+def joined(shape: Shape, starts_s: Floats, length_s: float, warm_up_s: float, copies: float) -> Load:
     """One stretch after the other, each with its warm-up, and the last with as much after it."""
     parts = []
     for place, start_s in enumerate(starts_s):

@@ -17,6 +17,7 @@ from pydantic import (
 from inferlab.architecture.link import Link
 from inferlab.architecture.memory import Memory
 from inferlab.architecture.parallelism import Parallelism
+from inferlab.scenario.autoscale import Autoscale
 from inferlab.scenario.pools import Bounded, KvOffload, Prefill, Ranks, Replicas
 from inferlab.scenario.routing import LlmDWeights, Routing
 from inferlab.scenario.speculation import Speculation
@@ -40,6 +41,7 @@ class Deployment(Memory):
     engines have one version each."""
     replicas: Replicas = 1
     """On timings from a fleet's log or metrics, by default that fleet's, as is `routing`."""
+    autoscale: Autoscale | None = None
     routing: Routing = "random"
     """`random` is what a Kubernetes service does. `least_loaded` and `prefix_aware` are ideal routers, and those after
     them are real ones, which docs/routers.md describes."""
@@ -93,7 +95,8 @@ class Deployment(Memory):
     def _check_cache(self) -> Self:
         if self.kv_blocks and self.device_memory_gib:
             raise ValueError("give kv_blocks or device_memory_gib, not both")
-        if self.replicas * self.data_parallel > MAX_RANKS:
+        most = (self.autoscale and self.autoscale.max_replicas) or self.replicas
+        if most * self.data_parallel > MAX_RANKS:
             raise ValueError(f"replicas times data_parallel is above the limit of {MAX_RANKS:,}")
         if self.kv_offload and (self.prefill_pool() or self).prefix_caching is False:
             raise ValueError("kv_offload extends the prefix cache, so it needs prefix_caching")
@@ -105,7 +108,7 @@ class Deployment(Memory):
         if not self.prefill:
             return None
         own = self.prefill.model_dump(exclude={"gpu"}, exclude_none=True)
-        unlike = {"prefill", "kv_link"}
+        unlike = {"prefill", "kv_link", "autoscale"}
         if own.keys() & set(PARALLELISM):
             unlike |= {*PARALLELISM, "kv_blocks"}
         if self.prefill.gpu or own.keys() & {"kv_blocks", "device_memory_gib"}:
@@ -121,6 +124,19 @@ class Deployment(Memory):
                 name: value for name, value in seen.items() if value and name not in self.model_fields_set
             }
         )
+
+    def at_its_largest(self) -> Self:
+        """Under an autoscaler, `replicas` is then its maximum, and any that were stated are those at the start."""
+        if not (own := self.autoscale) or not own.max_replicas:
+            return self
+        start = own.start_replicas or min(self.replicas, own.max_replicas)
+        started = own.model_copy(update={"start_replicas": start})
+        return self.model_copy(update={"replicas": own.max_replicas, "autoscale": started})
+
+    def require_whole_policy(self) -> None:
+        """Only a plan finds what is left out."""
+        if self.autoscale and (missing := self.autoscale.missing()):
+            raise ValueError(f"autoscale needs {' and '.join(missing)} here. A plan finds them for you")
 
     def parallelism(self) -> Parallelism:
         return Parallelism(self.tensor_parallel, self.data_parallel, self.expert_parallel)
@@ -147,7 +163,7 @@ class Deployment(Memory):
 SWEEPABLE = [
     name for name in Deployment.model_fields if name not in ("link", "kv_link", "front_end", "speculation")
 ]
-MAPPINGS = ("prefill", "kv_offload", "llm_d_weights")
+MAPPINGS = ("prefill", "kv_offload", "llm_d_weights", "autoscale")
 
 
 class Deployments(Deployment):

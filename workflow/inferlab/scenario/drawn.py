@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from inferlab.scenario.traffic import SessionShape, Synthetic
+from inferlab.scenario.traffic import Daily, SessionShape, Synthetic
 from inferlab.serving.arrays import Floats, Ints, ranges
 from inferlab.serving.sessions import usual_answer_s
+
+DAILY_POINTS = 10_001
 
 
 def _arrivals_s(rng: np.random.Generator, count: int, rate_per_s: float, burstiness: float) -> Floats:
@@ -19,13 +21,24 @@ def _arrivals_s(rng: np.random.Generator, count: int, rate_per_s: float, burstin
     return np.asarray(np.cumsum(gaps) / (gaps.sum() or 1) * (count - 1) / rate_per_s)
 
 
+def _over_the_day(even_s: Floats, daily: Daily | None) -> Floats:
+    """The same arrivals on a clock that runs fast at the peak and slowly in the trough."""
+    if not daily:
+        return even_s
+    hours = np.linspace(0, daily.hours, DAILY_POINTS)
+    peak_hour = daily.hours / 2 if daily.peak_hour is None else daily.peak_hour
+    turn, swing = 2 * np.pi / daily.hours, daily.peak_per_s / daily.mean_per_s() - 1
+    even_hours = hours + swing / turn * (np.sin(turn * (hours - peak_hour)) + np.sin(turn * peak_hour))
+    return np.asarray(3600 * np.interp(even_s / 3600, even_hours, hours))
+
+
 def _around(rng: np.random.Generator, means: float | Ints, spread: float, count: int) -> Ints:
     return np.asarray(np.rint(means * (1 + spread * rng.uniform(-1, 1, count))).clip(1).astype(np.int64))
 
 
-def synthetic_trace(settings: Synthetic) -> pd.DataFrame:
+def synthetic_trace(settings: Synthetic, daily: Daily | None = None) -> pd.DataFrame:
     rng, count = np.random.default_rng(settings.seed), settings.requests
-    arrival_s = _arrivals_s(rng, count, settings.rate_per_s, settings.burstiness)
+    arrival_s = _over_the_day(_arrivals_s(rng, count, settings.rate_per_s, settings.burstiness), daily)
     lengths = {
         name: _around(rng, getattr(settings, name), settings.spread, count)
         for name in ("prompt_tokens", "output_tokens")
@@ -39,7 +52,7 @@ def mean_gap_s(settings: Synthetic, shape: SessionShape) -> float:
     return float(calls_s + usual_answer_s(settings.output_tokens) + shape.think_s)
 
 
-def session_trace(settings: Synthetic, shape: SessionShape) -> pd.DataFrame:
+def session_trace(settings: Synthetic, shape: SessionShape, daily: Daily | None = None) -> pd.DataFrame:
     """Whole sessions with about that many requests, which start at the rate that gives the requests theirs."""
     rng, spread = np.random.default_rng(settings.seed), settings.spread
     count = math.ceil(settings.requests / shape.requests())
@@ -60,7 +73,7 @@ def session_trace(settings: Synthetic, shape: SessionShape) -> pd.DataFrame:
     gaps_s = np.where(is_first, 0, think_s + np.roll(usual_answer_s(outputs), 1))
     trace = pd.DataFrame(
         {
-            "arrival_s": starts_s[sessions] + so_far(gaps_s),
+            "arrival_s": _over_the_day(starts_s, daily)[sessions] + so_far(gaps_s),
             "prompt_tokens": shape.system_tokens + so_far(new + outputs) - outputs,
             "output_tokens": outputs,
             "session": sessions,

@@ -10,6 +10,7 @@ from inferlab.architecture.memory import GIB, Precisions
 from inferlab.architecture.parallelism import Parallelism
 from inferlab.errors import InputError
 from inferlab.records.tables import Row
+from inferlab.scenario.autoscale import Autoscale
 from inferlab.scenario.demand import Demand, Offered
 from inferlab.scenario.deployment import Deployment
 from inferlab.scenario.drafter import Drafter
@@ -25,13 +26,11 @@ from inferlab.scenario.server import (
     unevenness_of,
 )
 from inferlab.scenario.start import engine_of, start_of
-from inferlab.scenario.traffic import MAX_TOKENS
+from inferlab.scenario.whole_demand import WholeDemand
 from inferlab.serving.engine import Engine
-from inferlab.serving.engines import ENGINES
 from inferlab.serving.overheads import Stepping
-from inferlab.serving.routing import ROUTERS
 from inferlab.serving.server import PrefillPool, SimulatedServer, after_the_worst_loss
-from inferlab.serving.start import WOULD_NOT_START, Start
+from inferlab.serving.start import Start
 from inferlab.timings.catalog.timings import CatalogTimings
 from inferlab.timings.pricer import StepPricer, Verdict
 from inferlab.timings.slower import Slower
@@ -41,7 +40,6 @@ SPECULATES_ALREADY = (
     "The timings {} were fitted to a server that speculates, so their steps hold its gain already, and "
     "`speculation` would count it twice. Leave that out, or fit the server with speculation switched off."
 )
-NO_PREFIXES = "and the trace has no shared ones (neither hash_ids nor sessions that carry their history)"
 PREFILL_SEED = 1_000_003  # so that the pools' routers draw apart
 NO_OTHER_GPU = "The timings {} are of one kind of GPU. For prefill.gpu, use timings from the catalog."
 
@@ -120,7 +118,8 @@ class Scenario:
         drafter: Drafter | None = None,
     ) -> Self:
         """A speculation that names a draft model, a server or the study needs its `drafter`."""
-        deployment = deployment.like(timings.host.fleet)
+        deployment = deployment.like(timings.host.fleet).at_its_largest()
+        demand = WholeDemand.like(demand) if deployment.autoscale else demand
         parallelism, engine = deployment.parallelism(), engine_of(deployment, timings)
         precisions = Precisions(weights=deployment.weights, kv_cache=deployment.kv_cache)
         graph_tokens = engine.graph_tokens(
@@ -244,11 +243,21 @@ class Scenario:
         return self._resolved(self.timings, self.deployment.model_copy(update={"speculation": None}), None)
 
     def with_replicas(self, replicas: int) -> "Scenario":
-        deployment = self.deployment.model_copy(update={"replicas": replicas})
+        """A fixed fleet."""
+        fixed = {"autoscale": None} if self.deployment.autoscale else {}
+        return self._sized(self.deployment.model_copy(update={"replicas": replicas} | fixed))
+
+    def with_autoscale(self, policy: Autoscale) -> "Scenario":
+        return self._sized(self.deployment.model_copy(update={"autoscale": policy}).at_its_largest())
+
+    def on_traffic(self, demand: Demand) -> "Scenario":
+        other = Scenario.of(self.timings, self.deployment, demand, self.objectives, self.drafter)
+        return replace(other, fullest_batch=self.fullest_batch)
+
+    def _sized(self, deployment: Deployment) -> "Scenario":
         parts = self.timings, self.engine, self.cache, self.drafter, self.start, self.server.max_tokens
-        server = replace(
-            server_of(deployment, *parts), uneven=after_the_worst_loss(self.server.uneven, replicas)
-        )
+        uneven = after_the_worst_loss(self.server.uneven, deployment.replicas)
+        server = replace(server_of(deployment, *parts), uneven=uneven)
         return replace(self, deployment=deployment, server=server)._behind(self.prefill)
 
     def with_prefill_replicas(self, replicas: int) -> "Scenario":
@@ -283,100 +292,3 @@ class Scenario:
         if self.concurrency:
             return replace(self, concurrency=round(factor * self.concurrency))
         return self.at_rate(factor * self.offered.rate_per_s)
-
-    def doubts(self) -> list[str]:
-        doubts = list(self.pricer.verdict.doubts)
-        if self.timings.engine not in (self.engine.name, Engine.name):
-            timed = ENGINES[self.timings.engine].title
-            doubts.append(
-                f"the latency model was timed on {timed}, and the kernels of {self.engine.title} are others"
-            )
-        elif self.timings.engine == Engine.name and self.engine.policy is not Engine.policy:
-            doubts.append(
-                f"the latency model was fitted under vLLM's scheduling, and not {self.engine.title}'s"
-            )
-        if self.start and not self.cache.why_none:
-            refusals = self.engine.refusals(self.start)
-            doubts += [f"{self.engine.named()} {WOULD_NOT_START} it: {reason}" for reason in refusals]
-            doubts += self.engine.reminders(self.start.launch)
-        if self.timings.engine == Engine.name and self.deployment.weights:
-            doubts.append("the steps take as long as those that were fitted, whatever weights states")
-        doubts += self._unused_parts()
-        if (allowed := self.deployment.max_tokens) and self.offered.load.output_tokens.max() > allowed:
-            doubts.append("some answers are longer than max_tokens, and are replayed whole all the same")
-        own = self.prefill.doubts() if self.prefill else []
-        return doubts + [f"in the prefill pool, {doubt}" for doubt in own if doubt not in doubts]
-
-    def _unused_parts(self) -> list[str]:
-        """Those that this traffic gives nothing to do."""
-        load, routing, unused = self.offered.load, self.deployment.routing, []
-        needs, has_prefixes = ROUTERS[routing].needs, bool(load.prefixes and load.prefixes.are_shared())
-        if needs == "prefixes" and not has_prefixes:
-            unused.append(f"the router {routing} needs prefixes, {NO_PREFIXES}, so it only balances the load")
-        if needs == "sessions" and not load.sessions:
-            unused.append(
-                f"the router {routing} needs sessions, and the trace has no session_id, so it only balances the rate"
-            )
-        if self.deployment.kv_offload and not has_prefixes:
-            unused.append(f"kv_offload needs prefixes, {NO_PREFIXES}, so it changes nothing")
-        return unused
-
-    def _architecture_columns(self) -> Row:
-        reserves = self.engine.policy is not Engine.policy
-        offload = self.deployment.kv_offload
-        columns: Row = {
-            "has_experts": self.keys()["has_experts"],
-            "max_tokens": self.server.max_tokens if reserves else None,
-            "kv_offload_gib": offload and offload.size_gib,
-        }
-        if not (prefill := self.prefill):
-            return columns
-        link = kv_link_of(self.deployment, prefill.timings, self.timings)
-        return columns | {
-            "prefill_replicas": prefill.deployment.replicas,
-            "prefill_gpus": prefill.deployment.gpu_count() * prefill.timings.host.tensor_parallel,
-            "prefill_gpu": prefill.timings.gpu and prefill.timings.gpu.name,
-            "kv_link_bandwidth_gb_per_s": link.bandwidth_gb_per_s,
-        }
-
-    def columns(self) -> Row:
-        """What every table of replays says of its scenario."""
-        deployment, timings, server, verdict = self.deployment, self.timings, self.server, self.verdict()
-        load = self.offered.load
-        prompts, outputs = load.prompt_tokens[load.is_counted()], load.output_tokens[load.is_counted()]
-        context, lengths = (timings.shape and timings.shape.max_context) or MAX_TOKENS, prompts + outputs
-        link = None
-        if deployment.tensor_parallel * server.ranks > 1:
-            link = timings.link(deployment.parallelism(), deployment.link)
-        return {
-            **deployment.model_dump(
-                include={"tensor_parallel", "data_parallel", "expert_parallel", "replicas"}
-            ),
-            "max_num_seqs": server.max_num_seqs,
-            "max_num_batched_tokens": server.max_num_batched_tokens,
-            "timings": timings.name,
-            "engine": self.engine.name,
-            "routing": deployment.routing,
-            "trace_duration_s": self.offered.duration_s,
-            "trace_rate_per_s": self.offered.rate_per_s,
-            "traffic_note": self.offered.note,
-            "mean_prompt_tokens": prompts.mean(),
-            "mean_output_tokens": outputs.mean(),
-            "gate_passed": verdict.passed,
-            "gate_reason": verdict.reason,
-            "skipped": self.why_not(),
-            "kv_blocks": self.cache.blocks,
-            "device_memory_gib": self.cache.memory_gib,
-            "precision": timings.sizing.describe_precision()
-            if timings.sizing and self.cache.memory_gib
-            else None,
-            "link_bandwidth_gb_per_s": link and link.bandwidth_gb_per_s,
-            "link_latency_us": link and link.latency_us,
-            "has_front_end": bool(verdict.seen or server.request_ms or server.prompt_token_us),
-            "estimated": "; ".join(verdict.estimated) or None,
-            "doubts": "; ".join(self.doubts()) or None,
-            "speculation": self.drafter.describe() if self.drafter else None,
-            "shared_prefix_tokens": server.shared_prefix_tokens or None,
-            **self._architecture_columns(),
-            "past_model_context": int(((lengths > context) & (lengths <= server.max_model_len)).sum()),
-        }

@@ -43,10 +43,12 @@ def server_of(
     if start and cache.memory_gib:
         layout, block_size = start.paging.layout(min(max_model_len, context)), start.paging.block_size
     ranks = ranks_of(deployment, timings)
+    replicas_a_pod = deployment.data_parallel // ranks
     is_one_balancer = deployment.replicas == 1 and deployment.data_parallel > ranks
     front_end = deployment.front_end or host.front_end
     return SimulatedServer(
-        replicas=deployment.replicas * deployment.data_parallel // ranks,
+        replicas=deployment.replicas * replicas_a_pod,
+        scaling=deployment.autoscale.scaling(replicas_a_pod) if deployment.autoscale else None,
         ranks=ranks,
         routing="vllm_balancer" if is_one_balancer and deployment.routing == "random" else deployment.routing,
         llm_d_weights=deployment.llm_d_weights.in_order(),
@@ -77,7 +79,7 @@ def unevenness_of(deployment: Deployment, timings: Timings) -> tuple[Unevenness,
     fleet = timings.host.fleet
     uneven = tuple(map(Unevenness, fleet.slowdowns, fleet.weights))
     is_even = all(each == Unevenness() for each in uneven)
-    if is_even or deployment.replicas != fleet.replicas:
+    if is_even or deployment.autoscale or deployment.replicas != fleet.replicas:
         return ()
     return (
         uneven if deployment.routing == fleet.routing else tuple(Unevenness(each.slowdown) for each in uneven)

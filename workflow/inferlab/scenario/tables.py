@@ -33,6 +33,7 @@ BASIS = columns(
     beyond_seen=nullable(TEXT),  # in what it goes beyond the loads that the timings were learned from
     shared_prefix_tokens=nullable(INT),
     speculation=nullable(TEXT),  # its method, k and acceptance
+    autoscale=nullable(TEXT),  # its policy; `replicas` is then its maximum
     has_experts=nullable(BOOL),
     max_tokens=nullable(INT),  # that clients allow, where the engine sets KV cache aside for it
     kv_offload_gib=nullable(FLOAT),

@@ -56,8 +56,9 @@ def _whole(
     log_model: str | None,
 ) -> pd.DataFrame:
     if source is None:
-        drawn = traffic.drawn()
-        return session_trace(drawn, traffic.sessions) if traffic.sessions else synthetic_trace(drawn)
+        if traffic.sessions:
+            return session_trace(traffic.drawn(), traffic.sessions, traffic.daily)
+        return synthetic_trace(traffic.drawn(), traffic.daily)
     if isinstance(source, str) and log_loads is not None:
         trace = trace_of_log(source, traffic.load, log_loads, traffic.layout, log_model)
         trace = trace.assign(arrival_s=trace["arrival_s"] - trace["arrival_s"].iloc[0])

@@ -52,6 +52,36 @@ class SessionShape(Settings):
         return self.turns * (1 + self.tool_calls)
 
 
+class Daily(Settings):
+    """A day's rise and fall around the typical lengths, in place of a trace. The rate follows a cosine."""
+
+    peak_per_s: Annotated[Positive, Field(le=100_000)]
+    trough_per_s: Moment
+    hours: Annotated[Positive, Field(le=168)] = 24.0
+    """Of the one cycle that is drawn."""
+    peak_hour: Moment | None = None
+    """Counted from the start. By default the middle, so that the traffic begins and ends at its trough."""
+    seed: Natural = 0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.trough_per_s > self.peak_per_s:
+            raise ValueError(
+                f"the trough, {self.trough_per_s:g} per second, is above the peak, {self.peak_per_s:g}"
+            )
+        if (self.peak_hour or 0) > self.hours:
+            raise ValueError(f"peak_hour must be within the cycle's {self.hours:g} hours")
+        if not 2 <= self.requests() <= MOST_DRAWN:
+            raise ValueError(f"it would have {self.requests():,} requests, and must have 2 to {MOST_DRAWN:,}")
+        return self
+
+    def mean_per_s(self) -> float:
+        return (self.peak_per_s + self.trough_per_s) / 2
+
+    def requests(self) -> int:
+        return round(3600 * self.hours * self.mean_per_s())
+
+
 class Traffic(Settings):
     trace: FilePath | None = None
     """A trace or a request log. On timings from a `log`, that log by default."""
@@ -63,6 +93,7 @@ class Traffic(Settings):
     output_tokens: Tokens | None = None
     """In place of a trace: Poisson arrivals, with lengths from half to one and a half times these."""
     sessions: Annotated[SessionShape | None, ONLY_IF_STATED] = None
+    daily: Annotated[Daily | None, ONLY_IF_STATED] = None
     window_s: tuple[Moment, Moment] | None = None
     """Keep the arrivals from the first of these seconds up to the second, counted from the trace's first."""
     rate_per_s: Annotated[Positive, Field(le=100_000)] | None = None
@@ -93,6 +124,12 @@ class Traffic(Settings):
             raise ValueError(
                 "sessions are drawn in place of a trace: give prompt_tokens and output_tokens with them"
             )
+        if self.daily and (self.trace or not self.states_requests()):
+            raise ValueError(
+                "daily is drawn in place of a trace: give prompt_tokens and output_tokens with it"
+            )
+        if self.daily and self.concurrency:
+            raise ValueError("give daily or concurrency, not both")
         if self.rate_per_s and self.traffic_scale:
             raise ValueError("give rate_per_s or traffic_scale, not both")
         if self.concurrency and (self.is_lasting() or self.rate_scale != 1):
@@ -110,6 +147,12 @@ class Traffic(Settings):
 
     def drawn(self) -> Synthetic:
         """The requests where there is no trace."""
+        if not (daily := self.daily):
+            return self._drawn_at_one_rate()
+        whole = {"requests": daily.requests(), "rate_per_s": daily.mean_per_s(), "seed": daily.seed}
+        return self._drawn_at_one_rate().model_copy(update=whole)
+
+    def _drawn_at_one_rate(self) -> Synthetic:
         if not (self.prompt_tokens and self.output_tokens):
             return self.synthetic
         each = REQUESTS_A_USER * (self.sessions.requests() if self.sessions else 1)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from inferlab.compiled import warn_once_if_uncompiled
 from inferlab.errors import InputError
-from inferlab.scenario.attainment import strain, within
+from inferlab.scenario.attainment import within, worst_attainment_pct, worst_strain
 from inferlab.scenario.scenario import Scenario
 from inferlab.search.saturation import saturation_per_s
 from inferlab.search.simulate import Outcome, simulate
@@ -29,10 +29,14 @@ class Evaluation:
 
     @cached_property
     def strain(self) -> float:
-        """The most that any objective uses of what it allows. Above 1, that one is missed."""
+        """The most that any objective uses of what it allows. Above 1, that one is missed.
+
+        Under an autoscaler, each hour is judged by itself too, so that a failing morning cannot hide in a good night.
+        """
         if self.outcome.was_stopped:
             return math.inf
-        return float(max(strain(self.outcome.counted, goal) for goal in self.scenario.objectives.goals()))
+        scaling = self.scenario.server.scaling
+        return worst_strain(self.outcome.counted, self.scenario.objectives, scaling and scaling.hour_s)
 
     @cached_property
     def saturation_per_s(self) -> float:
@@ -67,6 +71,17 @@ class Evaluation:
 
     def attainment_pct(self) -> float:
         return float(100 * within(self.outcome.counted, self.scenario.objectives.request_limits_s()).mean())
+
+    def worst_attainment_pct(self, window_s: float) -> float:
+        return worst_attainment_pct(self.outcome.counted, self.scenario.objectives, window_s)
+
+    def gpu_hours(self) -> float:
+        """Of all pools, from the first arrival to the last answer, for the requests that count."""
+        seconds = 0.0
+        for own, pool in zip(self.scenario.pools(), self.outcome.pools, strict=True):
+            gpus = own.deployment.tensor_parallel * own.timings.host.tensor_parallel * own.server.ranks
+            seconds += gpus * sum(until_s - from_s for from_s, until_s in pool.paid_s(self.end_s()))
+        return float(seconds / 3600 * self.outcome.load.is_counted().mean())
 
     def rejected_pct(self) -> float:
         return float(100 * (self.outcome.counted["rejected"] > 0).mean())
@@ -115,5 +130,5 @@ def alone(scenario: Scenario) -> Scenario:
     is_rejected = server.rejections(load.prompt_tokens, load.output_tokens) > 0
     load = replace(load, output_tokens=np.where(is_rejected, 0, load.output_tokens))  # so that it still is
     load = replace(load, sessions=None)  # one user would otherwise wait through every think time
-    idle = replace(scenario, server=server.in_both_pools(replicas=1, uneven=(), kv_blocks=None))
+    idle = replace(scenario, server=server.in_both_pools(replicas=1, scaling=None, uneven=(), kv_blocks=None))
     return replace(idle, offered=scenario.offered._replace(load=load), concurrency=1)

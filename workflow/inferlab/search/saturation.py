@@ -61,6 +61,8 @@ def saturation_per_s(
     load: Load, server: SimulatedServer, timer: StepTimer, replayed: Columns | None = None
 ) -> float:
     """`replayed` has the columns of a replay. NaN if every request is rejected."""
+    if server.scaling:  # it saturates at its largest, whose replicas are not those of the replay
+        server, replayed = replace(server, scaling=None), None
     if not server.prefill:
         return _of_one_pool(load, server, timer, replayed and replayed["replica"])
     return min(pool_saturations_per_s(load, server, timer, replayed))
@@ -110,7 +112,7 @@ def _of_one_pool(load: Load, server: SimulatedServer, timer: StepTimer, routed: 
     # A batch has its usual share of long answers only once the longest has had time to end.
     warm_up = seats * int(np.clip(outputs.max() / outputs.mean(), LEAST_WARM_UP, MOST_WARM_UP))
     window, count = WINDOW * seats, math.ceil(LEAST_TIMED * seats / len(served)) * len(served)
-    one = replace(server, replicas=1, uneven=(), routing="round_robin", keeps_timeline=False)
+    one = replace(server, replicas=1, scaling=None, uneven=(), routing="round_robin", keeps_timeline=False)
     started_s = simulate(served.cycled(-warm_up, count + window), one, timer).every["queued_s"][warm_up:]
     rate = server.replicas * offered_a_served * count / (started_s[count:].mean() - started_s[:window].mean())
     slowdowns, weights = np.transpose(server.each_replica())

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from inferlab.records.tables import Row
+from inferlab.serving.autoscaler import Autoscaler, Sync
 from inferlab.serving.fleet import Fleet
 from inferlab.serving.limits import REJECTIONS
 from inferlab.serving.load import Load
@@ -35,6 +36,8 @@ class Outcome:
     """The one that decodes first."""
     was_stopped: bool
     """At the miss that an allowance had no room for. The requests that had not ended have no latencies."""
+    syncs: Sequence[Sync] = ()
+    """Of an autoscaler."""
 
     @cached_property
     def counted(self) -> dict[str, NDArray[Any]]:
@@ -95,7 +98,8 @@ def simulate(
         fleet: Fleet = SplitFleet(senders, pools[0], outcomes, Senders(load, prefill.server), pools[1])
     else:
         fleet = Fleet(senders, pools[0], outcomes)
+    syncs = Autoscaler(server.scaling, fleet).syncs if server.scaling else ()
     fleet.run(concurrency or 0)
     lengths = {"prompt_tokens": load.prompt_tokens, "output_tokens": load.output_tokens}
     columns = {"arrival_s": load.arrival_s} | lengths | outcomes.columns | {"rejected": senders.rejections}
-    return Outcome(load, columns, pools, outcomes.has_failed)
+    return Outcome(load, columns, pools, outcomes.has_failed, syncs)

@@ -22,6 +22,7 @@ cdef class Fleet:
     cdef list _events
     cdef dict _watches
     cdef long long _added, _next_row
+    cdef readonly long long sent
     cdef bint _is_closed
     cpdef at(self, double time_s, action)
     cdef _add(self, double time_s, int phase, first, second)

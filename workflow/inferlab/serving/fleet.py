@@ -31,6 +31,7 @@ class Fleet:
         self.senders, self.pool, self.outcomes = senders, pool, outcomes
         self._events: list[tuple[float, int, int, Any, Any]] = []
         self._added = 0
+        self.sent = 0
         self._next_row = 0
         self._is_closed = False
         self._watches: dict[Replica, Watch] = {}
@@ -87,6 +88,7 @@ class Fleet:
             self._send(row, now_s)
 
     def _send(self, row: int, now_s: float) -> None:
+        self.sent += 1
         self.outcomes.arrives(row, now_s)
         if self.senders.is_rejected(row):
             self.outcomes.is_rejected(row)

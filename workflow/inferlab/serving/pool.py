@@ -32,17 +32,17 @@ class Pool:
         self.serving: list[Replica] = []
         self._joined_s: list[float] = []
         self._left_s: dict[int, float] = {}
-        for _ in range(server.replicas):
-            self.join(0.0)
+        scaling = server.scaling
+        for _ in range(scaling.start_replicas * scaling.replicas_a_pod if scaling else server.replicas):
+            self.serving.append(self.start(0.0))
 
-    def join(self, now_s: float) -> Replica:
-        """It serves at once, with an empty cache."""
+    def start(self, now_s: float) -> Replica:
+        """It is paid for from now, has an empty cache, and gets requests once it is added to `serving`."""
         index = len(self.replicas)
         timer = self._first_timers[index] if index < len(self._first_timers) else self._timer
         replica = Replica(index, self.server, timer, self._outcomes, self._draws)
         self._router.meets(replica)
         self.replicas.append(replica)
-        self.serving.append(replica)
         self._joined_s.append(now_s)
         return replica
 
@@ -50,7 +50,8 @@ class Pool:
         """It gets no more requests, and ends those that it has."""
         if self.serving == [replica]:
             raise ValueError("A pool needs at least one replica.")
-        self.serving.remove(replica)
+        if replica in self.serving:
+            self.serving.remove(replica)
         self._left_s[replica.index] = now_s
 
     def send(self, request: Replayed, now_s: float) -> Replica:
@@ -59,10 +60,9 @@ class Pool:
         replica.submit(request, now_s)
         return replica
 
-    def replica_seconds(self, end_s: float) -> float:
-        """After a replay that ended then. A replica that leaves is paid for until it has drained."""
-        seconds = 0.0
-        for replica in self.replicas:
-            gone_s = max(self._left_s.get(replica.index, end_s), replica.clock_s)
-            seconds += gone_s - self._joined_s[replica.index]
-        return seconds
+    def paid_s(self, end_s: float) -> list[tuple[float, float]]:
+        """From and until when, after a replay that ended then. A replica that leaves is paid until it has drained."""
+        return [
+            (self._joined_s[each.index], max(self._left_s.get(each.index, end_s), each.clock_s))
+            for each in self.replicas
+        ]

@@ -15,6 +15,7 @@ from inferlab.serving.limits import StepLimits, rejections
 from inferlab.serving.offload import OffloadingCache
 from inferlab.serving.pool_order import PULL_AND_RERUN, PoolOrder
 from inferlab.serving.prefix_cache import PrefixCache
+from inferlab.serving.scaling import Scaling
 from inferlab.serving.scheduler import Scheduler
 from inferlab.serving.work import StepTimer
 
@@ -70,6 +71,8 @@ class SimulatedServer:
     drafting_tokens: int = 0
     """Of that budget, set aside for a draft model."""
     replicas: int = 1
+    scaling: Scaling | None = None
+    """With one, `replicas` is the most that it can have."""
     uneven: tuple[Unevenness, ...] = ()
     """Of the first replicas. The others are typical."""
     ranks: int = 1

@@ -7,6 +7,7 @@ from inferlab.intervals import Estimate
 from inferlab.records.tables import Row
 from inferlab.scenario.demand import Demand
 from inferlab.scenario.deployment import Deployment
+from inferlab.scenario.description import doubts_of
 from inferlab.scenario.scenario import Scenario
 from inferlab.scenario.traffic import Traffic
 from inferlab.search.evaluate import evaluate
@@ -25,7 +26,7 @@ class Predictor:
     def __init__(self, timings: Timings, hosting: Hosting) -> None:
         self._timings, self._hosting = timings, hosting
         scenario = self._scenario(1, 1, 1)
-        self._pricer, self._notes = scenario.pricer, scenario.doubts()
+        self._pricer, self._notes = scenario.pricer, doubts_of(scenario)
         if not (verdict := self._pricer.verdict).passed:
             self._notes.insert(0, f"the timings fail the predictor gate ({verdict.reason})")
 

@@ -5,8 +5,9 @@ import pandas as pd
 
 from inferlab.latency import statistics, tpot_s
 from inferlab.records.tables import Row, records
-from inferlab.scenario.attainment import are_met, meets
+from inferlab.scenario.attainment import meets, worst_attainment_pct, worst_strain
 from inferlab.scenario.objectives import METRICS, Objectives
+from inferlab.serving.scaling import HOUR_S
 
 
 def latencies_of(table: pd.DataFrame, prefix: str) -> pd.DataFrame:
@@ -62,7 +63,10 @@ def summarize_cell(
     if len(requests):
         met = meets(requests, objectives)
         row["attainment_pct"] = 100 * met.mean()
-        row["sustained"] = are_met(requests, objectives) and not row["overloaded"]
+        columns = {name: requests[name].to_numpy(float) for name in ("arrival_s", "output_tokens", *METRICS)}
+        hour_s = None if pd.isna(row["autoscale"]) else HOUR_S
+        row["worst_hour_attainment_pct"] = hour_s and worst_attainment_pct(columns, objectives, hour_s)
+        row["sustained"] = worst_strain(columns, objectives, hour_s) <= 1 and not row["overloaded"]
     return row | {
         **as_measured(measured, objectives),
         "requests": len(requests) or len(measured),

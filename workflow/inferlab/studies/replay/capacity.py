@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from inferlab.records.tables import Row
+from inferlab.scenario.description import columns_of
 from inferlab.scenario.scenario import Scenario
 from inferlab.search.capacity import Probe, find_capacity
 from inferlab.search.uncertainty import beyond_seen, widened_capacity
@@ -41,12 +42,12 @@ def probe_rates(scenario: Scenario, requests_a_replica: int, swept: Sequence[str
     label = {"other_settings": json.dumps(others) if others else ""}
     if skipped := scenario.why_not() or why_none_is_served(scenario):
         return [
-            _plain(scenario.columns() | label | {"skipped": skipped, "sustained": False, "is_answer": True})
+            _plain(columns_of(scenario) | label | {"skipped": skipped, "sustained": False, "is_answer": True})
         ]
     capacity = find_capacity(scenario, requests_a_replica * deployment.replicas * deployment.data_parallel)
     found = capacity.confirmation
     # The trace's own duration and rate are those by which a wrong unit shows.
-    shared = scenario.columns() | label | capacity.saturation_per_s.columns("saturation", "_per_s")
+    shared = columns_of(scenario) | label | capacity.saturation_per_s.columns("saturation", "_per_s")
     answer = _probe_columns(Probe.of(found), deployment.gpu_count())
     answer |= {"is_answer": True, "sustained": capacity.rate_per_s is not None}
     if capacity.rate_per_s and capacity.above:

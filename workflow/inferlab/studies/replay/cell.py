@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from inferlab.records.tables import Row, TableData
+from inferlab.scenario.description import columns_of
 from inferlab.scenario.scenario import Scenario
 from inferlab.search.evaluate import evaluate
 from inferlab.search.simulate import simulate
@@ -21,7 +22,7 @@ class CellTables(NamedTuple):
 
 def replay_cell(scenario: Scenario, attention: pd.DataFrame | None = None) -> CellTables:
     """With the `attention` timings, Vidur's forest is fitted to them and replayed too."""
-    run = scenario.columns() | {"concurrency": scenario.concurrency}
+    run = columns_of(scenario) | {"concurrency": scenario.concurrency}
     if scenario.why_not():
         return CellTables([], [], run)
     evaluation, pricer = (
@@ -44,6 +45,7 @@ def replay_cell(scenario: Scenario, attention: pd.DataFrame | None = None) -> Ce
         requests = requests.assign(forest_ttft_s=theirs["ttft_s"], forest_e2e_s=theirs["e2e_s"])
     replayed: Row = {
         "steps": evaluation.outcome.steps(),
+        "gpu_hours": evaluation.gpu_hours(),
         "beyond_range_pct": evaluation.outcome.beyond_range_pct(),
         "overloaded": evaluation.is_overloaded(),
         "saturation_per_s": evaluation.saturation_per_s if evaluation.is_overloaded() else None,

@@ -18,7 +18,13 @@ from inferlab.studies.replay.decisions import (
 
 
 def _attainment(replays: Replays, cell: Cited) -> str:
-    return attainment(cell, replays.cells.stamp["spec"]["objectives"][cell["cell"]], cell["sustained"])
+    whole = attainment(cell, replays.cells.stamp["spec"]["objectives"][cell["cell"]], cell["sustained"])
+    if not cell.has("autoscale"):
+        return whole
+    return (
+        f"{whole}, with {cell.number('worst_hour_attainment_pct')} within the limits in the worst hour, on "
+        f"{cell.number('gpu_hours')} GPU-hours"
+    )
 
 
 def _cell_answer(replays: Replays, cell: Cited) -> str:

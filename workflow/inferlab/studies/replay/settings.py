@@ -28,6 +28,9 @@ class Cell(Deployment, Traffic):
 
     @model_validator(mode="after")
     def _check_load(self) -> Self:
+        self.require_whole_policy()
+        if self.measure and self.autoscale:
+            raise ValueError("measure runs one engine, so it takes no autoscale")
         if self.measure and (self.gpu_count(), self.block_size, self.device_memory_gib) != (1, 16, None):
             raise ValueError("measure needs TP 1, one replica, blocks of 16 and no device_memory_gib")
         if self.measure and self.is_lasting():
@@ -81,6 +84,8 @@ class Search(Configurations, Traffic):
     def _check_load(self) -> Self:
         if self.concurrency:
             raise ValueError(NO_RATE)
+        for each in self.deployments():
+            each.require_whole_policy()
         return self
 
     def configurations(self) -> dict[str, Any]:
@@ -106,6 +111,7 @@ class WhatIf(Deployment, Traffic):
     def _check_load(self) -> Self:
         if self.concurrency:
             raise ValueError(NO_RATE)
+        self.require_whole_policy()
         return self
 
     def search(self) -> Search:
@@ -115,7 +121,10 @@ class WhatIf(Deployment, Traffic):
         twice = {"traffic_scale": 2 * (self.traffic_scale or 1)}
         if self.rate_per_s:
             twice = {"rate_per_s": 2 * self.rate_per_s}
+        largest = 2 * self.at_its_largest().replicas
         doubled: dict[str, Any] = {"replicas": 2 * self.replicas}
+        if self.autoscale:
+            doubled["autoscale"] = self.autoscale.model_dump(exclude_unset=True) | {"max_replicas": largest}
         if self.prefill:
             doubled["prefill"] = self.prefill.model_dump(exclude_unset=True) | {
                 "replicas": 2 * self.prefill.replicas
@@ -124,7 +133,7 @@ class WhatIf(Deployment, Traffic):
             "as-it-is": {},
             "twice-the-traffic": twice,
             "twice-the-prompts": {"prompt_scale": 2 * self.prompt_scale},
-            f"twice-on-{2 * self.replicas}-replicas": twice | doubled,
+            f"twice-on-{largest}-replicas": twice | doubled,
         }
         shared = self.model_dump(exclude_unset=True, exclude={"confirm_s", *OF_A_WHAT_IF})
         return {

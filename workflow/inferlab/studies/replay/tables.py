@@ -40,6 +40,7 @@ RUN = columns(
     BASIS,
     concurrency=nullable(INT),
     steps=nullable(INT),
+    gpu_hours=nullable(FLOAT),
     overloaded=nullable(BOOL),
     saturation_per_s=nullable(FLOAT),  # worked out only for an overloaded cell
     # Only on timings that were learned from requests.
@@ -58,6 +59,7 @@ CELLS = columns(
     rejected=INT,
     first_rejection=nullable(TEXT),
     attainment_pct=nullable(FLOAT),  # of all requests, the rejected ones too
+    worst_hour_attainment_pct=nullable(FLOAT),  # under an autoscaler
     sustained=nullable(BOOL),
     offered_per_s=nullable(FLOAT),
     served_per_s=nullable(FLOAT),

@@ -10,6 +10,7 @@ from inferlab.intervals import Estimate
 from inferlab.planning.spares import busiest_stretch
 from inferlab.records.tables import Row
 from inferlab.scenario.demand import Demand, Offered
+from inferlab.scenario.description import columns_of
 from inferlab.scenario.pools import MAX_REPLICAS
 from inferlab.scenario.scenario import Scenario
 from inferlab.search.capacity import find_capacity
@@ -76,13 +77,14 @@ def _replicas_needed(fleet: Scenario) -> int | None:
 
 
 def explore(today: Scenario, multiples: Sequence[float], other_sizes: Sequence[int]) -> Answers:
-    """Today's fleet comes first, then that with one replica lost."""
+    """Today's fleet comes first, then that with one replica lost. An autoscaler has reached its maximum by the peak."""
+    today = today.resized(today.deployment.replicas)
     if skipped := today.why_not() or why_none_is_served(today):
-        return Answers([today.columns() | {"skipped": skipped}], [])
+        return Answers([columns_of(today) | {"skipped": skipped}], [])
     (peak, began_s), own = at_its_peak(today), today.deployment.replicas
     sizes = [size for size in dict.fromkeys([own, own - 1, *sorted(other_sizes)]) if size]
     at_peak = {"peak_per_s": peak.offered.rate_per_s, "peak_at_s": began_s}
-    headroom = [today.resized(size).columns() | at_peak | _headroom(peak.resized(size)) for size in sizes]
+    headroom = [columns_of(today.resized(size)) | at_peak | _headroom(peak.resized(size)) for size in sizes]
     scenarios = []
     for multiple in sorted({1, *multiples}):
         busier = peak.with_more_traffic(multiple)
