@@ -1,0 +1,1 @@
+"""The Kubernetes manifests that run an option of a plan."""

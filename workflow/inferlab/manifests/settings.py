@@ -1,0 +1,81 @@
+"""The setting `kubernetes`: what the manifests need to know about the cluster."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, ConfigDict, StringConstraints
+
+from inferlab.settings import Settings
+
+_LABEL = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
+_DOMAIN = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"
+
+
+def _matching(pattern: str, expected: str) -> AfterValidator:
+    def checked(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            # The text is not echoed, in case it is a secret.
+            raise ValueError(f"expected {expected}")
+        return text
+
+    return AfterValidator(checked)
+
+
+# A Service's name has 63 characters, which must also hold a suffix such as `-prefill`.
+ObjectName = Annotated[
+    str,
+    _matching(
+        r"[a-z]([a-z0-9-]{0,48}[a-z0-9])?",
+        "at most 50 lower-case letters, digits and hyphens, starting with a letter",
+    ),
+]
+Namespace = Annotated[
+    str, _matching(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "at most 63 lower-case letters, digits and hyphens")
+]
+Reference = Annotated[
+    str,
+    _matching(_DOMAIN, "the name of a Kubernetes object, in lower-case letters, digits, hyphens and dots"),
+]
+Image = Annotated[
+    str, _matching(r"[A-Za-z0-9][A-Za-z0-9_.:/@-]*", "an image, such as vllm/vllm-openai:v0.24.0")
+]
+Address = Annotated[
+    str,
+    _matching(
+        r"https?://([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?(/[A-Za-z0-9_.~%/:-]*)?",
+        "an address such as http://prometheus.monitoring.svc:9090, with no login and no query",
+    ),
+    AfterValidator(lambda address: address.rstrip("/")),
+]
+Timezone = Annotated[
+    str, _matching(r"[A-Z][A-Za-z0-9_+-]*(/[A-Za-z0-9_+-]+){0,2}", "an IANA time zone, such as Europe/Berlin")
+]
+Labels = dict[
+    Annotated[str, _matching(f"({_DOMAIN}/)?{_LABEL}", "a label's key, such as nvidia.com/gpu.product")],
+    Annotated[str, StringConstraints(pattern=f"^({_LABEL})?$")],
+]
+
+
+class Kubernetes(Settings):
+    """The cluster that a plan's manifests are for. docs/kubernetes.md describes the files."""
+
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    name: ObjectName = "llm"
+    """Of the Deployment and of the Service that clients call. For a fitted server, name your own Deployment."""
+    namespace: Namespace = "default"
+    """It must exist."""
+    image: Image | None = None
+    """By default the engine's own image, at the version that was simulated."""
+    prometheus: Address = "http://prometheus-operated.monitoring.svc:9090"
+    """As KEDA reaches it from inside the cluster, with no login in it."""
+    monitor_labels: Labels = {}
+    """The labels by which your Prometheus selects PodMonitors, such as `{release: kube-prometheus-stack}`."""
+    hub_secret: Reference = "hf-token"
+    """The name of the Secret whose key `HF_TOKEN` holds a Hugging Face token. Pods also start without it."""
+    model_claim: Reference = "models"
+    """For a model that is a local folder: the PersistentVolumeClaim whose root holds that folder's files."""
+    node_selector: Labels = {}
+    """The labels of the nodes that have the GPU, such as `{nvidia.com/gpu.product: NVIDIA-H100-80GB-HBM3}`."""
+    timezone: Timezone = "UTC"
+    """Of the hours in the autoscaler's `schedule`."""
