@@ -13,6 +13,7 @@ from inferlab.client.words import Prompts
 from inferlab.prometheus.names import COUNTERS, FACTS, GAUGES, HISTOGRAMS
 from inferlab.studies.calibration.metrics.traffic import rebuilt_traffic
 from inferlab.studies.calibration.metrics.windows import Windows
+from manifests.scraped_pods import check_queries_and_drain
 from real_prometheus import drawn, query, scraped_again, scraping, sent
 from real_servers import CACHE, PROGRAMS, needs, vllm_entry
 
@@ -23,7 +24,9 @@ PHASES = [(20, 0.4, 48, 4), (20, 1.2, 40, 3), (20, 0.5, 64, 6)]
 @pytest.mark.slow
 @needs("vllm")
 @needs("prometheus")
-def test_the_rebuilt_traffic_has_the_real_rate_and_lengths(tmp_path):
+def test_the_rebuilt_traffic_and_the_autoscalers_queries_are_true_to_the_real_load(tmp_path):
+    """One test, since starting vLLM takes longer than either part."""
+
     async def measured():
         async with connect(Server(**vllm_entry()), tmp_path / "vllm.log") as client:
             prompts = await Prompts.after_warm_up(client)
@@ -34,7 +37,9 @@ def test_the_rebuilt_traffic_has_the_real_rate_and_lengths(tmp_path):
                 (export := tmp_path / "export.json").write_text(
                     json.dumps(query(url, '{__name__=~"vllm:.*"}[1h]'))
                 )
-                return requests, fetched(url, model="smollm2"), fetched(str(export))
+                histories = fetched(url, model="smollm2"), fetched(str(export))
+            await check_queries_and_drain(client.server.url, tmp_path / "pods")
+            return requests, *histories
 
     def rate_per_s(trace):
         return (len(trace) - 1) / (trace["arrival_s"].max() - trace["arrival_s"].min())

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,7 +11,7 @@ from inferlab.architecture.gpus import GPUS
 from inferlab.errors import InputError
 from inferlab.formats.documents import parse_yaml
 from inferlab.planning.settings import Plan
-from inferlab.report.text import print_lines
+from inferlab.report.text import listed, print_lines
 from inferlab.scenario.objectives import limit_of
 from inferlab.scenario.routing import ROUTED
 from inferlab.size_command import KV_CACHE_HELP, WEIGHTS_HELP
@@ -26,6 +27,13 @@ def _offer(text: str) -> tuple[str, dict[str, str]]:
         )
     fields = dict(figure.strip().split("=", 1) for figure in figures)
     return name.strip(), fields | ({"price_per_gpu_hour": price} if price else {})
+
+
+def _autoscale(text: str | None, cold_start_s: float | None) -> object:
+    stated = None if text is None else parse_yaml(text, "--autoscale")
+    if cold_start_s is None or not isinstance(stated, dict | None):
+        return stated
+    return (stated or {}) | {"cold_start_s": cold_start_s}
 
 
 def plan(
@@ -46,6 +54,13 @@ def plan(
     rate: Annotated[
         float | None,
         typer.Option(help="Requests per second, added over the same time. By default the trace's."),
+    ] = None,
+    daily: Annotated[
+        tuple[float, float] | None,
+        typer.Option(
+            metavar="TROUGH PEAK",
+            help="Draw a day between these requests per second, around the typical lengths.",
+        ),
     ] = None,
     ttft: Annotated[
         list[str] | None,
@@ -90,6 +105,25 @@ def plan(
         typer.Option(
             help="Draw chats or agents around the typical lengths: '{turns: 8, think_s: 20, system_tokens: 2000}'."
         ),
+    ] = None,
+    cold_start: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS", help="Tune an autoscaler, for replicas that take this long to start."
+        ),
+    ] = None,
+    autoscale: Annotated[
+        str | None,
+        typer.Option(
+            help="The same, with any of its keys as in a config: '{min_replicas: 2, schedule: {7: 4, 20: 2}}'."
+        ),
+    ] = None,
+    manifests: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Write each option's Kubernetes manifests there.")
+    ] = None,
+    kubernetes: Annotated[
+        str | None,
+        typer.Option(help="The cluster that they are for, as in a config: '{name: chat, namespace: prod}'."),
     ] = None,
     max_tokens: Annotated[
         int | None, typer.Option(help="The answers that clients allow. By default the longest one.")
@@ -160,6 +194,9 @@ def plan(
         "kv_link": None if kv_link is None else {"bandwidth_gb_per_s": kv_link},
         "kv_offload": None if kv_offload is None else {"size_gib": kv_offload},
         "sessions": sessions and parse_yaml(sessions, "--sessions"),
+        "daily": daily and {"trough_per_s": daily[0], "peak_per_s": daily[1]},
+        "autoscale": _autoscale(autoscale, cold_start),
+        "kubernetes": kubernetes and parse_yaml(kubernetes, "--kubernetes"),
         "max_tokens": max_tokens,
         "compare": compare,
         "gpus": offers,
@@ -180,6 +217,11 @@ def plan(
             raise InputError("Speculation needs both --speculate K and --alpha.")
         stated["speculation"] = {"k": speculate, "alpha": alpha, "draft": draft}
     settings = Plan.model_validate({name: value for name, value in stated.items() if value is not None})
+    if kubernetes and not manifests:
+        raise InputError("--kubernetes describes the cluster for --manifests FOLDER, so give that too.")
+    if manifests and manifests.exists() and not manifests.is_dir():
+        raise InputError(f"--manifests {manifests} is a file, and must be a folder.")
+    from inferlab.manifests.files import write_manifests
     from inferlab.planning.fleets import demand_of, plan_fleets
     from inferlab.planning.printing import describe_plan, describe_shortfalls
 
@@ -197,3 +239,6 @@ def plan(
         print_lines(describe_plan(settings, planned))
     if not planned.options.num_rows:
         raise typer.Exit(1)
+    if manifests:
+        folders = write_manifests(manifests, planned.options.to_pylist(), settings.kubernetes)
+        print_lines([f"The manifests are in {listed(map(str, folders))}."], sys.stderr if as_json else None)

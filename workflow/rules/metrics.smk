@@ -45,3 +45,19 @@ rule fit_metrics:
         task=RULES.task(metrics_study.fit_metrics),
     script:
         "../../scripts/fit_metrics.py"
+
+
+rule rebuild_day:
+    """A fleet's traffic over at least its busiest day, for an autoscaler."""
+    input:
+        unpack(RULES.inputs(metrics_study.rebuild_day)),
+    output:
+        day="results/timings/{timings}/day.parquet",
+    log:
+        "results/logs/rebuild_day/{timings}.log",
+    conda:
+        ENVIRONMENT
+    params:
+        task=RULES.task(metrics_study.rebuild_day),
+    script:
+        "../../scripts/rebuild_day.py"

@@ -27,6 +27,7 @@ rule search_plan:
         trials="results/plan/{plan}/trials.parquet",
         sizes="results/plan/{plan}/sizes.parquet",
         alternatives="results/plan/{plan}/alternatives.parquet",
+        over_time="results/plan/{plan}/over_time.parquet",
     log:
         "results/logs/search_plan/{plan}.log",
     conda:
@@ -56,3 +57,21 @@ rule rank_plan:
         task=RULES.task(plan.rank_plan),
     script:
         "../../scripts/rank_plan.py"
+
+
+rule write_manifests:
+    """Each option as files for Kubernetes, and the config that checks it once it runs."""
+    input:
+        unpack(RULES.inputs(plan.write_manifests)),
+        winners="results/plan/{plan}/winners.parquet",
+    output:
+        manifests="results/plan/{plan}/manifests.parquet",
+        folder=directory("results/plan/{plan}/manifests"),
+    log:
+        "results/logs/write_manifests/{plan}.log",
+    conda:
+        ENVIRONMENT
+    params:
+        task=RULES.task(plan.write_manifests),
+    script:
+        "../../scripts/write_manifests.py"

@@ -47,7 +47,8 @@ def plan(
         `attrs["cards_taken"]` which card each name was taken for. Without
         prices, the order is no ranking, and no row `is_recommended`. With `frontier=True`, `attrs["frontier"]` has the
         rows of `plan/NAME/frontier`. `attrs["architectures"]` says what a router, separate pools and each other engine
-        would save on the first two options, unless `compare=False`.
+        would save on the first two options, unless `compare=False`. With `autoscale={"cold_start_s": 180}`, `config`
+        holds the tuned policy, `saving_pct` is against the fixed fleet, and `attrs["over_time"]` follows the day.
 
     Raises:
         inferlab.errors.InputError: A keyword, the trace or the model cannot be used. It is a ValueError.
@@ -68,7 +69,10 @@ def plan(
             source.loads,
         )
     elif isinstance(source, PrometheusSource) and not stated.states_requests():
-        stated, rows = stated.model_copy(update={"trace": A_FRAME}), rebuilt_traffic(source)
+        stated, rows = (
+            stated.model_copy(update={"trace": A_FRAME}),
+            rebuilt_traffic(source, bool(stated.autoscale)),
+        )
     demand = demand_of(stated, rows, log_loads, source.model if source else None)
     fitted = Fitted(cast(LearnedTimings, open_timings(source)), source.described_model()) if source else None
     planned = plan_fleets(stated, demand, fitted)
@@ -76,7 +80,9 @@ def plan(
     options.attrs["dropped"] = {each["gpu"]: each["reason"] for each in planned.dropped}
     options.attrs["cards_taken"] = stated.cards_taken()
     options.attrs["architectures"] = planned.architectures.to_pylist()
+    options.attrs["over_time"] = planned.over_time.to_pylist()
     options.attrs["frontier"] = planned.frontier.to_pylist()
-    for reason in dict.fromkeys(options.attrs["dropped"].values()) if options.empty else ():
+    unexpected = options.attrs["dropped"].values() if options.empty else options["why_fixed"].head(1).dropna()
+    for reason in dict.fromkeys(unexpected):
         logging.getLogger("inferlab").warning(reason)
     return options

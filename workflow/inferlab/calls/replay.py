@@ -132,7 +132,7 @@ def replay(*, trace: pd.DataFrame | str | os.PathLike[str] | None = None, **keyw
     if isinstance(source, LogSource) and (not cell.states_requests() or cell.trace == source.log):
         rows, log_loads = source.log, source.loads
     elif isinstance(source, PrometheusSource) and not cell.states_requests():
-        rows = rebuilt_traffic(source)
+        rows = rebuilt_traffic(source, bool(cell.autoscale))
     prepared = prepare_trace(rows, cell, log_loads, keep_positions=True, log_model=source.model)
     demand, drafter = Demand.of(prepared, cell, rows), stated_drafter(cell.speculation)
     scenario = Scenario.of(open_timings(source), cell, demand, cell.objectives, drafter)

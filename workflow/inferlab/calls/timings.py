@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import redirect_stderr
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from pydantic import TypeAdapter, ValidationError
@@ -23,6 +23,9 @@ from inferlab.timings.learned.entry import LearnedSource, LogSource
 from inferlab.timings.learned.prometheus import PrometheusSource
 from inferlab.timings.operators.entry import FileSource
 from inferlab.timings.source import Timings
+
+if TYPE_CHECKING:
+    from inferlab.studies.calibration.metrics.fit import FittedMetrics
 
 REMEMBERED = 16
 HOSTING = frozenset({"device_memory_gib", "tensor_parallel", "weights", "kv_cache"})
@@ -147,7 +150,7 @@ def _from_log(source: LogSource) -> Timings:
 
 
 @lru_cache(1)  # its traffic is large
-def _from_metrics(entry: str, versions: Versions) -> tuple[Timings, pd.DataFrame]:
+def _from_metrics(entry: str, versions: Versions) -> tuple[Timings, "FittedMetrics"]:
     from inferlab.prometheus.source import read_history
     from inferlab.studies.calibration.metrics.fit import fit_metrics
     from inferlab.timings.learned.tables import COSTS, FIT
@@ -158,12 +161,18 @@ def _from_metrics(entry: str, versions: Versions) -> tuple[Timings, pd.DataFrame
     fitted = fit_metrics(read_history(source), source, source, model)
     fit = as_frame([fitted.fit | {"timings": "prometheus"}], FIT)
     timings = LearnedTimings.of(as_frame(fitted.costs, COSTS), fit)
-    return timings.hosted(source, *(model or (None, None))), fitted.traffic
+    return timings.hosted(source, *(model or (None, None))), fitted
 
 
-def rebuilt_traffic(source: PrometheusSource) -> pd.DataFrame:
+def rebuilt_traffic(source: PrometheusSource, needs_a_day: bool) -> pd.DataFrame:
     """The trace of a call that states none."""
-    return _from_metrics(source.model_dump_json(), _versions(source))[1]
+    from inferlab.prometheus.source import read_history
+    from inferlab.studies.calibration.metrics.traffic import rebuilt_day
+
+    fitted = _from_metrics(source.model_dump_json(), _versions(source))[1]
+    if not needs_a_day or fitted.fleet[0]["is_traffic_whole"]:
+        return fitted.traffic
+    return rebuilt_day(read_history(source), fitted.fleet[0]["traffic_burstiness"])
 
 
 @lru_cache(REMEMBERED)

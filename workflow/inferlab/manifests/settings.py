@@ -21,12 +21,12 @@ def _matching(pattern: str, expected: str) -> AfterValidator:
     return AfterValidator(checked)
 
 
-# A Service's name has 63 characters, which must also hold a suffix such as `-prefill`.
+# Kubernetes cuts a longer name short in its pods' names, by which their metrics are selected.
 ObjectName = Annotated[
     str,
     _matching(
-        r"[a-z]([a-z0-9-]{0,48}[a-z0-9])?",
-        "at most 50 lower-case letters, digits and hyphens, starting with a letter",
+        r"[a-z]([a-z0-9-]{0,44}[a-z0-9])?",
+        "at most 46 lower-case letters, digits and hyphens, starting with a letter",
     ),
 ]
 Namespace = Annotated[
@@ -67,6 +67,8 @@ class Kubernetes(Settings):
     """It must exist."""
     image: Image | None = None
     """By default the engine's own image, at the version that was simulated."""
+    router_image: Image | None = None
+    """By default the router's own image."""
     prometheus: Address = "http://prometheus-operated.monitoring.svc:9090"
     """As KEDA reaches it from inside the cluster, with no login in it."""
     monitor_labels: Labels = {}
@@ -77,5 +79,7 @@ class Kubernetes(Settings):
     """For a model that is a local folder: the PersistentVolumeClaim whose root holds that folder's files."""
     node_selector: Labels = {}
     """The labels of the nodes that have the GPU, such as `{nvidia.com/gpu.product: NVIDIA-H100-80GB-HBM3}`."""
+    prefill_node_selector: Labels = {}
+    """For a prefill pool. By default `node_selector`, unless that pool has another kind of GPU."""
     timezone: Timezone = "UTC"
     """Of the hours in the autoscaler's `schedule`."""

@@ -216,7 +216,8 @@ class Config(Runtime):
             return entry
         # Only the file itself has a load that was not fitted, or can be read in another way.
         if not isinstance(source, LogSource) or not (entry.layout or entry.load):
-            return entry.model_copy(update={"trace": source.traffic(name)})
+            trace = source.daily_traffic(name) if entry.autoscale else source.traffic(name)
+            return entry.model_copy(update={"trace": trace})
         layout = entry.layout or source.layout
         if entry.layout and source.layout:
             layout = source.layout.model_copy(update=entry.layout.model_dump(exclude_unset=True))

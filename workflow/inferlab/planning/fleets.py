@@ -13,15 +13,18 @@ from inferlab.planning.frontier import frontier_rows
 from inferlab.planning.hardware import Catalog, Fitted
 from inferlab.planning.options import FleetSearch
 from inferlab.planning.ranking import costed, ranked, with_savings
+from inferlab.planning.scaling import ScalingSearch, busiest_hour, require_a_cycle
 from inferlab.planning.settings import Plan
 from inferlab.planning.shortfall import Obstacle, Shortfall, why_rejected
-from inferlab.planning.tables import ALTERNATIVES, ARCHITECTURES, FRONTIER, OPTIONS, SIZES, WINNERS
+from inferlab.planning.tables import ALTERNATIVES, ARCHITECTURES, FRONTIER, OPTIONS, OVER_TIME, SIZES, WINNERS
 from inferlab.records.journal import progress
-from inferlab.records.tables import Row, as_frame, conform
+from inferlab.records.tables import Row, as_frame, conform, records
 from inferlab.scenario.demand import Demand
 from inferlab.scenario.drafter import Drafter
 from inferlab.scenario.sources import stated_drafter
 from inferlab.scenario.trace import prepare_trace
+from inferlab.scenario.whole_demand import WholeDemand
+from inferlab.search.over_time import over_time
 
 MOST_PROCESSES = 4  # each holds its own copy of the trace
 MOST_COMPARED = 2  # options, outside a study
@@ -38,6 +41,8 @@ class Found(NamedTuple):
     """For the stamp."""
     options: list[Option]
     """One for each winner."""
+    over_time: list[Row]
+    """With `autoscale`."""
 
     def dropped(self) -> list[Row]:
         """The one that came nearest first."""
@@ -49,21 +54,36 @@ class Planned(NamedTuple):
     dropped: list[Row]
     frontier: pa.Table
     architectures: pa.Table
+    over_time: pa.Table
+
+
+def _sized_for(plan: Plan, demand: Demand) -> Demand:
+    """Under an autoscaler, the GPUs to order are those of the busiest hour."""
+    return busiest_hour(demand) if plan.autoscalers() else demand
 
 
 def _search(
     plan: Plan, source: Catalog | Fitted, demand: Demand, drafter: Drafter | None, name: str, is_study: bool
 ) -> Found:
-    found, gpu = Found([], [], [], [], [], []), plan.name_of(name)
-    if isinstance(hardware := source.hardware(plan, name, demand, drafter), str):
+    found, gpu = Found([], [], [], [], [], [], []), plan.name_of(name)
+    if isinstance(hardware := source.hardware(plan, name, _sized_for(plan, demand), drafter), str):
         return found._replace(shortfalls=[(Shortfall(Obstacle.START, 0, hardware), gpu)])
     found.devices.extend(hardware.devices())
     search = FleetSearch(plan, hardware)
     if isinstance(winner := search.winner(), Shortfall):
         return found._replace(shortfalls=[(winner, gpu)])
+    scaled = None
+    if plan.autoscalers():
+        scaling = ScalingSearch(plan, demand, search.odds, search.max_gpus)
+        if isinstance(scaled := scaling.search(gpu, winner, hardware.candidates), Shortfall):
+            return found._replace(shortfalls=[(scaled, gpu)])
+        winner = scaled.fixed
     if isinstance(option := search.option(winner), Shortfall):
         return found._replace(shortfalls=[(option, gpu)])
     row, replay = option
+    if scaled:
+        row |= search.scaled_columns(scaled)
+        found.over_time.extend(records(over_time(scaled.day).assign(gpu=gpu)))
     found.winners.append(row)
     found.options.append(Option(name, winner.deployment, row["gpus"]))
     if is_study:
@@ -85,6 +105,8 @@ def demand_of(
     if rows is not None:
         traffic = traffic.model_copy(update={"trace": None})
     demand = Demand.of(prepare_trace(source, traffic, log_loads, log_model=log_model), traffic, source)
+    if plan.autoscalers():
+        require_a_cycle(demand := WholeDemand.like(demand))
     demand.stated()  # which refuses a trace that has no rate
     return demand
 
@@ -102,7 +124,7 @@ def search_fleets(
     processes: int = 1,
     is_study: bool = False,
 ) -> Found:
-    found, offers = Found([], [], [], [], [], []), plan.offers()
+    found, offers = Found([], [], [], [], [], [], []), plan.offers()
     if reason := why_no_gpu_can(plan, source.context(), demand):
         return found._replace(
             shortfalls=[(Shortfall(Obstacle.START, 0, reason), plan.name_of(name)) for name in offers]
@@ -130,6 +152,7 @@ def compare_architectures(
     asked = [(option, change) for option in options for change in changes_to(plan)]
     if not asked:
         return [], []
+    demand = _sized_for(plan, demand)
     searches = (delayed(alternative)(plan, source, demand, drafter, *each) for each in asked)
     results = Parallel(processes, batch_size=1, return_as="generator")(searches)
     found = list(progress(results, "Comparing architectures", len(asked)))
@@ -153,4 +176,5 @@ def plan_fleets(plan: Plan, demand: Demand, fitted: Fitted | None = None) -> Pla
         found.dropped(),
         conform(costed(as_frame(found.sizes, SIZES), prices), FRONTIER),
         conform(with_savings(as_frame(alternatives, ALTERNATIVES), options, prices), ARCHITECTURES),
+        conform(found.over_time, OVER_TIME),
     )

@@ -9,6 +9,7 @@ from inferlab.planning.alike import with_flags_like
 from inferlab.planning.margins import headroom_of
 from inferlab.planning.order import Order
 from inferlab.planning.recipes import Commands
+from inferlab.planning.scaling import Scaled
 from inferlab.planning.settings import Plan
 from inferlab.planning.shortfall import (
     Obstacle,
@@ -62,7 +63,7 @@ class FleetSearch:
     def __init__(self, plan: Plan, hardware: Hardware) -> None:
         self._plan, self._hardware = plan, hardware
         self.odds = Odds(hardware.candidates[0], plan.confidence_pct)
-        self._max_gpus = plan.max_gpus // hardware.server_gpus
+        self.max_gpus = plan.max_gpus // hardware.server_gpus
 
     def _smallest_stated(self, holds: Callable[[Scenario], bool]) -> Scenario | None:
         by_size = sorted(self._hardware.candidates, key=lambda each: each.deployment.gpu_count())
@@ -83,16 +84,16 @@ class FleetSearch:
         if is_fast_enough and plan.states_replicas():
             found = self._smallest_stated(self.odds.is_confident)
         else:
-            found = self.odds.smallest_fleet(candidates, self._max_gpus) if is_fast_enough else None
+            found = self.odds.smallest_fleet(candidates, self.max_gpus) if is_fast_enough else None
         if found:
             return found
         if (is_fast_enough or can_be_met(candidates)) and (
-            lean := self._might_just_do(candidates, self._max_gpus)
+            lean := self._might_just_do(candidates, self.max_gpus)
         ):
             gpus = lean.deployment.gpu_count() * self._hardware.server_gpus
             return why_not_confident(name, plan.confidence_pct, gpus, 100 * self.odds.probability(lean, 0.5))
         if is_fast_enough:
-            return why_too_few(candidates, name, self._max_gpus, plan.states_replicas())
+            return why_too_few(candidates, name, self.max_gpus, plan.states_replicas())
         return why_too_slow(candidates, self.odds, name)
 
     def _order(self, fleet: Scenario) -> Order:
@@ -115,6 +116,19 @@ class FleetSearch:
             "gpus": scenario.deployment.gpu_count() * self._hardware.server_gpus,
             "requests": len(evaluation.outcome.counted["arrival_s"]),
             "attainment_pct": evaluation.attainment_pct(),
+        }
+
+    def _served_columns(self, replay: Evaluation) -> Row:
+        fleet = replay.scenario
+        rate = replay.completed_per_s() if fleet.concurrency else fleet.offered.rate_per_s
+        seen = fleet.pricer.verdict.seen
+        return {
+            "beyond_range_pct": replay.outcome.beyond_range_pct(),
+            "beyond_seen": seen and beyond_seen(replay.requests, seen),
+            "rate_per_s": rate,
+            "output_tokens_per_s": rate * replay.output_tokens_a_request(),
+            "longest_e2e_s": replay.percentiles_s("e2e_s", [1])[0],
+            "rejected_pct": replay.rejected_pct(),
         }
 
     def _lean_columns(self, winner: Scenario, ordered_gpus: int) -> Row:
@@ -146,11 +160,10 @@ class FleetSearch:
             return Shortfall(Obstacle.CONFIDENCE, 1, self._why_no_order(winner, order))
         replay, lean = evaluate(fleet), self._lean_columns(winner, gpus)
         headroom_pct, limit = headroom_of(fleet, gpus / lean["lean_gpus"] if lean else None)
-        rate = replay.completed_per_s() if fleet.concurrency else fleet.offered.rate_per_s
-        seen = fleet.pricer.verdict.seen
         row = {
             **columns_of(fleet),
             **self._replay_columns(replay),
+            **self._served_columns(replay),
             **lean,
             **order.columns(),
             "confidence_pct": plan.confidence_pct,
@@ -163,12 +176,6 @@ class FleetSearch:
             "spare_replicas": _replicas(fleet) - _replicas(winner),
             "replica_loss_gpus": order.gpus(order.surviving("replica")),
             "node_loss_gpus": order.gpus(order.surviving("node")),
-            "beyond_range_pct": replay.outcome.beyond_range_pct(),
-            "beyond_seen": seen and beyond_seen(replay.requests, seen),
-            "rate_per_s": rate,
-            "output_tokens_per_s": rate * replay.output_tokens_a_request(),
-            "longest_e2e_s": replay.percentiles_s("e2e_s", [1])[0],
-            "rejected_pct": replay.rejected_pct(),
             "max_model_len": fleet.server.max_model_len,
             "headroom_pct": headroom_pct,
             "limit": limit,
@@ -176,6 +183,17 @@ class FleetSearch:
             "config": self._hardware.config_of(fleet),
         }
         return row, replay
+
+    def scaled_columns(self, scaled: Scaled) -> Row:
+        """They replace those of the busiest hour by those of the whole traffic."""
+        day, own = scaled.day, scaled.day.scenario
+        of_the_order = {"gpus", "replicas"}
+        replayed = columns_of(own) | self._replay_columns(day) | self._served_columns(day)
+        columns = {name: value for name, value in replayed.items() if name not in of_the_order}
+        columns |= scaled.columns | {"config": self._hardware.config_of(own)}
+        if own.deployment.autoscale:  # a policy is tried at the confidence's error, and at no larger one
+            columns["probability_pct"] = self._plan.confidence_pct
+        return columns
 
     def _why_no_order(self, winner: Scenario, order: Order) -> str:
         name, needed = self._hardware.name, order.gpus(order.fleet())

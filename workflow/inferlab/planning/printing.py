@@ -2,14 +2,22 @@
 
 import textwrap
 from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
 
 from inferlab.planning.fleets import Planned
 from inferlab.planning.settings import Plan
-from inferlab.planning.wording import saving_of, title_of
+from inferlab.planning.wording import (
+    doubling,
+    quick_start,
+    saving_of,
+    scaled_saving,
+    scaling_evidence,
+    title_of,
+)
 from inferlab.records.tables import Row
-from inferlab.report.text import LATENCY_NAMES, listed, objectives_in_words
+from inferlab.report.text import LATENCY_NAMES, format_number, listed, objectives_in_words, unit_of
 from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.routing import ROUTED
 from inferlab.scenario.tables import NOTABLE_BEYOND_PCT
@@ -30,12 +38,17 @@ def _or_dash(value: float | None, style: str) -> str:
     return "-" if value is None else format(value, style)
 
 
+def _number(row: Row, column: str) -> str:
+    return format_number(row[column], unit_of(column))
+
+
 def _table(options: list[Row]) -> list[str]:
     return _as_table(
         [
             {
                 "GPU": each["gpu"],
                 "GPUs": each["gpus"],
+                **({"Mean GPUs": f"{each['mean_gpus']:.2f}"} if each["mean_gpus"] else {}),
                 "Replicas": f"{each['prefill_replicas']}P+{each['replicas']}D"
                 if each["prefill_replicas"]
                 else each["replicas"],
@@ -77,11 +90,14 @@ def _verdict(plan: Plan, options: list[Row]) -> str:
             f"Each of these fleets meets the objectives with a probability of at least {plan.confidence_pct:g}%. "
             "None is recommended over the others, because no prices were given: add them as --gpu NAME=PRICE."
         )
-    cost = f", for {best['cost_per_hour']:,.2f} per hour" if best["cost_per_hour"] else ""
+    on_average = " on average" if best["autoscale"] else ""
+    cost = f", for {best['cost_per_hour']:,.2f} per hour{on_average}" if best["cost_per_hour"] else ""
     verdict = (
-        f"Order {_fleet(best)}{cost}. That fleet meets the objectives with an estimated probability "
+        f"{'Scale up to' if best['autoscale'] else 'Order'} {_fleet(best)}{cost}. That fleet meets the objectives with an estimated probability "
         f"of {best['probability_pct']:.0f}%."
     )
+    if best["fixed_gpus"]:
+        verdict += f" {best['why_fixed'] or scaled_saving(best, partial(_number, best))}"
     if len(options) > 1 and (unpriced := [each["gpu"] for each in options if not each["cost_per_hour"]]):
         verdict += f" It was not compared with {listed(unpriced)}, for want of a price."
     return verdict
@@ -108,7 +124,8 @@ def _spares(plan: Plan, option: Row) -> Iterator[str]:
 
 
 def _about(plan: Plan, option: Row) -> Iterator[str]:
-    yield f"{option['gpu']}: under more load, what gives way first is {option['limit']}."
+    when = "as a fixed fleet in the busiest hour, " if option["fixed_gpus"] else ""
+    yield f"{option['gpu']}: {when}under more load, what gives way first is {option['limit']}."
     if _has_two_kinds(option):
         yield f"It is {_fleet(option)}."
     yield from _spares(plan, option)
@@ -142,9 +159,9 @@ def _alternative(row: Row) -> Iterator[str]:
     yield from (*_paragraph(f"- {title_of(row)}: {saving}.")[:-1], *_commands(row))
 
 
-def _architectures(rows: list[Row]) -> Iterator[str]:
+def _architectures(rows: list[Row], is_scaled: bool) -> Iterator[str]:
     for gpu in dict.fromkeys(row["gpu"] for row in rows):
-        yield f"On {gpu}, with one change at a time:"
+        yield f"On {gpu}{', for a fixed fleet' * is_scaled}, with one change at a time:"
         yield from (line for row in rows if row["gpu"] == gpu for line in _alternative(row))
         yield ""
     margins = sorted(round(row["margin_pct"]) for row in rows)
@@ -155,7 +172,21 @@ def _architectures(rows: list[Row]) -> Iterator[str]:
     )
 
 
+def _scaling(option: Row, is_in_the_verdict: bool) -> Iterator[str]:
+    number = partial(_number, option)
+    if not is_in_the_verdict:
+        yield option["why_fixed"] or scaled_saving(option, number)
+    if option["autoscale"]:
+        yield f"The autoscaler keeps {option['autoscale']}."
+        yield from scaling_evidence(option, number)
+    yield from (quick_start(option, number), doubling(option, number))
+
+
 def _option(plan: Plan, option: Row) -> Iterator[str]:
+    if option["fixed_gpus"] and (
+        scaling := " ".join(filter(None, _scaling(option, option["is_recommended"])))
+    ):
+        yield from _paragraph(f"{option['gpu']}: {scaling[0].lower()}{scaling[1:]}")
     yield from (*_paragraph(*_about(plan, option))[:-1], *_commands(option))
     if option["lean_gpus"]:
         is_alike = option["lean_command"] == option["command"]
@@ -204,7 +235,9 @@ def _basis(plan: Plan, best: Row) -> Iterator[str]:
         f"{best['mean_output_tokens']:,.0f} output tokens on average. Its probability allows for the measured error of "
         "such estimates, and for the traffic's noise."
     )
-    if plan.trace and not plan.concurrency:
+    if best["fixed_gpus"]:
+        yield f"The traffic lasts {best['trace_duration_s'] / 3600:.3g} hours, and each hour is judged by itself too."
+    elif plan.trace and not plan.concurrency:
         yield f"The trace lasts {best['trace_duration_s']:,.0f} s."
     if best["traffic_note"]:
         yield f"In the replay, {best['traffic_note']}."
@@ -235,12 +268,13 @@ def describe_plan(plan: Plan, planned: Planned) -> Iterator[str]:
         yield from _option(plan, option)
     yield from describe_shortfalls(planned.dropped)
     if planned.architectures.num_rows:
-        yield from _architectures(planned.architectures.to_pylist())
+        yield from _architectures(planned.architectures.to_pylist(), bool(plan.autoscalers()))
     if planned.frontier.num_rows:
         yield from _frontier(planned.frontier.to_pylist())
     yield from _paragraph(
         f"Run the command once for each replica. The plan assumes that requests are {ROUTED[options[0]['routing']]}; "
         "--routing changes that.",
+        "--manifests FOLDER writes the Kubernetes manifests.",
         "" if plan.frontier else "--frontier shows what each objective costs.",
     )
     yield from ("To replay the first option, put this in a study's config:", f"  {options[0]['config']}")

@@ -26,7 +26,7 @@ def costed(fleets: pd.DataFrame, prices: Prices) -> list[Row]:
 def with_savings(alternatives: pd.DataFrame, options: list[Row], prices: Prices) -> list[Row]:
     """In the order of the options."""
     return [
-        row | {"saved_per_hour": option.get("cost_per_hour", math.nan) - row["cost_per_hour"]}
+        row | {"saved_per_hour": _cost(prices, option) - row["cost_per_hour"]}
         for option in options
         for row in costed(alternatives[alternatives["gpu"] == option["gpu"]], prices)
     ]
@@ -39,7 +39,9 @@ def ranked(winners: pd.DataFrame, prices: Prices) -> list[Row]:
     """
     options = records(winners)
     for option in options:
-        if not math.isnan(cost := _cost(prices, option)):
+        is_scaled = not pd.isna(option["mean_gpus"])
+        if not math.isnan(cost := _cost(prices, option, "mean_gpus" if is_scaled else "gpus")):
+            option["fixed_cost_per_hour"] = _cost(prices, option, "fixed_gpus") if is_scaled else None
             option["price_per_gpu_hour"] = prices[option["gpu"]]
             option["cost_per_hour"] = cost
             option["lean_cost_per_hour"] = _cost(prices, option, "lean_gpus", "lean_prefill_gpus")

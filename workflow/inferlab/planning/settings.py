@@ -4,7 +4,9 @@ from pydantic import Field, ModelWrapValidatorHandler, model_validator
 
 from inferlab.architecture.gpus import GpuFigures
 from inferlab.architecture.link import Link
-from inferlab.scenario.deployment import Deployments
+from inferlab.manifests.settings import Kubernetes
+from inferlab.scenario.autoscale import Autoscale
+from inferlab.scenario.deployment import Deployment, Deployments
 from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.traffic import Traffic
 from inferlab.settings import AnyCase, Count, Name, Named, Positive, Real, Text
@@ -58,6 +60,7 @@ class Plan(Deployments, Traffic):
     takes up to three times as long."""
     compare: bool = True
     """Also say what a router, separate prefill and decode pools and each other engine would save."""
+    kubernetes: Kubernetes = Field(default_factory=Kubernetes)
 
     @model_validator(mode="wrap")
     @classmethod
@@ -72,9 +75,10 @@ class Plan(Deployments, Traffic):
     def _check(self) -> Self:
         if bool(self.model) == bool(self.timings):
             raise ValueError("give a model, or else the timings of a server or a log, or from Prometheus")
-        has_load = self.rate_per_s or self.concurrency or not self.prompt_tokens
+        has_load = self.rate_per_s or self.concurrency or self.daily or not self.prompt_tokens
         if not (self.states_requests() or self.timings) or not has_load:
             raise ValueError("give a trace, or else prompt_tokens, output_tokens and rate_per_s")
+        self._check_autoscale()
         if self.states_replicas() and (self.survive or self.whole_nodes):
             raise ValueError("survive and whole_nodes add replicas, so leave replicas out")
         if self.states_replicas() and any(
@@ -91,6 +95,35 @@ class Plan(Deployments, Traffic):
                 f"{twice[0]} is given twice, under different names: give it once, with one price"
             )
         return self
+
+    def _check_autoscale(self) -> None:
+        if not self.autoscalers():
+            return
+        if self.concurrency or not (
+            self.trace or self.daily or (self.timings and not self.states_requests())
+        ):
+            raise ValueError(
+                "autoscale needs traffic that rises and falls: give a trace, or typical lengths with "
+                "`daily: {peak_per_s: 30, trough_per_s: 3}`"
+            )
+        if self.states_replicas():
+            raise ValueError("with autoscale, give its min_replicas and max_replicas in place of replicas")
+        if self.survive or self.whole_nodes:
+            raise ValueError(
+                "survive and whole_nodes size a fixed fleet. With autoscale, give min_replicas for a spare at night"
+            )
+
+    def deployments(self) -> list[Deployment]:
+        """Fixed fleets, which an autoscaler is tuned for afterwards."""
+        fixed = (
+            each.model_copy(update={"autoscale": None}) if each.autoscale else each
+            for each in super().deployments()
+        )
+        return list({each.model_dump_json(): each for each in fixed}.values())
+
+    def autoscalers(self) -> list[Autoscale]:
+        stated = (each.autoscale for each in super().deployments() if each.autoscale)
+        return list({each.model_dump_json(): each for each in stated}.values())
 
     def states_replicas(self) -> bool:
         return "replicas" in self.model_fields_set
@@ -116,8 +149,8 @@ class Plan(Deployments, Traffic):
         return {self.name_of(name): offer.price_per_gpu_hour for name, offer in self.offers().items()}
 
     def without_prices(self) -> dict[str, Any]:
-        """What the user stated, and all of the objectives."""
-        unpriced = {"gpus": {"__all__": {"price_per_gpu_hour"}}}
+        """What the user stated for the search, and all of the objectives."""
+        unpriced: Any = {"gpus": {"__all__": {"price_per_gpu_hour"}}, "kubernetes": True}
         stated = self.model_dump(mode="json", exclude_unset=True, exclude=unpriced)
         return stated | self.model_dump(include={"objectives"})
 

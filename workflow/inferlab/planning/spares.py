@@ -9,7 +9,7 @@ import numpy as np
 from inferlab.scenario.demand import Offered
 from inferlab.scenario.pools import MAX_REPLICAS
 from inferlab.scenario.scenario import Scenario
-from inferlab.scenario.shape import PROMPT_TOKENS_A_DECODE
+from inferlab.scenario.shape import work_of
 from inferlab.search.edge import fewest
 from inferlab.search.evaluate import is_sustained
 
@@ -43,12 +43,12 @@ class Stretch(NamedTuple):
     began_s: float
 
 
-def busiest_stretch(offered: Offered) -> Stretch | None:
-    """The five minutes with the most work, after a warm-up. None where that is most of the traffic."""
-    load, length_s = offered.load, max(PEAK_S, LEAST_PEAK_REQUESTS / offered.rate_per_s)
+def busiest_stretch(offered: Offered, least_s: float = PEAK_S) -> Stretch | None:
+    """The time with the most work, after a warm-up. None where that is most of the traffic."""
+    load, length_s = offered.load, max(least_s, LEAST_PEAK_REQUESTS / offered.rate_per_s)
     if 2 * length_s > load.arrival_s[-1] - load.arrival_s[0]:
         return None
-    work = np.append(0, np.cumsum(load.prompt_tokens / PROMPT_TOKENS_A_DECODE + load.output_tokens))
+    work = np.append(0, np.cumsum(work_of(load)))
     ends = np.searchsorted(load.arrival_s, load.arrival_s + length_s)
     first = int(np.argmax(work[ends] - work[:-1]))
     rows = np.arange(

@@ -12,9 +12,41 @@ _REPLAY = columns(
     **dict.fromkeys(PERCENTILES, nullable(FLOAT)),
 )
 TRIALS = columns(_REPLAY, is_whole_trace=BOOL, sustained=BOOL)  # each winner, and other sizes of it
+_NUMBER, _COUNT = nullable(FLOAT), nullable(INT)
+# With `autoscale`. The option's `gpus` are then those for its hardest hour, and its headroom and spares that hour's.
+SCALING = columns(
+    fixed_gpus=_COUNT,  # of the smallest fixed fleet that meets the objectives in every hour
+    fixed_gpu_hours=_NUMBER,
+    mean_gpus=_NUMBER,
+    gpu_hours=_NUMBER,
+    saving_pct=_NUMBER,
+    worst_hour_attainment_pct=_NUMBER,
+    worst_minutes_attainment_pct=_NUMBER,  # of five
+    cold_start_s=_NUMBER,
+    quick_start_s=_NUMBER,  # a shorter cold start, and the saving with the target tuned for that
+    quick_start_saving_pct=_NUMBER,
+    why_fixed=nullable(TEXT),  # where scaling saves nothing; all the rest is then null
+    scaling_metric=nullable(TEXT),
+    scaling_target=_NUMBER,
+    min_replicas=_COUNT,
+    max_replicas=_COUNT,
+    scale_up_window_s=_NUMBER,
+    scale_down_window_s=_NUMBER,
+    cold_starts=_COUNT,
+    confirmed_attainment_pct=_NUMBER,  # in the worst hour of other traffic, with steps as slow as the confidence asks
+    doubling_from_per_s=_NUMBER,
+    doubling_attainment_pct=_NUMBER,  # in the ten minutes after
+    doubling_watched_s=_NUMBER,
+    doubling_recovery_s=_NUMBER,  # null where it has not recovered by then
+)
+MANIFESTS = columns(gpu=TEXT, folder=TEXT)
+OVER_TIME = columns(
+    gpu=TEXT, time_s=FLOAT, rate_per_s=FLOAT, replicas=FLOAT, ready_replicas=_NUMBER, attainment_pct=_NUMBER
+)
 WINNERS = columns(
     _REPLAY,
     BASIS,
+    SCALING,
     rate_per_s=FLOAT,
     output_tokens_per_s=FLOAT,
     rejected_pct=FLOAT,
@@ -50,6 +82,7 @@ OPTIONS = columns(
     cost_per_hour=nullable(FLOAT),
     cost_per_million_tokens=nullable(FLOAT),  # of output
     lean_cost_per_hour=nullable(FLOAT),
+    fixed_cost_per_hour=nullable(FLOAT),
     is_recommended=BOOL,  # of several options, none is without a price
 )
 DROPPED = columns(gpu=TEXT, reason=TEXT)  # the one that came nearest first

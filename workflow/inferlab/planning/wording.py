@@ -1,6 +1,6 @@
-"""A plan's comparisons in words, for a terminal and for the report alike."""
+"""A plan's comparisons and autoscaler in words, for a terminal and for the report alike."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -8,6 +8,7 @@ import pandas as pd
 from inferlab.serving.engines import ENGINES
 
 ROUTER, POOLS = "router", "pools"
+NOTABLE_GAIN_PCT = 1
 ROUTER_TITLES = {
     "cache_aware": "sglang-router's cache_aware policy",
     "llm_d_precise": "llm-d's precise prefix routing",
@@ -32,3 +33,49 @@ def saving_of(row: Mapping[str, Any], number: Callable[[str], str]) -> str:
     elif row["change"] == POOLS:
         how = f", as {number('prefill_replicas')} prefill and {number('replicas')} decode replicas"
     return f"it would save {number('saved_gpus')} of {number('option_gpus')} GPUs{money}{how}"
+
+
+def scaled_saving(row: Mapping[str, Any], number: Callable[[str], str]) -> str:
+    """Of an option that scales itself."""
+    fixed = f"a fixed fleet of {number('fixed_gpus')} GPUs"
+    if not pd.isna(row["fixed_cost_per_hour"]):
+        fixed += f" at {number('fixed_cost_per_hour')} per hour"
+    return f"Autoscaled, it uses {number('mean_gpus')} GPUs on average, and saves {number('saving_pct')} against {fixed}."
+
+
+def scaling_evidence(row: Mapping[str, Any], number: Callable[[str], str]) -> Iterator[str]:
+    """Of an option that scales itself."""
+    yield (
+        f"Over this traffic it takes {number('gpu_hours')} GPU-hours in place of {number('fixed_gpu_hours')}, with "
+        f"{number('cold_starts')} cold starts. {number('worst_hour_attainment_pct')} of the requests are within the "
+        f"limits in its worst hour, and {number('worst_minutes_attainment_pct')} in its worst five minutes."
+    )
+    yield (
+        "On traffic of the same shape that it was not tuned on, and with steps as slow as the confidence asks, its worst "
+        f"hour had {number('confirmed_attainment_pct')}."
+    )
+
+
+def quick_start(row: Mapping[str, Any], number: Callable[[str], str]) -> str:
+    if pd.isna(row["quick_start_saving_pct"]):
+        return ""
+    lead = f"With a cold start of {number('quick_start_s')} in place of {number('cold_start_s')}"
+    if row["quick_start_saving_pct"] < row["saving_pct"] + NOTABLE_GAIN_PCT:
+        return f"{lead}, scaling would save about the same."
+    return f"{lead}, scaling would save {number('quick_start_saving_pct')}."
+
+
+def doubling(row: Mapping[str, Any], number: Callable[[str], str]) -> str:
+    if pd.isna(row["doubling_from_per_s"]):
+        return ""
+    if pd.isna(row["doubling_recovery_s"]):
+        outcome = f"the objectives are still missed after {number('doubling_watched_s')}"
+    elif row["doubling_recovery_s"]:
+        outcome = f"the objectives hold again after {number('doubling_recovery_s')}"
+    else:
+        outcome = "the objectives hold throughout"
+    return (
+        f"If traffic of {number('doubling_from_per_s')} doubles at once, {number('doubling_attainment_pct')} of the "
+        f"requests of the next ten minutes are within the limits, and {outcome}. Traffic above the peak needs a "
+        "higher maximum."
+    )

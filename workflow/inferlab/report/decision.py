@@ -9,7 +9,10 @@ from typing import NamedTuple
 from inferlab.records.stamp import Stamp
 from inferlab.report.text import code, listed, short_path
 
-OWN_TRAFFIC = {"log.parquet": "its logged traffic", "traffic.parquet": "the traffic that its metrics show"}
+OWN_TRAFFIC = {
+    "log.parquet": "its logged traffic",
+    **dict.fromkeys(("traffic.parquet", "day.parquet"), "the traffic that its metrics show"),
+}
 
 
 class Subject(NamedTuple):

@@ -21,6 +21,11 @@ MOST_COPIES = 2**20
 PROMPT_TOKENS_A_DECODE = 10  # roughly, in cost
 
 
+def work_of(load: Load) -> Floats:
+    """Of each request, in output tokens or their like."""
+    return np.asarray(load.prompt_tokens / PROMPT_TOKENS_A_DECODE + load.output_tokens)
+
+
 def _differ(values: Floats, bounds: Ints, is_duration: bool) -> Flags:
     """Whether the means of each two neighbouring parts do."""
     counts, sums = np.diff(bounds).reshape(-1, 2), np.add.reduceat(values, bounds[:-1]).reshape(-1, 2)
@@ -83,10 +88,8 @@ class Shape:
         return replace(self.load, arrival_s=np.cumsum(drawn_s) - drawn_s)
 
     def work_until(self, moments_s: Floats) -> Floats:
-        """In output tokens or their like, without the chance within a stretch."""
-        work = np.append(
-            0, np.cumsum(self.load.prompt_tokens / PROMPT_TOKENS_A_DECODE + self.load.output_tokens)
-        )
+        """Without the chance within a stretch."""
+        work = np.append(0, np.cumsum(work_of(self.load)))
         rounds, within_s = np.divmod(moments_s, self._times_s[-1])
         return np.asarray(
             rounds * work[-1] + np.interp(within_s, self._times_s[self._bounds], work[self._bounds])

@@ -8,6 +8,7 @@ from inferlab.scenario.shape import APART_S
 from inferlab.scenario.traffic import MOST_DRAWN
 
 DAY_S, MOST_DAYS = 86_400, 35
+SAME_RATE = 1e-3  # a redrawn trace ends a little sooner or later
 
 
 class WholeDemand(Demand):
@@ -25,14 +26,14 @@ class WholeDemand(Demand):
         return cls(demand.load, demand.traffic, demand.name)
 
     def _at_rate(self, rate: float, screened: int | None = None) -> Offered:
-        copies, duration_s = round(rate / self.own_rate_per_s(), 9), float(self.load.arrival_s[-1])
+        copies, duration_s = rate / self.own_rate_per_s(), float(self.load.arrival_s[-1])
         if copies * len(self.load) > MOST_DRAWN:
             raise InputError(
                 f"At {rate:g} requests per second, {self.name} would have more requests than the limit of "
                 f"{MOST_DRAWN:,}, and with autoscale all are replayed. Choose one day with window_s, or plan a share "
                 "of the traffic with traffic_scale."
             )
-        if copies == 1:
+        if abs(copies - 1) < SAME_RATE:
             return Offered(self.load, rate, duration_s)
         copies = max(copies, 2 / len(self.load))
         load = joined(self._shape, np.zeros(1), self._shape.period_s + APART_S * len(self.load), 0, copies)

@@ -2,7 +2,14 @@
 
 from typing import Any
 
-from inferlab.planning.wording import saving_of, title_of
+from inferlab.planning.wording import (
+    doubling,
+    quick_start,
+    saving_of,
+    scaled_saving,
+    scaling_evidence,
+    title_of,
+)
 from inferlab.report.basis import assumptions, attainment, basis_weaknesses, fit_weaknesses
 from inferlab.report.decision import Brief, Decision, Origin, Subject, subject_of, traffic_of
 from inferlab.report.ledger import Cited, Source
@@ -51,8 +58,18 @@ def distinct_reasons(dropped: Source) -> list[str]:
     return [row.quote("reason") for row in {row["reason"]: row for row in dropped}.values()]
 
 
+def _rate(option: Cited) -> str:
+    return option.number("rate_per_s") + (" on average, in every hour" if option.has("fixed_gpus") else "")
+
+
+def _saving(option: Cited) -> str:
+    return (
+        scaled_saving(option.values, option.number) if option.has("autoscale") else option.quote("why_fixed")
+    )
+
+
 def _might_just_do(option: Cited) -> str:
-    if not option.has("lean_gpus"):
+    if not option.has("lean_gpus") or option.has("autoscale"):
         return ""
     return (
         f"A fleet of {option.number('lean_gpus')} might just do, with a probability of "
@@ -71,18 +88,21 @@ def _start(best: Cited) -> str:
 
 def _recommendation(best: Cited, objectives: dict[str, Any]) -> tuple[Brief, str]:
     cost = f", for {best.number('cost_per_hour')} per hour" if best.has("cost_per_hour") else ""
+    cost += " on average" if cost and best.has("autoscale") else ""
     holds = f"with a probability of {best.number('probability_pct')}"
+    lead = "Scale up to" if best.has("autoscale") else "Order"
     brief = Brief(
-        f"Order {fleet_of(best)}{cost}, to serve {best.number('rate_per_s')}: it meets "
-        f"{stated_objectives(objectives)} {holds}.",
+        f"{lead} {fleet_of(best)}{cost}, to serve {_rate(best)}: it meets "
+        f"{stated_objectives(objectives)} {holds}. {_saving(best)}".strip(),
         Origin.ESTIMATED,
-        _might_just_do(best),
+        _might_just_do(best) or doubling(best.values, best.number),
         starting(best) if best.has("command") else "",
     )
     if best.has("cost_per_hour"):
         cost += f" or {best.number('cost_per_million_tokens')} for a million output tokens"
-    answer = f"**{fleet_of(best)}**{cost}. At {best.number('rate_per_s')}, it meets the objectives {holds}."
-    return brief, f"{answer} {_start(best)}"
+    answer = f"**{fleet_of(best)}**{cost}. At {_rate(best)}, it meets the objectives {holds}."
+    sentences = answer, _saving(best), quick_start(best.values, best.number), _start(best)
+    return brief, " ".join(filter(None, sentences))
 
 
 def _choice(options: list[Cited], objectives: dict[str, Any]) -> tuple[Brief, str]:
@@ -91,6 +111,9 @@ def _choice(options: list[Cited], objectives: dict[str, Any]) -> tuple[Brief, st
         f"To serve {options[0].number('rate_per_s')} within {stated_objectives(objectives)}, with a probability of at "
         f"least {options[0].number('confidence_pct')}, it takes {fleets}."
     )
+    if scaled := [row for row in options if row.has("autoscale")]:
+        means = listed(f"{row.number('mean_gpus')} × {row.name('gpu')}" for row in scaled)
+        sentence += f" Autoscaled, that is {means} on average."
     doubt = "None is recommended over the others, because no prices were given."
     return Brief(sentence, Origin.ESTIMATED, doubt), f"{sentence} {doubt} Give each its `price_per_gpu_hour`."
 
@@ -103,7 +126,9 @@ def _evidence(best: Cited, objectives: dict[str, Any]) -> list[str]:
         f"If the estimate is right, it holds with {best.number('headroom_pct')} more load, and what gives way first is "
         f"{best.quote('limit')}.",
     ]
-    return [*evidence, *assumptions(best)]
+    if best.has("autoscale"):
+        evidence[1:1] = [*scaling_evidence(best.values, best.number), doubling(best.values, best.number)]
+    return [*filter(None, evidence), *assumptions(best)]
 
 
 def _weaknesses(options: list[Cited], is_fitted: bool) -> list[str]:
@@ -150,6 +175,7 @@ def plan_decision(
     compared = architectures.rows(gpu=best["gpu"])
     if saving := [row for row in compared if row.has("saved_gpus")]:
         most = comparison(max(saving, key=lambda row: row["saved_gpus"]))
+        most += " That is for a fixed fleet." if best.has("autoscale") else ""
         brief, answer = brief._replace(doubt=f"{brief.doubt} {most}".strip()), f"{answer} {most}"
     return Decision(
         question=question,

@@ -1,11 +1,14 @@
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from inferlab.planning.tables import AS_ASKED, SHARES
 from inferlab.report.figures import COLOURS, log_axes, objective_line, panels
+from inferlab.scenario.objectives import Objectives
 
 NAMES = {"ttft_s": "Time to first token", "tpot_s": "Time per output token", "e2e_s": "End-to-end latency"}
 
@@ -28,17 +31,43 @@ def plan_figure(options: pd.DataFrame, trials: pd.DataFrame, objectives: dict[st
         for place, option in enumerate(options.to_dict("records")):
             colour, unit = COLOURS[place % len(COLOURS)], option["price_per_gpu_hour"] if is_priced else 1
             own = trials[(trials["gpu"] == option["gpu"]) & (trials["replicas"] != option["replicas"])]
-            line = pd.concat([own, options.iloc[[place]]]).sort_values("gpus")
+            line = trials[trials["gpu"] == option["gpu"]].sort_values("gpus")
+            ordered = line[line["replicas"] == option["replicas"]]
             axes.plot(unit * line["gpus"], line[column], "o:", color=colour, markerfacecolor="white")
             missed = own[~own["sustained"]]
             axes.plot(unit * missed["gpus"], missed[column], "x", color=colour, markersize=9)
             name = f"{option['gpus']} × {option['gpu']}"
-            axes.plot(unit * option["gpus"], option[column], "o", color=colour, markersize=9, label=name)
+            axes.plot(unit * ordered["gpus"], ordered[column], "o", color=colour, markersize=9, label=name)
         objective_line(axes, objectives[metric])
         axes.set(xlabel="Cost per hour" if is_priced else "GPUs", ylabel=f"{NAMES[metric]}, {percentile} (s)")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=not is_priced))
         log_axes(axes, "y")
     all_axes[0].legend()
+    return figure
+
+
+def day_figure(option: Mapping[str, Any], over_time: pd.DataFrame, objectives: dict[str, Any]) -> Figure:
+    """One above the other, on one clock."""
+    figure, (traffic, replicas, attainment) = panels(1, 3, height=1.9)
+    bounds_h = np.append(over_time["time_s"], option["trace_duration_s"]) / 3600
+    traffic.stairs(over_time["rate_per_s"], bounds_h, fill=True, color=COLOURS[0], alpha=0.6)
+    replicas.stairs(
+        over_time["replicas"], bounds_h, fill=True, color=COLOURS[2], label="Starting or draining"
+    )
+    replicas.stairs(over_time["ready_replicas"], bounds_h, fill=True, color=COLOURS[5], label="Serving")
+    replicas.axhline(option["replicas"], color="black", linewidth=0.8, linestyle="--", label="Fixed fleet")
+    replicas.set_ylim(0, 1.35 * max(option["replicas"], over_time["replicas"].max()))
+    replicas.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    replicas.legend(ncols=3, loc="upper left")
+    attainment.stairs(over_time["attainment_pct"], bounds_h, baseline=None, color=COLOURS[3])
+    asked_pct = max(goal.share_pct or 0 for goal in Objectives.model_validate(objectives).goals())
+    attainment.axhline(asked_pct, color="black", linewidth=0.8, linestyle="--")
+    labels = ("Requests per second", "Replicas", "Within the limits (%)")
+    for axes, label in zip((traffic, replicas, attainment), labels, strict=True):
+        axes.set(ylabel=label, xlim=(0, bounds_h[-1]))
+        axes.xaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 3, 6, 10]))
+    attainment.set_xlabel("Hours from the start of the traffic")
+    figure.align_ylabels()
     return figure
 
 

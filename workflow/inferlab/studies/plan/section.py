@@ -1,13 +1,14 @@
 from functools import partial
 
 from inferlab.planning.settings import Plan
+from inferlab.records.tables import Row
 from inferlab.report.basis import basis_weaknesses
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, name_of
 from inferlab.report.text import LATENCY_NAMES, code, escaped
 from inferlab.studies.plan.decision import comparison, distinct_reasons, plan_decision, starting
-from inferlab.studies.plan.figures import frontier_figure, plan_figure
+from inferlab.studies.plan.figures import day_figure, frontier_figure, plan_figure
 
 METHOD = (
     "Every number here is an estimate. Steps are priced from NVIDIA's timings of each engine's kernels, or from a "
@@ -23,6 +24,8 @@ METRICS = [
     Metric("plan/*/options", ("gpu",), "cost_per_hour", better="lower", exact=True),
     Metric("plan/*/options", ("gpu",), "headroom", "_pct", least_change=10),
     Metric("plan/*/options", ("gpu",), "rejected", "_pct", "lower", exact=True),
+    Metric("plan/*/options", ("gpu",), "saving", "_pct", "higher", least_change=3),
+    Metric("plan/*/options", ("gpu",), "worst_hour_attainment", "_pct", "higher"),
     Metric("plan/*/architectures", ("gpu", "change"), "saved_gpus", exact=True),
 ]
 
@@ -68,16 +71,15 @@ def _add_options(result: Section, label: str, options: Source) -> None:
     result.add_table(f"{label}: the GPUs for less and for more safety.", options, sizes)
 
 
-def _add_commands(result: Section, label: str, options: Source) -> None:
+def _add_commands(result: Section, label: str, options: Source, manifests: Source) -> None:
     commands: dict[str, Column] = {
         "GPU": name_of("gpu"),
         "Replicas": "replicas",
         "Commands": starting,
+        "Kubernetes manifests": lambda row: manifests.row(gpu=row["gpu"]).name("folder"),
         "Notes": lambda row: " ".join(basis_weaknesses(row)),
     }
-    result.add_table(
-        f"{label}: how to start each option.", [row for row in options if row.has("command")], commands
-    )
+    result.add_table(f"{label}: how to start each option.", options, commands, also=[manifests])
 
 
 def _add_architectures(result: Section, label: str, architectures: Source) -> None:
@@ -123,6 +125,25 @@ def _add_frontier(result: Section, name: str, options: Source, frontier: Source)
     result.add_table(caption, frontier.rows(gpu=options.frame["gpu"][0]), columns)
 
 
+def _add_scaling(result: Section, name: str, options: Source, over_time: Source, objectives: Row) -> None:
+    best = options.rows()[0]
+    caption = (
+        f"The traffic of {code(name)}, the replicas of {best.name('gpu')} and the share of requests within the latency "
+        "limits, estimated. The objective, which is dashed, is judged over each hour."
+    )
+    figure = day_figure(best.values, over_time.frame[over_time.frame["gpu"] == best["gpu"]], objectives)
+    result.add_figure(f"day-{name}", caption, figure, over_time, options)
+    columns: dict[str, Column] = {
+        "GPU": name_of("gpu"),
+        "Fixed fleet": "fixed_gpus",
+        "Mean GPUs": "mean_gpus",
+        "Saving": "saving_pct",
+        "Within the limits in the worst hour": "worst_hour_attainment_pct",
+        "Autoscaler": lambda row: row.quote("autoscale") or row.quote("why_fixed"),
+    }
+    result.add_table(f"The plan {code(name)}: what an autoscaler saves.", options, columns)
+
+
 def _add_plan(result: Section, ledger: Ledger, name: str) -> None:
     options, dropped = (ledger.source(f"plan/{name}/{table}", "gpu") for table in ("options", "dropped"))
     trials, label = ledger.source(f"plan/{name}/trials"), f"The plan {code(name)}"
@@ -132,8 +153,11 @@ def _add_plan(result: Section, ledger: Ledger, name: str) -> None:
         return
     plan = trials.stamp["spec"]["plan"]
     result.findings += [*distinct_reasons(dropped), *map(escaped, Plan.model_validate(plan).cards_taken())]
+    if is_scaled := options.frame["fixed_gpus"].notna().any():
+        _add_scaling(result, name, options, ledger.source(f"plan/{name}/over_time"), plan["objectives"])
     caption = (
-        f"Latency against the size of the fleet for {code(name)}, estimated. Large dots are the options, hollow dots "
+        f"Latency against the size of {'a fixed fleet in the busiest hour' if is_scaled else 'the fleet'} for "
+        f"{code(name)}, estimated. Large dots are the options, hollow dots "
         "other sizes of them, and crosses fall short. Dashed lines are the objectives."
     )
     figure = plan_figure(options.frame, trials.frame, plan["objectives"])
@@ -142,7 +166,7 @@ def _add_plan(result: Section, ledger: Ledger, name: str) -> None:
     frontier = ledger.source(f"plan/{name}/frontier", "gpu", "metric", "statistic", "change")
     if len(frontier.frame):
         _add_frontier(result, name, options, frontier)
-    _add_commands(result, label, options)
+    _add_commands(result, label, options, ledger.source(f"plan/{name}/manifests", "gpu"))
     if len(architectures.frame):
         _add_architectures(result, label, architectures)
 

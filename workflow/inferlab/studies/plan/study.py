@@ -53,12 +53,16 @@ def search_plan(config: "Config", wildcards: Wildcards) -> Task:
     return (
         trace_file(plan.trace, f"plan.{name}")
         | priced
-        | Task({"plan": plan.without_prices()}, checks=[check], usual_s=30)
+        | Task({"plan": plan.without_prices()}, checks=[check], usual_s=120 if plan.autoscalers() else 30)
     )
 
 
 def rank_plan(config: "Config", wildcards: Wildcards) -> Task:
     return Task({"prices": entry_of(config.plans(), wildcards["plan"], "plan").prices()})
+
+
+def write_manifests(config: "Config", wildcards: Wildcards) -> Task:
+    return Task({"kubernetes": entry_of(config.plans(), wildcards["plan"], "plan").kubernetes})
 
 
 def _check_plan(config: "Config", name: str) -> None:
@@ -87,7 +91,8 @@ def _check_plan(config: "Config", name: str) -> None:
 
 
 def _reported_tables(config: "Config") -> list[str]:
-    tables = ("winners", "dropped", "trials", "sizes", "alternatives", "options", "frontier", "architectures")
+    searched = ("winners", "dropped", "trials", "sizes", "alternatives", "over_time")
+    tables = (*searched, "options", "frontier", "architectures", "manifests")
     return [path for name in sorted(config.plans()) for path in tables_in(f"plan/{name}", *tables).values()]
 
 

@@ -49,6 +49,10 @@ class LearnedSource(Hosting, Gating, Entry):
         """The trace of the questions that state none."""
         return None
 
+    def daily_traffic(self, name: str) -> str | None:
+        """The same for an autoscaler, which needs the quiet hours too."""
+        return self.traffic(name)
+
     def reported(self, name: str) -> list[str]:
         """Its tables that the report reads."""
         tables = (*self.measured_tables, "costs", "fit", "held_out", "errors", "replicas")

@@ -113,6 +113,9 @@ class PrometheusSource(MetricsSelection, LearnedSource):
     def traffic(self, name: str) -> str:
         return f"results/timings/{name}/traffic.parquet"
 
+    def daily_traffic(self, name: str) -> str:
+        return f"results/timings/{name}/day.parquet"
+
     def reported(self, name: str) -> list[str]:
         tables = (*self.measured_tables, "costs", "fit", "fleet", "timeline", "windows", "window_errors")
         return [f"results/timings/{name}/{table}.parquet" for table in tables]

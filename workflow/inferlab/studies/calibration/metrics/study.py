@@ -45,3 +45,8 @@ def fit_metrics(config: "Config", wildcards: Wildcards) -> Task:
         | sizing_table(config, name),
         checks=[entry_check(name)],
     )
+
+
+def rebuild_day(config: "Config", wildcards: Wildcards) -> Task:
+    source = _source(config, name := wildcards["timings"])
+    return Task(tables=timings_tables(config, name, *source.measured_tables, "fleet"))

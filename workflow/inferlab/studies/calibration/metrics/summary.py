@@ -84,4 +84,5 @@ def fleet_row(windows: Windows, traffic: Rebuilt, unusual: dict[str, float], wei
         "traffic_start": time_of(windows, traffic.first_step),
         "traffic_duration_s": traffic.steps * windows.step_s,
         "traffic_requests": len(traffic.trace),
+        "traffic_burstiness": traffic.burstiness,
     }

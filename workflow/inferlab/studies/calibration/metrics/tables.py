@@ -29,6 +29,7 @@ FLEET = columns(
     traffic_start=TEXT,
     traffic_duration_s=FLOAT,
     traffic_requests=INT,
+    traffic_burstiness=FLOAT,  # the variance of a long time's count over its mean
 )
 # The fleet in each window, from the range's start.
 TIMELINE = columns(time_s=FLOAT, replicas=FLOAT, rate_per_s=FLOAT, **_MEANS)

@@ -5,7 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from inferlab.prometheus.history import History
 from inferlab.records.tables import records
+from inferlab.scenario.traffic import MOST_DRAWN
+from inferlab.scenario.whole_demand import DAY_S
 from inferlab.serving.arrays import Floats
 from inferlab.studies.calibration.metrics.requests import arrivals_s, end_to_end, lengths_of
 from inferlab.studies.calibration.metrics.windows import Windows
@@ -23,6 +26,7 @@ class Rebuilt(NamedTuple):
     trace: pd.DataFrame
     first_step: int
     steps: int
+    burstiness: float
 
 
 def dispersion(counts: pd.Series, groups: pd.Series | None = None) -> float:
@@ -43,23 +47,26 @@ def is_spread_evenly(steps: pd.DataFrame) -> bool:
     return len(counts) >= LEAST_SAMPLES and bool((counts["var"] / counts["mean"]).mean() < EVEN)
 
 
-def _busiest(counts: Floats, work: Floats) -> tuple[int, int]:
+def _busiest(counts: Floats, work: Floats, most: float) -> tuple[int, int]:
     """The first step and the length of the longest stretch around the peak that has few enough requests."""
     arrived, done = np.append(0, np.cumsum(counts)), np.append(0, np.cumsum(work))
-    fitting = np.searchsorted(arrived, arrived + MOST_REQUESTS, "right") - 1 - np.arange(len(arrived))
-    is_full = arrived + MOST_REQUESTS < arrived[-1]
+    fitting = np.searchsorted(arrived, arrived + most, "right") - 1 - np.arange(len(arrived))
+    is_full = arrived + most < arrived[-1]
     length = max(1, int(fitting[is_full].min(initial=len(counts))))
     return int(np.argmax(done[length:] - done[:-length])), length
 
 
-def rebuilt_traffic(windows: Windows, burstiness: float = 1) -> Rebuilt:
+def rebuilt_traffic(windows: Windows, burstiness: float = 1, least_s: float = 0) -> Rebuilt:
+    """It lasts `least_s` even if that takes more requests than usual, as far as any replay can hold them."""
     columns = ["arrivals", "prompt_tokens", "output_tokens"]
     sums = windows.steps.groupby("step")[columns].sum()
     sums = sums.reindex(range(sums.index.max() + 1), fill_value=0)
     work = (sums[columns[1:]] / sums[columns[1:]].sum()).sum(axis=1)
-    first, length = _busiest(sums["arrivals"].to_numpy(), work.to_numpy())
+    needed = sums["arrivals"].rolling(max(1, round(least_s / windows.step_s)), min_periods=1).sum().max()
+    most = min(max(MOST_REQUESTS, needed + 1), MOST_DRAWN) if least_s else MOST_REQUESTS
+    first, length = _busiest(sums["arrivals"].to_numpy(), work.to_numpy(), most)
     counts = sums["arrivals"].to_numpy()[first : first + length]
-    kept = min(1, MOST_REQUESTS / counts.sum())  # below 1 where even one step has too many
+    kept = min(1, most / counts.sum())  # below 1 where even one step has too many
     random = np.random.default_rng(0)
     times_s = arrivals_s(kept * counts, kept * windows.step_s, burstiness, random)
     places = (first + (times_s / (kept * windows.step_s)).astype(int).clip(max=length - 1)) // windows.width
@@ -68,4 +75,9 @@ def rebuilt_traffic(windows: Windows, burstiness: float = 1) -> Rebuilt:
         lengths_of(count, by_window[place], windows, random)
         for place, count in zip(*np.unique(places, return_counts=True), strict=True)
     ]
-    return Rebuilt(end_to_end(parts).assign(arrival_s=times_s - times_s[0]), first, length)
+    return Rebuilt(end_to_end(parts).assign(arrival_s=times_s - times_s[0]), first, length, burstiness)
+
+
+def rebuilt_day(history: History, burstiness: float) -> pd.DataFrame:
+    """At least the busiest 24 hours, for an autoscaler."""
+    return rebuilt_traffic(Windows(history), burstiness, DAY_S).trace

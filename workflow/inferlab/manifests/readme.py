@@ -1,0 +1,62 @@
+"""The page that says how to apply and check one option's files."""
+
+import re
+from collections.abc import Collection
+
+from inferlab.manifests.check_config import REQUEST_LOG, is_checked_from_metrics
+from inferlab.manifests.notes import notes_on
+from inferlab.manifests.objects import PORT
+from inferlab.manifests.option import Option
+from inferlab.manifests.routers import router_of, router_service_name
+
+APPLY, CHECK = "apply", "check.yaml"
+_OPERATORS = {"PodMonitor": "the Prometheus operator", "ScaledObject": "KEDA"}
+_COMMANDS = {"command": "A replica", "prefill_command": "A prefill replica", "router_command": "The router"}
+
+
+def _code(text: str) -> str:
+    """Its fence is longer than any in the text."""
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    return f"{fence}sh\n{text}\n{fence}"
+
+
+def _applying(option: Option, kinds: Collection[str]) -> list[str]:
+    parts = ["## Apply", _code(f"kubectl apply -f {APPLY}/")]
+    parts += [f"The {kind} needs {operator}." for kind, operator in _OPERATORS.items() if kind in kinds]
+    if "Service" in kinds:
+        service = router_service_name(option) if router_of(option) else option.kubernetes.name
+        parts.append(f"Clients call `http://{service}.{option.kubernetes.namespace}.svc:{PORT}/v1`.")
+    if option.autoscale and option.scales_itself():
+        parts.append(f"It scales itself: {option.autoscale.in_words()}.")
+    return parts
+
+
+def _checking(option: Option) -> list[str]:
+    if is_checked_from_metrics(option):
+        purpose = (
+            "After an hour of traffic, or better a day, this fits a latency model to the pods' metrics and says "
+            f"whether the fleet meets the plan's objectives at its real peak. If `prometheus` in `{CHECK}` cannot be "
+            "reached from where you run it, change it in a copy."
+        )
+    else:
+        purpose = (
+            f"inferlab cannot fit this deployment's metrics. Export its requests as `{REQUEST_LOG}`, and this replays "
+            "them on the planned fleet, with the plan's objectives."
+        )
+    return ["## Check it against the plan", purpose, _code(f"inferlab run --configfile {CHECK}")]
+
+
+def readme(option: Option, kinds: Collection[str]) -> str:
+    """`kinds` are those of the objects that were written."""
+    parts = [
+        f"# {option.kubernetes.name} on {option.row['gpu']}",
+        "inferlab wrote these files from a plan. No such manifest has run on a GPU cluster, so try them under load "
+        "before they take real traffic.",
+    ]
+    if notes := notes_on(option):
+        parts += ["## Before you apply", "\n".join(f"- {note}" for note in notes)]
+    parts += [*(_applying(option, kinds) if kinds else []), *_checking(option)]
+    commands = {title: option.row[column] for column, title in _COMMANDS.items() if option.row[column]}
+    parts += ["## The commands that were simulated"] if commands else []
+    parts += [f"{title}:\n\n{_code(command)}" for title, command in commands.items()]
+    return "\n\n".join(parts) + "\n"
