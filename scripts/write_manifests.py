@@ -7,10 +7,9 @@ from inferlab.records.job import job_of
 from inferlab.records.tables import records
 
 with job_of(globals()) as job:
-    options, root = records(job.read("winners")), Path(job.output.folder)
-    root.mkdir(parents=True, exist_ok=True)
+    options, root = records(job.read("winners")), Path(job.output["folders"]).parent
     folders = write_manifests(root, options, job.setting("kubernetes", Kubernetes))
     rows = [
         {"gpu": option["gpu"], "folder": str(folder)} for option, folder in zip(options, folders, strict=True)
     ]
-    job.write("manifests", MANIFESTS, rows)
+    job.write("folders", MANIFESTS, rows)

@@ -94,7 +94,7 @@ def test_where_scaling_saves_nothing_the_option_is_the_fixed_fleet(caplog):
 def test_a_cold_start_that_no_policy_covers_is_named_and_a_schedule_covers_it():
     trace = traffic(lambda share: np.where((share > 0.7) & (share < 0.95), 4, 0.002), 4)
     option = planned(**SMALL, trace=trace, autoscale={"cold_start_s": 3000}).iloc[0]
-    assert "covers a cold start of 3,000 s" in option["why_fixed"] and option["quick_start_saving_pct"] > 20
+    assert "covers a cold start of 3,000 s" in option["why_fixed"] and option["saving_pct"] == 0
     ahead = {"cold_start_s": 3000, "schedule": {0: 1, 2: int(option["replicas"])}, "start_hour": 0.2}
     assert planned(**SMALL, trace=trace, autoscale=ahead).iloc[0]["saving_pct"] > 20
 

@@ -65,8 +65,8 @@ rule write_manifests:
         unpack(RULES.inputs(plan.write_manifests)),
         winners="results/plan/{plan}/winners.parquet",
     output:
-        manifests="results/plan/{plan}/manifests.parquet",
-        folder=directory("results/plan/{plan}/manifests"),
+        # Not the directory, which Snakemake would delete with any file that a user has edited.
+        folders="results/plan/{plan}/manifests/folders.parquet",
     log:
         "results/logs/write_manifests/{plan}.log",
     conda:

@@ -31,6 +31,7 @@ LEAST_SAVING_PCT = 5  # less is not worth an autoscaler's risks
 QUICK_START_S, QUICKER_TIMES = 60, 3
 FINE_ENOUGH = 12  # replicas, beyond which smaller ones follow the traffic hardly any better
 MOST_TIMES_THE_HOUR = 8
+QUIET_SHARE = 0.7  # of the fixed fleet, below which an ideal one leaves room for a real autoscaler's margin
 
 
 class Scaled(NamedTuple):
@@ -64,6 +65,13 @@ def busiest_hour(day: Demand) -> Demand:
     )
 
 
+def _ideal_gpus(fleet: Scenario, least: int | None = None) -> float:
+    """On average over its traffic, if its replicas followed that at once."""
+    own, shares = fleet.deployment, shares_of_the_peak(fleet.offered.load)
+    replicas = float(np.ceil(shares * own.replicas).clip(least or 1).mean())
+    return replicas * own.parallelism().gpus() * fleet.timings.host.tensor_parallel
+
+
 class ScalingSearch:
     def __init__(self, plan: Plan, day: Demand, odds: Odds, max_gpus: int) -> None:
         self._plan, self._day, self._odds, self._max_gpus = plan, day, odds, max_gpus
@@ -77,18 +85,13 @@ class ScalingSearch:
 
     def _best_to_scale(self, winner: Scenario, candidates: Sequence[Scenario]) -> Scenario:
         """Small replicas follow the traffic more closely, even if more GPUs serve its peak."""
-        shares, fleets = shares_of_the_peak(self._day.stated().load), [winner]
+        fleets = [winner]
         for each in with_flags_like(winner, candidates) if winner.deployment.replicas < FINE_ENOUGH else ():
             is_smaller = each.deployment.parallelism().gpus() < winner.deployment.parallelism().gpus()
             most = min(self._max_gpus, 2 * winner.deployment.gpu_count())
             if is_smaller and (found := self._odds.smallest_fleet([each], most)):
                 fleets.append(found)
-
-        def ideal_gpus(fleet: Scenario) -> float:
-            own = fleet.deployment
-            return float(np.ceil(shares * own.replicas).clip(1).mean() * own.parallelism().gpus())
-
-        best = min(fleets, key=ideal_gpus)
+        best = min(fleets, key=lambda fleet: _ideal_gpus(fleet.on_traffic(self._day)))
         return winner if best is winner else self._for_every_hour(best) or winner
 
     def _why_not_within_bounds(self, name: str, fleet: Scenario) -> Shortfall:
@@ -158,16 +161,17 @@ class _Comparison:
         if self._scalable.deployment.replicas <= (stated.min_replicas or 1):
             least = "min_replicas keeps" if stated.min_replicas else "a single replica is"
             return f"Scaling saves nothing, since {least} all that the busiest hour needs."
-        if quicker.get("quick_start_saving_pct"):
-            return (
-                f"No policy that saves {LEAST_SAVING_PCT}% covers a cold start of {stated.cold_start_s:,g} s, since the "
-                "traffic rises faster than replicas start. Shorten the cold start, or start replicas ahead of the rise "
-                "with autoscale.schedule."
-            )
         if stated.target:
             return (
                 f"With the stated target of {stated.target:g}, the autoscaler misses the objectives or saves under "
                 f"{LEAST_SAVING_PCT}%. Leave target out, to have it tuned."
+            )
+        has_quiet_times = _ideal_gpus(self._scalable, stated.min_replicas) < QUIET_SHARE * self._fixed_gpus
+        if has_quiet_times or quicker.get("quick_start_saving_pct"):
+            return (
+                f"No policy that saves {LEAST_SAVING_PCT}% covers a cold start of {stated.cold_start_s:,g} s, since the "
+                "traffic rises faster than replicas start. If it rises at known hours, start replicas ahead of it with "
+                "autoscale.schedule."
             )
         return (
             f"Scaling saves next to nothing: no policy that meets the objectives in every hour saves {LEAST_SAVING_PCT}%, "

@@ -166,7 +166,7 @@ def _add_plan(result: Section, ledger: Ledger, name: str) -> None:
     frontier = ledger.source(f"plan/{name}/frontier", "gpu", "metric", "statistic", "change")
     if len(frontier.frame):
         _add_frontier(result, name, options, frontier)
-    _add_commands(result, label, options, ledger.source(f"plan/{name}/manifests", "gpu"))
+    _add_commands(result, label, options, ledger.source(f"plan/{name}/manifests/folders", "gpu"))
     if len(architectures.frame):
         _add_architectures(result, label, architectures)
 
