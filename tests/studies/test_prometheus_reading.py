@@ -187,6 +187,11 @@ def test_too_many_requests_leave_the_busiest_stretch(monkeypatch):
     assert len(trace) / trace["arrival_s"].max() == pytest.approx(6, rel=0.1)
 
 
+def test_an_autoscaler_gets_the_quiet_times_too(monkeypatch):
+    monkeypatch.setattr(metrics_traffic, "MOST_REQUESTS", 1500)
+    assert len(metrics_traffic.rebuilt_day(exported(fleet()), 1)) == pytest.approx(len(EVERY), rel=0.01)
+
+
 @pytest.mark.parametrize(
     ("change", "keys", "message"),
     [

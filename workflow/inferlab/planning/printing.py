@@ -90,10 +90,10 @@ def _verdict(plan: Plan, options: list[Row]) -> str:
             f"Each of these fleets meets the objectives with a probability of at least {plan.confidence_pct:g}%. "
             "None is recommended over the others, because no prices were given: add them as --gpu NAME=PRICE."
         )
-    on_average = " on average" if best["autoscale"] else ""
+    lead, on_average = ("Scale up to", " on average") if best["autoscale"] else ("Order", "")
     cost = f", for {best['cost_per_hour']:,.2f} per hour{on_average}" if best["cost_per_hour"] else ""
     verdict = (
-        f"{'Scale up to' if best['autoscale'] else 'Order'} {_fleet(best)}{cost}. That fleet meets the objectives with an estimated probability "
+        f"{lead} {_fleet(best)}{cost}. That fleet meets the objectives with an estimated probability "
         f"of {best['probability_pct']:.0f}%."
     )
     if best["fixed_gpus"]:

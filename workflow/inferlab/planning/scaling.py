@@ -50,9 +50,9 @@ class _Replayed(NamedTuple):
 def require_a_cycle(demand: Demand) -> None:
     if (seconds := demand.stated().duration_s) < LEAST_CYCLE_S:
         raise InputError(
-            f"The traffic of {demand.name} lasts {seconds / 60:,.3g} minutes, which is too short to show a daily cycle. "
-            "Tuning an autoscaler takes at least two hours with both the quiet and the busy times, and best a day. Give "
-            "a longer trace, or typical lengths with `daily: {peak_per_s: 30, trough_per_s: 3}`."
+            f"The traffic of {demand.name} lasts {seconds / 60:,.3g} minutes, which is too short to show a daily "
+            "cycle. Tuning an autoscaler takes at least two hours with both the quiet and the busy times, and best a "
+            "day. Give a longer trace, or typical lengths with `daily: {peak_per_s: 30, trough_per_s: 3}`."
         )
 
 
@@ -169,13 +169,13 @@ class _Comparison:
         has_quiet_times = _ideal_gpus(self._scalable, stated.min_replicas) < QUIET_SHARE * self._fixed_gpus
         if has_quiet_times or quicker.get("quick_start_saving_pct"):
             return (
-                f"No policy that saves {LEAST_SAVING_PCT}% covers a cold start of {stated.cold_start_s:,g} s, since the "
-                "traffic rises faster than replicas start. If it rises at known hours, start replicas ahead of it with "
-                "autoscale.schedule."
+                f"No policy that saves {LEAST_SAVING_PCT}% covers a cold start of {stated.cold_start_s:,g} s, since "
+                "the traffic rises faster than replicas start. If it rises at known hours, start replicas ahead of it "
+                "with autoscale.schedule."
             )
         return (
-            f"Scaling saves next to nothing: no policy that meets the objectives in every hour saves {LEAST_SAVING_PCT}%, "
-            "since the quiet times are too busy, too short or too bursty to do with fewer replicas."
+            f"Scaling saves next to nothing: no policy that meets the objectives in every hour saves "
+            f"{LEAST_SAVING_PCT}%, since the quiet times are too busy, too short or too bursty for fewer replicas."
         )
 
     def scaled(self, policies: Sequence[Autoscale], fixed: Scenario, scalable: Scenario) -> Scaled:

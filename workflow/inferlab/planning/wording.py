@@ -40,7 +40,8 @@ def scaled_saving(row: Mapping[str, Any], number: Callable[[str], str]) -> str:
     fixed = f"a fixed fleet of {number('fixed_gpus')} GPUs"
     if not pd.isna(row["fixed_cost_per_hour"]):
         fixed += f" at {number('fixed_cost_per_hour')} per hour"
-    return f"Autoscaled, it uses {number('mean_gpus')} GPUs on average, and saves {number('saving_pct')} against {fixed}."
+    uses = f"{number('mean_gpus')} GPUs on average"
+    return f"Autoscaled, it uses {uses}, and saves {number('saving_pct')} against {fixed}."
 
 
 def scaling_evidence(row: Mapping[str, Any], number: Callable[[str], str]) -> Iterator[str]:
@@ -51,8 +52,8 @@ def scaling_evidence(row: Mapping[str, Any], number: Callable[[str], str]) -> It
         f"limits in its worst hour, and {number('worst_minutes_attainment_pct')} in its worst five minutes."
     )
     yield (
-        "On traffic of the same shape that it was not tuned on, and with steps as slow as the confidence asks, its worst "
-        f"hour had {number('confirmed_attainment_pct')}."
+        "On traffic of the same shape that it was not tuned on, and with steps as slow as the confidence asks, its "
+        f"worst hour had {number('confirmed_attainment_pct')}."
     )
 
 

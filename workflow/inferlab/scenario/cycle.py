@@ -29,7 +29,7 @@ def quarter_from(load: Load, start_s: float) -> Load:
 
 
 def shortened(load: Load, times: int) -> Load:
-    """Every so many pieces of two minutes, end to end. It has all the rates of the whole, which change that much faster."""
+    """Every so many pieces of two minutes, end to end. It has all the rates, which change that much faster."""
     pieces, within_s = np.divmod(load.arrival_s, KEPT_S)
     rows = np.flatnonzero(pieces % times == 0)
     return replace(load.take(rows), arrival_s=pieces[rows] // times * KEPT_S + within_s[rows])

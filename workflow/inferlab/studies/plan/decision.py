@@ -63,9 +63,9 @@ def _rate(option: Cited) -> str:
 
 
 def _saving(option: Cited) -> str:
-    return (
-        scaled_saving(option.values, option.number) if option.has("autoscale") else option.quote("why_fixed")
-    )
+    if not option.has("autoscale"):
+        return option.quote("why_fixed")
+    return f"{scaled_saving(option.values, option.number)} The autoscaler keeps {option.quote('autoscale')}."
 
 
 def _might_just_do(option: Cited) -> str:
@@ -119,11 +119,12 @@ def _choice(options: list[Cited], objectives: dict[str, Any]) -> tuple[Brief, st
 
 
 def _evidence(best: Cited, objectives: dict[str, Any]) -> list[str]:
+    fleet = "a fixed fleet holds in the busiest hour" if best.has("fixed_gpus") else "it holds"
     evidence = [
         f"In a replay of {best.number('requests')} requests on {fleet_of(best)}, {attainment(best, objectives)}.",
         f"The probability allows for the traffic's noise, and for steps that take longer than estimated: by over "
         f"{best.number('step_time_high_pct')} in one case of twenty.",
-        f"If the estimate is right, it holds with {best.number('headroom_pct')} more load, and what gives way first is "
+        f"If the estimate is right, {fleet} with {best.number('headroom_pct')} more load, and what gives way first is "
         f"{best.quote('limit')}.",
     ]
     if best.has("autoscale"):

@@ -55,11 +55,13 @@ def _decision(replays: Replays, name: str, headroom: Source, scenarios: Source) 
     peak = "The peak is the traffic as it was given."
     if today.has("peak_at_s"):
         peak = f"The peak is the traffic's busiest five minutes or more, from {today.number('peak_at_s')} on."
+    is_scaled = headroom.stamp["spec"].get("autoscale")
+    doubt = "That is once the autoscaler has reached its maximum." if is_scaled else ""
     decision = Decision(
         question=question,
         subject=subject,
-        brief=Brief(" ".join([_headroom(rows, stated), *asked[-2:]]), Origin.ESTIMATED),
-        answer=" ".join([f"**{_headroom(rows, stated)}**", *asked]),
+        brief=Brief(" ".join([_headroom(rows, stated), *asked[-2:]]), Origin.ESTIMATED, doubt),
+        answer=" ".join([f"**{_headroom(rows, stated)}**", *asked, doubt]).strip(),
         evidence=[
             f"An estimate, on the timings {today.name('timings')}. {peak} It is replayed as if it lasted.",
             f"The replicas that are needed hold with a probability of {own[0].number('confidence_pct')}, as in a plan.",
