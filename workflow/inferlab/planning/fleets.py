@@ -75,9 +75,9 @@ def _search(
     scaled = None
     if plan.autoscalers():
         scaling = ScalingSearch(plan, demand, search.odds, search.max_gpus)
-        if isinstance(scaled := scaling.search(gpu, winner, hardware.candidates), Shortfall):
-            return found._replace(shortfalls=[(scaled, gpu)])
-        winner = scaled.fixed
+        if isinstance(outcome := scaling.search(gpu, winner, hardware.candidates), Shortfall):
+            return found._replace(shortfalls=[(outcome, gpu)])
+        scaled, winner = outcome, outcome.fixed
     if isinstance(option := search.option(winner), Shortfall):
         return found._replace(shortfalls=[(option, gpu)])
     row, replay = option

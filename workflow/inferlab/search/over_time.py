@@ -27,7 +27,8 @@ def over_time(evaluation: Evaluation) -> pd.DataFrame:
 
     def means(times_s: Floats, values: Floats) -> Floats:
         with np.errstate(invalid="ignore"):
-            return np.histogram(times_s, bounds_s, weights=values)[0] / np.histogram(times_s, bounds_s)[0]
+            sums = np.histogram(times_s, bounds_s, weights=values)[0]
+            return np.asarray(sums / np.histogram(times_s, bounds_s)[0])
 
     ready = replicas = _paid_replicas(evaluation, bounds_s)
     if evaluation.outcome.syncs:
@@ -40,6 +41,6 @@ def over_time(evaluation: Evaluation) -> pd.DataFrame:
             "rate_per_s": np.histogram(requests["arrival_s"], bounds_s)[0] / np.diff(bounds_s),
             "replicas": replicas,
             "ready_replicas": ready,
-            "attainment_pct": means(requests["arrival_s"], 100.0 * is_within),
+            "attainment_pct": means(requests["arrival_s"], 100 * is_within.astype(float)),
         }
     )

@@ -55,7 +55,7 @@ def _decision(replays: Replays, name: str, headroom: Source, scenarios: Source) 
     peak = "The peak is the traffic as it was given."
     if today.has("peak_at_s"):
         peak = f"The peak is the traffic's busiest five minutes or more, from {today.number('peak_at_s')} on."
-    is_scaled = headroom.stamp["spec"].get("autoscale")
+    is_scaled = headroom.stamp["spec"]["deployment"].get("autoscale")
     doubt = "That is once the autoscaler has reached its maximum." if is_scaled else ""
     decision = Decision(
         question=question,
