@@ -56,7 +56,6 @@ embedded:
 sampling:
   server: embedded
   prompts: data/chats/smollm2.jsonl  # a chat log, or plain prompts such as data/prompts/sampling.jsonl
-  max_new_tokens: 128
   samples: 4  # the most for each prompt; the sweep stops as soon as it can decide
   settings:  # the others are compared with the first, which is the one that made the log
     t0.3: {temperature: 0.3, top_p: 0.9}

@@ -25,6 +25,7 @@ dependencies:
       - cycler==0.12.1
       - docutils==0.22.4
       - dpath==2.2.0
+      - et-xmlfile==2.0.0
       - fastjsonschema==2.22.3
       - filelock==4.7.0
       - fonttools==4.69.1
@@ -59,6 +60,7 @@ dependencies:
       - networkx==3.6.1
       - numpy==2.4.6
       - nvidia-ml-py==13.620.70
+      - openpyxl==3.1.5
       - packaging==25.0
       - pandas==3.1.2
       - pillow==13.0.0
@@ -67,6 +69,7 @@ dependencies:
       - propcache==0.5.4
       - psutil==7.2.2
       - pulp==3.3.2
+      - py3langid==0.4.0
       - pyarrow==27.0.0
       - pydantic==2.14.4
       - pydantic-core==2.50.5

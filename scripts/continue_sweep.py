@@ -5,7 +5,7 @@ from inferlab.records.tables import records
 from inferlab.studies.sampling.answering import answer
 from inferlab.studies.sampling.plan import plan_cells
 from inferlab.studies.sampling.settings import Generating
-from inferlab.studies.sampling.sweep import Sweep
+from inferlab.studies.sampling.sweep import Rounds, Sweep
 from inferlab.studies.sampling.tables import ANSWERS
 
 
@@ -15,7 +15,7 @@ def measure(job: Job) -> None:
     cells = plan_cells(job.input.prompts, generating)
     sweep = Sweep(cells, samplers, generating.stop_early, records(job.read("answers")))
     if sweep.next_round():  # or else the first round settled it, and neither model nor server is needed
-        answer(job, sweep, sweep.next_round, generating.max_new_tokens)
+        answer(job, Rounds(sweep.next_round, sweep.take))
     job.write("swept", ANSWERS, sweep.answers(), cells=len(cells))
 
 

@@ -6,7 +6,7 @@ from inferlab.studies.sampling.tables import LOG_RATES, LOGGED, PROMPT_FILE
 
 with job_of(globals()) as job:
     file = read_prompt_file(job.input.prompts, job.setting("layout", FileLayout | None))
-    logged = logged_answers(file.prompts)
+    logged = logged_answers(file.logged)
     job.write("logged", LOGGED, logged)
     job.write("log_rates", LOG_RATES, log_rates(logged))
     job.write("prompt_file", PROMPT_FILE, [file_facts(file)])

@@ -6,7 +6,8 @@ As a program: python tests/scripted_server.py PORT [TTFT_S TPOT_S]
 import asyncio
 import json
 import sys
-from contextlib import asynccontextmanager
+import threading
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 from aiohttp import web
 
@@ -202,6 +203,20 @@ async def scripted_client(script, path="/v1", **settings):
         Client(Server(url=f"http://{host}{path}", model="m", **settings)) as client,
     ):
         yield client
+
+
+@contextmanager
+def running(script):
+    loop, stack = asyncio.new_event_loop(), AsyncExitStack()
+    host = loop.run_until_complete(stack.enter_async_context(serving(script)))
+    (thread := threading.Thread(target=loop.run_forever)).start()
+    try:
+        yield host
+    finally:
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.run_until_complete(stack.aclose())
+        loop.close()
 
 
 def against(script, work, **settings):

@@ -5,7 +5,20 @@ import sys
 import numpy as np
 from scipy import stats
 
+from inferlab.studies.sampling.check_plan import (
+    CHECKS_OF,
+    COMPUTED_JSON,
+    COMPUTED_RESULTS,
+    OWN_PROSE,
+    OWN_TOOLS,
+    PoolSize,
+)
+from inferlab.studies.sampling.checks import Checks
 from inferlab.studies.sampling.race import SIGNIFICANCE, Race, Runner, first_round
+from inferlab.studies.sampling.settings import EMBEDDED_PAIRS, SERVER_PAIRS, CheckSettings
+
+POOLS = (OWN_TOOLS, OWN_PROSE, COMPUTED_JSON, COMPUTED_RESULTS)
+MARGIN = CheckSettings().margin_pct / 100
 
 
 def drawn(rates, cells, rng, prompts=None):
@@ -50,8 +63,77 @@ def costs(rates, runs, cells, rng):
     return power, np.mean([answers for _, answers in races]), size * len(rates)
 
 
+def checked(loop_rates, failure_rate, harms, rng, pairs=SERVER_PAIRS, cells=200):
+    """The recommended setting's place, and the answers that the checks took.
+
+    Each check fails by itself at that rate, and a setting fails that of JSON by its harm more often. A pair's answers
+    are independent, which is the worst case: with real prompts and a shared seed they agree more.
+    """
+    settings, loops = range(len(loop_rates)), drawn(loop_rates, cells, rng)
+    passes = {
+        (each, pool, check): 1.0 * (rng.random(pairs) >= failure_rate + harms[each] * (pool == COMPUTED_JSON))
+        for each in settings
+        for pool in POOLS
+        for check in CHECKS_OF[pool]
+    }
+    swept, asked = (
+        dict.fromkeys(settings, first_round(cells)),
+        {each: dict.fromkeys(POOLS, 0) for each in settings},
+    )
+    while True:
+        seen = {
+            each: {
+                pool: {check: passes[each, pool, check][:count] for check in CHECKS_OF[pool]}
+                for pool, count in asked[each].items()
+            }
+            for each in settings
+        }
+        checks = Checks(
+            seen, dict.fromkeys(POOLS, PoolSize(pairs, pairs)), MARGIN, dict.fromkeys(settings, False)
+        )
+        while True:
+            runners = {each: Runner(loops[each, :count], each) for each, count in swept.items()}
+            race = Race(runners, cells, checks.objections())
+            if not (due := race.next_round()):
+                break
+            swept |= due
+        if (winner := race.winner()) is None or not (due := checks.next_round(winner)):
+            return winner, checks.answers()
+        asked[winner] |= due
+        asked[0] = {pool: max(count, asked[winner][pool]) for pool, count in asked[0].items()}
+
+
+def recommendations(runs, loop_rates, failure_rate, harms, rng, pairs=SERVER_PAIRS):
+    """How often a harmless cure is recommended, how often any other setting is, and the checks' median answers."""
+    sweeps = [checked(loop_rates, failure_rate, harms, rng, pairs) for _ in range(runs)]
+    good = [each for each, rate in enumerate(loop_rates) if rate < loop_rates[0] and harms[each] < MARGIN]
+    right = np.mean([winner in good for winner, _ in sweeps])
+    wrong = np.mean([winner not in (None, *good) for winner, _ in sweeps])
+    return right, wrong, np.median([answers for _, answers in sweeps])
+
+
+def print_checks(runs, rng):
+    one_cure, two_cures, seven_cures = ([0.3] * (8 - cures) + [0.05] * cures for cures in (1, 2, 7))
+    cases = {
+        "one harmless cure": (one_cure, [0] * 8),
+        "one cure that loses 3 points": (one_cure, [0] * 7 + [0.03]),
+        "a cure that loses 30 points, and a harsher harmless one": (two_cures, [0] * 6 + [0.3, 0]),
+        "seven cures that lose just the margin": (seven_cures, [0] + [MARGIN] * 7),
+    }
+    for pairs, failure_rates in ((SERVER_PAIRS, (0.02, 0.1, 0.3)), (EMBEDDED_PAIRS, (0.02,))):
+        for name, (loop_rates, harms) in cases.items():
+            for rate in failure_rates:
+                right, wrong, answers = recommendations(runs, loop_rates, rate, harms, rng, pairs)
+                print(
+                    f"Up to {pairs} pairs, checks fail {rate:.0%}, {name}: right {right:.1%}, wrong {wrong:.1%}, "
+                    f"{answers:.0f} answers",
+                    flush=True,
+                )
+
+
 if __name__ == "__main__":
     runs, rng = int(sys.argv[1]) if sys.argv[1:] else 1000, np.random.default_rng(0)
+    print_checks(runs, rng)
     for prompts in (None, 16):
         print(
             f"Equal settings, {prompts or 'all different'} prompts: a winner in "

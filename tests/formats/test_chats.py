@@ -51,7 +51,7 @@ def saved(tmp_path, rows, suffix=".jsonl"):
 )
 def test_a_chat_keeps_its_history_and_its_last_answer_is_the_logged_one(tmp_path, row, suffix):
     (prompt,) = read_prompts(saved(tmp_path, [row], suffix))
-    assert (prompt.messages(), prompt.text, prompt.chat.answer.text) == (CHAT, "Its mouth?", "Cuxhaven.")
+    assert (prompt.messages(), prompt.text, prompt.chat.answers[0].text) == (CHAT, "Its mouth?", "Cuxhaven.")
 
 
 def test_plain_prompts_need_no_id_and_may_stand_among_chats(tmp_path):
@@ -83,13 +83,6 @@ def test_any_column_can_be_mapped(tmp_path, field, value):
     path = saved(tmp_path, [{"Log": {"Sent": value}, "id": 1}] * 2)
     prompts = read_prompts(path, stated=FileLayout(columns={field: "Log.Sent", "id": None}))
     assert [each.text for each in prompts] == ["Hello" if field == "text" else "Its mouth?"] * 2
-
-
-def test_tool_calls_become_text_and_are_marked(tmp_path):
-    call = {"role": "assistant", "content": None, "tool_calls": [{"function": {"name": "look"}}]}
-    (prompt,) = read_prompts(saved(tmp_path, [{"messages": [*CHAT, call, *said(("tool", "North Sea"))]}]))
-    assert prompt.chat.uses_tools
-    assert prompt.messages()[-2:] == said(("assistant", '[{"name": "look"}]'), ("user", "North Sea"))
 
 
 def test_a_case_takes_a_chat_too():

@@ -120,3 +120,25 @@ def test_spaced_headers_and_hashes_saved_as_floats(tmp_path):
         'Timestamp,Context Tokens,Generated Tokens,Hash Ids\n2024-01-31 10:00:00,600,2,"[1.0, 2]"\n'
     )
     assert read_trace(tmp_path / "a.csv").iloc[0].tolist()[:4] == [0, 600, 2, [1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", 'text,options,label\nWhich?,"[1.1, 1.10, 1e3]",B\n'),
+        ("a.csv", "text;options;label\nWhich?;['1.1' 1.10 1e3];1.10\n"),
+        ("a.jsonl", '{"text": "Which?", "options": [1.1, 1.10, 1e3], "label": 1.10}'),
+        ("a.json", '[{"question": "Which?", "A": 1.1, "B": 1.10, "C": 1e3, "answer": "B"}]'),
+        ("a.csv", "Which?,1.1,1.10,1e3,B\n"),
+        ("a.tsv", "\ufeff\nWhich?\t1.1\t1.10\t1e3\tb\r\n"),
+    ],
+)
+def test_options_stay_as_typed_and_mmlu_needs_no_header(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    assert read_items(tmp_path / name) == [Item("", "Which?", ["1.1", "1.10", "1e3"], 1)]
+
+
+def test_rows_without_a_header_keep_their_lines(tmp_path):
+    (tmp_path / "a.csv").write_text('"Two\nlines, here",w,x,y,z,D\nNext,w,x,y,z,E\n')
+    with pytest.raises(InputError, match="line 3, answer"):
+        read_items(tmp_path / "a.csv")

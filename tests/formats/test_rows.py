@@ -88,7 +88,8 @@ def test_spec_bench_questions_are_taken_from_each_category_in_turn(tmp_path):
         ("p.json", b"[" * 100_000, "nested too deeply"),
         ("p.yaml", b"- &a {id: 1, text: b}\n- *a\n", "aliases"),
         ("p.parquet", b"no", "not a readable Parquet"),
-        ("p.xlsx", b"PK", "unknown format"),
+        ("p.xlsx", b"PK", "not a readable Excel workbook"),
+        ("p.xls", b"PK", "unknown format"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

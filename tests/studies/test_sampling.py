@@ -6,12 +6,14 @@ import pytest
 
 from benchmarks import sampler_race
 from inferlab.engine.settings import SamplerSettings
+from inferlab.formats.chats import Answer
 from inferlab.formats.prompts import read_prompts
 from inferlab.intervals import paired_share_change
 from inferlab.records.journal import Journal
-from inferlab.studies.sampling.analyze import is_json, loop_score, score
+from inferlab.studies.sampling.analyze import checks_of, loop_score, score
 from inferlab.studies.sampling.analyze_log import log_rates, logged_answers
 from inferlab.studies.sampling.analyze_sweep import Comparison
+from inferlab.studies.sampling.expectations import Expected, passes
 from inferlab.studies.sampling.plan import plan_cells
 from inferlab.studies.sampling.race import Race, Runner
 from inferlab.studies.sampling.settings import Generating
@@ -20,6 +22,7 @@ from inferlab.studies.sampling.tables import AT_RISK, HEALTHY
 
 STUCK = "and on and on it goes, " * 12
 LOOP, FRESH = [1, 2, 3] * 30, list(range(90))
+UNCHANGING = {"n_tokens": 90, "limit_tokens": 90, "reasoning": None, "tool_calls": None, "logprob_nats": -1.0}
 
 
 @pytest.mark.parametrize(
@@ -43,10 +46,10 @@ def test_loop_score(tokens, expected):
     ],
 )
 def test_json_validity(text, valid):
-    assert is_json(text) == valid
+    assert passes(Answer(text), Expected(is_json=True))["json_valid"] == valid
 
 
-def swept(tmp_path, loops, samples=1, broken_json=(), stop_early=True, temperature=1):
+def swept(tmp_path, loops, samples=1, stop_early=True, temperature=1):
     """Forty prompts, of which each setting loops on the first so many. A later setting is harsher."""
     rows = [
         {"id": n, "text": "Hi", "language": "ab"[n % 2], "category": "json" if n > 36 else ""}
@@ -62,15 +65,16 @@ def swept(tmp_path, loops, samples=1, broken_json=(), stop_early=True, temperatu
     while orders := sweep.next_round():
         for order in orders:
             answer = {
-                "text": "no" if order.setting in broken_json else "{}",
+                "text": "{}",
                 "finish_reason": "stop",
                 "token_ids": FRESH,
             }
             if int(order.cell.prompt.id) < loops[order.setting]:
                 answer = {"text": STUCK, "finish_reason": "length", "token_ids": LOOP}
-            journal.record(order.key(), [answer | {"n_tokens": 90, "reasoning": None, "logprob_nats": -1.0}])
+            journal.record(order.key(), [answer | UNCHANGING])
         sweep.take(orders, journal)
-    return Comparison(score(pd.DataFrame(sweep.answers())), samplers, len(sweep.cells))
+    no_checks = checks_of([], {}, samplers, 0.1)
+    return Comparison(score(pd.DataFrame(sweep.answers())), samplers, len(sweep.cells), no_checks)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +82,6 @@ def swept(tmp_path, loops, samples=1, broken_json=(), stop_early=True, temperatu
     [
         ({"base": 30, "some": 20, "cure": 0, "harsher": 0}, {}, ["cure"]),
         ({"base": 30, "nearly": 1, "harsher": 0}, {}, ["nearly"]),
-        ({"base": 30, "breaks": 0, "cure": 2}, {"broken_json": ["breaks"]}, ["cure"]),
         ({"base": 3, "cure": 0}, {}, []),
         ({"base": 3, "cure": 0}, {"samples": 10, "temperature": 0}, []),
         ({"base": 0, "worse": 24}, {}, []),
@@ -147,6 +150,41 @@ def test_a_log_gives_its_loop_rates_and_the_prompts_most_at_risk(tmp_path):
         10,
         2,
     )
+
+
+@pytest.mark.parametrize(
+    ("logged", "stated", "tokens"),
+    [
+        ({"response": STUCK, "finish_reason": "length", "completion_tokens": 900}, None, 900),
+        ({"response": STUCK, "finish_reason": "length", "max_tokens": 700}, None, 700),
+        ({"response": "So.", "finish_reason": "stop", "completion_tokens": 800}, None, 1000),
+        (
+            {"response": "So.", "finish_reason": "stop", "completion_tokens": 800, "max_tokens": 900},
+            None,
+            900,
+        ),
+        ({"response": "word " * 600, "finish_reason": "length"}, None, 1000),
+        ({"response": "So.", "completion_tokens": 10**6}, None, 16_384),
+        ({"response": "So."}, None, 128),
+        ({}, None, 512),
+        ({"response": STUCK, "completion_tokens": 900}, 50, 50),
+    ],
+)
+def test_the_answers_length_comes_from_the_log(tmp_path, logged, stated, tokens):
+    (log := tmp_path / "log.json").write_text(json.dumps([{"prompt": "Hi"} | logged, {"prompt": "Ho"}]))
+    assert {cell.length.tokens for cell in plan_cells(log, Generating(max_new_tokens=stated))} == {tokens}
+
+
+def test_a_stored_answer_that_was_asked_for_without_its_tools_is_asked_for_again(tmp_path):
+    rows = [{"id": "plain", "prompt": "Hi"}, {"id": "tools", "prompt": "Hi", "tools": [{"name": "look"}]}]
+    (log := tmp_path / "log.json").write_text(json.dumps(rows))
+    for row in rows:
+        cells = [cell for cell in plan_cells(log, Generating()) if cell.prompt.id == row["id"]]
+        stored = UNCHANGING | {"setting": "a", "prompt_id": row["id"], "sample": 0, "token_ids": FRESH}
+        sweep = Sweep(
+            cells, {"a": SamplerSettings()}, True, [stored | {"text": "So.", "finish_reason": "stop"}]
+        )
+        assert len(sweep.first_round()) == ("tools" in row)
 
 
 def test_the_paired_interval_covers_the_true_change():

@@ -10,7 +10,6 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from inferlab.report.text import plain_text
 from tiny import save_tiny_model
 from tiny_study import REPORT, Study, edit_a_value, inferlab
 
@@ -150,25 +149,6 @@ def test_adding_a_sampler_setting_generates_for_it_alone(study):
     assert study.run(REPORT).count("localrule generate_answers") == 1
     generations = pd.read_parquet(study.folder / "results/sampling/generations.parquet")
     assert generations.groupby("setting")["seed"].agg(tuple).nunique() == 1 and len(generations) == 4
-
-
-def test_a_chat_log_with_braces_in_its_name_is_scanned_and_swept(study):
-    chats = [
-        [("system", "Be brief."), ("user", "Sing."), ("assistant", answer)]
-        for answer in ("la la, " * 30, "No.")
-    ]
-    rows = [{"messages": [{"role": role, "content": text} for role, text in chat]} for chat in chats]
-    (study.folder / "log {x}.json").write_text(json.dumps(rows))
-    study.configure(studies=["sampling"], sampling={"prompts": "log {x}.json", "max_new_tokens": 2000})
-    assert "log {x}.json, row " in study.run(REPORT, succeeds=False)
-    settings = {"warm": {"temperature": 2}}
-    study.configure(
-        studies=["sampling"], sampling={"prompts": "log {x}.json", "samples": 9, "settings": settings}
-    )
-    study.run(REPORT)
-    generations = pd.read_parquet(study.folder / "results/sampling/generations.parquet")
-    assert generations.groupby(["setting", "population"]).size().tolist() == [9] * 4
-    assert "Of 2 logged answers, 50%" in plain_text(study.report()) and not study.pending()
 
 
 def test_a_failed_run_leaves_no_report_and_the_retry_has_work(study):

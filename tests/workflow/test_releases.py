@@ -13,8 +13,8 @@ from inferlab.records.tables import read_table
 from tiny_study import REPORT, Study, inferlab, rewrite
 
 # The measuring rules that a release did not have yet.
-NEW_SINCE = {"491bdb3": {"measure_under_load", "continue_sweep"}, "28ece5f": set()}
-MEASURING = ("measure_", "generate_", "continue_", "probe_", "confirm_", "fetch_")
+NEW_SINCE = {"491bdb3": {"measure_under_load", "continue_sweep", "check_cures"}, "28ece5f": {"check_cures"}}
+MEASURING = ("measure_", "generate_", "continue_", "check_", "probe_", "confirm_", "fetch_")
 
 
 def unpacked(release, folder):

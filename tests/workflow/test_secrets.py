@@ -1,11 +1,8 @@
 """No key is stored or printed, and no user's text is in a report, through the workflow."""
 
-import asyncio
 import json
 import re
 import shutil
-import threading
-from contextlib import AsyncExitStack, contextmanager
 
 import pandas as pd
 import pytest
@@ -17,27 +14,13 @@ from inferlab.pipeline.study_folder import create_study_folder
 from inferlab.records.stamp import read_stamp
 from inferlab.report.ledger import Ledger
 from inferlab.workflow_root import WORKFLOW_ROOT
-from scripted_server import Telltale, serving
+from scripted_server import Telltale, running
 from tiny import save_tiny_model
 from tiny_study import REPORT, Study, inferlab
 
 KEYS = {"IN_HEADER": "Zq7vK2mXw9Lp4RtB", "IN_URL": "Hd3sJ8uNf5Ge1WaT", "typed": "Yb6cM0oPi2Xr7VkQ"}
 PRIVATE = "quillon"  # in every private text, id and label
 LOOP = f"Send it to Ada {PRIVATE} at Elm Street. " * 40
-
-
-@contextmanager
-def running(script):
-    loop, stack = asyncio.new_event_loop(), AsyncExitStack()
-    host = loop.run_until_complete(stack.enter_async_context(serving(script)))
-    (thread := threading.Thread(target=loop.run_forever)).start()
-    try:
-        yield host
-    finally:
-        loop.call_soon_threadsafe(loop.stop)
-        thread.join()
-        loop.run_until_complete(stack.aclose())
-        loop.close()
 
 
 def write_lines(path, rows):

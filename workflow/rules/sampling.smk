@@ -57,12 +57,34 @@ rule continue_sweep:
         "../../scripts/continue_sweep.py"
 
 
+rule check_cures:
+    """Whether the mildest cure harms the answers. If it does, the sweep goes on without it."""
+    input:
+        unpack(RULES.inputs(sampling.check_cures)),
+    output:
+        settled=update("results/sampling/settled.parquet"),
+        check_answers=update("results/sampling/check_answers.parquet"),
+    log:
+        "results/logs/check_cures.log",
+    conda:
+        ENVIRONMENT
+    threads: workflow.cores  # one model on the device at a time
+    resources:
+        **RULES.timing_resources(sampling.check_cures),
+    params:
+        task=RULES.task(sampling.check_cures),
+    script:
+        "../../scripts/check_cures.py"
+
+
 rule score_answers:
-    """Whether each answer loops, how varied it is, and whether it is JSON."""
+    """Whether each answer loops, how varied it is, and which checks it passes."""
     input:
         unpack(RULES.inputs(sampling.score_answers)),
-        answers="results/sampling/swept.parquet",
+        answers="results/sampling/settled.parquet",
+        check_answers="results/sampling/check_answers.parquet",
     output:
+        checked="results/sampling/checked.parquet",
         generations="results/sampling/generations.parquet",
     log:
         "results/logs/score_answers.log",
@@ -79,8 +101,11 @@ rule compare_samplers:
     input:
         unpack(RULES.inputs(sampling.compare_samplers)),
         generations="results/sampling/generations.parquet",
-        swept="results/sampling/swept.parquet",
+        checked="results/sampling/checked.parquet",
+        settled="results/sampling/settled.parquet",
+        check_answers="results/sampling/check_answers.parquet",
     output:
+        checks="results/sampling/checks.parquet",
         rates="results/sampling/rates.parquet",
         populations="results/sampling/populations.parquet",
         outcome="results/sampling/outcome.parquet",

@@ -1,7 +1,7 @@
 """One request, before it is put into a server's words."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from inferlab.engine.settings import SamplerSettings
 
@@ -9,7 +9,7 @@ GREEDY = SamplerSettings(temperature=0)
 
 
 class Ask(NamedTuple):
-    messages: Sequence[dict[str, str]]
+    messages: Sequence[dict[str, Any]]
     max_tokens: int
     sampler: SamplerSettings = GREEDY
     seed: int = 0
@@ -17,6 +17,8 @@ class Ask(NamedTuple):
     top_logprobs: int | None = None
     """0 asks for the drawn tokens' logprobs alone."""
     fixed_length: bool = False
+    options: Mapping[str, Any] = {}
+    """A logged chat's tools and the like, as `Chat.options` gives them."""
 
     def depends_on_sampler(self) -> bool:
         """A load of fixed lengths is only timed, and a readout goes by the first token's logprobs."""

@@ -15,7 +15,14 @@ import tenacity
 from inferlab.client.addresses import usable_url
 from inferlab.client.ask import Ask
 from inferlab.client.credentials import api_key, header_values, secrets_of
-from inferlab.client.dialects import DIALECTS, Json, cache_fields, ollama_options, sampling_fields
+from inferlab.client.dialects import (
+    DIALECTS,
+    Json,
+    cache_fields,
+    chat_fields,
+    ollama_options,
+    sampling_fields,
+)
 from inferlab.client.ollama import native_body
 from inferlab.client.proxy import proxy_for, shown_proxy
 from inferlab.client.receiving import receive, whole_body
@@ -24,6 +31,7 @@ from inferlab.client.scrubber import UNMISTAKABLE_KEY, Scrubber
 from inferlab.client.settings import Server
 from inferlab.engine.settings import SamplerSettings
 from inferlab.errors import InputError
+from inferlab.formats.tool_calls import ToolCall
 
 __all__ = ["Ask", "Client"]
 log = logging.getLogger("inferlab")
@@ -119,13 +127,15 @@ class Client:
         body: Json = {"model": self.server.model, "messages": ask.messages}
         body[self._max_tokens_field] = ask.max_tokens
         body |= (
-            self._fields[ask.sampler]
+            chat_fields(self.server.flavor, ask.options)
+            | self._fields[ask.sampler]
             | cache_fields(self.server.flavor)
             | {"seed": ask.seed, "stream": ask.stream}
         )
         if ask.stream:
             body["stream_options"] = {"include_usage": True}
-        if ask.top_logprobs is not None:
+        # llama.cpp refuses logprobs in a stream with tools.
+        if ask.top_logprobs is not None and not (self.server.flavor == "llama.cpp" and "tools" in body):
             body |= {"logprobs": True, "top_logprobs": max(1, ask.top_logprobs)}  # llama.cpp gives none for 0
         if ask.fixed_length and self.dialect.ignores_eos:
             body["ignore_eos"] = True
@@ -212,6 +222,9 @@ class Client:
                 raise ServerFault("no_logprobs", "the response has no top logprobs")
         scrubbed = self._scrubbed_answer
         reply.text, reply.reasoning = scrubbed(reply.text), scrubbed(reply.reasoning)
+        if reply.call_pieces:
+            reply.calls = tuple(ToolCall(*map(scrubbed, call)) for call in reply.call_pieces.whole())
+            reply.call_pieces = None
         reply.finish_reason = reply.finish_reason and scrubbed(reply.finish_reason)
         reply.first_alternatives = [(scrubbed(token), logprob) for token, logprob in reply.first_alternatives]
         return reply

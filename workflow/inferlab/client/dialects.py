@@ -5,11 +5,13 @@ sampling field is stated, and a setting that would be dropped is refused.
 """
 
 import secrets
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from inferlab.client.settings import Flavor, Server
 from inferlab.engine.settings import SamplerSettings
 from inferlab.errors import InputError
+from inferlab.formats.tool_calls import offered_tools
 
 Json = dict[str, Any]
 
@@ -113,6 +115,16 @@ def request_fields(flavor: Flavor, sampler: SamplerSettings) -> Json:
         off = sampling_fields(flavor, _OFF)
         return {name: value for name, value in fields.items() if name == "temperature" or value != off[name]}
     return {name: value for name, value in fields.items() if sampler.dry_multiplier or name not in _DRY[1:]}
+
+
+def chat_fields(flavor: Flavor, options: Mapping[str, Any]) -> Json:
+    """A logged chat's options, for the OpenAI route."""
+    fields, choice = dict(options), options.get("tool_choice")
+    if flavor == "inferlab":  # which constrains no answer
+        return {"tools": tools} if (tools := offered_tools(options)) else {}
+    if flavor == "llama.cpp" and isinstance(choice, dict):  # it would take a named tool for `auto`
+        fields |= {"tools": offered_tools(options), "tool_choice": "required"}
+    return fields
 
 
 def cache_fields(flavor: Flavor) -> Json:

@@ -4,10 +4,19 @@ from typing import Any
 
 from inferlab.client.ask import Ask
 from inferlab.client.dialects import Json
+from inferlab.formats.tool_calls import offered_tools, with_parsed_arguments
 
 
 def native_body(model: str, ask: Ask, options: Json) -> Json:
-    body: Json = {"model": model, "messages": ask.messages, "stream": ask.stream}
+    messages = [
+        {"tool_name" if name == "name" else name: value for name, value in message.items()}
+        for message in with_parsed_arguments(ask.messages)
+    ]
+    body: Json = {"model": model, "messages": messages, "stream": ask.stream}
+    if tools := offered_tools(ask.options):
+        body["tools"] = tools
+    if stated := ask.options.get("response_format"):
+        body["format"] = stated.get("json_schema", {}).get("schema") or "json"
     body["options"] = options | {"seed": ask.seed, "num_predict": ask.max_tokens}
     if ask.top_logprobs is not None:
         body |= {"logprobs": True, "top_logprobs": ask.top_logprobs}

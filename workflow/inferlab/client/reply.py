@@ -5,6 +5,8 @@ from array import array
 from dataclasses import dataclass, field
 from typing import Any
 
+from inferlab.formats.tool_calls import StreamedCalls, ToolCall
+
 MAX_CHARACTERS = 16 * 2**20
 PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 TOGETHER_S = 5e-4  # chunks that are closer than this came in one delivery
@@ -29,6 +31,9 @@ class Reply:
     """Between the chunks that held tokens. Chunks are not tokens."""
     text: str = ""
     reasoning: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    call_pieces: StreamedCalls | None = None
+    """Until the answer is whole."""
     finish_reason: str | None = None
     prompt_tokens: int | None = None
     output_tokens: int | None = None
@@ -114,14 +119,18 @@ class Reply:
 
     def _absorb_choice(self, choice: Any, now: float) -> None:
         said = choice.get("delta") or choice.get("message") or {}
-        text = said.get("content") or ""
+        text = said.get("content") or said.get("refusal") or ""
         reasoning = said.get("reasoning_content") or said.get("reasoning") or ""
         self.text += text
         self.reasoning += reasoning
-        if len(self.text) + len(self.reasoning) > MAX_CHARACTERS:
+        if pieces := said.get("tool_calls"):
+            self.call_pieces = self.call_pieces or StreamedCalls()
+            self.call_pieces.add(pieces)
+        in_calls = self.call_pieces.characters if self.call_pieces else 0
+        if len(self.text) + len(self.reasoning) + in_calls > MAX_CHARACTERS:
             raise ServerFault("malformed", f"the answer is longer than {MAX_CHARACTERS} characters")
         characters = len(text) + len(reasoning)
-        if not characters:  # a tool call, a refusal, audio or whatever else a model can generate
+        if not characters:  # a tool call, audio or whatever else a model can generate
             characters = sum(len(str(value)) for name, value in said.items() if value and name != "role")
         # A token may have no text. But a stream opens with the role and no token, and may close with none.
         is_opening = not self._has_opened and said.get("role")

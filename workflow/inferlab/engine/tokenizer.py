@@ -1,6 +1,7 @@
 """Text to token ids and back, the way the model was trained to see it."""
 
 import json
+import re
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -12,6 +13,8 @@ from transformers import AutoTokenizer
 
 from inferlab.architecture.config import read_config, setting
 from inferlab.errors import InputError
+from inferlab.formats.tool_calls import Json, with_parsed_arguments
+from inferlab.formats.written_calls import calls_as_text, tools_as_text
 
 
 class Tokenizer:
@@ -51,22 +54,38 @@ class Tokenizer:
     def encode(self, text: str, special: bool = True) -> list[int]:
         return list(self.backend.encode(text, add_special_tokens=special, verbose=False))
 
-    def render_chat(self, messages: Sequence[dict[str, str]]) -> str:
-        """A model with no chat template gets the raw text."""
-        if not self.backend.chat_template:
+    def render_chat(self, messages: Sequence[Json], tools: Sequence[Json] = ()) -> str:
+        """Both are in OpenAI's format. A model with no chat template gets the raw text."""
+        template = self.backend.chat_template and self.backend.get_chat_template(tools=list(tools) or None)
+        # A template drops in silence what it does not know.
+        if "tool_calls" not in (template or ""):
+            messages = calls_as_text(messages)
+        if tools and not re.search(r"\btools\b", template or ""):
+            messages, tools = tools_as_text(messages, tools), ()
+        if not template:
             return "\n\n".join(message["content"] for message in messages)
         try:
-            return str(self.backend.apply_chat_template(messages, add_generation_prompt=True, tokenize=False))
-        except TemplateError as error:
+            return str(
+                self.backend.apply_chat_template(
+                    with_parsed_arguments(messages),
+                    tools=list(tools) or None,
+                    chat_template=template,
+                    add_generation_prompt=True,
+                    tokenize=False,
+                )
+            )
+        except (TemplateError, TypeError) as error:
             raise InputError(f"The model's chat template refuses these messages: {error}") from error
 
-    def encode_chat(self, messages: Sequence[dict[str, str]]) -> list[int]:
-        return self.encode(self.render_chat(messages), special=not self.backend.chat_template)
+    def encode_chat(self, messages: Sequence[Json], tools: Sequence[Json] = ()) -> list[int]:
+        return self.encode(self.render_chat(messages, tools), special=not self.backend.chat_template)
 
-    def encode_prompt(self, messages: Sequence[dict[str, str]], max_new_tokens: int, where: str) -> list[int]:
+    def encode_prompt(
+        self, messages: Sequence[Json], max_new_tokens: int, where: str, tools: Sequence[Json] = ()
+    ) -> list[int]:
         """Checked to leave room for the answer."""
         try:
-            tokens = self.encode_chat(messages)
+            tokens = self.encode_chat(messages, tools)
         except InputError as error:
             raise InputError(f"{where}: {error}") from error
         if self.max_context and len(tokens) + max_new_tokens > self.max_context:

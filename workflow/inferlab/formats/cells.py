@@ -84,10 +84,13 @@ class Rows:
 
     def with_members(self, names: Collection[str]) -> "Rows":
         """With a column for each name such as `body.messages`, if any row has that."""
-        lacking = [name.partition(".") for name in names if name not in self.frame]
         found = {}
-        for first in dict.fromkeys(first for first, _, _ in lacking if first in self.frame):
-            paths = [path for own, _, path in lacking if own == first]
+        for (
+            first
+        ) in self.frame.columns:  # whose name may have points too, where a table was flattened in part
+            inner = (name for name in names if name.startswith(f"{first}.") and name not in self.frame)
+            if not (paths := [name.removeprefix(f"{first}.") for name in inner]):
+                continue
             for path, cells in members(self.frame[first].tolist(), paths).items():
                 if (values := pd.Series(cells, self.frame.index, dtype=object)).notna().any():
                     found[f"{first}.{path}"] = values

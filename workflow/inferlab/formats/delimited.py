@@ -47,6 +47,20 @@ def _first_name(names: list[str]) -> str:
     return "" if "index" in names else "index"
 
 
+def _unheaded(stream: TextIO, wanted: Wanted) -> Header | None:
+    """The stream is put back to its start."""
+    for delimiter in DELIMITERS if wanted.unheaded else ():
+        stream.seek(0)
+        rows = csv.reader(
+            io.StringIO(stream.read(BLOCK_CHARACTERS)), delimiter=delimiter, skipinitialspace=True
+        )
+        first = next((cells for cells in rows if any(map(str.strip, cells))), [])
+        if wanted.unheaded and (names := wanted.unheaded(first)) and wanted.is_met_by(names):
+            stream.seek(0)
+            return Header(delimiter, 0, list(names))
+    return None
+
+
 def _find_header(path: Path, stream: TextIO, wanted: Wanted) -> Header:
     """The first line that, split by some delimiter, names the wanted columns."""
     known = {name for choice in wanted.choices for name in choice}
@@ -62,6 +76,8 @@ def _find_header(path: Path, stream: TextIO, wanted: Wanted) -> Header:
                 return Header(delimiter, number, cells)
     if not candidates:
         raise InputError(f"{path} has no rows.")
+    if header := _unheaded(stream, wanted):
+        return header
     likeliest = max(candidates, key=lambda names: (len(known & set(names)), len(list(filter(None, names)))))
     raise wanted.refusal(path, likeliest)
 

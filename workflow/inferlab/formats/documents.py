@@ -4,7 +4,7 @@ import gzip
 import json
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
@@ -98,9 +98,11 @@ def parse_yaml(text: str, name: object) -> Any:
         return yaml.load(text, _PlainYaml)
 
 
-def read_document(path: Path, limit: int = MAX_BYTES) -> Any:
+def read_document(
+    path: Path, limit: int = MAX_BYTES, parse_float: Callable[[str], float] | None = None
+) -> Any:
     """A whole JSON or YAML file."""
     if format_of(path) != ".json":
         return parse_yaml(read_text(path, MAX_YAML_BYTES), path)
     with _parsing(path):
-        return json.loads(read_text(path, limit))
+        return json.loads(read_text(path, limit), parse_float=parse_float)

@@ -19,6 +19,10 @@ class Wanted(NamedTuple):
     choices: Sequence[Collection[str]]
     advice: Callable[[Sequence[str]], str] | None = None
     """What to do about a table that has those columns instead."""
+    unheaded: Callable[[Sequence[str]], Sequence[str] | None] | None = None
+    """The columns of a table with no header that starts with this row, if such a table is known."""
+    keeps_numerals: bool = False
+    """Whether a number in JSON is wanted as it was typed, which takes longer to read."""
 
     def is_met_by(self, names: Collection[str]) -> bool:
         return any(set(choice) <= set(names) for choice in self.choices)

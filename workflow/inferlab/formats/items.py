@@ -1,5 +1,6 @@
 """Multiple-choice items."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -17,6 +18,13 @@ FROM_0 = FileLayout(label_base=0)
 
 def _layout(name: str, text: str, options: str | tuple[str, ...], label: str, **more: str) -> Layout:
     return Layout(name, {"text": text, "options": options, "label": label} | more)
+
+
+def _as_mmlu_has_them(cells: Sequence[str]) -> list[str] | None:
+    """MMLU's own files have no header: a question, its options, and the right one's letter."""
+    letters = list(ascii_lowercase[: max(0, len(cells) - 2)])
+    is_item = 2 <= len(letters) <= 10 and cells[-1].strip().lower() in letters
+    return ["question", *letters, "answer"] if is_item else None
 
 
 OWN = _layout("inferlab", "text", "options", "label")
@@ -50,6 +58,8 @@ ITEMS = Kind(
         "context": ("context", "passage", "article"),
     },
     max_rows=MAX_ITEMS,
+    unheaded=_as_mmlu_has_them,
+    keeps_numerals=True,
 )
 
 
@@ -61,6 +71,10 @@ class Item(NamedTuple):
     label: int
 
 
+def _as_typed(option: object) -> str:
+    return str(option).lower() if isinstance(option, bool) else str(option)
+
+
 def _options(table: Table) -> pd.Series:
     rows, columns = table.rows, table.layout.columns["options"]
     if isinstance(columns, str):
@@ -68,7 +82,7 @@ def _options(table: Table) -> pd.Series:
         is_plain = options.map(lambda values: all(isinstance(each, str | int | float) for each in values))
         counted = options.map(len).between(2, MAX_OPTIONS)
         rows.refuse(~(is_plain & counted), columns, f"is not a list of 2 to {MAX_OPTIONS} texts")
-        return options.map(lambda values: list(map(str, values)))
+        return options.map(lambda values: list(map(_as_typed, values)))
     cells = pd.DataFrame({name: rows.text(name, required=place < 2) for place, name in enumerate(columns)})
     for name, following in pairwise(columns):  # an item may have fewer options, but none is skipped
         rows.refuse((cells[name] == "") & (cells[following] != ""), name, "")

@@ -1,7 +1,7 @@
 """Which column of a file holds which of inferlab's fields. Known layouts and a user's own are the same data."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -86,6 +86,9 @@ class Kind:
     optional: Mapping[str, tuple[str, ...]]
     """By field, the columns that may hold it in any layout."""
     max_rows: int
+    unheaded: Callable[[Sequence[str]], Sequence[str] | None] | None = None
+    keeps_numerals: bool = False
+    """These two are as in `Wanted`."""
 
     def fields(self) -> list[str]:
         return list(dict.fromkeys([*self.needed, *self.optional]))
@@ -137,7 +140,7 @@ class Kind:
         paths = [layout.paths() for layout in self._candidates(path, stated)]
         # A name with a point is a column of its own, or reaches into one.
         outer = [[each.partition(".")[0] for each in own] for own in paths]
-        return Wanted([*outer, *paths], partial(self._advice, path))
+        return Wanted([*outer, *paths], partial(self._advice, path), self.unheaded, self.keeps_numerals)
 
     def table_of(self, rows: Rows, stated: FileLayout) -> Table:
         found, candidates = rows.names(), self._candidates(rows.path, stated)

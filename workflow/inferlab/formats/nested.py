@@ -10,9 +10,29 @@ import numpy as np
 
 from inferlab.formats.headers import column_name
 
-_ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d[\d.e+-]*+"""
+_ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[+-]?\.?\d[\d.eE+-]*+"""
 _ARRAY = re.compile(rf"({_ITEM})|array(?=\()|,\s*dtype=[^)]*")  # texts are matched only to be passed over
 LONGEST_LITERAL = 2**20  # Python's parser needs many times a text's size
+
+
+class Typed(float):
+    """A number that remembers how it was typed, since an item's option `1.10` is not `1.1`."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __str__(self) -> str:
+        return self._text
+
+
+def number_as_typed(text: str) -> float:
+    return number if str(number := float(text)) == text else Typed(text)
+
+
+def _item(text: str) -> Any:
+    if text[0] in "'\"":
+        return ast.literal_eval(text)
+    return int(text) if re.fullmatch(r"0|-?[1-9]\d*", text) else number_as_typed(text)
 
 
 def unpacked(cell: Any) -> Any:
@@ -24,7 +44,7 @@ def unpacked(cell: Any) -> Any:
     if not isinstance(cell, str) or not (text := cell.strip()).startswith(("[", "{")):
         return cell
     try:
-        return json.loads(text)
+        return json.loads(text, parse_float=number_as_typed)
     except (ValueError, RecursionError):
         return _python_literal(text) if len(text) <= LONGEST_LITERAL else cell
 
@@ -33,7 +53,7 @@ def _python_literal(text: str) -> Any:
     try:
         # NumPy prints no commas, and Python would join the texts of ['a' 'b'].
         if re.fullmatch(rf"\[(?:\s|,|{_ITEM})*+\]", text):
-            return [ast.literal_eval(item) for item in re.findall(_ITEM, text)]
+            return list(map(_item, re.findall(_ITEM, text)))
         return ast.literal_eval(_ARRAY.sub(r"\1", text).replace("}\n {", "}, {"))
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return text

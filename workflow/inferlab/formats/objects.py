@@ -15,17 +15,21 @@ from pydantic_core import from_json
 from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
 from inferlab.formats.headers import column_names
+from inferlab.formats.nested import number_as_typed
 
 HALF_A_PAIR = "an escape is half of a surrogate pair"
 _AS_JSON = json.JSONEncoder(ensure_ascii=False, skipkeys=True, default=str).encode
 
 
-def json_lines(path: Path, text: str, first_line: int) -> Iterator[tuple[int, Any]]:
+def json_lines(
+    path: Path, text: str, first_line: int, keeps_numerals: bool = False
+) -> Iterator[tuple[int, Any]]:
     """pydantic's parser is nearly three times as quick as Python's, and lets no broken text through."""
     for number, line in enumerate(text.split("\n"), first_line):
         if line.strip():
             try:
-                yield number, from_json(line)
+                value = from_json(line)
+                yield number, json.loads(line, parse_float=number_as_typed) if keeps_numerals else value
             except ValueError as error:
                 cause = HALF_A_PAIR if "hex escape" in str(error) else str(error).replace("line 1 ", "")
                 raise InputError(f"{path}, line {number}: not valid JSON ({cause}).") from error

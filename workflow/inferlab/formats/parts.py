@@ -13,7 +13,9 @@ from inferlab.formats.cells import Rows
 from inferlab.formats.delimited import delimited_rows, next_block
 from inferlab.formats.documents import MAX_BYTES, format_of, open_text, read_document, require_size
 from inferlab.formats.headers import Wanted, column_names
+from inferlab.formats.nested import number_as_typed
 from inferlab.formats.objects import json_lines, listed_objects, object_rows
+from inferlab.formats.workbooks import sheet_rows
 
 DELIMITED, JSON_LINES = (".csv", ".tsv", ".txt"), (".jsonl", ".ndjson")
 PARQUET_ROWS = 2**17
@@ -35,13 +37,15 @@ def part_of_rows(rows: Rows) -> Part:
     return Part(len(rows), lambda _: rows)
 
 
-def json_part(path: Path, block: str, line: int) -> Part:
+def json_part(path: Path, block: str, line: int, keeps_numerals: bool = False) -> Part:
     size = block.count("\n{") + block.startswith("{")
-    return Part(size, lambda only: object_rows(path, json_lines(path, block, line), "line", only))
+    return Part(
+        size, lambda only: object_rows(path, json_lines(path, block, line, keeps_numerals), "line", only)
+    )
 
 
-def _document_part(path: Path) -> Part:
-    document = read_document(path)
+def _document_part(path: Path, keeps_numerals: bool) -> Part:
+    document = read_document(path, parse_float=number_as_typed if keeps_numerals else None)
     if not isinstance(document, list | None):
         raise InputError(f"{path} must hold a list, with an object for each row.")
     objects = document or []
@@ -90,13 +94,17 @@ def parts_of(path: Path, wanted: Wanted, limit: int = MAX_BYTES) -> Generator[Pa
         with open_text(path, limit) as stream:
             yield from map(part_of_rows, delimited_rows(path, stream, wanted))
     elif suffix in JSON_LINES:
-        yield from (json_part(path, block, line) for block, line in json_blocks(path, limit))
+        yield from (
+            json_part(path, block, line, wanted.keeps_numerals) for block, line in json_blocks(path, limit)
+        )
     elif suffix in (".json", ".yaml", ".yml"):
-        yield _document_part(path)
+        yield _document_part(path, wanted.keeps_numerals)
     elif path.suffix.lower() == ".parquet":
         yield from _parquet_parts(path, limit)
+    elif path.suffix.lower() == ".xlsx":
+        yield from map(part_of_rows, sheet_rows(path, wanted, limit))
     else:
         raise InputError(
             f"{path} has an unknown format. Its name must end in .csv, .tsv, .json, .jsonl or .yaml, with or "
-            "without .gz, or in .parquet."
+            "without .gz, or in .parquet or .xlsx."
         )

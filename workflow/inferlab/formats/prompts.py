@@ -1,5 +1,6 @@
 """Prompt files and chat logs."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,56 +10,30 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from inferlab.errors import InputError
-from inferlab.formats.cells import ABSENT, Rows
-from inferlab.formats.chats import Answer, BadChatError, Chat, Turn, answer_of, read_chat
-from inferlab.formats.layouts import Kind, Layout, Table, to_state
+from inferlab.formats.cells import Rows
+from inferlab.formats.chat_layouts import (
+    INPUTS,
+    SPAN_MESSAGES,
+    cells_of,
+    in_plain_python,
+    read_chat_table,
+    says_nothing,
+)
+from inferlab.formats.chats import Answer, Chat, Turn, closing_answers, read_chat
+from inferlab.formats.layouts import Table, to_state
+from inferlab.formats.messages import BadChatError, text_of
 from inferlab.formats.nested import unpacked
+from inferlab.formats.request_options import request_options
+from inferlab.formats.responses import FAILED, answers_of, in_openai_words, with_tokens
 from inferlab.formats.settings import FileLayout
+from inferlab.formats.tool_calls import Json
 
-MAX_PROMPTS = 100_000
 NO_CATEGORY, NO_LANGUAGE = "uncategorised", "unstated"
-
-
-def _in_a_response(*paths: str) -> tuple[str, ...]:
-    return tuple(f"{outer}{path}" for outer in ("response.", "response.body.", "") for path in paths)
-
-
-PROMPTS = Kind(
-    needed=("text",),
-    layouts=(
-        Layout("OpenAI", {"messages": "messages"}),
-        Layout("ShareGPT", {"messages": "conversations"}),
-        Layout("inferlab", {"text": "text"}),
-        Layout("Spec-Bench", {"text": "turns.0"}),
-        Layout("OpenAI's batch", {"messages": "body.messages"}),
-        Layout("OpenAI's batch of completions", {"text": "body.prompt"}),
-        Layout("Requests and responses", {"messages": "request.messages"}),
-        Layout("LMSYS", {"messages": "conversation"}),
-        Layout("Plain", {"text": "prompt"}),
-    ),
-    optional={
-        "messages": (),
-        "text": ("text", "prompt"),
-        "id": ("id", "question_id", "custom_id"),
-        "system": ("system", "system_prompt", "request.system", "body.system"),
-        "category": ("category", "metadata.category"),
-        "language": ("language", "lang", "metadata.language"),
-        "answer": (
-            *_in_a_response("choices.0.message", "choices.0.text"),
-            "response.message",
-            "response",
-            "completion",
-        ),
-        "finish_reason": _in_a_response(
-            "choices.0.finish_reason", "finish_reason", "stop_reason", "done_reason"
-        ),
-        "image": ("image", "images"),
-        "answer_tokens": (
-            "completion_tokens",
-            *_in_a_response("usage.completion_tokens"),
-        ),
-    },
-    max_rows=MAX_PROMPTS,
+OPTIONS = ("tool_choice", "parallel_tool_calls", "response_format")
+CELLS = (
+    *OPTIONS,
+    *("tools", "system", "max_tokens", "previous_response_id", "response_id"),
+    *("answer", "finish_reason", "answer_tokens", "error", "image"),
 )
 
 
@@ -75,20 +50,19 @@ class Prompt(NamedTuple):
         """The last that the user said."""
         return next(turn.content for turn in reversed(self.chat.turns) if turn.role == "user")
 
-    def messages(self) -> list[dict[str, str]]:
-        return [turn._asdict() for turn in self.chat.turns]
+    def messages(self) -> list[Json]:
+        """In the format of OpenAI's chat API. `chat.options()` has the tools that go with them."""
+        return [turn.in_openai_format() for turn in self.chat.turns]
 
 
 class PromptFile(NamedTuple):
     prompts: list[Prompt]
     skipped: list[str]
-    """Why each chat was left out."""
-
-
-def _cells(table: Table, name: str) -> pd.Series:
-    """None where it is absent."""
-    cells = table.rows.frame.get(table.column(name), pd.Series(index=table.rows.frame.index)).astype(object)
-    return cells.where(cells.notna(), None)
+    """Why each chat that cannot be sent was left out."""
+    logged: list[Prompt]
+    """Every chat, for its answers. One that was left out has no turns."""
+    other_rows: int = 0
+    """Spans that hold no chat."""
 
 
 def _as_chat(cell: Any) -> list[Any] | None:
@@ -99,48 +73,51 @@ def _as_chat(cell: Any) -> list[Any] | None:
     return value if has_roles else None
 
 
-def _messages(table: Table) -> tuple[pd.Series, pd.Series]:
+def _asked(text: str) -> list[Json]:
+    return [{"role": "user", "content": text}]
+
+
+def _refuse_doubtful_columns(table: Table) -> None:
+    rows, stated = table.rows, table.stated.columns
+    pairs = [("text", "prompt")] if table.column("text") == "text" and not table.has("id") else []
+    pairs += [("input", "instruction")] if table.column("messages") == "input" else []
+    for taken, other in pairs:
+        if rows.has(other) and not stated.keys() & {"text", "messages"}:
+            problem = f"{taken} and {other} could both be the prompt. To say which, "
+            raise rows.error(rows.frame.index[0], taken, problem + to_state(columns={"text": other}))
+
+
+def _listed(rows: Rows, number: object, cell: Any, column: str) -> list[Any] | None:
+    if column in INPUTS and isinstance(cell, str):
+        items = unpacked(cell)
+        is_items = isinstance(items, list) and items and all(isinstance(each, dict) for each in items)
+        if not is_items or not any(each.keys() & {"role", "call_id"} for each in items):
+            return _asked(cell)
+    if says_nothing(cell):
+        return None
+    if not isinstance(messages := unpacked(cell), list):
+        example = '[{"role": "user", "content": "Hello"}]'
+        raise rows.error(number, column, f"{cell!r:.80} is not a list such as {example}")
+    return messages
+
+
+def _messages(table: Table) -> list[tuple[list[Any], str]]:
     """Each row's chat, and the column that it is from. A row without one has a text, which may be a chat too."""
-    rows, of_chats, of_texts = table.rows, table.column("messages"), table.column("text")
+    rows, of_texts = table.rows, table.column("text")
+    chats = [
+        (_listed(rows, number, cell, column), column)
+        for number, (cell, column) in zip(rows.frame.index, cells_of(table, "messages"), strict=True)
+    ]
     if not table.has("text"):
-        return rows.lists(of_chats), pd.Series(of_chats, rows.frame.index)
-    if (
-        of_texts == "text"
-        and rows.has("prompt")
-        and not table.has("id")
-        and "text" not in table.stated.columns
-    ):
-        problem = (
-            f"text and prompt could both be the prompt. To say which, {to_state(columns={'text': 'prompt'})}"
-        )
-        raise rows.error(rows.frame.index[0], "text", problem)
-    chats = _cells(table, "messages").map(_as_chat)
-    columns = chats.isna().map({True: of_texts, False: of_chats})
-    # Only a file that cannot hold a list writes a chat as text.
-    in_text = _cells(table, "text").map(
-        lambda cell: None if isinstance(cell, str) and not rows.delimiter else _as_chat(cell)
-    )
-    chats = chats.where(chats.notna(), in_text)
-    plain = rows.where(chats.isna()).text(of_texts, required=not table.stated.skip_bad_chats, strip=False)
-    asked = plain.map(lambda text: [{"role": "user", "content": text}]).reindex(chats.index)
-    return chats.where(chats.notna(), asked), columns
-
-
-def _logged(table: Table) -> pd.DataFrame:
-    """What a row says beside its chat."""
-    rows = table.rows
-    return pd.DataFrame(
-        {
-            "system": rows.text(table.column("system"), strip=False),
-            "answer": _cells(table, "answer"),
-            "finish_reason": rows.text(table.column("finish_reason")).str.lower(),
-            "tokens": pd.to_numeric(rows.shown(table.column("answer_tokens")), errors="coerce"),
-            "has_image": ~rows.shown(table.column("image")).str.lower().isin((*ABSENT, "[]")),
-            "category": rows.text(table.column("category")).str.lower().replace("", NO_CATEGORY),
-            "language": rows.text(table.column("language")).str.lower().replace("", NO_LANGUAGE),
-            "id": _ids(rows, table.column("id")),
-        }
-    )
+        return [(messages or [], column) for messages, column in chats]
+    for place, cell in enumerate(rows.frame[of_texts].tolist()):
+        if chats[place][0] is None:
+            # Only a file that cannot hold a list writes a chat as text.
+            is_text = isinstance(cell, str) and not rows.delimiter
+            chats[place] = None if is_text else _as_chat(in_plain_python(cell)), of_texts
+    is_plain = pd.Series([messages is None for messages, _ in chats], rows.frame.index)
+    texts = iter(rows.where(is_plain).text(of_texts, required=not table.stated.skip_bad_chats, strip=False))
+    return [(_asked(next(texts)) if messages is None else messages, column) for messages, column in chats]
 
 
 def _ids(rows: Rows, column: str) -> pd.Series:
@@ -151,42 +128,107 @@ def _ids(rows: Rows, column: str) -> pd.Series:
     return ids
 
 
-def _chat(messages: list[Any], logged: Any) -> Chat:
-    if logged.has_image:
-        raise BadChatError("the row has an image, and inferlab sends only text")
-    chat = read_chat(messages)
-    if logged.system.strip() and chat.turns[0].role != "system":
-        chat = chat._replace(turns=(Turn("system", logged.system), *chat.turns))
-    answer: Answer | None = chat.answer
-    if logged.answer is not None:
-        with suppress(BadChatError):  # such as an error in place of an answer
-            answer = answer_of(
-                str(logged.answer) if isinstance(logged.answer, int | float) else logged.answer
-            )
-    if answer is None:
-        return chat
-    finish_reason = logged.finish_reason or answer.finish_reason
-    tokens = int(logged.tokens) if 0 <= logged.tokens < 1e9 else None
-    return chat._replace(
-        answer=answer._replace(finish_reason=finish_reason and str(finish_reason), tokens=tokens)
+def _count(cell: Any) -> int | None:
+    with suppress(TypeError, ValueError):
+        if 0 <= float(cell) < 1e9:
+            return int(float(cell))
+    return None
+
+
+def _answers(messages: list[Any], cells: Json, is_log_of_calls: bool) -> tuple[Answer, ...]:
+    """A response goes before an assistant's turn at the chat's end."""
+    answers: Sequence[Answer] = ()
+    if cells["answer"] is not None:
+        answers = answers_of(cells["answer"])
+    else:
+        with suppress(BadChatError):  # the chat is refused for the same cause
+            answers = closing_answers(messages)
+        if not answers and not says_nothing(cells["error"]) and cells["error"]:
+            answers = [Answer("", missing_because=FAILED)]
+        elif not answers and is_log_of_calls:
+            answers = [Answer("")]
+    if len(answers) == 1 and not says_nothing(cells["finish_reason"]):
+        answers = [answers[0]._replace(finish_reason=answers[0].finish_reason or str(cells["finish_reason"]))]
+    return tuple(map(in_openai_words, with_tokens(answers, _count(cells["answer_tokens"]))))
+
+
+def _history(cells: Json, earlier: dict[str, Chat]) -> list[Turn]:
+    """The Responses API keeps it on the server, all but the instructions."""
+    if says_nothing(cells["previous_response_id"]):
+        return []
+    if (chat := earlier.get(str(cells["previous_response_id"]))) is None or not chat.answers:
+        raise BadChatError("its previous_response_id is not the id of an earlier row's response")
+    answer = chat.answers[0]
+    return [*chat.turns, Turn("assistant", answer.text, answer.calls)]
+
+
+def _system(cell: Any) -> str:
+    """Text, or blocks of it."""
+    value = unpacked(cell)
+    is_blocks = isinstance(value, list) and all(isinstance(each, dict) and "type" in each for each in value)
+    return text_of(
+        value if is_blocks else str(cell) if isinstance(cell, int | float) else cell, "the system prompt"
     )
 
 
+def _chat(messages: list[Any], answers: tuple[Answer, ...], cells: Json, earlier: dict[str, Chat]) -> Chat:
+    """It is entered in `earlier`, for the rows that continue it."""
+    if not says_nothing(cells["image"]):
+        raise BadChatError("the row has an image, and inferlab sends only text")
+    turns = read_chat(messages, _history(cells, earlier)).turns
+    if cells["response_id"] is not None:
+        earlier[str(cells["response_id"])] = Chat(turns, answers)
+    system = _system(cells["system"])
+    if system.strip() and (turns[0].role != "system" or cells["system_is_added"]):
+        turns = (Turn("system", system), *turns)
+    options = request_options(
+        None if says_nothing(cells["tools"]) else cells["tools"], *map(cells.get, OPTIONS)
+    )
+    return Chat(turns, answers, json.dumps(options, default=str), _count(cells["max_tokens"]) or None)
+
+
+def _without_other_spans(table: Table) -> Table:
+    if table.column("messages") not in SPAN_MESSAGES:
+        return table
+    has_chat = [
+        asked is not None or answered is not None
+        for (asked, _), (answered, _) in zip(
+            cells_of(table, "messages"), cells_of(table, "answer"), strict=True
+        )
+    ]
+    return table.where(pd.Series(has_chat, table.rows.frame.index))
+
+
 def read_prompt_file(path: str | Path, stated: FileLayout | None = None) -> PromptFile:
-    table = PROMPTS.read(path, stated)
-    rows, found = table.rows, PromptFile([], [])
-    for messages, column, logged in zip(*_messages(table), _logged(table).itertuples(), strict=True):
-        where = f"{path}, {rows.unit} {logged.Index}, {column}"
+    whole = read_chat_table(Path(path), stated or FileLayout())
+    _refuse_doubtful_columns(table := _without_other_spans(whole))
+    rows, earlier = table.rows, dict[str, Chat]()
+    found = PromptFile([], [], [], len(whole.rows) - len(rows))
+    columns = {name: cells_of(table, name) for name in CELLS}
+    labels = zip(
+        _ids(rows, table.column("id")),
+        rows.text(table.column("category")).str.lower().replace("", NO_CATEGORY),
+        rows.text(table.column("language")).str.lower().replace("", NO_LANGUAGE),
+        strict=True,
+    )
+    # A text file cannot tell an empty answer from none.
+    blank_is_empty = bool(rows.delimiter) and any(cell is not None for cell, _ in columns["answer"])
+    for place, ((messages, column), (name, *label)) in enumerate(zip(_messages(table), labels, strict=True)):
+        where = f"{path}, {rows.unit} {rows.frame.index[place]}, {column}"
+        cells = {field: own[place][0] for field, own in columns.items()}
+        cells["system_is_added"] = columns["system"][place][1].endswith("instructions")
+        answers = _answers(messages, cells, blank_is_empty)
         try:
-            found.prompts.append(
-                Prompt(logged.id, _chat(messages, logged), logged.category, logged.language, where)
-            )
+            chat = _chat(messages, answers, cells, earlier)
         except BadChatError as error:
             if not table.stated.skip_bad_chats:
                 raise InputError(
                     f"{where}: {error}. To leave such chats out, {to_state(skip_bad_chats=True)}."
                 ) from error
             found.skipped.append(f"{where}: {error}")
+            chat = Chat((), answers)
+        found.logged.append(Prompt(name, chat, label[0], label[1], where))
+    found.prompts.extend(prompt for prompt in found.logged if prompt.chat.turns)
     if not found.prompts:
         raise InputError(f"No chat can be used. The first is {found.skipped[0]}.")
     return found

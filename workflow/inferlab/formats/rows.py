@@ -1,6 +1,6 @@
 """A user's table, however it was saved, as rows that know their line in the file."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from inferlab.errors import InputError
 from inferlab.formats.cells import Rows
 from inferlab.formats.documents import MAX_BYTES, TooLargeError, is_gzipped, open_text
 from inferlab.formats.headers import Source, Wanted
-from inferlab.formats.parts import parts_of
+from inferlab.formats.parts import Part, parts_of
 
 MAX_ROWS = 5_000_000
 
@@ -34,18 +34,23 @@ def joined(path: Path, parts: Sequence[Rows]) -> Rows:
     return replace(filled[0], frame=pd.concat([rows.frame for rows in filled]), unread=unread)
 
 
-def read_wanted(path: Path, wanted: Wanted, max_rows: int = MAX_ROWS) -> Rows:
+def rows_of(path: Path, source: Iterable[Part], max_rows: int) -> Rows:
     """The rows are counted before the slow work on them begins."""
     if is_gzipped(path):
         _require_unpacked_size(path)
     parts, count = [], 0
-    for part in parts_of(path, wanted):
+    for part in source:
         parts.append(part)
         if (count := count + part.size) > max_rows:
             raise TooManyRowsError(path, max_rows)
     rows = joined(path, [part.rows() for part in parts])
     if len(rows) > max_rows:
         raise TooManyRowsError(path, max_rows)
+    return rows
+
+
+def read_wanted(path: Path, wanted: Wanted, max_rows: int = MAX_ROWS) -> Rows:
+    rows = rows_of(path, parts_of(path, wanted), max_rows)
     if not wanted.is_met_by(list(rows.frame.columns)):
         raise wanted.refusal(path, list(rows.frame.columns))
     return rows

@@ -29,4 +29,5 @@ class FileLayout(Settings):
     label_base: Annotated[Integer, Field(ge=0, le=1)] | None = None
     """The label of an item's first option."""
     skip_bad_chats: bool = False
-    """Leave out, and count, the chats that cannot be sent, such as those with an image or with no user turn."""
+    """Leave out, and count, the chats that cannot be sent, such as those with an image or with no user turn. Their
+    logged answers are still judged."""

@@ -6,7 +6,7 @@ from inferlab.formats.prompts import NO_CATEGORY, NO_LANGUAGE
 
 # Ids, what was asked or answered, and messages that may echo either.
 PRIVATE_COLUMNS = frozenset(
-    "prompt_id item_id text reasoning loop_text likeliest drawn message first_skipped".split()
+    "prompt_id item_id text reasoning tool_calls expected loop_text likeliest drawn message first_skipped".split()
 )
 # These are free text too, but a well-known value gives nothing away.
 LABEL_COLUMNS = frozenset({"category", "language", "group"})

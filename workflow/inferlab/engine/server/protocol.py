@@ -2,7 +2,8 @@
 
 import secrets
 import time
-from typing import Annotated, Any, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
@@ -10,6 +11,7 @@ from inferlab.engine.completion import Token
 from inferlab.engine.settings import SamplerSettings
 from inferlab.engine.tokenizer import Tokenizer
 from inferlab.errors import InputError
+from inferlab.formats.tool_calls import ToolCall, as_text
 from inferlab.settings import Count, Settings
 
 MAX_TOP_LOGPROBS = 20
@@ -50,6 +52,9 @@ class Body(SamplerSettings):
         """All that must be tokenised."""
         raise NotImplementedError
 
+    def offered_tools(self) -> list[Json]:
+        return []
+
     def prompt_ids(self, tokenizer: Tokenizer) -> list[int]:
         raise NotImplementedError
 
@@ -60,7 +65,7 @@ class Body(SamplerSettings):
     def envelope(self, model: str) -> Json:
         raise NotImplementedError
 
-    def choice(self, text: str, tokens: list[Token], pieces: list[str]) -> Json:
+    def choice(self, text: str, tokens: list[Token], pieces: list[str], calls: Sequence[ToolCall]) -> Json:
         raise NotImplementedError
 
 
@@ -73,27 +78,75 @@ class TextPart(Settings):
     text: str
 
 
-class Message(BaseModel):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[TextPart]
+class Called(BaseModel):
+    name: str
+    arguments: str
 
-    def plain(self) -> dict[str, str]:
-        text = self.content if isinstance(self.content, str) else "".join(part.text for part in self.content)
-        return {"role": "system" if self.role == "developer" else self.role, "content": text}
+
+class Call(BaseModel):
+    id: str
+    type: Literal["function"] = "function"
+    function: Called
+
+
+class Function(BaseModel):
+    name: str
+    description: str | None = None
+    parameters: Json | None = None
+
+
+class Tool(BaseModel):
+    type: Literal["function"]
+    function: Function
+
+
+class Message(BaseModel):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[TextPart] | None = None
+    tool_calls: list[Call] | None = None
+    tool_call_id: str | None = None
+
+    @model_validator(mode="after")
+    def _require_content(self) -> Self:
+        if self.content is None and not self.tool_calls:
+            raise ValueError("a message needs content or tool_calls")
+        return self
+
+    def plain(self) -> Json:
+        text = (
+            self.content
+            if isinstance(self.content, str)
+            else "".join(part.text for part in self.content or ())
+        )
+        fields = self.model_dump(include={"tool_calls", "tool_call_id"}, exclude_none=True)
+        return {"role": "system" if self.role == "developer" else self.role, "content": text} | fields
 
 
 class ChatBody(Body):
     messages: Annotated[list[Message], Field(min_length=1, max_length=4096)]
+    tools: Annotated[list[Tool], Field(max_length=1024)] = []
+    tool_choice: Literal["auto", "none"] = "auto"
+    """The engine constrains no answer, so it cannot force a call."""
     logprobs: bool = False
     top_logprobs: TopCount = 0
 
+    def offered_tools(self) -> list[Json]:
+        return [tool.model_dump(exclude_none=True) for tool in self.tools if self.tool_choice != "none"]
+
     def text(self) -> str:
-        return "".join(message.plain()["content"] for message in self.messages)
+        calls = [call for message in self.messages for call in message.tool_calls or ()]
+        return "".join(
+            [
+                *(message.plain()["content"] for message in self.messages),
+                *(call.function.name + call.function.arguments for call in calls),
+                *map(as_text, self.offered_tools()),
+            ]
+        )
 
     def prompt_ids(self, tokenizer: Tokenizer) -> list[int]:
         if self.top_logprobs and not self.logprobs:
             raise InputError("top_logprobs needs logprobs to be true.")
-        return tokenizer.encode_chat([message.plain() for message in self.messages])
+        return tokenizer.encode_chat([message.plain() for message in self.messages], self.offered_tools())
 
     def alternatives(self) -> int | None:
         return self.top_logprobs if self.logprobs else None
@@ -107,7 +160,7 @@ class ChatBody(Body):
             "model": model,
         }
 
-    def choice(self, text: str, tokens: list[Token], pieces: list[str]) -> Json:
+    def choice(self, text: str, tokens: list[Token], pieces: list[str], calls: Sequence[ToolCall]) -> Json:
         def entry(token: int, logprob: float) -> Json:
             piece = _piece(pieces, token)
             # Part of a character has no text, and its bytes cannot be had from that.
@@ -121,11 +174,13 @@ class ChatBody(Body):
             entry(token.id, token.logprob) | {"top_logprobs": [entry(*each) for each in token.alternatives]}
             for token in (tokens if self.logprobs else [])
         ]
-        said = (
-            {"delta": {"content": text}}
-            if self.stream
-            else {"message": {"role": "assistant", "content": text}}
-        )
+        message: Json = {"content": text}
+        if calls:
+            message["tool_calls"] = [
+                call._replace(id=secrets.token_hex(5)[:9]).in_openai_format() | {"index": index}
+                for index, call in enumerate(calls)
+            ]
+        said = {"delta": message} if self.stream else {"message": {"role": "assistant"} | message}
         return said | {"logprobs": {"content": content} if content else None}
 
 
@@ -157,7 +212,7 @@ class CompletionBody(Body):
             "model": model,
         }
 
-    def choice(self, text: str, tokens: list[Token], pieces: list[str]) -> Json:
+    def choice(self, text: str, tokens: list[Token], pieces: list[str], calls: Sequence[ToolCall]) -> Json:
         if self.logprobs is None:
             return {"text": text, "logprobs": None}
         logprobs = {

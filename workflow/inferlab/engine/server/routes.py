@@ -5,6 +5,7 @@ import json
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from aiohttp import web
 from pydantic import ValidationError
@@ -15,6 +16,8 @@ from inferlab.engine.server.protocol import Body, ChatBody, CompletionBody, Json
 from inferlab.engine.server.text_stream import TextStream
 from inferlab.engine.server.worker import Inbox, Worker
 from inferlab.errors import InputError
+from inferlab.formats.tool_calls import ToolCall
+from inferlab.formats.written_calls import split_calls, text_before_calls
 from inferlab.settings import describe_mistakes
 
 MAX_BODY_BYTES = 4 * 2**20
@@ -24,6 +27,24 @@ PIECE_CHARACTERS, TOKENS_OF_A_CUT = 16_384, 8  # a cut can split a token into se
 
 class EngineError(Exception):
     pass
+
+
+class Piece(NamedTuple):
+    text: str
+    token: Token
+    reason: str | None
+    calls: tuple[ToolCall, ...] = ()
+
+
+async def _with_calls(pieces: AsyncIterator[Piece]) -> AsyncIterator[Piece]:
+    """What may be a call of a tool is held back, and comes whole with the last token."""
+    written, sent = "", 0
+    async for piece in pieces:
+        written += piece.text
+        said, calls = split_calls(written) if piece.reason else (text_before_calls(written), ())
+        reason = "tool_calls" if calls and piece.reason == "stop" else piece.reason
+        yield Piece(said[sent:], piece.token, reason, calls)
+        sent = max(sent, len(said))
 
 
 def _error(status: int, message: str) -> Json:
@@ -84,14 +105,16 @@ class Routes:
             return _refusal(503, "The queue is full.")
         with self._worker.running(completion) as inbox:
             pieces = self._read(inbox, body)
+            if body.offered_tools():
+                pieces = _with_calls(pieces)
             if body.stream:
                 return await self._stream(request, body, len(prompt), pieces)
             try:
-                texts, tokens, reasons = zip(*[piece async for piece in pieces], strict=True)
+                whole = [piece async for piece in pieces]
             except EngineError as error:
                 return _refusal(500, str(error))
-        choices = self._choices(body, "".join(texts), list(tokens), reasons[-1])
-        return web.json_response(body.envelope(self._model) | choices | _usage(len(prompt), len(tokens)))
+        choices = self._choices(body, whole)
+        return web.json_response(body.envelope(self._model) | choices | _usage(len(prompt), len(whole)))
 
     async def _refuse_long(self, text: str) -> None:
         """In pieces, so that other requests go on, and no more is tokenised than the context holds."""
@@ -105,7 +128,7 @@ class Routes:
                 )
             await asyncio.sleep(0)
 
-    async def _read(self, inbox: Inbox, body: Body) -> AsyncIterator[tuple[str, Token, str | None]]:
+    async def _read(self, inbox: Inbox, body: Body) -> AsyncIterator[Piece]:
         text = TextStream(self._engine.tokenizer, [body.stop] if isinstance(body.stop, str) else body.stop)
         reason = None
         while reason is None:
@@ -114,17 +137,19 @@ class Routes:
             token, reason = update
             piece = text.push(token.id, is_last=reason is not None)
             reason = "stop" if text.stopped else reason
-            yield piece, token, reason
+            yield Piece(piece, token, reason)
 
-    def _choices(self, body: Body, text: str, tokens: list[Token], reason: str | None) -> Json:
-        return {"choices": [body.choice(text, tokens, self._pieces) | {"index": 0, "finish_reason": reason}]}
+    def _choices(self, body: Body, pieces: list[Piece]) -> Json:
+        text, tokens = "".join(piece.text for piece in pieces), [piece.token for piece in pieces]
+        choice = body.choice(text, tokens, self._pieces, pieces[-1].calls)
+        return {"choices": [choice | {"index": 0, "finish_reason": pieces[-1].reason}]}
 
     async def _stream(
         self,
         request: web.Request,
         body: Body,
         prompt_tokens: int,
-        pieces: AsyncIterator[tuple[str, Token, str | None]],
+        pieces: AsyncIterator[Piece],
     ) -> web.StreamResponse:
         response = web.StreamResponse(
             headers={"Content-Type": "text/event-stream", "Cache-Control": "no-cache"}
@@ -140,9 +165,9 @@ class Routes:
                 opening = {"index": 0, "delta": {"role": "assistant", "content": ""}, "finish_reason": None}
                 await send(envelope | {"choices": [opening]})
             try:
-                async for text, token, reason in pieces:
+                async for piece in pieces:
                     count += 1
-                    await send(envelope | self._choices(body, text, [token], reason))
+                    await send(envelope | self._choices(body, [piece]))
                 if body.stream_options.include_usage:
                     await send(envelope | {"choices": []} | _usage(prompt_tokens, count))
             except EngineError as error:

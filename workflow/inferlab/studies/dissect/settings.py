@@ -5,7 +5,9 @@ from pydantic import BeforeValidator, Field, model_validator
 from inferlab.architecture.link import Link
 from inferlab.architecture.memory import Memory
 from inferlab.engine.settings import SamplerSettings, Share
-from inferlab.formats.chats import BadChatError, read_chat
+from inferlab.formats.chats import read_chat
+from inferlab.formats.messages import BadChatError
+from inferlab.formats.written_calls import calls_as_text
 from inferlab.settings import (
     AnyCase,
     Count,
@@ -39,7 +41,7 @@ def _prompt_of_chat(messages: object) -> object:
     if not isinstance(messages, list) or not messages:
         return messages
     try:
-        return [turn._asdict() for turn in read_chat(messages).turns]
+        return calls_as_text([turn.in_openai_format() for turn in read_chat(messages).turns])
     except BadChatError as error:
         raise ValueError(str(error)) from error
 

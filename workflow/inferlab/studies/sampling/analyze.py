@@ -1,18 +1,19 @@
-"""What is read off each answer: whether it loops, how varied it is, and whether it is JSON."""
+"""What is read off each answer: whether it loops, how varied it is, and which checks it passes."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from inferlab.engine.settings import SamplerSettings
-from inferlab.formats.answers import parse_json
-from inferlab.formats.chats import Answer
 from inferlab.records.tables import Row, records
+from inferlab.studies.sampling.check_plan import CHECKS_OF, PoolSize
+from inferlab.studies.sampling.checks import Checks
+from inferlab.studies.sampling.expectations import Expected, passes
 from inferlab.studies.sampling.harshness import harshness
-from inferlab.studies.sampling.loops import judge
-from inferlab.studies.sampling.race import Race, Runner
-from inferlab.studies.sampling.tables import JSON
+from inferlab.studies.sampling.race import Flags, Race, Runner, Standing
+from inferlab.studies.sampling.verdicts import answer_in, verdict_of
 
 LOOP_GRAM, LOOP_WINDOW, LOOP_FROM = 16, 600, 0.5
 
@@ -27,35 +28,60 @@ def loop_score(tokens: Sequence[int]) -> float:
     return 1 - _distinct_share(list(tokens[-LOOP_WINDOW:]), LOOP_GRAM) if len(tokens) >= LOOP_GRAM else 0.0
 
 
-def is_json(text: str) -> bool:
-    return parse_json(text) is not None
+def score_checks(row: Row) -> Row:
+    return dict(passes(answer_in(row), Expected.from_json(row["expected"])))
 
 
 def score_answer(row: Row) -> Row:
-    reasoning = row["reasoning"] if isinstance(row.get("reasoning"), str) else ""
-    verdict = judge(Answer(row["text"], reasoning, row["finish_reason"], row["n_tokens"]))
-    return verdict._asdict() | {
+    varied = {
         "loop_score": loop_score(row["token_ids"]),
         "distinct_bigrams_pct": 100 * _distinct_share(list(row["token_ids"]), 2),
-        "json_valid": is_json(row["text"]) if row["category"] == JSON else None,
     }
+    return verdict_of(answer_in(row))._asdict() | varied | score_checks(row)
 
 
 def score(answers: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame([row | score_answer(row) for row in records(answers)])
 
 
-def race_of(scores: Mapping[str, Sequence[Row]], samplers: Mapping[str, SamplerSettings], cells: int) -> Race:
+def _flags(rows: Sequence[Row], name: str) -> Flags:
+    return np.array([row[name] for row in rows], dtype=float)
+
+
+def race_of(
+    scores: Mapping[str, Sequence[Row]],
+    samplers: Mapping[str, SamplerSettings],
+    cells: int,
+    objections: Mapping[str, Standing] = {},
+) -> Race:
     """Each setting's scores are in the order of the cells."""
     first, runners = next(iter(samplers.values())), dict[str, Runner]()
     for name, sampler in samplers.items():
         rows = scores[name]
-        loops, valid = (
-            np.array([row[flag] for row in rows], dtype=float) for flag in ("loops", "json_valid")
-        )
+        loops = _flags(rows, "loops")
         has_text = np.array([row["not_known_because"] != "empty" for row in rows], dtype=float)
         if runners and sampler.is_greedy and first.is_greedy:  # their further samples are the same pair again
             is_repeat = np.array([row["sample"] > 0 for row in rows], dtype=bool)
-            loops[is_repeat] = valid[is_repeat] = has_text[is_repeat] = np.nan
-        runners[name] = Runner(loops, harshness(sampler, first), [valid, has_text])
-    return Race(runners, cells)
+            loops[is_repeat] = has_text[is_repeat] = np.nan
+        runners[name] = Runner(loops, harshness(sampler, first), [has_text])
+    return Race(runners, cells, objections)
+
+
+def checks_of(
+    scored: Iterable[Row],
+    sizes: Mapping[str, PoolSize],
+    samplers: Mapping[str, SamplerSettings],
+    margin: float,
+) -> Checks:
+    """A setting's scores in a pool are in the order of its cells. An answer too short to have a language keeps it."""
+    rows: dict[str, defaultdict[str, list[Row]]] = {name: defaultdict(list) for name in samplers}
+    for row in scored:
+        rows[row["setting"]][row["pool"]].append(row)
+    flags = {
+        name: {
+            pool: {check: np.nan_to_num(_flags(own, check), nan=1) for check in CHECKS_OF[pool]}
+            for pool, own in pools.items()
+        }
+        for name, pools in rows.items()
+    }
+    return Checks(flags, sizes, margin, {name: sampler.is_greedy for name, sampler in samplers.items()})

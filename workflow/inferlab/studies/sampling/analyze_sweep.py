@@ -11,6 +11,9 @@ from inferlab.engine.settings import SamplerSettings
 from inferlab.intervals import Estimate, clustered_mean, clustered_share, paired_share_change
 from inferlab.records.tables import Row, records
 from inferlab.studies.sampling.analyze import LOOP_FROM, race_of
+from inferlab.studies.sampling.analyze_checks import what_a_decision_takes
+from inferlab.studies.sampling.checks import Checks
+from inferlab.studies.sampling.race import Standing
 from inferlab.studies.sampling.tables import ALL
 
 
@@ -42,7 +45,7 @@ def _likelihood_change(paired: pd.DataFrame) -> Row:
 
 class Comparison:
     def __init__(
-        self, generations: pd.DataFrame, samplers: Mapping[str, SamplerSettings], cells: int
+        self, generations: pd.DataFrame, samplers: Mapping[str, SamplerSettings], cells: int, checks: Checks
     ) -> None:
         flagged = generations.sort_values("place", kind="stable").assign(
             loop=generations["loops"].astype(float),
@@ -50,8 +53,10 @@ class Comparison:
             truncated=generations["finish_reason"] == "length",
         )
         own = {name: flagged[flagged["setting"] == name] for name in samplers}
-        self._samplers = samplers
-        self._race = race_of({name: records(rows) for name, rows in own.items()}, samplers, cells)
+        self._samplers, self._checks = samplers, checks
+        self._race = race_of(
+            {name: records(rows) for name, rows in own.items()}, samplers, cells, checks.objections()
+        )
         first = own[self._race.first].set_index("place").add_prefix("first_")
         self._paired = {name: rows.join(first, on="place") for name, rows in own.items()}
 
@@ -108,11 +113,13 @@ class Comparison:
                     request_fields(flavor, self._samplers[name]), ensure_ascii=False
                 ),
                 "standing": self._race.standings[name].value,
-                "recommended": name == self._race.winner(),
+                "recommended": name == self._race.winner() and self._checks.is_harmless(name),
                 "harshness": self._race.runners[name].harshness,
                 "json_answers": rows["json_valid"].notna().sum(),
                 "wasted_tokens_pct": 100 * rows["wasted_tokens"].sum() / max(1, rows["n_tokens"].sum()),
                 **_share(rows, "json_valid"),
+                **_share(rows, "tool_calls_valid"),
+                **_share(rows, "language_kept"),
                 **_mean(rows, "distinct_bigrams_pct").clipped(0, 100).columns("distinct_bigrams", "_pct"),
                 **_mean(rows, "logprob_nats").columns("logprob", "_nats"),
             }
@@ -122,6 +129,7 @@ class Comparison:
     def outcome(self) -> Row:
         race, first = self._race, self._paired[self._race.first]
         prompts = first["prompt_id"].nunique()
+        is_silent = (first["text"].str.strip() == "") & first["tool_calls"].isna()
         row: Row = {
             "answers": sum(map(len, self._paired.values())),
             "grid_answers": race.cells * len(self._paired),
@@ -129,10 +137,20 @@ class Comparison:
             "longest_tokens": first["n_tokens"].max(),
             "empty": (first["not_known_because"] == "empty").sum(),
             "too_short": (first["not_known_because"] == "too short").sum(),
-            "reasoning_only": ((first["text"].str.strip() == "") & first["reasoning"].notna()).sum(),
+            "reasoning_only": (is_silent & first["reasoning"].notna()).sum(),
+            "limit_tokens": first["limit_tokens"].max(),
+            "check_answers": self._checks.answers(),
+            "margin_pct": 100 * self._checks.margin,
             "leader": race.winner() or race.leader(),
             "milder_undecided": next(iter(race.milder_hopes()), None),
         }
+        unproven = [
+            name for name in race.others if race.standings[name] is Standing.UNPROVEN and race.is_shown(name)
+        ]
+        if unproven:
+            row |= what_a_decision_takes(
+                self._checks, min(unproven, key=lambda name: race.runners[name].harshness)
+            )
         if not race.winner() and (pairs := race.pairs_needed()):
             leader = row["leader"]
             row["assumes_halving"] = not race.duels[leader].is_promising()

@@ -4,20 +4,38 @@ from typing import NamedTuple
 
 from inferlab.engine.settings import SamplerSettings
 from inferlab.formats.prompts import NO_CATEGORY, NO_LANGUAGE
+from inferlab.records.stamp import Stamp
 from inferlab.report.decision import Brief, Decision, Origin, Subject, files_of, subject_of
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.text import code, listed
+from inferlab.studies.sampling.check_findings import (
+    SELDOM_PASSED_PCT,
+    evidence_of,
+    harm_in_words,
+    weaknesses_of,
+    worst,
+)
+from inferlab.studies.sampling.checks import Outcome
+from inferlab.studies.sampling.race import SIGNIFICANCE
 from inferlab.studies.sampling.tables import ALL, HEALTHY
 
-SHORT_ANSWER_TOKENS, FEW_PROMPTS, FEW_JSON_ANSWERS = 300, 5, 10
+SHORT_ANSWER_TOKENS, FEW_PROMPTS = 300, 5
 NOTABLE_LIKELIHOOD_NATS = 1
 UNSTATED = (NO_LANGUAGE, NO_CATEGORY)
+WHY_NOT_JUDGED = {
+    "empty": "empty",
+    "too_short": "cut off too early to tell",
+    "failed": "from a request that failed",
+    "not_text": "not text",
+    "unreadable": "in a format that inferlab does not know",
+}
 
 
 class Sweep(NamedTuple):
     rates: Source
     costs: Source
     populations: Source
+    checks: Source
     outcome: Cited
 
     def samplers(self) -> dict[str, SamplerSettings]:
@@ -26,6 +44,13 @@ class Sweep(NamedTuple):
 
     def first(self) -> Cited:
         return self.rates.row(setting=next(iter(self.samplers())), language=ALL)
+
+    def has_logged_length(self) -> bool:
+        stated = self.swept()["spec"]["generating"]["max_new_tokens"]
+        return stated is None and not self.outcome["longest_tokens"] < self.outcome["limit_tokens"]
+
+    def swept(self) -> Stamp:
+        return self.costs.ledger.stamp("sampling/swept")
 
     def values(self, name: str) -> str:
         return self.samplers()[name].in_words()
@@ -41,9 +66,26 @@ class Finding(NamedTuple):
     weaknesses: list[str]
 
 
-def log_decision(rates: Source) -> Decision:
+def _left_out(overall: Cited, file: Cited) -> list[str]:
+    weaknesses = []
+    if overall["not_known"]:
+        causes = listed(
+            f"{overall.number(column)} {why}" for column, why in WHY_NOT_JUDGED.items() if overall[column]
+        )
+        weaknesses.append(
+            f"**{overall.number('not_known')} of the log's {overall.number('answers')} answers could not be judged**, "
+            f"and are not in the rate: {causes}."
+        )
+    if file["unanswered"]:
+        weaknesses.append(f"{file.number('unanswered')} chats have no logged answer.")
+    if file["other_rows"]:
+        weaknesses.append(f"{file.number('other_rows')} spans hold no chat.")
+    return weaknesses
+
+
+def log_decision(rates: Source, file: Cited) -> Decision:
     overall = rates.row(by=ALL)
-    sentence = "No logged answer is long enough to tell whether it loops."
+    sentence = "No logged answer can be judged for loops."
     if overall.has("loop_pct"):
         sentence = f"Of {overall.number('judged')} logged answers, {overall.estimate('loop', '_pct')} loop."
     answer = f"**{sentence}**"
@@ -53,31 +95,29 @@ def log_decision(rates: Source) -> Decision:
             group = f"of {worst.place()}" if worst.withholds("group") else worst.name("group")
             answer += f" In the {by} {group}, {worst.estimate('loop', '_pct')} do."
     weaknesses = ["Where the log gives no finish reason, a loop is told from a refrain by its text alone."]
-    if overall["not_known"]:
-        weaknesses.append(
-            f"**{overall.number('not_known')} answers are empty or too short to judge**, and are left out."
-        )
+    evidence = [
+        f"It is read off all {overall.number('answers')} answers in the log, and nothing was generated."
+    ]
+    for column, place in (("looping_in_reasoning", "the reasoning"), ("looping_in_tool_calls", "tool calls")):
+        if overall[column]:
+            evidence.append(
+                f"Of the {overall.number('looping')} loops, {overall.number(column)} are in {place}."
+            )
     return Decision(
         question="How often do the logged answers loop?",
         subject=Subject("The logged model", "its server", files_of(rates.stamp, "the log")),
         brief=Brief(sentence, Origin.MEASURED),
         answer=answer,
-        evidence=["It is read off every answer in the log, and nothing was generated."],
-        weaknesses=weaknesses,
+        evidence=evidence,
+        weaknesses=[*_left_out(overall, file), *weaknesses],
         rests_on=[rates.name],
     )
 
 
 def _costs_of(sweep: Sweep, cost: Cited) -> tuple[list[str], list[str]]:
     """As evidence, and as weaknesses."""
-    evidence, weaknesses = [], []
-    if cost.has("json_valid_pct"):
-        evidence.append(
-            f"Of {cost.number('json_answers')} answers that should be JSON, {cost.number('json_valid_pct')} are, "
-            f"against {cost.number('first_json_valid_pct')} before."
-        )
-    if cost["json_answers"] < FEW_JSON_ANSWERS:
-        weaknesses.append("Too few prompts have the category `json` to show that it keeps JSON intact.")
+    checked = sweep.checks.rows(setting=cost["setting"])
+    evidence, weaknesses = evidence_of(checked), weaknesses_of(checked)
     if cost.has("logprob_change_nats"):
         evidence.append(
             "Where neither answer loops, the model's own log-probability of a token changes by "
@@ -91,6 +131,29 @@ def _costs_of(sweep: Sweep, cost: Cited) -> tuple[list[str], list[str]]:
             f"answers loop and {row.number('truncated_pct')} are cut off."
         )
     return evidence, weaknesses
+
+
+def _rejected(sweep: Sweep) -> list[str]:
+    """The settings that loop less, and that the checks did not pass."""
+    sentences = []
+    for cost in sweep.costs:
+        harmed = worst(sweep.checks.rows(setting=cost["setting"]), Outcome.HARMS)
+        if harmed and cost["fewer_loops_p"] < SIGNIFICANCE:
+            sentences.append(
+                f"With {sweep.named(cost)} fewer answers loop, but it harms {harm_in_words(harmed)}."
+            )
+    outcome = sweep.outcome
+    if outcome.has("unproven") and (
+        doubted := worst(sweep.checks.rows(setting=outcome["unproven"]), Outcome.OPEN)
+    ):
+        sentences.append(
+            f"With {sweep.named(outcome, 'unproven')} fewer answers loop, but the data cannot tell whether it stays "
+            f"within the margin of {outcome.number('margin_pct')} for {harm_in_words(doubted)}, and it may lose up to "
+            f"{doubted.number('harm_high_pct')}. If it is harmless, showing that would take about "
+            f"{outcome.number('more_check_answers')} more answers: set `sampling.checks.max_pairs` to at least "
+            f"{outcome.number('check_pairs_needed')}."
+        )
+    return sentences
 
 
 def _cured(sweep: Sweep, cost: Cited, population: str) -> Finding:
@@ -121,15 +184,19 @@ def _cured(sweep: Sweep, cost: Cited, population: str) -> Finding:
         )
     if outcome["answers"] < outcome["grid_answers"]:
         weaknesses.append("A sweep that stops at its first clear result flatters the winner's rate a little.")
-    weaknesses.append("**Quality was not judged.**")
+    margin = outcome.number("margin_pct")
     fields = cost.name("request_fields")
+    answer = (
+        f"**Sample with {sweep.named(cost)}**, the mildest setting that is shown to help and to pass the checks: "
+        f"against {sweep.named(sweep.first())}, {change}. Send the request fields {fields}."
+    )
     return Finding(
         Brief(
-            f"In place of {sweep.named(sweep.first())}, sample with {fields}: {change}.",
+            f"In place of {sweep.named(sweep.first())}, sample with {fields}: {change}. On each check of quality, "
+            f"less than a further {margin} of the answers fail.",
             Origin.MEASURED,
         ),
-        f"**Sample with {sweep.named(cost)}**, the mildest setting that is shown to help: against "
-        f"{sweep.named(sweep.first())}, {change}. Send the request fields {fields}.",
+        " ".join([answer, *_rejected(sweep)]),
         evidence,
         weaknesses,
     )
@@ -140,10 +207,7 @@ def _lacking(sweep: Sweep) -> str:
     if len(sweep.samplers()) == 1:
         return "Add settings to `sampling.settings` to look for a cure."
     if not outcome.has("more_answers"):
-        return (
-            "Every other setting loops more, breaks JSON or gives empty answers, so add others to "
-            "`sampling.settings`."
-        )
+        return "Every other setting loops more or harms the answers, so add others to `sampling.settings`."
     leader = sweep.named(outcome, "leader")
     hope = (
         f"If {leader} halves the loops, showing that"
@@ -177,6 +241,10 @@ def _not_cured(sweep: Sweep, population: str) -> Finding:
             f"no loop was seen in {first.number('judged')} answers{population}, so at most "
             f"{first.number('loop_high_pct')} loop."
         )
+    elif rejected := _rejected(sweep):
+        lead = "No setting is shown to cure the loops without harm"
+        looping = f"{first.estimate('loop', '_pct')} of the answers{population} loop with {name}."
+        rest = " ".join([looping, *rejected, *([] if outcome.has("unproven") else [_lacking(sweep)])])
     else:
         lead = "No setting is shown to cure the loops"
         rest = (
@@ -192,23 +260,39 @@ def _weaknesses(sweep: Sweep, file: Cited) -> list[str]:
         weaknesses.append(
             f"{first.number('not_known')} answers are empty or too short to judge, and are left out."
         )
-    if first.has("loop_pct") and outcome["longest_tokens"] < SHORT_ANSWER_TOKENS and first["truncated_pct"]:
+    # A limit that the log gave is the one that its answers ran into.
+    enough = file["logged_tokens"] if file.has("logged_tokens") else SHORT_ANSWER_TOKENS
+    is_short = outcome["longest_tokens"] < enough and not (
+        file.has("logged_tokens") and sweep.has_logged_length()
+    )
+    if first.has("loop_pct") and is_short and first["truncated_pct"]:
         weaknesses.append(
             f"**Answers were cut at {outcome.number('longest_tokens')} tokens**, before a later loop would show. "
             "Raise `sampling.max_new_tokens`."
         )
     if outcome["reasoning_only"]:
         weaknesses.append(f"**{outcome.number('reasoning_only')} answers never got past their reasoning.**")
-    if file["with_tools"]:
+    if (cost := sweep.costs.row(setting=first["setting"]))["tool_calls_valid_pct"] < SELDOM_PASSED_PCT:
         weaknesses.append(
-            f"{file.number('with_tools')} chats call tools. Their calls and results were sent as text, without the "
-            "tools' definitions."
+            f"**Only {cost.number('tool_calls_valid_pct')} of the chats with tools got valid calls** with the setting "
+            "in use. Check the server's tool parser and chat template: llama.cpp drops tools that a template lacks."
+        )
+    flavor = sweep.costs.stamp["spec"]["flavor"]
+    if file["with_forced_calls"] and flavor in ("inferlab", "ollama"):
+        weaknesses.append(
+            f"{file.number('with_forced_calls')} chats force a tool call, which this engine cannot enforce."
+        )
+    if file["with_response_format"] and flavor == "inferlab":
+        weaknesses.append(
+            f"{file.number('with_response_format')} chats have a `response_format`, which this engine cannot enforce."
         )
     if file["skipped"]:
         first_skipped = (
             f"described in {file.place()}" if file.withholds("first_skipped") else file.quote("first_skipped")
         )
-        weaknesses.append(f"{file.number('skipped')} chats were left out. The first is {first_skipped}.")
+        weaknesses.append(
+            f"{file.number('skipped')} chats were left out of the sweep. The first is {first_skipped}."
+        )
     if skipped := sweep.costs.stamp["spec"]["skipped"]:
         weaknesses.append(
             f"These default settings were skipped, since the server lacks them: {listed(map(code, skipped))}."
@@ -224,7 +308,9 @@ def sampler_decision(sweep: Sweep, file: Cited) -> Decision:
         found.evidence.append(
             "The sweep favours prompts that looped in the log, so its rates are not those of all traffic."
         )
-    swept = sweep.costs.ledger.stamp("sampling/swept")
+    if sweep.outcome.has("limit_tokens"):
+        found.evidence.append(f"An answer could have up to {sweep.outcome.number('limit_tokens')} tokens.")
+    swept = sweep.swept()
     return Decision(
         question="Which sampler?",
         subject=subject_of(swept, files_of(swept, "the prompts")),
@@ -232,5 +318,5 @@ def sampler_decision(sweep: Sweep, file: Cited) -> Decision:
         answer=found.answer,
         evidence=found.evidence,
         weaknesses=[*found.weaknesses, *_weaknesses(sweep, file)],
-        rests_on=["sampling/generations"],
+        rests_on=["sampling/generations", "sampling/checks"],
     )

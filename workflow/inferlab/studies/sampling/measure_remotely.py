@@ -1,6 +1,7 @@
 """Answers from a server."""
 
 import asyncio
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from statistics import fmean
@@ -10,12 +11,17 @@ from inferlab.client.client import Ask, Client
 from inferlab.client.dialects import switched_on
 from inferlab.client.effects import ignored_fields
 from inferlab.client.job_server import job_client
+from inferlab.client.reply import Reply
 from inferlab.engine.settings import SamplerSettings
 from inferlab.engine.tokenizer import Tokenizer
 from inferlab.errors import InputError
+from inferlab.formats.tool_calls import calls_to_json
 from inferlab.records.job import Job
 from inferlab.records.journal import Journal, progress_bar
-from inferlab.studies.sampling.sweep import Order, Sweep
+from inferlab.studies.sampling.lengths import SHORTEST
+from inferlab.studies.sampling.sweep import Order, Rounds
+
+NO_ROOM = re.compile(r"http_400.*(context|max_(completion_)?tokens|maximum.*length)", re.IGNORECASE)
 
 
 async def require_obeyed(client: Client, sampler: SamplerSettings) -> None:
@@ -29,37 +35,59 @@ async def require_obeyed(client: Client, sampler: SamplerSettings) -> None:
         )
 
 
+async def _reply_to(client: Client, order: Order) -> tuple[Reply, int]:
+    """With the most tokens that it could have. A length that nobody stated is halved while the context has no room."""
+    prompt, length = order.cell.prompt, order.cell.length
+    logprobs = 0 if client.dialect.raw_logprobs else None
+    ask = Ask(
+        prompt.messages(),
+        length.tokens,
+        order.sampler,
+        order.cell.seed,
+        top_logprobs=logprobs,
+        options=prompt.chat.options(),
+    )
+    while True:
+        try:
+            return await client.insist(ask), ask.max_tokens
+        except InputError as error:
+            if length.is_stated or ask.max_tokens <= SHORTEST or not NO_ROOM.search(str(error)):
+                raise InputError(f"{error} It was asked the prompt of {prompt.where}.") from error
+            ask = ask._replace(max_tokens=max(SHORTEST, ask.max_tokens // 2))
+
+
 async def generate_remotely(
     client: Client,
     orders: Sequence[Order],
-    max_new_tokens: int,
     concurrency: int,
     encode: Callable[[str], list[int]],
     journal: Journal,
 ) -> None:
     """Record each order that the journal lacks. Servers return text, so `encode` makes tokens of it again."""
     due = [order for order in orders if order.key() not in journal]
-    logprobs = 0 if client.dialect.raw_logprobs else None
 
     async def work_through(shared: Iterator[Order]) -> None:
         for order in shared:
-            prompt = order.cell.prompt
-            ask = Ask(
-                prompt.messages(), max_new_tokens, order.sampler, order.cell.seed, top_logprobs=logprobs
+            reply, limit = await _reply_to(client, order)
+            # A model can loop while it reasons, and in a call.
+            ids = encode(
+                "".join([reply.reasoning, reply.text, *(call.name + call.arguments for call in reply.calls)])
             )
-            try:
-                reply = await client.insist(ask)
-            except InputError as error:  # such as a prompt beyond the server's context
-                raise InputError(f"{error} It was asked the prompt of {prompt.where}.") from error
-            ids = encode(reply.reasoning + reply.text)  # a model can loop while it reasons
             answer = {
                 "finish_reason": reply.finish_reason,
                 "n_tokens": len(ids) if reply.output_tokens is None else reply.output_tokens,
+                "limit_tokens": limit,
                 "token_ids": ids,
                 "text": reply.text,
                 "reasoning": reply.reasoning or None,
-                "logprob_nats": fmean(reply.logprobs) if reply.logprobs and logprobs is not None else None,
+                "tool_calls": calls_to_json(reply.calls),
+                "logprob_nats": fmean(reply.logprobs)
+                if reply.logprobs and client.dialect.raw_logprobs
+                else None,
             }
+            # A server may say that the model called a tool, although the limit cut the call off.
+            if reply.calls and answer["n_tokens"] == limit and reply.calls[-1].parsed_arguments() is None:
+                answer["finish_reason"] = "length"
             journal.record(order.key(), [answer])
             bar.update()
 
@@ -73,15 +101,13 @@ async def generate_remotely(
                 worker.cancel()
 
 
-async def answer_remotely(
-    job: Job, sweep: Sweep, next_round: Callable[[], list[Order]], max_new_tokens: int
-) -> None:
+async def answer_remotely(job: Job, rounds: Rounds) -> None:
     encode = partial(Tokenizer(PinnedModel.of(job.read("model")).folder()).encode, special=False)
     async with job_client(job) as client:
         if client.server.flavor == "ollama":
-            for sampler in {order.sampler for order in sweep.first_round()}:
+            for sampler in {order.sampler for order in rounds.next_round()}:
                 await require_obeyed(client, sampler)
         journal = job.journal()
-        while orders := next_round():
-            await generate_remotely(client, orders, max_new_tokens, job.spec["concurrency"], encode, journal)
-            sweep.take(orders, journal)
+        while orders := rounds.next_round():
+            await generate_remotely(client, orders, job.spec["concurrency"], encode, journal)
+            rounds.take(orders, journal)

@@ -17,7 +17,7 @@ SIGNIFICANCE = 0.05
 WINNING_CHANCES = np.array([0.65, 0.8, 0.9, 0.98])
 FIRST_ROUND, LEAST_PAIRS = 8, 16
 LEAST_ROUND, ROUND_GROWTH = 8, 0.15
-MOST_BROKEN = 0.2  # a handful of JSON prompts could all break before a test would show it
+MOST_BROKEN = 0.2  # an empty answer is in no pair, so a setting could lose many before a test would show it
 
 Flags = NDArray[np.float64]
 """1, 0, or NaN where it is not known."""
@@ -29,7 +29,7 @@ class Runner(NamedTuple):
     loops: Flags
     harshness: float
     soundness: Sequence[Flags] = ()
-    """What a cure must keep, such as valid JSON."""
+    """What a cure must keep, such as answers that are not empty."""
 
 
 class Duel(NamedTuple):
@@ -63,7 +63,8 @@ class Standing(StrEnum):
     OPEN = "not decided"
     BETTER = "shown to loop less"
     BEATEN = "another is shown to loop less"
-    HARMS = "breaks JSON or gives empty answers"
+    HARMS = "harms the answers"
+    UNPROVEN = "not shown to be harmless"
 
 
 def first_round(cells: int) -> int:
@@ -71,9 +72,14 @@ def first_round(cells: int) -> int:
 
 
 class Race:
-    def __init__(self, runners: Mapping[str, Runner], cells: int) -> None:
-        """The others are compared with the first runner. Each can give at most `cells` answers."""
-        self.runners, self.cells = runners, cells
+    def __init__(
+        self, runners: Mapping[str, Runner], cells: int, objections: Mapping[str, Standing] = {}
+    ) -> None:
+        """The others are compared with the first runner. Each can give at most `cells` answers.
+
+        Those to which the checks object are out, and beat no other.
+        """
+        self.runners, self.cells, self._objections = runners, cells, objections
         self.first, *self.others = runners
         self.duels = {name: self._duel(name, self.first) for name in self.others}
         self._cures = list(filter(self._is_a_cure, self.others))
@@ -89,7 +95,7 @@ class Race:
         """That it loops less than the first, allowing for the number of settings."""
         return self.duels[name].p(len(self.others))
 
-    def _is_shown(self, name: str) -> bool:
+    def is_shown(self, name: str) -> bool:
         return self.p(name) < SIGNIFICANCE and self.answers(name) >= min(LEAST_PAIRS, self.cells)
 
     def _harms(self, name: str) -> list[Duel]:
@@ -97,10 +103,12 @@ class Race:
 
     def _is_a_cure(self, name: str) -> bool:
         is_sound = all(harm.p() >= SIGNIFICANCE and harm.gain() <= MOST_BROKEN for harm in self._harms(name))
-        return is_sound and self._is_shown(name)
+        return is_sound and self.is_shown(name) and name not in self._objections
 
     def _standing(self, name: str) -> Standing:
-        stays_suspect = self.answers(name) >= self.cells and self._is_shown(name) and name not in self._cures
+        if name in self._objections:
+            return self._objections[name]
+        stays_suspect = self.answers(name) >= self.cells and self.is_shown(name) and name not in self._cures
         if stays_suspect or any(harm.p() < SIGNIFICANCE for harm in self._harms(name)):
             return Standing.HARMS
         rivals = [self.first, *self._cures]

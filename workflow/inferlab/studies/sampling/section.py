@@ -8,6 +8,7 @@ from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, estimate_of, name_of
 from inferlab.report.text import code, escaped
+from inferlab.studies.sampling.check_findings import check_name
 from inferlab.studies.sampling.decisions import Sweep, log_decision, sampler_decision
 from inferlab.studies.sampling.tables import ALL
 
@@ -15,7 +16,9 @@ METHOD = (
     "An answer loops when it gets stuck in a cycle, however late that starts. The loop score is a coarser rule beside "
     "it: half of the 16-grams in the last 600 tokens repeat an earlier one. Every setting went through the same "
     "prompts and seeds in the same order, in rounds. Those that looped least got further answers, until one was shown "
-    "to loop less than the first. So the settings have unequal numbers of answers, and only changes are paired."
+    "to loop less than the first. So the settings have unequal numbers of answers, and only changes are paired. The "
+    "mildest cure then answered further prompts beside the first setting, until a bound showed each check to be within "
+    "the margin or harmed. The bounds hold however often the sweep looks."
 )
 EXAMPLES, EXAMPLE_CHARACTERS, MOST_GROUPS = 5, 160, 40
 METRICS = [
@@ -25,6 +28,7 @@ METRICS = [
     Metric("sampling/populations", ("setting", "population"), "loop", "_pct", "lower", may_be_absent=True),
     Metric("sampling/costs", ("setting",), "json_valid", "_pct", may_be_absent=True),
     Metric("sampling/costs", ("setting",), "logprob", "_nats", "same"),
+    Metric("sampling/checks", ("setting", "check", "pool"), "harm", "_pct", "lower", may_be_absent=True),
     Metric("sampling/outcome", (), "empty", better="lower", least_change=2),
     Metric("sampling/outcome", (), "too_short", better="lower", least_change=2),
 ]
@@ -61,15 +65,17 @@ def _figure(sweep: Sweep) -> Figure:
 
 def _add_log(result: Section, ledger: Ledger) -> None:
     rates = ledger.source("sampling/log_rates", "by", "group")
-    logged = ledger.source("sampling/logged", "prompt_id")
+    logged = ledger.source("sampling/logged", "prompt_id", "choice")
     if rates.frame.empty:
         return
-    result.decisions.append(log_decision(rates))
+    result.decisions.append(log_decision(rates, ledger.source("sampling/prompt_file").row()))
     columns: dict[str, Column] = {
         "By": lambda row: escaped(row["by"]),
         "Group": name_of("group"),
         "Answers": "answers",
         "Not known": "not_known",
+        "Judged": "judged",
+        "Looping": "looping",
         "Loop": estimate_of("loop", "_pct"),
     }
     largest = sorted(rates, key=lambda row: -row["answers"])[:MOST_GROUPS]
@@ -109,6 +115,23 @@ def _add_rates(result: Section, sweep: Sweep, setting: dict[str, Column]) -> Non
     )
 
 
+def _add_checks(result: Section, sweep: Sweep, setting: dict[str, Column]) -> None:
+    columns: dict[str, Column] = {
+        "Check": check_name,
+        "Prompts": "prompts",
+        "Pairs": "pairs",
+        "First setting passes": "first_passed_pct",
+        "It passes": "passed_pct",
+        "Loss": estimate_of("harm", "_pct"),
+        "Outcome": lambda row: escaped(row["outcome"]),
+    }
+    caption = (
+        "The checks. A loss is in percentage points, and its upper bound must be under the margin. The bounds are "
+        "wider than a plain interval, since they allow for every look and every setting."
+    )
+    result.add_table(caption, sweep.checks, setting | columns)
+
+
 def _ending(row: Cited) -> str:
     return code(str(row[row["loop_in"]])[-EXAMPLE_CHARACTERS:])
 
@@ -135,6 +158,7 @@ def section(ledger: Ledger) -> Section:
         ledger.source("sampling/rates", "setting", "language"),
         ledger.source("sampling/costs", "setting"),
         ledger.source("sampling/populations", "setting", "population"),
+        ledger.source("sampling/checks", "setting", "check", "pool"),
         ledger.source("sampling/outcome").row(),
     )
     _add_log(result, ledger)
@@ -150,11 +174,14 @@ def section(ledger: Ledger) -> Section:
         "p, fewer loops": "fewer_loops_p",
         "Tokens wasted in loops": "wasted_tokens_pct",
         "Valid JSON": estimate_of("json_valid", "_pct"),
+        "Valid tool calls": estimate_of("tool_calls_valid", "_pct"),
+        "Language kept": estimate_of("language_kept", "_pct"),
         "Distinct bigrams": estimate_of("distinct_bigrams", "_pct"),
         "Log-probability per token": estimate_of("logprob", "_nats"),
         "Its change where neither loops": estimate_of("logprob_change", "_nats"),
     }
-    caption = "Where each setting stands, and what it costs. Log-probabilities are the unmodified model's."
+    caption = "Each setting's standing and costs in the sweep. Log-probabilities are the unmodified model's."
     result.add_table(caption, sweep.costs, setting | standings)
+    _add_checks(result, sweep, setting)
     _add_examples(result, ledger.source("sampling/generations", "setting", "prompt_id", "sample"), setting)
     return result

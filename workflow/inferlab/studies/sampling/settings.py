@@ -5,7 +5,9 @@ from pydantic import Field
 from inferlab.client.settings import EMBEDDED
 from inferlab.engine.settings import SamplerSettings
 from inferlab.formats.settings import FileLayout
-from inferlab.settings import Count, FilePath, Name, Named, Natural, Settings, shipped
+from inferlab.settings import Count, FilePath, Name, Named, Natural, Real, Settings, shipped
+
+SERVER_PAIRS, EMBEDDED_PAIRS = 1000, 128
 
 
 def _default_settings() -> dict[str, SamplerSettings]:
@@ -24,7 +26,8 @@ def _default_settings() -> dict[str, SamplerSettings]:
 
 
 class Generating(Settings):
-    max_new_tokens: Count = 128
+    max_new_tokens: Count | None = None
+    """By default as long as the longest logged answer to a swept prompt, from 128 to 16,384. Without a log, 512."""
     samples: Annotated[Count, Field(le=10_000)] = 1
     """The most answers of a setting to each prompt. Every setting gets the same seeds."""
     seed: Natural = 0
@@ -33,7 +36,22 @@ class Generating(Settings):
     looped in it, and a quarter that did not."""
     layout: FileLayout | None = None
     stop_early: bool = True
-    """Give beaten settings no more answers, and stop once one is shown to be better. False runs the full grid."""
+    """Give beaten settings no more answers, and stop once one is shown to be better. False runs the full grid,
+    and checks every setting."""
+
+
+class CheckSettings(Settings):
+    """A cure is recommended only if it is shown not to harm JSON, tool calls, language, truncation or right answers."""
+
+    margin_pct: Annotated[Real, Field(gt=0, lt=100)] = 10
+    """The most percentage points by which a cure may fail any check more often than the first setting."""
+    max_pairs: Annotated[Count, Field(le=20_000)] | None = None
+    """The most answers of a setting to each pool of prompts. It stops as soon as it can decide. By default 1,000 at a
+    server, and 128 on the embedded engine."""
+    items: FilePath | None = None
+    """Multiple-choice items, on which right answers are checked. By default questions are computed."""
+    layout: FileLayout | None = None
+    """Of `items`."""
 
 
 class SamplingSettings(Generating):
@@ -44,11 +62,15 @@ class SamplingSettings(Generating):
     concurrency: Annotated[Count, Field(le=1024)] = 8
     """Requests in flight at a server. The embedded engine takes them all at once."""
     prompts: FilePath = shipped("data/prompts/sampling.jsonl")
-    """Prompts, or a chat log. Answers to prompts of the category `json` are checked for being JSON."""
+    """Prompts, or a chat log. Answers to prompts of the category `json` must be JSON, as must those logged as JSON."""
     settings: Annotated[Named[SamplerSettings], Field(min_length=1)] = Field(
         default_factory=_default_settings
     )
     """The others are compared with the first. So put first the one that you use today."""
+    checks: CheckSettings = Field(default_factory=CheckSettings)
+
+    def check_pairs(self) -> int:
+        return self.checks.max_pairs or (EMBEDDED_PAIRS if self.server == EMBEDDED else SERVER_PAIRS)
 
     def is_shipped(self, name: str) -> bool:
         return self.settings[name] == _default_settings().get(name)

@@ -66,6 +66,22 @@ def continue_sweep(config: "Config", wildcards: Wildcards) -> Task:
     return replace(task, checks=[])  # where the first round settled it, neither model nor server is needed
 
 
+def check_cures(config: "Config", wildcards: Wildcards) -> Task:
+    """Whether the settings that cure the loops harm the answers."""
+    checks = config.sampling.checks
+    own = checks.model_dump(exclude={"items"}) | {"max_pairs": config.sampling.check_pairs()}
+    task = _answering(config) | Task(
+        {"samplers": _ordered_samplers(config), "checks": own},
+        tables_in("sampling", "swept"),
+        measuring=Measuring(method=1, columns={"swept": ANSWERED_COLUMNS}),
+        usual_s=90,
+    )
+    if checks.items is None:
+        return replace(task, checks=[])  # where nothing cures, neither model nor server is needed
+    items = users_file("known_items", checks.items, "sampling.checks.items")
+    return replace(task | items, checks=[Check("sampling.checks.items", _check_items)])
+
+
 def score_answers(config: "Config", wildcards: Wildcards) -> Task:
     return Task()
 
@@ -74,7 +90,14 @@ def compare_samplers(config: "Config", wildcards: Wildcards) -> Task:
     server = config.servers.get(config.sampling.server)
     skipped = [name for name in config.sampling.settings if name not in config.samplers()]
     flavor = server.flavor if server else "inferlab"
-    return Task({"samplers": _ordered_samplers(config), "flavor": flavor, "skipped": skipped})
+    margin = {"margin_pct": config.sampling.checks.margin_pct}
+    return Task({"samplers": _ordered_samplers(config), "flavor": flavor, "skipped": skipped} | margin)
+
+
+def _check_items(config: "Config") -> None:
+    from inferlab.formats.items import read_items
+
+    read_items(str(config.sampling.checks.items), stated=config.sampling.checks.layout)
 
 
 def _check_sampler(config: "Config", name: str) -> None:
@@ -93,13 +116,17 @@ def _check_prompts(config: "Config") -> None:
     folder = model_folder(config.sampling_model(), "tokenizer")
     if settings.server == EMBEDDED:
         from inferlab.engine.tokenizer import Tokenizer
-        from inferlab.studies.sampling.measure import encode_prompts
+        from inferlab.studies.sampling.measure import encoded
 
-        encode_prompts(cells, Tokenizer(folder), config.embedded, settings.max_new_tokens)
+        tokenizer = Tokenizer(folder)
+        for cell in cells:
+            if cell.sample == 0:
+                encoded(cell, tokenizer, config.embedded)
 
 
 def _reported_tables(config: "Config") -> list[str]:
     own = "logged log_rates prompt_file swept generations rates populations outcome costs".split()
+    own += "settled check_answers checked checks".split()
     return [*_first_answers(config), *tables_in("sampling", *own).values()]
 
 

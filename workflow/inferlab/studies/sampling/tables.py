@@ -2,6 +2,14 @@ from inferlab.records.schema import BOOL, FLOAT, INT, INTS, TEXT, columns, estim
 
 ALL, JSON = "all", "json"
 AT_RISK, HEALTHY, UNKNOWN = "looped in the log", "did not loop in the log", "not known in the log"
+# Why an answer is not judged, and the column that counts those.
+NOT_KNOWN = {
+    "empty": "empty",
+    "too short": "too_short",
+    "the request failed": "failed",
+    "not text": "not_text",
+    "not in a known format": "unreadable",
+}
 
 ANSWERS = columns(
     setting=TEXT,
@@ -18,11 +26,39 @@ ANSWERS = columns(
     logprob_nats=nullable(FLOAT),  # the mean for a token, under the unmodified model
     place=INT,  # in the order that all settings share
     population=nullable(TEXT),  # what the prompt did in the log, if it is from one
+    tool_calls=nullable(TEXT),  # JSON: each one's name and arguments
+    limit_tokens=nullable(INT),  # the most that the answer could have
+    expected=nullable(TEXT),  # JSON: what the checks hold the answer to
+)
+CHECK_ANSWERS = columns(ANSWERS, pool=TEXT)
+# Null where the check does not apply.
+_PASSES = columns(
+    json_valid=nullable(BOOL),
+    tool_calls_valid=nullable(BOOL),
+    language_kept=nullable(BOOL),
+    finished=BOOL,
+    right=nullable(BOOL),
+)
+CHECKED = columns(CHECK_ANSWERS, _PASSES)
+CHECKS = columns(
+    setting=TEXT,
+    check=TEXT,  # a column of `checked`
+    pool=TEXT,
+    prompts=INT,
+    pairs=INT,  # with the first setting
+    broken=INT,  # only the first setting's answer passes
+    mended=INT,
+    passed_pct=FLOAT,
+    first_passed_pct=FLOAT,
+    **estimate(
+        "harm", "_pct"
+    ),  # in points; each bound holds under repeated looks, and for all settings at once
+    outcome=TEXT,
 )
 _VERDICT = columns(
     loops=nullable(BOOL),
-    not_known_because=nullable(TEXT),  # `empty` or `too short`
-    loop_in=nullable(TEXT),  # `text` or `reasoning`
+    not_known_because=nullable(TEXT),  # a key of NOT_KNOWN
+    loop_in=nullable(TEXT),  # `text`, `reasoning` or `tool_calls`
     loop_start_character=nullable(INT),
     loop_period_characters=nullable(INT),
     # Estimates from the answer's bytes per token. They are null where a log does not count its tokens.
@@ -30,9 +66,7 @@ _VERDICT = columns(
     loop_period_tokens=nullable(INT),
     wasted_tokens=nullable(INT),
 )
-GENERATIONS = columns(
-    ANSWERS, _VERDICT, loop_score=FLOAT, distinct_bigrams_pct=nullable(FLOAT), json_valid=nullable(BOOL)
-)
+GENERATIONS = columns(ANSWERS, _VERDICT, _PASSES, loop_score=FLOAT, distinct_bigrams_pct=nullable(FLOAT))
 _RATES = columns(
     setting=TEXT,
     generations=INT,
@@ -60,6 +94,8 @@ COSTS = columns(
     json_answers=INT,
     **estimate("json_valid", "_pct"),
     first_json_valid_pct=nullable(FLOAT),
+    **estimate("tool_calls_valid", "_pct"),
+    **estimate("language_kept", "_pct"),
     **estimate("distinct_bigrams", "_pct"),
     **estimate("logprob", "_nats"),
     **estimate("logprob_change", "_nats"),  # in pairs of which neither loops
@@ -80,8 +116,17 @@ OUTCOME = columns(
     more_answers=nullable(INT),  # an estimate of what a decision would take
     assumes_halving=nullable(BOOL),  # of the loops; or else that the leader goes on as it has
     samples_needed=nullable(INT),  # null where more samples would be the same answers again
+    limit_tokens=nullable(INT),  # the most that an answer could have
+    check_answers=INT,
+    margin_pct=FLOAT,
+    # The mildest cure on which the checks could not decide, and estimates of what that would take.
+    unproven=nullable(TEXT),
+    more_check_answers=nullable(INT),
+    check_pairs_needed=nullable(INT),
 )
-LOGGED = columns(columns(prompt_id=TEXT, language=TEXT, category=TEXT), _VERDICT, loop_text=nullable(TEXT))
+LOGGED = columns(
+    columns(prompt_id=TEXT, choice=INT, language=TEXT, category=TEXT), _VERDICT, loop_text=nullable(TEXT)
+)
 LOG_RATES = columns(
     by=TEXT,  # `all`, `language` or `category`
     group=TEXT,
@@ -89,6 +134,19 @@ LOG_RATES = columns(
     not_known=INT,
     judged=INT,
     looping=INT,
+    looping_in_reasoning=INT,
+    looping_in_tool_calls=INT,
+    **dict.fromkeys(NOT_KNOWN.values(), INT),  # these add up to not_known
     **estimate("loop", "_pct"),
 )
-PROMPT_FILE = columns(chats=INT, with_tools=INT, skipped=INT, first_skipped=nullable(TEXT))
+PROMPT_FILE = columns(
+    chats=INT,  # that can be sent
+    with_tools=INT,
+    with_forced_calls=INT,
+    with_response_format=INT,
+    skipped=INT,  # which cannot be sent, and whose answers are judged all the same
+    first_skipped=nullable(TEXT),
+    unanswered=INT,
+    other_rows=INT,  # spans that hold no chat
+    logged_tokens=nullable(INT),  # that the longest answer needs
+)
