@@ -15,12 +15,13 @@ def measure(job: Job) -> None:
     journal = job.journal()
     levels = settings.levels(len(bench.prompts), job.input.prompts)
     costs = journal.once("costs", lambda: measure_step_costs(bench, settings, levels))
-    requests, steps = measure_loads(bench, settings, levels, journal)
+    batched = [level for level in levels if level > 1]  # concurrency 1 is in `runs`
+    requests, steps = measure_loads(bench, settings, batched, journal)
     draft = PinnedModel.of(job.read("draft")).model if bench.draft else None
     job.write("requests", LOAD_REQUESTS, requests, draft=draft)
     job.write("steps", LOAD_STEPS, steps)
     job.write("costs", LOAD_COSTS, costs)
-    job.write("work", LOAD_WORK, work_of(bench, settings, levels))
+    job.write("work", LOAD_WORK, work_of(bench, settings, batched))
 
 
 measure_unless_stored(globals(), measure)

@@ -9,6 +9,7 @@ from inferlab.engine import verification
 from inferlab.engine.batching import Batcher, Limits
 from inferlab.engine.completion import Completion
 from inferlab.engine.drafting import LookupDrafter, ModelDrafter, Speculation
+from inferlab.engine.lookup import PromptLookup
 from inferlab.engine.runner import Runner
 from inferlab.engine.sampler import SamplerState
 from inferlab.engine.settings import SamplerSettings
@@ -77,6 +78,41 @@ def test_greedy_tokens_are_those_of_generate(truth, method, concurrency, is_cram
     requests, gains = run(batcher_of(model, drafter, 3, limits, device, {11}), PROMPTS, 40)
     assert answers(requests) == expected
     assert set(gains) == {1, 2, 3, 4} and any(each.preemptions for each in requests) == is_cramped
+
+
+@pytest.mark.parametrize("k", [1, 3, 8])
+@pytest.mark.parametrize("family", ["llama", "mistral", "gpt2"])
+def test_one_request_gets_the_tokens_of_generate(family, k, device):
+    model = tiny_model(family, **SMALL)
+    expected = greedy(model, PROMPTS[0], 30)
+    for drafter in (LookupDrafter(), like(model)):
+        requests, gains = run(batcher_of(model, drafter, k, Limits(1, 64, 64), device), PROMPTS[:1], 30)
+        assert answers(requests) == [expected] and sum(gains) == 30
+    assert max(gains) > 1
+
+
+@pytest.mark.parametrize("stop_at", range(8))
+def test_an_accepted_draft_is_cut_at_the_first_end_token(stop_at, cpu):
+    model, prompt = tiny_model(), PROMPTS[0]
+    ends = [greedy(model, prompt, 8)[stop_at], 263]
+    requests, _ = run(batcher_of(model, model, 3, Limits(1, 64, 64), cpu, set(ends)), [prompt], 20)
+    assert answers(requests) == [greedy(model, prompt, 20, eos_token_id=ends)]
+
+
+@pytest.mark.parametrize("temperature", [0, 1])
+@pytest.mark.parametrize(("target_size", "draft_size"), [(264, 20), (20, 264)])
+def test_embeddings_padded_to_other_sizes_work(target_size, draft_size, temperature, cpu):
+    model, draft = tiny_model(vocab_size=target_size), tiny_model(seed=1, vocab_size=draft_size)
+    batcher = batcher_of(model, draft, 3, Limits(1, 64, 64), cpu)
+    (answer,) = answers(run(batcher, PROMPTS[:1], 20, SamplerSettings(temperature=temperature))[0])
+    assert len(answer) == 20 and max(answer) < target_size
+    assert temperature or answer == greedy(model, PROMPTS[0], 20)
+
+
+def test_prompt_lookup_prefers_the_longest_then_the_latest_match():
+    assert PromptLookup().continuation([5, 1, 2, 7, 8, 1, 2, 9, 5, 1, 2], 2) == [7, 8]
+    assert PromptLookup().continuation([1, 2, 7, 1, 2, 9, 1, 2], 4) == [9, 1, 2, 9]
+    assert PromptLookup().continuation([1, 2, 3], 2) == []
 
 
 def test_a_perfect_draft_is_always_accepted_with_one_step_of_the_target_for_all(cpu):

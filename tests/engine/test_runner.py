@@ -7,18 +7,24 @@ from transformers import AutoModelForCausalLM
 
 from inferlab.architecture.hub import model_folder
 from inferlab.engine import linear
+from inferlab.engine.batching import Batcher, Limits
+from inferlab.engine.completion import Completion
 from inferlab.engine.families import FAMILIES, require_supported
+from inferlab.engine.greedy import GREEDY
 from inferlab.engine.loading import load_runner
 from inferlab.engine.runner import Feed, Runner, kernel_names
-from inferlab.engine.speculation import Draw, generate
+from inferlab.engine.sampler import SamplerState
 from inferlab.engine.tokenizer import Tokenizer
 from inferlab.errors import InputError
 from tiny import SMOLLM, greedy, save_tiny_model, tiny_config, tiny_model
 
 
 def engine_greedy(runner, prompt, count, end_ids=()):
-    runner.reserve(1, len(prompt) + count)
-    return generate(runner, prompt, count, end_ids, Draw(0, 0, runner.device.torch_device)).token_ids
+    limits = Limits(1, len(prompt), len(prompt) + count)
+    limits.reserve_on(runner)
+    request = Completion(prompt, count, SamplerState(GREEDY, prompt, 0), 0, ignore_eos=False)
+    (done,) = Batcher(runner, limits, end_ids).run([request])
+    return done.token_ids[len(prompt) :]
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -26,7 +26,7 @@ def journalled(study):
         ]
     except FileNotFoundError:
         return []
-    return [json.loads(line.partition(b" ")[2])[1][0]["total_s"] for line in lines]
+    return [run["total_s"] for line in lines for run in json.loads(line.partition(b" ")[2])[1]]
 
 
 def assert_whole(study):

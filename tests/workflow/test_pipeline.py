@@ -14,9 +14,15 @@ from tiny import save_tiny_model
 from tiny_study import REPORT, Study, edit_a_value, inferlab
 
 LIBRARY = "source/workflow/inferlab"
-SWEEP = {"measure_speculation", "summarize_speculation", "write_report"}
-LOADS = {"measure_under_load", "predict_under_load", "summarize_under_load"}
-SPECULATION = SWEEP | LOADS | {"measure_agreement", "forecast_speculation", "count_acceptance"}
+SWEEP = {
+    "measure_speculation",
+    "measure_agreement",
+    "count_acceptance",
+    "predict_under_load",
+    "summarize_speculation",
+    "write_report",
+}
+SPECULATION = SWEEP | {"measure_under_load"}
 REPLAYS = {"replay_trace", "replay_with_drift", "search_capacity", "summarize_replay"}
 GATE = REPLAYS | {"gate_predictor", "judge_case", "write_report"}
 PUBLIC_COLUMNS = {
@@ -100,7 +106,7 @@ def test_comments_touches_and_reordering_rerun_nothing(study, forget):
     ("changes", "expected"),
     [
         ({"speculative": {"k": [1, 2, 3]}}, SPECULATION),
-        ({"speculative": {"repeats": 2}}, SWEEP | LOADS),
+        ({"speculative": {"repeats": 2}}, SPECULATION),
         ({"predictor": {"gate_mape_pct": 7}}, GATE),
         ({"sampling": {"settings": {"greedy": {"temperature": 0.0}}}}, set()),
         ({"concurrency": {"objectives": {"ttft_s": 9}}}, {"summarize_generation", "write_report"}),

@@ -9,13 +9,16 @@ from tiny_study import REPORT
 GPU = {"gpu": "mine", "device_memory_gib": 8, "peak_bandwidth_gb_per_s": 1, "peak_tflop_per_s": 1}
 
 
-def test_no_timing_of_the_loads_reaches_their_prediction(study):
+def test_concurrency_1_is_one_of_the_levels_and_no_batched_load_reaches_the_prediction(study):
     table = read_table(study.folder / "results/speculative/under_load.parquet")
-    assert table["concurrency"].tolist() == [2] * 4 and table["identical"].all()
+    assert table["concurrency"].tolist() == [1] * 4 + [2] * 4 and table["identical"].all()
     assert "Does speculation pay under load?" in (study.folder / REPORT).read_text()
+    summary = read_table(study.folder / "results/speculative/summary.parquet").query("k > 0")
+    assert summary["end_to_end_speedup"].tolist() == table["measured_speedup"][:4].tolist()
+    assert summary["forecast_speedup"].tolist() == table["predicted_tpot_speedup"][:4].tolist()
     inputs = read_stamp(study.folder / "results/speculative/load_predictions.parquet")["inputs"]
     names = {Path(each["path"]).stem for each in inputs}
-    assert names == {"load_work", "load_costs", "agreement", "by_request"}
+    assert names == {"runs", "load_work", "load_costs", "agreement", "by_request"}
 
 
 def test_the_studys_alpha_gives_the_break_even_on_another_gpu(study):

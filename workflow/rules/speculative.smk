@@ -22,7 +22,7 @@ rule measure_speculation:
 
 
 rule measure_agreement:
-    """How often the drafts agree with the target's own tokens, and what single steps cost."""
+    """How often the drafts agree with the target's plain answers, and the memory's bandwidth."""
     input:
         unpack(RULES.inputs(speculative.measure_agreement)),
     output:
@@ -41,48 +41,8 @@ rule measure_agreement:
         "../../scripts/measure_agreement.py"
 
 
-rule summarize_speculation:
-    """Acceptance, costs and speed-up for one request at a time."""
-    input:
-        unpack(RULES.inputs(speculative.summarize_speculation)),
-        runs="results/speculative/runs.parquet",
-        rounds="results/speculative/rounds.parquet",
-        forecast="results/speculative/forecast.parquet",
-    output:
-        summary="results/speculative/summary.parquet",
-        acceptance="results/speculative/acceptance.parquet",
-        divergences="results/speculative/divergences.parquet",
-    log:
-        "results/logs/summarize_speculation.log",
-    conda:
-        ENVIRONMENT
-    params:
-        task=RULES.task(speculative.summarize_speculation),
-    script:
-        "../../scripts/summarize_speculation.py"
-
-
-rule forecast_speculation:
-    """The best k without the sweep, and the share of the floor that a step reaches."""
-    input:
-        unpack(RULES.inputs(speculative.forecast_speculation)),
-        agreement="results/speculative/agreement.parquet",
-        cost_samples="results/speculative/cost_samples.parquet",
-    output:
-        forecast="results/speculative/forecast.parquet",
-        floor="results/speculative/floor.parquet",
-    log:
-        "results/logs/forecast_speculation.log",
-    conda:
-        ENVIRONMENT
-    params:
-        task=RULES.task(speculative.forecast_speculation),
-    script:
-        "../../scripts/forecast_speculation.py"
-
-
 rule measure_under_load:
-    """Step costs by themselves, and then every setting beside plain decoding at each concurrency."""
+    """Step costs by themselves, and then every setting beside plain decoding at each concurrency above 1."""
     input:
         unpack(RULES.inputs(speculative.measure_under_load)),
     output:
@@ -121,15 +81,17 @@ rule count_acceptance:
 
 
 rule predict_under_load:
-    """The loads on a simulated clock. It reads nothing that they measured."""
+    """Every concurrency on a simulated clock. It reads no time that the runs took."""
     input:
         unpack(RULES.inputs(speculative.predict_under_load)),
+        runs="results/speculative/runs.parquet",
         work="results/speculative/load_work.parquet",
         costs="results/speculative/load_costs.parquet",
         agreement="results/speculative/agreement.parquet",
         by_request="results/speculative/by_request.parquet",
     output:
         predicted="results/speculative/load_predictions.parquet",
+        forecast="results/speculative/forecast.parquet",
     log:
         "results/logs/predict_under_load.log",
     conda:
@@ -140,24 +102,31 @@ rule predict_under_load:
         "../../scripts/predict_under_load.py"
 
 
-rule summarize_under_load:
-    """Measured and predicted speed-up at each concurrency, and the setting to use."""
+rule summarize_speculation:
+    """Measured and predicted speed-up at each concurrency, its causes, and the setting to use."""
     input:
-        unpack(RULES.inputs(speculative.summarize_under_load)),
+        unpack(RULES.inputs(speculative.summarize_speculation)),
+        runs="results/speculative/runs.parquet",
+        rounds="results/speculative/rounds.parquet",
         requests="results/speculative/load_requests.parquet",
         steps="results/speculative/load_steps.parquet",
         costs="results/speculative/load_costs.parquet",
+        reads="results/speculative/cost_samples.parquet",
         predicted="results/speculative/load_predictions.parquet",
     output:
         under_load="results/speculative/under_load.parquet",
+        floor="results/speculative/floor.parquet",
+        summary="results/speculative/summary.parquet",
+        acceptance="results/speculative/acceptance.parquet",
+        divergences="results/speculative/divergences.parquet",
     log:
-        "results/logs/summarize_under_load.log",
+        "results/logs/summarize_speculation.log",
     conda:
         ENVIRONMENT
     params:
-        task=RULES.task(speculative.summarize_under_load),
+        task=RULES.task(speculative.summarize_speculation),
     script:
-        "../../scripts/summarize_under_load.py"
+        "../../scripts/summarize_speculation.py"
 
 
 rule read_acceptance:

@@ -11,11 +11,10 @@ from torch import Tensor
 from inferlab.engine.completion import Completion, Token
 from inferlab.engine.drafting import LookupDrafter, ModelDrafter, Speculation
 from inferlab.engine.loading import load_draft, load_runner
-from inferlab.engine.runner import Feed, Runner
+from inferlab.engine.runner import Feed, Runner, Stepper
 from inferlab.engine.sampler import SamplerState, sample
-from inferlab.engine.speculation import Proposal
 from inferlab.engine.tokenizer import Tokenizer, share_with_draft
-from inferlab.engine.verification import next_tokens
+from inferlab.engine.verification import Proposal, next_tokens
 from inferlab.errors import InputError
 from inferlab.hardware.device import Device
 from inferlab.serving.blocks import BlockPool
@@ -60,7 +59,7 @@ class Batcher:
 
     def __init__(
         self,
-        runner: Runner,
+        runner: Stepper,
         limits: Limits,
         end_ids: frozenset[int] = frozenset(),
         speculation: Speculation | None = None,
@@ -160,6 +159,8 @@ class Batcher:
 
 
 class Engine(Batcher):
+    runner: Runner
+
     def __init__(
         self,
         runner: Runner,

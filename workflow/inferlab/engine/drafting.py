@@ -7,10 +7,10 @@ import torch
 from torch.nn.functional import pad
 
 from inferlab.engine.completion import Completion
-from inferlab.engine.proposers import PromptLookup
-from inferlab.engine.runner import Cached, Feed, Runner
+from inferlab.engine.lookup import PromptLookup
+from inferlab.engine.runner import Cached, Feed, Stepper
 from inferlab.engine.sampler import distribution, draw_from, sample
-from inferlab.engine.speculation import Proposal
+from inferlab.engine.verification import Proposal
 
 Chunks = Sequence[tuple[Completion, int]]
 
@@ -51,10 +51,21 @@ class LookupDrafter:
         self._lookups.pop(request, None)
 
 
+def draft_logits(draft: Stepper, feeds: Sequence[Feed], target_vocab_size: int) -> torch.Tensor:
+    """A step of the draft, with logits over the target's vocabulary.
+
+    One tokenizer may be padded to two embedding sizes. An id that the draft lacks is read as 0, which can only
+    cost acceptances, and it never proposes an id that the target lacks.
+    """
+    size = draft.shape.vocab_size
+    known = [feed._replace(tokens=[each if each < size else 0 for each in feed.tokens]) for feed in feeds]
+    return pad(draft.step(known), (0, target_vocab_size - size), value=-torch.inf)
+
+
 class ModelDrafter:
     """One pass of the draft for each place. The first also takes the step's prompt chunks."""
 
-    def __init__(self, runner: Runner, target_vocab_size: int) -> None:
+    def __init__(self, runner: Stepper, target_vocab_size: int) -> None:
         self._runner, self._target_vocab_size = runner, target_vocab_size
         self._sequences: dict[Completion, Cached] = {}
 
@@ -67,7 +78,7 @@ class ModelDrafter:
         chances: dict[Completion, list[torch.Tensor]] = {request: [] for request in wanted}
         feeds, drafting = self._catching_up(chunks), list(wanted)
         while feeds:
-            logits = self._logits(feeds)
+            logits = draft_logits(self._runner, feeds, self._target_vocab_size)
             if not drafting:
                 break
             states = [request.sampler for request in drafting]
@@ -100,12 +111,6 @@ class ModelDrafter:
                 unseen = request.token_ids[sequence.length : request.computed + tokens]
                 feeds.append(Feed(sequence, unseen, keep=int(is_drafting)))
         return feeds
-
-    def _logits(self, feeds: Sequence[Feed]) -> torch.Tensor:
-        """Over the target's vocabulary, as `DraftModel.logits` has them."""
-        size = self._runner.shape.vocab_size
-        known = [feed._replace(tokens=[each if each < size else 0 for each in feed.tokens]) for feed in feeds]
-        return pad(self._runner.step(known), (0, self._target_vocab_size - size), value=-torch.inf)
 
     def forget(self, request: Completion) -> None:
         if request in self._sequences:

@@ -35,6 +35,10 @@ class KVStore:
             self.memory = torch.frombuffer(pages, dtype=device.dtype).view(size)
             self.layers = self.memory.transpose(1, 2)
 
+    def first_rows(self, slot: int, tokens: int) -> torch.Tensor:
+        """A view of a sequence's first keys and values, in every layer."""
+        return self.layers[:, slot * self.capacity : slot * self.capacity + tokens]
+
 
 def store_bytes(shape: ModelShape, slots: int, capacity: int, device: Device) -> int:
     return shape.kv_values(slots * capacity + SPARE_ROWS) * device.dtype.itemsize

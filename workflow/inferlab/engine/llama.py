@@ -3,6 +3,7 @@
 On a small model, Python's overhead in transformers' forward pass costs as much as reading the weights.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -12,6 +13,8 @@ from torch.nn.functional import embedding, rms_norm
 from inferlab.engine.linear import join_projections, make_projection
 from inferlab.engine.scoring import Attend, Scoring
 from inferlab.hardware.device import Device
+
+MOST_PACKERS = 4  # each holds a layer's weights twice
 
 
 class Norm:
@@ -112,9 +115,12 @@ class LlamaNetwork(nn.Module):
         base = model.model
         self.embedding, self.rotary = base.embed_tokens.weight.detach(), base.rotary_emb
         self.norm = Norm(base.norm.weight, model.config.rms_norm_eps)
-        self.layers = nn.ModuleList()
-        while len(base.layers):  # one at a time, so that the weights are never held twice
-            self.layers.append(LlamaLayer(base.layers.pop(0), model.config, device))
+        # Packing a matrix for a CPU takes one thread. A source layer is dropped as soon as it is packed.
+        sources = (base.layers.pop(0) for _ in range(len(base.layers)))
+        with ThreadPoolExecutor(1 if device.is_cuda else min(device.threads, MOST_PACKERS)) as packers:
+            self.layers = nn.ModuleList(
+                packers.map(lambda source: LlamaLayer(source, model.config, device), sources)
+            )
         self.head = make_projection(model.lm_head.weight, None, device)
 
     def forward(self, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:

@@ -7,12 +7,13 @@ import heapq
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
 
 from inferlab.architecture.config import shape_of
+from inferlab.architecture.shape import ModelShape
 from inferlab.engine.attention import StepAttention, packed_step, why_not_varlen
 from inferlab.engine.by_sequence import tile_mask
 from inferlab.engine.families import LLAMA_LIKE, require_supported
@@ -37,6 +38,19 @@ class Feed(NamedTuple):
     tokens: Sequence[int]
     keep: int = 1
     """How many of the last tokens get logits."""
+
+
+class Stepper(Protocol):
+    """What batching and drafting need of a `Runner`."""
+
+    device: Device
+    shape: ModelShape
+
+    def open(self) -> Cached: ...
+
+    def close(self, sequence: Cached) -> None: ...
+
+    def step(self, feeds: Sequence[Feed]) -> Tensor: ...
 
 
 class Runner:

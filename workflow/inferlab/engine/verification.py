@@ -1,12 +1,24 @@
-"""The next token of each request in a batch, where some have a drafted token for that place."""
+"""The next token of each request in a batch, where some have a drafted token for that place (arXiv 2211.17192)."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from inferlab.engine.sampler import States, distribution, draw_from, sample, uniforms
-from inferlab.engine.speculation import Proposal, residual
+
+
+class Proposal(NamedTuple):
+    tokens: list[int]
+    probabilities: Tensor | None = None
+    """[len(tokens), vocabulary], or None where the tokens were not drawn at random."""
+
+
+def residual(p: Tensor, q: Tensor) -> Tensor:
+    """What the target wants more of than the draft offered. Where rounding leaves nothing, p."""
+    rest = (p - q).clamp(min=0)
+    return torch.where(rest.sum(-1, keepdim=True) > 0, rest, p)
 
 
 def _kept_or_replaced(logits: Tensor, states: States, drafted: Tensor, q: Tensor) -> Tensor:

@@ -77,6 +77,7 @@ ADDED_COLUMNS = {
         "attempts": "int64",
     },
     "requests.parquet": {"asked_prompt_tokens": "int64", "asked_output_tokens": "int64"},
+    "load_costs.parquet": {"read_bytes": "int64"},
     "readout_windows.parquet": _WINDOWS,
     "generation_windows.parquet": _WINDOWS,
 }

@@ -1,14 +1,21 @@
-"""Acceptance, costs and speed-ups from the sweep. α, c and E are those of Leviathan et al."""
+"""Acceptance and costs, from the rounds of one request at a time. α, c and E are those of Leviathan et al."""
 
 import numpy as np
 import pandas as pd
 
-from inferlab.intervals import Estimate, jackknife, share_of_clusters, wilson
+from inferlab.intervals import Estimate, share_of_clusters, wilson
 from inferlab.records.tables import Row, records
 from inferlab.speedup import predicted_speedup
+from inferlab.studies.speculative.tokens import matching
 
-# The best of several settings is a few percent ahead by luck alone.
-LEAST_GAIN = 1.05
+FROM_UNDER_LOAD = {
+    **{f"measured_speedup{end}": f"tpot_speedup{end}" for end in ("", "_low", "_high")},
+    **{f"end_to_end_speedup{end}": f"measured_speedup{end}" for end in ("", "_low", "_high")},
+    "forecast_speedup": "predicted_tpot_speedup",
+    "forecast_error_pct": "tpot_prediction_error_pct",
+    "identical": "identical",
+    "recommended": "recommended",
+}
 
 
 def acceptance_rate(rounds: pd.DataFrame) -> Estimate:
@@ -17,12 +24,6 @@ def acceptance_rate(rounds: pd.DataFrame) -> Estimate:
     repeats = rounds["repeat"].nunique()
     # Greedy repeats are the same tokens again, so only one repeat's worth counts as trials.
     return share_of_clusters(sums["accepted"] / repeats, sums.sum(axis=1) / repeats)
-
-
-def _speedup(ours: pd.DataFrame, baseline: pd.DataFrame, tokens: str, seconds: str) -> Estimate:
-    sums = [runs.groupby("prompt_id")[[tokens, seconds]].sum() for runs in (ours, baseline)]
-    paired = pd.concat(sums, axis=1).set_axis(["tokens", "s", "base_tokens", "base_s"], axis=1)
-    return jackknife(paired, lambda t: t["tokens"] / t["s"] / (t["base_tokens"] / t["base_s"]), log=True)
 
 
 def _costs(rounds: pd.DataFrame, k: int, step_s: float) -> Row:
@@ -42,34 +43,23 @@ def _costs(rounds: pd.DataFrame, k: int, step_s: float) -> Row:
     }
 
 
-def summary(runs: pd.DataFrame, rounds: pd.DataFrame, temperature: float) -> list[Row]:
-    runs = runs.assign(tokens=runs["token_ids"].map(len))
-    runs["decoded"] = runs["tokens"] - 1  # the first token comes with the prefill
-    runs["decode_s"] = runs["total_s"] - runs["prefill_s"] - runs["draft_prefill_s"].fillna(0)
-    baseline = runs[runs["method"] == "baseline"]
+def summary(runs: pd.DataFrame, rounds: pd.DataFrame, under_load: pd.DataFrame) -> list[Row]:
+    """The rows of `under_load` at concurrency 1, with their causes."""
+    decoded = runs["token_ids"].map(len) - 1  # the first token comes with the prefill
+    decode_s = runs["total_s"] - runs["prefill_s"] - runs["draft_prefill_s"].fillna(0)
     step_s = rounds["verify_s"][rounds["method"] == "baseline"].mean()
-    diverged = {(row["method"], row["k"]) for row in divergences(runs, temperature)}
+    alone = {(row["method"], row["k"]): row for row in records(under_load[under_load["concurrency"] == 1])}
     rows = []
     for (method, k), ours in runs.groupby(["method", "k"]):
         row = {"method": method, "k": k, "prompts": ours["prompt_id"].nunique(), "recommended": False}
-        row["speed_tokens_per_s"] = ours["decoded"].sum() / ours["decode_s"].sum()
+        if decoded[ours.index].any():
+            row["speed_tokens_per_s"] = decoded[ours.index].sum() / decode_s[ours.index].sum()
         if method != "baseline":
             row |= _costs(rounds[(rounds["method"] == method) & (rounds["k"] == k)], k, step_s)
-            row |= _speedup(ours, baseline, "decoded", "decode_s").columns("measured_speedup")
-            row |= _speedup(ours, baseline, "tokens", "total_s").columns("end_to_end_speedup")
+            row |= {name: alone[method, k][source] for name, source in FROM_UNDER_LOAD.items()}
             row["prediction_error_pct"] = 100 * (row["predicted_speedup"] / row["measured_speedup"] - 1)
-            row["identical"] = None if temperature else (method, k) not in diverged
         rows.append(row)
-    if gains := [
-        row for row in rows if row.get("end_to_end_speedup_low", 0) > LEAST_GAIN and row["alpha"] > 0
-    ]:
-        max(gains, key=lambda row: row["end_to_end_speedup"])["recommended"] = True
     return rows
-
-
-def with_forecast(rows: list[Row], forecast: pd.DataFrame) -> pd.DataFrame:
-    table = pd.DataFrame(rows).merge(forecast[["method", "k", "forecast_speedup"]], how="left")
-    return table.assign(forecast_error_pct=100 * (table["forecast_speedup"] / table["measured_speedup"] - 1))
 
 
 def divergences(runs: pd.DataFrame, temperature: float) -> list[Row]:
@@ -81,7 +71,7 @@ def divergences(runs: pd.DataFrame, temperature: float) -> list[Row]:
     for run in records(runs.merge(baseline, on=["prompt_id", "repeat"], suffixes=("", "_baseline"))):
         ours, theirs = list(run["token_ids"]), list(run["token_ids_baseline"])
         if ours != theirs:
-            position = [*(a == b for a, b in zip(ours, theirs, strict=False)), False].index(False)
+            position = matching(ours, theirs)
             margin = [*run["margins_baseline"], None][position]
             key = {name: run[name] for name in ("prompt_id", "category", "method", "k", "repeat")}
             found.append(key | {"position": position, "baseline_margin": margin})

@@ -1,15 +1,15 @@
-"""The target, its proposers and the prompts, checked and loaded."""
+"""The target, its draft and the prompts, checked and loaded."""
 
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from inferlab.architecture.config import read_config
+from inferlab.architecture.config import read_config, shape_of
 from inferlab.architecture.hub import PinnedModel
 from inferlab.engine.families import require_supported
 from inferlab.engine.loading import load_draft, load_runner
-from inferlab.engine.proposers import DraftModel, PromptLookup
 from inferlab.engine.runner import Runner
-from inferlab.engine.speculation import Draw, Generation, Proposer, generate
+from inferlab.engine.sampler import SamplerState
+from inferlab.engine.settings import SamplerSettings
 from inferlab.engine.tokenizer import Tokenizer, share_with_draft
 from inferlab.formats.prompts import Prompt, read_prompts
 from inferlab.hardware.device import Device
@@ -37,48 +37,38 @@ def encode_prompts(
     }
 
 
-@dataclass
 class Bench:
-    decoding: Decoding
-    tokenizer: Tokenizer
-    prompts: dict[Prompt, list[int]]
-    target: Runner
-    draft: DraftModel | None
+    """A model is loaded when it is first needed, which for a large one takes as long as measuring it."""
 
-    @classmethod
-    def load(cls, models: dict[str, Model], path: str, decoding: Decoding, device: Device) -> "Bench":
-        tokenizer, prompts = encode_prompts(models, path, decoding)
-        runners = {"target": load_runner(models["target"][1], device)}
-        if "draft" in models:
-            runners["draft"] = load_draft(models["draft"][1], device)
-        for runner in runners.values():
-            runner.reserve(1, max(map(len, prompts.values())) + decoding.max_new_tokens)
-        target = runners["target"]
-        draft = DraftModel(runners["draft"], target.shape.vocab_size) if "draft" in runners else None
-        return cls(decoding, tokenizer, prompts, target, draft)
+    def __init__(self, models: dict[str, Model], path: str, decoding: Decoding, device: Device) -> None:
+        self.models, self.decoding, self.device = models, decoding, device
+        self.tokenizer, self.prompts = encode_prompts(models, path, decoding)
+        self.vocab_size = shape_of(read_config(models["target"][1])).vocab_size
+        self._streams = {prompt: index for index, prompt in enumerate(self.prompts)}
 
     @classmethod
     def of_job(cls, job: Job) -> "Bench":
         pinned = {role: PinnedModel.of(job.read(role)) for role in ("target", "draft") if job.input.get(role)}
         models = {role: (model.model, model.folder()) for role, model in pinned.items()}
-        return cls.load(models, job.input.prompts, job.setting("decoding", Decoding), open_job_device(job))
+        return cls(models, job.input.prompts, job.setting("decoding", Decoding), open_job_device(job))
 
-    def seed(self, prompt: Prompt, repeat: int) -> int:
+    @cached_property
+    def target(self) -> Runner:
+        return load_runner(self.models["target"][1], self.device)
+
+    @cached_property
+    def draft(self) -> Runner | None:
+        return load_draft(self.models["draft"][1], self.device) if "draft" in self.models else None
+
+    def runners(self) -> dict[str, Runner]:
+        return {"target": self.target} | ({"draft": self.draft} if self.draft else {})
+
+    def max_length(self) -> int:
+        return max(map(len, self.prompts.values())) + self.decoding.max_new_tokens
+
+    def sampler(self, prompt: Prompt, repeat: int) -> SamplerState:
         # Each prompt has a stream of its own, or all would be lucky and unlucky together.
-        stream = list(self.prompts).index(prompt) * 2**12 + repeat
-        return (self.decoding.seed * 1_000_003 + stream) % 2**32
-
-    def draw(self, prompt: Prompt, repeat: int) -> Draw:
-        return Draw(self.decoding.temperature, self.seed(prompt, repeat), self.target.device.torch_device)
-
-    def run(
-        self, prompt: Prompt, method: str, k: int, repeat: int = 0, tokens: int | None = None
-    ) -> Generation:
-        proposers: dict[str, Proposer | None] = {
-            "baseline": None,
-            "draft": self.draft,
-            "ngram": PromptLookup(),
-        }
-        budget = min(tokens or self.decoding.max_new_tokens, self.decoding.max_new_tokens)
-        draw, ends = self.draw(prompt, repeat), self.tokenizer.end_ids
-        return generate(self.target, self.prompts[prompt], budget, ends, draw, proposers[method], k)
+        seed = self.decoding.seed_of(self._streams[prompt], repeat)
+        return SamplerState(
+            SamplerSettings(temperature=self.decoding.temperature), self.prompts[prompt], seed
+        )

@@ -17,10 +17,10 @@ from inferlab.hardware.timers import WallTimer
 from inferlab.records.journal import progress
 from inferlab.records.tables import Row
 from inferlab.studies.speculative.bench import Bench
-from inferlab.studies.speculative.measure_loads import runners_of
 from inferlab.studies.speculative.settings import Loads
 
-SAMPLES, PREFILL_SAMPLES = 5, 2
+SAMPLES, LONG_STEP_SAMPLES, PREFILL_SAMPLES = 5, 3, 2
+LONG_STEP_TOKENS = 16
 
 
 class Size(NamedTuple):
@@ -29,6 +29,12 @@ class Size(NamedTuple):
     each: int
     """New tokens of each sequence."""
     is_prefill: bool = False
+
+    def samples(self) -> int:
+        """A long step averages out more of the machine's noise by itself."""
+        if self.is_prefill:
+            return PREFILL_SAMPLES
+        return LONG_STEP_SAMPLES if self.sequences * self.each >= LONG_STEP_TOKENS else SAMPLES
 
     def columns(self) -> Row:
         tokens = self.sequences * self.each
@@ -43,7 +49,7 @@ def _sizes(bench: Bench, levels: Sequence[int], prompt_tokens: int, budget: int)
     verified = sorted({1, *(min(k + 1, decoding.max_new_tokens) for k in decoding.k)})
     chunk = min(prompt_tokens, budget)
     sizes = []
-    for model in runners_of(bench):
+    for model in bench.runners():
         sizes += [
             Size(model, batch, each)
             for batch in batches
@@ -68,7 +74,7 @@ def _step(runner: Runner, size: Size, context: int, state: SamplerState) -> obje
 
 
 def measure_step_costs(bench: Bench, settings: Loads, levels: Sequence[int]) -> list[Row]:
-    decoding, runners = bench.decoding, runners_of(bench)
+    decoding, runners = bench.decoding, bench.runners()
     prompt_tokens = round(statistics.mean(map(len, bench.prompts.values())))
     context = prompt_tokens + decoding.max_new_tokens // 2
     budget = settings.budget(max(levels), max(decoding.k))
@@ -79,17 +85,18 @@ def measure_step_costs(bench: Bench, settings: Loads, levels: Sequence[int]) -> 
     state = SamplerState(SamplerSettings(temperature=decoding.temperature), [0], 0)
     for model, runner in runners.items():  # a warm-up
         _step(runner, Size(model, 1, 2), context, state)
-    timer, rng = WallTimer(bench.target.device), random.Random(0)
+    timer, rng = WallTimer(bench.device), random.Random(0)
     visits = [
         (size, sample)
         for sample in range(SAMPLES)
         for size in rng.sample(sizes, len(sizes))
-        if sample < PREFILL_SAMPLES or not size.is_prefill
+        if sample < size.samples()
     ]
     return [
         size.columns()
         | {
             "sample": sample,
+            "read_bytes": runners[size.model].weight_bytes(),
             "time_ms": timer.milliseconds(partial(_step, runners[size.model], size, context, state)),
         }
         for size, sample in progress(visits, "Step costs")

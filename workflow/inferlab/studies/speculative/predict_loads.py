@@ -74,15 +74,35 @@ def _times(
     return Times(*np.mean(times, axis=0))
 
 
+def _work_alone(lengths: pd.DataFrame, by_request: pd.DataFrame) -> list[Row]:
+    """One request at a time has its whole prompt in one step."""
+    lengths = lengths.drop_duplicates("prompt_id")
+    prompts = {
+        "prompt_ids": lengths["prompt_id"].tolist(),
+        "prompt_tokens": lengths["prompt_tokens"].tolist(),
+    }
+    budget = int(lengths["prompt_tokens"].max() + by_request["k"].max())
+    return [
+        {"concurrency": 1, "max_num_batched_tokens": budget} | setting | prompts
+        for setting in records(by_request[["method", "k"]].drop_duplicates())
+    ]
+
+
 def predict_loads(
-    work: pd.DataFrame, costs: pd.DataFrame, agreement: pd.DataFrame, by_request: pd.DataFrame
+    lengths: pd.DataFrame,
+    work: pd.DataFrame,
+    costs: pd.DataFrame,
+    agreement: pd.DataFrame,
+    by_request: pd.DataFrame,
 ) -> list[Row]:
+    """`lengths` has each prompt's tokens, and `work` the loads of several requests at once."""
     pricers = {model: TimedSteps(samples) for model, samples in costs.groupby("model")}
     answer_tokens, rows = agreement.groupby("prompt_id").size(), []
-    for load in records(work[work["k"] > 0]):
+    batched = records(work[(work["k"] > 0) & (work["concurrency"] > 1)])
+    for load in [*_work_alone(lengths, by_request), *batched]:
         ids = list(load["prompt_ids"])
-        lengths = {"prompt_tokens": load["prompt_tokens"], "output_tokens": answer_tokens[ids].to_numpy()}
-        trace = as_frame(pd.DataFrame(lengths).assign(arrival_s=0.0), TRACE)
+        tokens = {"prompt_tokens": load["prompt_tokens"], "output_tokens": answer_tokens[ids].to_numpy()}
+        trace = as_frame(pd.DataFrame(tokens).assign(arrival_s=0.0), TRACE)
         counts = by_request[(by_request["method"] == load["method"]) & (by_request["k"] == load["k"])]
         acceptance = Acceptance.counted(counts.set_index("prompt_id").loc[ids], load["k"])
         seeded = [acceptance._replace(seed=seed) for seed in range(-(-SIMULATED_REQUESTS // len(ids)))]
@@ -97,3 +117,10 @@ def predict_loads(
             | {"predicted_tpot_speedup": plain.decoding_s / ours.decoding_s if ours.decoding_s else None}
         )
     return rows
+
+
+def forecast(predicted: pd.DataFrame) -> pd.DataFrame:
+    """The prediction's speed-up in decoding at concurrency 1."""
+    alone = predicted[predicted["concurrency"] == 1]
+    table = alone[["method", "k"]].assign(forecast_speedup=alone["predicted_tpot_speedup"])
+    return table.assign(best=table.index == alone["predicted_speedup"].idxmax())

@@ -39,6 +39,9 @@ class Decoding(Settings):
     """Use only this many prompts, taken from each category in turn."""
     layout: FileLayout | None = None
 
+    def seed_of(self, prompt_index: int, repeat: int) -> int:
+        return (self.seed * 1_000_003 + prompt_index * 2**12 + repeat) % 2**32
+
 
 class Loads(Settings):
     concurrency: Levels | None = None
@@ -54,7 +57,7 @@ class Loads(Settings):
                 f"{max(self.concurrency)} requests at once need as many prompts, and {path} gives {prompts}. Add "
                 f"prompts, raise max_prompts or lower the concurrency. {MORE_PROMPTS} has 18."
             )
-        return self.concurrency or [min(USUAL_LEVEL, prompts)]
+        return sorted({1, *(self.concurrency or [min(USUAL_LEVEL, prompts)])})
 
     def budget(self, level: int, k: int) -> int:
         return self.max_num_batched_tokens or max(USUAL_BUDGET, 2 * level * (k + 1))

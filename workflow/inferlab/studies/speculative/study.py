@@ -29,12 +29,14 @@ def measure_speculation(config: "Config", wildcards: Wildcards) -> Task:
 
 
 def measure_agreement(config: "Config", wildcards: Wildcards) -> Task:
-    """How often the drafts agree with the target, and what single steps cost."""
-    return _bench(config) | Task(measuring=Measuring(method=1), usual_s=45)
+    """How often the drafts agree with the target's plain answers, and the memory's bandwidth."""
+    # `alpha: study` alone needs no timed runs, and then the job generates the same answers itself.
+    answers = tables_in("speculative", "runs") if "speculative" in config.studies else {}
+    return _bench(config) | Task(tables=answers, measuring=Measuring(method=1), usual_s=15)
 
 
 def measure_under_load(config: "Config", wildcards: Wildcards) -> Task:
-    """Each way to speculate against plain decoding, at each concurrency."""
+    """Each way to speculate against plain decoding, at each concurrency above 1."""
     own = Task(
         {"loads": config.speculative.loads()},
         checks=[Check("speculative.concurrency", _check_levels)],
@@ -54,20 +56,12 @@ def summarize_speculation(config: "Config", wildcards: Wildcards) -> Task:
     return Task({"temperature": config.speculative.temperature})
 
 
-def forecast_speculation(config: "Config", wildcards: Wildcards) -> Task:
-    return Task({"decoding": config.speculative.decoding()})
-
-
 def count_acceptance(config: "Config", wildcards: Wildcards) -> Task:
     return Task({"decoding": config.speculative.decoding()})
 
 
 def predict_under_load(config: "Config", wildcards: Wildcards) -> Task:
     return Task()
-
-
-def summarize_under_load(config: "Config", wildcards: Wildcards) -> Task:
-    return Task({"temperature": config.speculative.temperature})
 
 
 def _check_models(config: "Config") -> None:

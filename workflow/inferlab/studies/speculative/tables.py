@@ -33,7 +33,7 @@ SUMMARY = columns(
     predicted_speedup=nullable(FLOAT),
     **estimate("measured_speedup"),
     prediction_error_pct=nullable(FLOAT),
-    forecast_speedup=nullable(FLOAT),
+    forecast_speedup=nullable(FLOAT),  # the prediction at concurrency 1
     forecast_error_pct=nullable(FLOAT),
     **estimate("end_to_end_speedup"),
     identical=nullable(BOOL),
@@ -63,7 +63,9 @@ FLOOR = columns(
 _LOAD = columns(columns(concurrency=INT), _SETTING)
 # What each load was given: all that its prediction may know of it.
 LOAD_WORK = columns(_LOAD, max_num_batched_tokens=INT, prompt_ids=TEXTS, prompt_tokens=INTS)
-LOAD_COSTS = columns(model=TEXT, sequences=INT, tokens=INT, logit_rows=INT, sample=INT, time_ms=FLOAT)
+LOAD_COSTS = columns(
+    model=TEXT, sequences=INT, tokens=INT, logit_rows=INT, sample=INT, time_ms=FLOAT, read_bytes=nullable(INT)
+)
 LOAD_REQUESTS = columns(
     _LOAD,
     repeat=INT,
@@ -91,6 +93,6 @@ UNDER_LOAD = columns(
     tpot_prediction_error_pct=nullable(FLOAT),
     identical=nullable(BOOL),
     best=BOOL,  # the fastest at its level, as measured
-    recommended=BOOL,  # the fastest of those whose whole interval is a gain
+    recommended=BOOL,  # by `comparison.with_choices`
     predicted_best=BOOL,
 )
