@@ -45,6 +45,8 @@ speculative:
   k: [1, 2, 4]
   max_new_tokens: 24
   repeats: 1
+  # server: drafting        # to measure two entries of `servers` instead: one that speculates,
+  # plain_server: plain     # and one that does not
 
 # Any OpenAI-compatible server. Name it as a study's `server`.
 # servers:

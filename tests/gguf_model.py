@@ -14,12 +14,19 @@ def _pair_up(weight, heads):
     return weight.unflatten(0, (heads, 2, -1)).transpose(1, 2).flatten(0, 2)
 
 
-def write_gguf(path):
-    folder = model_folder(SMOLLM, "weights")
+def write_gguf(path, checkpoint=SMOLLM, model=None):
+    """A Llama `model` of transformers takes the place of the checkpoint's, and gets its tokenizer."""
+    folder = model_folder(checkpoint, "weights")
     config, tokenizer, chat = (
         json.loads((folder / f"{name}.json").read_bytes())
         for name in ("config", "tokenizer", "tokenizer_config")
     )
+    if model:
+        sizes = (
+            "hidden_size intermediate_size num_hidden_layers num_attention_heads num_key_value_heads".split()
+        )
+        config |= {size: getattr(model.config, size) for size in sizes}
+    weights = model.state_dict() if model else load_file(folder / "model.safetensors")
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -50,7 +57,7 @@ def write_gguf(path):
     writer.add_chat_template(chat["chat_template"])
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, weight in load_file(folder / "model.safetensors").items():
+    for name, weight in weights.items():
         heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}.get(
             name.split(".")[-2]
         )

@@ -2,12 +2,20 @@
 
 MODEL is a SmolLM2 size such as 135M. Both sides compute in float32 on two CPU threads from the same
 checkpoint, and take turns prompt by prompt. Times include the prefill and leave out loading.
+`speculative` has 135M draft for one request, and with --checkout the first release takes turns too.
 """
 
 import argparse
 import gc
+import json
+import os
+import subprocess
+import sys
 import time
+from contextlib import ExitStack
+from pathlib import Path
 
+import pandas as pd
 import torch
 from transformers import AutoModelForCausalLM
 
@@ -17,18 +25,31 @@ from inferlab.engine.runner import kernel_names
 from inferlab.engine.settings import EngineSettings, SamplerSettings
 from inferlab.formats.prompts import read_prompts
 from inferlab.hardware.device import open_device
-from inferlab.records.journal import Journal
-from inferlab.records.tables import as_frame
+from inferlab.intervals import jackknife
 from inferlab.settings import Runtime
-from inferlab.studies.speculative import analyze, tables
-from inferlab.studies.speculative.bench import Bench
-from inferlab.studies.speculative.forecast import forecast
-from inferlab.studies.speculative.measure import sweep
-from inferlab.studies.speculative.measure_agreement import measure_agreement, measure_costs
-from inferlab.studies.speculative.settings import Decoding
 from inferlab.workflow_root import WORKFLOW_ROOT
 
 PROMPTS = WORKFLOW_ROOT / "data/prompts"
+# The first release had a path of its own for one request.
+RELEASED = """
+import gc, json, sys
+from pathlib import Path
+from inferlab.engine.loading import load_runner
+from inferlab.engine.proposers import DraftModel
+from inferlab.engine.speculation import Draw, generate
+from inferlab.hardware.device import open_device
+from inferlab.settings import Runtime
+
+device = open_device(Runtime(device="cpu", threads=2, cpu_kernel=sys.argv[3]))
+target, draft = (load_runner(Path(folder), device) for folder in sys.argv[1:3])
+target.reserve(1, 512), draft.reserve(1, 512)
+proposer = DraftModel(draft, target.shape.vocab_size)
+gc.freeze()
+for line in sys.stdin:
+    prompt, tokens, ends, k = json.loads(line)
+    result = generate(target, prompt, tokens, ends, Draw(0, 0, device.torch_device), proposer, k)
+    print(json.dumps([result.token_ids, result.total_s]), flush=True)
+"""
 
 
 def folder_of(size):
@@ -45,89 +66,68 @@ def timed_generate(model, prompt, count, **options):
     return output[0, len(prompt) :].tolist(), time.perf_counter() - start
 
 
-def load_bench(size, decoding, device):
-    sizes = {"target": size} | ({"draft": "135M"} if "draft" in decoding.methods else {})
-    models = {role: (each, folder_of(each)) for role, each in sizes.items()}
-    return Bench.load(models, str(PROMPTS / "speculative.jsonl"), decoding, device)
+def engine_for_one(size, device, k=0):
+    settings = EngineSettings(max_num_seqs=1, max_model_len=512, max_num_batched_tokens=512)
+    return Engine.load(folder_of(size), settings, device, k, folder_of("135M") if k else None)
+
+
+def timed_request(engine, prompt, count):
+    start = time.perf_counter()
+    (done,) = engine.run([engine.prepare(prompt, count, SamplerSettings(temperature=0), 0)])
+    return done.token_ids[len(prompt) :], time.perf_counter() - start
+
+
+def take_turns(engine, size, others, options):
+    """Ours runs before and after the others, and `generate` once, since it is slow and far behind."""
+    peer = peer_of(size)
+    sides = {"ours": lambda prompt, count: timed_request(engine, prompt, count)} | others
+    sides["generate"] = lambda prompt, count: timed_generate(peer, prompt, count, do_sample=False)
+    for side in sides.values():
+        side(list(range(100, 108)), 6)
+    gc.freeze()
+    rows = []
+    for index, each in enumerate(read_prompts(PROMPTS / "speculative.jsonl", options.prompts)):
+        prompt = engine.tokenizer.encode_prompt(each.messages(), options.tokens, each.where)
+        quick = ["ours", *others][:: -1 if index % 2 else 1]
+        results = [
+            (name, *sides[name](prompt, options.tokens)) for name in (*quick, "generate", *reversed(quick))
+        ]
+        assert all(tokens == results[0][1] for _, tokens, _ in results), each.id
+        rows.append(pd.DataFrame(results).groupby(0)[2].mean())
+    seconds = pd.DataFrame(rows)
+    print(
+        f"{size}, {kernel_names(engine.runner.network)}, identical tokens, {seconds['ours'].mean():.2f} s a request"
+    )
+    for name in (*others, "generate"):
+        ratio = jackknife(seconds, lambda total, name=name: total[name] / total["ours"], log=True)
+        print("  {:.3f}x ({:.3f} to {:.3f}) as fast as".format(*ratio), name)
 
 
 def plain(size, device, options):
-    decoding = Decoding(methods=["ngram"], max_new_tokens=options.tokens, max_prompts=options.prompts)
-    bench, peer = load_bench(size, decoding, device), peer_of(size)
-    bench.run(next(iter(bench.prompts)), "baseline", 0, tokens=2)
-    timed_generate(peer, [1, 2], 2)
-    ours = theirs = 0
-    for prompt, tokens in bench.prompts.items():
-        expected, seconds = timed_generate(peer, tokens, options.tokens, do_sample=False)
-        result = bench.run(prompt, "baseline", 0)
-        assert result.token_ids == expected
-        ours, theirs = ours + result.total_s, theirs + seconds
-    print(f"{size}, {kernel_names(bench.target.network)}: plain decoding is {theirs / ours:.2f}x generate")
+    take_turns(engine_for_one(size, device), size, {}, options)
 
 
 def speculative(size, device, options):
-    decoding = Decoding(
-        methods=["draft"], k=options.k, max_new_tokens=options.tokens, max_prompts=options.prompts
-    )
-    bench = load_bench(size, decoding, device)
-    runs, rounds = sweep(bench, 1, Journal())
-    summary = as_frame(
-        analyze.summary(as_frame(runs, tables.RUNS), as_frame(rounds, tables.ROUNDS), 0), tables.SUMMARY
-    )
-    agreement = as_frame(measure_agreement(bench, Journal()), tables.AGREEMENT)
-    foreseen = as_frame(
-        forecast(agreement, as_frame(measure_costs(bench), tables.COST_SAMPLES), decoding), tables.FORECAST
-    )
-    table = summary.merge(foreseen).set_index("k")
-    print(
-        table[
-            [
-                "alpha",
-                "c",
-                "v",
-                "textbook_speedup",
-                "predicted_speedup",
-                "forecast_speedup",
-                "measured_speedup",
-            ]
-        ]
-        .round(2)
-        .to_string()
-    )
-    best, picked = table["measured_speedup"].idxmax(), table["best"].idxmax()
-    print(
-        f"{size}: the prediction with v errs by {table['prediction_error_pct'].abs().mean():.1f}% on average"
-    )
-    share = table["measured_speedup"][picked] / table["measured_speedup"][best]
-    print(f"{size}: k = {picked} is forecast, at {share:.1%} of the speed of k = {best}")
-    if options.no_peer:
-        return
-
-    peer, assistant = peer_of(size), peer_of("135M")
-    timed_generate(peer, [1, 2], 2, assistant_model=assistant)
-    seconds = dict.fromkeys(["ours", "generate", "assisted", "assisted at our k"], 0)
-    stock = assistant.generation_config
-    fixed = type(stock)(**stock.to_diff_dict())
-    # generate ignores its own num_assistant_tokens argument.
-    fixed.update(
-        num_assistant_tokens=int(best),
-        num_assistant_tokens_schedule="constant",
-        assistant_confidence_threshold=0,
-    )
-    for prompt, tokens in bench.prompts.items():
-        result = bench.run(prompt, "draft", int(best))
-        seconds["ours"] += result.total_s
-        for name, config in (("generate", None), ("assisted", stock), ("assisted at our k", fixed)):
-            assistant.generation_config = config or stock
-            expected, taken = timed_generate(
-                peer, tokens, options.tokens, do_sample=False, assistant_model=config and assistant
+    with ExitStack() as stack:
+        others = {}
+        if options.checkout:
+            released = subprocess.Popen(
+                [sys.executable, "-c", RELEASED, folder_of(size), folder_of("135M"), options.kernel],
+                env=os.environ | {"PYTHONPATH": str(options.checkout.resolve() / "workflow")},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
             )
-            assert result.token_ids == expected
-            seconds[name] += taken
-    print(
-        f"{size}, k = {best}, identical tokens:",
-        {name: f"{each / seconds['ours']:.2f}x" for name, each in seconds.items()},
-    )
+            stack.enter_context(released)
+
+            def ask(prompt, count):
+                order = [prompt, count, list(engine.tokenizer.end_ids), options.k]
+                print(json.dumps(order), file=released.stdin, flush=True)
+                return json.loads(released.stdout.readline())
+
+            others["the checkout"] = ask
+        engine = engine_for_one(size, device, options.k)
+        take_turns(engine, size, others, options)
 
 
 def sampling(size, device, options):
@@ -166,8 +166,8 @@ if __name__ == "__main__":
     parser.add_argument("--kernel", default="auto")
     parser.add_argument("--tokens", type=int, default=32)
     parser.add_argument("--prompts", type=int)
-    parser.add_argument("--k", type=int, nargs="+", default=[1, 2, 3, 4, 6, 8])
-    parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--k", type=int, default=4)
+    parser.add_argument("--checkout", type=Path)
     arguments = parser.parse_args()
     gc.freeze()
     for model in arguments.models:

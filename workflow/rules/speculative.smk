@@ -143,3 +143,42 @@ rule read_acceptance:
         task=RULES.task(speculative.read_acceptance),
     script:
         "../../scripts/read_acceptance.py"
+
+
+rule measure_on_servers:
+    """A server that speculates and one that does not, in turn at each concurrency."""
+    input:
+        unpack(RULES.inputs(speculative.measure_on_servers)),
+    output:
+        requests=update("results/speculative/server_requests.parquet"),
+        loads=update("results/speculative/server_loads.parquet"),
+    log:
+        "results/logs/measure_on_servers.log",
+    conda:
+        ENVIRONMENT
+    threads: workflow.cores  # alone on the machine
+    resources:
+        **RULES.timing_resources(speculative.measure_on_servers),
+    params:
+        task=RULES.task(speculative.measure_on_servers),
+    script:
+        "../../scripts/measure_on_servers.py"
+
+
+rule summarize_on_servers:
+    """The speed-up, the acceptance and the changed answers at each concurrency."""
+    input:
+        unpack(RULES.inputs(speculative.summarize_on_servers)),
+        requests="results/speculative/server_requests.parquet",
+        loads="results/speculative/server_loads.parquet",
+    output:
+        speedups="results/speculative/server_speedups.parquet",
+        doubts="results/speculative/server_doubts.parquet",
+    log:
+        "results/logs/summarize_on_servers.log",
+    conda:
+        ENVIRONMENT
+    params:
+        task=RULES.task(speculative.summarize_on_servers),
+    script:
+        "../../scripts/summarize_on_servers.py"

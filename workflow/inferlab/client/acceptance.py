@@ -12,13 +12,18 @@ BY_POSITION = "vllm:spec_decode_num_accepted_tokens_per_pos_total"
 LONGEST_DRAFT = 1000
 
 
-def acceptance_counts(metrics: str, url: str) -> Row:
-    """Summed over its engines. A draft that was cut short counts as rejected where it ended."""
-    drafts, accepted = total(metrics, "vllm:spec_decode_num_drafts_total"), Counter[int]()
+def accepted_by_position(metrics: str) -> Counter[int]:
+    accepted = Counter[int]()
     for sample in samples(metrics, BY_POSITION):
         position = sample.labels.get("position", "")
         if position.isdecimal() and int(position) < LONGEST_DRAFT:
             accepted[int(position)] += round(sample.value)
+    return accepted
+
+
+def acceptance_counts(metrics: str, url: str) -> Row:
+    """Summed over its engines. A draft that was cut short counts as rejected where it ended."""
+    drafts, accepted = total(metrics, "vllm:spec_decode_num_drafts_total"), accepted_by_position(metrics)
     if drafts is None or not accepted:
         raise InputError(
             f"{url} has no counters of accepted drafts at /metrics. They come from vLLM with "

@@ -147,10 +147,19 @@ class Config(Runtime):
 
     @model_validator(mode="after")
     def _check_speculations(self) -> Self:
+        for key in ("server", "plain_server"):
+            if (name := getattr(self.speculative, key)) and name not in self.servers:
+                known = ", ".join(self.servers) or "none"
+                raise ValueError(f"speculative.{key}: there is no server {name}. There are: {known}")
         for where, own in self.speculations().items():
             if own.server and own.server not in self.servers:
                 known = ", ".join(self.servers) or "none"
                 raise ValueError(f"{where}.speculation: there is no server {own.server}. There are: {known}")
+            if own.is_studied() and self.speculative.server:
+                raise ValueError(
+                    f"{where}.speculation: `alpha: study` is measured on the built-in engine, and speculative.server "
+                    "is set. State alpha, or give `server` to read a vLLM's counters"
+                )
             if own.is_studied() and own.chosen_method() not in self.speculative.methods:
                 raise ValueError(
                     f"{where}.speculation: `alpha: study` needs {own.chosen_method()} in speculative.methods"

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -109,6 +109,7 @@ class Lookup:
     memo: FileMemo
     measures_here: bool = True
     """Not on a machine that submits the job to a cluster."""
+    second_server: Server | None = None
 
     @property
     def store(self) -> Store:
@@ -162,9 +163,21 @@ class Lookup:
             return _device_here(self.spec["runtime"]["device"], earlier) if self.measures_here else None
         return ANY
 
+    def _on_todays_second_server(self, stored: list[Measurement]) -> list[Measurement]:
+        if not self.second_server or not stored:
+            return stored
+        stamps = (self.memo.stamp(each.folder / min(each.tables)) or {} for each in stored)
+        seen = [
+            each._replace(device=stamp["measured_on"][0]) for each, stamp in zip(stored, stamps, strict=True)
+        ]
+        subject = replace(self, server=self.second_server)._subject_now(seen[0])
+        return [
+            each for each, own in zip(stored, seen, strict=True) if subject is None or _is_alike(own, subject)
+        ]
+
     def standing(self) -> Measurement | None:
         """The newest by today's method on today's device or server. Where that cannot be reached, the newest."""
-        stored = self.store.find(self.rule, self.key())
+        stored = self._on_todays_second_server(self.store.find(self.rule, self.key()))
         if not stored:
             return None
         # A server that went back to its earlier flags was last seen with those, and not with the newest ones.

@@ -30,8 +30,17 @@ class MeasuringJob(Job):
         tables = {name: paths for name, paths in self.input.items() if name not in files}
         self._measuring = Measuring(*self.task["measuring"])
         server = configured_server(self.config, self.task["server"])
+        second = configured_server(self.config, self.task["second_server"])
         self._lookup = Lookup(
-            self.rule, self.spec, self._measuring, tables, files, outputs, server, self.memo
+            self.rule,
+            self.spec,
+            self._measuring,
+            tables,
+            files,
+            outputs,
+            server,
+            self.memo,
+            second_server=second,
         )
         self._store, self._key, self._forcing = self._lookup.store, self._lookup.key(), forcing_of(outputs[0])
         self._scratch: Path | None = cleanup.enter_context(self._store.scratch(self.rule, self._key))

@@ -118,6 +118,7 @@ class Rules:
                 "spec": task.spec,
                 "files": task.files,
                 "server": task.server,
+                "second_server": task.second_server,
                 "measuring": task.measuring,
             }
             return canonical_json(given | {"code": self._code(task_of.__name__, task)})
@@ -180,6 +181,7 @@ class Rules:
             self._config.servers[task.server] if task.server else None,
             self._memo,
             measures_here=self._workflow.local_exec,
+            second_server=self._config.servers[task.second_server] if task.second_server else None,
         )
         return PlannedJob(
             rule=rule,

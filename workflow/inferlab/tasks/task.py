@@ -49,6 +49,8 @@ class Task:
     """Of a job whose tables are kept in the store of measurements."""
     usual_s: float | None = None
     """How long a slow job takes in the default study on a laptop."""
+    second_server: str | None = None
+    """Of a job that compares `server` with another. Its stamps name this one first."""
 
     def __or__(self, other: "Task") -> "Task":
         return Task(
@@ -59,6 +61,7 @@ class Task:
             other.server or self.server,
             other.measuring or self.measuring,
             other.usual_s or self.usual_s,
+            other.second_server or self.second_server,
         )
 
 

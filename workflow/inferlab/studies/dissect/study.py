@@ -73,7 +73,8 @@ def judge_case(config: "Config", wildcards: Wildcards) -> Task:
         tables |= tables_in(folder, "stages", "answers", "times")
     if case.deployment.timings:
         tables |= priced_tables(config, case.deployment.timings)
-    if case.speculation and "speculative" in config.studies and config.speculative.target == case.model:
+    is_studied = "speculative" in config.studies and not config.speculative.server
+    if case.speculation and is_studied and config.speculative.target == case.model:
         tables["speculation"] = "results/speculative/summary.parquet"
     return Task({"case": case}, tables, files={"case": config.dissect.files()[wildcards["case"]]})
 

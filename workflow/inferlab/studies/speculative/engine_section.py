@@ -176,6 +176,11 @@ def engine_section(ledger: Ledger) -> Section:
         "Same tokens": lambda row: row.yes_no("identical"),
     }
     result.add_table("Throughput and time per output token (TPOT) against plain decoding.", table, columns)
+    picked = ledger.source("speculative/forecast", "method", "k").row(best=True)
+    result.notes.append(
+        f"**The prediction alone** picks {_setting_of(picked)} at concurrency 1, with a speed-up in TPOT of "
+        f"{picked.number('forecast_speedup')}."
+    )
     _add_causes(result, ledger)
     _add_divergences(result, ledger.source("speculative/divergences", "prompt_id", "method", "k", "repeat"))
     return result

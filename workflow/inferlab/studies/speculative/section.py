@@ -2,6 +2,7 @@ from inferlab.report.ledger import Ledger
 from inferlab.report.metric import Metric
 from inferlab.report.section import Section
 from inferlab.studies.speculative.engine_section import engine_section
+from inferlab.studies.speculative.server_section import SPEEDUPS_TABLE, server_section
 
 LOAD = ("concurrency", "method", "k")
 METRICS = [
@@ -20,8 +21,14 @@ METRICS = [
         least_change=15,
     ),
     Metric("speculative/under_load", LOAD, "identical", exact=True),
+    Metric(SPEEDUPS_TABLE, ("concurrency",), "measured_speedup"),
+    Metric(SPEEDUPS_TABLE, ("concurrency",), "tpot_speedup"),
+    Metric(SPEEDUPS_TABLE, ("concurrency",), "tokens_per_step"),
+    Metric(SPEEDUPS_TABLE, ("concurrency",), "accepted", "_pct"),
+    Metric(SPEEDUPS_TABLE, ("concurrency",), "alpha"),
+    Metric(SPEEDUPS_TABLE, ("concurrency",), "changed", "_pct", "lower"),
 ]
 
 
 def section(ledger: Ledger) -> Section:
-    return engine_section(ledger)
+    return server_section(ledger) if ledger.has(SPEEDUPS_TABLE) else engine_section(ledger)

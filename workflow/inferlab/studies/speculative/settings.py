@@ -1,5 +1,5 @@
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
@@ -71,6 +71,20 @@ class SpeculativeSettings(Loads, Decoding):
     """It must have the target's tokenizer."""
     prompts: FilePath = shipped(FEW_PROMPTS)
     """Those six prompts give way to the 18 of `speculative_full.jsonl` where `concurrency` needs more."""
+
+    server: Text | None = None
+    """An entry of `servers` that speculates. The study then runs on it and on `plain_server`, and not on the built-in
+    engine, so `target`, `draft`, `methods`, `k` and `max_num_batched_tokens` are not used."""
+    plain_server: Text | None = None
+    """An entry of `servers` with the same model and flags, that does not speculate."""
+
+    @model_validator(mode="after")
+    def _check_servers(self) -> Self:
+        if (self.server or self.plain_server) and len({self.server, self.plain_server} - {None}) < 2:
+            raise ValueError(
+                "name two entries of servers: `server`, which speculates, and `plain_server`, which does not"
+            )
+        return self
 
     @model_validator(mode="before")
     @classmethod

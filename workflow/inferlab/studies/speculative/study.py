@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from inferlab.errors import InputError
 from inferlab.records.key import Measuring
 from inferlab.tasks.devices import on_device, on_server
 from inferlab.tasks.paths import model_table, tables_in
@@ -46,6 +47,37 @@ def measure_under_load(config: "Config", wildcards: Wildcards) -> Task:
     return own | _bench(config)
 
 
+def _server_names(config: "Config") -> tuple[str, str]:
+    settings = config.speculative
+    if not settings.server or not settings.plain_server:
+        raise InputError("speculative: this table needs `server` and `plain_server`.")
+    return settings.server, settings.plain_server
+
+
+def measure_on_servers(config: "Config", wildcards: Wildcards) -> Task:
+    """A server that speculates against one that does not, at each concurrency."""
+    settings, (name, plain_name) = config.speculative, _server_names(config)
+    plain = on_server(config, plain_name)
+    own = Task(
+        {
+            "plain_server": plain.spec["server"],
+            "decoding": {
+                key: value for key, value in settings.decoding().items() if key not in ("methods", "k")
+            },
+            "loads": settings.model_dump(include={"concurrency", "repeats"}),
+        },
+        checks=[Check("speculative.concurrency", _check_levels), *plain.checks],
+        second_server=plain_name,
+        measuring=Measuring(method=1),
+    )
+    return own | on_server(config, name) | users_file("prompts", settings.prompts, "speculative.prompts")
+
+
+def summarize_on_servers(config: "Config", wildcards: Wildcards) -> Task:
+    speculating, plain = _server_names(config)
+    return Task({"temperature": config.speculative.temperature, "speculating": speculating, "plain": plain})
+
+
 def read_acceptance(config: "Config", wildcards: Wildcards) -> Task:
     """A vLLM server's counters of drafted and accepted tokens."""
     entry_of(config.servers, wildcards["server"], "servers")
@@ -84,6 +116,9 @@ def _check_levels(config: "Config") -> None:
 
 
 def _reported_tables(config: "Config") -> list[str]:
+    if config.speculative.server:
+        names = (f"server_{name}" for name in ("requests", "loads", "speedups", "doubts"))
+        return list(tables_in("speculative", *names).values())
     alone = "runs rounds agreement cost_samples summary acceptance divergences forecast floor"
     under_load = "load_requests load_steps load_costs load_work by_request load_predictions under_load"
     return list(tables_in("speculative", *alone.split(), *under_load.split()).values())

@@ -77,8 +77,7 @@ LOAD_REQUESTS = columns(
 )
 LOAD_STEPS = columns(_LOAD, repeat=INT, step=INT, time_s=FLOAT, in_flight=INT)
 LOAD_PREDICTIONS = columns(_LOAD, predicted_speedup=FLOAT, predicted_tpot_speedup=nullable(FLOAT))
-UNDER_LOAD = columns(
-    _LOAD,
+_COMPARED = columns(
     requests=INT,
     mean_in_flight=FLOAT,  # below the concurrency, since the last requests end one by one
     **estimate("tpot", "_s"),
@@ -86,13 +85,58 @@ UNDER_LOAD = columns(
     **estimate("output", "_tokens_per_s"),
     **estimate("plain_output", "_tokens_per_s"),
     **estimate("measured_speedup"),  # of output tokens per second, prefills included
+    **estimate("tpot_speedup"),
+    best=BOOL,  # the fastest at its level, as measured
+    recommended=BOOL,  # by `comparison.with_choices`
+)
+UNDER_LOAD = columns(
+    _LOAD,
+    _COMPARED,
     predicted_speedup=FLOAT,
     prediction_error_pct=FLOAT,
-    **estimate("tpot_speedup"),
     predicted_tpot_speedup=nullable(FLOAT),
     tpot_prediction_error_pct=nullable(FLOAT),
     identical=nullable(BOOL),
-    best=BOOL,  # the fastest at its level, as measured
-    recommended=BOOL,  # by `comparison.with_choices`
     predicted_best=BOOL,
+)
+
+_SERVER_LOAD = columns(concurrency=INT, pair=INT, repeat=INT, speculates=BOOL)
+SERVER_REQUESTS = columns(
+    _SERVER_LOAD,
+    prompt_id=TEXT,
+    text=TEXT,
+    reasoning=TEXT,
+    is_cut=BOOL,  # by max_new_tokens
+    prompt_tokens=nullable(INT),
+    cached_tokens=nullable(INT),
+    output_tokens=INT,
+    ttft_s=nullable(FLOAT),  # null where the stream was held back
+    e2e_s=FLOAT,
+    share_s=FLOAT,
+)
+# What the server counted during a load, null where it does not tell. `client.drafts.Drafts` explains the last four.
+SERVER_LOADS = columns(
+    _SERVER_LOAD,
+    output_tokens=INT,
+    decoded_tokens=INT,  # without each request's first
+    generated_tokens=nullable(FLOAT),  # for all of its clients
+    counts_all_clients=BOOL,  # whether the rest is from /metrics too
+    **dict.fromkeys(("accepted", "drafted", "judged", "rounds"), nullable(FLOAT)),
+)
+SERVER_SPEEDUPS = columns(
+    columns(concurrency=INT),
+    _COMPARED,
+    tokens_per_step=nullable(FLOAT),
+    accepted_pct=nullable(FLOAT),  # of the drafted tokens
+    alpha=nullable(FLOAT),  # accepted over judged
+    acceptance_note=nullable(TEXT),  # why any of those is null
+    # Greedy answers that differ from the plain server's first at concurrency 1. Null where they are sampled.
+    **estimate("changed", "_pct"),
+    **estimate("plain_changed", "_pct"),
+)
+SERVER_DOUBTS = columns(
+    **dict.fromkeys(("other_model", "not_speculation", "other_clients", "other_settings"), nullable(TEXT)),
+    max_num_seqs=nullable(INT),
+    cut_pct=FLOAT,
+    cached_pct=nullable(FLOAT),
 )
