@@ -93,7 +93,7 @@ def checked(loop_rates, failure_rate, harms, rng, pairs=SERVER_PAIRS, cells=200)
         )
         while True:
             runners = {each: Runner(loops[each, :count], each) for each, count in swept.items()}
-            race = Race(runners, cells, checks.objections())
+            race = Race(runners, cells, checks.objections)
             if not (due := race.next_round()):
                 break
             swept |= due

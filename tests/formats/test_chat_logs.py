@@ -8,6 +8,7 @@ from openai.types.chat import ChatCompletionMessageParam, ChatCompletionToolPara
 from pydantic import TypeAdapter
 
 from inferlab.errors import InputError
+from inferlab.formats.chats import Answer
 from inferlab.formats.prompts import read_prompt_file, read_prompts
 from inferlab.formats.settings import FileLayout
 from inferlab.studies.sampling.analyze_log import file_facts, log_rates, logged_answers
@@ -310,3 +311,12 @@ def test_a_malformed_cell_beside_a_text_is_refused(tmp_path, row, cause, form):
 def test_alpacas_input_is_not_taken_for_the_prompt(tmp_path):
     with pytest.raises(InputError, match="input and instruction could both be the prompt"):
         read_prompts(saved(tmp_path, [{"instruction": "Translate.", "input": "Hallo", "output": "Hello"}]))
+
+
+def test_fields_at_the_top_of_a_row_are_told_from_a_data_sets_columns(tmp_path):
+    row = openai_responses(STUCK, None, None, True)
+    row = row["request"] | row["response"] | {"text": {"format": block("text")}}
+    (prompt,) = read_prompts(saved(tmp_path, [row]))
+    assert (prompt.messages(), prompt.chat.answers) == (SENT, (Answer(STUCK, "", "length", 300),))
+    (prompt,) = read_prompts(saved(tmp_path, [{"prompt": "Which?", "choices": ["a", "b"], "output": "a"}]))
+    assert prompt.chat.answers == ()

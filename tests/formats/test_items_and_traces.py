@@ -129,7 +129,7 @@ def test_spaced_headers_and_hashes_saved_as_floats(tmp_path):
         ("a.csv", "text;options;label\nWhich?;['1.1' 1.10 1e3];1.10\n"),
         ("a.jsonl", '{"text": "Which?", "options": [1.1, 1.10, 1e3], "label": 1.10}'),
         ("a.json", '[{"question": "Which?", "A": 1.1, "B": 1.10, "C": 1e3, "answer": "B"}]'),
-        ("a.csv", "Which?,1.1,1.10,1e3,B\n"),
+        ("a.csv", "Which?,1.1,1.10,1e3,B,\n"),
         ("a.tsv", "\ufeff\nWhich?\t1.1\t1.10\t1e3\tb\r\n"),
     ],
 )

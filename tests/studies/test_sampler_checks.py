@@ -19,6 +19,7 @@ from inferlab.studies.sampling.analyze_checks import check_rows
 from inferlab.studies.sampling.analyze_sweep import Comparison
 from inferlab.studies.sampling.check_plan import plan_checks
 from inferlab.studies.sampling.checked_sweep import CheckedSweep
+from inferlab.studies.sampling.checks import FIRST_ROUND
 from inferlab.studies.sampling.computed_prompts import prompt_of_item, prompt_with_a_result
 from inferlab.studies.sampling.expectations import Expected, passes
 from inferlab.studies.sampling.harm import Harm
@@ -29,7 +30,7 @@ from inferlab.studies.sampling.tables import CHECK_ANSWERS
 from looping_model import GERMAN, SCHEMA, answer_to, write_log
 
 
-def swept(tmp_path, faults, temperature=1, max_pairs=1000, checks_all=False):
+def swept(tmp_path, faults, temperature=1, max_pairs=200, checks_all=False):
     """Every setting but the first cures the loops, and a later one is harsher."""
     samplers = {
         name: SamplerSettings(temperature=temperature, repetition_penalty=1 + place / 10)
@@ -102,9 +103,10 @@ def test_only_the_mildest_cure_is_checked_unless_the_full_grid_is_asked_for(tmp_
 def test_too_few_answers_decide_nothing_and_those_that_are_asked_for_do(tmp_path):
     recommended, _, outcome = swept(tmp_path, ["harmless"], max_pairs=24)
     assert (recommended, outcome["unproven"]) == ([], "harmless")
-    recommended, _, decided = swept(tmp_path, ["harmless"], max_pairs=outcome["check_pairs_needed"])
+    recommended, rows, decided = swept(tmp_path, ["harmless"], max_pairs=outcome["check_pairs_advised"])
     assert recommended == ["harmless"]
-    assert decided["check_answers"] == outcome["check_answers"] + outcome["more_check_answers"]
+    estimate = outcome["check_answers"] + outcome["more_check_answers"]
+    assert estimate <= decided["check_answers"] < estimate + 2 * rows["pool"].nunique() * FIRST_ROUND
 
 
 @pytest.mark.parametrize(("broken", "mended"), [(0.1, 0), (0.25, 0.15)])

@@ -156,6 +156,7 @@ def test_a_log_gives_its_loop_rates_and_the_prompts_most_at_risk(tmp_path):
     ("logged", "stated", "tokens"),
     [
         ({"response": STUCK, "finish_reason": "length", "completion_tokens": 900}, None, 900),
+        ({"response": STUCK, "finish_reason": "length", "completion_tokens": "1.200"}, None, 1200),
         ({"response": STUCK, "finish_reason": "length", "max_tokens": 700}, None, 700),
         ({"response": "So.", "finish_reason": "stop", "completion_tokens": 800}, None, 1000),
         (

@@ -12,6 +12,8 @@ from inferlab.formats.cells import ABSENT, Rows
 from inferlab.formats.documents import MAX_BYTES, format_of, open_text
 from inferlab.formats.json_records import JSON_FORMATS, json_parts
 from inferlab.formats.layouts import Kind, Layout, Table
+from inferlab.formats.messages import entries
+from inferlab.formats.nested import unpacked
 from inferlab.formats.rows import rows_of
 from inferlab.formats.settings import FileLayout
 
@@ -37,6 +39,7 @@ PROMPTS = Kind(
     layouts=(
         Layout("OpenAI", {"messages": "messages"}),
         Layout("ShareGPT", {"messages": "conversations"}),
+        Layout("OpenAI's Responses", {"messages": "input"}, marks=("text.format",)),
         Layout("inferlab", {"text": "text"}),
         Layout("Spec-Bench", {"text": "turns.0"}),
         Layout("OpenAI's batch", {"messages": "body.messages"}),
@@ -137,7 +140,7 @@ def _paths(table: Table, field: str) -> Sequence[str]:
         others = [path for path in MESSAGES if path != "input" or not table.has("text")]
         return [*own, *others] if "text" not in table.stated.columns else own
     if table.has("text") and not table.has("messages"):
-        mapped += ["content", "result"]  # which are Anthropic's answers only beside its messages
+        mapped += ["content", "output", "result"]  # which hold an API's answer only beside its messages
     return [path for path in PROMPTS.optional[field] if path not in mapped]
 
 
@@ -149,7 +152,10 @@ def cells_of(table: Table, field: str) -> list[tuple[Any, str]]:
     is_parquet = format_of(Path(rows.path)) == ".parquet"
     for path in filter(rows.has, dict.fromkeys(paths)):
         for place, cell in enumerate(rows.frame[path].tolist()):
-            if found[place][0] is None and not _is_absent(cell, bool(rows.delimiter)):
+            if found[place][0] is not None or _is_absent(cell, bool(rows.delimiter)):
+                continue
+            # A multiple-choice item has choices too.
+            if path != "choices" or any(isinstance(each, dict) for each in entries(unpacked(cell))):
                 found[place] = in_plain_python(cell) if is_parquet else cell, path
     return found
 

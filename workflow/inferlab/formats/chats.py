@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from inferlab.formats.messages import BadChatError, Said, in_lower_case, role_of
@@ -96,10 +97,11 @@ def _closing_answers(spoken: Sequence[_Spoken]) -> tuple[Answer, ...]:
 def closing_answers(messages: Sequence[Any]) -> tuple[Answer, ...]:
     """Also of a chat that cannot be sent."""
     start = len(messages)
-    while start and isinstance(last := messages[start - 1], Mapping):
-        if role_of(in_lower_case(last), f"turn {start}") != "assistant":
-            break
-        start -= 1
+    with suppress(BadChatError):  # a turn with no known role is not the assistant's
+        while start and isinstance(last := messages[start - 1], Mapping):
+            if role_of(in_lower_case(last), "") != "assistant":
+                break
+            start -= 1
     return _closing_answers(_spoken(messages[start:], is_sent=False))
 
 

@@ -55,6 +55,8 @@ def _unheaded(stream: TextIO, wanted: Wanted) -> Header | None:
             io.StringIO(stream.read(BLOCK_CHARACTERS)), delimiter=delimiter, skipinitialspace=True
         )
         first = next((cells for cells in rows if any(map(str.strip, cells))), [])
+        while first and not first[-1].strip():
+            first.pop()
         if wanted.unheaded and (names := wanted.unheaded(first)) and wanted.is_met_by(names):
             stream.seek(0)
             return Header(delimiter, 0, list(names))

@@ -1,6 +1,7 @@
 """Prompt files and chat logs."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -24,7 +25,7 @@ from inferlab.formats.layouts import Table, to_state
 from inferlab.formats.messages import BadChatError, text_of
 from inferlab.formats.nested import unpacked
 from inferlab.formats.request_options import request_options
-from inferlab.formats.responses import FAILED, answers_of, in_openai_words, with_tokens
+from inferlab.formats.responses import FAILED, UNREADABLE, answers_of, in_openai_words, with_tokens
 from inferlab.formats.settings import FileLayout
 from inferlab.formats.tool_calls import Json
 
@@ -129,6 +130,10 @@ def _ids(rows: Rows, column: str) -> pd.Series:
 
 
 def _count(cell: Any) -> int | None:
+    if isinstance(cell, str) and re.fullmatch(
+        r"[1-9]\d{0,2}(\D\d{3})+", cell.strip()
+    ):  # in groups of thousands
+        cell = re.sub(r"\D", "", cell)
     with suppress(TypeError, ValueError):
         if 0 <= float(cell) < 1e9:
             return int(float(cell))
@@ -141,8 +146,10 @@ def _answers(messages: list[Any], cells: Json, is_log_of_calls: bool) -> tuple[A
     if cells["answer"] is not None:
         answers = answers_of(cells["answer"])
     else:
-        with suppress(BadChatError):  # the chat is refused for the same cause
+        try:
             answers = closing_answers(messages)
+        except BadChatError:
+            answers = [Answer("", missing_because=UNREADABLE)]
         if not answers and not says_nothing(cells["error"]) and cells["error"]:
             answers = [Answer("", missing_because=FAILED)]
         elif not answers and is_log_of_calls:

@@ -40,4 +40,5 @@ def what_a_decision_takes(checks: Checks, name: str) -> Row:
     have = {each.pool: len(checks.flags(name, each.pool, each.check)) for each in open_findings}
     first_has = {each.pool: len(checks.flags(checks.first, each.pool, each.check)) for each in open_findings}
     more = sum(max(0, count - each[pool]) for pool, count in needed.items() for each in (have, first_has))
-    return {"unproven": name, "more_check_answers": more, "check_pairs_needed": max(needed.values())}
+    # Half of all sweeps need more than the estimate, and one that needs fewer stops by itself.
+    return {"unproven": name, "more_check_answers": more, "check_pairs_advised": 2 * max(needed.values())}

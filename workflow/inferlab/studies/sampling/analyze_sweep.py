@@ -55,7 +55,7 @@ class Comparison:
         own = {name: flagged[flagged["setting"] == name] for name in samplers}
         self._samplers, self._checks = samplers, checks
         self._race = race_of(
-            {name: records(rows) for name, rows in own.items()}, samplers, cells, checks.objections()
+            {name: records(rows) for name, rows in own.items()}, samplers, cells, checks.objections
         )
         first = own[self._race.first].set_index("place").add_prefix("first_")
         self._paired = {name: rows.join(first, on="place") for name, rows in own.items()}

@@ -15,6 +15,7 @@ from inferlab.studies.sampling.harm import Harm
 from inferlab.studies.sampling.race import SIGNIFICANCE, Flags, Standing
 
 FIRST_ROUND, ROUND_GROWTH = 16, 0.25
+PAIRS_TO_GIVE_UP, OUT_OF_REACH = 32, 1.5
 Passes = Mapping[str, Mapping[str, Flags]]
 """A setting's answers so far, by pool and check."""
 
@@ -55,6 +56,8 @@ class Checks:
             name: [self._finding(name, pool, check) for pool in sizes for check in CHECKS_OF[pool]]
             for name in others
         }
+        self.objections = {name: standing for name in others if (standing := self._objection(name))}
+        """Why each of these will get no more answers, and cannot be recommended."""
 
     def flags(self, name: str, pool: str, check: str) -> Flags:
         return self._passes.get(name, {}).get(pool, {}).get(check, np.empty(0))
@@ -83,28 +86,26 @@ class Checks:
     def with_outcome(self, name: str, outcome: Outcome) -> list[Finding]:
         return [each for each in self.findings[name] if each.outcome is outcome]
 
-    def _is_hopeless(self, name: str, finding: Finding) -> bool:
-        left = finding.most_answers - finding.answers
-        if not finding.answers or finding.most_answers < self.sizes[finding.pool].cells:
+    def _is_hopeless(self, finding: Finding) -> bool:
+        """Giving up can only lose a recommendation, and never makes a wrong one."""
+        if finding.answers >= finding.most_answers:
+            return True
+        if finding.answers < PAIRS_TO_GIVE_UP or finding.most_answers < self.sizes[finding.pool].cells:
             return False
-        return not finding.harm.could_be_below(self.margin, self.chance, left)
+        return finding.harm.pairs_needed(self.margin, self.chance) > OUT_OF_REACH * finding.most_answers
 
-    def objection(self, name: str) -> Standing | None:
-        """Why it will get no more answers, and cannot be recommended."""
+    def _objection(self, name: str) -> Standing | None:
         if self.with_outcome(name, Outcome.HARMS):
             return Standing.HARMS
-        is_hopeless = any(self._is_hopeless(name, each) for each in self.with_outcome(name, Outcome.OPEN))
+        is_hopeless = any(self._is_hopeless(each) for each in self.with_outcome(name, Outcome.OPEN))
         return Standing.UNPROVEN if is_hopeless else None
-
-    def objections(self) -> dict[str, Standing]:
-        return {name: standing for name in self.findings if (standing := self.objection(name))}
 
     def is_harmless(self, name: str) -> bool:
         return not self.with_outcome(name, Outcome.HARMS) and not self.with_outcome(name, Outcome.OPEN)
 
     def next_round(self, name: str) -> dict[str, int]:
         """How many answers it and the first setting should have after it, by pool."""
-        if self.objection(name):
+        if name in self.objections:
             return {}
         return {
             each.pool: min(

@@ -150,8 +150,8 @@ def _rejected(sweep: Sweep) -> list[str]:
             f"With {sweep.named(outcome, 'unproven')} fewer answers loop, but the data cannot tell whether it stays "
             f"within the margin of {outcome.number('margin_pct')} for {harm_in_words(doubted)}, and it may lose up to "
             f"{doubted.number('harm_high_pct')}. If it is harmless, showing that would take about "
-            f"{outcome.number('more_check_answers')} more answers: set `sampling.checks.max_pairs` to at least "
-            f"{outcome.number('check_pairs_needed')}."
+            f"{outcome.number('more_check_answers')} more answers: set `sampling.checks.max_pairs` to "
+            f"{outcome.number('check_pairs_advised')}."
         )
     return sentences
 

@@ -52,19 +52,12 @@ class Harm(NamedTuple):
     def lower_bound(self, chance: float) -> float:
         return -self.reversed().upper_bound(chance)
 
-    def could_be_below(self, margin: float, chance: float, more_pairs: int) -> bool:
-        """If none of the further pairs were broken, and as many were mended as so far."""
-        mended = self.mended * (1 + more_pairs / max(1, self.pairs))
-        return Harm(self.pairs + more_pairs, self.broken, mended).is_below(margin, chance)
-
     def pairs_needed(self, margin: float, chance: float) -> int:
-        """In all, if it goes on as it has. Past half the margin, if it is harmless and pairs differ as often."""
-        broken, mended = (count / max(1, self.pairs) for count in (self.broken, self.mended))
-        if broken - mended > margin / 2:
-            broken = mended = (broken + mended) / 2
-        more = 0
-        while more < MOST_PAIRS and not Harm(
-            self.pairs + more, self.broken + more * broken, self.mended + more * mended
-        ).is_below(margin, chance):
-            more = math.ceil(1.03 * more + 1)
+        """An estimate, in all, if the setting is harmless and further pairs differ as often as these."""
+        share, more = (self.broken + self.mended) / max(1, 2 * self.pairs), 0
+        while more < MOST_PAIRS:
+            later = Harm(self.pairs + more, self.broken + more * share, self.mended + more * share)
+            if later.is_below(margin, chance):
+                break
+            more = math.ceil(1.05 * more + 1)
         return int(self.pairs) + more

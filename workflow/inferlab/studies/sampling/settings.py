@@ -7,7 +7,7 @@ from inferlab.engine.settings import SamplerSettings
 from inferlab.formats.settings import FileLayout
 from inferlab.settings import Count, FilePath, Name, Named, Natural, Real, Settings, shipped
 
-SERVER_PAIRS, EMBEDDED_PAIRS = 1000, 128
+SERVER_PAIRS, EMBEDDED_PAIRS = 2000, 256
 
 
 def _default_settings() -> dict[str, SamplerSettings]:
@@ -45,9 +45,9 @@ class CheckSettings(Settings):
 
     margin_pct: Annotated[Real, Field(gt=0, lt=100)] = 10
     """The most percentage points by which a cure may fail any check more often than the first setting."""
-    max_pairs: Annotated[Count, Field(le=20_000)] | None = None
-    """The most answers of a setting to each pool of prompts. It stops as soon as it can decide. By default 1,000 at a
-    server, and 128 on the embedded engine."""
+    max_pairs: Annotated[Count, Field(le=50_000)] | None = None
+    """The most answers of a setting to each pool of prompts. It stops as soon as it can decide. By default 2,000 at a
+    server, and 256 on the embedded engine."""
     items: FilePath | None = None
     """Multiple-choice items, on which right answers are checked. By default questions are computed."""
     layout: FileLayout | None = None

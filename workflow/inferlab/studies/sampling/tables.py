@@ -122,7 +122,7 @@ OUTCOME = columns(
     # The mildest cure on which the checks could not decide, and estimates of what that would take.
     unproven=nullable(TEXT),
     more_check_answers=nullable(INT),
-    check_pairs_needed=nullable(INT),
+    check_pairs_advised=nullable(INT),
 )
 LOGGED = columns(
     columns(prompt_id=TEXT, choice=INT, language=TEXT, category=TEXT), _VERDICT, loop_text=nullable(TEXT)
