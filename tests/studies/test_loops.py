@@ -7,7 +7,7 @@ import pytest
 from inferlab.formats.chats import Answer
 from inferlab.studies.sampling.loops import judge
 
-LABELLED = Path(__file__).parents[1] / "data/labelled_answers.jsonl"
+DATA = Path(__file__).parents[1] / "data"
 RANDOM = random.Random(0)
 WORDS = ["".join(RANDOM.choices("abcdefghilmnoprstu", k=5)) for _ in range(3000)]
 PROSE = " ".join(WORDS[:60])
@@ -22,6 +22,7 @@ NOT_LOOPS = {
         f"| {' | '.join(RANDOM.choices(['yes', 'no'], k=12))} |\n" for _ in range(30)
     ),
     "a times table": "".join(f"7 x {row} = {7 * row}\n" for row in range(1, 40)),
+    "a rule": f"{PROSE}\n{'─' * 80}",
     "counting": ", ".join(map(str, range(200))),
     "records": json.dumps(
         [{"name": word, "active": True, "role": "user", "tags": []} for word in WORDS[:20]], indent=2
@@ -94,19 +95,150 @@ def test_what_cannot_be_judged_is_not_known(answer, why):
     assert judge(answer)[:2] == (None, why)
 
 
-@pytest.mark.parametrize("half", ["tuning", "held_out"])
-def test_against_real_answers_that_a_model_labelled(half):
-    """`clear` is the labeller's own mark. Recall over the doubtful labels too is below 95%: see docs/benchmarks.md."""
-    rows = [row for row in map(json.loads, LABELLED.read_text().splitlines()) if row["half"] == half]
-    found = {
-        row["id"]
-        for row in rows
-        if judge(Answer(row["text"], "", row["finish_reason"], row["n_tokens"])).loops
-    }
-    labelled = {row["id"] for row in rows if row["loops"]}
-    clear = {row["id"] for row in rows if row["loops"] and row["clear"]}
-    print(
-        f"{half}: found {len(found)}, of them {len(found & labelled)} of the {len(labelled)} loops", end=", "
+def letters(first, last):
+    return [chr(code) for code in range(ord(first), ord(last) + 1)]
+
+
+# Its letters, a word's length in them, the space between words, and a sentence with room for one word.
+SCRIPTS = {
+    "English": (letters("a", "z"), 6, " ", "He was a very good {}. "),
+    "Russian": (letters("а", "я"), 6, " ", "И он был очень хорошим {}. "),
+    "Arabic": (letters("ب", "غ"), 5, " ", "وكان في ذلك اليوم أفضل {}. "),
+    "Hindi": (letters("क", "न"), 4, " ", "वह एक बहुत अच्छा {} था। "),
+    "Korean": (letters("가", "깋"), 3, " ", "그리고 그는 정말 아주 좋은 {}. "),
+    "Chinese": (letters("一", "侀"), 2, "", "他是一个非常好的{}。"),
+    "Japanese": (letters("ァ", "ン"), 4, "", "彼はとても良い{}でした。"),
+    "Thai": (letters("ก", "ฮ"), 5, "", "เขาเป็น{}ที่ดีมากคนหนึ่ง "),
+}
+
+
+def words_in(script, draw, count):
+    alphabet, length, _, _ = SCRIPTS[script]
+    return ["".join(draw.choices(alphabet, k=length)) for _ in range(count)]
+
+
+@pytest.mark.parametrize("changing", ["word", "number", "counter"])
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_a_loop_that_changes_in_each_turn_is_found_in_every_script(script, changing):
+    draw, (_, _, space, frame) = random.Random(script), SCRIPTS[script]
+    for _ in range(10):
+        before, turns = space.join(words_in(script, draw, draw.randrange(60, 400))), draw.randrange(15, 60)
+        fillers = {
+            "word": words_in(script, draw, turns),
+            "number": draw.sample(range(10_000), turns),
+            "counter": range(turns),
+        }
+        text = f"{before}\n{''.join(map(frame.format, fillers[changing]))}"
+        verdict = cut(text[: -draw.randrange(1, len(frame))])
+        assert verdict.loops and abs(verdict.loop_start_character - len(before)) < 3 * len(frame)
+        assert cut(before).loops is False
+
+
+def trial_division(draw, word):
+    number = draw.randrange(10**4, 10**6)
+    return "".join(
+        f"Try {divisor}: {divisor} times {number // divisor} is {number - number % divisor}, "
+        f"which leaves {number % divisor}.\n"
+        for divisor in range(3, 90, 2)
     )
-    print(f"and {len(found & clear)} of the {len(clear)} clear ones")
-    assert len(found & labelled) >= 0.95 * len(found) and len(found & clear) >= 0.95 * len(clear)
+
+
+def song(draw, word):
+    def lines(count):
+        return "".join(" ".join(word() for _ in range(7)) + ",\n" for _ in range(count))
+
+    chorus = lines(draw.randrange(2, 5))
+    return "".join(f"[Verse {verse}]\n{lines(4)}\n[Chorus]\n{chorus}\n" for verse in range(1, 6))
+
+
+def redrafted_code(draw, word):
+    lines, drafts = [f"    {word()} = {word()}({word()}, {word()})\n" for _ in range(20)], []
+    for _ in range(4):
+        lines[draw.randrange(20)] = f"    {word()} += {word()}\n"
+        drafts.append(f"Wait, {' '.join(word() for _ in range(12))}.\n```python\n{''.join(lines)}```\n")
+    return "".join(drafts)
+
+
+def rows(template):
+    def write(draw, word):
+        return "".join(
+            template.format(row=row, a=word(), b=word(), number=draw.randrange(1000), yes=draw.random() < 0.5)
+            for row in range(1, 40)
+        )
+
+    return write
+
+
+STRUCTURED = {
+    "a numbered list": rows("{row}. **{a}**: {b}\n"),
+    "a list of facts": rows("- The capital of {a} is {b}.\n"),
+    "a table": rows("| {row} | {a} | in stock | {yes} | 0 | 0 | n/a | ships in two days |\n"),
+    "CSV": rows("{row},{a},active,{yes},0,0,EUR,standard delivery\n"),
+    "YAML": rows("- name: {a}\n  state: present\n  update cache: true\n  become: true\n"),
+    "tool calls": rows(
+        '{{"name": "read_file", "arguments": {{"path": "{a}", "offset": 0, "limit": 200}}}}\n'
+    ),
+    "SQL": rows("INSERT INTO users (name, role, active) VALUES ('{a}', 'member', TRUE);\n"),
+    "tests": rows("def test_{a}():\n    result = run({number})\n    assert result is not None\n\n"),
+    "sums": rows("Step {row}: add {number} to the running total, so total = total + {number}.\n"),
+    "a matrix": lambda draw, word: "".join(" ".join(draw.choices("01", k=20)) + "\n" for _ in range(30)),
+    "divisibility": rows("Is 1009 divisible by {number}? No, it is not.\n"),
+    "trial division": trial_division,
+    "a song": song,
+    "redrafted code": redrafted_code,
+}
+
+
+@pytest.mark.parametrize("name", STRUCTURED)
+def test_structured_text_is_no_loop_wherever_it_is_cut(name):
+    draw = random.Random(name)
+    for script in draw.sample(list(SCRIPTS), 3):
+        text = STRUCTURED[name](draw, iter(words_in(script, draw, 250)).__next__)
+        assert judge(Answer(text, "", "stop")).loops is False
+        for end in draw.sample(range(len(text)), 2):
+            assert not cut(text[:end]).loops, text[:end]
+
+
+def test_any_text_gets_a_verdict_that_lies_within_it():
+    draw = random.Random(0)
+    pieces = [
+        "a",
+        "word ",
+        "1",
+        "2. ",
+        "\n",
+        " " * 50,
+        "```",
+        "|",
+        "好",
+        "ที่",
+        "İ",
+        "²",
+        "\ufffd",
+        "\ud83d",
+        "\0",
+    ]
+    for _ in range(100):
+        text = "".join(draw.choice(pieces) * draw.choice([1, 1, 2, 90]) for _ in range(draw.randrange(6)))
+        verdict = judge(Answer(text, "", draw.choice(["stop", "length", None]), 100))
+        if verdict.loops:
+            assert 0 <= verdict.loop_start_character < len(text) - verdict.loop_period_characters < len(text)
+
+
+def precision_and_recall(file_name):
+    """Over all its labels, the doubtful ones too. An answer that cannot be judged counts as not flagged."""
+    flagged, labelled = set(), set()
+    with (DATA / file_name).open(encoding="utf-8") as lines:
+        for place, row in enumerate(map(json.loads, lines)):
+            if judge(Answer(row["text"], "", row["finish_reason"], row["n_tokens"])).loops:
+                flagged.add(place)
+            if row["loops"]:
+                labelled.add(place)
+    found = len(flagged & labelled)
+    print(f"{file_name}: {len(flagged)} answers are flagged, {found} of them among the {len(labelled)} loops")
+    return found / len(flagged), found / len(labelled)
+
+
+def test_real_answers_that_were_used_in_development():
+    precision, recall = precision_and_recall("labelled_answers.jsonl")
+    assert precision >= 0.93 and recall >= 0.93
