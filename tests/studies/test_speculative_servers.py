@@ -1,6 +1,7 @@
 """The sweep on two servers, against scripted servers and made-up times whose truth is known."""
 
 import asyncio
+import json
 import re
 from types import SimpleNamespace
 
@@ -23,7 +24,7 @@ from inferlab.studies.speculative.measure_servers import ServerSweep, _shares_s,
 from inferlab.studies.speculative.section import section
 from inferlab.studies.speculative.server_doubts import doubts
 from inferlab.studies.speculative.settings import Decoding
-from scripted_server import Script, scripted_client
+from scripted_server import Script, Streamer, scripted_client
 
 PROMPTS, TOKENS = 8, 21
 LLAMA = {"model_file": "a.gguf", "weight_bytes": 100, "total_slots": 8}
@@ -256,6 +257,34 @@ def test_the_servers_go_first_in_turn_and_a_passing_fault_repeats_both_loads(tmp
     assert len(requests) == 2 * (6 + 12) and {each.most_in_flight for each in servers} == {2}
     table, _ = reported(requests, loads, {}, {})
     assert table[["tokens_per_step", "accepted_pct", "alpha"]].to_numpy().tolist() == [[2, 50, 2 / 3]] * 2
+
+
+def test_a_chat_goes_with_its_tools_and_a_changed_call_is_a_changed_answer(tmp_path, reported):
+    tools = [{"type": "function", "function": {"name": "look_up", "parameters": {"type": "object"}}}]
+    (tmp_path / "p.jsonl").write_text(
+        json.dumps({"messages": [{"role": "user", "content": "Hi"}], "tools": tools})
+    )
+    servers = [
+        Streamer(
+            {"tool_calls": [{"index": 0, "function": {"name": "look_up", "arguments": city}}]},
+            gap_s=0,
+            tokens=1,
+        )
+        for city in ('"Oslo"', '"Rome"')
+    ]
+
+    async def sweep():
+        async with scripted_client(servers[0]) as plain, scripted_client(servers[1]) as fast:
+            return await ServerSweep(plain, fast, read_prompts(tmp_path / "p.jsonl"), Decoding()).run(
+                [1], 1, Journal()
+            )
+
+    table, words = reported(
+        *map(as_frame, asyncio.run(sweep()), (tables.SERVER_REQUESTS, tables.SERVER_LOADS))
+    )
+    assert all(each.bodies[-1]["tools"] == tools for each in servers)
+    assert (table["changed_pct"].item(), table["plain_changed_pct"].item()) == (100, 0)
+    assert "too few requests to tell" in words
 
 
 def test_a_refused_prompt_is_named_and_finished_pairs_are_kept(tmp_path):

@@ -45,7 +45,7 @@ class _DraftedReply(Reply):
 
 
 async def send_counting_drafts(client: Client, ask: Ask) -> Reply:
-    """As `Client.send`. The reply's text is not scrubbed of secrets."""
+    """As `Client.send`. The answer is not scrubbed of secrets."""
     if client.server.flavor == "ollama":
         return await client.send(ask)
     reply, server = _DraftedReply(time.perf_counter()), client.server
@@ -54,6 +54,7 @@ async def send_counting_drafts(client: Client, ask: Ask) -> Reply:
             await receive(response, reply, is_native=False)
         if reply.finish_reason is None:
             raise ServerFault("cut", "the response ended without a finish reason")
+    reply.calls = reply.call_pieces.whole() if reply.call_pieces else ()
     return reply
 
 

@@ -140,9 +140,14 @@ def draw_from(weights: Tensor, states: States) -> Tensor:
     return torch.searchsorted(cumulative, uniforms(states, cumulative) * cumulative[:, -1:])[:, 0]
 
 
+def _likeliest(logits: Tensor) -> Tensor:
+    # On a CPU, numpy's vectorised argmax is several times as fast as torch's.
+    return logits.argmax(-1) if logits.is_cuda else torch.from_numpy(logits.numpy().argmax(-1))
+
+
 def _draw(logits: Tensor, states: States) -> Tensor:
     if all(state.settings.is_greedy for state in states):
-        return _dry(_penalties(logits, states), states).argmax(-1)
+        return _likeliest(_dry(_penalties(logits, states), states))
     return draw_from(_chances(logits, states), states)
 
 

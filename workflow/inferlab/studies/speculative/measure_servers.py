@@ -15,6 +15,7 @@ from inferlab.client.reply import Reply
 from inferlab.engine.settings import SamplerSettings
 from inferlab.errors import InputError
 from inferlab.formats.prompts import Prompt
+from inferlab.formats.tool_calls import ToolCall, calls_to_json
 from inferlab.records.journal import Journal, progress
 from inferlab.records.tables import Row
 from inferlab.studies.speculative.settings import Decoding
@@ -73,7 +74,8 @@ class ServerSweep:
     def _ask(self, index: int) -> Ask:
         # Repeats have the same seed, so that a prompt's acceptance changes only if the server remembers it.
         seed = self._decoding.seed_of(index, 0) % 2**31
-        return Ask(self._prompts[index].messages(), self._decoding.max_new_tokens, self._sampler, seed)
+        prompt, tokens = self._prompts[index], self._decoding.max_new_tokens
+        return Ask(prompt.messages(), tokens, self._sampler, seed, options=prompt.chat.options())
 
     async def _warm_up(self, level: int) -> None:
         if level != self._warmed_level:
@@ -114,6 +116,7 @@ class ServerSweep:
             "prompt_id": self._prompts[index].id,
             "text": client.scrubbed(reply.text),
             "reasoning": client.scrubbed(reply.reasoning),
+            "tool_calls": calls_to_json([ToolCall(*map(client.scrubbed, call)) for call in reply.calls]),
             "is_cut": reply.finish_reason == "length",
             "prompt_tokens": reply.prompt_tokens,
             "cached_tokens": reply.cached_tokens,

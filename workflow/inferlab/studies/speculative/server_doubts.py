@@ -25,7 +25,7 @@ REMEMBERED_TIMES, NOTABLE_SHARE = 1.15, 0.1
 
 
 def answers_of(requests: pd.DataFrame) -> pd.Series:
-    return requests["reasoning"] + requests["text"]
+    return requests["reasoning"] + requests["text"] + requests["tool_calls"].fillna("")
 
 
 def _differing(ours: Identity, plain: Identity, names: Iterable[str]) -> list[str]:

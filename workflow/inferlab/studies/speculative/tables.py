@@ -106,6 +106,7 @@ SERVER_REQUESTS = columns(
     prompt_id=TEXT,
     text=TEXT,
     reasoning=TEXT,
+    tool_calls=nullable(TEXT),  # JSON
     is_cut=BOOL,  # by max_new_tokens
     prompt_tokens=nullable(INT),
     cached_tokens=nullable(INT),
