@@ -7,6 +7,7 @@ from inferlab.scenario.sources import drafter_of, timings_of
 from inferlab.scenario.trace import prepare_trace
 from inferlab.scenario.traffic import Traffic
 from inferlab.studies.replay.analyze import as_measured
+from inferlab.studies.replay.metered import as_metered
 from inferlab.studies.replay.tables import HEADROOM, SCENARIOS
 from inferlab.studies.replay.what_if import explore
 
@@ -20,5 +21,8 @@ with job_of(globals()) as job:
         job.measures_on(device)
     answers = explore(today, job.spec["traffic_multiples"], job.spec["fleet_sizes"])
     answers.headroom[0] |= as_measured(trace, objectives)
+    if "histograms" in job.input:
+        metrics = job.read("scraped"), job.read("histograms"), job.read("timeline")
+        answers.headroom[0] |= as_metered(*metrics, objectives)
     job.write("headroom", HEADROOM, answers.headroom)
     job.write("scenarios", SCENARIOS, answers.scenarios)

@@ -43,10 +43,12 @@ def test_an_unusual_tolerance_holds_in_both_directions():
 @example({7: 4})
 def test_each_hour_has_one_cron_trigger_with_the_simulated_minimum(schedule):
     minimums = {hour: [] for hour in range(24)}
-    for trigger in spec_of(schedule=schedule)["triggers"][1:]:
+    for trigger in spec_of(schedule=schedule, start_hour=0)["triggers"][1:]:
         own = trigger["metadata"]
         start, end = (int(own[edge].split()[1]) for edge in ("start", "end"))
         assert own["timezone"] == "Asia/Tokyo"
         for later in range((end - start) % 24):
             minimums[(start + later) % 24].append(int(own["desiredReplicas"]))
-    assert list(minimums.values()) == [[each] for each in Autoscale(schedule=schedule).hourly_minimums()]
+    assert list(minimums.values()) == [
+        [each] for each in Autoscale(schedule=schedule, start_hour=0).hourly_minimums()
+    ]

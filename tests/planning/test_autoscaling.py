@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 import inferlab
 from inferlab.cli import app
 from inferlab.errors import InputError
+from manifests.written import container_of, objects_of
 from plans import frame, planned, replayed
 
 ASKED = {
@@ -65,7 +66,7 @@ def test_six_hours_take_at_most_four_fifths_of_the_fixed_fleets_gpu_hours():
 def test_an_option_is_priced_by_its_mean_and_keeps_what_was_stated():
     trace, stated = (
         traffic(hill(0.3, 6), 3),
-        {"metric": "kv_cache", "min_replicas": 2, "scale_down_window_s": 200},
+        {"metric": "kv_cache", "min_replicas": 2, "max_replicas": 7, "scale_down_window_s": 200},
     )
     options = planned(**SMALL, trace=trace, autoscale=stated, gpus={"h100_sxm": {"price_per_gpu_hour": 2}})
     option, run = options.iloc[0], replayed(options.iloc[0], trace=trace)
@@ -75,8 +76,10 @@ def test_an_option_is_priced_by_its_mean_and_keeps_what_was_stated():
         (option["gpu_hours"], option["attainment_pct"])
     )
     assert option["cost_per_hour"] == pytest.approx(2 * run.gpu_hours / 3, rel=0.01)
-    assert option["fixed_cost_per_hour"] == 2 * option["gpus"]
+    assert option["fixed_cost_per_hour"] == 2 * option["fixed_gpus"]
+    assert option["gpus"] == 7 > option["fixed_gpus"] and pd.isna(option["lean_gpus"])
     day = pd.DataFrame(options.attrs["over_time"])
+    assert option["worst_minutes_attainment_pct"] <= day["attainment_pct"].min() + 1
     assert day["replicas"].mean() == pytest.approx(option["mean_gpus"], rel=0.01)
     assert day["replicas"].iloc[[0, -1]].tolist() == pytest.approx([2, 2])
 
@@ -103,6 +106,18 @@ def test_one_replica_has_nothing_to_scale():
     daily = {"peak_per_s": 1, "trough_per_s": 0.1, "hours": 3}
     option = planned(**ASKED, prompt_tokens=200, output_tokens=20, daily=daily, autoscale={}).iloc[0]
     assert option["gpus"] == 1 and "a single replica" in option["why_fixed"]
+
+
+def test_a_fleet_that_stays_fixed_keeps_the_stated_minimum_and_time_to_start():
+    daily, stated = (
+        {"peak_per_s": 1, "trough_per_s": 0.1, "hours": 3},
+        {"min_replicas": 2, "cold_start_s": 2400},
+    )
+    options = planned(**ASKED, prompt_tokens=200, output_tokens=20, daily=daily, autoscale=stated)
+    objects = objects_of(options.to_dict("records")[0])
+    probe = container_of(objects)["startupProbe"]
+    assert objects["Deployment"][0]["spec"]["replicas"] == 2
+    assert probe["periodSeconds"] * probe["failureThreshold"] > 2400
 
 
 def test_a_maximum_below_the_busiest_hour_gives_no_option():

@@ -52,6 +52,8 @@ def test_a_failing_hour_does_not_hide_in_a_good_day():
         ({"autoscale": POLICY | {"min_replicas": 5}}, "min_replicas is 5, which is above max_replicas, 4"),
         ({"autoscale": POLICY | {"schedule": {8: 6}}}, "minimum at 8:00 is 6, which is above max_replicas"),
         ({"autoscale": POLICY | {"schedule": {24: 2}}}, "less than 24"),
+        ({"autoscale": POLICY | {"schedule": {"07:30": 2}}}, "has whole hours"),
+        ({"autoscale": POLICY | {"schedule": {7: 2}}}, "needs start_hour"),
         ({"autoscale": POLICY | {"metric": "KV-cache", "target": 60}}, "such as 0.6"),
         ({"autoscale": {"cold_start_s": 60}}, "needs metric and target and max_replicas"),
         ({"daily": {"peak_per_s": 1, "trough_per_s": 2}} | LENGTHS, "is above the peak"),

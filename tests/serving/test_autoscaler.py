@@ -85,7 +85,7 @@ def test_a_schedule_sets_the_minimum_by_the_time_of_day():
 
 
 def test_the_last_entry_of_a_schedule_holds_past_midnight():
-    assert len(paid_s(replay([lasting(0, 1), lasting(900, 1)], schedule={7: 1, 22: 4}))) == 4
+    assert len(paid_s(replay([lasting(0, 1), lasting(900, 1)], schedule={7: 1, 22: 4}, start_hour=0))) == 4
 
 
 def test_a_target_that_a_full_replica_never_passes_is_doubted():

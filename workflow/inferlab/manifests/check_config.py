@@ -27,7 +27,7 @@ def _from_metrics(option: Option) -> dict[str, Any]:
             if key in option.timings
         }
         live["tensor_parallel"] = option.cell.get("tensor_parallel", 1)
-    what_if = {"timings": "live", "objectives": option.cell["objectives"]}
+    what_if = {"timings": "live", "objectives": option.cell["objectives"], "routing": option.routing}
     if option.autoscale:  # the peak is served by the largest fleet, and not by the one of this moment
         what_if["replicas"] = option.autoscale.behavior().max_replicas * int(option.row["data_parallel"])
     return {"timings": {"live": live}, "replay": {"what_if": {"as-planned": what_if}}}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from inferlab.manifests.commands import PLACEHOLDER, ServeCommand, is_local
 from inferlab.manifests.objects import PORT
 from inferlab.manifests.option import Option
-from inferlab.manifests.routers import router_of
+from inferlab.manifests.routers import SGLANG_ROUTER, router_of
 from inferlab.manifests.scaled_object import USUAL_TOLERANCE
 from inferlab.manifests.servers import is_amd
 from inferlab.scenario.autoscale import Autoscale
@@ -72,6 +72,8 @@ def _on_router(option: Option) -> Iterator[str]:
             "version of the engine, which may not be the one that was simulated."
         )
     elif program := router_of(option):
+        if program is SGLANG_ROUTER and option.engine == "vllm":
+            yield "The router lists vLLM's model as `unknown` under /v1/models. Clients still ask for it by its name."
         if option.is_fitted():
             yield f"The router finds pods that have the label `app: {name}` and listen on port {PORT}."
         if prefill and prefill.routing and prefill.routing not in PROXY_POLICIES:

@@ -111,8 +111,9 @@ class Option:
         return self.autoscale is not None and self.has_known_metrics()
 
     def timing(self) -> Autoscale:
-        """The cold start and the scrape interval, which a fixed fleet takes from the defaults."""
-        return self.autoscale or Autoscale()
+        """The cold start and the scrape interval, also of a fixed fleet."""
+        stated = {"cold_start_s": seconds} if (seconds := self.row["cold_start_s"]) else {}
+        return self.autoscale or Autoscale.model_validate(stated)
 
     def drain_s(self) -> int:
         """How long a pod that leaves may take to finish its requests. Real ones can outlast the replay's longest."""

@@ -10,6 +10,7 @@ from inferlab.manifests.option import Option
 from inferlab.manifests.routers import router_of, router_service_name
 
 APPLY, CHECK = "apply", "check.yaml"
+CHECK_COMMAND = f"inferlab init check && cp {CHECK} check/config/config.yaml && cd check && inferlab run"
 _OPERATORS = {"PodMonitor": "the Prometheus operator", "ScaledObject": "KEDA"}
 _COMMANDS = {"command": "A replica", "prefill_command": "A prefill replica", "router_command": "The router"}
 
@@ -28,22 +29,37 @@ def _applying(option: Option, kinds: Collection[str]) -> list[str]:
         parts.append(f"Clients call `http://{service}.{option.kubernetes.namespace}.svc:{PORT}/v1`.")
     if option.autoscale and option.scales_itself():
         parts.append(f"It scales itself: {option.autoscale.in_words()}.")
+        parts.append(
+            "The Deployment states no `replicas`, so it starts with one. Before it takes traffic at a busy hour, scale "
+            "it up with `kubectl scale`. If it replaces one that stated `replicas`, first remove that field with "
+            "`kubectl apply edit-last-applied`, or the fleet shrinks to one."
+        )
     return parts
+
+
+def _planned(option: Option) -> str:
+    row = option.row
+    replicas = row["replicas"] * (row["mean_gpus"] or row["gpus"]) / row["gpus"]
+    return (
+        f"The plan estimated {replicas:.3g} replicas on average and {row['replicas']} at most, with "
+        f"{row['attainment_pct']:.1f}% of the requests within the limits."
+    )
 
 
 def _checking(option: Option) -> list[str]:
     if is_checked_from_metrics(option):
         purpose = (
             "After an hour of traffic, or better a day, this fits a latency model to the pods' metrics and says "
-            f"whether the fleet meets the plan's objectives at its real peak. If `prometheus` in `{CHECK}` cannot be "
-            "reached from where you run it, change it in a copy."
+            "whether the fleet meets the plan's objectives at its real peak, beside the replicas and the latencies "
+            f"that were measured. {_planned(option)} If `prometheus` cannot be reached from where you run it, change "
+            "it in the copy."
         )
     else:
         purpose = (
-            f"inferlab cannot fit this deployment's metrics. Export its requests as `{REQUEST_LOG}`, and this replays "
-            "them on the planned fleet, with the plan's objectives."
+            f"inferlab cannot fit this deployment's metrics. Export its requests as `check/{REQUEST_LOG}`, and this "
+            "replays them on the planned fleet, beside the latencies that they really had."
         )
-    return ["## Check it against the plan", purpose, _code(f"inferlab run --configfile {CHECK}")]
+    return ["## Check it against the plan", purpose, _code(CHECK_COMMAND)]
 
 
 def readme(option: Option, kinds: Collection[str]) -> str:

@@ -27,7 +27,8 @@ def doubling_columns(day: Evaluation) -> Row:
     if not (sudden := doubled(steady, QUARTER_S, QUARTER_S + watched_s)) or not sudden.is_counted().any():
         return {}
     then = min(day.outcome.syncs, key=lambda each: abs(each.time_s - began_s))
-    start = {"start_replicas": then.ready, "start_hour": (policy.start_hour + began_s / HOUR_S) % DAY_HOURS}
+    hour = ((policy.start_hour or 0) + began_s / HOUR_S) % DAY_HOURS
+    start = {"start_replicas": then.ready, "start_hour": hour}
     offered = scenario.offered._replace(load=sudden)
     replay = evaluate(replace(scenario.with_autoscale(policy.model_copy(update=start)), offered=offered))
     requests, objectives = replay.outcome.counted, scenario.objectives

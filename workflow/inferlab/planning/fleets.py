@@ -77,15 +77,17 @@ def _search(
         scaling = ScalingSearch(plan, demand, search.odds, search.max_gpus)
         if isinstance(outcome := scaling.search(gpu, winner, hardware.candidates), Shortfall):
             return found._replace(shortfalls=[(outcome, gpu)])
-        scaled, winner = outcome, outcome.fixed
-    if isinstance(option := search.option(winner), Shortfall):
+        scaled = outcome
+    if isinstance(option := search.option(scaled.fixed if scaled else winner), Shortfall):
         return found._replace(shortfalls=[(option, gpu)])
     row, replay = option
     if scaled:
         row |= search.scaled_columns(scaled)
         found.over_time.extend(records(over_time(scaled.day).assign(gpu=gpu)))
     found.winners.append(row)
-    found.options.append(Option(name, winner.deployment, row["gpus"]))
+    # Other architectures are planned for the same traffic as the winner, which with autoscale is the busiest hour.
+    gpus = winner.deployment.gpu_count() * hardware.server_gpus if scaled else row["gpus"]
+    found.options.append(Option(name, winner.deployment, gpus))
     if is_study:
         found.trials.extend(search.trials(replay))
     if (is_study if plan.frontier is None else plan.frontier) and not plan.states_replicas():

@@ -20,7 +20,7 @@ from inferlab.planning.shortfall import (
     why_too_few,
     why_too_slow,
 )
-from inferlab.planning.tables import SHARES
+from inferlab.planning.tables import SHARES, WINNERS
 from inferlab.records.tables import Row
 from inferlab.scenario.description import columns_of
 from inferlab.scenario.objectives import METRICS
@@ -193,6 +193,9 @@ class FleetSearch:
         columns |= scaled.columns | {"config": self._hardware.config_of(own)}
         if own.deployment.autoscale:  # a policy is tried at the confidence's error, and at no larger one
             columns["probability_pct"] = self._plan.confidence_pct
+            columns |= {
+                name: None for name in WINNERS.names if name.startswith("lean_")
+            }  # those of a fixed fleet
         return columns
 
     def _why_no_order(self, winner: Scenario, order: Order) -> str:

@@ -92,10 +92,9 @@ def _verdict(plan: Plan, options: list[Row]) -> str:
         )
     lead, on_average = ("Scale up to", " on average") if best["autoscale"] else ("Order", "")
     cost = f", for {best['cost_per_hour']:,.2f} per hour{on_average}" if best["cost_per_hour"] else ""
-    verdict = (
-        f"{lead} {_fleet(best)}{cost}. That fleet meets the objectives with an estimated probability "
-        f"of {best['probability_pct']:.0f}%."
-    )
+    holds = "That fleet meets the objectives with an estimated probability"
+    holds = "It is tuned to meet the objectives with a confidence" if best["autoscale"] else holds
+    verdict = f"{lead} {_fleet(best)}{cost}. {holds} of {best['probability_pct']:.0f}%."
     if best["fixed_gpus"]:
         verdict += f" {best['why_fixed'] or scaled_saving(best, partial(_number, best))}"
     if len(options) > 1 and (unpriced := [each["gpu"] for each in options if not each["cost_per_hour"]]):
@@ -161,7 +160,7 @@ def _alternative(row: Row) -> Iterator[str]:
 
 def _architectures(rows: list[Row], is_scaled: bool) -> Iterator[str]:
     for gpu in dict.fromkeys(row["gpu"] for row in rows):
-        yield f"On {gpu}{', for a fixed fleet' * is_scaled}, with one change at a time:"
+        yield f"On {gpu}{', for a fixed fleet in the busiest hour' * is_scaled}, with one change at a time:"
         yield from (line for row in rows if row["gpu"] == gpu for line in _alternative(row))
         yield ""
     margins = sorted(round(row["margin_pct"]) for row in rows)

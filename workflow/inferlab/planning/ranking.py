@@ -26,7 +26,7 @@ def costed(fleets: pd.DataFrame, prices: Prices) -> list[Row]:
 def with_savings(alternatives: pd.DataFrame, options: list[Row], prices: Prices) -> list[Row]:
     """In the order of the options."""
     return [
-        row | {"saved_per_hour": _cost(prices, option) - row["cost_per_hour"]}
+        row | {"saved_per_hour": _cost(prices, option | {"gpus": row["option_gpus"]}) - row["cost_per_hour"]}
         for option in options
         for row in costed(alternatives[alternatives["gpu"] == option["gpu"]], prices)
     ]

@@ -13,6 +13,7 @@ from inferlab.planning.settings import Plan
 from inferlab.planning.shortfall import Obstacle, Shortfall
 from inferlab.planning.spares import busiest_stretch
 from inferlab.records.tables import Row
+from inferlab.scenario.attainment import worst_attainment_pct
 from inferlab.scenario.autoscale import Autoscale
 from inferlab.scenario.cycle import shares_of_the_peak
 from inferlab.scenario.demand import Demand
@@ -31,12 +32,13 @@ LEAST_SAVING_PCT = 5  # less is not worth an autoscaler's risks
 QUICK_START_S, QUICKER_TIMES = 60, 3
 FINE_ENOUGH = 12  # replicas, beyond which smaller ones follow the traffic hardly any better
 MOST_TIMES_THE_HOUR = 8
+SEARCHED = ("metric", "target", "min_replicas", "max_replicas", "scale_up_window_s", "scale_down_window_s")
 QUIET_SHARE = 0.7  # of the fixed fleet, below which an ideal one leaves room for a real autoscaler's margin
 
 
 class Scaled(NamedTuple):
     fixed: Scenario
-    """The fleet that is ordered, on the busiest hour."""
+    """The fleet that is ordered, on the busiest hour. Under a policy, that is its maximum."""
     day: Evaluation
     """Under the policy. Of the fixed fleet where there is none."""
     columns: Row
@@ -52,7 +54,8 @@ def require_a_cycle(demand: Demand) -> None:
         raise InputError(
             f"The traffic of {demand.name} lasts {seconds / 60:,.3g} minutes, which is too short to show a daily "
             "cycle. Tuning an autoscaler takes at least two hours with both the quiet and the busy times, and best a "
-            "day. Give a longer trace, or typical lengths with `daily: {peak_per_s: 30, trough_per_s: 3}`."
+            "day. Give a longer trace, or typical lengths with `daily: {peak_per_s: 30, trough_per_s: 3}` "
+            "(--daily 3 30)."
         )
 
 
@@ -78,7 +81,9 @@ class ScalingSearch:
 
     def _for_every_hour(self, fleet: Scenario) -> Scenario | None:
         """Another hour than the busiest can be the hardest, as with bursts or long prompts."""
-        least = fleet.deployment.replicas
+        least = max(
+            fleet.deployment.replicas, min(each.min_replicas or 1 for each in self._plan.autoscalers())
+        )
         most = min(most_replicas(fleet, self._max_gpus), MOST_TIMES_THE_HOUR * least, MAX_REPLICAS)
         replicas = fewest_in_every_hour(self._odds.cautious(fleet.on_traffic(self._day)), least, most)
         return fleet.with_replicas(replicas) if replicas else None
@@ -159,12 +164,17 @@ class _Comparison:
 
     def _why_fixed(self, stated: Autoscale, quicker: Row) -> str:
         if self._scalable.deployment.replicas <= (stated.min_replicas or 1):
-            least = "min_replicas keeps" if stated.min_replicas else "a single replica is"
+            single = (
+                "a single decode replica, the only kind that scales,"
+                if self._fixed.prefill
+                else "a single replica"
+            )
+            least = "min_replicas keeps" if stated.min_replicas else f"{single} is"
             return f"Scaling saves nothing, since {least} all that the busiest hour needs."
-        if stated.target:
+        if kept := [name for name in SEARCHED if getattr(stated, name) is not None]:
             return (
-                f"With the stated target of {stated.target:g}, the autoscaler misses the objectives or saves under "
-                f"{LEAST_SAVING_PCT}%. Leave target out, to have it tuned."
+                f"With the stated {', '.join(kept)} and a cold start of {stated.cold_start_s:,g} s, the autoscaler "
+                f"misses the objectives or saves under {LEAST_SAVING_PCT}%. The plan tunes each key that you leave out."
             )
         has_quiet_times = _ideal_gpus(self._scalable, stated.min_replicas) < QUIET_SHARE * self._fixed_gpus
         if has_quiet_times or quicker.get("quick_start_saving_pct"):
@@ -191,7 +201,9 @@ class _Comparison:
             "gpu_hours": day.gpu_hours(),
             "saving_pct": self._saving_pct(day) if found else 0,
             "worst_hour_attainment_pct": day.worst_attainment_pct(HOUR_S),
-            "worst_minutes_attainment_pct": day.worst_attainment_pct(PART_S),
+            "worst_minutes_attainment_pct": worst_attainment_pct(
+                day.outcome.counted, self._fixed.objectives, PART_S, least=1
+            ),
         }
         if not found:
             return Scaled(fixed, day, columns | {"why_fixed": self._why_fixed(stated, quicker)})
@@ -207,4 +219,6 @@ class _Comparison:
             - pool.server.scaling.start_replicas,
             "confirmed_attainment_pct": found.tuned.confirmed_pct,
         }
-        return Scaled(scalable, day, columns | doubling_columns(day))
+        return Scaled(
+            scalable.with_replicas(policy.behavior().max_replicas), day, columns | doubling_columns(day)
+        )

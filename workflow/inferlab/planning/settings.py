@@ -104,7 +104,7 @@ class Plan(Deployments, Traffic):
         ):
             raise ValueError(
                 "autoscale needs traffic that rises and falls: give a trace, or typical lengths with "
-                "`daily: {peak_per_s: 30, trough_per_s: 3}`"
+                "`daily: {peak_per_s: 30, trough_per_s: 3}` (--daily 3 30)"
             )
         if self.states_replicas():
             raise ValueError("with autoscale, give its min_replicas and max_replicas in place of replicas")

@@ -48,12 +48,13 @@ def scaling_evidence(row: Mapping[str, Any], number: Callable[[str], str]) -> It
     """Of an option that scales itself."""
     yield (
         f"Over this traffic it takes {number('gpu_hours')} GPU-hours in place of {number('fixed_gpu_hours')}, with "
-        f"{number('cold_starts')} cold starts. {number('worst_hour_attainment_pct')} of the requests are within the "
-        f"limits in its worst hour, and {number('worst_minutes_attainment_pct')} in its worst five minutes."
+        f"{number('cold_starts')} cold start{'s' * (row['cold_starts'] != 1)}. The objectives hold in every hour. "
+        f"{number('worst_hour_attainment_pct')} of the requests are within all the limits at once in the worst hour, "
+        f"and {number('worst_minutes_attainment_pct')} in the worst five minutes."
     )
     yield (
-        "On traffic of the same shape that it was not tuned on, and with steps as slow as the confidence asks, its "
-        f"worst hour had {number('confirmed_attainment_pct')}."
+        "On traffic of the same shape that it was not tuned on, and with steps as slow as the confidence asks, they "
+        f"held too, with {number('confirmed_attainment_pct')} in the worst hour."
     )
 
 

@@ -62,7 +62,7 @@ def are_met(requests: Latencies, objectives: Objectives) -> bool:
     return all(strain(requests, goal) <= 1 for goal in objectives.goals())
 
 
-def each_window(requests: Columns, length_s: float) -> Iterator[Columns]:
+def each_window(requests: Columns, length_s: float, least: int = LEAST_IN_A_WINDOW) -> Iterator[Columns]:
     """Of that length, or longer where it has few requests. They overlap, so that no bad time is split between two."""
     order = np.argsort(requests["arrival_s"], kind="stable")
     own = {name: requests[name][order] for name in ("arrival_s", "output_tokens", *METRICS)}
@@ -73,8 +73,8 @@ def each_window(requests: Columns, length_s: float) -> Iterator[Columns]:
         np.searchsorted(arrival_s, starts_s),
         np.searchsorted(arrival_s, starts_s + length_s, "right"),
     )
-    ends = np.maximum(ends, firsts + LEAST_IN_A_WINDOW).clip(max=len(order))
-    firsts = np.minimum(firsts, ends - LEAST_IN_A_WINDOW).clip(0)
+    ends = np.maximum(ends, firsts + least).clip(max=len(order))
+    firsts = np.minimum(firsts, ends - least).clip(0)
     for first, end in dict.fromkeys(zip(firsts, ends, strict=True)):
         yield {name: values[first:end] for name, values in own.items()}
 
@@ -85,6 +85,8 @@ def worst_strain(requests: Columns, objectives: Objectives, window_s: float | No
     return float(max(strain(part, goal) for part in parts for goal in objectives.goals()))
 
 
-def worst_attainment_pct(requests: Columns, objectives: Objectives, window_s: float) -> float:
+def worst_attainment_pct(
+    requests: Columns, objectives: Objectives, window_s: float, least: int = LEAST_IN_A_WINDOW
+) -> float:
     limits_s = objectives.request_limits_s()
-    return float(min(100 * within(part, limits_s).mean() for part in each_window(requests, window_s)))
+    return float(min(100 * within(part, limits_s).mean() for part in each_window(requests, window_s, least)))

@@ -23,7 +23,10 @@ Interval = Annotated[Count, Field(le=1800)]
 
 
 def _whole_hour(stated: object) -> object:
-    return stated.strip().removesuffix(":00") if isinstance(stated, str) else stated
+    hour = stated.strip().removesuffix(":00") if isinstance(stated, str) else stated
+    if ":" in str(hour):
+        raise ValueError("a schedule has whole hours, such as 7 or '07:00'")
+    return hour
 
 
 Hour = Annotated[Natural, Field(lt=DAY_HOURS), BeforeValidator(_whole_hour)]
@@ -76,8 +79,8 @@ class Autoscale(Settings):
     """How often the autoscaler decides. It is a flag of the cluster's controller manager."""
     schedule: dict[Hour, Replicas] = {}
     """The minimum from each of these hours until the next one, such as `{7: 4, 20: 1}`."""
-    start_hour: Annotated[Real, Field(ge=0, lt=DAY_HOURS)] = 0.0
-    """The time of day at which the traffic begins, on the schedule's clock."""
+    start_hour: Annotated[Real, Field(ge=0, lt=DAY_HOURS)] | None = None
+    """The time of day at which the replayed traffic begins, on the schedule's clock. A schedule needs it."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -90,6 +93,11 @@ class Autoscale(Settings):
         for name, count in least.items():
             if count and self.max_replicas and count > self.max_replicas:
                 raise ValueError(f"{name} is {count}, which is above max_replicas, {self.max_replicas}")
+        if self.schedule and self.start_hour is None:
+            raise ValueError(
+                "a schedule needs start_hour: the time of day at which the traffic, or its window_s, begins in the "
+                "schedule's time zone, such as 0 for midnight or 12.5 for 12:30"
+            )
         return self
 
     def missing(self) -> list[str]:
@@ -139,6 +147,7 @@ class Autoscale(Settings):
             start_replicas=max(self.start_replicas or 1, behavior.min_replicas),
             hourly_minimums=self.hourly_minimums(),
             replicas_a_pod=replicas_a_pod,
-            **self.model_dump(include={"cold_start_s", "scrape_s", "sync_s", "start_hour"}),
+            **self.model_dump(include={"cold_start_s", "scrape_s", "sync_s"}),
+            start_hour=self.start_hour or 0,
         )
         return scaling._replace(start_replicas=max(scaling.start_replicas, scaling.scheduled_minimum(0)))

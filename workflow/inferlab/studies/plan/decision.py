@@ -69,7 +69,7 @@ def _saving(option: Cited) -> str:
 
 
 def _might_just_do(option: Cited) -> str:
-    if not option.has("lean_gpus") or option.has("autoscale"):
+    if not option.has("lean_gpus"):
         return ""
     return (
         f"A fleet of {option.number('lean_gpus')} might just do, with a probability of "
@@ -89,7 +89,8 @@ def _start(best: Cited) -> str:
 def _recommendation(best: Cited, objectives: dict[str, Any]) -> tuple[Brief, str]:
     cost = f", for {best.number('cost_per_hour')} per hour" if best.has("cost_per_hour") else ""
     cost += " on average" if cost and best.has("autoscale") else ""
-    holds = f"with a probability of {best.number('probability_pct')}"
+    sure = "as tuned for a confidence" if best.has("autoscale") else "with a probability"
+    holds = f"{sure} of {best.number('probability_pct')}"
     lead = "Scale up to" if best.has("autoscale") else "Order"
     brief = Brief(
         f"{lead} {fleet_of(best)}{cost}, to serve {_rate(best)}: it meets "
@@ -176,7 +177,7 @@ def plan_decision(
     compared = architectures.rows(gpu=best["gpu"])
     if saving := [row for row in compared if row.has("saved_gpus")]:
         most = comparison(max(saving, key=lambda row: row["saved_gpus"]))
-        most += " That is for a fixed fleet." if best.has("autoscale") else ""
+        most += " That is for a fixed fleet in the busiest hour." if best.has("autoscale") else ""
         brief, answer = brief._replace(doubt=f"{brief.doubt} {most}".strip()), f"{answer} {most}"
     return Decision(
         question=question,

@@ -13,6 +13,7 @@ from inferlab.tasks.devices import on_device, profiled_model_check
 from inferlab.tasks.paths import model_table, tables_in, timings_tables
 from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of
 from inferlab.tasks.timings import check_draft, scenario_tables, trace_file, why_not_priced
+from inferlab.timings.learned.prometheus import PrometheusSource
 
 if TYPE_CHECKING:
     from inferlab.pipeline.config import Config
@@ -99,10 +100,11 @@ def explore_fleet(config: "Config", wildcards: Wildcards) -> Task:
     entry = entry_of(config.what_ifs(), name := wildcards["search"], "replay.what_if")
     spec = {"timings": entry.timings, "deployment": entry.stated(), "objectives": entry.objectives}
     asked = {"traffic_multiples": entry.traffic_multiples, "fleet_sizes": entry.fleet_sizes}
+    tables = scenario_tables(config, entry.timings, entry)
+    if isinstance(config.timings[entry.timings], PrometheusSource):
+        tables |= tables_in(f"timings/{entry.timings}", "scraped", "histograms", "timeline")
     # Its search has the same traffic and deployment, and so the same checks.
-    return _traffic(config, entry, f"replay.capacity.{name}") | Task(
-        spec | asked, scenario_tables(config, entry.timings, entry), usual_s=15
-    )
+    return _traffic(config, entry, f"replay.capacity.{name}") | Task(spec | asked, tables, usual_s=15)
 
 
 def _require_traffic(config: "Config") -> None:

@@ -106,6 +106,13 @@ HEADROOM = columns(
     CONFIGURATION,
     BASIS,
     AS_MEASURED,
+    # From a fleet's metrics, over their whole range.
+    measured_mean_replicas=nullable(FLOAT),
+    measured_most_replicas=nullable(FLOAT),
+    measured_worst_tpot_s=_SECONDS,  # the mean of a window
+    measured_ttft_within_low_pct=nullable(FLOAT),
+    measured_ttft_within_high_pct=nullable(FLOAT),
+    misses_ttft=nullable(BOOL),
     peak_per_s=nullable(FLOAT),  # today's
     peak_at_s=_SECONDS,  # in the trace; null where all of it is the peak
     **estimate("rate", "_per_s"),  # the highest; null where none meets the objectives

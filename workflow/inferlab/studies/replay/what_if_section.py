@@ -6,7 +6,7 @@ from inferlab.report.ledger import Cited, Source
 from inferlab.report.section import Column, Section
 from inferlab.report.text import code, stated_objectives
 from inferlab.studies.replay.decisions import Replays, not_known, subject_of_replay, with_its_basis
-from inferlab.studies.replay.logged import with_what_was_logged
+from inferlab.studies.replay.logged import with_what_was_logged, with_what_was_metered
 
 
 def _fleet(row: Cited) -> str:
@@ -75,7 +75,8 @@ def _decision(replays: Replays, name: str, headroom: Source, scenarios: Source) 
 def add_what_if(result: Section, replays: Replays, name: str) -> None:
     headroom = replays.ledger.source(f"replay/what_if/{name}/headroom", "replicas")
     scenarios = replays.ledger.source(f"replay/what_if/{name}/scenarios", "traffic_times", "replicas")
-    result.decisions.append(_decision(replays, name, headroom, scenarios))
+    decision = _decision(replays, name, headroom, scenarios)
+    result.decisions.append(with_what_was_metered(decision, headroom.rows()[0]))
     by_size: dict[str, Column] = {
         "Replicas": "replicas",
         "Highest rate": lambda row: row.estimate("rate", "_per_s"),
