@@ -28,10 +28,10 @@ class Bar(NamedTuple):
 AT_THE_LIMIT = Bar(6, 12, exact_turns=0, varying_turns=0, turns_of_data_that_counts=8)
 VARYING_UP_TO_THE_LIMIT = Bar(6, math.inf, exact_turns=math.inf, varying_turns=12)
 AT_AN_UNKNOWN_END = Bar(20, 100, exact_turns=4, varying_turns=10)
-HALF_OF_A_CUT_ANSWER = Bar(6, 40, exact_turns=2.8, varying_turns=6)
+HALF_OF_A_CUT_ANSWER = Bar(6, 12, exact_turns=2.8, varying_turns=6)
 HALF_OF_A_WHOLE_ANSWER = Bar(6, 800, exact_turns=2.8, varying_turns=20)
 LEFT_BEHIND = Bar(150, 800, exact_turns=8, varying_turns=50)
-SHORT_ANSWER_WORDS = 200
+FEW_WORDS, SHORT_ANSWER_WORDS = 60, 200
 
 
 class Loop(NamedTuple):
@@ -51,7 +51,9 @@ def _stops_short(text: str, units: Units, period: int) -> bool:
 
 def _at_the_limit(units: Units) -> Bar:
     """The longer the answer, the less likely it is that a loop began just before the limit."""
-    times = 1 + max(0, math.log2(units.sizes.sum() / SHORT_ANSWER_WORDS))
+    words = units.sizes.sum()
+    # A few hundred tokens hold few words of a script that is tokenised by the byte.
+    times = min(1, max(0.5, words / FEW_WORDS)) + max(0, math.log2(words / SHORT_ANSWER_WORDS))
     bar = AT_THE_LIMIT
     return bar._replace(prose_words=times * bar.prose_words, data_words=times * bar.data_words)
 
@@ -59,7 +61,7 @@ def _at_the_limit(units: Units) -> Bar:
 def _bars(text: str, units: Units, repeat: Repeat, was_cut: bool | None) -> Iterator[Bar]:
     """Clearing any one makes it a loop."""
     yield LEFT_BEHIND
-    if 2 * (repeat.end - repeat.start) >= len(units.ids):
+    if 2 * units.sizes[repeat.start : repeat.end].sum() >= units.sizes.sum():
         yield HALF_OF_A_CUT_ANSWER if was_cut else HALF_OF_A_WHOLE_ANSWER
     if repeat.end == len(units.ids) and was_cut is not False:
         if was_cut or _stops_short(text, units, repeat.period):
@@ -68,9 +70,16 @@ def _bars(text: str, units: Units, repeat: Repeat, was_cut: bool | None) -> Iter
             yield AT_AN_UNKNOWN_END
 
 
-def _clears(units: Units, repeat: Repeat, bar: Bar) -> bool:
+def _nests(text: str, units: Units, repeat: Repeat) -> bool:
+    """Whether each turn opens a bracket that it never closes, as rows of data do not."""
+    turn = text[units.starts[repeat.start] : units.starts[repeat.start + repeat.period]]
+    return sum(map(turn.count, "[{")) > sum(map(turn.count, "]}"))
+
+
+def _clears(text: str, units: Units, repeat: Repeat, bar: Bar) -> bool:
     if units.is_data[repeat.start : repeat.end].mean() > 0.5:
-        words, turns = bar.data_words, bar.turns_of_data_that_counts if repeat.counts_up else bar.exact_turns
+        has_rows = repeat.counts_up and not _nests(text, units, repeat)
+        words, turns = bar.data_words, bar.turns_of_data_that_counts if has_rows else bar.exact_turns
     else:
         varies = repeat.counts_up or not repeat.is_exact
         words, turns = bar.prose_words, bar.varying_turns if varies else bar.exact_turns
@@ -91,7 +100,7 @@ def find_loop(text: str, was_cut: bool | None) -> Loop | None:
     loops = [
         repeat
         for repeat in repeats(units, least_units)
-        if any(_clears(units, repeat, bar) for bar in _bars(text, units, repeat, was_cut))
+        if any(_clears(text, units, repeat, bar) for bar in _bars(text, units, repeat, was_cut))
     ]
     return _loop(text, units, max(loops, key=lambda loop: loop.gain_words)) if loops else None
 
