@@ -225,6 +225,27 @@ def test_any_text_gets_a_verdict_that_lies_within_it():
             assert 0 <= verdict.loop_start_character < len(text) - verdict.loop_period_characters < len(text)
 
 
+PARAGRAPH = (
+    "The harbour was built in stone by the first settlers, who dredged its mouth each spring and kept a light burning "
+    "on the eastern pier so that the herring boats could find their way home through fog."
+)
+ASIDE = "Today few people remember any of this, although a small museum near the station keeps old nets and charts."
+
+
+@pytest.mark.parametrize(
+    ("text", "loops"),
+    [
+        ("".join(f'{{"id": {number}, "kind": "stop", "next": [\n' for number in range(1, 7)), True),
+        ("".join(f'{{"id": {number}, "kind": "stop", "next": []}},\n' for number in range(1, 7)), False),
+        ("的" + "长" * 64, True),
+        (f"{PARAGRAPH} {ASIDE} {PARAGRAPH[:-14]}", True),
+        (f"{PARAGRAPH} {ASIDE} {PARAGRAPH[:50]}", False),
+    ],
+)
+def test_a_loop_that_the_limit_cut_early(text, loops):
+    assert judge(Answer(text, "", "length", 200)).loops is loops
+
+
 def precision_and_recall(file_name):
     """Over all its labels, the doubtful ones too. An answer that cannot be judged counts as not flagged."""
     flagged, labelled = set(), set()

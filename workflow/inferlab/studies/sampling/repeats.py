@@ -16,6 +16,7 @@ SEAM = 0.5  # leads from a change into a repeated phrase
 CHANGE = -2.0  # is in no repeated phrase
 CHANGE_IN_DATA = -100.0  # is a new cell or name, and so makes a new row
 COUNTING = -1.0  # is a number that counts up
+COPIED = 0.25  # copies earlier prose up to the end, however much lies between the two
 MOST_DATA = 0.3  # of a stretch that varies
 
 
@@ -109,6 +110,18 @@ def _exact(units: Units, start: int, anchor: int) -> Iterator[Repeat]:
     yield Repeat(first, end, period, gain, is_exact=True, counts_up=counts_up.any())
 
 
+def _copy_at_the_end(units: Units, phrases: Phrases) -> Iterator[Repeat]:
+    """A long cycle whose second turn has only begun. Code is often written out twice, so it must be prose."""
+    count = len(units.ids)
+    period = count - 1 - int(phrases.before[-1])
+    is_same = np.append(False, units.ids[period:] == units.ids[:-period])
+    length = int(is_same[::-1].argmin())
+    copy = slice(count - length, count)
+    if length and units.is_data[copy].mean() <= MOST_DATA and not units.counters[copy].any():
+        gain = COPIED * units.sizes[copy].sum()
+        yield Repeat(copy.start - period, count, period, gain, is_exact=True, counts_up=False)
+
+
 def _stretches(gains: NDArray[np.float64], least_units: float) -> list[tuple[int, int]]:
     """Each from where the running gain turns positive to its peak. They do not overlap."""
     totals = gains.cumsum()
@@ -131,6 +144,7 @@ def repeats(units: Units, least_units: float) -> Iterator[Repeat]:
         return
     if is_old[-1]:
         yield from _exact(units, _with_first_turn(count - int(is_old[::-1].argmin()), count), count)
+        yield from _copy_at_the_end(units, phrases)
     yield from _varying(units, phrases, 0, count)
     for start, end in _stretches(np.where(is_old, 1.0, -count), least_units):
         # Old phrases may go on after a cycle, so look from their middle too.
