@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +39,7 @@ class Wanted(NamedTuple):
         return InputError(f"{path} {cause}. It has: {', '.join(filter(None, found))[:600]}.{advice}")
 
 
+@lru_cache(maxsize=4096, typed=True)  # every row of a log has the same keys
 def column_name(header: object) -> str:
     name = re.sub(r"[\s-]+", "_", str(header).strip().lower())
     return RUN_TOGETHER.get(name, name)

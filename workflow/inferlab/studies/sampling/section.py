@@ -29,6 +29,8 @@ METRICS = [
     Metric("sampling/costs", ("setting",), "json_valid", "_pct", may_be_absent=True),
     Metric("sampling/costs", ("setting",), "logprob", "_nats", "same"),
     Metric("sampling/checks", ("setting", "check", "pool"), "harm", "_pct", "lower", may_be_absent=True),
+    Metric("sampling/costs", ("setting",), "tool_calls_valid", "_pct", may_be_absent=True),
+    Metric("sampling/outcome", (), "limit_tokens", better="same", exact=True, may_be_absent=True),
     Metric("sampling/outcome", (), "empty", better="lower", least_change=2),
     Metric("sampling/outcome", (), "too_short", better="lower", least_change=2),
 ]
