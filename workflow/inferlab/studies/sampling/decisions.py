@@ -8,7 +8,7 @@ from inferlab.records.stamp import Stamp
 from inferlab.report.decision import Brief, Decision, Origin, Subject, files_of, subject_of
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.text import code, listed
-from inferlab.studies.sampling.check_findings import (
+from inferlab.studies.sampling.check_decision import (
     SELDOM_PASSED_PCT,
     evidence_of,
     harm_in_words,
