@@ -71,7 +71,7 @@ def main(options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--target", default="1.7B")
+    parser.add_argument("--target", default="360M")
     parser.add_argument(
         "--settings", default="{}", help="in place of the sweep's, such as '{concurrency: [1, 4]}'"
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import inferlab
+from inferlab.client.drafts import SGLANG_ROUNDS, SGLANG_VERIFIED
 from inferlab.serving.sglang import ALGORITHMS
 from plans import ONE_WAY, hardware_of
 from real_servers import PROGRAMS, needs
@@ -57,3 +58,8 @@ def test_the_schedulers_constants_are_its_defaults():
         "CLIP_MAX_NEW_TOKENS_ESTIMATION": "MOST_RESERVED_TOKENS",
     }
     assert [float(defaults[name]) for name in names] == [ours[name] for name in names.values()]
+
+
+def test_the_counters_of_speculation_have_its_names():
+    collector = source("observability/metrics_collector.py")
+    assert all(f'name="{names[0]}"' in collector for names in (SGLANG_ROUNDS, SGLANG_VERIFIED))

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from inferlab.client.acceptance import acceptance_counts
+from inferlab.client.drafts import Counters, Drafts
 from inferlab.serving.engines import VLLM
 from inferlab.serving.launch import Drafting
 from real_servers import CACHE, VLLM_ENVIRONMENT, needs
@@ -31,3 +32,6 @@ def test_the_flags_and_counters_of_ngram_lookup(tmp_path):
     counts = acceptance_counts(metrics.read_text(), "the server")
     assert (counts["k"], counts["judged"], counts["accepted"]) == (2, [100, 50], [50, 20])
     assert counts["drafting_pct"] == pytest.approx(100)
+    assert Counters("# a server that has just started", metrics.read_text()).drafts(170) == Drafts(
+        70, 200, 150, 100
+    )
