@@ -11,10 +11,14 @@ from aiohttp import web
 
 from inferlab.client.drafts import Counters, Drafts
 from inferlab.client.identity import Identity
+from inferlab.client.settings import Server
 from inferlab.errors import InputError
 from inferlab.formats.prompts import read_prompts
+from inferlab.pipeline import lookup
 from inferlab.pipeline.config import load_config
 from inferlab.records.journal import Journal
+from inferlab.records.key import Measuring
+from inferlab.records.memo import FileMemo
 from inferlab.records.stamp import FORMAT
 from inferlab.records.tables import as_frame, write_table
 from inferlab.report.ledger import Ledger
@@ -311,3 +315,35 @@ def test_the_config_needs_two_known_servers(speculative, message):
     servers = {name: {"url": "http://127.0.0.1:1/v1", "model": "m"} for name in "ab"}
     with pytest.raises(InputError, match=message):
         load_config({"servers": servers, "speculative": speculative})
+
+
+def test_a_stored_sweep_stands_only_while_the_plain_server_is_the_same(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    servers = [Server(url=f"http://127.0.0.1:1/{name}/v1", model=name) for name in ("fast", "plain")]
+    serving = {"fast": "a.gguf", "plain": "a.gguf"}
+
+    def device_of(name):
+        return {"device": "server", "name": name, "identity": {"model_file": serving[name]}}
+
+    monkeypatch.setattr(
+        lookup,
+        "_running_server",
+        lambda settings, _: lookup.subject_of(device_of(json.loads(settings)["model"])),
+    )
+    own = lookup.Lookup(
+        "r", {}, Measuring(1), {}, {}, ["t.parquet"], servers[0], FileMemo(), second_server=servers[1]
+    )
+    stamp = {
+        "format": FORMAT,
+        "rule": "r",
+        "wildcards": {},
+        "spec": {},
+        "measured_on": [device_of("plain"), device_of("fast")],
+    }
+    stamp["measurement"] = {"key": own.key()._asdict(), "method": 1, "taken": "2026", "run": None}
+    with own.store.scratch("r", own.key()) as scratch:
+        write_table(scratch / "t.parquet", tables.SERVER_LOADS, [], stamp)
+        stored = own.store.add(scratch)
+    assert own.standing() == stored
+    serving["plain"] = "b.gguf"
+    assert own.standing() is None

@@ -135,7 +135,7 @@ class ServerSweep:
             for index, reply, share_s in zip(pair.prompts, replies, _shares_s(replies), strict=True)
         ]
         tokens, own = sum(each["output_tokens"] for each in requests), drafts_in_replies(replies)
-        decoded: int = tokens - len(requests)
+        decoded = int(tokens) - len(requests)
         return {
             "speculates": speculates,
             "requests": requests,
