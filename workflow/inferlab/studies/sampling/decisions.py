@@ -251,7 +251,8 @@ def _not_cured(sweep: Sweep, population: str) -> Finding:
             f"{first.estimate('loop', '_pct')} of the answers{population} loop with {name}. {_lacking(sweep)}"
         )
     evidence = f"Measured on {outcome.number('answers')} answers to {outcome.number('prompts')} prompts."
-    return Finding(Brief(f"{lead}: {rest}", Origin.MEASURED), f"**{lead}:** {rest}", [evidence], [])
+    scope = ["It holds for the settings that were tried and the prompts that were asked."]
+    return Finding(Brief(f"{lead}: {rest}", Origin.MEASURED), f"**{lead}:** {rest}", [evidence], scope)
 
 
 def _weaknesses(sweep: Sweep, file: Cited) -> list[str]:
