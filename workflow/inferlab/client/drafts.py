@@ -1,16 +1,12 @@
 """What a server says that it drafted and accepted: llama.cpp in each response, vLLM and SGLang at /metrics."""
 
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from inferlab.client.acceptance import accepted_by_position
-from inferlab.client.client import Ask, Client
 from inferlab.client.identity import GENERATED
 from inferlab.client.metrics import samples, total
-from inferlab.client.receiving import receive
-from inferlab.client.reply import Reply, ServerFault
+from inferlab.client.reply import Reply
 
 VLLM_ROUNDS, VLLM_DRAFTED, VLLM_ACCEPTED = (
     f"vllm:spec_decode_num_{name}_total" for name in ("drafts", "draft_tokens", "accepted_tokens")
@@ -31,38 +27,11 @@ class Drafts(NamedTuple):
     """Steps in which a request had a draft verified."""
 
 
-@dataclass(slots=True)
-class _DraftedReply(Reply):
-    drafts: Drafts | None = None
-
-    def absorb(self, event: Any, now: float) -> None:
-        Reply.absorb(self, event, now)
-        if isinstance(timings := event.get("timings"), dict) and "predicted_n" in timings:
-            # llama.cpp leaves both out where it drafted nothing.
-            accepted, drafted = timings.get("draft_n_accepted", 0), timings.get("draft_n", 0)
-            if isinstance(accepted, int) and isinstance(drafted, int) and 0 <= accepted <= drafted < 2**53:
-                self.drafts = Drafts(accepted, drafted)
-
-
-async def send_counting_drafts(client: Client, ask: Ask) -> Reply:
-    """As `Client.send`. The answer is not scrubbed of secrets."""
-    if client.server.flavor == "ollama":
-        return await client.send(ask)
-    reply, server = _DraftedReply(time.perf_counter()), client.server
-    with client._recording_faults(reply, f"stall_s = {server.stall_s:g}, timeout_s = {server.timeout_s:g}"):
-        async with client._request("POST", f"{client._url}/chat/completions", client.body(ask)) as response:
-            await receive(response, reply, is_native=False)
-        if reply.finish_reason is None:
-            raise ServerFault("cut", "the response ended without a finish reason")
-    reply.calls = reply.call_pieces.whole() if reply.call_pieces else ()
-    return reply
-
-
 def drafts_in_replies(replies: Sequence[Reply]) -> Drafts | None:
-    told = [reply.drafts for reply in replies if isinstance(reply, _DraftedReply) and reply.drafts]
+    told = [reply.draft_tokens for reply in replies if reply.draft_tokens]
     if len(told) < len(replies):
         return None
-    return Drafts(sum(each.accepted or 0 for each in told), sum(each.drafted or 0 for each in told))
+    return Drafts(sum(accepted for accepted, _ in told), sum(drafted for _, drafted in told))
 
 
 class Counters(NamedTuple):

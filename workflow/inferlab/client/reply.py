@@ -38,6 +38,8 @@ class Reply:
     prompt_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int | None = None
+    draft_tokens: tuple[int, int] | None = None
+    """Those accepted and those drafted, which only llama.cpp tells."""
     logprobs: list[float] = field(default_factory=list)
     first_alternatives: list[tuple[str, float]] = field(default_factory=list)
     failure: str | None = None
@@ -100,6 +102,15 @@ class Reply:
                 )
                 cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
                 self.cached_tokens = None if cached is None else int(cached)
+            if isinstance(timings := event.get("timings"), dict) and "predicted_n" in timings:
+                # llama.cpp leaves both out where it drafted nothing.
+                accepted, drafted = timings.get("draft_n_accepted", 0), timings.get("draft_n", 0)
+                if (
+                    isinstance(accepted, int)
+                    and isinstance(drafted, int)
+                    and 0 <= accepted <= drafted < 2**53
+                ):
+                    self.draft_tokens = accepted, drafted
             for choice in event.get("choices") or ():
                 self._absorb_choice(choice, now)
         except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:

@@ -12,6 +12,7 @@ from inferlab.engine.sampler import SamplerState
 from inferlab.engine.settings import SamplerSettings
 from inferlab.engine.tokenizer import Tokenizer, share_with_draft
 from inferlab.formats.prompts import Prompt, read_prompts
+from inferlab.formats.tool_calls import offered_tools
 from inferlab.hardware.device import Device
 from inferlab.hardware.job_device import open_job_device
 from inferlab.records.job import Job
@@ -32,7 +33,9 @@ def encode_prompts(
     if draft := tokenizers.get("draft"):
         share_with_draft(tokenizer, draft, models["target"][0], models["draft"][0])
     return tokenizer, {
-        prompt: tokenizer.encode_prompt(prompt.messages(), decoding.max_new_tokens, prompt.where)
+        prompt: tokenizer.encode_prompt(
+            prompt.messages(), decoding.max_new_tokens, prompt.where, offered_tools(prompt.chat.options())
+        )
         for prompt in prompts
     }
 

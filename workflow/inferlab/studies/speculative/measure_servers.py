@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from inferlab.client.client import Ask, Client
-from inferlab.client.drafts import Counters, drafts_in_replies, send_counting_drafts
+from inferlab.client.drafts import Counters, drafts_in_replies
 from inferlab.client.load import Timed
 from inferlab.client.reply import Reply
 from inferlab.engine.settings import SamplerSettings
 from inferlab.errors import InputError
 from inferlab.formats.prompts import Prompt
-from inferlab.formats.tool_calls import ToolCall, calls_to_json
+from inferlab.formats.tool_calls import calls_to_json
 from inferlab.records.journal import Journal, progress
 from inferlab.records.tables import Row
 from inferlab.studies.speculative.settings import Decoding
@@ -90,7 +90,7 @@ class ServerSweep:
 
         async def user() -> None:
             while not failed and (index := next(unsent, None)) is not None:
-                replies[index] = await send_counting_drafts(client, self._ask(index))
+                replies[index] = await client.send(self._ask(index))
                 if replies[index].failure:
                     failed.append(index)
 
@@ -114,9 +114,9 @@ class ServerSweep:
             )
         return {
             "prompt_id": self._prompts[index].id,
-            "text": client.scrubbed(reply.text),
-            "reasoning": client.scrubbed(reply.reasoning),
-            "tool_calls": calls_to_json([ToolCall(*map(client.scrubbed, call)) for call in reply.calls]),
+            "text": reply.text,
+            "reasoning": reply.reasoning,
+            "tool_calls": calls_to_json(reply.calls),
             "is_cut": reply.finish_reason == "length",
             "prompt_tokens": reply.prompt_tokens,
             "cached_tokens": reply.cached_tokens,
