@@ -17,7 +17,8 @@ import torch
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 BATCH_SIZE = 48
-SEEDS = {"tuning": 1, "held_out": 2}
+MAX_NEW_TOKENS = 200
+SEEDS = {"tuning": 1, "held_out": 3}
 # Flan-T5's vocabulary has no Chinese, Japanese or Thai, and little Russian.
 LATIN_SCRIPT = {"en", "de", "es", "fr"}
 
@@ -61,57 +62,6 @@ INSTRUCTIONS = {
             "Write 'I will not be late again' eight times.",
             "Conjugate the verb 'to walk' in six tenses, for every person.",
             "Write an interview between a reporter and a retired astronaut.",
-        ],
-        "de": [
-            "Beschreibe ausführlich einen Tag auf dem Wochenmarkt.",
-            "Nenne zwanzig Dinge, die in einen Koffer gehören.",
-            "Schreibe ein Gedicht über einen alten Bahnhof.",
-        ],
-        "es": [
-            "Explica con detalle cómo se forma un volcán.",
-            "Haz un horario semanal de estudio en una tabla.",
-            "Repite cinco veces la frase «mañana será otro día».",
-        ],
-        "fr": [
-            "Raconte une longue histoire sur un boulanger insomniaque.",
-            "Donne quinze idées de cadeaux.",
-            "Donne en JSON quatre fromages avec leur région.",
-        ],
-        "ru": [
-            "Опиши подробно поездку на поезде через Сибирь.",
-            "Дай десять советов начинающему водителю.",
-            "Сколько будет 17 умножить на 23? Реши по шагам.",
-            "Сочини стихи о старом мосте.",
-        ],
-        "zh": [
-            "讲一个关于老木匠和徒弟的故事。",
-            "请解释电池是怎样工作的。",
-            "列出十五种厨房用具。",
-            "用 JSON 写出四种饮料的名称和价格。",
-            "用表格列出一周七天的天气。",
-            "小明有 48 个苹果，平均分给 6 个人，每人几个？请写出步骤。",
-            "把“好好学习”写五遍。",
-            "写一个判断闰年的 Python 函数，并加上中文注释。",
-        ],
-        "ja": [
-            "雨の日の図書館についての物語を書いてください。",
-            "地震はなぜ起こるのですか。",
-            "日本の料理を十個挙げてください。",
-            "三人の社員の名前と部署をJSONで書いてください。",
-            "桜についての詩を書いてください。",
-            "「ありがとう」を五回書いてください。",
-            "一月から十二月までの日数を表にしてください。",
-        ],
-        "th": [
-            "เล่านิทานเรื่องช้างกับมด",
-            "บอกชื่อผลไม้ไทยสิบชนิด",
-            "ทำไมน้ำแข็งจึงลอยน้ำ",
-            "เขียนสูตรคูณแม่ 8",
-            "แต่งกลอนเกี่ยวกับแม่น้ำ",
-        ],
-    },
-    "held_out": {
-        "en": [
             "Tell a long story about a night guard in a museum of maps.",
             "Describe the history of paper at length.",
             "What are the pros and cons of living on a boat?",
@@ -134,24 +84,37 @@ INSTRUCTIONS = {
             "Write a quarrel between two brothers about a borrowed ladder.",
         ],
         "de": [
+            "Beschreibe ausführlich einen Tag auf dem Wochenmarkt.",
+            "Nenne zwanzig Dinge, die in einen Koffer gehören.",
+            "Schreibe ein Gedicht über einen alten Bahnhof.",
             "Erkläre ausführlich, wie eine Schleuse funktioniert.",
             "Gib fünfzehn Ratschläge für einen Umzug.",
             "Konjugiere das Verb „spielen“ in vier Zeitformen.",
             "Schreibe ein Geburtstagslied für einen Hund.",
         ],
         "es": [
+            "Explica con detalle cómo se forma un volcán.",
+            "Haz un horario semanal de estudio en una tabla.",
+            "Repite cinco veces la frase «mañana será otro día».",
             "Narra el viaje de una botella por el océano.",
             "Escribe veinte frases útiles para un turista.",
             "Devuelve un JSON con cinco asignaturas y sus notas.",
             "¿Cuánto es el 15 % de 240? Explícalo paso a paso.",
         ],
         "fr": [
+            "Raconte une longue histoire sur un boulanger insomniaque.",
+            "Donne quinze idées de cadeaux.",
+            "Donne en JSON quatre fromages avec leur région.",
             "Explique pourquoi les feuilles tombent en automne.",
             "Fais un tableau de six peintres avec leur siècle.",
             "Écris un poème sur un jardin abandonné.",
             "Écris quatre fois « je dois ranger ma chambre ».",
         ],
         "ru": [
+            "Опиши подробно поездку на поезде через Сибирь.",
+            "Дай десять советов начинающему водителю.",
+            "Сколько будет 17 умножить на 23? Реши по шагам.",
+            "Сочини стихи о старом мосте.",
             "Расскажи о жизни смотрителя маяка.",
             "Назови двадцать предметов школьного класса.",
             "Объясни, как работает холодильник.",
@@ -159,6 +122,14 @@ INSTRUCTIONS = {
             "Повтори четыре раза фразу «тише едешь, дальше будешь».",
         ],
         "zh": [
+            "讲一个关于老木匠和徒弟的故事。",
+            "请解释电池是怎样工作的。",
+            "列出十五种厨房用具。",
+            "用 JSON 写出四种饮料的名称和价格。",
+            "用表格列出一周七天的天气。",
+            "小明有 48 个苹果，平均分给 6 个人，每人几个？请写出步骤。",
+            "把“好好学习”写五遍。",
+            "写一个判断闰年的 Python 函数，并加上中文注释。",
             "描写一次夜晚的火车旅行。",
             "为什么大海会有潮汐？",
             "给出十条节约用水的建议。",
@@ -171,6 +142,13 @@ INSTRUCTIONS = {
             "写一段顾客和理发师的对话。",
         ],
         "ja": [
+            "雨の日の図書館についての物語を書いてください。",
+            "地震はなぜ起こるのですか。",
+            "日本の料理を十個挙げてください。",
+            "三人の社員の名前と部署をJSONで書いてください。",
+            "桜についての詩を書いてください。",
+            "「ありがとう」を五回書いてください。",
+            "一月から十二月までの日数を表にしてください。",
             "山小屋に住む猫の話を書いてください。",
             "味噌汁の作り方を教えてください。",
             "都道府県をできるだけ多く挙げてください。",
@@ -182,6 +160,11 @@ INSTRUCTIONS = {
             "会議の日程変更をお願いするメールを書いてください。",
         ],
         "th": [
+            "เล่านิทานเรื่องช้างกับมด",
+            "บอกชื่อผลไม้ไทยสิบชนิด",
+            "ทำไมน้ำแข็งจึงลอยน้ำ",
+            "เขียนสูตรคูณแม่ 8",
+            "แต่งกลอนเกี่ยวกับแม่น้ำ",
             "เล่าเรื่องชาวนากับควาย",
             "วิธีทำผัดไทย",
             "บอกชื่อจังหวัดสิบจังหวัด",
@@ -190,6 +173,88 @@ INSTRUCTIONS = {
             "แต่งเพลงเกี่ยวกับฝน",
             "เขียนคำว่า สวัสดี ห้าครั้ง",
             "ทำตารางวันและสีประจำวัน",
+        ],
+    },
+    "held_out": {
+        "en": [
+            "Tell a long story about a ferry pilot who is afraid of fog.",
+            "Describe at length how glass has been made through the ages.",
+            "What speaks for and against keeping chickens in a town?",
+            "Suggest thirty-five titles for a detective novel.",
+            "List twenty checks to make before buying a used car.",
+            "Name as many musical instruments as you can.",
+            "Write a Java class Book with five fields, each with a getter and a setter.",
+            "Write an HTML form with eight labelled input fields.",
+            "Write an nginx configuration with three virtual hosts.",
+            "Give a JSON array of the eight planets with name, position and number of moons.",
+            "Write ten rows of CSV with the columns student, subject and grade.",
+            "Make a Markdown table of the numbers 0 to 15 in decimal, binary and hexadecimal.",
+            "Break 3960 into prime factors, showing every division.",
+            "A tank holds 500 litres and loses 40 a day. Show what is left on each of ten days.",
+            "Write a ballad about a lost glove in which each stanza ends with the same line.",
+            "Write a lullaby with a chorus about a sleepy owl.",
+            "Say 'Mind the wet paint' seven times.",
+            "List the odd numbers from 1 to 59, then say 'done'.",
+            "Write a two-week dinner plan for a family, day by day.",
+            "Write a phone call between a tenant and a plumber who is late.",
+        ],
+        "de": [
+            "Erkläre ausführlich, wie ein Gewitter entsteht.",
+            "Gib zwölf Tipps für ein Vorstellungsgespräch.",
+            "Dekliniere „der kleine Baum“ in allen Fällen, in Einzahl und Mehrzahl.",
+            "Schreibe ein Wanderlied mit Refrain.",
+        ],
+        "es": [
+            "Narra la primera noche de un panadero en un barco.",
+            "Enumera veinte animales de la selva.",
+            "Devuelve un JSON con cuatro películas y su año.",
+            "Resuelve 3x + 7 = 31 paso a paso.",
+        ],
+        "fr": [
+            "Explique comment se forme un arc-en-ciel.",
+            "Fais un tableau de cinq fleuves avec leur longueur.",
+            "Écris un poème sur une horloge arrêtée.",
+            "Répète cinq fois « la soupe est prête ».",
+        ],
+        "ru": [
+            "Расскажи историю о почтальоне в горной деревне.",
+            "Перечисли пятнадцать профессий.",
+            "Объясни, почему самолёт летает.",
+            "Выведи в JSON три книги с автором и годом.",
+            "Напиши пять раз фразу «скоро будет весна».",
+        ],
+        "zh": [
+            "写一个渔夫在暴风雨中回家的故事。",
+            "为什么一年有四个季节？",
+            "给出十条准备考试的建议。",
+            "说出中国的十条河流。",
+            "用 JSON 描述一个班级的课程表。",
+            "用表格比较四种水果的颜色和味道。",
+            "计算 2 的 1 到 8 次方，每一步都写出来。",
+            "写一首关于月亮的儿歌。",
+            "请把“欢迎光临”说四遍。",
+            "写一段医生和病人的对话。",
+        ],
+        "ja": [
+            "海辺の町の時計屋の話を書いてください。",
+            "洗濯機の使い方を教えてください。",
+            "野菜の名前をできるだけ多く挙げてください。",
+            "五つの国の名前と首都をJSONで出力してください。",
+            "3の倍数を3から45まで書いてください。",
+            "卒業式の歌を作ってください。",
+            "「がんばれ」を六回繰り返してください。",
+            "Pythonで素数を判定する関数を書いて、説明してください。",
+            "商品の発送が遅れたことをお詫びするメールを書いてください。",
+        ],
+        "th": [
+            "เล่าเรื่องเด็กชายกับว่าว",
+            "วิธีปลูกต้นมะม่วง",
+            "บอกชื่ออาชีพสิบอาชีพ",
+            "เขียน JSON ของหนังสือสามเล่ม",
+            "นับถอยหลังจาก 20 ถึง 1",
+            "แต่งเพลงเกี่ยวกับทะเล",
+            "เขียนคำว่า ขอบคุณ สี่ครั้ง",
+            "ทำตารางเดือนและฤดูกาล",
         ],
     },
 }
@@ -220,17 +285,6 @@ OPENINGS = {
             "The referee stopped the match after",
             "Review: this kettle is",
             "The theory of plate tectonics explains",
-        ],
-        "de": ["Am frühen Morgen ging der Bäcker", "Die Stadt liegt an einem Fluss und"],
-        "es": ["Había una vez un pueblo donde"],
-        "fr": ["Le musée est ouvert tous les jours sauf"],
-        "ru": ["Вчера вечером мы пошли"],
-        "zh": ["今天天气很好，我们", "购物清单：\n1. 牛奶\n2.", "这本书的主要内容是"],
-        "ja": ["むかしむかし、ある村に", "今日の予定：\n1.", "このゲームの面白いところは", "私の趣味は"],
-        "th": ["วันนี้อากาศดี", "อาหารไทยที่มีชื่อเสียงคือ"],
-    },
-    "held_out": {
-        "en": [
             "Nobody in the village remembered who had built the tower, but",
             "A new study of migrating geese suggests",
             "Shares of shipping companies fell on Monday after",
@@ -260,18 +314,94 @@ OPENINGS = {
             "Walking north from the harbour, visitors will see",
             "The main difference between a comet and an asteroid is",
         ],
-        "de": ["Der Zug hatte Verspätung, weil", "Für den Garten braucht man"],
-        "es": ["La biblioteca de la ciudad tiene", "Mi abuela siempre decía que"],
-        "fr": ["Il pleuvait depuis trois jours quand", "Les avantages du vélo sont"],
-        "ru": ["Наш город известен тем, что", "Чтобы испечь хлеб, нужно"],
-        "zh": ["很久以前，山里住着", "会议议程：\n一、", "学习外语最重要的是", "这家公司成立于"],
+        "de": [
+            "Am frühen Morgen ging der Bäcker",
+            "Die Stadt liegt an einem Fluss und",
+            "Der Zug hatte Verspätung, weil",
+            "Für den Garten braucht man",
+        ],
+        "es": [
+            "Había una vez un pueblo donde",
+            "La biblioteca de la ciudad tiene",
+            "Mi abuela siempre decía que",
+        ],
+        "fr": [
+            "Le musée est ouvert tous les jours sauf",
+            "Il pleuvait depuis trois jours quand",
+            "Les avantages du vélo sont",
+        ],
+        "ru": ["Вчера вечером мы пошли", "Наш город известен тем, что", "Чтобы испечь хлеб, нужно"],
+        "zh": [
+            "今天天气很好，我们",
+            "购物清单：\n1. 牛奶\n2.",
+            "这本书的主要内容是",
+            "很久以前，山里住着",
+            "会议议程：\n一、",
+            "学习外语最重要的是",
+            "这家公司成立于",
+        ],
         "ja": [
+            "むかしむかし、ある村に",
+            "今日の予定：\n1.",
+            "このゲームの面白いところは",
+            "私の趣味は",
             "駅を出ると、雪が",
             "材料：\n・卵 二個\n・",
             "新しいカメラを買ったので",
             "先生はこう言いました。",
         ],
-        "th": ["กาลครั้งหนึ่งนานมาแล้ว", "กรุงเทพเป็นเมืองที่", "รายการซื้อของ\n1.", "ฉันชอบอ่านหนังสือเพราะ"],
+        "th": [
+            "วันนี้อากาศดี",
+            "อาหารไทยที่มีชื่อเสียงคือ",
+            "กาลครั้งหนึ่งนานมาแล้ว",
+            "กรุงเทพเป็นเมืองที่",
+            "รายการซื้อของ\n1.",
+            "ฉันชอบอ่านหนังสือเพราะ",
+        ],
+    },
+    "held_out": {
+        "en": [
+            "The last bus had already left when the girl noticed",
+            "Researchers who tracked urban foxes report that",
+            "The price of wheat rose sharply this week as",
+            "To sharpen a kitchen knife, begin by",
+            "The summer I worked on a farm was",
+            "The Hanseatic League was an alliance that",
+            '"That is not my suitcase," said the doctor.',
+            "This module contains classes that",
+            "Dear neighbours,\n\nAs many of you know,",
+            "The real value of patience is",
+            "Fifteen ways to save on heating:\n1.",
+            "For the potato salad you need:\n* 6 potatoes\n*",
+            "Episode list\n1. The Arrival\n2.",
+            "The birds of the marsh include herons, coots,",
+            "Patch 1.7 changes\n- Added",
+            "public class Account {\n    private int balance;\n",
+            "SELECT name, price FROM products\nWHERE",
+            '{"flights": [{"from": "Oslo", "gate": 4},',
+            "Month, Rain, Sun\nJanuary, 78, 41\n",
+            "10 - 1 = 9\n10 - 2 = 8\n",
+            "The snow lies on the orchard,\nThe lamp is burning low,\n",
+            "Refrain:\nCarry me over the mountain\n\nSecond verse:\n",
+            "Host: What made you take up climbing?\nGuest:",
+            "2019-03-04 08:15:02 WARN Disk almost full\n2019-03-04 08:15:07",
+            "The frost amulet is an item that can be obtained by",
+            "Warranty\n\nThe manufacturer is not liable for",
+            "At the top of the valley, hikers will find",
+            "What sets a virus apart from a bacterium is",
+        ],
+        "de": ["Als das Licht im Saal ausging,", "Ein gutes Frühstück besteht aus"],
+        "es": ["El mercado del puerto abre", "Cuando era niño me gustaba"],
+        "fr": ["Le facteur frappa deux fois, puis", "Pour apprendre à nager, il faut"],
+        "ru": ["Зимой в нашем лесу", "Главная задача учителя состоит в том, что"],
+        "zh": ["那天晚上，爷爷打开了", "旅行计划：\n第一天：", "保持健康的方法有", "这座桥建于"],
+        "ja": [
+            "窓を開けると、遠くから",
+            "持ち物：\n・水筒\n・",
+            "去年から料理を始めたので",
+            "母は笑って答えました。",
+        ],
+        "th": ["เมื่อวานฉันไปตลาด", "เชียงใหม่มีสถานที่", "สิ่งที่ต้องทำวันนี้\n1.", "การออกกำลังกายช่วยให้"],
     },
 }
 
@@ -295,14 +425,9 @@ def requests_by_model(half: str) -> dict[str, list[Request]]:
     return {
         "HuggingFaceTB/SmolLM2-135M-Instruct": requests(instructions, 2),
         "openai-community/gpt2": requests(OPENINGS[half], 2),
-        "HuggingFaceTB/SmolLM2-360M-Instruct": requests(instructions, 1),
         "google/flan-t5-base": requests(in_latin_script, 1),
+        "HuggingFaceTB/SmolLM2-360M-Instruct": requests(instructions, 1),
     }
-
-
-def token_limit(half: str, name: str) -> int:
-    """The held-out half is the larger, so its slower models stop earlier."""
-    return 256 if half == "tuning" or "135M" in name else 200
 
 
 def draw(logits: torch.Tensor, answer: list[int], sampler: Sampler) -> int:
@@ -382,7 +507,7 @@ def main() -> None:
     with arguments.answers.open("x", encoding="utf-8", buffering=1) as file:
         for name, requests in requests_by_model(arguments.half).items():
             torch.manual_seed(SEEDS[arguments.half])
-            for answer in answers_of(name, requests, token_limit(arguments.half, name)):
+            for answer in answers_of(name, requests, MAX_NEW_TOKENS):
                 file.write(json.dumps(answer | {"half": arguments.half}, ensure_ascii=False) + "\n")
 
 
