@@ -202,7 +202,7 @@ INSTRUCTIONS = {
             "Erkläre ausführlich, wie ein Gewitter entsteht.",
             "Gib zwölf Tipps für ein Vorstellungsgespräch.",
             "Dekliniere „der kleine Baum“ in allen Fällen, in Einzahl und Mehrzahl.",
-            "Schreibe ein Wanderlied mit Refrain.",
+            "Schreibe ein Lied über einen Schneemann, mit Refrain.",
         ],
         "es": [
             "Narra la primera noche de un panadero en un barco.",
