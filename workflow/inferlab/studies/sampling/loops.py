@@ -28,8 +28,8 @@ class Bar(NamedTuple):
 AT_THE_LIMIT = Bar(6, 12, exact_turns=0, varying_turns=0, turns_of_data_that_counts=8)
 VARYING_UP_TO_THE_LIMIT = Bar(6, math.inf, exact_turns=math.inf, varying_turns=12)
 AT_AN_UNKNOWN_END = Bar(20, 100, exact_turns=4, varying_turns=10)
-HALF_OF_A_CUT_ANSWER = Bar(6, 12, exact_turns=2.8, varying_turns=6)
-HALF_OF_A_WHOLE_ANSWER = Bar(6, 800, exact_turns=2.8, varying_turns=20)
+HALF_OF_A_CUT_ANSWER = Bar(6, 12, exact_turns=2.5, varying_turns=6, turns_of_data_that_counts=8)
+HALF_OF_A_WHOLE_ANSWER = Bar(6, 800, exact_turns=2.5, varying_turns=20)
 LEFT_BEHIND = Bar(150, 800, exact_turns=8, varying_turns=50)
 FEW_WORDS, SHORT_ANSWER_WORDS = 60, 200
 

@@ -16,7 +16,7 @@ SEAM = 0.5  # leads from a change into a repeated phrase
 CHANGE = -2.0  # is in no repeated phrase
 CHANGE_IN_DATA = -100.0  # is a new cell or name, and so makes a new row
 COUNTING = -1.0  # is a number that counts up
-COPIED = 0.25  # copies earlier prose up to the end, however much lies between the two
+COPIED = 0.3  # copies earlier prose up to the end, however much lies between the two
 MOST_DATA = 0.3  # of a stretch that varies
 
 
