@@ -263,3 +263,12 @@ def precision_and_recall(file_name):
 def test_real_answers_that_were_used_in_development():
     precision, recall = precision_and_recall("labelled_answers.jsonl")
     assert precision >= 0.93 and recall >= 0.93
+
+
+def test_precision_on_real_answers_that_were_held_out():
+    assert precision_and_recall("held_out_answers.jsonl")[0] >= 0.93
+
+
+@pytest.mark.xfail(strict=True, reason="recall is 91.1%, and the detector must not be tuned on these answers")
+def test_recall_on_real_answers_that_were_held_out():
+    assert precision_and_recall("held_out_answers.jsonl")[1] >= 0.93
