@@ -59,7 +59,7 @@ sampling:
   server: embedded
   prompts: data/chats/smollm2.jsonl  # a chat log, or plain prompts such as data/prompts/sampling.jsonl
   samples: 4  # the most for each prompt; the sweep stops as soon as it can decide
-  checks: {max_pairs: 16}  # keeps this tour short; remove it for enough answers to show that a cure does no harm
+  checks: {max_pairs: 4}  # keeps this tour short; remove it for enough answers to show that a cure does no harm
   settings:  # the others are compared with the first, which is the one that made the log
     t0.3: {temperature: 0.3, top_p: 0.9}
     t0.7: {temperature: 0.7, top_p: 0.9}

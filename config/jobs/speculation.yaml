@@ -10,9 +10,5 @@ speculative:
   max_prompts: 16
   max_new_tokens: 24
   repeats: 1
-  # To measure your own servers instead, name them here and describe them below.
-  # server: drafting
-  # plain_server: plain
-# servers:
-#   drafting: {url: "http://127.0.0.1:8000/v1", model: Qwen/Qwen3-8B, flavor: vllm}
-#   plain: {url: "http://127.0.0.1:8001/v1", model: Qwen/Qwen3-8B, flavor: vllm}
+  # server: drafting            # to measure two entries of `servers` instead: one that speculates,
+  # plain_server: plain         # and one that does not (docs/speculation.md)

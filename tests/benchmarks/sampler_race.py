@@ -132,8 +132,10 @@ def print_checks(runs, rng):
 
 
 if __name__ == "__main__":
-    runs, rng = int(sys.argv[1]) if sys.argv[1:] else 1000, np.random.default_rng(0)
-    print_checks(runs, rng)
+    runs, rng = int(sys.argv[2]), np.random.default_rng(0)
+    if sys.argv[1] == "checks":
+        print_checks(runs, rng)
+        sys.exit()
     for prompts in (None, 16):
         print(
             f"Equal settings, {prompts or 'all different'} prompts: a winner in "

@@ -9,7 +9,7 @@ from inferlab.intervals import Estimate
 from inferlab.records.tables import Row
 
 # The best of several settings is a few percent ahead by luck alone, and so is one of two like servers.
-LEAST_GAIN = 1.05
+LEAST_GAIN = 1.05  # decision.RULE states it in words
 Statistic = Callable[[Any], Any]
 """Of the totals of the columns of `sums`, the plain side's with `plain_` before their names."""
 

@@ -12,7 +12,7 @@ from inferlab.report.section import Column, Section, estimate_of, name_of
 from inferlab.report.text import code
 from inferlab.serving.engines import INFERLAB, VLLM
 from inferlab.serving.launch import Drafting
-from inferlab.studies.speculative.advice import (
+from inferlab.studies.speculative.decision import (
     QUESTION,
     RULE,
     SPEEDUPS,
@@ -131,7 +131,7 @@ def _add_causes(result: Section, ledger: Ledger) -> None:
         "Tokens per round (E)": "tokens_per_round",
         "c": "c",
         "v": "v",
-        "Textbook: E / (kc + 1)": "textbook_speedup",
+        "Textbook speed-up": "textbook_speedup",
         "E / (kc + v)": "predicted_speedup",
         "Measured": estimate_of("measured_speedup"),
     }

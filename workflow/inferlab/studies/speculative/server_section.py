@@ -8,7 +8,7 @@ from inferlab.report.figures import COLOURS, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.section import Column, Section, estimate_of
 from inferlab.report.text import code
-from inferlab.studies.speculative.advice import (
+from inferlab.studies.speculative.decision import (
     QUESTION,
     RULE,
     SPEEDUPS,
@@ -115,18 +115,16 @@ def _decision(ledger: Ledger, table: Source) -> Decision:
         ledger.stamp("speculative/server_requests"),
         ledger.source("speculative/server_doubts").row(),
     )
-    names = {role: code(table.stamp["spec"][role]) for role in ("speculating", "plain")}
-    advice = Advice(table, lambda row: f"the speculation of {names['speculating']}")
+    speculating, plain = (code(table.stamp["spec"][role]) for role in ("speculating", "plain"))
+    advice = Advice(table, lambda row: f"the speculation of {speculating}")
     answer, brief = advice.answer(), advice.brief()
-    evidence = [
-        f"Measured on {names['speculating']} against {names['plain']}, with the prompts' own time included."
-    ]
+    evidence = [f"Measured on {speculating} against {plain}, with the prompts' own time included."]
     if unfair := next((lead for name, lead in UNFAIR.items() if doubts.has(name)), None):
         ratios = (
             f"{row.estimate('measured_speedup')} at concurrency {row.number('concurrency')}" for row in table
         )
         brief = f"{unfair}, so there is no recommendation."
-        sides = f"The throughput of {names['speculating']} over that of {names['plain']}"
+        sides = f"The throughput of {speculating} over that of {plain}"
         answer = f"**{brief}** {sides} is {', '.join(ratios)}."
     weaknesses = _weaknesses(doubts, table, bool(stamp["spec"]["server"]["launch"])) + advice.weaknesses()
     (evidence if table.frame["tokens_per_step"].notna().any() else weaknesses).append(_acceptance(table))

@@ -8,10 +8,11 @@ from matplotlib.axes import Axes
 from inferlab.report.figures import error_bars
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.section import Column, estimate_of
-from inferlab.studies.speculative.comparison import LEAST_GAIN
 
 TITLE, QUESTION = "Speculative decoding", "Does speculation pay under load?"
-RULE = f"Speculation is recommended where the whole 95% interval of its speed-up in throughput lies above {LEAST_GAIN}."
+RULE = (
+    "Speculation is recommended where the whole 95% interval of its speed-up in throughput lies above 1.05."
+)
 FEW_REQUESTS = 5
 SPEEDUPS: dict[str, Column] = {
     "Mean in flight": "mean_in_flight",
