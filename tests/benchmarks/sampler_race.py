@@ -1,4 +1,4 @@
-"""The sweep's error rate and cost, on simulated answers: python tests/benchmarks/sampler_race.py [RUNS]"""
+"""The sweep's error rate and cost, on simulated answers: python tests/benchmarks/sampler_race.py race|checks RUNS"""
 
 import sys
 
