@@ -18,6 +18,7 @@ from real_prometheus import query, wait_for
 from real_servers import PROGRAMS
 
 RUNNING, WAITING = 16, 3  # the server's --max-num-seqs is 16
+QUIET_S = 2
 OURS = ["llm-7d9c5b6f4-x2x4z", "llm-7d9c5b6f4-q8w9k"]
 OTHERS = ["llm-prefill-6c8f9d7b5-b2c4d", "llm-v2-5f6d8c9b7-f5g6h", "my-llm-5f6d8c9b7-j7k8l"]
 # Two data-parallel ranks of two GPUs each, with --enable-metrics-for-all-schedulers.
@@ -77,7 +78,7 @@ def started_prometheus(vllm, sglang, folder, stack):
 def started_drain_hook(vllm, stack):
     _, flag, code, *_ = container_of(objects_of(option_of()))["lifecycle"]["preStop"]["exec"]["command"]
     hook = stack.enter_context(
-        subprocess.Popen([sys.executable, flag, code, f"http://{vllm}/metrics", "0", "2"])
+        subprocess.Popen([sys.executable, flag, code, f"http://{vllm}/metrics", "0", str(QUIET_S)])
     )
     stack.callback(hook.kill)
     return hook
@@ -92,9 +93,11 @@ async def check_queries_and_drain(server_url, folder):
         replies = [
             await session.post(f"http://{vllm}/v1/completions", json=body) for _ in range(RUNNING + WAITING)
         ]
-        hook = started_drain_hook(vllm, stack)
         all_loaded = f"count(vllm:num_requests_waiting == {WAITING}) == 8 and count(sglang:token_usage) == 8"
         await asyncio.to_thread(wait_for, url, all_loaded)
+        hook = started_drain_hook(
+            vllm, stack
+        )  # only now, since the gauges are 0 until the first step has ended
 
         assert value_of(url, "running") == len(OURS) * RUNNING
         assert value_of(url, "waiting") == len(OURS) * WAITING
@@ -106,6 +109,7 @@ async def check_queries_and_drain(server_url, folder):
         for metric, of_a_pod in {"running": 12, "waiting": 2, "kv_cache": 0.5}.items():
             assert value_of(url, metric, "sglang", namespace="sglang") == len(OURS) * of_a_pod
 
+        await asyncio.sleep(2 * QUIET_S)
         assert hook.poll() is None
         for reply in replies:
             reply.close()

@@ -14,7 +14,7 @@ from tiny_study import REPORT, Study, inferlab, rewrite
 
 # The measuring rules that a release did not have yet.
 NEW_SINCE = {"491bdb3": {"measure_under_load", "continue_sweep", "check_cures"}, "28ece5f": {"check_cures"}}
-MEASURING = ("measure_", "generate_", "continue_", "check_", "probe_", "confirm_", "fetch_")
+MEASURING = ("measure_", "generate_", "continue_", "check_cures", "probe_", "confirm_", "fetch_")
 
 
 def unpacked(release, folder):
@@ -106,5 +106,5 @@ def test_a_measurement_whose_settings_or_files_have_changed_is_kept_and_not_take
         "generate_answers",
         "measure_readout",
     }
-    assert study.would_measure() == again
+    assert study.would_measure() == again | {"check_cures"}
     assert again < {each.rule for each in Store(study.folder / "results").recorded()}

@@ -40,8 +40,10 @@ def test_the_studys_alpha_gives_the_break_even_on_another_gpu(study):
             "capacity": {"here": speculating | {"max_num_seqs": [4]}},
         },
     )
-    assert not any(rule.startswith("measure_") for rule in study.pending())
+    measurements = len(study.stored())
+    assert not study.would_measure()
     study.run(REPORT)
+    assert len(study.stored()) == measurements
     assert read_table(study.folder / "results/replay/fast/break_even.parquet")["concurrency"].tolist() == [
         1,
         2,
