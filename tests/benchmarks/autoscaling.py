@@ -12,7 +12,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1]))
 
 import inferlab
-from planning.test_autoscaling import hill, traffic, worst_hour_pct
+from days import hill, traffic, worst_hour_pct
 
 ASKED = {
     "model": "Qwen/Qwen3-32B-FP8",
