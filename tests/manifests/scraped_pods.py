@@ -84,7 +84,20 @@ def started_drain_hook(vllm, stack):
     return hook
 
 
+def check_queries(url):
+    assert value_of(url, "running") == len(OURS) * RUNNING
+    assert value_of(url, "waiting") == len(OURS) * WAITING
+    assert value_of(url, "running", name="llm-prefill") == RUNNING
+    assert value_of(url, "running", name="absent") is None
+    usage = query(url, "avg(vllm:kv_cache_usage_perc)")["data"]["result"][0]["value"][1]
+    assert value_of(url, "kv_cache") == pytest.approx(len(OURS) * float(usage), rel=0.4)
+    assert float(usage) > 0
+    for metric, of_a_pod in {"running": 12, "waiting": 2, "kv_cache": 0.5}.items():
+        assert value_of(url, metric, "sglang", namespace="sglang") == len(OURS) * of_a_pod
+
+
 async def check_queries_and_drain(server_url, folder):
+    option_of()  # planned before any scrape is due
     vllm = urlsplit(server_url).netloc
     body = {"model": "smollm2", "prompt": "Count", "max_tokens": 2000, "ignore_eos": True, "stream": True}
     async with AsyncExitStack() as stack:
@@ -95,19 +108,9 @@ async def check_queries_and_drain(server_url, folder):
         ]
         all_loaded = f"count(vllm:num_requests_waiting == {WAITING}) == 8 and count(sglang:token_usage) == 8"
         await asyncio.to_thread(wait_for, url, all_loaded)
-        hook = started_drain_hook(
-            vllm, stack
-        )  # only now, since the gauges are 0 until the first step has ended
-
-        assert value_of(url, "running") == len(OURS) * RUNNING
-        assert value_of(url, "waiting") == len(OURS) * WAITING
-        assert value_of(url, "running", name="llm-prefill") == RUNNING
-        assert value_of(url, "running", name="absent") is None
-        usage = query(url, "avg(vllm:kv_cache_usage_perc)")["data"]["result"][0]["value"][1]
-        assert value_of(url, "kv_cache") == pytest.approx(len(OURS) * float(usage), rel=0.4)
-        assert float(usage) > 0
-        for metric, of_a_pod in {"running": 12, "waiting": 2, "kv_cache": 0.5}.items():
-            assert value_of(url, metric, "sglang", namespace="sglang") == len(OURS) * of_a_pod
+        # Only now, since the gauges are 0 until the first step has ended.
+        hook = started_drain_hook(vllm, stack)
+        await asyncio.to_thread(check_queries, url)  # this loop must go on answering the stand-in's scrapes
 
         await asyncio.sleep(2 * QUIET_S)
         assert hook.poll() is None

@@ -40,10 +40,10 @@ def test_the_studys_alpha_gives_the_break_even_on_another_gpu(study):
             "capacity": {"here": speculating | {"max_num_seqs": [4]}},
         },
     )
-    measurements = len(study.stored())
+    measurements = len(study.stored("measure_*"))
     assert not study.would_measure()
     study.run(REPORT)
-    assert len(study.stored()) == measurements
+    assert len(study.stored("measure_*")) == measurements
     assert read_table(study.folder / "results/replay/fast/break_even.parquet")["concurrency"].tolist() == [
         1,
         2,
