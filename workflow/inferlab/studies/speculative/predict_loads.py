@@ -27,7 +27,8 @@ class TimedSteps(StepPricer):
     """A rising polyline over a step's tokens, and a cost for each of its sequences and rows of logits."""
 
     def __init__(self, samples: pd.DataFrame) -> None:
-        timed = samples.groupby(["tokens", "sequences", "logit_rows"])["time_ms"].median()
+        # Noise only adds time, and a slow spell can cover most of one size's few samples.
+        timed = samples.groupby(["tokens", "sequences", "logit_rows"])["time_ms"].min()
         self._bends = [1]
         self._most_tokens = samples["tokens"].max()
         for tokens in sorted(set(samples["tokens"])):
