@@ -19,7 +19,7 @@ from inferlab.records.tables import Row
 from inferlab.studies.speculative.bench import Bench
 from inferlab.studies.speculative.settings import Loads
 
-SAMPLES, LONG_STEP_SAMPLES, PREFILL_SAMPLES = 5, 3, 2
+LONE_SAMPLES, SAMPLES, LONG_STEP_SAMPLES, PREFILL_SAMPLES = 30, 5, 3, 2
 LONG_STEP_TOKENS = 16
 
 
@@ -31,9 +31,12 @@ class Size(NamedTuple):
     is_prefill: bool = False
 
     def samples(self) -> int:
-        """A long step averages out more of the machine's noise by itself."""
+        """A long step averages out more of the machine's noise by itself. A lone request repeats one size, so
+        that size's error is not averaged with others'."""
         if self.is_prefill:
             return PREFILL_SAMPLES
+        if self.sequences == 1:
+            return LONE_SAMPLES
         return LONG_STEP_SAMPLES if self.sequences * self.each >= LONG_STEP_TOKENS else SAMPLES
 
     def columns(self) -> Row:
@@ -86,12 +89,10 @@ def measure_step_costs(bench: Bench, settings: Loads, levels: Sequence[int]) -> 
     for model, runner in runners.items():  # a warm-up
         _step(runner, Size(model, 1, 2), context, state)
     timer, rng = WallTimer(bench.device), random.Random(0)
-    visits = [
-        (size, sample)
-        for sample in range(SAMPLES)
-        for size in rng.sample(sizes, len(sizes))
-        if sample < size.samples()
-    ]
+    visits = [(size, sample) for size in sizes for sample in range(size.samples())]
+    visits.sort(
+        key=lambda visit: (visit[1] + rng.random()) / visit[0].samples()
+    )  # each size over the whole time
     return [
         size.columns()
         | {

@@ -27,15 +27,16 @@ class TimedSteps(StepPricer):
     """A rising polyline over a step's tokens, and a cost for each of its sequences and rows of logits."""
 
     def __init__(self, samples: pd.DataFrame) -> None:
-        # Noise only adds time, and a slow spell can cover most of one size's few samples.
-        timed = samples.groupby(["tokens", "sequences", "logit_rows"])["time_ms"].min()
+        # The fastest sample would favour the sizes with most samples, and those that a shared machine speeds up.
+        by_size = samples.groupby(["tokens", "sequences", "logit_rows"])["time_ms"]
+        timed, weights = by_size.median(), np.sqrt(by_size.size().to_numpy())
         self._bends = [1]
         self._most_tokens = samples["tokens"].max()
         for tokens in sorted(set(samples["tokens"])):
             if BEND_RATIO * self._bends[-1] <= tokens <= self._most_tokens / BEND_RATIO:
                 self._bends.append(tokens)
         terms = np.array([self._terms(*size) for size in timed.index])
-        self._weights, _ = nnls(terms / timed.to_numpy()[:, None], np.ones(len(timed)))
+        self._weights, _ = nnls(terms * (weights / timed.to_numpy())[:, None], weights)
         self._ms = cache(lambda *size: float(self._terms(*size) @ self._weights))
 
     def _terms(self, tokens: int, sequences: int, logit_rows: int) -> NDArray[np.float64]:
