@@ -18,7 +18,6 @@ from inferlab.planning.wording import (
 )
 from inferlab.records.tables import Row
 from inferlab.report.text import LATENCY_NAMES, format_number, listed, objectives_in_words, unit_of
-from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.routing import ROUTED
 from inferlab.scenario.tables import NOTABLE_BEYOND_PCT
 
@@ -212,15 +211,6 @@ def _frontier(rows: list[Row]) -> list[str]:
     ]
 
 
-def _objectives_in_words(objectives: Objectives) -> str:
-    words = objectives_in_words(objectives.model_dump())
-    return (
-        words
-        if len(objectives.goals()) > 1
-        else f"{words} for {objectives.attainment_pct:g}% of the requests"
-    )
-
-
 def _basis(plan: Plan, best: Row) -> Iterator[str]:
     load = (
         f"{plan.concurrency:,} concurrent users"
@@ -229,8 +219,8 @@ def _basis(plan: Plan, best: Row) -> Iterator[str]:
     )
     yield (
         f"Estimates for {plan.model} at {load}. The latency objectives (SLOs) on time to first token (TTFT) and time "
-        f"per output token (TPOT) are: {_objectives_in_words(plan.objectives)}. Each row is from a simulated replay "
-        f"of {best['requests']:,} requests, with {best['mean_prompt_tokens']:,.0f} prompt tokens and "
+        f"per output token (TPOT) are: {objectives_in_words(plan.objectives.model_dump())}. Each row is from a "
+        f"simulated replay of {best['requests']:,} requests, with {best['mean_prompt_tokens']:,.0f} prompt tokens and "
         f"{best['mean_output_tokens']:,.0f} output tokens on average. Its probability allows for the measured error of "
         "such estimates, and for the traffic's noise."
     )

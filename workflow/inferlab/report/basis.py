@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from inferlab.report.decision import Grave, Weakness
 from inferlab.report.ledger import Cited
 from inferlab.report.text import stated_objectives
 from inferlab.scenario.routing import ROUTED
@@ -28,7 +29,7 @@ def attainment(row: Cited, objectives: Mapping[str, Any], is_sustained: bool = T
     """A clause. Where a limit is on a percentile, no one share of the requests says whether it holds."""
     if any(isinstance(limit, Mapping) for limit in objectives.values()):
         return f"it {'meets' if is_sustained else 'does not sustain'} {stated_objectives(objectives)}"
-    return f"{row.number('attainment_pct')} of the requests meet {stated_objectives(objectives)}"
+    return f"{row.number('attainment_pct')} of the requests are within the limits of {stated_objectives(objectives)}"
 
 
 def assumptions(row: Cited) -> list[str]:
@@ -79,43 +80,58 @@ def assumptions(row: Cited) -> list[str]:
     return sentences
 
 
-def fit_weaknesses(row: Cited) -> list[str]:
-    """What a capacity on timings from a log or from metrics must not be taken for."""
+def fit_weaknesses(row: Cited) -> list[Weakness]:
+    """What a capacity that is fitted to a log or to metrics must not be taken for."""
     ledger, folder = row.source.ledger, f"timings/{row['timings']}"
     if not ledger.has(f"{folder}/fit") or ledger.has(f"{folder}/probes"):
         return []
-    fit, weaknesses = ledger.source(f"{folder}/fit").row(), []
+    fit = ledger.source(f"{folder}/fit").row()
+    weaknesses: list[Weakness] = []
     if fit.has("most_replicas") and row["replicas"] == fit["replicas"] < fit["most_replicas"]:
         weaknesses.append(
-            f"**The fleet has {fit.number('replicas')} replicas now, and had {fit.number('most_replicas')} for part of "
-            "this traffic.** State `replicas` in the question to ask about that size."
+            Grave(
+                f"The fleet has {fit.number('replicas')} replicas now, and had {fit.number('most_replicas')} "
+                "for part of this traffic",
+                ". State `replicas` in the question to ask about that size.",
+            )
         )
     if not fit.has("replicas"):
         weaknesses.append(
-            "**This is for the deployment as it was logged, on however many servers.** If it has several, state their "
-            "number as `replicas` beside the log."
+            Grave(
+                "This is for the deployment as it was logged, on however many servers",
+                ". If it has several, state their number as `replicas` beside the log.",
+            )
         )
     if fit.has("is_cap_found") and fit["is_cap_found"] and row["max_num_seqs"] == fit["max_num_seqs"]:
         weaknesses.append(
-            f"**No more than {fit.number('max_num_seqs')} requests ran at once, which may be a client's or a gateway's "
-            "cap, and not the server's.** The server may then carry more: state its own `max_num_seqs` in the question."
+            Grave(
+                f"No more than {fit.number('max_num_seqs')} requests ran at once, which may be a client's or a "
+                "gateway's cap, and not the server's",
+                ". The server may then carry more: state its own `max_num_seqs` in the question.",
+            )
         )
     return weaknesses
 
 
-def basis_weaknesses(row: Cited) -> list[str]:
-    weaknesses = []
+def basis_weaknesses(row: Cited) -> list[Weakness]:
+    weaknesses: list[Weakness] = []
     if not row["gate_passed"]:
-        weaknesses.append(f"**Its timings fail the gate:** {row.quote('gate_reason')}.")
+        weaknesses.append(Grave("Its latency model failed validation", f": {row.quote('gate_reason')}."))
     if row.has("beyond_seen"):
         weaknesses.append(
-            f"**This is beyond the loads that the timings were learned from:** {row.quote('beyond_seen')}."
+            Grave(
+                "This is beyond the loads that the latency model was fitted to",
+                f": {row.quote('beyond_seen')}.",
+            )
         )
     if not row.has("kv_blocks"):
         weaknesses.append(
-            "**The size of the server's KV cache is not known.** The estimate takes it as large enough, and the "
-            "cautious end of its range as no larger than was seen in use. Give the timings their `model` and `gpu`, "
-            "or `kv_blocks`."
+            Grave(
+                "The size of the server's KV cache is not known",
+                ". The estimate takes it as large enough, and the "
+                "cautious end of its range as no larger than was seen in use. Give its entry of `timings` a "
+                "`model` and a `gpu`, or `kv_blocks`.",
+            )
         )
     if row["beyond_range_pct"] >= NOTABLE_BEYOND_PCT:
         weaknesses.append(
@@ -127,10 +143,11 @@ def basis_weaknesses(row: Cited) -> list[str]:
             "would reject them. Set `max_model_len` or `cap_tokens`."
         )
     if row.has("estimated"):
-        weaknesses.append(f"Some parts have no timings of their own: {row.quote('estimated')}.")
+        weaknesses.append(f"Some parts were not timed, and are estimated: {row.quote('estimated')}.")
     if row.has("doubts"):
-        lead = "**It cannot be run as stated:**" if WOULD_NOT_START in row["doubts"] else "Note that"
-        weaknesses.append(f"{lead} {row.quote('doubts')}.")
+        doubts = row.quote("doubts")
+        cannot_run = Grave("It cannot be run as stated", f": {doubts}.")
+        weaknesses.append(cannot_run if WOULD_NOT_START in row["doubts"] else f"Note that {doubts}.")
     if not row["has_front_end"]:
         weaknesses.append("The API server's own time is left out; `front_end` adds it.")
     return weaknesses

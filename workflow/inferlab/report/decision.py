@@ -1,13 +1,13 @@
 """An answer, with all that a reader needs to weigh it."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
-from typing import NamedTuple
+from enum import IntEnum, StrEnum
+from pathlib import PurePath
+from typing import Any, NamedTuple
 
 from inferlab.records.stamp import Stamp
-from inferlab.report.text import code, listed, short_path
+from inferlab.report.text import code, listed, model_name
 
 OWN_TRAFFIC = {
     "log.parquet": "its logged traffic",
@@ -29,16 +29,57 @@ class Origin(StrEnum):
     BOTH = "Partly measured, partly estimated"
 
 
+class Rank(IntEnum):
+    """Where a decision stands on the first page. The first of the lowest rank is the page's verdict."""
+
+    URGENT = 0
+    """Something fails today."""
+    ORDER = 1
+    """What to buy or to run."""
+    USUAL = 2
+    DETAIL = 3
+    """Off the first page, because another decision's table has it."""
+
+
+class Table(NamedTuple):
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
 class Brief(NamedTuple):
-    """A decision on the first page, for a reader who sees nothing else."""
+    """A decision on the first page, for a reader who sees nothing else. It holds no path and no config key."""
 
     sentence: str
-    """With its number and that number's interval."""
+    """With its number and that number's interval. It stands alone, and under the verdict."""
     origin: Origin
     doubt: str = ""
-    """One short sentence, beside the weaknesses in bold."""
+    """One short sentence, beside the grave weaknesses."""
     paste: str = ""
     """The flags or fields to use."""
+    verdict: str = ""
+    """What to do, in a few words and with no full stop: "Order 24 H100 SXM GPUs"."""
+    rank: Rank = Rank.USUAL
+    objectives: Mapping[str, Any] | None = None
+    """Dumped `Objectives`. The page states them once, so the sentence need only say "the SLOs"."""
+    table: Table | None = None
+    """The options or the scenarios, shown under the verdict."""
+    figure: str = ""
+    """The name of one of its section's figures, shown under the verdict. By default the first."""
+
+
+class Grave(NamedTuple):
+    """A weakness that could overturn a decision. Its gist goes on the first page."""
+
+    gist: str
+    """A sentence without its full stop."""
+    rest: str = "."
+    """How the text goes on, from its punctuation."""
+
+    def __str__(self) -> str:
+        return f"**{self.gist}**{self.rest}"
+
+
+Weakness = str | Grave
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,15 +91,9 @@ class Decision:
     brief: Brief
     answer: str
     evidence: Sequence[str]
-    weaknesses: Sequence[str]
-    """A grave one has its gist in bold, which puts that on the first page."""
+    weaknesses: Sequence[Weakness]
     rests_on: Sequence[str]
     """Tables, such as `replay/cells`. What is amiss with a measurement below them weakens the decision too."""
-
-
-def gist(weakness: str) -> str | None:
-    found = re.match(r"(On `.*?`: )?\*\*(.+?)[.:,]?\*\*", weakness)
-    return found and f"{found[1] or ''}{found[2]}."
 
 
 def _device(device: Stamp) -> str:
@@ -72,7 +107,7 @@ def subject_of(stamp: Stamp, workload: str) -> Subject:
     devices = stamp["measured_on"]
     # Beside a server, the stamp's models only lent their tokenizer.
     served = [each["name"].partition(" serving ")[2] for each in devices if each["device"] == "server"]
-    models = listed(code(short_path(name)) for name in served or stamp["models"])
+    models = listed(code(model_name(name)) for name in served or stamp["models"])
     is_logged = any(each["device"] == "log" for each in devices)
     return Subject(
         model=models or ("The server's model" if is_logged else "A model that is not named"),
@@ -84,7 +119,7 @@ def subject_of(stamp: Stamp, workload: str) -> Subject:
 def files_of(stamp: Stamp, otherwise: str) -> str:
     """The user's own files that a job read."""
     paths = [each["path"] for each in stamp["inputs"] if not each["path"].startswith("results/")]
-    return listed(code(short_path(path)) for path in paths) or otherwise
+    return listed(code(PurePath(path).name) for path in paths) or otherwise
 
 
 def traffic_of(stamp: Stamp, is_drawn: bool) -> str:

@@ -1,71 +1,157 @@
-"""What was studied, what to do and what is uncertain, on one page."""
+"""What to do, what it costs and how sure that is, on one page."""
 
 import re
-from collections.abc import Mapping, Sequence
-from itertools import zip_longest
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from itertools import product, zip_longest
+from string import ascii_uppercase
 from typing import NamedTuple
 
-from inferlab.report.decision import Decision, gist
-from inferlab.report.section import Section
-from inferlab.report.text import listed, plain_text
+from inferlab.report.decision import Decision, Grave, Rank
+from inferlab.report.section import Exhibit, Section
+from inferlab.report.text import listed, markdown_table, plain_text, stated_objectives
 
 MOST_WORDS = 450
-LATENCIES = {"TTFT": "time to first token (TTFT)", "TPOT": "time per output token (TPOT)"}
-TERMS = {"gate": "The gate tests timings' accuracy.", "KV": "The KV cache holds each request's context."}
+"""Beside the table."""
+TERMS = {
+    "TTFT": "TTFT is the time to first token",
+    "TPOT": "TPOT is the time per output token",
+    "KV": "the KV cache holds each request's context",
+}
+LETTERS = [*ascii_uppercase, *map("".join, product(ascii_uppercase, repeat=2))]
 
 
 class Entry(NamedTuple):
-    study: str
+    section: Section
     decision: Decision
 
 
-def _doubts(decision: Decision) -> list[str]:
-    return list(dict.fromkeys(filter(None, [*map(gist, decision.weaknesses), decision.brief.doubt])))
+def _entries(sections: Mapping[str, Section]) -> list[Entry]:
+    """The most important first. Within a rank, each study's first goes before any study's second."""
+    by_study = [[Entry(section, each) for each in section.decisions] for section in sections.values()]
+    in_turns = (each for turn in zip_longest(*by_study) for each in turn if each)
+    ranked = sorted(in_turns, key=lambda entry: entry.decision.brief.rank)
+    return [entry for entry in ranked if entry.decision.brief.rank < Rank.DETAIL] or ranked
 
 
-def _item(decision: Decision, before: Decision | None) -> str:
-    brief, doubts = decision.brief, _doubts(decision)
-    if len(doubts) > 1 and before and plain_text(" ".join(doubts)) == plain_text(" ".join(_doubts(before))):
-        doubts = ["The same doubts apply."]
-    paste = f" Use {brief.paste}." if brief.paste else ""
-    return f"- {brief.sentence}{paste} *{brief.origin}.* {' '.join(doubts)}".rstrip()
+def lead_figure(sections: Mapping[str, Section]) -> Exhibit | None:
+    """That of the verdict. Another study's would seem to be its evidence."""
+    if not (entries := _entries(sections)):
+        return next(filter(None, (section.figure() for section in sections.values())), None)
+    return entries[0].section.figure(entries[0].decision.brief.figure)
 
 
-def _groups(entries: Sequence[Entry]) -> list[str]:
-    groups: dict[tuple[str, str], list[Decision]] = {}
-    for _, decision in entries:
-        groups.setdefault(decision.subject[:2], []).append(decision)
-    paragraphs = []
-    for (model, hardware), decisions in groups.items():
-        workloads = listed(each.subject.workload for each in decisions if each.subject.workload)
-        paragraphs.append(f"**{model} on {hardware}**" + (f", with {workloads}:" if workloads else ":"))
-        paragraphs.append("\n".join(map(_item, decisions, [None, *decisions])))
-    return paragraphs
+def _caveats(decision: Decision) -> dict[str, str]:
+    """By their plain text, since two tables may give the same sentence."""
+    gists = [f"{each.gist}." for each in decision.weaknesses if isinstance(each, Grave)]
+    return {plain_text(text): text for text in [*gists, decision.brief.doubt] if text}
 
 
-def _page(sections: Mapping[str, Section], shown: Sequence[Entry], figure: str) -> str:
-    entries = [Entry(study, each) for study, section in sections.items() for each in section.decisions]
-    body = _groups([entry for entry in entries if entry in shown])
-    if not entries:
-        body = [section.findings[0] for section in sections.values() if section.findings]
-    if left_out := listed(sections[entry.study].title.lower() for entry in entries if entry not in shown):
-        body.append(f"More decisions follow, under {left_out}.")
-    words = set(re.findall(r"\w+", plain_text(" ".join([*body, figure]))))
-    latencies = listed(meaning for term, meaning in LATENCIES.items() if term in words)
-    terms = [f"Latency is {latencies}."] if latencies else []
-    terms += [meaning for term, meaning in TERMS.items() if term in words]
-    ranges = "Brackets hold 95% intervals"
-    if "calibration" in sections:
-        ranges += ", or the range of estimates that fit a server about as well"
-    return "\n\n".join(filter(None, ["# inferlab report", " ".join([*terms, f"{ranges}."]), *body, figure]))
+def _terms(page: str, sections: Mapping[str, Section]) -> str:
+    text = plain_text(page)
+    terms = [meaning for term, meaning in TERMS.items() if re.search(rf"\b{term}\b", text)]
+    if percentile := re.search(r"\bp(\d+(?:\.\d+)?)\b", text):
+        terms.append(f"`{percentile[0]}` is the latency that `{percentile[1]}%` of requests stay within")
+    sentences = [f"Here {listed(terms)}."] if terms else []
+    if re.search(r"\([^()]*\d[^()]* to [^()]*\d[^()]*\)", text):
+        fitted = ", or the range of estimates that fit a server about as well" * ("calibration" in sections)
+        sentences.append(f"Brackets hold 95% intervals{fitted}.")
+    return " ".join(sentences)
 
 
-def first_page(sections: Mapping[str, Section], figure: str) -> str:
-    """Where not all decisions fit, each study's first goes before any study's second."""
-    by_study = [[Entry(study, each) for each in section.decisions] for study, section in sections.items()]
-    shown: list[Entry] = []
-    for entry in (each for turn in zip_longest(*by_study) for each in turn if each):
-        if shown and len(plain_text(_page(sections, [*shown, entry], figure)).split()) > MOST_WORDS:
+@dataclass(frozen=True)
+class _Page:
+    sections: Mapping[str, Section]
+    shown: Sequence[Entry]
+    """The first is the verdict."""
+    day: date
+    figure: str
+
+    def shared_caveats(self) -> dict[str, str]:
+        """The letter of each that several decisions have, so that it stands once."""
+        counts = Counter(text for entry in self.shown for text in _caveats(entry.decision))
+        return dict(zip((text for text, count in counts.items() if count > 1), LETTERS, strict=False))
+
+    def how_sure(self, decision: Decision) -> str:
+        caveats, letters = _caveats(decision), self.shared_caveats()
+        sentences = [
+            f"*{decision.brief.origin}.*",
+            *(caveats[text] for text in caveats if text not in letters),
+        ]
+        if shared := sorted(letters[text] for text in caveats if text in letters):
+            sentences.append(f"See caveat{'s' * (len(shared) > 1)} {listed(shared)}.")
+        return " ".join(sentences)
+
+    def verdict(self) -> list[str]:
+        decision = self.shown[0].decision
+        brief = decision.brief
+        facts = {
+            "Latency objectives (SLOs)": brief.objectives and f"{stated_objectives(brief.objectives)}.",
+            "Workload": decision.subject.workload and f"{decision.subject.workload}.",
+            "How sure": self.how_sure(decision),
+            "Use": brief.paste and f"{brief.paste}.",
+        }
+        return [
+            f"### {brief.verdict or decision.question}",
+            brief.sentence,
+            "\n".join(f"- **{label}:** {fact}" for label, fact in facts.items() if fact),
+        ]
+
+    def item(self, decision: Decision) -> str:
+        brief, sentences = decision.brief, [decision.brief.sentence]
+        if brief.objectives and brief.objectives != self.shown[0].decision.brief.objectives:
+            sentences.append(f"Its SLOs are {stated_objectives(brief.objectives)}.")
+        if brief.paste:
+            sentences.append(f"Use {brief.paste}.")
+        return f"- {' '.join(sentences)} {self.how_sure(decision)}"
+
+    def other_answers(self) -> list[str]:
+        groups: dict[tuple[str, str], list[Decision]] = {}
+        for _, decision in self.shown[1:]:
+            groups.setdefault(decision.subject[:2], []).append(decision)
+        paragraphs = []
+        for (model, hardware), decisions in groups.items():
+            workloads = listed(each.subject.workload for each in decisions if each.subject.workload)
+            paragraphs.append(
+                f"**Also, {model} on {hardware}**" + (f", with {workloads}:" if workloads else ":")
+            )
+            paragraphs.append("\n".join(map(self.item, decisions)))
+        if left_out := listed(
+            each.section.title.lower() for each in _entries(self.sections)[len(self.shown) :]
+        ):
+            paragraphs.append(f"More answers follow, under {left_out}.")
+        return paragraphs
+
+    def caveats(self) -> list[str]:
+        texts = {
+            text: each for entry in reversed(self.shown) for text, each in _caveats(entry.decision).items()
+        }
+        return [f"**Caveat {letter}.** {texts[text]}" for text, letter in self.shared_caveats().items()]
+
+    def markdown(self, with_table: bool = True) -> str:
+        if self.shown:
+            section, decision = self.shown[0]
+            title = f"{section.title}: {decision.subject.model} on {decision.subject.hardware}"
+            table = decision.brief.table if with_table else None
+            top = [*self.verdict(), markdown_table(*table) if table else ""]
+        else:
+            title = listed(section.title for section in self.sections.values()) or "No study"
+            top = [section.findings[0] for section in self.sections.values() if section.findings]
+        rest = [self.figure, *self.other_answers(), *self.caveats()]
+        terms = _terms("\n\n".join([*top, *rest]), self.sections)
+        paragraphs = [f"# {title}", f"*{self.day.isoformat()}*", *top, terms and f"*{terms}*", *rest]
+        return "\n\n".join(filter(None, paragraphs))
+
+
+def first_page(sections: Mapping[str, Section], day: date, show: Callable[[Exhibit], str]) -> str:
+    """With as many decisions as fit. `show` gives a figure's Markdown."""
+    entries, figure = _entries(sections), lead_figure(sections)
+    page = _Page(sections, entries[:1], day, show(figure).strip() if figure else "")
+    for entry in entries[1:]:
+        longer = replace(page, shown=[*page.shown, entry])
+        if len(plain_text(longer.markdown(with_table=False)).split()) > MOST_WORDS:
             break
-        shown.append(entry)
-    return _page(sections, shown, figure)
+        page = longer
+    return page.markdown()

@@ -4,18 +4,19 @@ import re
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from inferlab.records.stamp import canonical_json
-from inferlab.report.decision import Decision, gist
-from inferlab.report.first_page import first_page
+from inferlab.report.decision import Decision, Grave
+from inferlab.report.first_page import first_page, lead_figure
 from inferlab.report.ledger import Ledger
 from inferlab.report.provenance import provenance_caveats, with_provenance
-from inferlab.report.section import Exhibit, Section
-from inferlab.report.text import code, plain_text, short_path, table_cell
+from inferlab.report.section import Section
+from inferlab.report.text import code, markdown_table, plain_text, short_path, table_cell
 
 FIGURES = "report/figures"
 NOT_SHOWN = ("identity", "tables")  # of a device, which is listed once whatever these are
@@ -56,6 +57,7 @@ def _macros() -> Any:
         lstrip_blocks=True,
     )
     environment.filters |= {"code": code, "cell": table_cell, "short_path": short_path}
+    environment.globals["table"] = markdown_table
     return environment.get_template("report.md.j2").module
 
 
@@ -63,16 +65,18 @@ def _without_repeats(decision: Decision, said: set[str]) -> Decision:
     """A grave weakness is explained once, and named each time."""
     weaknesses = []
     for weakness in decision.weaknesses:
-        short, text = gist(weakness), plain_text(weakness)
-        weaknesses.append(
-            f"**{short.removesuffix('.')}** (see above)." if short and text in said else weakness
-        )
+        text = plain_text(str(weakness))
+        if isinstance(weakness, Grave) and text in said:
+            weakness = weakness._replace(rest=" (see above).")
+        weaknesses.append(weakness)
         said.add(text)
     return replace(decision, weaknesses=weaknesses)
 
 
-def _lead_figure(section: Section) -> Exhibit | None:
-    return next((each for each in section.exhibits if each.figure), None)
+def _day_of(ledger: Ledger) -> date:
+    """That of the newest table, in UTC, so that the same tables give the same page."""
+    made = (datetime.fromisoformat(ledger.stamp(name)["created"]) for name in ledger.names())
+    return max(made, default=datetime.now(UTC)).date()
 
 
 def _provenance(macros: Any, ledger: Ledger) -> Part:
@@ -101,15 +105,15 @@ def assemble(sections: Mapping[str, Section], ledger: Ledger) -> Report:
         for study, section in sections.items()
     }
     macros, said, parts = _macros(), set[str](), []
-    deciding_first = sorted(sections.values(), key=lambda section: not section.decisions)
-    on_first_page = next(filter(None, map(_lead_figure, deciding_first)), None)
+    on_first_page = lead_figure(sections)
     for study, section in sections.items():
-        lead = _lead_figure(section)
+        is_leading = any(each is on_first_page for each in section.exhibits)
+        lead = on_first_page if is_leading else section.figure()
         decisions = [_without_repeats(each, said) for each in section.decisions]
-        summary = macros.summary(section, decisions, None if lead is on_first_page else lead)
+        summary = macros.summary(section, decisions, None if is_leading else lead)
         details = macros.details(section, [each for each in section.exhibits if each is not lead], lead)
         parts.append(Part(study, section.title, summary, "Method and full tables", details))
-    page = first_page(sections, macros.figure(on_first_page).strip() if on_first_page else "")
+    page = first_page(sections, _day_of(ledger), macros.figure)
     return Report(page, [*parts, _provenance(macros, ledger)])
 
 

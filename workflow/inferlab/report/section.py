@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from inferlab.report.decision import Decision
+from inferlab.report.decision import Decision, Table
 from inferlab.report.ledger import Cited, Source
 
 Column = str | Callable[[Cited], str]
@@ -46,6 +46,10 @@ class Section:
     exhibits: list[Exhibit] = field(default_factory=list)
     """The first figure is shown with the findings."""
 
+    def figure(self, name: str = "") -> Exhibit | None:
+        """By default the first."""
+        return next((each for each in self.exhibits if each.figure and name in ("", each.figure_name)), None)
+
     def add_check(self, what: str, row: Cited, predicted: str, measured: str, error: str) -> None:
         """The last three name columns. Without an error, there was nothing to compare."""
         if row.has(error):
@@ -56,17 +60,22 @@ class Section:
     def add_table(
         self, caption: str, rows: Iterable[Cited], columns: Mapping[str, Column], also: Sequence[Source] = ()
     ) -> None:
-        """A column is the name of a numeric one, or a function of the row. No rows, no table."""
+        """No rows, no table."""
         rows = list(rows)
-        cells = [
-            [row.number(column) if isinstance(column, str) else column(row) for column in columns.values()]
-            for row in rows
-        ]
         if rows:
-            self.exhibits.append(Exhibit(caption, [rows[0].source, *also], list(columns), cells))
+            self.exhibits.append(Exhibit(caption, [rows[0].source, *also], *table_of(rows, columns)))
 
     def add_figure(self, name: str, caption: str, figure: Figure, *sources: Source) -> None:
         self.exhibits.append(Exhibit(caption, sources, figure=figure, figure_name=name))
+
+
+def table_of(rows: Iterable[Cited], columns: Mapping[str, Column]) -> Table:
+    """A column is the name of a numeric one, or a function of the row."""
+    cells = [
+        [row.number(column) if isinstance(column, str) else column(row) for column in columns.values()]
+        for row in rows
+    ]
+    return Table(list(columns), cells)
 
 
 def name_of(column: str) -> Column:

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import PurePath
 from typing import Any, TextIO
 
 from inferlab.workflow_root import WORKFLOW_ROOT
@@ -57,6 +58,11 @@ def short_path(path: str) -> str:
     return path.removeprefix("results/").removeprefix(f"{WORKFLOW_ROOT}/")
 
 
+def model_name(model: str) -> str:
+    """Without its owner on the hub, or its folder."""
+    return PurePath(model).name or model
+
+
 def listed(items: Iterable[str]) -> str:
     """Each once."""
     *others, last = dict.fromkeys(items) or [""]
@@ -69,14 +75,14 @@ def limits_by_statistic(limit: Mapping[str, float]) -> list[tuple[str, float]]:
 
 
 def objectives_in_words(objectives: Mapping[str, Any]) -> str:
-    """Of dumped `Objectives`, as plain text."""
+    """Of dumped `Objectives`, or of their limits alone, as plain text."""
     plain, by_statistic = [], []
     for metric, name in LATENCY_NAMES.items():
         if isinstance(limit := objectives.get(metric), Mapping):
             by_statistic += [f"{each} {name} ≤ {value:g} s" for each, value in limits_by_statistic(limit)]
         elif limit:
             plain.append(f"{name} ≤ {limit:g} s")
-    if plain and by_statistic:  # or a plain limit would seem to share the percentile before it
+    if plain and "attainment_pct" in objectives:
         plain = [f"{listed(plain)} for {objectives['attainment_pct']:g}% of requests"]
     return ", ".join(by_statistic + plain) or "no limits"
 
@@ -89,6 +95,12 @@ def stated_objectives(objectives: Mapping[str, Any]) -> str:
 def table_cell(markdown: str) -> str:
     # A bar ends a cell even inside a code span, and some renderers go by the backslashes before it.
     return re.sub(r"\\*\|", r"\\|", markdown)
+
+
+def markdown_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """A row may hold more than the headers name."""
+    lines = [f"| {' | '.join(map(table_cell, row[: len(headers)]))} |" for row in (headers, *rows)]
+    return "\n".join([lines[0], "|" + "---|" * len(headers), *lines[1:]])
 
 
 def unit_of(column: str) -> str:

@@ -128,6 +128,12 @@ class Objectives(Settings):
                 goals.append(Goal({metric: limit}, None if name == MEAN else float(name[1:]), name != MEAN))
         return goals
 
+    def statistic_of(self, metric: str) -> str:
+        """What a table or a figure shows of a metric: its objective's own statistic, the highest if it has several."""
+        if not isinstance(limit := getattr(self, metric), dict):
+            return f"p{self.attainment_pct:g}"
+        return str(max(limit, key=lambda name: 0 if name == MEAN else float(name[1:])))
+
     def request_limits_s(self) -> dict[str, float]:
         """What attainment and goodput hold each request to: a plain limit, or that of the highest percentile."""
         limits: dict[str, float] = {}

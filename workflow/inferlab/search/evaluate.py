@@ -10,6 +10,7 @@ import pandas as pd
 from inferlab.compiled import warn_once_if_uncompiled
 from inferlab.errors import InputError
 from inferlab.scenario.attainment import within, worst_attainment_pct, worst_strain
+from inferlab.scenario.objectives import MEAN
 from inferlab.scenario.scenario import Scenario
 from inferlab.search.saturation import saturation_per_s
 from inferlab.search.simulate import Outcome, simulate
@@ -90,6 +91,14 @@ class Evaluation:
         """Of the requests that have it."""
         known = (values := self.outcome.counted[metric])[~np.isnan(values)]
         return np.quantile(known, shares).tolist() if len(known) else [math.nan] * len(shares)
+
+    def objective_statistic_s(self, metric: str) -> float:
+        """The mean or the percentile that the objectives limit."""
+        statistic = self.scenario.objectives.statistic_of(metric)
+        if statistic != MEAN:
+            return self.percentiles_s(metric, [float(statistic[1:]) / 100])[0]
+        known = (values := self.outcome.counted[metric])[~np.isnan(values)]
+        return float(known.mean()) if len(known) else math.nan
 
     def completed_per_s(self) -> float:
         """From the first arrival to the last answer."""

@@ -1,5 +1,6 @@
 """What a log shows of its fleet: the replicas, their routing, and any that is slow."""
 
+from inferlab.report.decision import Grave
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.section import Column, Section, name_of
 from inferlab.report.text import listed
@@ -23,35 +24,46 @@ def _named(rows: list[Cited], column: str) -> str:
     return listed(names)
 
 
-def fleet_weaknesses(fit: Cited, replicas: Source) -> list[str]:
+def fleet_weaknesses(fit: Cited, replicas: Source) -> list[Grave]:
     serving, weaknesses = replicas.rows(is_serving=True), []
     if fit.has("changed_at_s"):
         weaknesses.append(
-            f"**The server's speed changed {fit.number('changed_at_s')} into the log**, as after a restart: at the "
-            f"same traffic, its time per output token moved by about {fit.number('change_pct')}. Only the requests "
-            "since then show what it carries today."
+            Grave(
+                f"The server's speed changed {fit.number('changed_at_s')} into the log",
+                f", as after a restart: at the "
+                f"same traffic, its time per output token moved by about {fit.number('change_pct')}. Only the requests "
+                "since then show what it carries today.",
+            )
         )
     if slow := [row for row in serving if row["slowdown_times"] > 1]:
         weaknesses.append(
-            f"**Slower than the other replicas: {_named(slow, 'slowdown_times')}.** The costs are a typical replica's, "
-            "and a replay of this fleet has the slow ones too."
+            Grave(
+                f"Slower than the other replicas: {_named(slow, 'slowdown_times')}",
+                ". The costs are a typical replica's, and a replay of this fleet has the slow ones too.",
+            )
         )
     if busy := [row for row in serving if row["traffic_times"] > NOTABLY_BUSIER]:
         weaknesses.append(
-            f"**Sent more requests than the other replicas: {_named(busy, 'traffic_times')}.** A replay of this fleet "
-            "routes as unevenly."
+            Grave(
+                f"Sent more requests than the other replicas: {_named(busy, 'traffic_times')}",
+                ". A replay of this fleet routes as unevenly.",
+            )
         )
     if idle := [row for row in serving if row["traffic_times"] < NOTABLY_IDLE]:
         weaknesses.append(
-            f"**Sent far fewer requests than the other replicas: {_named(idle, 'traffic_times')}.** A replay of this "
-            "fleet counts each as a replica, and sends it as few."
+            Grave(
+                f"Sent far fewer requests than the other replicas: {_named(idle, 'traffic_times')}",
+                ". A replay of this fleet counts each as a replica, and sends it as few.",
+            )
         )
     if failing := [row for row in replicas if row["failed_pct"] >= FAILING_PCT]:
-        weaknesses.append(f"**Failed most of its requests: {_named(failing, 'failed_pct')}.**")
+        weaknesses.append(Grave(f"Failed most of its requests: {_named(failing, 'failed_pct')}"))
     if fit["failed"] >= MANY_FAILURES * fit["requests"]:
         weaknesses.append(
-            f"**{fit.number('failed')} of the {fit.number('requests')} requests failed, and the estimates take them as "
-            "served.**"
+            Grave(
+                f"{fit.number('failed')} of the {fit.number('requests')} requests failed, and the estimates take "
+                "them as served"
+            )
         )
     return weaknesses
 

@@ -35,7 +35,7 @@ def _lengths(answered: pd.DataFrame) -> Row:
 def _quantiles(objectives: Objectives | None) -> dict[str, float]:
     """Those that `check` can limit, and any other that an objective names."""
     goals = objectives.goals() if objectives else []
-    named = {str(goal.statistic()): (goal.share_pct or 0) / 100 for goal in goals if goal.is_percentile}
+    named = {f"p{goal.share_pct:g}": goal.share_pct / 100 for goal in goals if goal.share_pct}
     return dict(sorted((named | QUANTILES | {"p90": 0.9}).items(), key=lambda each: each[1]))
 
 

@@ -3,11 +3,11 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from inferlab.report.decision import Brief, Decision, Origin, subject_of
+from inferlab.report.decision import Brief, Decision, Grave, Origin, Rank, Weakness, subject_of
 from inferlab.report.figures import error_bars, panels
 from inferlab.report.ledger import Cited, Source
-from inferlab.report.section import Column, Section, estimate_of, name_of
-from inferlab.report.text import code
+from inferlab.report.section import Column, Section, estimate_of, name_of, table_of
+from inferlab.report.text import code, listed
 from inferlab.studies.concurrency.decisions import health_weaknesses, length_weaknesses
 from inferlab.studies.concurrency.figures import load_label
 from inferlab.studies.concurrency.load_names import load_in
@@ -22,6 +22,9 @@ NAMES = {
     "accuracy_pct": "accuracy (%)",
     "other_answers_pct": "items answered otherwise (%)",
 }
+HEADLINES = {"e2e_s": ("faster", "slower"), "accuracy_pct": ("less accurate", "more accurate")}
+"""For a fall and for a rise."""
+FIGURE = "servers"
 
 
 def _figure(latencies: dict[str, pd.DataFrame]) -> Figure:
@@ -45,12 +48,41 @@ def _figure(latencies: dict[str, pd.DataFrame]) -> Figure:
     return figure
 
 
+def _on_server(name: str, weakness: Weakness) -> Weakness:
+    if isinstance(weakness, Grave):
+        return weakness._replace(gist=f"On {code(name)}: {weakness.gist}")
+    return f"On {code(name)}: {weakness}"
+
+
 def _change(row: Cited, what: str) -> str:
     if not row.has("change_low_pct"):
         return f"{what} differs by {row.number('change_pct')}, from too few requests for an interval"
     if row["change_low_pct"] <= 0 <= row["change_high_pct"]:
         return f"{what} is not shown to differ: {row.estimate('change', '_pct')}"
     return f"**{what} is {'higher' if row['change_pct'] > 0 else 'lower'}**: {row.estimate('change', '_pct')}"
+
+
+def _verdict(rows: list[Cited], server: str, baseline: str) -> str:
+    """A change counts where its interval leaves out zero."""
+    shown = [row for row in rows if row["change_low_pct"] > 0 or row["change_high_pct"] < 0]
+    words = [
+        HEADLINES[row["metric"]][int(row["change_pct"] > 0)] for row in shown if row["metric"] in HEADLINES
+    ]
+    if not words:
+        return f"{server} is not shown to differ from {baseline}"
+    if {"faster", "slower"} <= set(words):
+        words = ["faster at some loads", "slower at others", *(each for each in words if "accurate" in each)]
+    return f"{server} is {listed(words)} than {baseline}"
+
+
+def _columns(loads: dict[str, Source], server: str | None = None) -> dict[str, Column]:
+    return {
+        "Load": load_in(*loads.values()),
+        "Measure": lambda row: NAMES[row["metric"]],
+        code(next(iter(loads))): "baseline_value",
+        code(server) if server else "This server": "value",
+        "Change": estimate_of("change", "_pct"),
+    }
 
 
 def _decision(differences: Source, server: str, loads: dict[str, Source]) -> Decision:
@@ -67,22 +99,24 @@ def _decision(differences: Source, server: str, loads: dict[str, Source]) -> Dec
             highlights.append(f"in percentage points, {_change(row, 'its accuracy')}")
         elif row["metric"] == "other_answers_pct":
             evidence.append(f"Of {row.number('pairs')} items, {row.number('change_pct')} got another answer.")
-    weaknesses = [
+    weaknesses: list[Weakness] = [
         "The servers were measured one after the other, and the intervals know nothing of drift between them."
     ]
     for name in (baseline, server):
         own = loads[name].rows()
-        weaknesses += [
-            f"On {code(name)}: {each}" for each in (*length_weaknesses(own), *health_weaknesses(own))
-        ]
+        weaknesses += [_on_server(name, each) for each in (*length_weaknesses(own), *health_weaknesses(own))]
     gist = "; ".join(highlights).replace("**", "") or "no request succeeded on both"
     return Decision(
         question=f"How does {code(server)} compare with {code(baseline)}?",
         subject=subject_of(loads[server].stamp, "made-up prompts"),
         brief=Brief(
-            f"Of {code(server)} against {code(baseline)}: {gist}.",
+            f"For {code(server)} compared with {code(baseline)}: {gist}.",
             Origin.MEASURED,
             "They ran one after the other.",
+            verdict=_verdict(rows, code(server), code(baseline)),
+            rank=Rank.ORDER,
+            table=table_of([row for row in rows if row["metric"] in HEADLINES], _columns(loads, server)),
+            figure=FIGURE,
         ),
         answer=" ".join(sentences) or "**Not known.** No request succeeded on both.",
         evidence=evidence,
@@ -97,14 +131,6 @@ def add_comparison(
     result.decisions += [_decision(differences, server, loads) for server in list(loads)[1:]]
     if any(len(each.frame) for each in latencies.values()):
         figure = _figure({server: each.frame for server, each in latencies.items()})
-        result.add_figure("servers", "The servers side by side.", figure, *latencies.values())
-    columns: dict[str, Column] = {
-        "Server": name_of("server"),
-        "Load": load_in(*loads.values()),
-        "Measure": lambda row: NAMES[row["metric"]],
-        "The first server": "baseline_value",
-        "This server": "value",
-        "Change": estimate_of("change", "_pct"),
-    }
+        result.add_figure(FIGURE, "The servers side by side.", figure, *latencies.values())
     caption = f"Each server against {code(next(iter(loads)))}. A share's change is in percentage points."
-    result.add_table(caption, differences, columns)
+    result.add_table(caption, differences, {"Server": name_of("server")} | _columns(loads))

@@ -3,12 +3,23 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from inferlab.report.decision import Brief, Decision, Origin, files_of, subject_of
-from inferlab.report.ledger import Cited, Source
+from inferlab.report.decision import (
+    Brief,
+    Decision,
+    Grave,
+    Origin,
+    Table,
+    Weakness,
+    files_of,
+    subject_of,
+)
+from inferlab.report.ledger import ABSENT, Cited, Source
+from inferlab.report.section import Column, table_of
 from inferlab.report.text import LATENCY_NAMES, code, listed, stated_objectives
 from inferlab.scenario.objectives import Goal, Objectives
 from inferlab.studies.concurrency.load_names import load_of
 
+NOT_COMPARED, NOT_KNOWN = "The effect of batching is not known", "The load that meets the SLOs is not known"
 BUSY_CLIENT_PCT = 70
 # Where no stream shows whether a server batches, this much more throughput than at concurrency 1 does.
 BATCHING_GAIN = 1.3
@@ -20,45 +31,60 @@ def _worst(rows: list[Cited], column: str) -> Cited | None:
     )
 
 
-def health_weaknesses(rows: list[Cited]) -> Iterator[str]:
+def health_weaknesses(rows: list[Cited]) -> Iterator[Weakness]:
     if hit := _worst(rows, "cache_hits"):
         yield (
-            f"**The server reported prefix-cache hits** ({hit.number('cache_hits')} requests at {load_of(hit)}), "
-            "which flatter its speed."
+            Grave(
+                "The server reported prefix-cache hits",
+                f" ({hit.number('cache_hits')} requests at {load_of(hit)}), which flatter its speed.",
+            )
         )
     if (busy := _worst(rows, "client_cpu_pct")) and busy["client_cpu_pct"] > BUSY_CLIENT_PCT:
         yield (
-            f"**The client may have been the limit:** it used {busy.number('client_cpu_pct')} of a core "
-            f"at {load_of(busy)}."
+            Grave(
+                "The client may have been the limit",
+                f": it used {busy.number('client_cpu_pct')} of a core at {load_of(busy)}.",
+            )
         )
     if failing := _worst(rows, "failed"):
-        yield f"**{failing.number('failed')} of {failing.number('requests')} requests failed** at {load_of(failing)}."
+        yield Grave(
+            f"{failing.number('failed')} of {failing.number('requests')} requests failed",
+            f" at {load_of(failing)}.",
+        )
     for row in rows:
         level = row.values.get("concurrency") or (row["kind"] == "level" and row["offered"])
         if level and row["most_in_flight"] < level:
             yield (
-                f"**It never reached {load_of(row)}:** with {row.number('requests')} requests, at "
-                f"most {row.number('most_in_flight')} were in flight."
+                Grave(
+                    f"It never reached {load_of(row)}",
+                    f": with {row.number('requests')} requests, at "
+                    f"most {row.number('most_in_flight')} were in flight.",
+                )
             )
 
 
-def length_weaknesses(rows: list[Cited]) -> Iterator[str]:
+def length_weaknesses(rows: list[Cited]) -> Iterator[Weakness]:
     if cut := _worst(rows, "truncated"):
         yield (
-            f"**The server truncated {cut.number('truncated')} prompts** at {load_of(cut)}: it counted "
-            f"{cut.number('mean_prompt_tokens')} of {cut.number('asked_prompt_tokens')} tokens on average, so the "
-            "times are of shorter prompts. Raise its context length."
+            Grave(
+                f"The server truncated {cut.number('truncated')} prompts",
+                f" at {load_of(cut)}: it counted "
+                f"{cut.number('mean_prompt_tokens')} of {cut.number('asked_prompt_tokens')} tokens on average, so the "
+                "times are of shorter prompts. Raise its context length.",
+            )
         )
     if short := _worst(rows, "short"):
-        yield (
-            f"**{short.number('short')} answers were short** at {load_of(short)}, with "
+        yield Grave(
+            f"{short.number('short')} answers were short",
+            f" at {load_of(short)}, with "
             f"{short.number('mean_output_tokens')} of {short.number('asked_output_tokens')} tokens on average, so "
-            "the load was lighter than asked."
+            "the load was lighter than asked.",
         )
     if held := _worst(rows, "held_back"):
-        yield (
-            f"**{held.number('held_back')} answers came at once** at {load_of(held)}, as from a buffering proxy, "
-            "a server that does not stream or a busy client. Their TTFT and TPOT are unknown, and meet no objective."
+        yield Grave(
+            f"{held.number('held_back')} answers came at once",
+            f" at {load_of(held)}, as from a buffering proxy, "
+            "a server that does not stream or a busy client. Their TTFT and TPOT are unknown, and meet no objective.",
         )
     if trace := _worst(rows, "left_out"):
         yield f"{trace.number('left_out')} rows of the trace have no prompt or no answer, and were left out."
@@ -71,6 +97,7 @@ def _was_batched(levels: list[Cited], windows: Source) -> bool:
 
 
 class Verdict(NamedTuple):
+    headline: str
     answer: str
     """A full sentence."""
     evidence: str
@@ -80,33 +107,37 @@ def _sameness(levels: list[Cited], control: Cited, windows: Source, on_server: s
     not_known = f"It is not known whether batching changes answers{on_server}"
     compared = [row for row in levels[1:] if row["n_compared"] and row["most_in_flight"] > 1]
     if not compared:
-        return Verdict(f"{not_known}.", "No answers could be compared across concurrency.")
+        return Verdict(NOT_COMPARED, f"{not_known}.", "No answers could be compared across concurrency.")
     worst = max(compared, key=lambda row: row["n_differs"])
     if worst["n_differs"]:
         return Verdict(
+            "Batching changes answers",
             f"Answers differ under batching{on_server}: {worst.number('n_differs')} of {worst.number('n_compared')} "
             f"at {worst.number('most_in_flight')} at a time.",
             f"In the control, with no batching, {control.number('n_differs')} differ.",
         )
     if not _was_batched(levels, windows):
         return Verdict(
+            NOT_COMPARED,
             f"{not_known}: nothing was batched, as far as could be seen.",
             "The server answered concurrent requests one after another, as Ollama does by default.",
         )
     drift = max(compared, key=lambda row: row["largest_drift_nats"]).number("largest_drift_nats")
     fewest = min(compared, key=lambda row: row["n_compared"])
     return Verdict(
+        "Batching changed no answer",
         f"Batching changed none of {fewest.number('n_compared')} multiple-choice answers{on_server}.",
         f"Their log-probabilities drifted by {drift} at most.",
     )
 
 
 def sameness_decision(levels: Source, control: Source, windows: Source, on_server: str) -> Decision:
-    answer, evidence = _sameness(levels.rows(), control.row(), windows, on_server)
+    headline, answer, evidence = _sameness(levels.rows(), control.row(), windows, on_server)
     first, weaknesses = levels.rows()[0], list(health_weaknesses([*levels, *control]))
     if not windows.frame["cache_defeated"].all():
         weaknesses.append(
-            "The server's prefix cache was not switched off, so the readout's later levels may gain from it."
+            "The server's prefix cache was not switched off, so the later levels of the multiple-choice test "
+            "may gain from it."
         )
     if first["with_floored_letters"]:
         weaknesses.append(
@@ -115,13 +146,16 @@ def sameness_decision(levels: Source, control: Source, windows: Source, on_serve
         )
     if first["unanswered"]:
         weaknesses.append(
-            f"**{first.number('unanswered')} items were unanswered:** their first token was next to never a letter. "
-            "For a thinking model, switch thinking off in the server's `extra_body`."
+            Grave(
+                f"{first.number('unanswered')} items were unanswered",
+                ": their first token was almost never a letter. "
+                "For a thinking model, switch thinking off in the server's `extra_body`.",
+            )
         )
     return Decision(
         question=f"Does batching change answers{on_server}?",
         subject=subject_of(windows.stamp, files_of(windows.stamp, "the items")),
-        brief=Brief(answer, Origin.MEASURED),
+        brief=Brief(answer, Origin.MEASURED, verdict=headline),
         answer=f"**{answer}**",
         evidence=[evidence],
         weaknesses=weaknesses,
@@ -136,34 +170,43 @@ def is_untold(load: Cited) -> bool:
 
 def _untold(loads: list[Cited]) -> str:
     fewest = min(loads, key=lambda row: row["requests"])
-    more = (
-        "Give a longer trace"
-        if fewest["kind"] == "trace"
-        else "Raise `concurrency.generation.requests` to that, or leave it out"
-    )
     return (
         f"No objective was missed at {listed(map(load_of, loads))}, but {fewest.number('requests')} requests cannot "
-        f"show that they hold: that takes {fewest.number('requests_needed')}. {more}."
+        f"show that they hold: that takes {fewest.number('requests_needed')}."
     )
 
 
-def _lighter_failures(row: Cited, loads: Source, is_plain: bool) -> list[str]:
+def _more_requests(loads: list[Cited]) -> str:
+    if min(loads, key=lambda row: row["requests"])["kind"] == "trace":
+        return "Give a longer trace."
+    return "Raise `concurrency.generation.requests` to that, or leave it out."
+
+
+def _missed(load: Cited) -> str:
+    """From settings such as `ttft_s.p99` and `attainment_pct`."""
+    settings = (each.partition(".") for each in load["missed_objectives"].split(", "))
+    return listed(
+        f"the limit on {code(statistic)} {LATENCY_NAMES[metric]}" if statistic else "the share of requests"
+        for metric, _, statistic in settings
+    )
+
+
+def _lighter_failures(row: Cited, loads: Source, is_plain: bool) -> list[Grave]:
     failing = [each for each in loads.rows(kind=row["kind"]) if each.has("missed_objectives")]
     lighter = [each for each in failing if each["offered"] < row["offered"]]
     if not lighter:
         return []
 
     def how(each: Cited) -> str:
-        return (
-            f"{each.number('attainment_pct')} met them"
-            if is_plain
-            else f"it missed {each.name('missed_objectives')}"
-        )
+        return f"{each.number('attainment_pct')} met them" if is_plain else f"it missed {_missed(each)}"
 
     failed = listed(f"{load_of(each)} ({how(each)})" for each in lighter)
     return [
-        f"**A lighter load failed:** {failed}. So no range of loads is shown to be safe; a cold start or a stall "
-        "can cause this, so measure again."
+        Grave(
+            "A lighter load failed",
+            f": {failed}. So no range of loads is shown to be safe; a cold start or a stall "
+            "can cause this, so measure again.",
+        )
     ]
 
 
@@ -199,31 +242,61 @@ def _why_missed(load: Cited, limited: list[tuple[Cited, float]]) -> str:
     )
 
 
-def _too_few(load: Cited, share: Goal, limited: list[tuple[Cited, float]]) -> Iterator[str]:
+def _too_few(load: Cited, share: Goal, limited: list[tuple[Cited, float]]) -> Iterator[Grave]:
     # A limit on a low percentile lowers the attainment too, which then says nothing of this goal.
     tells = not limited or (share.limits_s and load["attainment_pct"] >= share.share_pct)
     if tells and load["attainment_low_pct"] < share.share_pct:
-        yield "**The requests are too few to be sure** that the share which meets them is on target."
+        yield Grave("The requests are too few to be sure", " that the share which meets them is on target.")
     if unsure := [
         f"the {code(row['statistic'])} {LATENCY_NAMES[row['metric']]}"
         for row, limit in limited
         if not row.has("value_high_s") or row["value_high_s"] > limit
     ]:
-        yield f"**The requests are too few to be sure** of {listed(unsure)}."
+        yield Grave("The requests are too few to be sure", f" of {listed(unsure)}.")
 
 
-def load_decisions(loads: Source, on_server: str, latencies: Source | None = None) -> list[Decision]:
+def objectives_met(load: Cited) -> str:
+    if not load.has("attainment_pct"):
+        return ABSENT
+    return "too few requests to tell" if is_untold(load) else load.yes_no("sustained")
+
+
+def _loads_table(loads: Source, objectives: Objectives, latencies: Source | None) -> Table:
+    def latency(metric: str, statistic: str) -> Column:
+        def cell(load: Cited) -> str:
+            rows = latencies.rows(load=load["load"], metric=metric, statistic=statistic) if latencies else []
+            return rows[0].number("value_s") + "†" * bool(rows[0]["too_few"]) if rows else ABSENT
+
+        return cell
+
+    columns: dict[str, Column] = {"Load": load_of, "Throughput": "output_tokens_per_s"}
+    for metric, name in LATENCY_NAMES.items():
+        if getattr(objectives, metric):
+            statistic = objectives.statistic_of(metric)
+            columns[f"{code(statistic)} {name}"] = latency(metric, statistic)
+    return table_of(loads, columns | {"SLOs met": objectives_met})
+
+
+def load_decisions(
+    loads: Source, on_server: str, latencies: Source | None = None, figure: str = ""
+) -> list[Decision]:
     objectives, every = loads.stamp["spec"]["objectives"], loads.rows()
-    stated = stated_objectives(objectives)
     share, *by_statistic = Objectives(**objectives).goals()
 
-    def decision(verdict: Verdict, *doubts: str) -> Decision:
+    def decision(verdict: Verdict, *doubts: Weakness) -> Decision:
         return Decision(
-            question=f"Which concurrency or rate meets the objectives{on_server}?",
+            question=f"Which concurrency or rate meets the SLOs{on_server}?",
             subject=subject_of(loads.stamp, "made-up prompts"),
-            brief=Brief(verdict.answer, Origin.MEASURED),
+            brief=Brief(
+                verdict.answer,
+                Origin.MEASURED,
+                verdict=verdict.headline,
+                objectives=objectives,
+                table=_loads_table(loads, Objectives(**objectives), latencies),
+                figure=figure,
+            ),
             answer=f"**{verdict.answer}**",
-            evidence=[verdict.evidence],
+            evidence=[f"The SLOs are {stated_objectives(objectives)}.", verdict.evidence],
             weaknesses=[*length_weaknesses(every), *doubts, *health_weaknesses(every)],
             rests_on=[loads.name],
         )
@@ -231,38 +304,52 @@ def load_decisions(loads: Source, on_server: str, latencies: Source | None = Non
     def met(row: Cited) -> str:
         return f"{row.estimate('attainment', '_pct')} of {row.number('requests')} requests"
 
-    not_known = f"It is not known which load meets {stated}{on_server}."
+    not_known = f"It is not known which load meets the SLOs{on_server}."
     if not all(row.has("attainment_pct") for row in every):
         why = "The server does not count its tokens, so there is no TPOT. Set `objectives.tpot_s` to null."
-        return [decision(Verdict(not_known, why))]
+        return [decision(Verdict(NOT_KNOWN, not_known, why))]
     tried = f"The loads tried were {listed(map(load_of, every))}."
     rows = [row for row in every if row["highest_sustained"] or (row["kind"] == "trace" and row["sustained"])]
     untold = [row for row in every if is_untold(row)]
     if untold and not rows:
-        return [decision(Verdict(f"{not_known} {_untold(untold)}", tried))]
+        return [
+            decision(
+                Verdict(
+                    "Send more requests to tell",
+                    f"{not_known} {_untold(untold)}",
+                    f"{tried} {_more_requests(untold)}",
+                )
+            )
+        ]
     if not rows and every:
         best = max(every, key=lambda row: row["attainment_pct"])
-        nearest = f"at best {met(best)} do, at {load_of(best)}"
+        nearest = f"at best {met(best)} are within their limits, at {load_of(best)}"
         if by_statistic:  # a share of the requests does not show whether a percentile or a mean holds
             best = min(every, key=lambda row: (row["missed_objectives"].count(","), -row["attainment_pct"]))
-            nearest = f"the nearest, {load_of(best)}, misses {best.name('missed_objectives')}"
+            nearest = f"the nearest, {load_of(best)}, misses {_missed(best)}"
             limited = _limited(best, by_statistic, latencies)
             tried += _measured(best, limited) + _why_missed(best, limited)
         is_hidden = (objectives["ttft_s"] or objectives["tpot_s"]) and all(row["held_back"] for row in every)
-        none = f"None of the loads tried{on_server} meets {stated}: {nearest}."
-        return [decision(Verdict(not_known if is_hidden else none, tried))]
+        none = f"None of the loads tried{on_server} meets the SLOs: {nearest}."
+        if is_hidden:
+            return [decision(Verdict(NOT_KNOWN, not_known, tried))]
+        return [decision(Verdict("No load that was tried meets the SLOs", none, tried))]
     decisions = []
     for row in rows:
         doubts = _lighter_failures(row, loads, is_plain=not by_statistic)
         reach = "" if doubts or row["kind"] == "trace" else "up to "
         limited = _limited(row, by_statistic, latencies)
         if by_statistic:
-            holds, evidence = f"over {row.number('requests')} requests, it meets", _measured(row, limited)
+            holds, evidence = (
+                f"over {row.number('requests')} requests, it meets the SLOs",
+                _measured(row, limited),
+            )
         else:
-            holds = f"{met(row)} meet"
+            holds = f"{met(row)} are within the SLOs' limits"
             evidence = f" At this one, {row.number('goodput_per_s')} met every objective."
-        answer = f"It sustains {reach}{load_of(row)}{on_server}: {holds} {stated}."
+        answer = f"It sustains {reach}{load_of(row)}{on_server}: {holds}."
         if untold:
-            evidence += f" {_untold(untold)}"
-        decisions.append(decision(Verdict(answer, tried + evidence), *doubts, *_too_few(row, share, limited)))
+            evidence += f" {_untold(untold)} {_more_requests(untold)}"
+        verdict = Verdict(f"It meets the SLOs at {reach}{load_of(row)}", answer, tried + evidence)
+        decisions.append(decision(verdict, *doubts, *_too_few(row, share, limited)))
     return decisions

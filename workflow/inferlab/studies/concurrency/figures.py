@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from inferlab.report.figures import error_bars, objective_line, panels
-from inferlab.report.text import limits_by_statistic
+from inferlab.scenario.objectives import Objectives
 
 TITLES = {"ttft_s": "time to first token", "tpot_s": "time per output token"}
 
@@ -31,10 +31,8 @@ def load_figure(
     readout.set_xticks(levels["concurrency"])
     measured = latencies.merge(loads, on="load")
     for axes, (metric, title) in zip(generation, TITLES.items(), strict=False):
-        statistic, seconds, line = "p50", objectives[metric], objectives[metric]
-        if isinstance(line, dict):  # the curve and the line are of the same statistic
-            statistic, seconds = limits_by_statistic(line)[-1]
-            line = {statistic: seconds}
+        statistic, limit = Objectives(**objectives).statistic_of(metric), objectives[metric]
+        seconds = limit[statistic] if isinstance(limit, dict) else limit
         drawn = measured[(measured["metric"] == metric) & (measured["statistic"] == statistic)]
         for _, rows in drawn.groupby("kind"):
             bars = error_bars(rows, "value", "_s")
@@ -46,7 +44,7 @@ def load_figure(
             axes.annotate(load_label(str(row.load)), place, (-6, 6), textcoords="offset points", ha="right")
         # A limit far above every load would flatten the curve.
         if seconds and seconds < 4 * drawn["value_s"].max():
-            objective_line(axes, line)
+            objective_line(axes, {statistic: seconds})
         label = {"p50": "Median", "mean": "Mean"}.get(statistic, statistic)
         axes.set(
             title=f"Generation: {title}", xlabel="Requests per second", ylabel=f"{label} (s)", xlim=0, ylim=0

@@ -4,7 +4,7 @@ from inferlab.report.section import Column, Section, estimate_of, name_of
 from inferlab.report.text import code, stated_objectives
 from inferlab.scenario.objectives import Objectives
 from inferlab.studies.concurrency.comparison import add_comparison
-from inferlab.studies.concurrency.decisions import is_untold, load_decisions, sameness_decision
+from inferlab.studies.concurrency.decisions import load_decisions, objectives_met, sameness_decision
 from inferlab.studies.concurrency.figures import load_figure
 from inferlab.studies.concurrency.load_names import load_in
 from inferlab.studies.concurrency.settings import CONTROL, server_folder
@@ -77,12 +77,6 @@ def _energy_columns(rows: list[Cited], unit: str) -> dict[str, Column]:
     }
 
 
-def _objectives_met(load: Cited) -> str:
-    if not load.has("attainment_pct"):
-        return ABSENT
-    return "too few requests to tell" if is_untold(load) else load.yes_no("sustained")
-
-
 def _letter(column: str) -> Column:
     return lambda row: row.name(column) if row.has(column) else "none"
 
@@ -97,8 +91,9 @@ def _add_server(result: Section, ledger: Ledger, folder: str, server: str | None
     named = load_in(levels, loads)
     load: dict[str, Column] = {"Load": lambda row: "the control" if row["load"] == CONTROL else named(row)}
     windows = ledger.source(f"{folder}/readout_windows")
+    figure_name = folder.replace("/", "-")
     result.decisions += [
-        *load_decisions(loads, on_server, latencies),
+        *load_decisions(loads, on_server, latencies, figure_name),
         sameness_decision(levels, control, windows, on_server),
     ]
     result.findings.append(_readout_finding(levels.rows(), on_server))
@@ -109,10 +104,10 @@ def _add_server(result: Section, ledger: Ledger, folder: str, server: str | None
         result.notes.append(f"Energy is missing{on_server} because {unmetered.quote('energy_reason')}.")
 
     figure = load_figure(levels.frame, loads.frame, latencies.frame, loads.stamp["spec"]["objectives"])
-    caption = f"What more load buys{on_server}, and what it costs."
+    caption = f"Throughput and latency at each load{on_server}."
     if len(loads.frame):
         caption += " A dashed line is an objective, and a cross a load that misses one."
-    result.add_figure(folder.replace("/", "-"), caption, figure, levels, loads, latencies)
+    result.add_figure(figure_name, caption, figure, levels, loads, latencies)
     readout: dict[str, Column] = {
         "In flight": "most_in_flight",
         "Items answered": estimate_of("decisions", "_per_s"),
@@ -149,7 +144,7 @@ def _add_server(result: Section, ledger: Ledger, folder: str, server: str | None
         "Output tokens": "mean_output_tokens",
         "Goodput": estimate_of("goodput", "_per_s"),
         "Within the limits": estimate_of("attainment", "_pct"),
-        "Objectives met": _objectives_met,
+        "SLOs met": objectives_met,
         "Failed": "failed",
         "Client's worst lag": "worst_lag_s",
     }
@@ -160,14 +155,14 @@ def _add_server(result: Section, ledger: Ledger, folder: str, server: str | None
         metrics = {"TTFT": "ttft_s", "TPOT": "tpot_s", "Between tokens": "itl_s", "End to end": "e2e_s"}
         cells = {title: _latency(latencies, metric, statistic) for title, metric in metrics.items()}
         result.add_table(f"Latency{on_server} at {code(statistic)}.", loads, load | cells, [latencies])
-    for study in ("readout", "generation"):
+    for study, title in (("readout", "multiple-choice test"), ("generation", "load test")):
         failed = ledger.source(f"{folder}/{study}_failures", "load", "failure")
         why: dict[str, Column] = {
             "Failure": name_of("failure"),
             "Requests": "requests",
             "First message": name_of("message"),
         }
-        result.add_table(f"Failures in the {study}{on_server}.", failed, load | why)
+        result.add_table(f"Failures in the {title}{on_server}.", failed, load | why)
 
 
 def section(ledger: Ledger) -> Section:

@@ -1,23 +1,34 @@
 from dataclasses import replace
 
-from inferlab.report.decision import Brief, Decision, Origin, Subject, files_of, subject_of
+from inferlab.report.decision import Brief, Decision, Grave, Origin, Subject, Weakness, files_of, subject_of
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, estimate_of, name_of
-from inferlab.report.text import code, listed, short_path
+from inferlab.report.text import code, listed, model_name
 from inferlab.studies.dissect.figures import case_figure
 from inferlab.studies.dissect.redaction import redacted_issue, unnamed_part
 from inferlab.studies.dissect.tables import PREVIEW_TOKENS, PREVIEW_VALUES
 
 METHOD = (
     "Tokens come from the model's own tokenizer and chat template, sizes from its config, and the first token "
-    "from its real logits. Latency is the cost model's estimate, with a 90% interval, or else follows from "
+    "from its real logits. Latency is the latency model's estimate, with a 90% interval, or else follows from "
     "rates that the case gives. A rule that could not be evaluated does not pass."
 )
 QUANTITIES = {
     "ttft": "TTFT alone",
     "last_ttft": "TTFT of the last, if the batch arrives at once",
     "decode": "Decode time",
+}
+TOPICS = {
+    "min_prompt_tokens": "the shortest prompt",
+    "max_prompt_tokens": "the longest prompt",
+    "max_entropy_bits": "the first token's entropy",
+    "max_ttft_s": "TTFT",
+    "max_kv_cache_gib": "the KV cache's size",
+    "fits_context": "the context length",
+    "fits_memory": "GPU memory",
+    "min_contract_pass_pct": "the answers' format",
+    "expected_first_token": "the first token",
 }
 MOST_PARTS, EXAMPLE_CHARACTERS = 40, 200
 METRICS = [
@@ -31,8 +42,8 @@ METRICS = [
 ]
 
 
-def _weaknesses(case: Cited, facts: Cited, rules: Source, latency: Source) -> list[str]:
-    weaknesses = []
+def _weaknesses(case: Cited, facts: Cited, rules: Source, latency: Source) -> list[Weakness]:
+    weaknesses: list[Weakness] = []
     if case["prompt_tokens_given"]:
         weaknesses.append("Its length is as the case gives it, not counted.")
     elif facts.has("no_tokenizer"):
@@ -42,7 +53,7 @@ def _weaknesses(case: Cited, facts: Cited, rules: Source, latency: Source) -> li
     if rules.rows(rule="max_ttft_s") and case.has("latency_note"):
         weaknesses.append(f"On its predicted latency: {case.quote('latency_note')}.")
     if latency.rows(source="given"):
-        weaknesses.append("**Its speeds are given, not measured.**")
+        weaknesses.append(Grave("Its speeds are given, not measured"))
     if rules.rows(rule="fits_memory"):
         weaknesses.append(
             "What fits in memory is an estimate, from what vLLM leaves for the KV cache. It assumes that "
@@ -53,18 +64,25 @@ def _weaknesses(case: Cited, facts: Cited, rules: Source, latency: Source) -> li
     return weaknesses
 
 
+def _topics(rules: list[Cited]) -> str:
+    return listed(TOPICS[rule["rule"]] for rule in rules)
+
+
 def _decision(case: Cited, facts: Cited, rules: Source, latency: Source) -> Decision:
     request = f"The request {case.name('case')}"
     if case.has("prompt_tokens"):
         request += f", of {case.number('prompt_tokens')} tokens,"
     if broken := rules.rows(passed=False):
         names = listed(rule.name("rule") for rule in broken)
-        answer, sentence = f"**No:** it breaks {names}.", f"{request} breaks its policy's {names}."
+        verdict = "The request breaks its policy"
+        answer, sentence = f"**No:** it breaks {names}.", f"{request} breaks its policy on {_topics(broken)}."
         evidence = [rule.quote("issue", redacted_issue) for rule in broken]
     elif len(rules.frame):
+        verdict = "The request meets its policy"
         answer, sentence = "**Yes.**", f"{request} meets its case's limits."
         evidence = [f"It meets {listed(rule.name('rule') for rule in rules)}."]
     else:
+        verdict = "The request has no policy to meet"
         answer, sentence = "**It has no rules.**", f"{request} has no policy to meet."
         evidence = ["Give the case a `policy`."]
     ledger, stamp = case.source.ledger, case.source.stamp
@@ -77,8 +95,8 @@ def _decision(case: Cited, facts: Cited, rules: Source, latency: Source) -> Deci
         hardware = subject_of(ledger.stamp(rests_on[-1]), "").hardware
     return Decision(
         question=f"Does {case.name('case')} pass its policy?",
-        subject=Subject(code(short_path(case["model"])), hardware, files_of(stamp, "the case")),
-        brief=Brief(sentence, Origin.ESTIMATED if case.has("not_run") else Origin.BOTH),
+        subject=Subject(code(model_name(case["model"])), hardware, files_of(stamp, "the case")),
+        brief=Brief(sentence, Origin.ESTIMATED if case.has("not_run") else Origin.BOTH, verdict=verdict),
         answer=answer,
         evidence=evidence,
         weaknesses=_weaknesses(case, facts, rules, latency),

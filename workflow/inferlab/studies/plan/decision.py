@@ -11,7 +11,7 @@ from inferlab.planning.wording import (
     title_of,
 )
 from inferlab.report.basis import assumptions, attainment, basis_weaknesses, fit_weaknesses
-from inferlab.report.decision import Brief, Decision, Origin, Subject, subject_of, traffic_of
+from inferlab.report.decision import Brief, Decision, Grave, Origin, Subject, Weakness, subject_of, traffic_of
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.text import code, listed, stated_objectives
 from inferlab.timings.catalog.errors import EXTRAPOLATED
@@ -133,12 +133,15 @@ def _evidence(best: Cited, objectives: dict[str, Any]) -> list[str]:
     return [*filter(None, evidence), *assumptions(best)]
 
 
-def _weaknesses(options: list[Cited], is_fitted: bool) -> list[str]:
+def _weaknesses(options: list[Cited], is_fitted: bool) -> list[Weakness]:
     best = options[0]
-    weaknesses = [] if is_fitted else ["Nothing was measured on these GPUs."]
+    weaknesses: list[Weakness] = [] if is_fitted else ["Nothing was measured on these GPUs."]
     if carried := [row.name("gpu") for row in options if row.has("doubts") and EXTRAPOLATED in row["doubts"]]:
         weaknesses.append(
-            f"**For {listed(carried)}, this is an extrapolation** from the fitted server, through the catalog."
+            Grave(
+                f"For {listed(carried)}, this is an extrapolation",
+                " from the fitted server, through the catalog.",
+            )
         )
     if best["is_recommended"] and (
         unpriced := [row.name("gpu") for row in options[1:] if not row.has("cost_per_hour")]
@@ -146,7 +149,7 @@ def _weaknesses(options: list[Cited], is_fitted: bool) -> list[str]:
         weaknesses.append(f"It was not compared with {listed(unpriced)}, for want of a `price_per_gpu_hour`.")
     if best["rejected_pct"] > 0:
         weaknesses.append(
-            f"**{best.number('rejected_pct')} of the requests are rejected** as too long or empty."
+            Grave(f"{best.number('rejected_pct')} of the requests are rejected", " as too long or empty.")
         )
     return [*weaknesses, *fit_weaknesses(best), *basis_weaknesses(best)]
 

@@ -77,7 +77,7 @@ def _add_commands(result: Section, label: str, options: Source, manifests: Sourc
         "Replicas": "replicas",
         "Commands": starting,
         "Kubernetes manifests": lambda row: manifests.row(gpu=row["gpu"]).name("folder"),
-        "Notes": lambda row: " ".join(basis_weaknesses(row)),
+        "Notes": lambda row: " ".join(map(str, basis_weaknesses(row))),
     }
     result.add_table(f"{label}: how to start each option.", options, commands, also=[manifests])
 

@@ -1,4 +1,4 @@
-"""Whether a set of timings may be trusted. Every part that a step uses is judged on its own."""
+"""Whether a latency model may be trusted. Every part that a step uses is judged on its own."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

@@ -1,6 +1,6 @@
 from inferlab.formats.timing_tables import STEP_KEY
 from inferlab.hardware.drift_verdict import is_notable
-from inferlab.report.decision import Brief, Decision, Origin, subject_of
+from inferlab.report.decision import Brief, Decision, Grave, Origin, Weakness, subject_of
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, estimate_of, name_of
@@ -11,11 +11,11 @@ from inferlab.studies.predictor.whole_steps import is_machine_error
 METHOD = (
     "Each candidate predicts one layer's prefill attention, and is tested on single requests that it has "
     "not seen: contexts held out whole, steps over half the longest length, and all but a few random points. "
-    "The gate judges every part that the step cost model uses: each kind of attention, each other operator, "
+    "Validation tests every part of the latency model: each kind of attention, each other operator, "
     "and whole steps where they were measured. Errors are mean absolute percentages."
 )
 NOTABLE_POINTS = 1
-TABLE: dict[str, Column] = {"Timings": name_of("timings"), "Tensor-parallel ranks": "tp"}
+TABLE: dict[str, Column] = {"Latency model": name_of("timings"), "Tensor-parallel ranks": "tp"}
 METRICS = [
     Metric("predictor/gate", ("timings", "tp"), "passed", exact=True),
     Metric("predictor/kinds", ("timings", "tp", "kind"), "heldout_context_mape", "_pct", "lower"),
@@ -52,29 +52,30 @@ def _failed_by_drift(gate: Cited) -> bool:
 
 
 def _brief(gate: Cited, ours: Cited) -> Brief:
-    error = ""
+    model, error = f"The latency model {_label(gate)}", ""
     if ours.has("heldout_context_mape_pct"):
         error = f", with an error of {ours.estimate('heldout_context_mape', '_pct')} in attention at unseen lengths"
     if gate["passed"]:
-        return Brief(f"The timings {_label(gate)} pass the gate{error}.", Origin.MEASURED)
-    if _failed_by_drift(gate):
-        return Brief(
-            f"The timings {_label(gate)} could not be validated, since the machine's speed changed after the profile.",
-            Origin.MEASURED,
-        )
-    return Brief(f"Do not rely on the timings {_label(gate)}: they fail the gate{error}.", Origin.MEASURED)
+        verdict, sentence = "The latency model can be used", f"{model} passed validation{error}."
+    elif _failed_by_drift(gate):
+        verdict = "Profile again on a quiet machine"
+        sentence = f"{model} could not be validated, since the machine's speed changed after the profile."
+    else:
+        verdict, sentence = "Do not rely on this latency model", f"{model} failed validation{error}."
+    return Brief(sentence, Origin.MEASURED, verdict=verdict)
 
 
 def _decision(ledger: Ledger, gate: Cited, scores: dict[str, Cited]) -> Decision:
     ours, held_out = scores["structured_single"], "heldout_context_mape"
-    evidence, weaknesses = [], []
+    evidence: list[str] = []
+    weaknesses: list[Weakness] = []
     if gate["passed"]:
-        answer = "**The structured fit**, which passes the gate."
-        evidence.append(f"In the gate, {gate.quote('reason')}.")
+        answer = "**The structured fit**, which passed validation."
+        evidence.append(f"In validation, {gate.quote('reason')}.")
     elif _failed_by_drift(gate):
-        answer = f"**Measure again before you rely on these timings:** {gate.quote('reason')}."
+        answer = f"**Measure again before you rely on this latency model:** {gate.quote('reason')}."
     else:
-        answer = f"**Do not rely on these timings.** Their fit fails the gate: {gate.quote('reason')}."
+        answer = f"**Do not rely on this latency model.** It failed validation: {gate.quote('reason')}."
     if ours.has(f"{held_out}_pct"):
         evidence.append(f"On prefills at held-out contexts it errs by {ours.estimate(held_out, '_pct')}.")
     if ours.has("beyond_range_mape_pct"):
@@ -82,15 +83,17 @@ def _decision(ledger: Ledger, gate: Cited, scores: dict[str, Cited]) -> Decision
     if rival := _better_rival(scores, "beyond_range_mape_pct", "Beyond the range"):
         weaknesses.append(rival.strip())
     if gate.has("refusal"):
-        weaknesses.append(f"**The timings cannot price a step:** {gate.quote('refusal')}.")
+        weaknesses.append(
+            Grave("The latency model cannot predict a whole step", f": {gate.quote('refusal')}.")
+        )
     elif gate.has("estimated"):
-        weaknesses.append(f"Some parts have no timings of their own: {gate.quote('estimated')}.")
+        weaknesses.append(f"Some parts were not timed, and are estimated: {gate.quote('estimated')}.")
     if gate.has("doubts"):
         weaknesses.append(f"Note that {gate.quote('doubts')}.")
     cost_model = f"predictor/{gate['timings']}/cost_model"
     checked_on = [name for name in [_step_table(ledger, gate["timings"], "steps")] if name]
     return Decision(
-        question=f"Which predictor for {_label(gate)}, and can its timings be trusted?",
+        question=f"Which predictor for {_label(gate)}, and can it be trusted?",
         subject=subject_of(ledger.stamp(cost_model), ""),
         brief=_brief(gate, ours),
         answer=answer,
@@ -130,7 +133,7 @@ def _add_ablation(result: Section, ledger: Ledger, gate: Cited, ablation: Source
         name = f"predictor-{gate['timings']}-tp{gate['tp']}"
         result.add_figure(
             name,
-            f"How well each predictor foresees prefill attention in {_label(gate)}.",
+            f"How well each predictor predicts prefill attention in {_label(gate)}.",
             figure,
             predictions,
             curve,
@@ -156,7 +159,7 @@ def _add_audit(result: Section, audit: Source, gates: Source) -> None:
             result.caveats.append(f"In {_label(row)}, {row.quote('note')}.")
     columns: dict[str, Column] = {
         **TABLE,
-        "Gate passed": lambda row: gates.row(timings=row["timings"], tp=row["tp"]).yes_no("passed"),
+        "Passed validation": lambda row: gates.row(timings=row["timings"], tp=row["tp"]).yes_no("passed"),
         "Rows": "rows",
         "Largest chunk": "max_chunk",
         "Largest context": "max_context",
@@ -176,7 +179,7 @@ def _add_audit(result: Section, audit: Source, gates: Source) -> None:
     }
     caption = (
         "What the attention kernel reaches at best, against the ceilings measured here or the peaks stated "
-        "for imported timings. A CPU reads small caches faster than its memory."
+        "for imported measurements. A CPU reads small caches faster than its memory."
     )
     result.add_table(caption, audit, rates)
 
@@ -191,12 +194,12 @@ def _add_cost_model(result: Section, ledger: Ledger) -> None:
     }
     kinds = ledger.source("predictor/kinds", "timings", "tp", "kind")
     result.add_table(
-        "The cost model's attention, by kind of step.", [row for row in kinds if row["rows"]], columns
+        "The latency model's attention, by kind of step.", [row for row in kinds if row["rows"]], columns
     )
 
 
 def _add_gate_parts(result: Section, gates: Source, parts: Source) -> None:
-    """A column for each set of timings, so that they stand side by side."""
+    """A column for each latency model, so that they stand side by side."""
 
     def cell(gate: Cited) -> Column:
         def text(first: Cited) -> str:
@@ -213,7 +216,7 @@ def _add_gate_parts(result: Section, gates: Source, parts: Source) -> None:
     columns: dict[str, Column] = {"Part": name_of("part")}
     columns |= {_label(gate): cell(gate) for gate in gates}
     result.add_table(
-        "Whether each part passes the gate, with its error and its limit.", firsts.values(), columns
+        "Whether each part passed validation, with its error and its limit.", firsts.values(), columns
     )
 
 
@@ -234,7 +237,7 @@ def _add_whole_steps(result: Section, ledger: Ledger, gate: Cited) -> None:
             what += ", measured after the machine's speed had changed"
         result.add_check(what, worst, "predicted_ms", "measured_ms", "error_pct")
     finding = (
-        f"**The cost model** predicts {overall.number('steps')} whole steps of {name} with a mean error of "
+        f"**The latency model** predicts {overall.number('steps')} whole steps of {name} with a mean error of "
         f"{overall.number('mape_pct')}, and {overall.number('worst_pct')} at worst."
     )
     if is_machine_error(overall.values):

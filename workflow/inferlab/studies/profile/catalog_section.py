@@ -15,7 +15,7 @@ def _figure(shapes: pd.DataFrame) -> Figure:
     for axes, (part, rows) in zip(all_axes, parts, strict=True):
         axes.plot(rows["floor_ms"], rows["median_ms"], "o", alpha=0.7, label="This profile")
         if rows["catalog_ms"].notna().any():
-            axes.plot(rows["floor_ms"], rows["catalog_ms"], "x", label="NVIDIA's timings of vLLM")
+            axes.plot(rows["floor_ms"], rows["catalog_ms"], "x", label="NVIDIA's measurements of vLLM")
         diagonal(axes, rows["floor_ms"])
         axes.set(title=str(part).capitalize(), xlabel="Time at the device's ceilings (ms)")
         log_axes(axes)
@@ -27,7 +27,7 @@ def _figure(shapes: pd.DataFrame) -> Figure:
 def _card(result: Section, name: str, card: Cited) -> None:
     reached = (
         f"reaches {card.number('bandwidth_pct')} of the stated memory bandwidth of {card.name('gpu')}, and "
-        f"{card.number('matmul_pct')} of its stated rate in matrix products"
+        f"{card.number('matmul_pct')} of its stated rate in GEMMs"
     )
     if card["is_slow"]:
         result.caveats.append(
@@ -58,7 +58,7 @@ def add_catalog_comparison(result: Section, ledger: Ledger, name: str, folder: s
     if far := [part for part in compared if not part["is_close"]]:
         result.caveats.append(
             f"The profile {code(name)} does not stand for vLLM on this GPU. Its median time over NVIDIA's for the same "
-            f"shapes is {_ratios(far)}. To predict vLLM, use timings from the catalog, or probe the server."
+            f"shapes is {_ratios(far)}. To predict vLLM, use the catalog's latency model, or probe the server."
         )
     elif compared:
         result.findings.append(

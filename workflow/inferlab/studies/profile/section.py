@@ -67,7 +67,10 @@ def _add_side_by_side(result: Section, ledger: Ledger, folders: dict[str, str]) 
         ["Device", *(subject.hardware for subject in subjects)],
         ["Precision", *(code(source.stamp["measured_on"][-1]["dtype"]) for source in steps)],
         ["Memory bandwidth", *(source.row().number("bandwidth_gb_per_s") for source in ceilings)],
-        ["Matrix products", *(source.row().number("matmul_gflop_per_s") for source in ceilings)],
+        [
+            "Matrix multiplications (GEMMs)",
+            *(source.row().number("matmul_gflop_per_s") for source in ceilings),
+        ],
     ]
     headers = ["Profile", *map(code, folders)]
     result.exhibits.append(Exhibit("The profiles side by side.", ceilings, headers, rows))
@@ -99,7 +102,7 @@ def _add_profile(result: Section, ledger: Ledger, name: str, folder: str) -> Non
 
     finding = (
         f"**The device of {code(name)}** reaches {ceilings.number('bandwidth_gb_per_s')} from memory and "
-        f"{ceilings.number('matmul_gflop_per_s')} in matrix products."
+        f"{ceilings.number('matmul_gflop_per_s')} in matrix multiplications (GEMMs)."
     )
     decodes = [row for row in steps.rows(kind="decode") if row.has("median_ms")]
     if decodes:
@@ -150,7 +153,7 @@ def _add_profile(result: Section, ledger: Ledger, name: str, folder: str) -> Non
         "Timer": name_of("method"),
         "Kernel": name_of("backend"),
     }
-    result.add_table(f"How steady the timings of {code(name)} were.", quality, columns)
+    result.add_table(f"How steady the measurements of {code(name)} were.", quality, columns)
     if ledger.has(f"{folder}/catalog_parts"):
         add_catalog_comparison(result, ledger, name, folder)
 

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from inferlab.report.basis import attainment, fit_weaknesses
-from inferlab.report.decision import Brief, Decision, Origin
+from inferlab.report.decision import Brief, Decision, Grave, Origin, Weakness
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.text import code, stated_objectives
 from inferlab.scenario.deployment import Deployment
@@ -104,10 +104,11 @@ def _rate(rows: list[Cited], objectives: dict[str, Any]) -> tuple[str, list[str]
     return answer, [evidence]
 
 
-def _search_doubts(rows: list[Cited]) -> list[str]:
-    best, doubts = rows[0], []
+def _search_doubts(rows: list[Cited]) -> list[Weakness]:
+    best = rows[0]
+    doubts: list[Weakness] = []
     if best["sustained"] and best["rate_per_s"] > NEAR_SATURATION * best["saturation_per_s"]:
-        doubts.append("**Leave headroom:** the rate is bounded by throughput, not by the objectives.")
+        doubts.append(Grave("Leave headroom", ": the rate is bounded by throughput, not by the objectives."))
     if best["sustained"] and best["tenth_above_attainment_pct"] >= best["attainment_pct"] - 1:
         doubts.append(
             "A tenth more still looks good only because the traffic ends before its queue has grown."
@@ -118,7 +119,10 @@ def _search_doubts(rows: list[Cited]) -> list[str]:
         )
     if best["sustained"] and best["rejected_pct"] > 0:
         doubts.append(
-            f"**At any rate, {best.number('rejected_pct')} of the requests are rejected**, and count as misses."
+            Grave(
+                f"At any rate, {best.number('rejected_pct')} of the requests are rejected",
+                ", and count as misses.",
+            )
         )
     skipped = {row["tensor_parallel"]: row for row in rows if row.has("skipped")}
     for row in skipped.values():

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from inferlab.report.decision import Brief, Decision, Origin
+from inferlab.report.decision import Brief, Decision, Grave, Origin
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.text import stated_objectives
 
@@ -10,7 +10,7 @@ NOTABLE_PEAK_ERROR_PCT = 15
 
 
 def _unconfirmed(estimate: Decision, peak: Cited, stated: str) -> Decision:
-    weakness = f"**The peak is not confirmed on the server:** {peak.quote('unconfirmed')}."
+    weakness = Grave("The peak is not confirmed on the server", f": {peak.quote('unconfirmed')}.")
     found, brief = "", estimate.brief
     if peak.has("missed_at_per_s"):
         found = f"The server missed {stated} in a real load of {peak.number('missed_at_per_s')}."
@@ -44,13 +44,13 @@ def _confirmed(estimate: Decision, peak: Cited, stated: str, best: Cited) -> Dec
     sentence = f"The server carries up to {confirmed} within {stated}, as real loads confirm"
     answer = f"On the server, **real loads confirm {confirmed}**"
     if not peak.has("predicted_per_s"):
-        why = f"**Only this peak was measured, and nothing is predicted:** {best.quote('skipped')}."
+        why = Grave("Only this peak was measured, and nothing is predicted", f": {best.quote('skipped')}.")
         brief = Brief(f"{sentence}.", Origin.MEASURED)
         return replace(estimate, brief=brief, answer=f"{answer}.", evidence=_evidence(peak), weaknesses=[why])
     predicted, weaknesses = peak.number("predicted_per_s"), list(estimate.weaknesses)
     if abs(peak["error_pct"]) > NOTABLE_PEAK_ERROR_PCT:
         weaknesses.insert(
-            0, f"**The prediction is off by {peak.number('error_pct')}**, so go by the confirmed peak."
+            0, Grave(f"The prediction is off by {peak.number('error_pct')}", ", so go by the confirmed peak.")
         )
     return replace(
         estimate,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from inferlab.hardware.drift_verdict import NOTABLE_ERROR_PCT, explains_error, is_notable, remedy
 from inferlab.report.basis import assumptions, basis_weaknesses
-from inferlab.report.decision import Brief, Decision, Origin, Subject, subject_of, traffic_of
+from inferlab.report.decision import Brief, Decision, Grave, Origin, Subject, subject_of, traffic_of
 from inferlab.report.ledger import ABSENT, Cited, Ledger, Source
 from inferlab.report.text import code, listed
 
@@ -82,7 +82,7 @@ def _worst(means: list[Cited]) -> Cited:
     return max(means, key=lambda each: abs(each["error_pct"]))
 
 
-def _against_measurements(replays: Replays, row: Cited) -> tuple[list[str], list[str], list[str]]:
+def _against_measurements(replays: Replays, row: Cited) -> tuple[list[str], list[Grave], list[str]]:
     """What measured cells on the same timings show: as evidence, as weaknesses, and their tables."""
     if is_learned(row):
         held_out = f"Of its timings, {row.quote('gate_reason')}."
@@ -95,7 +95,7 @@ def _against_measurements(replays: Replays, row: Cited) -> tuple[list[str], list
         if each.has("error_pct")
     ]
     if not means:
-        return [], ["**No replay of these timings was held against a measurement.**"], []
+        return [], [Grave("No replay of these timings was held against a measurement")], []
     tables = [table for each in means if replays.ledger.has(table := f"replay/{each['cell']}/measured")]
     cells = {cell["cell"]: cell for cell in alike}
     drifted = [each for each in means if is_machine_error(cells[each["cell"]], each)]
@@ -104,8 +104,11 @@ def _against_measurements(replays: Replays, row: Cited) -> tuple[list[str], list
         worst = _worst(drifted)
         cell = cells[worst["cell"]]
         weaknesses.append(
-            "**The machine's speed changed after the profile**, so the measured run of "
-            f"{cell.name('cell')} does not test the latency model. {drift_beside(cell, [worst])}"
+            Grave(
+                "The machine's speed changed after the profile",
+                f", so the measured run of "
+                f"{cell.name('cell')} does not test the latency model. {drift_beside(cell, [worst])}",
+            )
         )
     # The other latencies of such a run can be right by chance, so they are no evidence for the model.
     spoiled = {each["cell"] for each in drifted}
@@ -119,13 +122,13 @@ def _against_measurements(replays: Replays, row: Cited) -> tuple[list[str], list
         worst = _worst(means)
         cell = cells[worst["cell"]]
         which = "the other measurements" if drifted else "measurements"
-        sentence = f"Against {which}, a simulated mean latency erred by {worst.number('error_pct')} at worst."
+        sentence = f"Against {which}, a simulated mean latency erred by {worst.number('error_pct')} at worst"
         if abs(worst["error_pct"]) <= NOTABLE_ERROR_PCT:
-            evidence.append(sentence)
+            evidence.append(f"{sentence}.")
         elif is_notable(cell["machine_slowdown_pct"]):
-            weaknesses.append(f"**{sentence}** {drift_beside(cell, [worst])}")
+            weaknesses.append(Grave(sentence, f". {drift_beside(cell, [worst])}"))
         else:
-            weaknesses.append(f"**{sentence}**")
+            weaknesses.append(Grave(sentence))
     return evidence, weaknesses, tables
 
 

@@ -5,7 +5,7 @@ import shlex
 import pandas as pd
 from matplotlib.figure import Figure
 
-from inferlab.report.decision import Brief, Decision, Origin
+from inferlab.report.decision import Brief, Decision, Grave, Origin, Weakness
 from inferlab.report.figures import COLOURS, log_axes, panels
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.section import Column, Section, estimate_of
@@ -70,9 +70,12 @@ def _decision(replays: Replays, cell: Cited, table: Source) -> Decision:
     brief = Brief(f"Speculation gives {_at(asked)}. {verdict}", Origin.ESTIMATED, " ".join(answer[2:]), flags)
     if flags:
         answer.append(f"For {engine.title}, that is {flags}.")
-    doubts = [
-        "**No estimate of speculation has been held against a GPU.** Its range is for drafting and verifying that add "
-        f"{ADDED_COST_RATIO} times more or less to a step than estimated, and does not cover another α."
+    doubts: list[Weakness] = [
+        Grave(
+            "No estimate of speculation has been held against a GPU",
+            f". Its range is for drafting and verifying that add "
+            f"{ADDED_COST_RATIO} times more or less to a step than estimated, and does not cover another α.",
+        )
     ]
     if crowded := next((row for row in rows if row["preempted_pct"] >= NOTABLE_PREEMPTED_PCT), None):
         doubts.append(

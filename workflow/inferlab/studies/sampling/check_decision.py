@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from inferlab.report.decision import Grave, Weakness
 from inferlab.report.ledger import Cited
 from inferlab.report.text import escaped, listed
 from inferlab.studies.sampling.checks import Outcome
@@ -42,11 +43,14 @@ def evidence_of(rows: Sequence[Cited]) -> list[str]:
     ]
 
 
-def weaknesses_of(rows: Sequence[Cited]) -> list[str]:
-    weaknesses = []
+def weaknesses_of(rows: Sequence[Cited]) -> list[Weakness]:
+    weaknesses: list[Weakness] = []
     if blind := [check_name(row) for row in rows if row["first_passed_pct"] < SELDOM_PASSED_PCT]:
         weaknesses.append(
-            f"**Some checks say little**, since the setting in use fails most of their prompts: {listed(blind)}."
+            Grave(
+                "Some checks say little",
+                f", since the setting in use fails most of their prompts: {listed(blind)}.",
+            )
         )
     if narrow := list(dict.fromkeys(escaped(row["pool"]) for row in rows if row["prompts"] < FEW_PROMPTS)):
         weaknesses.append(f"These checks rest on very few different prompts: {listed(narrow)}.")

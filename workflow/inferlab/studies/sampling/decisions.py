@@ -5,9 +5,21 @@ from typing import NamedTuple
 from inferlab.engine.settings import SamplerSettings
 from inferlab.formats.prompts import NO_CATEGORY, NO_LANGUAGE
 from inferlab.records.stamp import Stamp
-from inferlab.report.decision import Brief, Decision, Origin, Subject, files_of, subject_of
+from inferlab.report.decision import (
+    Brief,
+    Decision,
+    Grave,
+    Origin,
+    Rank,
+    Subject,
+    Table,
+    Weakness,
+    files_of,
+    subject_of,
+)
 from inferlab.report.ledger import Cited, Source
-from inferlab.report.text import code, listed
+from inferlab.report.section import Column, estimate_of, table_of
+from inferlab.report.text import code, escaped, listed
 from inferlab.studies.sampling.check_decision import (
     SELDOM_PASSED_PCT,
     evidence_of,
@@ -63,18 +75,20 @@ class Finding(NamedTuple):
     brief: Brief
     answer: str
     evidence: list[str]
-    weaknesses: list[str]
+    weaknesses: list[Weakness]
 
 
-def _left_out(overall: Cited, file: Cited) -> list[str]:
-    weaknesses = []
+def _left_out(overall: Cited, file: Cited) -> list[Weakness]:
+    weaknesses: list[Weakness] = []
     if overall["not_known"]:
         causes = listed(
             f"{overall.number(column)} {why}" for column, why in WHY_NOT_JUDGED.items() if overall[column]
         )
         weaknesses.append(
-            f"**{overall.number('not_known')} of the log's {overall.number('answers')} answers could not be judged**, "
-            f"and are not in the rate: {causes}."
+            Grave(
+                f"{overall.number('not_known')} of the log's {overall.number('answers')} answers could not be judged",
+                f", and are not in the rate: {causes}.",
+            )
         )
     if file["unanswered"]:
         weaknesses.append(f"{file.number('unanswered')} chats have no logged answer.")
@@ -106,7 +120,7 @@ def log_decision(rates: Source, file: Cited) -> Decision:
     return Decision(
         question="How often do the logged answers loop?",
         subject=Subject("The logged model", "its server", files_of(rates.stamp, "the log")),
-        brief=Brief(sentence, Origin.MEASURED),
+        brief=Brief(sentence, Origin.MEASURED, verdict=sentence.removesuffix(".")),
         answer=answer,
         evidence=evidence,
         weaknesses=[*_left_out(overall, file), *weaknesses],
@@ -114,7 +128,7 @@ def log_decision(rates: Source, file: Cited) -> Decision:
     )
 
 
-def _costs_of(sweep: Sweep, cost: Cited) -> tuple[list[str], list[str]]:
+def _costs_of(sweep: Sweep, cost: Cited) -> tuple[list[str], list[Weakness]]:
     """As evidence, and as weaknesses."""
     checked = sweep.checks.rows(setting=cost["setting"])
     evidence, weaknesses = evidence_of(checked), weaknesses_of(checked)
@@ -124,7 +138,9 @@ def _costs_of(sweep: Sweep, cost: Cited) -> tuple[list[str], list[str]]:
             f"{cost.estimate('logprob_change', '_nats')}."
         )
     if cost["logprob_change_nats"] < -NOTABLE_LIKELIHOOD_NATS:
-        weaknesses.append("**Its answers are far less likely text:** read some in `sampling/generations`.")
+        weaknesses.append(
+            Grave("Its answers are far less likely text", ": read some in `sampling/generations`.")
+        )
     for row in sweep.populations.rows(setting=cost["setting"], population=HEALTHY):
         evidence.append(
             f"On {row.number('prompts')} prompts that did not loop in the log, {row.number('loop_pct')} of its "
@@ -150,10 +166,15 @@ def _rejected(sweep: Sweep) -> list[str]:
             f"With {sweep.named(outcome, 'unproven')} fewer answers loop, but the data cannot tell whether it stays "
             f"within the margin of {outcome.number('margin_pct')} for {harm_in_words(doubted)}, and it may lose up to "
             f"{doubted.number('harm_high_pct')}. If it is harmless, showing that would take about "
-            f"{outcome.number('more_check_answers')} more answers: set `sampling.checks.max_pairs` to "
-            f"{outcome.number('check_pairs_advised')}."
+            f"{outcome.number('more_check_answers')} more answers."
         )
     return sentences
+
+
+def _more_checks(sweep: Sweep) -> str:
+    if not sweep.outcome.has("check_pairs_advised"):
+        return ""
+    return f"For that, set `sampling.checks.max_pairs` to {sweep.outcome.number('check_pairs_advised')}."
 
 
 def _cured(sweep: Sweep, cost: Cited, population: str) -> Finding:
@@ -172,11 +193,15 @@ def _cured(sweep: Sweep, cost: Cited, population: str) -> Finding:
     )
     if rate["not_known"]:
         weaknesses.insert(
-            0, f"**{rate.number('not_known')} of its answers are empty or too short to judge.**"
+            0, Grave(f"{rate.number('not_known')} of its answers are empty or too short to judge")
         )
     if cost["cured_prompts"] < FEW_PROMPTS:
         weaknesses.insert(
-            0, f"**Its gain comes from only {cost.number('cured_prompts')} prompts**, and may not carry over."
+            0,
+            Grave(
+                f"Its gain comes from only {cost.number('cured_prompts')} prompts",
+                ", and may not carry over.",
+            ),
         )
     if outcome.has("milder_undecided"):
         weaknesses.append(
@@ -195,68 +220,73 @@ def _cured(sweep: Sweep, cost: Cited, population: str) -> Finding:
             f"In place of {sweep.named(sweep.first())}, sample with {fields}: {change}. On each check of quality, "
             f"less than a further {margin} of the answers fail.",
             Origin.MEASURED,
+            verdict=f"Sample with {sweep.named(cost)}",
         ),
-        " ".join([answer, *_rejected(sweep)]),
+        " ".join([answer, *_rejected(sweep), _more_checks(sweep)]).strip(),
         evidence,
         weaknesses,
     )
 
 
-def _lacking(sweep: Sweep) -> str:
+def _lacking(sweep: Sweep) -> tuple[str, str]:
+    """What a decision would take, and how to ask for it."""
     outcome = sweep.outcome
     if len(sweep.samplers()) == 1:
-        return "Add settings to `sampling.settings` to look for a cure."
+        return "No other setting was tried.", "Add settings to `sampling.settings` to look for a cure."
     if not outcome.has("more_answers"):
-        return "Every other setting loops more or harms the answers, so add others to `sampling.settings`."
+        return "Every other setting loops more or harms the answers.", "Add others to `sampling.settings`."
     leader = sweep.named(outcome, "leader")
     hope = (
         f"If {leader} halves the loops, showing that"
         if outcome["assumes_halving"]
         else f"Deciding on {leader}"
     )
-    advice = "add prompts, since greedy answers do not vary"
+    advice = "For that, add prompts, since greedy answers do not vary."
     if outcome.has("samples_needed"):
-        advice = f"set `sampling.samples` to at least {outcome.number('samples_needed')}"
-    return f"{hope} would take about {outcome.number('more_answers')} more answers: {advice}."
+        advice = f"For that, set `sampling.samples` to at least {outcome.number('samples_needed')}."
+    return f"{hope} would take about {outcome.number('more_answers')} more answers.", advice
 
 
 def _not_cured(sweep: Sweep, population: str) -> Finding:
     first, outcome = sweep.first(), sweep.outcome
-    name = sweep.named(first)
+    name, advice = sweep.named(first), ""
     if 2 * first["not_known"] > first["generations"] and not first["loop_pct"] > 0:
-        lead = "It is not known whether the model loops"
-        cause = (
+        verdict = "It is not known whether the model loops"
+        found = (
             f"{outcome.number('too_short')} of {first.number('generations')} answers are too short to tell"
         )
         advice = "Raise `sampling.max_new_tokens`."
         if outcome["empty"] > outcome["too_short"]:
-            cause = f"{outcome.number('empty')} of {first.number('generations')} answers are empty"
+            found = f"{outcome.number('empty')} of {first.number('generations')} answers are empty"
             advice = (
                 "If hidden reasoning took their tokens, raise `sampling.max_new_tokens` or switch it off."
             )
-        rest = f"{cause}. {advice}"
+        found += ", so loops cannot be judged."
     elif not first["loop_pct"]:
-        lead = f"Keep {name}"
-        rest = (
-            f"no loop was seen in {first.number('judged')} answers{population}, so at most "
+        verdict = f"Keep {name}"
+        found = (
+            f"No loop was seen in {first.number('judged')} answers{population} with {name}, so at most "
             f"{first.number('loop_high_pct')} loop."
         )
-    elif rejected := _rejected(sweep):
-        lead = "No setting is shown to cure the loops without harm"
-        looping = f"{first.estimate('loop', '_pct')} of the answers{population} loop with {name}."
-        rest = " ".join([looping, *rejected, *([] if outcome.has("unproven") else [_lacking(sweep)])])
     else:
-        lead = "No setting is shown to cure the loops"
-        rest = (
-            f"{first.estimate('loop', '_pct')} of the answers{population} loop with {name}. {_lacking(sweep)}"
-        )
+        rejected = _rejected(sweep)
+        verdict = "No setting is shown to cure the loops" + " without harm" * bool(rejected)
+        is_unproven = rejected and outcome.has("unproven")
+        lacking, advice = ("", _more_checks(sweep)) if is_unproven else _lacking(sweep)
+        looping = f"{first.estimate('loop', '_pct')} of the answers{population} loop with {name}, and no cure is shown."
+        found = " ".join([looping, *rejected, lacking]).strip()
     evidence = f"Measured on {outcome.number('answers')} answers to {outcome.number('prompts')} prompts."
-    scope = ["It holds for the settings that were tried and the prompts that were asked."]
-    return Finding(Brief(f"{lead}: {rest}", Origin.MEASURED), f"**{lead}:** {rest}", [evidence], scope)
+    return Finding(
+        Brief(found, Origin.MEASURED, verdict=verdict),
+        f"**{verdict}.** {found} {advice}".strip(),
+        [evidence],
+        ["It holds for the settings that were tried and the prompts that were asked."],
+    )
 
 
-def _weaknesses(sweep: Sweep, file: Cited) -> list[str]:
-    first, outcome, weaknesses = sweep.first(), sweep.outcome, []
+def _weaknesses(sweep: Sweep, file: Cited) -> list[Weakness]:
+    first, outcome = sweep.first(), sweep.outcome
+    weaknesses: list[Weakness] = []
     if first.has("loop_pct") and first["not_known"]:
         weaknesses.append(
             f"{first.number('not_known')} answers are empty or too short to judge, and are left out."
@@ -268,15 +298,20 @@ def _weaknesses(sweep: Sweep, file: Cited) -> list[str]:
     )
     if first.has("loop_pct") and is_short and first["truncated_pct"]:
         weaknesses.append(
-            f"**Answers were cut at {outcome.number('longest_tokens')} tokens**, before a later loop would show. "
-            "Raise `sampling.max_new_tokens`."
+            Grave(
+                f"Answers were cut at {outcome.number('longest_tokens')} tokens",
+                ", before a later loop would show. Raise `sampling.max_new_tokens`.",
+            )
         )
     if outcome["reasoning_only"]:
-        weaknesses.append(f"**{outcome.number('reasoning_only')} answers never got past their reasoning.**")
+        weaknesses.append(Grave(f"{outcome.number('reasoning_only')} answers never got past their reasoning"))
     if (cost := sweep.costs.row(setting=first["setting"]))["tool_calls_valid_pct"] < SELDOM_PASSED_PCT:
         weaknesses.append(
-            f"**Only {cost.number('tool_calls_valid_pct')} of the chats with tools got valid calls** with the setting "
-            "in use. Check the server's tool parser and chat template: llama.cpp drops tools that a template lacks."
+            Grave(
+                f"Only {cost.number('tool_calls_valid_pct')} of the chats with tools got valid calls",
+                " with the setting in use. Check the server's tool parser and chat template: llama.cpp drops tools "
+                "that a template lacks.",
+            )
         )
     flavor = sweep.costs.stamp["spec"]["flavor"]
     if file["with_forced_calls"] and flavor in ("inferlab", "ollama"):
@@ -301,6 +336,16 @@ def _weaknesses(sweep: Sweep, file: Cited) -> list[str]:
     return weaknesses
 
 
+def _settings_table(sweep: Sweep) -> Table:
+    columns: dict[str, Column] = {
+        "Setting": sweep.named,
+        "Answers": "generations",
+        "Loop": estimate_of("loop", "_pct"),
+        "Standing": lambda row: escaped(sweep.costs.row(setting=row["setting"])["standing"]),
+    }
+    return table_of(sweep.rates.rows(language=ALL), columns)
+
+
 def sampler_decision(sweep: Sweep, file: Cited) -> Decision:
     population = " to the log's chosen prompts" if len(sweep.populations.frame) else ""
     winner = next(iter(sweep.costs.rows(recommended=True)), None)
@@ -315,7 +360,7 @@ def sampler_decision(sweep: Sweep, file: Cited) -> Decision:
     return Decision(
         question="Which sampler?",
         subject=subject_of(swept, files_of(swept, "the prompts")),
-        brief=found.brief,
+        brief=found.brief._replace(rank=Rank.ORDER, table=_settings_table(sweep)),
         answer=found.answer,
         evidence=found.evidence,
         weaknesses=[*found.weaknesses, *_weaknesses(sweep, file)],

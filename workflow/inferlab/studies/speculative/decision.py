@@ -5,9 +5,10 @@ from collections.abc import Callable
 import pandas as pd
 from matplotlib.axes import Axes
 
+from inferlab.report.decision import Brief, Grave, Origin, Weakness
 from inferlab.report.figures import error_bars
 from inferlab.report.ledger import Cited, Source
-from inferlab.report.section import Column, estimate_of
+from inferlab.report.section import Column, estimate_of, table_of
 
 TITLE, QUESTION = "Speculative decoding", "Does speculation pay under load?"
 RULE = (
@@ -71,7 +72,7 @@ class Advice:
     def answer(self) -> str:
         return " ".join([*map(self._at_level, self._levels), self._break_even()])
 
-    def brief(self) -> str:
+    def brief(self) -> Brief:
         """Of the highest level, and of the highest at which it pays."""
         top, paying, sentences = self.choices[-1], self.highest_paying, []
         if paying is not top:
@@ -85,14 +86,32 @@ class Advice:
                 f"At concurrency {paying.number('concurrency')}, {self._setting_of(paying)} gives "
                 f"{paying.estimate('measured_speedup')} the throughput."
             )
-        return " ".join(sentences)
+        columns: dict[str, Column] = {
+            "Concurrency": "concurrency",
+            "Best setting": self._setting_of,
+            "Speed-up in throughput": estimate_of("measured_speedup"),
+            "Speed-up in TPOT": estimate_of("tpot_speedup"),
+            "Recommended": lambda row: row.yes_no("recommended"),
+        }
+        table = table_of(self.choices, columns)
+        return Brief(" ".join(sentences), Origin.MEASURED, verdict=self._verdict(), table=table)
 
-    def weaknesses(self) -> list[str]:
+    def _verdict(self) -> str:
+        top, paying = self.choices[-1], self.highest_paying
+        if paying is top:
+            return f"Speculate at concurrency {top.number('concurrency')}"
+        instead = f", but do at {paying.number('concurrency')}" if paying else ""
+        return f"Do not speculate at concurrency {top.number('concurrency')}{instead}"
+
+    def weaknesses(self) -> list[Weakness]:
         fewest = min(self._table, key=lambda row: row["requests"])
         if fewest["requests"] >= FEW_REQUESTS:
             return []
         return [
-            f"**It rests on as few as {fewest.number('requests')} requests**, so intervals are wide or absent."
+            Grave(
+                f"It rests on as few as {fewest.number('requests')} requests",
+                ", so intervals are wide or absent.",
+            )
         ]
 
 

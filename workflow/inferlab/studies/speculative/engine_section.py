@@ -5,7 +5,7 @@ import shlex
 import pandas as pd
 from matplotlib.figure import Figure
 
-from inferlab.report.decision import Brief, Decision, Origin, files_of, subject_of
+from inferlab.report.decision import Decision, Grave, Weakness, files_of, subject_of
 from inferlab.report.figures import COLOURS, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.section import Column, Section, estimate_of, name_of
@@ -62,16 +62,19 @@ def _flags(row: Cited, draft: str | None) -> str:
     return f"For {_setting_of(row)}, give `inferlab serve` {code(shlex.join(own))}, or vLLM {code(shlex.join(vllm))}."
 
 
-def _weaknesses(advice: Advice, worst: Cited) -> list[str]:
-    weaknesses = [
+def _weaknesses(advice: Advice, worst: Cited) -> list[Weakness]:
+    weaknesses: list[Weakness] = [
         "It was measured on inferlab's engine and this device. To measure your own server, set `speculative.server`. "
-        "For an estimate, put `speculation: {k: K, alpha: study}` on a replay cell.",
+        "For an estimate, put `speculation: {k: K, alpha: study}` on an entry of `replay.cells`.",
         *advice.weaknesses(),
     ]
     if any(row["identical"] is False for row in advice.choices):
         weaknesses.insert(
             0,
-            "**Some greedy answers differ from plain decoding's.** Below float32, a near tie can round either way.",
+            Grave(
+                "Some greedy answers differ from plain decoding's",
+                ". Below float32, a near tie can round either way.",
+            ),
         )
     if abs(worst["prediction_error_pct"]) > NOTABLE_ERROR_PCT:
         weaknesses.append(
@@ -91,7 +94,7 @@ def _decision(ledger: Ledger, table: Source) -> Decision:
     return Decision(
         question=QUESTION,
         subject=subject_of(stamp, files_of(stamp, "the prompts")),
-        brief=Brief(advice.brief(), Origin.MEASURED, "Other engines and devices differ.", command),
+        brief=advice.brief()._replace(doubt="Other engines and devices differ.", paste=command),
         answer=" ".join([advice.answer(), *(_flags(row, stamp["draft"]) for row in used.values())]),
         evidence=[
             "Measured against plain decoding at the same concurrency, with the prompts' own time included. A "

@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from inferlab.report.decision import Brief, Decision, Origin, files_of, subject_of
+from inferlab.report.decision import Brief, Decision, Grave, Origin, Weakness, files_of, subject_of
 from inferlab.report.figures import COLOURS, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.section import Column, Section, estimate_of
@@ -39,10 +39,13 @@ def _figure(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def _acceptance(table: Source) -> str:
+def _acceptance(table: Source) -> str | Grave:
     row = next((row for row in table if row.has("tokens_per_step")), None)
     if row is None:
-        return f"**The speculating server's acceptance is not known:** {table.rows()[0].quote('acceptance_note')}."
+        return Grave(
+            "The speculating server's acceptance is not known",
+            f": {table.rows()[0].quote('acceptance_note')}.",
+        )
     rate = (
         f", and {row.number('accepted_pct')} of the drafted tokens were accepted"
         if row.has("accepted_pct")
@@ -55,16 +58,12 @@ def _acceptance(table: Source) -> str:
     )
 
 
-def _answers(table: Source) -> tuple[str, bool]:
-    """A sentence on the greedy answers, and whether it weakens the decision."""
+def _answers(table: Source) -> str | Grave:
     rows = table.rows()
     if not rows[0].has("changed_pct"):
-        return (
-            "Sampled answers cannot be compared. Set `temperature: 0` to see whether greedy ones change.",
-            False,
-        )
+        return "Sampled answers cannot be compared. Set `temperature: 0` to see whether greedy ones change."
     if not any(row["changed_pct"] for row in rows):
-        return "Every greedy answer of the speculating server equals the plain server's.", False
+        return "Every greedy answer of the speculating server equals the plain server's."
     is_steady = not any(row["plain_changed_pct"] for row in rows)
     beyond = [row for row in rows if row["changed_low_pct"] > row["plain_changed_high_pct"]]
     # Nothing is batched at concurrency 1, so a steady plain server is a control there.
@@ -75,27 +74,35 @@ def _answers(table: Source) -> tuple[str, bool]:
         f"answers differ from the plain server's first, and {row.estimate('plain_changed', '_pct')} of its own."
     )
     if is_steady or beyond or alone:
-        return (
-            f"**Greedy answers change with speculation.** {shares} Below float32, a near tie can round either way.",
-            True,
+        return Grave(
+            "Greedy answers change with speculation",
+            f". {shares} Below float32, a near tie can round either way.",
         )
-    return f"Greedy answers vary even without speculation, and no further change is shown. {shares}", False
+    return f"Greedy answers vary even without speculation, and no further change is shown. {shares}"
 
 
-def _weaknesses(doubts: Cited, table: Source, is_launched: bool) -> list[str]:
-    weaknesses = [f"**{lead}:** {doubts.quote(name)}." for name, lead in UNFAIR.items() if doubts.has(name)]
+def _weaknesses(doubts: Cited, table: Source, is_launched: bool) -> list[Weakness]:
+    weaknesses: list[Weakness] = [
+        Grave(lead, f": {doubts.quote(name)}.") for name, lead in UNFAIR.items() if doubts.has(name)
+    ]
     if doubts.has("other_settings"):
         weaknesses.append(
-            f"**The servers differ in more than speculation:** {doubts.quote('other_settings')}."
+            Grave("The servers differ in more than speculation", f": {doubts.quote('other_settings')}.")
         )
     if doubts["max_num_seqs"] < table.frame["concurrency"].max():
         weaknesses.append(
-            f"**A server runs at most {doubts.number('max_num_seqs')} requests at once**, so higher levels only queue."
+            Grave(
+                f"A server runs at most {doubts.number('max_num_seqs')} requests at once",
+                ", so higher levels only queue.",
+            )
         )
     if doubts["cached_pct"] > NOTABLE_CACHED_PCT:
         weaknesses.append(
-            f"**The prefix cache served {doubts.number('cached_pct')} of the prompt tokens**, since prompts are "
-            "repeated, which overstates the effect of speculation. Set each server's `flavor`."
+            Grave(
+                f"The prefix cache served {doubts.number('cached_pct')} of the prompt tokens",
+                ", since prompts are "
+                "repeated, which overstates the effect of speculation. Set each server's `flavor`.",
+            )
         )
     if doubts["cut_pct"] > NOTABLE_CUT_PCT:
         weaknesses.append(
@@ -123,18 +130,21 @@ def _decision(ledger: Ledger, table: Source) -> Decision:
         ratios = (
             f"{row.estimate('measured_speedup')} at concurrency {row.number('concurrency')}" for row in table
         )
-        brief = f"{unfair}, so there is no recommendation."
+        brief = Brief(
+            f"{unfair}, so there is no recommendation.", Origin.MEASURED, verdict="Compare like with like"
+        )
         sides = f"The throughput of {speculating} over that of {plain}"
-        answer = f"**{brief}** {sides} is {', '.join(ratios)}."
+        answer = f"**{brief.sentence}** {sides} is {', '.join(ratios)}."
     weaknesses = _weaknesses(doubts, table, bool(stamp["spec"]["server"]["launch"])) + advice.weaknesses()
-    (evidence if table.frame["tokens_per_step"].notna().any() else weaknesses).append(_acceptance(table))
-    if not doubts.has("other_model"):
-        answers, is_weakness = _answers(table)
-        (weaknesses if is_weakness else evidence).append(answers)
+    for found in [_acceptance(table), *([] if doubts.has("other_model") else [_answers(table)])]:
+        if isinstance(found, Grave):
+            weaknesses.append(found)
+        else:
+            evidence.append(found)
     return Decision(
         question=QUESTION,
         subject=subject_of(stamp, files_of(stamp, "the prompts")),
-        brief=Brief(brief, Origin.MEASURED),
+        brief=brief,
         answer=answer,
         evidence=evidence,
         weaknesses=weaknesses,

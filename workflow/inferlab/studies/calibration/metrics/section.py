@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from inferlab.report.decision import Brief, Decision, Origin, Subject, subject_of
+from inferlab.report.decision import Brief, Decision, Grave, Origin, Subject, Weakness, subject_of
 from inferlab.report.figures import diagonal, log_axes, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
@@ -91,9 +91,9 @@ def _evidence(fit: Cited, fleet: Cited) -> list[str]:
 def _decision(fit: Cited, fleet: Cited) -> Decision:
     name = fit.name("timings")
     verdict = "passed validation" if fit["passed"] else "failed validation, so it gives no prediction"
-    weaknesses = [HIDDEN]
+    weaknesses: list[Weakness] = [HIDDEN]
     if fleet.has("unusual_replicas"):
-        weaknesses.append(f"**Not all replicas are alike:** {fleet.quote('unusual_replicas')}.")
+        weaknesses.append(Grave("Not all replicas are alike", f": {fleet.quote('unusual_replicas')}."))
     if fit.has("doubts"):
         weaknesses.append(f"Note that {fit.quote('doubts')}.")
     hardware = subject_of(fit.source.stamp, "").hardware
