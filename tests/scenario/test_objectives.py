@@ -150,7 +150,7 @@ def test_a_bad_flag_is_named(texts):
 @pytest.mark.parametrize(
     ("objectives", "words"),
     [
-        (Objectives(), "TTFT ≤ 2 s, TPOT ≤ 0.1 s"),
+        (Objectives(), "TTFT ≤ 2 s and TPOT ≤ 0.1 s for 90% of requests"),
         (only(), "no limits"),
         (only(ttft_s={"p99": 3}, tpot_s={"p95": 0.04}), "p99 TTFT ≤ 3 s, p95 TPOT ≤ 0.04 s"),
         (

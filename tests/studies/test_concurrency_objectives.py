@@ -57,7 +57,7 @@ def analysed(folder, times=1, count=None, **stated):
 
 def said(loads, latencies):
     (decision,) = load_decisions(loads, "", latencies)
-    return plain_text(" ".join([decision.answer, *decision.evidence, *decision.weaknesses]))
+    return plain_text(" ".join([decision.answer, *decision.evidence, *map(str, decision.weaknesses)]))
 
 
 def test_a_load_is_sustained_only_if_every_percentile_holds(tmp_path):
@@ -65,7 +65,10 @@ def test_a_load_is_sustained_only_if_every_percentile_holds(tmp_path):
     assert loads.frame["sustained"].tolist() == [True, False]
     assert loads.rows()[1]["attainment_pct"] == 96 and loads.rows()[1]["missed_objectives"] == "ttft_s.p98"
     words = said(loads, latencies)
-    assert "up to 1 requests/s: over 300 requests, it meets p50 TTFT ≤ 0.7 s, p98 TTFT ≤ 3 s." in words
+    assert (
+        "up to 1 requests/s: over 300 requests, it meets the SLOs. The SLOs are p50 TTFT ≤ 0.7 s, p98 TTFT ≤ 3 s."
+        in words
+    )
     assert "the p98 TTFT was 0.884 s" in words
 
 
@@ -82,13 +85,16 @@ def test_a_median_that_holds_is_not_told_as_a_share_that_falls_short(tmp_path):
 
 def test_where_no_load_holds_the_missed_objective_is_named(tmp_path):
     words = said(*analysed(tmp_path, ttft_s={"mean": 0.2, "p99": 3}))
-    assert "the nearest, 1 requests/s, misses ttft_s.mean." in words and "the mean TTFT was 0.5" in words
+    assert (
+        "the nearest, 1 requests/s, misses the limit on mean TTFT." in words
+        and "the mean TTFT was 0.5" in words
+    )
     assert "on both sides" not in words
 
 
 def test_a_percentile_that_is_missed_though_its_value_is_within_the_limit_is_explained(tmp_path):
     words = said(*analysed(tmp_path, ttft_s={"p99": 0.895}))
-    assert "misses ttft_s.p99" in words and "was 0.892 s" in words and "on both sides" in words
+    assert "misses the limit on p99 TTFT" in words and "was 0.892 s" in words and "on both sides" in words
 
 
 def test_the_figure_draws_the_statistic_that_is_limited(tmp_path):
@@ -97,7 +103,7 @@ def test_the_figure_draws_the_statistic_that_is_limited(tmp_path):
         1, [0], ["concurrency", *(f"decisions{end}_per_s" for end in ("", "_low", "_high"))]
     )
     _, ttft, tpot = load_figure(levels, loads.frame, latencies.frame, loads.stamp["spec"]["objectives"]).axes
-    assert (ttft.get_ylabel(), tpot.get_ylabel()) == ("p98 (s)", "Median (s)")
+    assert (ttft.get_ylabel(), tpot.get_ylabel()) == ("p98 (s)", "p90 (s)")
     assert list(ttft.lines[0].get_ydata()) == pytest.approx([0.884, 5], abs=1e-3)
 
 

@@ -240,7 +240,7 @@ def decision_of_a_cell(folder, timings, slowdown, seen, **columns):
 
 
 def weaknesses_of_a_cell(*arguments):
-    return plain_text(" ".join(decision_of_a_cell(*arguments).weaknesses))
+    return plain_text(" ".join(map(str, decision_of_a_cell(*arguments).weaknesses)))
 
 
 @pytest.mark.slow

@@ -58,7 +58,7 @@ def generate(script, plans=None, journal=None, **settings):
 def decided(folder, loads):
     (source,) = stored(folder, {"objectives": OBJECTIVES.model_dump()}, loads=(tables.LOADS, loads))
     (decision,) = load_decisions(source, "")
-    return decision.answer, plain_text(" ".join(decision.weaknesses))
+    return decision.answer, plain_text(" ".join(map(str, decision.weaknesses)))
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def test_a_thinking_models_letters_are_no_answers(tmp_path):
         tmp_path, Script(letters=lambda _: {"<think>": -1e-8, "A": -18.4, "B": -19})
     )
     assert levels["accuracy"].isna().all() and (levels["unanswered"] == len(ITEMS)).all()
-    assert "not known" in decision.answer and "extra_body" in " ".join(decision.weaknesses)
+    assert "not known" in decision.answer and "extra_body" in " ".join(map(str, decision.weaknesses))
     limits = Limits(min_accuracy_pct=0, max_changed_answers_pct=100)
     assert [each.holds() for each in readout_findings(levels, choices, None, limits)] == [False] * 3
 
@@ -190,7 +190,7 @@ def test_sameness_is_claimed_only_of_a_server_that_batches(tmp_path, kind, answe
 def test_a_level_above_the_number_of_items_is_said(tmp_path):
     levels, _, decision = read_out(tmp_path, Script(ttft_s=0.2), levels=(1, 128))
     assert levels["most_in_flight"].tolist() == [1, len(ITEMS)]
-    assert "never reached concurrency 128" in plain_text(" ".join(decision.weaknesses))
+    assert "never reached concurrency 128" in plain_text(" ".join(map(str, decision.weaknesses)))
 
 
 def test_a_check_cannot_take_its_own_output_as_the_reference():

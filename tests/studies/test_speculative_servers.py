@@ -82,7 +82,7 @@ def reported(tmp_path):
         for path, (schema, rows) in zip(paths, written.values(), strict=True):
             write_table(path, schema, rows, stamp)
         (decision,) = section(Ledger(tmp_path, paths)).decisions
-        words = " ".join([decision.answer, *decision.evidence, *decision.weaknesses])
+        words = " ".join([decision.answer, *decision.evidence, *map(str, decision.weaknesses)])
         return as_frame(table, tables.SERVER_SPEEDUPS), re.sub(r"\[(.*?)\]\[\d+\]", r"\1", words)
 
     return report
@@ -120,7 +120,7 @@ def test_the_interval_covers_the_truth_where_a_whole_load_is_lucky():
 def test_hidden_acceptance_is_named_and_the_speedup_still_counts(reported):
     table, words = reported(*made_up({1: 1.6}, hides=True))
     assert table["recommended"].item() and table[["tokens_per_step", "accepted_pct"]].isna().all(axis=None)
-    assert "**The speculating server's acceptance is not known:** the server gives no counts" in words
+    assert "**The speculating server's acceptance is not known**: the server gives no counts" in words
 
 
 def changed(table, where, **values):
@@ -134,7 +134,7 @@ def changed(table, where, **values):
     ("ours", "of_requests", "of_loads", "named"),
     [
         ({"model_file": "b.gguf", "weight_bytes": 50}, {}, {}, "serves b.gguf and the plain one a.gguf"),
-        ({"weight_bytes": 50}, {}, {}, "different models:** they differ in their bytes of weights"),
+        ({"weight_bytes": 50}, {}, {}, "different models**: they differ in their bytes of weights"),
         ({}, {"prompt_tokens": 12}, {}, "tokenizers or chat templates differ"),
         ({}, {"text": "No"}, {}, "differ from the first token on"),
         ({}, {}, {"accepted": 0, "drafted": 0}, "drafted no token"),
