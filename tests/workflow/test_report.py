@@ -13,11 +13,14 @@ import pytest
 from markdown_it import MarkdownIt
 
 from inferlab.records.fingerprint import PACKAGE
+from inferlab.pipeline.config import Config
+from inferlab.records.stamp import read_stamp
 from inferlab.report.text import plain_text
 from tiny_study import REPORT
 
 SECTIONS = sorted([*PACKAGE.glob("studies/*/*section.py"), *PACKAGE.glob("studies/*/*decision*.py")])
 SECTIONS += [PACKAGE / "report/basis.py", PACKAGE / "report/first_page.py"]
+DATE = r"\n\*(\d{4}-\d\d-\d\d)\*\n"
 WORD_WITH_A_DIGIT = r"\w*\d(?:[\w.]*\w)?%?"
 TAGS = (
     "html head meta title style body nav a h1 h2 p table thead tbody tr th td code em strong img blockquote"
@@ -48,7 +51,7 @@ def fixed_phrases():
 
 
 def bypassing(markdown):
-    fixed = "\n".join(fixed_phrases())
+    fixed, markdown = "\n".join(fixed_phrases()), re.sub(DATE, "", markdown, count=1)
     phrases = [
         found for text in uncited(markdown) for found in re.findall(rf"(?:\w+ )?{WORD_WITH_A_DIGIT}", text)
     ]
@@ -94,14 +97,30 @@ def test_every_cited_number_is_its_tables_cell(finished):
 
 def test_the_first_page_names_what_was_studied_and_has_every_decision(finished):
     first, *studies = (finished.folder / REPORT).read_text().split("\n## ")
-    page = plain_text(first)
+    page = plain_text(re.sub(r"(?m)^\|.*", "", first))
     assert len(page.split()) <= 450 and first.count("![") == 1 and page.count("time to first token") == 1
-    assert all(
-        named in page for named in ("models/target", "models/draft", "prompts.csv", "synthetic traffic")
+    assert (
+        re.match(r"# .+: `target` on `.+`\n", first) and first.count("\n### ") == first.count("\n|---") == 1
     )
-    items = [line for line in page.splitlines() if line.startswith("- ")]
+    assert all(named in page for named in ("draft", "prompts.csv", "synthetic traffic"))
+    items = [line for line in page.splitlines() if re.match("- (?!Latency objectives|Workload:|Use:)", line)]
     assert len(items) == "".join(studies).count("\n### ") > 8
     assert all(re.search("Measured|Estimated|estimated", item) for item in items)
+
+
+def test_the_first_page_is_dated_by_its_newest_table(finished):
+    inputs = read_stamp(finished.folder / "results/report/numbers.parquet")["inputs"]
+    newest = max(read_stamp(finished.folder / each["path"])["created"] for each in inputs)
+    assert re.search(DATE, (finished.folder / REPORT).read_text())[1] == newest[:10]
+
+
+def test_the_first_page_has_no_path_and_no_config_key(finished):
+    first = (finished.folder / REPORT).read_text().partition("\n## ")[0]
+    keys = {
+        key for block in Config.model_json_schema()["$defs"].values() for key in block.get("properties", ())
+    }
+    words = set(re.findall(r"[\w/.]+", " ".join(re.findall("`(.+?)`", first))))
+    assert {word for word in words if "/" in word or ("_" in word and keys & set(word.split(".")))} == set()
 
 
 def test_every_link_leads_somewhere_and_every_figure_is_shown(finished):

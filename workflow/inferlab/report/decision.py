@@ -110,8 +110,8 @@ def subject_of(stamp: Stamp, workload: str) -> Subject:
     models = listed(code(model_name(name)) for name in served or stamp["models"])
     is_logged = any(each["device"] == "log" for each in devices)
     return Subject(
-        model=models or ("The server's model" if is_logged else "A model that is not named"),
-        hardware=listed(map(_device, devices)) or "a device that is not named",
+        model=models or ("the served model" if is_logged else "an unnamed model"),
+        hardware=listed(map(_device, devices)) or "an unnamed device",
         workload=workload,
     )
 

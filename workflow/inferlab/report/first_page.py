@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from itertools import product, zip_longest
 from string import ascii_uppercase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from inferlab.report.decision import Decision, Grave, Rank
 from inferlab.report.section import Exhibit, Section
@@ -52,6 +52,8 @@ def _caveats(decision: Decision) -> dict[str, str]:
 def _terms(page: str, sections: Mapping[str, Section]) -> str:
     text = plain_text(page)
     terms = [meaning for term, meaning in TERMS.items() if re.search(rf"\b{term}\b", text)]
+    if "SLO" in text and "(SLOs)" not in text:
+        terms.insert(0, "SLOs are latency objectives")
     if percentile := re.search(r"\bp(\d+(?:\.\d+)?)\b", text):
         terms.append(f"`{percentile[0]}` is the latency that `{percentile[1]}%` of requests stay within")
     sentences = [f"Here {listed(terms)}."] if terms else []
@@ -99,9 +101,10 @@ class _Page:
             "\n".join(f"- **{label}:** {fact}" for label, fact in facts.items() if fact),
         ]
 
-    def item(self, decision: Decision) -> str:
+    def item(self, decision: Decision, stated: Mapping[str, Any] | None) -> str:
+        """`stated` has the SLOs that the page named last."""
         brief, sentences = decision.brief, [decision.brief.sentence]
-        if brief.objectives and brief.objectives != self.shown[0].decision.brief.objectives:
+        if brief.objectives and brief.objectives != stated:
             sentences.append(f"Its SLOs are {stated_objectives(brief.objectives)}.")
         if brief.paste:
             sentences.append(f"Use {brief.paste}.")
@@ -111,13 +114,17 @@ class _Page:
         groups: dict[tuple[str, str], list[Decision]] = {}
         for _, decision in self.shown[1:]:
             groups.setdefault(decision.subject[:2], []).append(decision)
-        paragraphs = []
+        paragraphs, stated = [], self.shown[0].decision.brief.objectives if self.shown else None
         for (model, hardware), decisions in groups.items():
             workloads = listed(each.subject.workload for each in decisions if each.subject.workload)
             paragraphs.append(
                 f"**Also, {model} on {hardware}**" + (f", with {workloads}:" if workloads else ":")
             )
-            paragraphs.append("\n".join(map(self.item, decisions)))
+            items = []
+            for decision in decisions:
+                items.append(self.item(decision, stated))
+                stated = decision.brief.objectives or stated
+            paragraphs.append("\n".join(items))
         if left_out := listed(
             each.section.title.lower() for each in _entries(self.sections)[len(self.shown) :]
         ):
