@@ -4,10 +4,16 @@ VENV ?= .venv
 ARGS ?=
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: report test test-quick lint setup gpu-check
+.PHONY: plan report test test-quick lint setup gpu-check
 
 report: setup
 	$(VENV)/bin/snakemake --cores 1 results/report.md $(ARGS)
+
+# ARGS replaces the example, with the arguments of `inferlab plan`.
+EXAMPLE_PLAN = Qwen/Qwen3-32B-FP8 --prompt-tokens 1000 --output-tokens 200 --rate 15 --ttft 1 --tpot 0.05 \
+	--gpu h100_sxm=2.5 --gpu h200_sxm=3.5
+plan: setup
+	$(VENV)/bin/inferlab plan $(or $(ARGS),$(EXAMPLE_PLAN))
 
 test: setup
 	$(VENV)/bin/pytest -n 2 --dist loadfile $(ARGS)
