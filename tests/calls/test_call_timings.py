@@ -80,7 +80,7 @@ def test_a_block_size_selects_rows_only_where_files_mix_several(tmp_path):
         ({"log": "l", "gate_error_pct": -1}, "gate_error_pct: Input should be greater than 0"),
         ({"log": "no.csv"}, "no.csv does not exist"),
         ({"path": "no"}, "no does not exist"),
-        ({"path": __file__}, "need a model"),
+        ({"path": __file__}, "needs `model`"),
         ({"server": "mine"}, "Use a study folder"),
     ],
 )

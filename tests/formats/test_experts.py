@@ -34,7 +34,7 @@ def test_experts_touched_are_those_of_drawn_tokens():
 
 
 def test_llmservingsims_experts_are_priced_by_those_that_a_step_touches(folder):
-    assert "they lack the experts" in model_of(folder).refusal
+    assert "its profile lacks the experts" in model_of(folder).refusal
     rows = [
         (size, touched, 100 * touched + size)
         for size in SIZES

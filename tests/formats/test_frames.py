@@ -254,7 +254,10 @@ def with_last_hashes(cell):
         (PLAIN.assign(arrival_s=[0, np.inf, 1]), ", row 1, arrival_s: 'inf' is not a number"),
         (PLAIN.assign(arrival_s=[0, 1, np.nan]), ", row 2, arrival_s: is empty"),
         (PLAIN.assign(arrival_s=DATES.where([True, False, True])), ", row 1, arrival_s: is empty"),
-        (PLAIN.assign(arrival_s=datetime(1, 1, 1)), ", row 0, arrival_s: .* is no date of a request"),
+        (
+            PLAIN.assign(arrival_s=datetime(1, 1, 1)),
+            ", row 0, arrival_s: .* is not a plausible date for a request",
+        ),
         (PLAIN.assign(arrival_s="2024-01-31 10:00+01:00"), ", row 0, arrival_s: .* a time with seconds"),
         (PLAIN.assign(arrival_s="2024-01-31 10+01:00"), ", row 0, arrival_s: .* a time with seconds"),
         (LENGTHS.assign(timestamp=SECONDS), ", row 0, timestamp: '2' has no unit.*pass `layout={'time_unit'"),

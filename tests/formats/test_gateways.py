@@ -190,7 +190,7 @@ def test_an_export_is_a_log_and_a_trace_without_what_is_no_generation(tmp_path, 
     assert trace[[*offered, "measured_ttft_s", "measured_e2e_s"]].to_numpy() == pytest.approx(
         EXPECTED, abs=1e-5
     )
-    assert "left out: 3 that are no generation" in caplog.text and trace["session"].isna().all()
+    assert "left out: 3 that are not generation requests" in caplog.text and trace["session"].isna().all()
     assert trace["cached_tokens"].eq(64).all() == (export in (litellm, langfuse))
     window = WindowReader(path, None, FileLayout()).read((1, 2))
     assert window["prompt_tokens"].tolist() == [1002, 1003]
@@ -302,7 +302,7 @@ def test_answers_without_counts_are_counted_if_few_and_refused_if_many(tmp_path,
 
 def test_envoys_time_to_the_headers_is_not_passed_off_as_a_ttft(tmp_path):
     path = saved(tmp_path, served(envoy, **{"x-envoy-upstream-service-time": "4"}))
-    with pytest.raises(InputError, match="no TTFT but the time to the response's headers"):
+    with pytest.raises(InputError, match="not the TTFT but the time to the response's headers"):
         read_log(path)
     assert read_trace(path)["measured_ttft_s"].isna().all()
 

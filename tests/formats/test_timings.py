@@ -103,7 +103,7 @@ def test_a_model_selects_its_rows_and_knows_its_head_size(load):
 
 def test_a_filter_that_matches_nothing_lists_what_there_is(load):
     with pytest.raises(
-        InputError, match=r"(?s)no timings match tp \[8\].*q_heads 8.*block_size 16.*tp \[1\]"
+        InputError, match=r"(?s)no kernel timings match tp \[8\].*q_heads 8.*block_size 16.*tp \[1\]"
     ):
         load(gpu.vidur_table(), tp=[8])
 

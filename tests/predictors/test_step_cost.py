@@ -64,10 +64,10 @@ def test_layers_with_a_window_are_marked_in_every_kind_of_step(timings, prefills
 @pytest.mark.parametrize(
     ("without", "shape", "message"),
     [
-        ("decode", gpu.SHAPE, "lack decode attention"),
+        ("decode", gpu.SHAPE, "lacks decode attention"),
         ("down_proj", gpu.SHAPE, "down projection"),
         ("", gpu.SHAPE._replace(experts=8), "the experts"),
-        ("", None, "name no model"),
+        ("", None, "names no model"),
     ],
 )
 def test_what_cannot_be_estimated_is_refused_and_never_free(timings, without, shape, message):

@@ -115,7 +115,7 @@ def test_too_many_requests_become_stretches_that_hold_the_peak(monkeypatch):
     monkeypatch.setattr(demand, "MOST_REQUESTS", 50_000)
     trace = trace_at(np.concatenate([poisson(0, 1, 0, 20_000), poisson(1, 2, 9000, 9400)]))
     more = offered(trace, traffic_scale=30)
-    assert len(more.load) < 60_000 and "stretches" in more.note and more.is_whole
+    assert len(more.load) < 60_000 and "sampled windows" in more.note and more.is_whole
     rates = counts(more.load, 20, more.load.arrival_s[-1]) / 20
     assert np.median(rates) == pytest.approx(30, rel=0.1) and 80 < rates.max() < 120
 

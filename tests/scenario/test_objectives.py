@@ -99,7 +99,7 @@ def test_the_strain_of_a_mean_is_its_share_of_the_limit():
 @pytest.mark.parametrize(
     ("limit", "said"),
     [
-        *(({name: 1}, "is no statistic") for name in ("median", "p0", "p101", 99)),
+        *(({name: 1}, "is not a statistic") for name in ("median", "p0", "p101", 99)),
         *((each, "give seconds above 0") for each in (0, -1, True, "fast", [1], float("inf"))),
         *(({"p99": each}, "give seconds above 0") for each in (0, True, "3s", {"p50": 1}, float("nan"))),
         ({"p99": 1, "P99": "2"}, "p99 has two limits"),

@@ -78,7 +78,7 @@ def test_a_cell_above_the_steady_rate_is_overloaded_and_a_closed_loop_never(timi
 def test_a_failed_gate_skips_the_cell_unless_it_is_overridden(clean_timings):
     failing, trace = gated(*clean_timings, SHAPE, limit_pct=1e-9), trace_of((0, 20, 5))
     requests, _, run = replay_cell(scenario(failing, trace))
-    assert not len(requests) and "fail the predictor gate (prefill attention errs" in run["skipped"]
+    assert not len(requests) and "failed validation (prefill attention errs" in run["skipped"]
     requests, _, run = replay_cell(scenario(failing, trace, run_if_gate_fails=True))
     assert requests["gate_passed"].tolist() == [False] and run["skipped"] is None
 

@@ -26,7 +26,7 @@ from made_up_timings import SHAPE, SIZING, trace_of
 from scenarios import LINEAR, scenario_of
 
 SPECULATION = {"k": 3, "alpha": 0.7, "draft_cost": 0.1}
-TWICE = "The timings linear were fitted to a server that speculates.*count it twice"
+TWICE = "The latency model linear was fitted to a server that speculates.*count it twice"
 
 
 @pytest.fixture(scope="module")

@@ -62,7 +62,7 @@ class Timed(StepPricer):
 
 def test_the_forest_keeps_all_but_that_a_larger_step_costs_more(clean_timings):
     forest = ForestTimer(operator_pricer(*clean_timings), noisy(clean_timings.attention, 0), gpu.SHAPE.layers)
-    assert broken_promises(Timed(forest)) == ["a larger step costs less than a smaller one"]
+    assert broken_promises(Timed(forest)) == ["a larger step takes less time than a smaller one"]
 
 
 class Free(LinearPricer):
@@ -89,7 +89,7 @@ class WrongShortcut(LinearPricer):
 
 
 @pytest.mark.parametrize(
-    ("pricer", "said"), [(Free, "not positive"), (Falling, "costs less"), (WrongShortcut, "fast")]
+    ("pricer", "said"), [(Free, "not positive"), (Falling, "takes less time"), (WrongShortcut, "fast")]
 )
 def test_a_broken_pricer_is_caught(pricer, said):
     (broken,) = broken_promises(pricer())

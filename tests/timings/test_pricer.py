@@ -131,8 +131,8 @@ def test_one_user_waits_for_the_front_end_and_one_prefill():
     [
         ({"gpu": "h101"}, "not known.*h100_sxm, .*h200_sxm"),
         ({"gpu": "a100_sxm", "kv_cache": "fp8"}, "lacks fp8 for the KV cache"),
-        ({"weights": "fp32"}, "no timings in fp32. Use bf16"),
-        ({"kv_cache": "fp32"}, "no timings in fp32. Use bf16"),
+        ({"weights": "fp32"}, "no kernel timings in fp32. Use bf16"),
+        ({"kv_cache": "fp32"}, "no kernel timings in fp32. Use bf16"),
         ({"tensor_parallel": 6}, "does not divide 64 query heads.*nearest that does is 4"),
         ({"expert_parallel": 2, "tensor_parallel": 2}, "has none"),
         ({"gpu": "l40s"}, "does not fit.*raise tensor_parallel"),

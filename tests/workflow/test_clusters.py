@@ -61,7 +61,7 @@ def test_slurm_builds_a_report_and_a_retry_resumes(tmp_path):
     on_cluster(study, "slurm")
     assert "## Speculative decoding" in (study.folder / REPORT).read_text()
     assert (
-        "Resuming after 1 finished cells"
+        "Resuming after 1 finished measurements"
         in (study.folder / "results/logs/measure_speculation.log").read_text()
     )
     assert len(pd.read_parquet(study.folder / "results/speculative/runs.parquet")) == 10

@@ -185,7 +185,7 @@ def test_check_fails_with_either_gate(study):
     study.append("case.yaml", "policy: {max_prompt_tokens: 3}\n")
     assert "case hello: max_prompt_tokens" in study.run("check", succeeds=False)
     study.configure(studies=["predictor"], predictor={"gate_mape_pct": 1e-9})
-    assert "timings gpu at TP 1" in study.run("check", succeeds=False)
+    assert "latency model gpu at TP 1" in study.run("check", succeeds=False)
 
 
 def test_an_edited_table_is_made_again(study):
@@ -204,8 +204,8 @@ def test_an_edited_table_is_made_again(study):
         ({"sampling": {"max_new_tokens": 2000}}, "does not fit the model's context"),
         ({"device": "cuda:99"}, "device is cuda:99"),
         ({"speculative": {"draft": "models/other"}}, "another tokenizer"),
-        ({"timings": {"gpu": {"tp": 8}}}, "no timings match"),
-        ({"replay": {"capacity": {"here": {"tensor_parallel": 4}}}}, "have no TP 4"),
+        ({"timings": {"gpu": {"tp": 8}}}, "no kernel timings match"),
+        ({"replay": {"capacity": {"here": {"tensor_parallel": 4}}}}, "has no TP 4"),
         ({"dissect": {"cases": {"hello": "prompts.csv"}}}, "is not a valid case"),
     ],
 )

@@ -37,7 +37,7 @@ def test_a_log_alone_answers_the_peak_and_the_what_ifs(tmp_path, catalog):
 
     study_of(study.folder, studies=["replay"], timings={"prod": {"log": "log.csv", "gate_error_pct": 0.001}})
     output = study.run("check", succeeds=False)
-    assert "timings prod: the typical held-out request" in output and "rule import_log" not in output
+    assert "latency model prod: the typical held-out request" in output and "rule import_log" not in output
 
 
 def test_a_logs_model_and_gpu_size_its_cache(tmp_path, catalog):

@@ -73,7 +73,10 @@ def test_a_server_is_measured_again_only_under_an_identity_that_is_new(tmp_path,
         study.run(REQUESTS)
         assert version_shown(study) == "step 0.002" and not tokens_generated(port)
 
-    assert "since it cannot be reached" in study.run(REQUESTS) and version_shown(study) == "step 0.002"
+    assert (
+        "cannot be reached, so its stored measurements are used" in study.run(REQUESTS)
+        and version_shown(study) == "step 0.002"
+    )
     with subprocess.Popen(
         [sys.executable, "-m", "http.server", "-b", "127.0.0.1", str(port)], cwd=tmp_path
     ) as other:

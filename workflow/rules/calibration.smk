@@ -2,7 +2,7 @@ from inferlab.studies.calibration import study as calibration
 
 
 rule import_log:
-    """A log's requests, with those marked that failed or cannot be right."""
+    """Import a request log, and mark the failed and impossible requests."""
     input:
         unpack(RULES.inputs(calibration.import_log)),
     output:
@@ -18,7 +18,7 @@ rule import_log:
 
 
 rule fit_requests:
-    """Step costs under which the simulator replays the measured requests, and their gate."""
+    """Fit a latency model to the measured requests, and validate it."""
     input:
         unpack(RULES.inputs(calibration.fit_requests)),
     output:

@@ -2,7 +2,7 @@ from inferlab.studies.concurrency import study as concurrency
 
 
 rule measure_readout:
-    """The answer to each multiple-choice item, at each concurrency."""
+    """Run the multiple-choice test at each concurrency."""
     input:
         unpack(RULES.inputs(concurrency.measure_readout)),
     output:
@@ -22,7 +22,7 @@ rule measure_readout:
 
 
 rule summarize_readout:
-    """Choices, accuracy and speed at each level, and the items that changed."""
+    """Summarize the multiple-choice test: accuracy, speed and changed answers at each concurrency."""
     input:
         unpack(RULES.inputs(concurrency.summarize_readout)),
         readout="results/{server_folder}/readout.parquet",
@@ -43,7 +43,7 @@ rule summarize_readout:
 
 
 rule measure_generation:
-    """Streamed requests at each concurrency, rate and trace."""
+    """Send streamed requests at each concurrency, rate and trace."""
     input:
         unpack(RULES.inputs(concurrency.measure_generation)),
     output:
@@ -63,7 +63,7 @@ rule measure_generation:
 
 
 rule summarize_generation:
-    """Latency, throughput and goodput of each load."""
+    """Compute the latency, throughput and goodput of each load."""
     input:
         unpack(RULES.inputs(concurrency.summarize_generation)),
         requests="results/{server_folder}/requests.parquet",
@@ -83,7 +83,7 @@ rule summarize_generation:
 
 
 rule compare_servers:
-    """Each server against the first, request by request."""
+    """Compare each server with the first, request by request."""
     input:
         unpack(RULES.inputs(concurrency.compare_servers)),
     output:

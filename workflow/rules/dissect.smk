@@ -5,8 +5,9 @@ localrules:
     tokenize_case,  # it downloads what the run needs
 
 
+# Apart from the next rule, so that an edit of that one measures nothing again.
 rule tokenize_case:
-    """The prompt's tokens. It is apart from the next rule, so that an edit of that one times nothing again."""
+    """Tokenize a case's prompt."""
     input:
         unpack(RULES.inputs(dissect.tokenize_case)),
     output:
@@ -23,7 +24,7 @@ rule tokenize_case:
 
 
 rule inspect_case:
-    """Architecture and sizes, without running the model."""
+    """Read a case's model architecture and sizes, without running the model."""
     input:
         unpack(RULES.inputs(dissect.inspect_case)),
         tokens="results/dissect/{case}/tokens.parquet",
@@ -42,7 +43,7 @@ rule inspect_case:
 
 
 rule measure_case:
-    """The first token, sampled answers and times, on the real weights."""
+    """Measure a case's first token, sampled answers and latency on the real weights."""
     input:
         unpack(RULES.inputs(dissect.measure_case)),
     output:
@@ -65,7 +66,7 @@ rule measure_case:
 
 
 rule judge_case:
-    """Memory, latency, the contract and the policy's verdict."""
+    """Check a case's memory, latency and output contract against its policy."""
     input:
         unpack(RULES.inputs(dissect.judge_case)),
     output:

@@ -2,7 +2,7 @@ from inferlab.studies.calibration import server_tasks
 
 
 rule probe_server:
-    """The server's speed in short bursts, and in a few loads that test what is learned from them."""
+    """Probe a server with short bursts, and with a few held-out loads for validation."""
     input:
         unpack(RULES.inputs(server_tasks.probe_server)),
     output:
@@ -22,7 +22,7 @@ rule probe_server:
 
 
 rule confirm_peak:
-    """A few long real loads around the peak that a search predicts for a probed server."""
+    """Load-test a probed server around its predicted peak rate."""
     input:
         unpack(RULES.inputs(server_tasks.confirm_peak)),
     output:
@@ -41,7 +41,7 @@ rule confirm_peak:
 
 
 rule judge_peak:
-    """The peak that the real loads confirm, or why they do not."""
+    """Find the peak rate that the load test confirms, or say why it confirms none."""
     input:
         unpack(RULES.inputs(server_tasks.judge_peak)),
         sent="results/replay/capacity/{search}/sent_loads.parquet",

@@ -6,7 +6,7 @@ ruleorder: fit_metrics > fit_requests
 
 
 rule fetch_metrics:
-    """What each replica counted in each step of a time range, from Prometheus or from an export of it."""
+    """Read each replica's metrics from Prometheus or from an export of it."""
     input:
         unpack(RULES.inputs(metrics_study.fetch_metrics)),
     output:
@@ -24,7 +24,7 @@ rule fetch_metrics:
 
 
 rule fit_metrics:
-    """A fleet's traffic, step costs under which the simulator replays its metrics, and their validation."""
+    """Fit a latency model and the traffic to a fleet's metrics, and validate them."""
     input:
         unpack(RULES.inputs(metrics_study.fit_metrics)),
     output:
@@ -48,7 +48,7 @@ rule fit_metrics:
 
 
 rule rebuild_day:
-    """A fleet's traffic over at least its busiest day, for an autoscaler."""
+    """Reconstruct at least the busiest day of a fleet's traffic, for an autoscaler."""
     input:
         unpack(RULES.inputs(metrics_study.rebuild_day)),
     output:

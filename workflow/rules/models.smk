@@ -22,7 +22,7 @@ rule fetch_model:
 
 
 rule describe_model:
-    """The dimensions that decide what a step costs."""
+    """Read the model dimensions that determine step time."""
     input:
         unpack(RULES.inputs(models.describe_model)),
         model="results/models/{model}/config.parquet",
@@ -39,7 +39,7 @@ rule describe_model:
 
 
 rule size_model:
-    """Parameters, and what each layer keeps for a sequence."""
+    """Count a model's parameters and each layer's KV cache or state."""
     input:
         unpack(RULES.inputs(models.size_model)),
         model="results/models/{model}/config.parquet",

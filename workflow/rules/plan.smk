@@ -2,7 +2,7 @@ from inferlab.studies.plan import study as plan
 
 
 rule read_catalog:
-    """Which of the catalog's tables price a model on a GPU, with their hashes."""
+    """Select the catalog's kernel timings for a model on a GPU."""
     input:
         unpack(RULES.inputs(plan.read_catalog)),
     output:
@@ -18,7 +18,7 @@ rule read_catalog:
 
 
 rule search_plan:
-    """For each GPU, the fewest that meet the objectives with the plan's confidence."""
+    """Find the smallest fleet of each GPU that meets the SLOs with the plan's confidence."""
     input:
         unpack(RULES.inputs(plan.search_plan)),
     output:
@@ -38,8 +38,9 @@ rule search_plan:
         "../../scripts/search_plan.py"
 
 
+# Apart from the search, so that a new price repeats only this.
 rule rank_plan:
-    """The winners with their costs, the best first. A new price repeats only this."""
+    """Rank a plan's options by cost."""
     input:
         unpack(RULES.inputs(plan.rank_plan)),
         winners="results/plan/{plan}/winners.parquet",
@@ -60,7 +61,7 @@ rule rank_plan:
 
 
 rule write_manifests:
-    """Each option as files for Kubernetes, and the config that checks it once it runs."""
+    """Write each option's Kubernetes manifests, and a config that checks it in production."""
     input:
         unpack(RULES.inputs(plan.write_manifests)),
         winners="results/plan/{plan}/winners.parquet",

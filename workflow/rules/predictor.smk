@@ -2,7 +2,7 @@ from inferlab.studies.predictor import study as predictor
 
 
 rule import_timings:
-    """Someone else's timings, in inferlab's schema."""
+    """Import kernel timings from another profiler."""
     input:
         unpack(RULES.inputs(predictor.import_timings)),
     output:
@@ -21,7 +21,7 @@ rule import_timings:
 
 
 rule audit_timings:
-    """Duplicates, coverage, inversions and physics, before anything is fitted."""
+    """Check kernel timings for duplicates, gaps, inversions and impossible speeds."""
     input:
         unpack(RULES.inputs(predictor.audit_timings)),
     output:
@@ -37,7 +37,7 @@ rule audit_timings:
 
 
 rule compare_predictors:
-    """Every candidate's predictions under every protocol."""
+    """Cross-validate each candidate latency predictor."""
     input:
         unpack(RULES.inputs(predictor.compare_predictors)),
     output:
@@ -54,7 +54,7 @@ rule compare_predictors:
 
 
 rule score_predictors:
-    """The ablation, and error against the number of points."""
+    """Score the candidate predictors, also by the size of the training set."""
     input:
         unpack(RULES.inputs(predictor.score_predictors)),
     output:
@@ -72,7 +72,7 @@ rule score_predictors:
 
 
 rule gate_predictor:
-    """Whether each set of timings can be trusted, part by part."""
+    """Validate each latency model, operator by operator."""
     input:
         unpack(RULES.inputs(predictor.gate_predictor)),
         ablation="results/predictor/ablation.parquet",
@@ -92,7 +92,7 @@ rule gate_predictor:
 
 
 rule fit_cost_model:
-    """The step cost model of one set of timings."""
+    """Fit a latency model to kernel timings."""
     input:
         unpack(RULES.inputs(predictor.fit_cost_model)),
     output:
@@ -108,7 +108,7 @@ rule fit_cost_model:
 
 
 rule check_cost_model:
-    """The cost model against whole steps that it was not fitted to."""
+    """Compare a latency model with held-out measurements of whole steps."""
     input:
         unpack(RULES.inputs(predictor.check_cost_model)),
     output:

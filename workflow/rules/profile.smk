@@ -2,7 +2,7 @@ from inferlab.studies.profile import study as profile
 
 
 rule measure_attention:
-    """One layer's attention on one rank, for prefill, decode and mixed steps."""
+    """Time one layer's attention on one rank, for prefill, decode and mixed steps."""
     input:
         unpack(RULES.inputs(profile.measure_attention)),
     output:
@@ -21,7 +21,7 @@ rule measure_attention:
 
 
 rule measure_dense:
-    """The rest of a layer by token count, the embedding and the output head."""
+    """Time a layer's other operators, the embedding and the output head."""
     input:
         unpack(RULES.inputs(profile.measure_dense)),
     output:
@@ -40,7 +40,7 @@ rule measure_dense:
 
 
 rule measure_steps:
-    """Steps of the whole model, where it fits."""
+    """Time steps of the whole model, where it fits."""
     input:
         unpack(RULES.inputs(profile.measure_steps)),
         profiled="results/{profile_folder}/dense_samples.parquet",
@@ -60,7 +60,7 @@ rule measure_steps:
 
 
 rule measure_ceilings:
-    """The device's bandwidth and matrix throughput."""
+    """Measure the device's memory bandwidth and GEMM throughput."""
     input:
         unpack(RULES.inputs(profile.measure_ceilings)),
     output:
@@ -79,7 +79,7 @@ rule measure_ceilings:
 
 
 rule summarize_attention:
-    """A median for each step of a layer's attention."""
+    """Compute the median time of each attention step."""
     input:
         unpack(RULES.inputs(profile.summarize_attention)),
         samples="results/{profile_folder}/attention_samples.parquet",
@@ -97,7 +97,7 @@ rule summarize_attention:
 
 
 rule summarize_dense:
-    """A median for each other operator and matrix product."""
+    """Compute the median time of each GEMM and other operator."""
     input:
         unpack(RULES.inputs(profile.summarize_dense)),
         samples="results/{profile_folder}/dense_samples.parquet",
@@ -115,7 +115,7 @@ rule summarize_dense:
 
 
 rule summarize_steps:
-    """A median for each whole step, and the machine's speed while it was timed."""
+    """Compute the median time of each whole step, and the machine's speed while it was timed."""
     input:
         unpack(RULES.inputs(profile.summarize_steps)),
         samples="results/{profile_folder}/steps_samples.parquet",
@@ -133,7 +133,7 @@ rule summarize_steps:
 
 
 rule summarize_ceilings:
-    """The best bandwidth and matrix throughput."""
+    """Find the peak memory bandwidth and GEMM throughput."""
     input:
         unpack(RULES.inputs(profile.summarize_ceilings)),
         samples="results/{profile_folder}/ceilings_samples.parquet",
@@ -150,7 +150,7 @@ rule summarize_ceilings:
 
 
 rule assess_profile:
-    """How noisy the timings were."""
+    """Assess how noisy the profile's measurements were."""
     input:
         unpack(RULES.inputs(profile.assess_profile)),
         attention="results/{profile_folder}/attention_samples.parquet",
@@ -169,7 +169,7 @@ rule assess_profile:
 
 
 rule compare_with_catalog:
-    """A GPU's attention and products beside NVIDIA's timings of vLLM, and beside its ceilings."""
+    """Compare a GPU's attention and GEMMs with NVIDIA's kernel timings of vLLM, and with its peaks."""
     input:
         unpack(RULES.inputs(profile.compare_with_catalog)),
         attention="results/{profile_folder}/attention.parquet",
@@ -190,7 +190,7 @@ rule compare_with_catalog:
 
 
 rule export_vidur_folder:
-    """The whole profile as a folder that Vidur reads, and that imports to the same prices."""
+    """Export the profile as a folder that Vidur reads."""
     input:
         unpack(RULES.inputs(profile.export_vidur_folder)),
         attention="results/{profile_folder}/attention.parquet",

@@ -2,7 +2,7 @@ from inferlab.studies.replay import study as replay
 
 
 rule prepare_trace:
-    """A cell's requests: read or drawn, then cut, capped and scaled."""
+    """Read or generate a simulation run's requests, then window, cap and scale them."""
     input:
         unpack(RULES.inputs(replay.prepare_trace)),
     output:
@@ -18,7 +18,7 @@ rule prepare_trace:
 
 
 rule measure_trace:
-    """A replayed trace on the built-in engine, to test the replay."""
+    """Run a trace on the built-in engine, to validate its simulation."""
     input:
         unpack(RULES.inputs(replay.measure_trace)),
     output:
@@ -37,7 +37,7 @@ rule measure_trace:
 
 
 rule replay_trace:
-    """One cell on the simulated clock, if the gate allows it."""
+    """Simulate one trace on one deployment."""
     input:
         unpack(RULES.inputs(replay.replay_trace)),
         trace="results/replay/{cell}/trace.parquet",
@@ -56,7 +56,7 @@ rule replay_trace:
 
 
 rule replay_with_drift:
-    """A measured cell again, at the speed that a fixed probe found the machine to have in that run."""
+    """Simulate a measured run again, corrected for the machine's speed during that run."""
     input:
         unpack(RULES.inputs(replay.replay_with_drift)),
         trace="results/replay/{cell}/trace.parquet",
@@ -74,7 +74,7 @@ rule replay_with_drift:
 
 
 rule find_break_even:
-    """A speculating cell's traffic from more and more users, against plain decoding."""
+    """Find the concurrency at which speculative decoding stops paying off."""
     input:
         unpack(RULES.inputs(replay.find_break_even)),
         trace="results/replay/{cell}/trace.parquet",
@@ -91,7 +91,7 @@ rule find_break_even:
 
 
 rule search_capacity:
-    """Each configuration's highest rate, found on a sample and confirmed on the whole trace."""
+    """Find each configuration's highest sustainable rate, and confirm it on the whole trace."""
     input:
         unpack(RULES.inputs(replay.search_capacity)),
     output:
@@ -107,7 +107,7 @@ rule search_capacity:
 
 
 rule explore_fleet:
-    """A fleet's headroom at its peak, and what more traffic or fewer replicas would do."""
+    """Find a fleet's headroom at its peak, and the effect of more traffic or fewer replicas."""
     input:
         unpack(RULES.inputs(replay.explore_fleet)),
     output:
@@ -124,7 +124,7 @@ rule explore_fleet:
 
 
 rule summarize_replay:
-    """Latencies beside their measurements, and capacities."""
+    """Summarize the simulated latencies and capacities, next to any measurements."""
     input:
         unpack(RULES.inputs(replay.summarize_replay)),
     output:

@@ -1,8 +1,9 @@
 from inferlab.pipeline import whole_study
 
 
+# It takes the raw tables too, so that it cannot outlive one.
 rule write_report:
-    """The report. It takes the raw tables too, so that it cannot outlive one."""
+    """Write the report."""
     input:
         unpack(RULES.inputs(whole_study.write_report)),
     output:
@@ -26,7 +27,7 @@ localrules:
 
 
 rule check:
-    """Fails when a gate, a case's policy or a limit of `check` does, a replay is skipped, or a plan has no option."""
+    """Fail on a failed validation, case policy or `check` limit, a skipped simulation run, or a plan with no option."""
     input:
         unpack(RULES.inputs(whole_study.check)),
     log:

@@ -2,7 +2,7 @@ from inferlab.studies.sampling import study as sampling
 
 
 rule scan_log:
-    """How often the answers of a chat log loop. It generates nothing."""
+    """Count the answers of a chat log that loop."""
     input:
         unpack(RULES.inputs(sampling.scan_log)),
     output:
@@ -20,7 +20,7 @@ rule scan_log:
 
 
 rule generate_answers:
-    """One sampler setting's first round of answers."""
+    """Generate one sampler setting's first round of answers."""
     input:
         unpack(RULES.inputs(sampling.generate_answers)),
     output:
@@ -39,7 +39,7 @@ rule generate_answers:
 
 
 rule continue_sweep:
-    """More answers from the settings that could still win, until one does."""
+    """Generate more answers from the sampler settings that could still win, until one does."""
     input:
         unpack(RULES.inputs(sampling.continue_sweep)),
     output:
@@ -58,7 +58,7 @@ rule continue_sweep:
 
 
 rule check_cures:
-    """Whether the mildest cure harms the answers. If it does, the sweep goes on without it."""
+    """Check that the mildest fix for loops does not harm the answers, and try the next if it does."""
     input:
         unpack(RULES.inputs(sampling.check_cures)),
     output:
@@ -78,7 +78,7 @@ rule check_cures:
 
 
 rule score_answers:
-    """Whether each answer loops, how varied it is, and which checks it passes."""
+    """Score each answer for loops, diversity and the quality checks."""
     input:
         unpack(RULES.inputs(sampling.score_answers)),
         answers="results/sampling/settled.parquet",
@@ -97,7 +97,7 @@ rule score_answers:
 
 
 rule compare_samplers:
-    """Rates and costs of each setting, paired with the first."""
+    """Compare each sampler setting's loop rate and cost with the first's."""
     input:
         unpack(RULES.inputs(sampling.compare_samplers)),
         generations="results/sampling/generations.parquet",

@@ -2,7 +2,7 @@ from inferlab.studies.speculative import study as speculative
 
 
 rule measure_speculation:
-    """Each way to speculate against plain decoding, for one request at a time."""
+    """Compare each speculative decoding setting with plain decoding, one request at a time."""
     input:
         unpack(RULES.inputs(speculative.measure_speculation)),
     output:
@@ -22,7 +22,7 @@ rule measure_speculation:
 
 
 rule measure_agreement:
-    """How often the drafts agree with the target's plain answers, and the memory's bandwidth."""
+    """Measure how often drafts match the target's answers, and the memory bandwidth."""
     input:
         unpack(RULES.inputs(speculative.measure_agreement)),
     output:
@@ -42,7 +42,7 @@ rule measure_agreement:
 
 
 rule measure_under_load:
-    """Step costs by themselves, and then every setting beside plain decoding at each concurrency above 1."""
+    """Measure step times, then speculative and plain decoding at each concurrency above 1."""
     input:
         unpack(RULES.inputs(speculative.measure_under_load)),
     output:
@@ -64,7 +64,7 @@ rule measure_under_load:
 
 
 rule count_acceptance:
-    """Each prompt's acceptance by position, from the plain generation."""
+    """Count each prompt's draft acceptance rate by position."""
     input:
         unpack(RULES.inputs(speculative.count_acceptance)),
         agreement="results/speculative/agreement.parquet",
@@ -80,8 +80,9 @@ rule count_acceptance:
         "../../scripts/count_acceptance.py"
 
 
+# It reads no time that the runs took.
 rule predict_under_load:
-    """Every concurrency on a simulated clock. It reads no time that the runs took."""
+    """Simulate speculative decoding at each concurrency."""
     input:
         unpack(RULES.inputs(speculative.predict_under_load)),
         runs="results/speculative/runs.parquet",
@@ -103,7 +104,7 @@ rule predict_under_load:
 
 
 rule summarize_speculation:
-    """Measured and predicted speed-up at each concurrency, its causes, and the setting to use."""
+    """Summarize the measured and predicted speed-up at each concurrency, and pick a setting."""
     input:
         unpack(RULES.inputs(speculative.summarize_speculation)),
         runs="results/speculative/runs.parquet",
@@ -130,7 +131,7 @@ rule summarize_speculation:
 
 
 rule read_acceptance:
-    """A vLLM server's counters of drafted and accepted tokens, since it was started."""
+    """Read a vLLM server's counters of drafted and accepted tokens."""
     input:
         unpack(RULES.inputs(speculative.read_acceptance)),
     output:
@@ -146,7 +147,7 @@ rule read_acceptance:
 
 
 rule measure_on_servers:
-    """A server that speculates and one that does not, in turn at each concurrency."""
+    """Load a server that speculates and one that does not, alternately at each concurrency."""
     input:
         unpack(RULES.inputs(speculative.measure_on_servers)),
     output:
@@ -166,7 +167,7 @@ rule measure_on_servers:
 
 
 rule summarize_on_servers:
-    """The speed-up, the acceptance and the changed answers at each concurrency."""
+    """Summarize the speed-up, the acceptance rate and the changed answers at each concurrency."""
     input:
         unpack(RULES.inputs(speculative.summarize_on_servers)),
         requests="results/speculative/server_requests.parquet",

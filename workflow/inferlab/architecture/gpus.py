@@ -173,7 +173,7 @@ class GpuFigures(Settings):
         gpu = self.gpu_named(name)
         if gpu.has_timings and self._stated_peaks():
             raise InputError(
-                f"{gpu.name} is priced from its timed kernels, so its peaks cannot be stated. Leave them out, or "
+                f"{gpu.name} has kernel timings in the catalog, so its peaks cannot be stated. Leave them out, or "
                 "describe it under another name."
             )
         return gpu

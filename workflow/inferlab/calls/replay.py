@@ -86,9 +86,9 @@ class Replay:
         scenario, verdict = self._scenario, self._scenario.verdict()
         notes = [self._card_taken, scenario.offered.note, *doubts_of(scenario), *verdict.estimated]
         if not verdict.passed:
-            notes.append(f"the timings failed validation: {verdict.reason}")
+            notes.append(f"the latency model failed validation: {verdict.reason}")
         if beyond := beyond_seen(self.requests, verdict.seen):
-            notes.append(f"this is beyond the loads that the timings were fitted to: {beyond}")
+            notes.append(f"this is beyond the loads that the latency model was fitted to: {beyond}")
         if len(rejected := self.requests["rejected"].dropna()):
             notes.append(f"{len(rejected):,} requests were rejected, the first because {rejected.iloc[0]}")
         if self._evaluation.is_overloaded():
@@ -99,7 +99,7 @@ class Replay:
         up_to = "up to " if self._scenario.server.scaling else ""
         return (
             f"<Replay of {len(self.requests):,} requests on {up_to}{self._scenario.deployment.gpu_count()} GPUs, "
-            f"{self.attainment_pct:.1f}% within the objectives' limits>"
+            f"{self.attainment_pct:.1f}% within the SLOs>"
         )
 
 
@@ -126,7 +126,7 @@ def replay(*, trace: pd.DataFrame | str | os.PathLike[str] | None = None, **keyw
     cell, log_loads = validated(Cell, stated | {"trace": trace}), None
     if cell.measure:
         raise InputError(
-            "A Python call measures nothing. For `measure`, put the cell in a study folder's config."
+            "A Python call measures nothing. For `measure`, add an entry to `replay.cells` in a study folder's config."
         )
     rows = trace if isinstance(trace, pd.DataFrame) else cell.trace
     if isinstance(source, LogSource) and (not cell.states_requests() or cell.trace == source.log):

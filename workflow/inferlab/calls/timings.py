@@ -115,7 +115,7 @@ def _from_files(source: FileSource) -> Timings:
     from inferlab.studies.predictor.physics import Ceilings
 
     if source.model is None:
-        raise InputError("Timings from a path need a model before they can price a step. Give model too.")
+        raise InputError("A latency model from a path needs `model` to predict step times. Give model too.")
     shape, checkpoint = describe_model(source.model)
     imported, _ = source.read()
     with redirect_stderr(io.StringIO()):  # its progress bar
@@ -187,7 +187,7 @@ def _opened(entry: str, versions: Versions) -> Timings:
         case PrometheusSource():
             return _from_metrics(entry, versions)[0]
     raise InputError(
-        f"Timings from {source.origin} have to be measured, and a Python call measures nothing. Use a study folder, "
+        f"A latency model from {source.origin} needs measurements, and a Python call takes none. Use a study folder, "
         "which stores its measurements: run `inferlab init`, add the entry to `timings` in config/config.yaml, and "
         "run `inferlab run`. Or give the server's request log as `log`."
     )

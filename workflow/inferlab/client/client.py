@@ -61,7 +61,7 @@ class Client:
         key = api_key(server)
         if len(key) >= UNMISTAKABLE_KEY and key in json.dumps(server.stamped()):
             raise InputError(
-                "The API key is also typed in the server's settings, which are stamped. Remove it."
+                "The API key is also typed in the server's settings, which are saved with the results. Remove it."
             )
         headers = header_values(server)
         own = {"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {key}"} if key else {})

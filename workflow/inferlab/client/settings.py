@@ -77,7 +77,7 @@ class Server(Settings):
         typed = self.model_dump(exclude={"headers"})
         if has_login_or_query(self.url) or any(map(holds_key, typed.values())):
             raise ValueError(
-                "keep keys out of url, launch and the other settings, which are stamped into tables: "
+                "keep keys out of url, launch and the other settings, which are saved with the results: "
                 "put them in the environment, and set api_key_env or write ${NAME} in a header or the url's path"
             )
         return self

@@ -34,7 +34,7 @@ def _readings(rows: Rows, name: str, orders: tuple[str, ...]) -> dict[str, pd.Se
     if rows.holds(name, "mM"):
         rows.refuse((cells := rows.frame[name]).isna(), name, "")
         if cells.dtype.kind == "M" and not (cells.min().year >= 1900 and cells.max().year <= 2200):
-            rows.refuse(~cells.dt.year.between(1900, 2200), name, "is no date of a request")
+            rows.refuse(~cells.dt.year.between(1900, 2200), name, "is not a plausible date for a request")
         return dict.fromkeys(orders, nanoseconds(cells))
     if re.search(r"\d[:/-]\d", rows.first().shown(name).iloc[0]):
         return date_readings(rows, name, orders)
@@ -100,7 +100,7 @@ class Survey:
         self._spans = {name: spans for name, spans in self._spans.items() if name in readings}
         if not self._spans:
             raise rows.error(
-                rows.frame.index[0], self._column, "it is written otherwise than the rows before it"
+                rows.frame.index[0], self._column, "its format differs from that of the rows before it"
             )
         distinct = {id(ticks): ticks for ticks in readings.values()}  # most dates read alike in every order
         found = {key: _span(ticks.to_numpy()) for key, ticks in distinct.items()}

@@ -18,8 +18,8 @@ def without_outages(trace: pd.DataFrame) -> pd.DataFrame:
     if not 0 < is_outage.sum() <= MOST_OUTAGES:
         return trace
     notes = [
-        f"The log is silent for {gap_s:,.0f} s before second {ended_s:,.0f}. That is taken for an outage, and is left "
-        "out of its traffic."
+        f"The log has no request for {gap_s:,.0f} s before second {ended_s:,.0f}. That is treated as an outage, "
+        "and is left out of its traffic."
         for gap_s, ended_s in zip(gaps_s[is_outage], trace["arrival_s"][is_outage], strict=True)
     ]
     closed_s = (gaps_s - around_s).where(is_outage, 0).cumsum()

@@ -229,7 +229,7 @@ def _require_first_tokens(table: Table, usable: pd.DataFrame) -> None:
     mapping = to_state(columns={"ttft": "COLUMN"}, latency_unit="ms")
     advice = f"Log the gateway's own time to the first token and, to map it, {mapping}"
     if precedes_any_token(*_timed(usable)):
-        problem = f"it is typically shorter than one decode step, so it is no TTFT but {what}. {advice}"
+        problem = f"it is typically shorter than one decode step, so it is not the TTFT but {what}. {advice}"
         raise rows.error(usable.index[0], column, problem)
     logging.getLogger("inferlab").warning(
         f"{rows.path}: {column} is read as the TTFT. It is {what}, so it may be too short. {advice}."
@@ -291,7 +291,7 @@ def read_log(
     rows, is_other = table.rows, not_generated_rows(table)
     if is_other.all():
         raise InputError(
-            f"{path} has no generation among its {len(rows):,} rows, only such as embeddings or other spans."
+            f"{path} has no generation request among its {len(rows):,} rows, only embeddings or other spans."
         )
     is_served = ~is_other & ~failed_rows(table) & (tokens(table, "output_tokens") > 0)
     is_chosen = rows_of_one_model(table, is_served, model)

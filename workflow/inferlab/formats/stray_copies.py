@@ -32,6 +32,6 @@ def refuse_stray_copies(table: pd.DataFrame, shape_columns: list[str]) -> None:
         suffix = copy.stem.lower().removeprefix(original.stem.lower())
         if copy.parent == original.parent and suffix != copy.stem.lower() and COPY_MARK.search(suffix):
             raise InputError(
-                f"{copy} is named like a stray copy of {original}, and holds other timings. Move it out of "
+                f"{copy} is named like a stray copy of {original}, and holds other times. Move it out of "
                 "the folder or, if both are to count, join them into one file."
             )

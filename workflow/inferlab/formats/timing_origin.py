@@ -115,7 +115,7 @@ def require_model(origin: Origin, model: str, shape: ModelShape) -> None:
         is_another = _is_another_family(stated, named, shape) or _is_another_size(stated, named, shape)
     if is_another:
         raise InputError(
-            f"These timings are of another model: {origin.stated_in} gives {origin.model}, and `model` is "
-            f"{model}. Set `model` to the one that was timed, or use timings of this one. If it is only the name "
+            f"These kernel timings are of another model: {origin.stated_in} gives {origin.model}, and `model` is "
+            f"{model}. Set `model` to the one that was timed, or use a profile of this one. If it is only the name "
             "that is wrong, state the model in a meta.json beside the tables, or rename the folder."
         )

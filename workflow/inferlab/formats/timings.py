@@ -56,13 +56,13 @@ def read_timings(
     chosen = _select(attention, wanted)
     if chosen.empty:
         asked = ", ".join(f"{name} {value}" for name, value in wanted.items())
-        raise InputError(f"{where}: no timings match {asked}. It holds:\n{_inventory(attention)}")
+        raise InputError(f"{where}: no kernel timings match {asked}. It holds:\n{_inventory(attention)}")
     if (chosen[MODEL_LABELS].nunique() > 1).any():
         raise InputError(f"{where} holds several models. Name one with `model`:\n{_inventory(chosen)}")
     for name in NEVER_POOLED:
         if chosen[name].nunique() > 1:
             raise InputError(
-                f"{where} mixes timings that differ in {name}, which must not be fitted together. "
+                f"{where} mixes kernel timings that differ in {name}, which must not be fitted together. "
                 f"Choose one with `{name}`:\n{_inventory(chosen)}"
             )
     # The other operators must come from the same model, timed in the same way, wherever they say.
@@ -107,7 +107,9 @@ def _read_own_only(files: Sequence[str], role: str, schema: pa.Schema) -> pd.Dat
     """A table that only inferlab's own profiles have."""
     found = [Path(file) for file in files if len(files) > 1 and role_of(Path(file)) == role]
     if len(found) > 1:
-        raise InputError(f"{found[0]} and {found[1]} hold the same timings. Move one out of the folder.")
+        raise InputError(
+            f"{found[0]} and {found[1]} hold the same kernel timings. Move one out of the folder."
+        )
     if not found:
         return as_frame([], schema)
     table = _read_own(read_rows(found[0], [STEP_SHAPE.names]), schema)

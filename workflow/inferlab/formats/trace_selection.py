@@ -19,7 +19,8 @@ from inferlab.formats.outcomes import LOG_USAGE, failed_rows, lacks_usage, no_tr
 from inferlab.formats.request_tables import MOST_IMPOSSIBLE, OWN
 
 NO_GENERATION = (
-    "that are no generation (embeddings, health checks, cache hits, other spans, repeats or a warm-up)"
+    "that are not generation requests "
+    "(embeddings, health checks, cache hits, other spans, repeats or a warm-up)"
 )
 FAILED, NO_USAGE = "that failed", "without token counts"
 

@@ -70,7 +70,7 @@ def read_attention(rows: Rows) -> tuple[pd.DataFrame, pd.DataFrame]:
     # A batch of prefills states its lengths in other columns, and a chunk of 0.
     tokens = rows.numbers("total_tokens", required=False, whole=True).fillna(0)
     chunk = chunk.where(chunk > 0, (tokens / batch).round()).where(prefill, 0)
-    rows.refuse(prefill & ~mixed & (chunk == 0), "prefill_chunk_size", "is no size for a prefill")
+    rows.refuse(prefill & ~mixed & (chunk == 0), "prefill_chunk_size", "is not a valid prefill size")
     labels = _labels(rows, "n_q_head")
     steps = pd.DataFrame({"tp": labels["tp"], "chunk": chunk, "context": context}).assign(
         prefills=batch.where(prefill, 0),

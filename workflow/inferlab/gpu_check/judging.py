@@ -69,7 +69,7 @@ def bandwidth_floor(profile: Profile, device: Device) -> Verdict:
     share_pct = 100 * read_bytes / bandwidth / 1e6 / step["median_ms"]
     finding = (
         f"A step of one sequence takes {step['median_ms']:.2f} ms. That is {share_pct:.0f}% of the speed that the "
-        f"measured {bandwidth:,.0f} GB/s allow, and the least is {LEAST_FLOOR_PCT}%."
+        f"measured {bandwidth:,.0f} GB/s allow, and the minimum is {LEAST_FLOOR_PCT}%."
     )
     return held_to_limit(share_pct >= LEAST_FLOOR_PCT, device.is_cuda, finding)
 

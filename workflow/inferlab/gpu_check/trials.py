@@ -114,7 +114,7 @@ def energy_meter(device: Device) -> Verdict:
         if reading.joules is None:
             return Verdict(Status.FAIL, f"{meter.name} gave no reading: {reading.reason}.")
         watts.append(reading.joules / reading.seconds)
-    finding = f"{meter.name} reads {watts[0]:.0f} W at rest, and {watts[1]:.0f} W in matrix products."
+    finding = f"{meter.name} reads {watts[0]:.0f} W at rest, and {watts[1]:.0f} W during GEMMs."
     if not device.is_cuda:  # one core is a small part of a shared processor's power
         return Verdict(Status.NOTE, finding)
     return Verdict(Status.PASS if watts[1] > watts[0] else Status.FAIL, finding)

@@ -91,7 +91,7 @@ class Device:
     def require_unshared(self) -> None:
         if (held := self._held_by_others()) and os.environ.get(SHARED_VARIABLE) != "1":
             raise InputError(
-                f"{held}, and their work would disturb the timings. Stop them (nvidia-smi lists them), or set "
+                f"{held}, and their work would disturb the measurements. Stop them (nvidia-smi lists them), or set "
                 f"device to another GPU, such as cuda:1. If they are idle, {SHARED_VARIABLE}=1 measures anyway."
             )
 

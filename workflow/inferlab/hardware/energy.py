@@ -111,7 +111,7 @@ class Meter:
         if reading.reason is None:
             reading.joules = self._joules(polls)
             if reading.joules <= 0:
-                reading.joules, reading.reason = None, "the meter did not move"
+                reading.joules, reading.reason = None, "the energy counter did not change"
 
     def idle_w(self, seconds: float = 4) -> float | None:
         """Over windows of that length, once two in a row agree. None if the power never settles."""

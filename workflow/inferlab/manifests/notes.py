@@ -61,7 +61,7 @@ def _instead_of_router(option: Option) -> str:
     if option.prefill():
         return "Plan again with vLLM or SGLang behind random, round_robin or cache_aware, or with dynamo_kv."
     nearest = _NEAREST_ROUTER[option.routing]
-    return f"No router between pods picks like it. Plan again with the nearest that does exist, {nearest}."
+    return f"No real router between pods behaves like it. Plan again with the nearest that does exist, {nearest}."
 
 
 def _on_router(option: Option) -> Iterator[str]:
@@ -91,7 +91,7 @@ def _on_router(option: Option) -> Iterator[str]:
     elif option.routing != "random":
         yield (
             f"The router, {option.routing}, is not among these files. A Service alone routes at random, which is not "
-            f"what was simulated and may miss the objectives. {_instead_of_router(option)}"
+            f"what was simulated and may miss the SLOs. {_instead_of_router(option)}"
         )
 
 

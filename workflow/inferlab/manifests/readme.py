@@ -42,7 +42,7 @@ def _planned(option: Option) -> str:
     replicas = row["replicas"] * (row["mean_gpus"] or row["gpus"]) / row["gpus"]
     return (
         f"The plan estimated {replicas:.3g} replicas on average and {row['replicas']} at most, with "
-        f"{row['attainment_pct']:.1f}% of the requests within the limits."
+        f"{row['attainment_pct']:.1f}% of the requests within the latency objectives (SLOs)."
     )
 
 
@@ -50,7 +50,7 @@ def _checking(option: Option) -> list[str]:
     if is_checked_from_metrics(option):
         purpose = (
             "After an hour of traffic, or better a day, this fits a latency model to the pods' metrics and says "
-            "whether the fleet meets the plan's objectives at its real peak, beside the replicas and the latencies "
+            "whether the fleet meets the plan's SLOs at its real peak, next to the replicas and the latencies "
             f"that were measured. {_planned(option)} If `prometheus` cannot be reached from where you run it, change "
             "it in the copy."
         )

@@ -87,7 +87,7 @@ class Config(Runtime):
             if LOCAL in names:
                 raise ValueError(f"{where}.{LOCAL}: that name is taken by this machine's own profile")
         if both := self.profiles.keys() & self.timings.keys():
-            raise ValueError(f"profiles.{min(both)}: that name is also an entry of timings")
+            raise ValueError(f"profiles.{min(both)}: that name is also an entry of `timings`")
         if EMBEDDED in self.servers:
             raise ValueError(f"servers.{EMBEDDED}: that name is taken by the built-in engine")
         asked = [("sampling.server", self.sampling.server)]
@@ -103,7 +103,7 @@ class Config(Runtime):
                 raise ValueError(f"{where}: there is no server {name}. There are: {', '.join(known)}")
         if "calibration" in self.studies and not self.learned_names():
             raise ValueError(
-                "studies: calibration needs an entry of timings with a server, a log or prometheus"
+                "studies: calibration needs an entry of `timings` with a server, a log or prometheus"
             )
         if unknown := set(self.check.loads) - set(loads := self.concurrency.load_names()):
             raise ValueError(f"check.loads: there is no load {min(unknown)}. There are: {', '.join(loads)}")
@@ -116,7 +116,7 @@ class Config(Runtime):
         for where, entry in self.replays().items():
             if entry.timings not in (known := [LOCAL, *self.profiles, *self.timings]):
                 raise ValueError(
-                    f"{where}: there are no timings {entry.timings}. There are: {', '.join(known)}"
+                    f"{where}: there is no latency model {entry.timings}. There are: {', '.join(known)}"
                 )
             if self.is_learned(entry.timings):
                 if entry.device_memory_gib and not self.model_of_timings(entry.timings):
@@ -124,10 +124,10 @@ class Config(Runtime):
                         f"{where}: device_memory_gib needs a model in timings.{entry.timings}; or give kv_blocks"
                     )
             elif not self.model_of_timings(entry.timings):
-                raise ValueError(f"{where}: timings.{entry.timings} needs a model before it can price a step")
+                raise ValueError(f"{where}: timings.{entry.timings} needs a model to predict step times")
             if isinstance(entry, Cell) and entry.measure and entry.timings in self.timings:
                 raise ValueError(
-                    f"{where}: measure needs a profile, and the timings {entry.timings} are not one"
+                    f"{where}: measure needs a profile, and the latency model {entry.timings} is not one"
                 )
         return self
 
@@ -137,7 +137,7 @@ class Config(Runtime):
             if plan.timings and not self.is_learned(plan.timings):
                 known = ", ".join(self.learned_names()) or "none"
                 raise ValueError(
-                    f"plan.{name}: timings must be an entry with a server, a log or prometheus. There are: {known}"
+                    f"plan.{name}: `timings` must be an entry with a server, a log or prometheus. There are: {known}"
                 )
             if not plan.states_requests():
                 raise ValueError(
@@ -293,7 +293,7 @@ class Config(Runtime):
         if name in self.all_profiles():
             return self.all_profiles()[name].model
         if name not in self.timings:
-            raise InputError(f"timings has no entry {name}. It has: {', '.join(self.timings) or 'none'}.")
+            raise InputError(f"`timings` has no entry {name}. It has: {', '.join(self.timings) or 'none'}.")
         return self.timings[name].described_model()
 
     def case(self, name: str) -> Case:
@@ -304,9 +304,7 @@ class Config(Runtime):
         if deployment.timings and deployment.timings not in known:
             raise InputError(f"{path}: deployment.timings must be one of {', '.join(known)}.")
         if deployment.timings and not self.model_of_timings(deployment.timings):
-            raise InputError(
-                f"{path}: timings.{deployment.timings} needs a model before it can price a step."
-            )
+            raise InputError(f"{path}: timings.{deployment.timings} needs a model to predict step times.")
         is_stated = deployment.timings or deployment.prefill_tokens_per_s or deployment.decode_tokens_per_s
         if is_stated or "profile" not in self.studies or case.model != self.profile.model:
             return case

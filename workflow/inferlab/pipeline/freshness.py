@@ -14,7 +14,7 @@ class Staleness(StrEnum):
     SETTINGS = "its settings changed"
     INPUTS = "an input changed or is missing"
     CODE = "its code changed"
-    MEASUREMENT = "it does not show the measurement that stands"
+    MEASUREMENT = "it does not show the current measurement"
 
 
 def staleness(table: str, spec: str, code: str, inputs: Sequence[str], memo: FileMemo) -> Staleness | None:

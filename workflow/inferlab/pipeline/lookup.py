@@ -86,7 +86,7 @@ def _running_server(settings: str, showed_identity: bool) -> Device | None:
         ):  # as when a proxy or a gateway turns every request away
             raise InputError(f"What answers at {server.shown_url()} lists no model.")
     except InputError as error:
-        log.warning("The stored measurements of a server stand, since it cannot be reached. %s", error)
+        log.warning("A server cannot be reached, so its stored measurements are used. %s", error)
         return None
     return subject_of(device)
 

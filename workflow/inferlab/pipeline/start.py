@@ -27,7 +27,7 @@ def _lock_the_folder() -> None:
     try:
         lock.acquire(blocking=False)
     except Timeout as error:
-        raise InputError("Another run is at work in this folder.") from error
+        raise InputError("Another run is in progress in this folder.") from error
     atexit.register(lock.release)
 
 

@@ -21,7 +21,7 @@ def too_little_data(
         return None
     return (
         f"too little data: {len(rows)} points at {contexts} non-zero contexts, "
-        f"where judging a fit takes {least_points} at {least_contexts}"
+        f"where validation needs {least_points} at {least_contexts}"
     )
 
 

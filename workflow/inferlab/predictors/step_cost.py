@@ -126,7 +126,7 @@ class StepCostModel:
     def function(self) -> Callable[[str], Scalar]:
         """By a part's name, its milliseconds in a step, all its calls together."""
         if self.refusal:
-            raise InputError(f"These timings cannot price a step at TP {self.tp}: {self.refusal}.")
+            raise InputError(f"This latency model cannot predict step times at TP {self.tp}: {self.refusal}.")
         return cache(self._compile)
 
     @property
@@ -183,7 +183,7 @@ class StepCostModel:
     @classmethod
     def from_table(cls, table: pd.DataFrame, tp: int) -> "StepCostModel":
         if tp not in set(table["tp"]):
-            raise InputError(f"The cost model has no TP {tp}. It has {sorted(set(table['tp'].tolist()))}.")
+            raise InputError(f"The latency model has no TP {tp}. It has {sorted(set(table['tp'].tolist()))}.")
         parts = {}
         for name, terms in table[table["tp"] == tp].groupby("part", sort=False):
             first = terms.iloc[0]

@@ -18,7 +18,7 @@ SAME_EXPERTS = (
 ROUTING_NOTES = {
     "moe": EXPECTED_EXPERTS,
     EXPERTS: EXPECTED_EXPERTS,
-    "moe_grouped_gemm": "the experts are priced with the routing that their profiler made up",
+    "moe_grouped_gemm": "the experts' time assumes their profiler's synthetic routing",
 }
 
 
@@ -34,12 +34,15 @@ def fit_parts(
     missing = [f"{kind} attention" for kind in ("prefill", "decode") if kind not in parts]
     dense_parts = _dense_parts(dense, tp, shape)
     if shape is None:
-        return parts | dense_parts, "they name no model, so the number of layers is unknown; set model"
+        return (
+            parts | dense_parts,
+            "its profile names no model, so the number of layers is unknown; set model",
+        )
     estimated, lacking = stand_ins(dense_parts, shape, tp)
     missing += lacking
     refusal = None
     if missing:
-        refusal = f"they lack {', '.join(missing)}; time those too, or choose other timings"
+        refusal = f"its profile lacks {', '.join(missing)}; time those too, or choose another profile"
     return parts | dense_parts | estimated, refusal
 
 
@@ -63,7 +66,7 @@ def _attention_parts(
         return _kinds(attention, shape.layers - shape.short_layers, ()) | windowed
     note = (
         f"{shape.short_layers} of {shape.layers} layers have a window or no attention, "
-        "and are priced like the one that was timed"
+        "and are assumed to take as long as the one that was timed"
     )
     return _kinds(attention, shape.layers, (note,))
 

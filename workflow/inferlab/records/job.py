@@ -130,7 +130,7 @@ class Job:
         """What an earlier attempt finished with the same settings, inputs, machine and device."""
         journal = self._open_journal()
         if len(journal):
-            log.warning("Resuming after %d finished cells.", len(journal))
+            log.warning("Resuming after %d finished measurements.", len(journal))
         return journal
 
     def _stamp(self) -> Stamp:

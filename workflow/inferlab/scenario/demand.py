@@ -173,8 +173,8 @@ class Demand:
                     f"limit of {MOST_DRAWN:,}. Lower the rate, or choose a part of the trace with window_s."
                 )
             notes.append(
-                f"the whole would be {own_rate * span_s:,.0f} requests, so it is replayed in stretches of "
-                f"{length_s * slowed:,.0f} s that stand for it: {len(starts_s)} in all, with its busiest among them"
+                f"the full trace would be {own_rate * span_s:,.0f} requests, so it is replayed in sampled windows of "
+                f"{length_s * slowed:,.0f} s: {len(starts_s)} in all, including the busiest"
             )
         elif rounds == 1 and copies == 1 and not self.is_drawn:
             return Offered(replace(shape.load, arrival_s=shape.load.arrival_s * slowed), rate, duration_s)

@@ -17,7 +17,7 @@ def doubts_of(scenario: Scenario) -> list[str]:
     if scenario.timings.engine not in (scenario.engine.name, Engine.name):
         timed = ENGINES[scenario.timings.engine].title
         doubts.append(
-            f"the latency model was timed on {timed}, and the kernels of {scenario.engine.title} are others"
+            f"the latency model was timed on {timed}, and the kernels of {scenario.engine.title} differ"
         )
     elif scenario.timings.engine == Engine.name and scenario.engine.policy is not Engine.policy:
         doubts.append(
@@ -28,10 +28,10 @@ def doubts_of(scenario: Scenario) -> list[str]:
         doubts += [f"{scenario.engine.named()} {WOULD_NOT_START} it: {reason}" for reason in refusals]
         doubts += scenario.engine.reminders(scenario.start.launch)
     if scenario.timings.engine == Engine.name and scenario.deployment.weights:
-        doubts.append("the steps take as long as those that were fitted, whatever weights states")
+        doubts.append("the steps take as long as those that were fitted, whatever `weights` is")
     doubts += _unused_parts(scenario)
     if (allowed := scenario.deployment.max_tokens) and scenario.offered.load.output_tokens.max() > allowed:
-        doubts.append("some answers are longer than max_tokens, and are replayed whole all the same")
+        doubts.append("some answers are longer than max_tokens, but are replayed in full")
     own = doubts_of(scenario.prefill) if scenario.prefill else []
     return doubts + [f"in the prefill pool, {doubt}" for doubt in own if doubt not in doubts]
 

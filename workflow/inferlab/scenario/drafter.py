@@ -150,5 +150,8 @@ class Drafter(NamedTuple):
         whole = _read_weights(target, target.layers)
         if self.model:
             share = _read_weights(self.model.shape, self.model.shape.layers) / whole
-            return share, "by their weights, which flatters a small model (set draft_cost)"
+            return (
+                share,
+                "estimated from their weights, which underestimates a small model's cost (set draft_cost)",
+            )
         return _read_weights(target, 1) / whole, "taken as one layer and the output head (set draft_cost)"

@@ -78,8 +78,8 @@ def kv_cache_of(deployment: Deployment, timings: Timings, engine: Engine, drafte
     if not (launch := launch_of(deployment, timings, engine)):
         return KvCache(
             None,
-            why_none=f"the timings {timings.name} do not show how much memory their device has, which decides how "
-            "many requests can run at once; give device_memory_gib or kv_blocks, or name their gpu",
+            why_none=f"the latency model {timings.name} does not say how much memory its device has, which decides how "
+            "many requests can run at once; give device_memory_gib or kv_blocks, or name its gpu",
         )
     sizing, parallelism, memory_gib = launch.sizing, launch.parallelism, launch.memory_gib
     left_bytes = engine.cache_bytes(launch)

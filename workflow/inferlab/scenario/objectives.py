@@ -28,7 +28,7 @@ def _statistic(key: object) -> str:
         return name
     if re.fullmatch(r"p\d{1,3}(\.\d{1,4})?", name) and 0 < float(name[1:]) <= 100:
         return f"p{float(name[1:]):g}"
-    raise ValueError(f"{key!r:.40} is no statistic: write mean, or a percentile such as p50, p95 or p99.9")
+    raise ValueError(f"{key!r:.40} is not a statistic: write mean, or a percentile such as p50, p95 or p99.9")
 
 
 def _by_statistic(stated: Iterable[tuple[object, T]]) -> dict[str, T]:

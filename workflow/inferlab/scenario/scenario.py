@@ -37,11 +37,11 @@ from inferlab.timings.slower import Slower
 from inferlab.timings.source import Timings
 
 SPECULATES_ALREADY = (
-    "The timings {} were fitted to a server that speculates, so their steps hold its gain already, and "
+    "The latency model {} was fitted to a server that speculates, so it already includes the speed-up, and "
     "`speculation` would count it twice. Leave that out, or fit the server with speculation switched off."
 )
 PREFILL_SEED = 1_000_003  # so that the pools' routers draw apart
-NO_OTHER_GPU = "The timings {} are of one kind of GPU. For prefill.gpu, use timings from the catalog."
+NO_OTHER_GPU = "The latency model {} is for one kind of GPU. For prefill.gpu, use one from the catalog."
 
 
 @dataclass(frozen=True)
@@ -199,7 +199,7 @@ class Scenario:
         if reason := self.engine.why_not(self.keys(role)):
             return f"{self.engine.named()} cannot run this: {reason}"
         if (self.prefill or self.deployment.kv_offload) and not self.timings.sizing:
-            return "moving keys and values takes their size, so give the timings their model"
+            return "transferring the KV cache needs its size, so add `model` to the entry of `timings`"
         if self.server.host_cache and not self.server.prefix_caching:
             return "kv_offload extends the prefix cache, which is off for this model, so set prefix_caching"
         return None
@@ -213,10 +213,9 @@ class Scenario:
         """Why nothing can be replayed, and what to do."""
         verdict = self.verdict()
         if verdict.refusal:
-            return f"its timings cannot price a step: {verdict.refusal}"
+            return f"its latency model cannot predict step times: {verdict.refusal}"
         if not verdict.passed and not self.deployment.run_if_gate_fails:
-            gate = "gate" if verdict.seen else "predictor gate"
-            return f"its timings fail the {gate} ({verdict.reason}); run_if_gate_fails overrides this"
+            return f"its latency model failed validation ({verdict.reason}); run_if_gate_fails overrides this"
         if self.prefill and (reason := self.prefill.why_engine_cannot("prefill") or self.prefill.why_not()):
             return f"in its prefill pool, {reason}"
         return self.why_engine_cannot() or self.cache.why_none

@@ -34,7 +34,7 @@ def traffic_of_cell(job: Job) -> Traffic:
 def scenario_of_cell(job: Job) -> Scenario:
     """Its trace is a table already."""
     deployment = job.setting("deployment", Deployment)
-    source = None if "synthetic" in job.spec["workload"] else "the cell's trace"
+    source = None if "synthetic" in job.spec["workload"] else "the simulation run's trace"
     demand = Demand.of(job.read("trace"), traffic_of_cell(job), source)
     timings, drafter = timings_of(job, job.spec["timings"]), drafter_of(job, deployment.speculation)
     objectives = job.setting("objectives", Objectives) if "objectives" in job.spec else None

@@ -54,7 +54,7 @@ class Speculation(Settings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.alpha is None) == (self.server is None):
-            raise ValueError("give either alpha, or a server whose counters tell it")
+            raise ValueError("give either alpha, or a server whose counters report it")
         if self.draft and self.chosen_method() != "draft":
             raise ValueError(f"draft names a draft model, which the method {self.method} does not use")
         if self.is_studied() and self.chosen_method() not in ("draft", "ngram"):

@@ -84,7 +84,7 @@ class Engine:
     def why_not(self, keys: Keys) -> str | None:
         """A part of a deployment that it does not have, so that there is nothing to replay."""
         if keys.get("chunked_prefill") is False:
-            return "it is replayed with chunked prefills, so leave chunked_prefill out or choose trtllm"
+            return "it is replayed with chunked prefill, so leave chunked_prefill out or choose trtllm"
         return None
 
     def refusals(self, start: Start) -> list[str]:

@@ -72,9 +72,9 @@ def broken_promises(pricer: StepPricer, steps: int = 60, seed: int = 0) -> list[
     tried = [_random_step(rng) for _ in range(steps)]
     broken = []
     if not all(_is_positive(pricer, step) for step in tried):
-        broken.append("a price is not positive, or lies outside its own interval")
+        broken.append("a predicted step time is not positive, or lies outside its own interval")
     if not all(_is_monotone(pricer, step, rng) for step in tried):
-        broken.append("a larger step costs less than a smaller one")
+        broken.append("a larger step takes less time than a smaller one")
     if not all(_fast_paths_agree(pricer, step) for step in tried):
-        broken.append("the fast path and the slow one give different prices")
+        broken.append("the fast path and the slow one give different step times")
     return broken

@@ -33,7 +33,7 @@ def kind_of(values: Mapping[str, Any]) -> type[TimingsSource]:
 def _misplaced(name: str, kind: type[TimingsSource]) -> ValueError:
     *others, last = (each.origin for each in KINDS if name in each.model_fields)
     origins = f"{', '.join(others)} or {last}" if others else last
-    return ValueError(f"{name} is for timings from {origins}, and these are from {kind.origin}")
+    return ValueError(f"{name} is for a latency model from {origins}, and this one is from {kind.origin}")
 
 
 def source_of(values: object) -> Entry:

@@ -19,7 +19,7 @@ def _measured_requests(config: "Config", timings: str) -> dict[str, str]:
 
 
 def import_log(config: "Config", wildcards: Wildcards) -> Task:
-    source = entry_of(config.sources(LogSource), name := wildcards["timings"], "timings with a log")
+    source = entry_of(config.sources(LogSource), name := wildcards["timings"], "`timings` with a log")
     return users_file("file", source.log, f"timings.{name}.log") | Task(
         {"loads": source.loads, "layout": source.layout, "model": source.model},
         checks=[Check(f"timings.{name}", _check_log, (name,))],
@@ -28,7 +28,7 @@ def import_log(config: "Config", wildcards: Wildcards) -> Task:
 
 def fit_requests(config: "Config", wildcards: Wildcards) -> Task:
     source = entry_of(
-        config.sources(LearnedSource), name := wildcards["timings"], "timings with a server or a log"
+        config.sources(LearnedSource), name := wildcards["timings"], "`timings` with a server or a log"
     )
     model = shape_table(config, name) | (sizing_table(config, name) if source.memory_gib() else {})
     return Task(
@@ -56,7 +56,7 @@ def _gated(config: "Config") -> Task:
 def _failures(job: "Job") -> Iterator[str]:
     for name, fit in job.read_each("fit").items():
         if not fit["passed"].item():
-            yield f"timings {name}: {fit['reason'].item()}"
+            yield f"latency model {name}: {fit['reason'].item()}"
 
 
 def _reporting() -> Reporting:

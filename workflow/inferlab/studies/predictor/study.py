@@ -58,7 +58,7 @@ def _gated_tables(config: "Config", timings: str) -> dict[str, str]:
 
 
 def import_timings(config: "Config", wildcards: Wildcards) -> Task:
-    source = entry_of(config.sources(FileSource), name := wildcards["timings"], "timings with a path")
+    source = entry_of(config.sources(FileSource), name := wildcards["timings"], "`timings` with a path")
     return users_files("files", source.files()) | Task(
         source.importing(), shape_table(config, name), checks=[entry_check(name)]
     )
@@ -115,7 +115,7 @@ def _gated(config: "Config") -> Task:
 def _failures(job: "Job") -> Iterator[str]:
     for row in job.read("gate").to_dict("records"):
         if not row["passed"]:
-            yield f"timings {row['timings']} at TP {row['tp']}: {row['reason']}"
+            yield f"latency model {row['timings']} at TP {row['tp']}: {row['reason']}"
 
 
 def _reporting() -> Reporting:

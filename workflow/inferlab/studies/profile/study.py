@@ -67,7 +67,7 @@ def measure_steps(config: "Config", wildcards: Wildcards) -> Task:
 
 
 def measure_ceilings(config: "Config", wildcards: Wildcards) -> Task:
-    """The device's bandwidth and matrix throughput."""
+    """The device's memory bandwidth and GEMM throughput."""
     return _timed(config, _profile(config, wildcards)[0]) | Task(measuring=Measuring(method=1))
 
 

@@ -57,7 +57,7 @@ def prepare_trace(config: "Config", wildcards: Wildcards) -> Task:
 
 
 def measure_trace(config: "Config", wildcards: Wildcards) -> Task:
-    """A cell's trace on the built-in engine, to test its replay."""
+    """A trace on the built-in engine, to validate its simulation."""
     cell = _cell(config, wildcards)
     profile = entry_of(config.all_profiles(), cell.timings, "profiles")
     return on_device(config, cell.timings) | Task(
@@ -112,7 +112,7 @@ def _require_traffic(config: "Config") -> None:
         if entry.states_requests():
             continue
         raise InputError(
-            f"The timings {entry.timings} do not show your traffic, and a what-if needs it. Under "
+            f"The latency model {entry.timings} has no record of your traffic, and a what-if needs it. Under "
             f"replay.what_if.{name}, give `timings: {entry.timings}` and a trace, or prompt_tokens, output_tokens and "
             "rate_per_s. For the fit alone, set `studies: [calibration]`."
         )

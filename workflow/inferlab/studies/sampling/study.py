@@ -67,7 +67,7 @@ def continue_sweep(config: "Config", wildcards: Wildcards) -> Task:
 
 
 def check_cures(config: "Config", wildcards: Wildcards) -> Task:
-    """Whether the settings that cure the loops harm the answers."""
+    """Whether the settings that stop the loops harm the answers."""
     checks = config.sampling.checks
     own = checks.model_dump(exclude={"items"}) | {"max_pairs": config.sampling.check_pairs()}
     task = _answering(config) | Task(

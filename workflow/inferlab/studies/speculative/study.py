@@ -23,7 +23,7 @@ def _bench(config: "Config") -> Task:
 
 
 def measure_speculation(config: "Config", wildcards: Wildcards) -> Task:
-    """Each way to speculate against plain decoding, for one request at a time."""
+    """Each speculative decoding setting compared with plain decoding, for one request at a time."""
     return _bench(config) | Task(
         {"repeats": config.speculative.repeats}, measuring=Measuring(method=1), usual_s=100
     )
@@ -37,7 +37,7 @@ def measure_agreement(config: "Config", wildcards: Wildcards) -> Task:
 
 
 def measure_under_load(config: "Config", wildcards: Wildcards) -> Task:
-    """Each way to speculate against plain decoding, at each concurrency above 1."""
+    """Each speculative decoding setting compared with plain decoding, at each concurrency above 1."""
     own = Task(
         {"loads": config.speculative.loads()},
         checks=[Check("speculative.concurrency", _check_levels)],
@@ -55,7 +55,7 @@ def _server_names(config: "Config") -> tuple[str, str]:
 
 
 def measure_on_servers(config: "Config", wildcards: Wildcards) -> Task:
-    """A server that speculates against one that does not, at each concurrency."""
+    """A server that speculates compared with one that does not, at each concurrency."""
     settings, (name, plain_name) = config.speculative, _server_names(config)
     plain = on_server(config, plain_name)
     own = Task(

@@ -30,4 +30,4 @@ def all_reduce_ms(gpu: Gpu, operator: AllReduce, link: Link | None) -> Timed:
         return Timed(extended(TOKENS * operator.values, *_timed_ms(gpu, operator.ranks)))
     link = link or gpu.link(operator.ranks)
     times = np.array([link.all_reduce_ms(operator, int(tokens)) for tokens in TOKENS])
-    return Timed(times, f"worked out for {link.describe()}")
+    return Timed(times, f"estimated for {link.describe()}")

@@ -20,7 +20,7 @@ def weight_only_estimate(precision: str) -> str:
 
 def why_unsupported(gpu: Gpu, sizing: Sizing) -> str | None:
     if max(sizing.kv_bits, *(matrix.bits for matrix in sizing.matrices)) >= 32:
-        return "The catalog has no timings in fp32. Use bf16 for the weights and the KV cache."
+        return "The catalog has no kernel timings in fp32. Use bf16 for the weights and the KV cache."
     if sizing.kv_bits < 16 and gpu.peak_tflop_per_s("fp8") is None:
         return (
             f"{gpu.name} lacks fp8 for the KV cache. Use a bf16 cache on it, or a newer GPU such as h100_sxm."

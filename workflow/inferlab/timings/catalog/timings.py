@@ -84,15 +84,18 @@ class CatalogTimings(NamedTuple):
             raise InputError(reason)
         gpu, throttling = self.gpu, self.overheads.throttling_pct / 100
         kernels = RankKernels(gpu, self.shape.family, self.sizing, parallelism, link, throttling)
-        reason, doubts = f"they are NVIDIA's timings of {ENGINES[gpu.kernels].title}'s kernels", []
+        reason, doubts = (
+            f"it is built from NVIDIA's measurements of {ENGINES[gpu.kernels].title}'s kernels",
+            [],
+        )
         if not gpu.has_timings:
-            reason = "they are worked out from the GPU's peaks"
+            reason = "it is estimated from the GPU's peaks"
             doubts.append(
                 f"no kernel was timed on {gpu.name}, so this is a rougher estimate, from its {gpu.origin_of_peaks()}"
             )
         elif "custom_allreduce" in kernels.families and gpu.nvlink_gb_per_s is None:
             doubts.append(
-                "all-reduces over PCIe were timed in NVIDIA's box, and yours may be far slower; set link"
+                "all-reduces over PCIe were timed on NVIDIA's machine, and yours may be far slower; set link"
             )
         if gpu.kernels in ENGINE_DOUBTS:
             doubts.append(ENGINE_DOUBTS[gpu.kernels])

@@ -56,7 +56,7 @@ class HeldOut(NamedTuple):
         low, own, high = (self._within(limits_s, "predicted_", each) for each in (1 / factor, 1, factor))
         if low - slack - 2 / len(self.requests) <= measured <= high + slack + 2 / len(self.requests):
             return None
-        return f"{measured:.1%} of the held-out requests met the objectives, and {own:.1%} do in their replay"
+        return f"{measured:.1%} of the held-out requests met the SLOs, and {own:.1%} do in their replay"
 
     def missed_goal(self, limits_s: Mapping[str, float], share_pct: float | None) -> str | None:
         """Of one latency objective. One on a mean has no share."""

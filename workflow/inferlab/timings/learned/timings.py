@@ -25,9 +25,9 @@ def why_not_one_server(parallelism: Parallelism) -> str | None:
     if parallelism.tensor == 1 and parallelism.expert == 1:
         return None
     return (
-        "Timings that were learned from requests hold for the server as it runs, on however many GPUs. "
-        "Leave tensor_parallel and expert_parallel at 1, and vary replicas. A plan on timings whose model and gpu "
-        "are stated can extrapolate to others."
+        "A latency model that was fitted to requests describes the server as it runs, on however many GPUs. "
+        "Leave tensor_parallel and expert_parallel at 1, and vary replicas. If its model and gpu "
+        "are stated, a plan can extrapolate to others."
     )
 
 

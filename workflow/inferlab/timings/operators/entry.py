@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def why_not_timed(name: str, tp: int, degrees: list[int]) -> str | None:
-    return None if tp in degrees else f"The timings {name} have no TP {tp}. They have {sorted(degrees)}."
+    return None if tp in degrees else f"The latency model {name} has no TP {tp}. It has {sorted(degrees)}."
 
 
 class Selection(Settings):

@@ -18,9 +18,7 @@ LAUNCHES_MS = 0.024  # of a layer's four kernels, which no parallelism divides
 # show 4 to 8.
 ROUTING_PASSES, UNKNOWN_GPU_GB_PER_S = 6, 2000
 SIZES = 2 ** np.arange(13)
-SPREAD = (
-    "the experts' time is divided from that under tensor parallelism, by the share of their busiest group"
-)
+SPREAD = "the experts' time is scaled from that under tensor parallelism, by the share of their busiest group"
 
 
 def expert_parts(model: StepCostModel) -> list[str]:

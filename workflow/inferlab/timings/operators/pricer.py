@@ -24,7 +24,7 @@ class OperatorPricer(StepPricer):
         ]
         self._link_notes: tuple[str, ...] = ()
         if self._all_reduces:
-            self._link_notes = (f"all-reduces are worked out for {link.describe()}",)
+            self._link_notes = (f"all-reduces are estimated for {link.describe()}",)
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -49,7 +49,7 @@ class OperatorPricer(StepPricer):
 
     def _require_usable(self) -> None:
         if self.verdict.refusal:
-            raise InputError(f"These timings cannot price a step: {self.verdict.refusal}.")
+            raise InputError(f"This latency model cannot predict step times: {self.verdict.refusal}.")
 
     def _link_ms(self, tokens: int) -> float:
         return sum(calls * self._link.all_reduce_ms(each, tokens) for calls, each in self._all_reduces)

@@ -26,7 +26,7 @@ from inferlab.timings.settings import FrontEnd, Host
 def model_or_refusal(cost_model: pd.DataFrame, tp: int) -> StepCostModel:
     if tp in set(cost_model["tp"]):
         return StepCostModel.from_table(cost_model, tp)
-    return StepCostModel(tp, {}, "they are too few to fit")
+    return StepCostModel(tp, {}, "its profile has too few points to fit")
 
 
 class StoredTimings(NamedTuple):
@@ -78,7 +78,7 @@ class StoredTimings(NamedTuple):
     def why_not(self, parallelism: Parallelism) -> str | None:
         degrees = sorted(self.gate["tp"].tolist())
         if parallelism.tensor not in degrees:
-            return f"The timings {self.name} have no TP {parallelism.tensor}. They have {degrees}."
+            return f"The latency model {self.name} has no TP {parallelism.tensor}. It has {degrees}."
         if not self._spreads_experts(parallelism):
             return None
         experts, groups = self.shape.experts, parallelism.expert
@@ -89,8 +89,8 @@ class StoredTimings(NamedTuple):
             )
         if not expert_parts(model_or_refusal(self.cost_model, parallelism.tensor)):
             return (
-                f"The timings {self.name} do not time the experts by themselves. For data_parallel or "
-                "expert_parallel, use timings that do, or those of the catalog, such as `gpu: h100_sxm`."
+                f"The latency model {self.name} has no separate times for the experts. For data_parallel or "
+                "expert_parallel, use a profile that has them, or the catalog, such as `gpu: h100_sxm`."
             )
         return None
 
