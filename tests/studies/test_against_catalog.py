@@ -44,7 +44,7 @@ def test_the_ratio_is_ours_over_the_catalogs_for_the_same_shapes(catalog, factor
     shapes = as_frame(compare_shapes(*nvidias_own(factor), LLAMA_8B, H100, HEALTHY), CATALOG_SHAPES)
     parts = pd.DataFrame(summarize_parts(shapes, None)).set_index("part")
     assert parts["catalog_ratio"].to_dict() == pytest.approx(
-        dict.fromkeys(["decode attention", "prefill attention", "matrix products"], factor), rel=0.05
+        dict.fromkeys(["decode attention", "prefill attention", "GEMMs"], factor), rel=0.05
     )
     assert (parts["is_close"] == (factor == 1)).all()
     product = shapes.query("operator == 'qkv' and tokens == 1").iloc[0]

@@ -51,7 +51,13 @@ def test_clean_timings_pass_in_every_part(clean_timings):
     verdict = verdict_of(*clean_timings, steps=whole_steps())
     parts = {each.part for each in verdict.checked}
     assert verdict.passed and not verdict.refusal and not verdict.estimated
-    assert parts > {"physics", "decode attention", "mixed attention", "a whole mixed step", "the prices"}
+    assert parts > {
+        "physics",
+        "decode attention",
+        "mixed attention",
+        "a whole mixed step",
+        "the predicted step times",
+    }
     assert parts > {f"the operator {name}" for name in clean_timings.dense["operator"]}
 
 

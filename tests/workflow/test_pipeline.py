@@ -176,7 +176,7 @@ def test_rerunning_one_table_sets_the_last_good_report_aside(study):
     )
     assert inferlab("verify", study.folder / "results")[0] == 1
     study.run(REPORT)
-    assert "fails the gate" in (study.folder / REPORT).read_text() and not aside.exists()
+    assert "failed validation" in (study.folder / REPORT).read_text() and not aside.exists()
 
 
 def test_check_fails_with_either_gate(study):

@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from inferlab.records.fingerprint import PACKAGE
 from inferlab.pipeline.config import Config
+from inferlab.records.fingerprint import PACKAGE
 from inferlab.records.stamp import read_stamp
 from inferlab.report.text import plain_text
 from tiny_study import REPORT

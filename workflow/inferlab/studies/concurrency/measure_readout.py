@@ -52,7 +52,7 @@ async def measure_readout(
     requests, windows = [], []
     for name, level in [*((level_name(level), level) for level in levels), (CONTROL, 1)]:
         if name not in journal:
-            load = Load(client, asks.__getitem__, len(asks), f"Readout, {name}")
+            load = Load(client, asks.__getitem__, len(asks), f"Multiple-choice test, {name}")
             window, timed = await metering.run(name, load.at_concurrency(level))
             rows = [
                 {"load": name, "concurrency": level, "item_id": item.id, "label": item.label}

@@ -37,11 +37,11 @@ def _are_of_the_model(timings: Timings, tables: Tables) -> bool:
 def _why_unusable(timings: Timings, case: Case, tables: Tables) -> str | None:
     parallelism = Parallelism(case.deployment.tensor_parallel)
     if not _are_of_the_model(timings, tables):
-        return f"the timings {timings.name} are of another model"
+        return f"the latency model {timings.name} is of another model"
     if reason := timings.why_not(parallelism):
         return reason[0].lower() + reason[1:].removesuffix(".")
     if refusal := timings.pricer(parallelism, case.deployment.link).verdict.refusal:
-        return f"the timings {timings.name} cannot price a step: {refusal}"
+        return f"the latency model {timings.name} cannot predict a whole step: {refusal}"
     return None
 
 

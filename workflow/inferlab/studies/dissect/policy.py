@@ -122,7 +122,7 @@ def judge(
         "max_ttft_s",
         ttft_s,
         policy.max_ttft_s,
-        "there are no timings, stated rates or measurement for this prompt",
+        "there is no latency model, stated rate or measurement for this prompt",
         lambda value, limit: (
             f"{_cut(parts, prompt * (1 - limit / value))}, or prefill {value / limit:.2f} times as fast."
         ),

@@ -28,7 +28,7 @@ class Predictor:
         scenario = self._scenario(1, 1, 1)
         self._pricer, self._notes = scenario.pricer, doubts_of(scenario)
         if not (verdict := self._pricer.verdict).passed:
-            self._notes.insert(0, f"the timings fail the predictor gate ({verdict.reason})")
+            self._notes.insert(0, f"the latency model failed validation ({verdict.reason})")
 
     def notes(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self._notes))

@@ -180,7 +180,7 @@ def _judge_parts(scores: Scores, limit_pct: float) -> list[Judged]:
         judged += [_whole_steps(kind, limit_pct * LIMIT_FACTORS["whole"]) for kind in kinds]
     if scores.shape and not model.refusal:
         broken = broken_promises(OperatorPricer(model, scores.shape, Link(), Verdict(True, "")))
-        judged.append(Judged("the prices", " and ".join(broken) or None))
+        judged.append(Judged("the predicted step times", " and ".join(broken) or None))
     return judged
 
 
@@ -189,7 +189,9 @@ def _doubts(scores: Scores) -> list[str]:
     if pd.isna(scores.audit["possible"]):
         doubts.append(scores.audit["reason"])
     if scores.quality is not None and (spread := scores.quality["visit_spread_pct"].max()) > NOISY_SPREAD_PCT:
-        doubts.append(f"the machine was noisy, and visits to one point typically differ by {spread:.1f}%")
+        doubts.append(
+            f"the machine was noisy, and repeated measurements of one point typically differ by {spread:.1f}%"
+        )
     if scores.step_errors is not None:
         slowdown_pct = max(scores.step_errors["machine_slowdown_pct"].dropna(), key=abs, default=0)
         if is_notable(slowdown_pct):

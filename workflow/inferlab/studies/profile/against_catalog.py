@@ -40,7 +40,7 @@ def listed(device_name: str, precision: str) -> tuple[Gpu | None, str | None]:
     if installed_catalog() is None:
         return None, "the catalog is not installed"
     if VALUE_BYTES[precision] != 2:
-        return None, f"the catalog has no timings in {precision}"
+        return None, f"the catalog has no measurements in {precision}"
     return gpu, None
 
 
@@ -71,7 +71,7 @@ def _product(row: Row, shape: ModelShape, gpu: Gpu | None, ceilings: Ceilings) -
         row["precision"]
     ]
     compared = {
-        "part": "matrix products",
+        "part": "GEMMs",
         "operator": row["operator"],
         "tokens": tokens,
         "floor_ms": ceilings.floor_ms(2 * tokens * product.weights, moved_bytes),

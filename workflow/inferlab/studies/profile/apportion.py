@@ -63,7 +63,7 @@ def vidur_operators(dense: pd.DataFrame, products: pd.DataFrame, shape: ModelSha
         }
         if own.empty or not {"layer", "embedding"} <= timings.keys():
             raise InputError(
-                f"The profile has no times of a layer and its products at TP {tp}, which mlp.csv needs. If it was "
+                f"The profile has no times of a layer and its GEMMs at TP {tp}, which mlp.csv needs. If it was "
                 "kept from an earlier release, run `--forcerun measure_dense`; otherwise the layer did not fit."
             )
         layer_ms = _fitted(timings["layer"]["median_ms"])

@@ -17,7 +17,7 @@ def _figure(shapes: pd.DataFrame) -> Figure:
         if rows["catalog_ms"].notna().any():
             axes.plot(rows["floor_ms"], rows["catalog_ms"], "x", label="NVIDIA's measurements of vLLM")
         diagonal(axes, rows["floor_ms"])
-        axes.set(title=str(part).capitalize(), xlabel="Time at the device's ceilings (ms)")
+        axes.set(title=part[0].upper() + part[1:], xlabel="Time at the device's ceilings (ms)")
         log_axes(axes)
         axes.set_ylabel("Time in one layer (ms)")
     all_axes[0].legend()

@@ -70,5 +70,9 @@ def measure_adaptively(
         spent_s += journal["turn", turn][0]["s"]
         turn += 1
     if learners:
-        log.warning("The budget of %g s ran out before %d fits met the gate.", budget_s, len(learners))
+        log.warning(
+            "The budget of %g s ran out before %d fits were accurate enough to pass validation.",
+            budget_s,
+            len(learners),
+        )
     return samples

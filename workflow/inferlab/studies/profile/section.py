@@ -14,7 +14,7 @@ from inferlab.studies.profile.catalog_section import add_catalog_comparison
 
 METHOD = (
     "The engine's own operators were timed on random weights, in shuffled passes after a warm-up. "
-    "A fixed probe ran beside each visit, and visits that it showed to be disturbed were timed again. "
+    "A fixed probe ran beside each measurement, and those that it showed to be disturbed were repeated. "
     "A point's time is the median of its samples."
 )
 NOISY_SPREAD_PCT = 5
@@ -122,8 +122,8 @@ def _add_profile(result: Section, ledger: Ledger, name: str, folder: str) -> Non
     if noisy := [row for row in quality if row["visit_spread_pct"] > NOISY_SPREAD_PCT]:
         worst = max(noisy, key=lambda row: row["visit_spread_pct"])
         result.caveats.append(
-            f"The machine of {code(name)} is noisy: visits to the same {worst.name('part')} point typically differ by "
-            f"{worst.number('visit_spread_pct')}. Close other programs, or raise `profile.timing.passes`."
+            f"The machine of {code(name)} is noisy: measurements of the same {worst.name('part')} point "
+            f"typically differ by {worst.number('visit_spread_pct')}. Close other programs, or raise `profile.timing.passes`."
         )
 
     if slower := next((row for row in quality if row.has("slower_because")), None):
@@ -146,9 +146,9 @@ def _add_profile(result: Section, ledger: Ledger, name: str, folder: str) -> Non
         "Part": name_of("part"),
         "Points": "points",
         "Samples": "samples",
-        "Visits timed again": "retimed_visits",
+        "Measurements repeated": "retimed_visits",
         "Points still disturbed": "disturbed_points",
-        "Spread between visits": "visit_spread_pct",
+        "Spread between passes": "visit_spread_pct",
         "Worst error against float64": "reference_error",
         "Timer": name_of("method"),
         "Kernel": name_of("backend"),

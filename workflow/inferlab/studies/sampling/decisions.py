@@ -341,7 +341,7 @@ def _settings_table(sweep: Sweep) -> Table:
         "Setting": sweep.named,
         "Answers": "generations",
         "Loop": estimate_of("loop", "_pct"),
-        "Standing": lambda row: escaped(sweep.costs.row(setting=row["setting"])["standing"]),
+        "Outcome": lambda row: escaped(sweep.costs.row(setting=row["setting"])["standing"]),
     }
     return table_of(sweep.rates.rows(language=ALL), columns)
 

@@ -171,7 +171,7 @@ def section(ledger: Ledger) -> Section:
     _add_rates(result, sweep, setting)
     standings: dict[str, Column] = {
         "Name": name_of("setting"),
-        "Standing": lambda row: escaped(row["standing"]),
+        "Outcome": lambda row: escaped(row["standing"]),
         "Distance from the first": "harshness",
         "p, fewer loops": "fewer_loops_p",
         "Tokens wasted in loops": "wasted_tokens_pct",
@@ -182,7 +182,7 @@ def section(ledger: Ledger) -> Section:
         "Log-probability per token": estimate_of("logprob", "_nats"),
         "Its change where neither loops": estimate_of("logprob_change", "_nats"),
     }
-    caption = "Each setting's standing and costs in the sweep. Log-probabilities are the unmodified model's."
+    caption = "Each setting's outcome and costs in the sweep. Log-probabilities are the unmodified model's."
     result.add_table(caption, sweep.costs, setting | standings)
     _add_checks(result, sweep, setting)
     _add_examples(result, ledger.source("sampling/generations", "setting", "prompt_id", "sample"), setting)

@@ -98,7 +98,8 @@ def _decision(ledger: Ledger, table: Source) -> Decision:
         answer=" ".join([advice.answer(), *(_flags(row, stamp["draft"]) for row in used.values())]),
         evidence=[
             "Measured against plain decoding at the same concurrency, with the prompts' own time included. A "
-            f"prediction that used no timing of these runs erred by {worst.number('prediction_error_pct')} at worst."
+            f"prediction that used no measurement from these runs had an error of "
+            f"{worst.number('prediction_error_pct')} at worst."
         ],
         weaknesses=_weaknesses(advice, worst),
         rests_on=["speculative/runs", "speculative/load_requests"],
