@@ -123,7 +123,8 @@ def _add_profile(result: Section, ledger: Ledger, name: str, folder: str) -> Non
         worst = max(noisy, key=lambda row: row["visit_spread_pct"])
         result.caveats.append(
             f"The machine of {code(name)} is noisy: measurements of the same {worst.name('part')} point "
-            f"typically differ by {worst.number('visit_spread_pct')}. Close other programs, or raise `profile.timing.passes`."
+            f"typically differ by {worst.number('visit_spread_pct')}. Close other programs, or raise "
+            "`profile.timing.passes`."
         )
 
     if slower := next((row for row in quality if row.has("slower_because")), None):
