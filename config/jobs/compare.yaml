@@ -1,4 +1,4 @@
-# How do two models on two servers compare? `inferlab run check` exits with 1 when a limit breaks on either.
+# How do two models on two servers compare? `inferlab run check` exits with 1 if either breaks a limit.
 studies: [concurrency]
 servers:
   old: {url: "http://127.0.0.1:8000/v1", model: my-model, flavor: vllm}

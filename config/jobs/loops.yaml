@@ -4,7 +4,7 @@ studies: [sampling]
 sampling:
   # server: mine
   prompts: data/chats/smollm2.jsonl   # your own log, as OpenAI, Anthropic or OpenTelemetry write it, or plain prompts
-  samples: 8                          # the most for each prompt; it stops as soon as it can decide
+  samples: 8                          # the most answers per prompt; the sweep stops as soon as it can decide
   checks: {margin_pct: 10}            # how much more often a cure may break JSON, tool calls and the like
   settings:                           # the one that you use today comes first
     today: {temperature: 0.3, top_p: 0.9}

@@ -10,4 +10,4 @@ replay:
       timings: live
       synthetic: {rate_per_s: 0.5, prompt_tokens: 96, output_tokens: 24, requests: 1000}   # or trace: FILE
       objectives: {ttft_s: 2, tpot_s: 0.2}
-      confirm_s: 600   # the most time for the loads that confirm the peak
+      confirm_s: 600   # the time limit for the load tests that confirm the peak

@@ -24,6 +24,9 @@ class Question(StrEnum):
     """Each has a short config in config/jobs."""
 
     FLEET = "fleet"
+    ARCHITECTURE = "architecture"
+    AUTOSCALING = "autoscaling"
+    HEADROOM = "headroom"
     SERVER = "server"
     LOOPS = "loops"
     SPECULATION = "speculation"
