@@ -5,6 +5,13 @@ from typing import Any
 
 from inferlab.scenario.scenario import Scenario
 
+BLIND_ROUTERS = ("random", "round_robin")
+
+
+def has_router(scenario: Scenario) -> bool:
+    """One that looks at the replicas, unlike a plain load balancer."""
+    return scenario.deployment.routing not in BLIND_ROUTERS
+
 
 def _settings(scenario: Scenario) -> dict[str, Any]:
     return scenario.deployment.model_dump(exclude={"prefill": {"replicas"}})

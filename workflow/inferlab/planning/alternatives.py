@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from inferlab.planning.alike import BLIND_ROUTERS
 from inferlab.planning.hardware import Catalog, Fitted
 from inferlab.planning.order import Order
 from inferlab.planning.settings import Plan
@@ -25,7 +26,6 @@ from inferlab.search.split_size import smallest_fleet
 from inferlab.serving.engines import ENGINES, SGLANG, TRTLLM, VLLM
 from inferlab.timings.catalog.errors import ENGINE_RATIOS
 
-BLIND_ROUTERS = ("random", "round_robin")
 # How far the rate at which a router loses its objective, and the latency of pools against replicas, can be off.
 # docs/benchmarks.md has the measurements.
 MARGINS = {ROUTER: 0.2, POOLS: 0.25}

@@ -17,8 +17,8 @@ from inferlab.timings.learned.timings import LearnedTimings
 # Beyond these, the server is more likely another than was stated.
 LEAST_SCALE, MOST_SCALE = 0.5, 3.0
 NEEDS_MODEL_AND_GPU = (
-    "fitted timings are of one kind of GPU, so gpus takes one entry. To extrapolate to others, give the timings "
-    "their model and a gpu of the catalog."
+    "a fitted latency model is for one type of GPU, so gpus takes one entry. To extrapolate to others, give its entry "
+    "of timings a model and a gpu of the catalog."
 )
 
 
@@ -46,7 +46,7 @@ def extrapolation_of(
     if not (model and (own := recognised_gpu(hosting.gpu or ""))):
         if len(plan.offers()) > 1:
             raise InputError(
-                f"The timings {timings.name} cannot be planned on several GPUs: {NEEDS_MODEL_AND_GPU}"
+                f"The latency model {timings.name} cannot be planned on several GPUs: {NEEDS_MODEL_AND_GPU}"
             )
         return None
     # A name that is no GPU's only gives the fitted server its price.
@@ -81,5 +81,5 @@ def why_not_carried_over(scale: float, timings: LearnedTimings) -> str | None:
         return None
     return (
         f"the server's steps take {scale:g} times the catalog's for that model on {timings.hosting.gpu}, which is too "
-        "unlike to carry over; check the model, gpu, tensor_parallel and weights of its timings"
+        "different to extrapolate from; check model, gpu, tensor_parallel and weights in its entry of timings"
     )

@@ -11,11 +11,12 @@ from inferlab.architecture.described import describe_model
 from inferlab.planning.alternatives import Option, alternative, changes_to
 from inferlab.planning.frontier import frontier_rows
 from inferlab.planning.hardware import Catalog, Fitted
+from inferlab.planning.latencies import day_with_latencies
 from inferlab.planning.options import FleetSearch
 from inferlab.planning.ranking import costed, ranked, with_savings
 from inferlab.planning.scaling import ScalingSearch, busiest_hour, require_a_cycle
 from inferlab.planning.settings import Plan
-from inferlab.planning.shortfall import Obstacle, Shortfall, why_rejected
+from inferlab.planning.shortfall import Shortfall, cannot_start, why_rejected
 from inferlab.planning.tables import ALTERNATIVES, ARCHITECTURES, FRONTIER, OPTIONS, OVER_TIME, SIZES, WINNERS
 from inferlab.records.journal import progress
 from inferlab.records.tables import Row, as_frame, conform, records
@@ -24,7 +25,6 @@ from inferlab.scenario.drafter import Drafter
 from inferlab.scenario.sources import stated_drafter
 from inferlab.scenario.trace import prepare_trace
 from inferlab.scenario.whole_demand import WholeDemand
-from inferlab.search.over_time import over_time
 
 MOST_PROCESSES = 4  # each holds its own copy of the trace
 MOST_COMPARED = 2  # options, outside a study
@@ -46,7 +46,9 @@ class Found(NamedTuple):
 
     def dropped(self) -> list[Row]:
         """The one that came nearest first."""
-        return [{"gpu": gpu, "reason": shortfall.reason} for shortfall, gpu in sorted(self.shortfalls)]
+        return [
+            {"gpu": gpu, "reason": each.reason, "gist": each.gist} for each, gpu in sorted(self.shortfalls)
+        ]
 
 
 class Planned(NamedTuple):
@@ -67,7 +69,7 @@ def _search(
 ) -> Found:
     found, gpu = Found([], [], [], [], [], [], []), plan.name_of(name)
     if isinstance(hardware := source.hardware(plan, name, _sized_for(plan, demand), drafter), str):
-        return found._replace(shortfalls=[(Shortfall(Obstacle.START, 0, hardware), gpu)])
+        return found._replace(shortfalls=[(cannot_start(gpu, hardware), gpu)])
     found.devices.extend(hardware.devices())
     search = FleetSearch(plan, hardware)
     if isinstance(winner := search.winner(), Shortfall):
@@ -83,7 +85,7 @@ def _search(
     row, replay = option
     if scaled:
         row |= search.scaled_columns(scaled)
-        found.over_time.extend(records(over_time(scaled.day).assign(gpu=gpu)))
+        found.over_time.extend(records(day_with_latencies(scaled.day).assign(gpu=gpu)))
     found.winners.append(row)
     # Other architectures are planned for the same traffic as the winner, which with autoscale is the busiest hour.
     gpus = winner.deployment.gpu_count() * hardware.server_gpus if scaled else row["gpus"]
@@ -113,7 +115,7 @@ def demand_of(
     return demand
 
 
-def why_no_gpu_can(plan: Plan, context: int | None, demand: Demand) -> str | None:
+def why_no_gpu_can(plan: Plan, context: int | None, demand: Demand) -> Shortfall | None:
     stated = [each.max_model_len for each in plan.deployments()]
     return why_rejected(demand, plan.objectives, context, max(filter(None, stated)) if all(stated) else None)
 
@@ -127,10 +129,8 @@ def search_fleets(
     is_study: bool = False,
 ) -> Found:
     found, offers = Found([], [], [], [], [], [], []), plan.offers()
-    if reason := why_no_gpu_can(plan, source.context(), demand):
-        return found._replace(
-            shortfalls=[(Shortfall(Obstacle.START, 0, reason), plan.name_of(name)) for name in offers]
-        )
+    if shortfall := why_no_gpu_can(plan, source.context(), demand):
+        return found._replace(shortfalls=[(shortfall, plan.name_of(name)) for name in offers])
     names = list(offers)
     if len(names) > 1 and not plan.timings:  # a slow GPU needs the most replicas, and so the longest search
         names.sort(key=lambda name: offers[name].gpu_named(name).bandwidth_gb_per_s)

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from inferlab.planning.alike import with_flags_like
+from inferlab.planning.alike import has_router, with_flags_like
+from inferlab.planning.latencies import limited_statistics
 from inferlab.planning.margins import headroom_of
 from inferlab.planning.order import Order
 from inferlab.planning.recipes import Commands
@@ -21,6 +22,7 @@ from inferlab.planning.shortfall import (
     why_too_slow,
 )
 from inferlab.planning.tables import SHARES, WINNERS
+from inferlab.planning.wording import gpus_of
 from inferlab.records.tables import Row
 from inferlab.scenario.description import columns_of
 from inferlab.scenario.objectives import METRICS
@@ -112,6 +114,7 @@ class FleetSearch:
             **{name: getattr(scenario.deployment, name) for name in CONFIGURATION.names},
             **{name: getattr(scenario.server, name) for name in ("max_num_seqs", "max_num_batched_tokens")},
             **percentiles,
+            **limited_statistics(evaluation),
             "gpu": self._hardware.name,
             "gpus": scenario.deployment.gpu_count() * self._hardware.server_gpus,
             "requests": len(evaluation.outcome.counted["arrival_s"]),
@@ -147,6 +150,16 @@ class FleetSearch:
             "lean_command": self._hardware.commands_of(lean).command,
         }
 
+    def _gpus_without(self, has_it: Callable[[Scenario], object], winner: Scenario) -> int | None:
+        """What a router or pools gain, where the plan was searched both ways."""
+        plain = [each for each in self._hardware.candidates if not has_it(each)]
+        if not has_it(winner) or not plain or self._plan.states_replicas():
+            return None
+        if not can_be_met(list(map(self.odds.cautious, plain))):
+            return None
+        found = self.odds.smallest_fleet(plain, self.max_gpus)
+        return self._order(found).columns()["gpus"] if found else None
+
     def option(self, winner: Scenario) -> tuple[Row, Evaluation] | Shortfall:
         """With the replay of the fleet that is ordered."""
         plan, order = self._plan, self._order(winner)
@@ -157,7 +170,7 @@ class FleetSearch:
             or max(pool.deployment.replicas for pool in fleet.pools()) > MAX_REPLICAS
             or gpus > plan.max_gpus
         ):
-            return Shortfall(Obstacle.CONFIDENCE, 1, self._why_no_order(winner, order))
+            return self._why_no_order(winner, order)
         replay, lean = evaluate(fleet), self._lean_columns(winner, gpus)
         headroom_pct, limit = headroom_of(fleet, gpus / lean["lean_gpus"] if lean else None)
         row = {
@@ -170,6 +183,8 @@ class FleetSearch:
             "probability_pct": 100 * self.odds.probability(fleet),
             "traffic_draws": self.odds.draws,
             "step_time_high_pct": 100 * (step_error(fleet).high - 1),
+            "without_router_gpus": self._gpus_without(has_router, winner),
+            "without_pools_gpus": self._gpus_without(lambda each: each.prefill, winner),
             "nodes": order.nodes(fleet),
             "node_gpus": order.node_gpus,
             "whole_node_gpus": order.whole_node_gpus(fleet),
@@ -198,15 +213,24 @@ class FleetSearch:
             }  # those of a fixed fleet
         return columns
 
-    def _why_no_order(self, winner: Scenario, order: Order) -> str:
+    def _why_no_order(self, winner: Scenario, order: Order) -> Shortfall:
         name, needed = self._hardware.name, order.gpus(order.fleet())
         carried = f"{winner.deployment.gpu_count() * self._hardware.server_gpus} of {name} carry this load"
         if needed:
             remedy = advise_more_gpus(needed, "raise max_gpus to that")
-            return f"{carried}, but with the spares and whole nodes that were asked for it takes {needed}: {remedy}."
-        return (
-            f"{carried} as a whole, but no number of them meets the objectives in its busiest five minutes alone: "
-            "leave survive out, or plan for that time with window_s."
+            return Shortfall(
+                Obstacle.CONFIDENCE,
+                1,
+                f"{carried}, but with the spares and whole nodes that were asked for it takes {needed}: {remedy}.",
+                f"With its spares and whole nodes, the fleet would have {needed} {gpus_of(name)}, which is more than "
+                "the plan allows.",
+            )
+        return Shortfall(
+            Obstacle.CONFIDENCE,
+            1,
+            f"{carried} as a whole, but no number of them meets the SLOs in its busiest five minutes alone: "
+            "leave survive out, or plan for that time with window_s.",
+            f"No number of {gpus_of(name)} meets the SLOs in the busiest five minutes, so no spare can help.",
         )
 
     def trials(self, ordered: Evaluation) -> list[Row]:

@@ -8,6 +8,7 @@ import pandas as pd
 from inferlab.records.tables import Row, records
 
 Prices = Mapping[str, float | None]
+MONTH_HOURS = 730  # as clouds bill one
 
 
 def _cost(prices: Prices, row: Row, gpus: str = "gpus", prefill_gpus: str = "prefill_gpus") -> float:
@@ -19,8 +20,12 @@ def _cost(prices: Prices, row: Row, gpus: str = "gpus", prefill_gpus: str = "pre
     return float(price * (row[gpus] - row[prefill_gpus]) + prefill_price * row[prefill_gpus])
 
 
+def _costs(per_hour: float) -> Row:
+    return {"cost_per_hour": per_hour, "cost_per_month": MONTH_HOURS * per_hour}
+
+
 def costed(fleets: pd.DataFrame, prices: Prices) -> list[Row]:
-    return [row | {"cost_per_hour": _cost(prices, row)} for row in records(fleets)]
+    return [row | _costs(_cost(prices, row)) for row in records(fleets)]
 
 
 def with_savings(alternatives: pd.DataFrame, options: list[Row], prices: Prices) -> list[Row]:
@@ -43,7 +48,7 @@ def ranked(winners: pd.DataFrame, prices: Prices) -> list[Row]:
         if not math.isnan(cost := _cost(prices, option, "mean_gpus" if is_scaled else "gpus")):
             option["fixed_cost_per_hour"] = _cost(prices, option, "fixed_gpus") if is_scaled else None
             option["price_per_gpu_hour"] = prices[option["gpu"]]
-            option["cost_per_hour"] = cost
+            option |= _costs(cost)
             option["lean_cost_per_hour"] = _cost(prices, option, "lean_gpus", "lean_prefill_gpus")
             option["cost_per_million_tokens"] = (
                 1e6 * option["cost_per_hour"] / (3600 * option["output_tokens_per_s"])

@@ -12,6 +12,7 @@ from inferlab.planning.doubling import doubling_columns
 from inferlab.planning.settings import Plan
 from inferlab.planning.shortfall import Obstacle, Shortfall
 from inferlab.planning.spares import busiest_stretch
+from inferlab.planning.wording import gpus_of
 from inferlab.records.tables import Row
 from inferlab.scenario.attainment import worst_attainment_pct
 from inferlab.scenario.autoscale import Autoscale
@@ -106,6 +107,8 @@ class ScalingSearch:
             1,
             f"The hardest hour needs {fleet.deployment.replicas} replicas of {name}, and autoscale.max_replicas is "
             f"{most}. Raise that, or leave it out.",
+            f"The hardest hour needs {fleet.deployment.replicas} replicas on {gpus_of(name)}, and the autoscaler may "
+            f"run only {most}. Allow it more.",
         )
 
     def search(self, name: str, winner: Scenario, candidates: Sequence[Scenario]) -> Scaled | Shortfall:
@@ -113,9 +116,10 @@ class ScalingSearch:
         if not (fixed := self._for_every_hour(winner)):
             reason = (
                 f"{winner.deployment.replicas} replicas of {name} carry the busiest hour, but no fleet within max_gpus "
-                "meets the objectives in every hour. Plan the other hours with window_s, to see what they lack."
+                "meets the SLOs in every hour. Plan the other hours with window_s, to see what they lack."
             )
-            return Shortfall(Obstacle.CONFIDENCE, 1, reason)
+            gist = f"No fleet of {gpus_of(name)} that the plan allows meets the SLOs in every hour."
+            return Shortfall(Obstacle.CONFIDENCE, 1, reason, gist)
         for fleet in (self._best_to_scale(fixed, candidates), fixed):
             replicas = fleet.deployment.replicas
             if stated := [
@@ -174,7 +178,7 @@ class _Comparison:
         if kept := [name for name in SEARCHED if getattr(stated, name) is not None]:
             return (
                 f"With the stated {', '.join(kept)} and a cold start of {stated.cold_start_s:,g} s, the autoscaler "
-                f"misses the objectives or saves under {LEAST_SAVING_PCT}%. The plan tunes each key that you leave out."
+                f"misses the SLOs or saves under {LEAST_SAVING_PCT}%. The plan tunes each key that you leave out."
             )
         has_quiet_times = _ideal_gpus(self._scalable, stated.min_replicas) < QUIET_SHARE * self._fixed_gpus
         if has_quiet_times or quicker.get("quick_start_saving_pct"):
@@ -184,7 +188,7 @@ class _Comparison:
                 "with autoscale.schedule."
             )
         return (
-            f"Scaling saves next to nothing: no policy that meets the objectives in every hour saves "
+            f"Scaling saves next to nothing: no policy that meets the SLOs in every hour saves "
             f"{LEAST_SAVING_PCT}%, since the quiet times are too busy, too short or too bursty for fewer replicas."
         )
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from inferlab.planning.settings import MOST_GPUS
+from inferlab.planning.wording import card_name, gpus_of
 from inferlab.report.text import LATENCY_NAMES, listed
 from inferlab.scenario.demand import Demand
 from inferlab.scenario.objectives import Goal, Objectives
@@ -32,11 +33,19 @@ class Shortfall(NamedTuple):
     obstacle: Obstacle
     times_too_slow: float
     reason: str
+    gist: str
+    """For a reader who has not seen the config."""
+
+
+def cannot_start(name: str, reason: str) -> Shortfall:
+    """Its gist is the reason's first sentence."""
+    sentence = reason.partition(". ")[0].removesuffix(".").replace(f"of {name}", gpus_of(name))
+    return Shortfall(Obstacle.START, 0, reason, f"{sentence.replace(name, card_name(name))}.")
 
 
 def _why_rejected(
     load: Load, objectives: Objectives, most_tokens: int, limit: str, remedy: str
-) -> str | None:
+) -> Shortfall | None:
     lengths = (load.prompt_tokens + load.output_tokens)[load.is_counted()]
     is_empty = (np.minimum(load.prompt_tokens, load.output_tokens) < 1)[load.is_counted()]
     too_long, empty = np.count_nonzero((lengths > most_tokens) & ~is_empty), np.count_nonzero(is_empty)
@@ -58,15 +67,14 @@ def _why_rejected(
         ]
     if served_pct > 50:
         ways.append(f"ask for under {math.floor(10 * served_pct) / 10:g}% of the requests")
-    return (
-        f"No fleet can serve {asked_pct:g}% of this traffic, because {cause} and would be rejected: "
-        f"{', or '.join(ways)}."
-    )
+    lead = f"No fleet can serve {asked_pct:g}% of this traffic, because {cause} and would be rejected"
+    gist = f"{lead.replace(limit, 'the context limit')}."
+    return Shortfall(Obstacle.START, 0, f"{lead}: {', or '.join(ways)}.", gist)
 
 
 def why_rejected(
     demand: Demand, objectives: Objectives, context: int | None, stated: int | None
-) -> str | None:
+) -> Shortfall | None:
     """Whatever the GPU. `stated` is the user's own limit on a request."""
     load = demand.stated().load if demand.is_drawn else demand.load
     if stated and stated < (context or math.inf):
@@ -129,10 +137,10 @@ def why_too_slow(candidates: Sequence[Scenario], odds: Odds, name: str) -> Short
     scenario, asked = best.scenario, candidates[0].objectives
     remedy = "allow a higher tensor_parallel or a smaller precision, to make room for {} tokens"
     limit = f"what fits in the KV cache of {name}, a max_model_len"
-    if reason := _why_rejected(
+    if rejected := _why_rejected(
         candidates[0].offered.load, asked, scenario.server.max_model_len, limit, remedy
     ):
-        return Shortfall(Obstacle.START, 0, reason)
+        return rejected
     reached = _reached(best)
     # The cautious scenario has its TTFT limit shortened, so the ratio is what carries over to the user's own.
     limits = {
@@ -148,8 +156,10 @@ def why_too_slow(candidates: Sequence[Scenario], odds: Odds, name: str) -> Short
         Obstacle.SPEED,
         reached[0][0],
         f"No fleet of {name} is fast enough, even with each request alone on a replica: the nearest is TP "
-        f"{scenario.deployment.tensor_parallel}, which needs the objectives loosened to above {needed}. A faster GPU "
+        f"{scenario.deployment.tensor_parallel}, which needs the SLOs loosened to above {needed}. A faster GPU "
         "or a lower precision may do.",
+        f"No fleet of {gpus_of(name)} is fast enough, even for one request at a time. Loosen the SLOs to above "
+        f"{needed}, or try a faster GPU or a lower precision.",
     )
 
 
@@ -157,9 +167,12 @@ def why_not_confident(name: str, confidence_pct: float, gpus: int, probability_p
     return Shortfall(
         Obstacle.CONFIDENCE,
         100 / max(probability_pct, 1),
-        f"No fleet of {name} that was allowed meets the objectives with a confidence of {confidence_pct:g}%: the "
+        f"No fleet of {name} that was allowed meets the SLOs with a confidence of {confidence_pct:g}%: the "
         f"smallest that might just do has {gpus} GPUs, and a probability of {probability_pct:.0f}%. Loosen the "
-        "objectives, allow more GPUs, or lower confidence_pct (--confidence).",
+        "SLOs, allow more GPUs, or lower confidence_pct (--confidence).",
+        f"The nearest is a fleet of {gpus} {gpus_of(name)}, which meets the SLOs with a probability of "
+        f"{probability_pct:.0f}%, and not the {confidence_pct:g}% that was asked for. Loosen the SLOs, allow more "
+        "GPUs, or accept that risk.",
     )
 
 
@@ -177,8 +190,9 @@ def why_too_few(
         return Shortfall(
             Obstacle.SIZE,
             math.inf,
-            f"None of the stated numbers of replicas of {name} carries this load within the objectives: leave "
+            f"None of the stated numbers of replicas of {name} carries this load within the SLOs: leave "
             "replicas out to have it searched.",
+            f"None of the fleets of {gpus_of(name)} that were asked about carries this load within the SLOs.",
         )
     screen = screen_of(candidates[0])
     ways = {
@@ -190,11 +204,15 @@ def why_too_few(
         for each in ways.values()
         if (replicas := most_replicas(each, max_gpus))
     ]
-    reason = f"No fleet of up to {max_gpus} of {name} carries this load within the objectives"
+    reason = f"No fleet of up to {max_gpus} of {name} carries this load within the SLOs"
+    gist = f"No fleet of up to {max_gpus} {gpus_of(name)} carries this load within the SLOs. Allow more GPUs."
     if not (best := min(largest, key=lambda each: (each.strain, each.utilisation()), default=None)):
         least = min(way.gpus() for way in ways)
         return Shortfall(
-            Obstacle.SIZE, least / max_gpus, f"{reason}: raise max_gpus to at least {least}, for one replica."
+            Obstacle.SIZE,
+            least / max_gpus,
+            f"{reason}: raise max_gpus to at least {least}, for one replica.",
+            gist,
         )
     gpus = best.scenario.deployment.gpu_count()
     if best.is_overloaded():
@@ -203,7 +221,5 @@ def why_too_few(
         remedy = advise_more_gpus(saturated_gpus + 1, f"raise max_gpus to well above {saturated_gpus}")
     else:
         cause = f"on {gpus}, about {best.attainment_pct():.0f}% of the requests are within their limits"
-        remedy = (
-            f"{advise_more_gpus(max_gpus + 1, 'raise max_gpus')}, loosen the objectives, or try a faster GPU"
-        )
-    return Shortfall(Obstacle.SIZE, max(1, best.utilisation()), f"{reason}, because {cause}: {remedy}.")
+        remedy = f"{advise_more_gpus(max_gpus + 1, 'raise max_gpus')}, loosen the SLOs, or try a faster GPU"
+    return Shortfall(Obstacle.SIZE, max(1, best.utilisation()), f"{reason}, because {cause}: {remedy}.", gist)

@@ -4,9 +4,12 @@ from inferlab.scenario.tables import BASIS, CONFIGURATION
 AS_ASKED = "as asked"
 SHARES = {"p50": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99}
 PERCENTILES = [f"{share}_{metric}_s" for metric in ("ttft", "tpot", "e2e") for share in SHARES]
+# The mean or the percentile that each latency's objective limits.
+LIMITED = columns(**{f"objective_{metric}_s": nullable(FLOAT) for metric in ("ttft", "tpot", "e2e")})
 _REPLAY = columns(
     columns(gpu=TEXT, gpus=INT),
     CONFIGURATION,
+    LIMITED,
     requests=INT,
     attainment_pct=FLOAT,
     **dict.fromkeys(PERCENTILES, nullable(FLOAT)),
@@ -41,7 +44,9 @@ SCALING = columns(
 )
 MANIFESTS = columns(gpu=TEXT, folder=TEXT)
 OVER_TIME = columns(
-    gpu=TEXT, time_s=FLOAT, rate_per_s=FLOAT, replicas=FLOAT, ready_replicas=_NUMBER, attainment_pct=_NUMBER
+    columns(gpu=TEXT, time_s=FLOAT, rate_per_s=FLOAT, replicas=FLOAT, ready_replicas=_NUMBER),
+    columns(attainment_pct=_NUMBER),
+    LIMITED,  # over the hour that the row lies in
 )
 WINNERS = columns(
     _REPLAY,
@@ -52,7 +57,7 @@ WINNERS = columns(
     rejected_pct=FLOAT,
     max_model_len=INT,
     headroom_pct=FLOAT,  # more load that a replay of the whole trace still carried
-    limit=TEXT,  # what gives way above that
+    limit=TEXT,  # the first bottleneck above that
     confidence_pct=FLOAT,  # as asked
     probability_pct=FLOAT,  # of meeting the objectives, over the latency model's error and the traffic's noise
     traffic_draws=INT,
@@ -63,6 +68,9 @@ WINNERS = columns(
     lean_prefill_gpus=nullable(INT),
     lean_probability_pct=nullable(FLOAT),
     lean_command=nullable(TEXT),
+    # Where the plan was searched with and without a router or pools, and the option has them.
+    without_router_gpus=nullable(INT),
+    without_pools_gpus=nullable(INT),
     nodes=INT,
     node_gpus=INT,
     whole_node_gpus=INT,
@@ -80,12 +88,14 @@ OPTIONS = columns(
     WINNERS,
     price_per_gpu_hour=nullable(FLOAT),
     cost_per_hour=nullable(FLOAT),
+    cost_per_month=nullable(FLOAT),  # of 730 hours
     cost_per_million_tokens=nullable(FLOAT),  # of output
     lean_cost_per_hour=nullable(FLOAT),
     fixed_cost_per_hour=nullable(FLOAT),
     is_recommended=BOOL,  # of several options, none is without a price
 )
-DROPPED = columns(gpu=TEXT, reason=TEXT)  # the one that came nearest first
+# The one that came nearest first. The gist is the reason for a reader who has not seen the config.
+DROPPED = columns(gpu=TEXT, reason=TEXT, gist=TEXT)
 SIZES = columns(
     gpu=TEXT,
     metric=TEXT,
@@ -96,7 +106,8 @@ SIZES = columns(
     prefill_gpus=nullable(INT),
     prefill_gpu=nullable(TEXT),
 )
-FRONTIER = columns(SIZES, cost_per_hour=nullable(FLOAT))
+_COSTS = columns(cost_per_hour=nullable(FLOAT), cost_per_month=nullable(FLOAT))
+FRONTIER = columns(SIZES, _COSTS)
 # One change at a time to an option's architecture.
 ALTERNATIVES = columns(
     gpu=TEXT,
@@ -117,4 +128,4 @@ ALTERNATIVES = columns(
     router_command=nullable(TEXT),
     config=nullable(TEXT),
 )
-ARCHITECTURES = columns(ALTERNATIVES, cost_per_hour=nullable(FLOAT), saved_per_hour=nullable(FLOAT))
+ARCHITECTURES = columns(ALTERNATIVES, _COSTS, saved_per_hour=nullable(FLOAT))

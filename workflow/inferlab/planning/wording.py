@@ -1,10 +1,12 @@
 """A plan's comparisons and autoscaler in words, for a terminal and for the report alike."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 
+from inferlab.architecture.gpu_names import SPELLINGS
 from inferlab.serving.engines import ENGINES
 
 ROUTER, POOLS = "router", "pools"
@@ -16,16 +18,28 @@ ROUTER_TITLES = {
 }
 
 
+def card_name(gpu: str) -> str:
+    """`h100_sxm` is the H100 SXM. Its memory is named only where that tells two cards apart."""
+    short = {key: re.sub(r" \d+ GB$", "", each.title) for key, each in SPELLINGS.items()}
+    if gpu not in short:
+        return gpu
+    return short[gpu] if list(short.values()).count(short[gpu]) == 1 else SPELLINGS[gpu].title
+
+
+def gpus_of(gpu: str) -> str:
+    return f"{card_name(gpu)} GPUs"
+
+
 def title_of(row: Mapping[str, Any]) -> str:
     if row["change"] == ROUTER:
-        return "A router that knows the caches and the load"
+        return "A cache- and load-aware router"
     return "Separate prefill and decode pools" if row["change"] == POOLS else ENGINES[row["change"]].title
 
 
 def saving_of(row: Mapping[str, Any], number: Callable[[str], str]) -> str:
     """What follows the title and a colon. `number` puts a column in words."""
     if pd.isna(row["saved_gpus"]):
-        return "no saving is shown"
+        return "it would not be cheaper, within the simulation's error"
     money = "" if pd.isna(row["saved_per_hour"]) else f", or {number('saved_per_hour')} per hour"
     how = ""
     if row["change"] == ROUTER:
@@ -41,19 +55,19 @@ def scaled_saving(row: Mapping[str, Any], number: Callable[[str], str]) -> str:
     if not pd.isna(row["fixed_cost_per_hour"]):
         fixed += f" at {number('fixed_cost_per_hour')} per hour"
     uses = f"{number('mean_gpus')} GPUs on average"
-    return f"Autoscaled, it uses {uses}, and saves {number('saving_pct')} against {fixed}."
+    return f"Autoscaled, it uses {uses}, and saves {number('saving_pct')} compared with {fixed}."
 
 
 def scaling_evidence(row: Mapping[str, Any], number: Callable[[str], str]) -> Iterator[str]:
     """Of an option that scales itself."""
     yield (
         f"Over this traffic it takes {number('gpu_hours')} GPU-hours in place of {number('fixed_gpu_hours')}, with "
-        f"{number('cold_starts')} cold start{'s' * (row['cold_starts'] != 1)}. The objectives hold in every hour. "
+        f"{number('cold_starts')} cold start{'s' * (row['cold_starts'] != 1)}. The SLOs hold in every hour. "
         f"{number('worst_hour_attainment_pct')} of the requests are within all the limits at once in the worst hour, "
         f"and {number('worst_minutes_attainment_pct')} in the worst five minutes."
     )
     yield (
-        "On traffic of the same shape that it was not tuned on, and with steps as slow as the confidence asks, they "
+        "On traffic of the same shape that it was not tuned on, and with the latency model's error allowed for, they "
         f"held too, with {number('confirmed_attainment_pct')} in the worst hour."
     )
 
@@ -71,11 +85,11 @@ def doubling(row: Mapping[str, Any], number: Callable[[str], str]) -> str:
     if pd.isna(row["doubling_from_per_s"]):
         return ""
     if pd.isna(row["doubling_recovery_s"]):
-        outcome = f"the objectives are still missed after {number('doubling_watched_s')}"
+        outcome = f"the SLOs are still missed after {number('doubling_watched_s')}"
     elif row["doubling_recovery_s"]:
-        outcome = f"the objectives hold again after {number('doubling_recovery_s')}"
+        outcome = f"the SLOs hold again after {number('doubling_recovery_s')}"
     else:
-        outcome = "the objectives hold throughout"
+        outcome = "the SLOs hold throughout"
     return (
         f"If traffic of {number('doubling_from_per_s')} doubles at once, {number('doubling_attainment_pct')} of the "
         f"requests of the next ten minutes are within the limits, and {outcome}. Traffic above the peak needs a "

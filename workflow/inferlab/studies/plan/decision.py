@@ -1,7 +1,6 @@
 """A plan's answer, in words."""
 
-from typing import Any
-
+from inferlab.planning.settings import Plan
 from inferlab.planning.wording import (
     doubling,
     quick_start,
@@ -10,41 +9,16 @@ from inferlab.planning.wording import (
     scaling_evidence,
     title_of,
 )
+from inferlab.records.stamp import Stamp
 from inferlab.report.basis import assumptions, attainment, basis_weaknesses, fit_weaknesses
-from inferlab.report.decision import Brief, Decision, Grave, Origin, Subject, Weakness, subject_of, traffic_of
+from inferlab.report.decision import Decision, Grave, Subject, Weakness, subject_of, traffic_of
 from inferlab.report.ledger import Cited, Source
-from inferlab.report.text import code, listed, stated_objectives
+from inferlab.report.text import code, listed, model_name
+from inferlab.studies.plan.brief_decision import brief_of, brief_without_a_fleet, might_just_do
+from inferlab.studies.plan.fleet_words import card_of, fleet_of, starting
 from inferlab.timings.catalog.errors import EXTRAPOLATED
 
-
-def fleet_of(option: Cited) -> str:
-    if option.has("prefill_gpu") and option["prefill_gpu"] != option["gpu"]:
-        return (
-            f"{option.number('gpus')} GPUs, of which {option.number('prefill_gpus')} × {option.name('prefill_gpu')} "
-            f"prefill and the rest are {option.name('gpu')}"
-        )
-    return f"{option.number('gpus')} × {option.name('gpu')}"
-
-
-def starting(row: Cited) -> str:
-    """The commands of an option or an alternative, each with where it runs."""
-    pools = {
-        "prefill_command": ("prefill_replicas", "prefill "),
-        "command": ("replicas", "decode " * row.has("prefill_command")),
-    }
-    parts = [
-        row.name(command)
-        + (
-            f" for each of {row.number(count)} {kind}replicas"
-            if row[count] > 1
-            else f" for the {kind}replica" * bool(kind)
-        )
-        for command, (count, kind) in pools.items()
-        if row.has(command)
-    ]
-    return listed(
-        [*parts, *([f"{row.name('router_command')} in front"] if row.has("router_command") else [])]
-    )
+NOT_MEASURED = Grave("Nothing was measured on these GPUs", ": the numbers come from a simulation.")
 
 
 def comparison(row: Cited) -> str:
@@ -59,7 +33,7 @@ def distinct_reasons(dropped: Source) -> list[str]:
 
 
 def _rate(option: Cited) -> str:
-    return option.number("rate_per_s") + (" on average, in every hour" if option.has("fixed_gpus") else "")
+    return option.number("rate_per_s") + (" on average" if option.has("fixed_gpus") else "")
 
 
 def _saving(option: Cited) -> str:
@@ -68,64 +42,53 @@ def _saving(option: Cited) -> str:
     return f"{scaled_saving(option.values, option.number)} The autoscaler keeps {option.quote('autoscale')}."
 
 
-def _might_just_do(option: Cited) -> str:
-    if not option.has("lean_gpus"):
-        return ""
-    return (
-        f"A fleet of {option.number('lean_gpus')} might just do, with a probability of "
-        f"{option.number('lean_probability_pct')}."
-    )
-
-
 def _start(best: Cited) -> str:
     if not best.has("command"):
-        return f"That is {best.number('replicas')} of the fitted server."
+        return ""
     if best.has("prefill_command") or best.has("router_command"):
         return f"Start it with {starting(best)}."
     each = "it" if best["replicas"] == 1 else f"each of {best.number('replicas')} replicas"
     return f"Start {each} with {best.name('command')}."
 
 
-def _recommendation(best: Cited, objectives: dict[str, Any]) -> tuple[Brief, str]:
-    cost = f", for {best.number('cost_per_hour')} per hour" if best.has("cost_per_hour") else ""
-    cost += " on average" if cost and best.has("autoscale") else ""
-    sure = "as tuned for a confidence" if best.has("autoscale") else "with a probability"
-    holds = f"{sure} of {best.number('probability_pct')}"
-    lead = "Scale up to" if best.has("autoscale") else "Order"
-    brief = Brief(
-        f"{lead} {fleet_of(best)}{cost}, to serve {_rate(best)}: it meets "
-        f"{stated_objectives(objectives)} {holds}. {_saving(best)}".strip(),
-        Origin.ESTIMATED,
-        _might_just_do(best) or doubling(best.values, best.number),
-        starting(best) if best.has("command") else "",
-    )
+def _recommendation(best: Cited) -> str:
+    cost = ""
     if best.has("cost_per_hour"):
-        cost += f" or {best.number('cost_per_million_tokens')} for a million output tokens"
-    answer = f"**{fleet_of(best)}**{cost}. At {_rate(best)}, it meets the objectives {holds}."
-    sentences = answer, _saving(best), quick_start(best.values, best.number), _start(best)
-    return brief, " ".join(filter(None, sentences))
+        cost = (
+            f", for {best.number('cost_per_hour')} per hour{' on average' * best.has('autoscale')}, or "
+            f"{best.number('cost_per_million_tokens')} per million output tokens"
+        )
+    holds = "is tuned to meet" if best.has("autoscale") else "meets"
+    sentences = (
+        f"**{'Up to ' * best.has('autoscale')}{fleet_of(best)}**{cost}.",
+        f"At {_rate(best)}, it {holds} the SLOs with a probability of {best.number('probability_pct')}.",
+        might_just_do(best),
+        _saving(best),
+        quick_start(best.values, best.number),
+        _start(best),
+    )
+    return " ".join(filter(None, sentences))
 
 
-def _choice(options: list[Cited], objectives: dict[str, Any]) -> tuple[Brief, str]:
-    fleets = ", or ".join(map(fleet_of, options))
-    sentence = (
-        f"To serve {options[0].number('rate_per_s')} within {stated_objectives(objectives)}, with a probability of at "
-        f"least {options[0].number('confidence_pct')}, it takes {fleets}."
+def _choice(options: list[Cited]) -> str:
+    answer = (
+        f"To serve {_rate(options[0])} within the SLOs, with a probability of at least "
+        f"{options[0].number('confidence_pct')}, it takes **{', or '.join(map(fleet_of, options))}**."
     )
     if scaled := [row for row in options if row.has("autoscale")]:
-        means = listed(f"{row.number('mean_gpus')} × {row.name('gpu')}" for row in scaled)
-        sentence += f" Autoscaled, that is {means} on average."
-    doubt = "None is recommended over the others, because no prices were given."
-    return Brief(sentence, Origin.ESTIMATED, doubt), f"{sentence} {doubt} Give each its `price_per_gpu_hour`."
+        means = listed(f"{row.number('mean_gpus')} {card_of(row)}" for row in scaled)
+        answer += f" Autoscaled, that is {means} GPUs on average."
+    return f"{answer} To have them ranked, give each GPU its `price_per_gpu_hour`."
 
 
-def _evidence(best: Cited, objectives: dict[str, Any]) -> list[str]:
+def _evidence(best: Cited, plan: Plan) -> list[str]:
     fleet = "a fixed fleet holds in the busiest hour" if best.has("fixed_gpus") else "it holds"
     evidence = [
-        f"In a replay of {best.number('requests')} requests on {fleet_of(best)}, {attainment(best, objectives)}.",
-        f"The probability allows for the traffic's noise, and for steps that take longer than estimated: by over "
-        f"{best.number('step_time_high_pct')} in one case of twenty.",
-        f"If the estimate is right, {fleet} with {best.number('headroom_pct')} more load, and what gives way first is "
+        f"In a simulation of {best.number('requests')} requests on {fleet_of(best)}, "
+        f"{attainment(best, plan.objectives.model_dump())}.",
+        f"The probability allows for random variation in the traffic, and for the latency model's error: in one case "
+        f"of twenty, steps take over {best.number('step_time_high_pct')} longer than estimated.",
+        f"If the estimate is right, {fleet} with {best.number('headroom_pct')} more load, and the first bottleneck is "
         f"{best.quote('limit')}.",
     ]
     if best.has("autoscale"):
@@ -135,18 +98,20 @@ def _evidence(best: Cited, objectives: dict[str, Any]) -> list[str]:
 
 def _weaknesses(options: list[Cited], is_fitted: bool) -> list[Weakness]:
     best = options[0]
-    weaknesses: list[Weakness] = [] if is_fitted else ["Nothing was measured on these GPUs."]
-    if carried := [row.name("gpu") for row in options if row.has("doubts") and EXTRAPOLATED in row["doubts"]]:
+    weaknesses: list[Weakness] = [] if is_fitted else [NOT_MEASURED]
+    if carried := [card_of(row) for row in options if row.has("doubts") and EXTRAPOLATED in row["doubts"]]:
         weaknesses.append(
             Grave(
-                f"For {listed(carried)}, this is an extrapolation",
-                " from the fitted server, through the catalog.",
+                f"Nothing was measured for the fleet of {listed(carried)} GPUs, which is an extrapolation",
+                " from the fitted server, through NVIDIA's kernel timings.",
             )
         )
     if best["is_recommended"] and (
-        unpriced := [row.name("gpu") for row in options[1:] if not row.has("cost_per_hour")]
+        unpriced := [card_of(row) for row in options[1:] if not row.has("cost_per_hour")]
     ):
-        weaknesses.append(f"It was not compared with {listed(unpriced)}, for want of a `price_per_gpu_hour`.")
+        weaknesses.append(
+            f"It was not compared with {listed(unpriced)}, since no `price_per_gpu_hour` was given."
+        )
     if best["rejected_pct"] > 0:
         weaknesses.append(
             Grave(f"{best.number('rejected_pct')} of the requests are rejected", " as too long or empty.")
@@ -154,40 +119,43 @@ def _weaknesses(options: list[Cited], is_fitted: bool) -> list[Weakness]:
     return [*weaknesses, *fit_weaknesses(best), *basis_weaknesses(best)]
 
 
+def _subject(options: list[Cited], stamp: Stamp, traffic: str) -> Subject:
+    best = options[0]
+    workload = (
+        f"{_rate(best)} of {traffic}, averaging {best.number('mean_prompt_tokens')} prompt tokens and "
+        f"{best.number('mean_output_tokens')} output tokens"
+    )
+    meant = options[:1] if best["is_recommended"] else options
+    if any(row.has("command") for row in meant):
+        return subject_of(stamp, workload)._replace(hardware=listed(map(card_of, meant)))
+    measured = [each for each in stamp["measured_on"] if each["device"] not in ("catalog", "described")]
+    return subject_of(stamp | {"measured_on": measured}, workload)
+
+
 def plan_decision(
-    name: str, options: Source, dropped: Source, search: Source, architectures: Source
+    name: str, plan: Plan, options: Source, dropped: Source, search: Source, architectures: Source
 ) -> Decision:
-    question, plan = f"Which GPUs for the plan {code(name)}?", search.stamp["spec"]["plan"]
-    traffic, objectives = traffic_of(search.stamp, is_drawn=not plan.get("trace")), plan["objectives"]
+    question = f"Which GPUs for the plan {code(name)}?"
+    traffic = traffic_of(search.stamp, is_drawn=not plan.trace)
     if not (rows := options.rows()):
-        reasons, model = (
-            distinct_reasons(dropped),
-            code(plan.get("model") or search.stamp["spec"].get("model") or plan["timings"]),
-        )
-        # Fitted timings that fail validation say nothing about any GPU.
-        verdict = "No fleet was found" if plan.get("timings") else "None of these GPUs will do"
+        model = code(model_name(plan.model or search.stamp["spec"].get("model") or str(plan.timings)))
+        brief = brief_without_a_fleet(plan, dropped)
         return Decision(
             question=question,
-            subject=Subject(model, listed(row.name("gpu") for row in dropped), traffic),
-            brief=Brief(reasons[0], Origin.ESTIMATED),
-            answer=f"{' '.join(reasons)} **{verdict}.**",
+            subject=Subject(model, listed(map(card_of, dropped)), traffic),
+            brief=brief,
+            answer=f"**{brief.verdict}.** {' '.join(distinct_reasons(dropped))}",
             evidence=["An estimate from the model's sizes and its latency model."],
-            weaknesses=["No such fleet was measured."],
+            weaknesses=["No such fleet was measured." if plan.timings else NOT_MEASURED],
             rests_on=[options.name],
         )
     best = rows[0]
-    brief, answer = _recommendation(best, objectives) if best["is_recommended"] else _choice(rows, objectives)
-    compared = architectures.rows(gpu=best["gpu"])
-    if saving := [row for row in compared if row.has("saved_gpus")]:
-        most = comparison(max(saving, key=lambda row: row["saved_gpus"]))
-        most += " That is for a fixed fleet in the busiest hour." if best.has("autoscale") else ""
-        brief, answer = brief._replace(doubt=f"{brief.doubt} {most}".strip()), f"{answer} {most}"
     return Decision(
         question=question,
-        subject=subject_of(search.stamp, traffic),
-        brief=brief,
-        answer=f"{answer} {_might_just_do(best)}".strip() if best["is_recommended"] else answer,
-        evidence=[*_evidence(best, objectives), *map(comparison, compared)],
-        weaknesses=_weaknesses(rows, bool(plan.get("timings"))),
+        subject=_subject(rows, search.stamp, traffic),
+        brief=brief_of(name, plan, rows, architectures),
+        answer=_recommendation(best) if best["is_recommended"] else _choice(rows),
+        evidence=[*_evidence(best, plan), *map(comparison, architectures.rows(gpu=best["gpu"]))],
+        weaknesses=_weaknesses(rows, bool(plan.timings)),
         rests_on=[options.name],
     )

@@ -1,21 +1,22 @@
 from functools import partial
 
 from inferlab.planning.settings import Plan
-from inferlab.records.tables import Row
 from inferlab.report.basis import basis_weaknesses
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
-from inferlab.report.section import Column, Section, name_of
+from inferlab.report.section import Column, Section
 from inferlab.report.text import LATENCY_NAMES, code, escaped
-from inferlab.studies.plan.decision import comparison, distinct_reasons, plan_decision, starting
+from inferlab.scenario.objectives import Objectives
+from inferlab.studies.plan.decision import comparison, distinct_reasons, plan_decision
 from inferlab.studies.plan.figures import day_figure, frontier_figure, plan_figure
+from inferlab.studies.plan.fleet_words import card_of, latency_columns, starting
 
 METHOD = (
-    "Every number here is an estimate. Steps are priced from NVIDIA's timings of each engine's kernels, or from a "
-    "model that was fitted to your server, and the traffic is replayed on a simulated clock. For each GPU, the search "
-    "finds the fewest that meet the objectives with the plan's confidence, given the measured error of those prices "
-    "and the traffic's noise. Latencies and headroom take the prices as exact. Run each command once for each replica. "
-    "The `config` column of the options holds the settings that replay one as a cell."
+    "Every number here is an estimate. The latency model comes from NVIDIA's timings of each engine's kernels, or is "
+    "fitted to your server, and the traffic is simulated on it. For each type of GPU, the search finds the fewest that "
+    "meet the SLOs with the plan's confidence, given the latency model's measured error and random variation in the "
+    "traffic. Latencies and headroom assume that the latency model is exact. A month is 730 hours. Run each command "
+    "once for each replica. The `config` column of the options holds the settings that simulate an option again."
 )
 METRICS = [
     Metric("plan/*/options", ("gpu",), "gpus", better="lower", exact=True),
@@ -40,27 +41,29 @@ def _lean(row: Cited) -> str:
     return f"{row.number('lean_gpus')}, at {row.number('lean_probability_pct')}"
 
 
-def _add_options(result: Section, label: str, options: Source) -> None:
+def _add_options(result: Section, label: str, options: Source, objectives: Objectives) -> None:
     columns: dict[str, Column] = {
-        "GPU": name_of("gpu"),
+        "GPU": card_of,
         "GPUs": "gpus",
         "Probability": "probability_pct",
-        "TTFT, p50 and p99": lambda row: f"{row.number('p50_ttft_s')}, {row.number('p99_ttft_s')}",
-        "TPOT, p50 and p99": lambda row: f"{row.number('p50_tpot_s')}, {row.number('p99_tpot_s')}",
+        **latency_columns(objectives),
+        "Median TTFT": "p50_ttft_s",
+        "Median TPOT": "p50_tpot_s",
         "Headroom": "headroom_pct",
-        "Gives way first": lambda row: row.quote("limit"),
+        "First bottleneck": lambda row: row.quote("limit"),
     }
     order = "by their number of GPUs, which is no ranking"
     if options.frame["cost_per_hour"].notna().any():
         columns |= {
             "Cost per hour": "cost_per_hour",
-            "Cost of a million output tokens": "cost_per_million_tokens",
+            "Cost per month": "cost_per_month",
+            "Cost per million output tokens": "cost_per_million_tokens",
         }
         order = "the cheapest first"
     result.add_table(f"{label}: its options, {order}.", options, columns)
     sizes: dict[str, Column] = {
-        "GPU": name_of("gpu"),
-        "Might just do, and its probability": _lean,
+        "GPU": card_of,
+        "Smaller fleet, and its probability": _lean,
         "To order": "gpus",
         "In whole nodes": lambda row: (
             f"{row.number('whole_node_gpus')}, as {row.number('nodes')} × {row.number('node_gpus')}"
@@ -68,12 +71,12 @@ def _add_options(result: Section, label: str, options: Source) -> None:
         "To serve the peak with a replica lost": _or_none("replica_loss_gpus"),
         "With a node lost": _or_none("node_loss_gpus"),
     }
-    result.add_table(f"{label}: the GPUs for less and for more safety.", options, sizes)
+    result.add_table(f"{label}: the GPUs needed for a smaller or a larger safety margin.", options, sizes)
 
 
 def _add_commands(result: Section, label: str, options: Source, manifests: Source) -> None:
     commands: dict[str, Column] = {
-        "GPU": name_of("gpu"),
+        "GPU": card_of,
         "Replicas": "replicas",
         "Commands": starting,
         "Kubernetes manifests": lambda row: manifests.row(gpu=row["gpu"]).name("folder"),
@@ -84,9 +87,9 @@ def _add_commands(result: Section, label: str, options: Source, manifests: Sourc
 
 def _add_architectures(result: Section, label: str, architectures: Source) -> None:
     columns: dict[str, Column] = {
-        "GPU": name_of("gpu"),
+        "GPU": card_of,
         "With one change": comparison,
-        "More load that a saving must carry": "margin_pct",
+        "Extra load that the smaller fleet must carry": "margin_pct",
         "Commands": lambda row: starting(row) if row.has("saved_gpus") else "",
     }
     caption = (
@@ -110,8 +113,8 @@ def _fleet_for(frontier: Source, gpu: str, limit: Cited) -> str:
 
 def _add_frontier(result: Section, name: str, options: Source, frontier: Source) -> None:
     caption = (
-        f"What each objective of {code(name)} costs, estimated. Large dots are the limits that were asked for, and "
-        "dotted lines the fleets without that objective. A limit with no dot cannot be met."
+        f"What each SLO of {code(name)} costs, estimated. Large dots are the limits that were asked for, and "
+        "dotted lines the fleets without that SLO. A limit with no dot cannot be met."
     )
     result.add_figure(
         f"frontier-{name}", caption, frontier_figure(options.frame, frontier.frame), frontier, options
@@ -125,20 +128,22 @@ def _add_frontier(result: Section, name: str, options: Source, frontier: Source)
     result.add_table(caption, frontier.rows(gpu=options.frame["gpu"][0]), columns)
 
 
-def _add_scaling(result: Section, name: str, options: Source, over_time: Source, objectives: Row) -> None:
+def _add_scaling(
+    result: Section, name: str, options: Source, over_time: Source, objectives: Objectives
+) -> None:
     best = options.rows()[0]
     caption = (
-        f"The traffic of {code(name)}, the replicas of {best.name('gpu')} and the share of requests within the latency "
-        "limits, estimated. The objective, which is dashed, is judged over each hour."
+        f"The traffic, the replicas on {card_of(best)} and their latency, estimated. Each latency is over the "
+        "surrounding hour. Dashed lines are the SLOs."
     )
     figure = day_figure(best.values, over_time.frame[over_time.frame["gpu"] == best["gpu"]], objectives)
     result.add_figure(f"day-{name}", caption, figure, over_time, options)
     columns: dict[str, Column] = {
-        "GPU": name_of("gpu"),
+        "GPU": card_of,
         "Fixed fleet": "fixed_gpus",
         "Mean GPUs": "mean_gpus",
         "Saving": "saving_pct",
-        "Within the limits in the worst hour": "worst_hour_attainment_pct",
+        "SLO attainment in the worst hour": "worst_hour_attainment_pct",
         "Autoscaler": lambda row: row.quote("autoscale") or row.quote("why_fixed"),
     }
     result.add_table(f"The plan {code(name)}: what an autoscaler saves.", options, columns)
@@ -148,21 +153,21 @@ def _add_plan(result: Section, ledger: Ledger, name: str) -> None:
     options, dropped = (ledger.source(f"plan/{name}/{table}", "gpu") for table in ("options", "dropped"))
     trials, label = ledger.source(f"plan/{name}/trials"), f"The plan {code(name)}"
     architectures = ledger.source(f"plan/{name}/architectures", "gpu", "change")
-    result.decisions.append(plan_decision(name, options, dropped, trials, architectures))
+    plan = Plan.model_validate(trials.stamp["spec"]["plan"])
+    result.decisions.append(plan_decision(name, plan, options, dropped, trials, architectures))
     if options.frame.empty:
         return
-    plan = trials.stamp["spec"]["plan"]
-    result.findings += [*distinct_reasons(dropped), *map(escaped, Plan.model_validate(plan).cards_taken())]
+    result.findings += [*distinct_reasons(dropped), *map(escaped, plan.cards_taken())]
     if is_scaled := options.frame["fixed_gpus"].notna().any():
-        _add_scaling(result, name, options, ledger.source(f"plan/{name}/over_time"), plan["objectives"])
+        _add_scaling(result, name, options, ledger.source(f"plan/{name}/over_time"), plan.objectives)
     caption = (
-        f"Latency against the size of {'a fixed fleet in the busiest hour' if is_scaled else 'the fleet'} for "
-        f"{code(name)}, estimated. Large dots are the options, hollow dots "
-        "other sizes of them, and crosses fall short. Dashed lines are the objectives."
+        f"Latency against the size of {'a fixed fleet in the busiest hour' if is_scaled else 'the fleet'}, "
+        "estimated. Large dots are the options, hollow dots are other sizes, and crosses are fleets that fall short. "
+        "Dashed lines are the SLOs."
     )
-    figure = plan_figure(options.frame, trials.frame, plan["objectives"])
+    figure = plan_figure(options.frame, trials.frame, plan.objectives)
     result.add_figure(f"plan-{name}", caption, figure, options, trials)
-    _add_options(result, label, options)
+    _add_options(result, label, options, plan.objectives)
     frontier = ledger.source(f"plan/{name}/frontier", "gpu", "metric", "statistic", "change")
     if len(frontier.frame):
         _add_frontier(result, name, options, frontier)

@@ -1,0 +1,64 @@
+"""A fleet and its columns in words, for the plan's answer, tables and explorer alike."""
+
+from inferlab.planning.wording import card_name
+from inferlab.report.ledger import Cited
+from inferlab.report.text import LATENCY_NAMES, code, listed
+from inferlab.scenario.objectives import METRICS, Objectives
+
+
+def card_of(row: Cited, column: str = "gpu") -> str:
+    return code(card_name(row[column]))
+
+
+def has_two_kinds(row: Cited) -> bool:
+    return row.has("prefill_gpu") and bool(row["prefill_gpu"] != row["gpu"])
+
+
+def counted(row: Cited, column: str, noun: str) -> str:
+    return f"{row.number(column)} {noun}{'s' * (row[column] != 1)}"
+
+
+def fleet_of(row: Cited) -> str:
+    """Of an option or an alternative."""
+    if not row.has("command"):
+        return f"{counted(row, 'replicas', 'replica')} of the fitted server"
+    if has_two_kinds(row):
+        return (
+            f"{row.number('gpus')} GPUs ({row.number('prefill_gpus')} {card_of(row, 'prefill_gpu')} for prefill, and "
+            f"the rest {card_of(row)})"
+        )
+    return counted(row, "gpus", f"{card_of(row)} GPU")
+
+
+def starting(row: Cited) -> str:
+    """The commands of an option or an alternative, each with where it runs."""
+    pools = {
+        "prefill_command": ("prefill_replicas", "prefill "),
+        "command": ("replicas", "decode " * row.has("prefill_command")),
+    }
+    parts = [
+        row.name(command)
+        + (
+            f" for each of {row.number(count)} {kind}replicas"
+            if row[count] > 1
+            else f" for the {kind}replica" * bool(kind)
+        )
+        for command, (count, kind) in pools.items()
+        if row.has(command)
+    ]
+    return listed(
+        [*parts, *([f"{row.name('router_command')} in front"] if row.has("router_command") else [])]
+    )
+
+
+def limited_metrics(objectives: Objectives) -> list[str]:
+    """Where none is limited, the two that usually are."""
+    return [metric for metric in METRICS if getattr(objectives, metric)] or ["ttft_s", "tpot_s"]
+
+
+def latency_columns(objectives: Objectives) -> dict[str, str]:
+    """By their headers."""
+    return {
+        f"{code(objectives.statistic_of(metric))} {LATENCY_NAMES[metric]}": f"objective_{metric}"
+        for metric in limited_metrics(objectives)
+    }
