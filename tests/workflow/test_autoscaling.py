@@ -43,7 +43,7 @@ def test_a_day_gives_a_policy_a_figure_and_manifests_whose_edits_are_kept(tmp_pa
     assert read_table(results / "replay/cells.parquet")["gpu_hours"].item() == pytest.approx(
         option["gpu_hours"]
     )
-    assert "Scale up to" in study.report() and "day-chat.png" in study.report()
+    assert "### Autoscale between" in study.report() and "day-chat.png" in study.report()
     assert inferlab("verify", results)[0] == 0
 
     scaled_object = results / "plan/chat/manifests/h100_sxm/apply/scaled-object.yaml"

@@ -8,6 +8,7 @@ import pytest
 from inferlab.architecture.model_files import installed_catalog
 from inferlab.records.files import sha256
 from inferlab.records.stamp import read_stamp
+from inferlab.report.text import plain_text
 from made_up_logs import LIMITS, catalog_log
 from tiny import tiny_config
 from tiny_study import REPORT, Study, inferlab, merged
@@ -75,7 +76,12 @@ def test_a_stamp_names_the_catalogs_tables(built, table):
 
 def test_the_report_calls_it_an_estimate_and_takes_memory_from_the_gpus_name(built):
     report = (built.folder / REPORT).read_text()
-    for said in ("Nothing was measured on these GPUs", "vllm serve", "for want of a", "[140 GiB]"):
+    for said in (
+        "Nothing was measured on these GPUs",
+        "vllm serve",
+        "No price was given for `A100 SXM 80 GB`",
+        "[140 GiB]",
+    ):
         assert said in report
     assert "unlimited memory" not in report and "Measured on" not in report
 
@@ -99,7 +105,8 @@ def test_a_run_fails_with_the_cause_first_when_no_fleet_can_work(built, tmp_path
     study = built.copy_to(tmp_path / "study")
     study.configure(**CHANGES | {"studies": ["plan"], "plan": {"chat": PLAN | {"max_model_len": 1000}}})
     output = study.run(python=("-c", "from inferlab.cli import main; main()", "run"), succeeds=False)
-    assert "are longer than the max_model_len of 1,000 tokens" in " ".join(output.split())
+    assert "are longer than the context limit of 1,000 tokens" in " ".join(output.split())
+    assert "are longer than the max_model_len of 1,000 tokens" in plain_text(study.report())
     assert "None of these GPUs will do" in study.report()
 
 
