@@ -3,9 +3,9 @@ studies: [plan]
 plan:
   mine:
     model: Qwen/Qwen3-32B-FP8
-    prompt_tokens: 200   # made-up chats. For your own traffic, replace these four lines with trace: FILE
-    output_tokens: 100
-    sessions: {turns: 6, think_s: 20, system_tokens: 2000}
-    rate_per_s: 40
+    prompt_tokens: 800   # made-up chats. For your own traffic, replace these four lines with trace: FILE
+    output_tokens: 150
+    sessions: {turns: 6, think_s: 10, system_tokens: 1000}
+    rate_per_s: 20
     objectives: {ttft_s: {p99: 2}, tpot_s: {p95: 0.05}}   # latency objectives (SLOs), in seconds
     gpus: {h100_sxm: {price_per_gpu_hour: 2.5}}           # with your price; this one is made up
