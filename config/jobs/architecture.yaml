@@ -6,6 +6,6 @@ plan:
     prompt_tokens: 800   # made-up chats. For your own traffic, replace these four lines with trace: FILE
     output_tokens: 150
     sessions: {turns: 6, think_s: 10, system_tokens: 1000}
-    rate_per_s: 20
+    rate_per_s: 60
     objectives: {ttft_s: {p99: 2}, tpot_s: {p95: 0.05}}   # latency objectives (SLOs), in seconds
     gpus: {h100_sxm: {price_per_gpu_hour: 2.5}}           # with your price; this one is made up
