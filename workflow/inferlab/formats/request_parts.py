@@ -13,8 +13,9 @@ from inferlab.formats.documents import format_of
 from inferlab.formats.json_records import JSON_FORMATS, json_parts
 from inferlab.formats.langfuse_usage import with_whole_counts
 from inferlab.formats.layouts import Kind
-from inferlab.formats.parts import Part, parts_of
+from inferlab.formats.parts import DELIMITED, Part, part_of_rows, parts_of
 from inferlab.formats.settings import FileLayout
+from inferlab.formats.totals import without_totals
 
 MAX_FILE_BYTES = 64 * 2**30
 LONG_TEXT, REPEATED_SHARE = 16, 0.05
@@ -56,5 +57,7 @@ def request_parts(path: Path, kind: Kind, stated: FileLayout) -> Generator[Part,
         parts = json_parts(path, MAX_FILE_BYTES)
     else:
         parts = parts_of(path, kind.wanted(path, stated), MAX_FILE_BYTES)
+    if format_of(path) in (*DELIMITED, ".xlsx"):
+        parts = (part_of_rows(without_totals(part.rows())) for part in parts)
     for part in parts:
         yield Part(part.size, partial(_narrowed, part, paths))
