@@ -4,8 +4,8 @@ from inferlab.pipeline.measuring import measure_unless_stored
 from inferlab.records.job import Job
 from inferlab.studies.profile.engine_timer import engine_timer, why_slower
 from inferlab.studies.profile.measure_attention import attention_points
-from inferlab.studies.profile.settings import Grid, Timing
-from inferlab.studies.profile.sweep import Sweep
+from inferlab.studies.profile.settings import Grid
+from inferlab.studies.profile.sweep import Sweep, Visits
 from inferlab.studies.profile.tables import ATTENTION_SAMPLES
 
 
@@ -14,7 +14,7 @@ def measure(job: Job) -> None:
     shape, grid = ModelShape.of(job.read("shape")), job.setting("grid", Grid)
     points = attention_points(grid, job.spec["tensor_parallel"], shape, device)
     journal = job.journal()
-    sweep = Sweep(device, engine_timer(shape, device), job.setting("timing", Timing), journal)
+    sweep = Sweep(device, engine_timer(shape, device), job.setting("timing", Visits), journal)
     if job.spec["budget_s"]:
         from inferlab.studies.profile.measure_adaptively import measure_adaptively  # it imports scikit-learn
 

@@ -3,14 +3,13 @@ from inferlab.hardware.timers import operator_timer
 from inferlab.pipeline.measuring import measure_unless_stored
 from inferlab.records.job import Job
 from inferlab.studies.profile.measure_ceilings import measure_ceilings
-from inferlab.studies.profile.settings import Timing
-from inferlab.studies.profile.sweep import Sweep
+from inferlab.studies.profile.sweep import Sweep, Visits
 from inferlab.studies.profile.tables import CEILING_SAMPLES
 
 
 def measure(job: Job) -> None:
     device = open_job_device(job)
-    sweep = Sweep(device, operator_timer(device), job.setting("timing", Timing), job.journal())
+    sweep = Sweep(device, operator_timer(device), job.setting("timing", Visits), job.journal())
     job.write("samples", CEILING_SAMPLES, measure_ceilings(device, sweep))
 
 

@@ -6,8 +6,8 @@ from inferlab.pipeline.measuring import measure_unless_stored
 from inferlab.records.job import Job
 from inferlab.studies.profile.engine_timer import engine_timer
 from inferlab.studies.profile.measure_dense import measure_dense
-from inferlab.studies.profile.settings import DenseGrid, Timing
-from inferlab.studies.profile.sweep import Sweep
+from inferlab.studies.profile.settings import DenseGrid
+from inferlab.studies.profile.sweep import Sweep, Visits
 from inferlab.studies.profile.tables import DENSE_SAMPLES
 
 
@@ -17,7 +17,7 @@ def measure(job: Job) -> None:
     sweep = Sweep(
         device,
         engine_timer(shape_of(config), device),
-        job.setting("timing", Timing),
+        job.setting("timing", Visits),
         job.journal(),
         tracks_drift=True,
     )

@@ -6,8 +6,8 @@ from inferlab.hardware.timers import WallTimer
 from inferlab.pipeline.measuring import measure_unless_stored
 from inferlab.records.job import Job
 from inferlab.studies.profile.measure_steps import measure_steps
-from inferlab.studies.profile.settings import StepGrid, Timing
-from inferlab.studies.profile.sweep import Sweep
+from inferlab.studies.profile.settings import StepGrid
+from inferlab.studies.profile.sweep import Sweep, Visits
 from inferlab.studies.profile.tables import STEP_SAMPLES
 
 
@@ -15,7 +15,7 @@ def measure(job: Job) -> None:
     device = open_job_device(job)
     config = read_config(PinnedModel.of(job.read("model")).folder())
     sweep = Sweep(
-        device, WallTimer(device), job.setting("timing", Timing), job.journal(), profiled=job.read("profiled")
+        device, WallTimer(device), job.setting("timing", Visits), job.journal(), profiled=job.read("profiled")
     )
     job.write("samples", STEP_SAMPLES, measure_steps(config, job.setting("grid", StepGrid), device, sweep))
 

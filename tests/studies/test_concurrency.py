@@ -15,7 +15,7 @@ from inferlab.studies.concurrency import analyze_generation, analyze_readout, ta
 from inferlab.studies.concurrency.load_summary import energy
 from inferlab.studies.concurrency.measure_generation import measure_generation, sweep_plans
 from inferlab.studies.concurrency.measure_readout import measure_readout
-from inferlab.studies.concurrency.settings import Generation, Scoring
+from inferlab.studies.concurrency.settings import Generation
 from inferlab.workflow_root import WORKFLOW_ROOT
 from scripted_server import Script, against
 
@@ -31,16 +31,16 @@ def readout(script, journal=None, **server):
 
 
 def summarized(rows, windows):
-    decided = as_frame(analyze_readout.decisions(rows, Scoring()), tables.DECISIONS)
+    decided = as_frame(analyze_readout.decisions(rows), tables.DECISIONS)
     return as_frame(analyze_readout.levels(rows, windows, decided), tables.LEVELS).set_index("load"), decided
 
 
-def test_letters_are_merged_floored_and_tempered():
+def test_letters_are_merged_and_floored():
     tokens, logprobs = ["A", " B", "B", "a"], np.log([0.3, 0.2, 0.2, 0.25]).tolist()
-    reading = analyze_readout.read_letters(tokens, logprobs, 3, Scoring(readout_temperature=0.5))
+    reading = analyze_readout.read_letters(tokens, logprobs, 3)
     assert (reading["choice"], reading["floored_letters"], reading["letter_logprobs"][2]) == ("B", "C", -30)
-    assert reading["probabilities"] == pytest.approx([0.36, 0.64, 0])
-    assert analyze_readout.read_letters(["The", "D"], [-1, -2], 3, Scoring())["choice"] is None
+    assert reading["probabilities"] == pytest.approx([3 / 7, 4 / 7, 0])
+    assert analyze_readout.read_letters(["The", "D"], [-1, -2], 3)["choice"] is None
 
 
 def test_an_answer_that_changes_under_load_is_found_by_position():

@@ -18,7 +18,7 @@ from inferlab.studies.concurrency.check import generation_findings, readout_find
 from inferlab.studies.concurrency.decisions import load_decisions, sameness_decision
 from inferlab.studies.concurrency.measure_generation import measure_generation, sweep_plans, trace_plan
 from inferlab.studies.concurrency.measure_readout import measure_readout
-from inferlab.studies.concurrency.settings import Generation, Limits, Scoring
+from inferlab.studies.concurrency.settings import Generation, Limits
 from scripted_server import Script, Streamer, against
 
 OBJECTIVES = Objectives(ttft_s=2, tpot_s=0.1)
@@ -158,7 +158,7 @@ def read_out(folder, script, levels=(1, 4)):
         script, lambda client: measure_readout(client, ITEMS, list(levels), 5, Journal()), local=False
     )
     rows, windows = as_frame(rows, tables.READOUT), as_frame(windows, tables.WINDOWS)
-    choices = as_frame(analyze_readout.decisions(rows, Scoring()), tables.DECISIONS)
+    choices = as_frame(analyze_readout.decisions(rows), tables.DECISIONS)
     *summaries, control = analyze_readout.levels(rows, windows, choices)
     sources = stored(
         folder,

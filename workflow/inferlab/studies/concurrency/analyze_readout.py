@@ -11,25 +11,26 @@ from inferlab.intervals import Estimate, wilson
 from inferlab.latency import statistics
 from inferlab.records.tables import Row, records
 from inferlab.studies.concurrency.load_summary import energy, health, rate
-from inferlab.studies.concurrency.settings import Scoring, level_name
+from inferlab.studies.concurrency.settings import level_name
 
 LEAST_LETTERS_PROBABILITY = 0.001
+FLOOR_LOGPROB = -30.0  # for a letter that is not among the top logprobs
 
 
-def read_letters(tokens: list[str], logprobs: list[float], options: int, scoring: Scoring) -> Row:
+def read_letters(tokens: list[str], logprobs: list[float], options: int) -> Row:
     """`A` and ` A` are one letter. An absent letter is put below every listed one."""
     found: dict[str, float] = {}
     for token, logprob in zip(tokens, logprobs, strict=True):
         if np.isfinite(logprob):
             found[token.strip()] = np.logaddexp(found.get(token.strip(), -np.inf), logprob)
     letters = ascii_uppercase[:options]
-    floor = min([scoring.floor_logprob, *(value - 1 for value in found.values())])
+    floor = min([FLOOR_LOGPROB, *(value - 1 for value in found.values())])
     values = np.array([found.get(letter, floor) for letter in letters])
     floored = "".join(letter for letter in letters if letter not in found)
     reading: Row = {"letter_logprobs": values.tolist(), "floored_letters": floored, "choice": None}
     # A thinking model's first token is <think>, and what little is left to the letters is no answer.
     if sum(np.exp(found[letter]) for letter in letters if letter in found) >= LEAST_LETTERS_PROBABILITY:
-        probabilities = special.softmax(values / scoring.readout_temperature)
+        probabilities = special.softmax(values)
         reading |= {"probabilities": probabilities.tolist(), "choice": letters[probabilities.argmax()]}
     return reading
 
@@ -49,7 +50,7 @@ def _against(ours: Row, reference: Row) -> Row:
     }
 
 
-def decisions(readout: pd.DataFrame, scoring: Scoring) -> list[Row]:
+def decisions(readout: pd.DataFrame) -> list[Row]:
     """A row for each request that succeeded, joined to concurrency 1 by position."""
     if (mismatched := readout.groupby("position")["prompt_sha256"].nunique() > 1).any():
         raise InputError(
@@ -58,7 +59,7 @@ def decisions(readout: pd.DataFrame, scoring: Scoring) -> list[Row]:
     rows = [
         {name: request[name] for name in ("load", "concurrency", "position", "item_id")}
         | {"label": ascii_uppercase[request["label"]]}
-        | read_letters(request["top_tokens"], request["top_logprobs"], request["n_options"], scoring)
+        | read_letters(request["top_tokens"], request["top_logprobs"], request["n_options"])
         for request in records(readout[readout["failure"].isna()])
     ]
     references = {row["position"]: row for row in rows if row["load"] == level_name(1)}

@@ -34,14 +34,7 @@ class Generation(Settings):
     seed: Natural = 0
 
 
-class Scoring(Settings):
-    readout_temperature: Positive = 1.0
-    """Divides the letters' logprobs before the softmax."""
-    floor_logprob: Annotated[Real, Field(lt=0)] = -30.0
-    """For a letter that is not among the top logprobs."""
-
-
-class ConcurrencySettings(Scoring):
+class ConcurrencySettings(Settings):
     """What concurrency costs and buys, and whether it changes the answers."""
 
     server: Name = EMBEDDED
@@ -68,9 +61,6 @@ class ConcurrencySettings(Scoring):
             "top_logprobs": self.top_logprobs,
             "layout": self.layout,
         }
-
-    def scoring(self) -> dict[str, object]:
-        return self.model_dump(include=set(Scoring.model_fields))
 
     def load_names(self) -> list[str]:
         generation = self.generation

@@ -60,7 +60,7 @@ def measure_generation(config: "Config", wildcards: Wildcards) -> Task:
 
 
 def summarize_readout(config: "Config", wildcards: Wildcards) -> Task:
-    return Task({"scoring": config.concurrency.scoring()})
+    return Task()
 
 
 def summarize_generation(config: "Config", wildcards: Wildcards) -> Task:

@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
@@ -14,12 +14,16 @@ class Timing(Settings):
     """Timed calls per visit, after a warm-up."""
     visit_s: Positive = 0.15
     """A visit takes no more samples after this long."""
-    disturbed_ratio: Annotated[float, Field(gt=1)] = 1.15
+    disturbed_ratio: ClassVar[float] = 1.15
     """A visit is disturbed when the probe beside it takes this many times its usual time."""
     retimes: Natural = 2
     """How often a disturbed visit is tried again."""
     memory_gib: Positive | None = None
     """Count a point as out of memory beyond this, for a container with less than the machine has."""
+
+    def visits(self) -> dict[str, object]:
+        """With the constant, since a measurement under another would not be comparable."""
+        return self.model_dump() | {"disturbed_ratio": self.disturbed_ratio}
 
 
 class Grid(Settings):

@@ -21,7 +21,7 @@ def _profile(config: "Config", wildcards: Wildcards) -> tuple[str, "Profile"]:
 def _timed(config: "Config", name: str) -> Task:
     profiles = config.all_profiles()
     twin = twins_before(profiles, name)
-    return on_device(config, name) | Task({"timing": profiles[name].timing, "twin": twin})
+    return on_device(config, name) | Task({"timing": profiles[name].timing.visits(), "twin": twin})
 
 
 def measure_attention(config: "Config", wildcards: Wildcards) -> Task:
