@@ -16,7 +16,7 @@ plan: setup
 	$(VENV)/bin/inferlab plan $(or $(ARGS),$(EXAMPLE_PLAN))
 
 test: setup
-	$(VENV)/bin/pytest -n 2 --dist loadfile $(ARGS)
+	$(VENV)/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-quick: setup
 	$(VENV)/bin/pytest -n 2 --dist loadfile -m "not slow" $(ARGS)

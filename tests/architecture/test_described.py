@@ -5,9 +5,10 @@ import sys
 import pytest
 
 from inferlab.architecture.config import read_config, shape_of
-from inferlab.architecture.described import CACHE_VARIABLE, shape_at, sizing_at
+from inferlab.architecture.described import shape_at, sizing_at
 from inferlab.architecture.hub import model_folder
 from inferlab.architecture.layers import sizing_of
+from inferlab.records.cache import CACHE_VARIABLE
 from inferlab.workflow_root import WORKFLOW_ROOT
 
 LLAMA = WORKFLOW_ROOT / "data/cases/llama-70b"

@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inferlab.errors import InputError
-from inferlab.records.fingerprint import code_fingerprint
+from inferlab.records import fingerprint
+from inferlab.records.cache import CACHE_VARIABLE
+from inferlab.records.fingerprint import code_fingerprint, summarize_source
 from inferlab.records.journal import Journal
 from inferlab.records.schema import FLOAT, INT, columns, nullable
 from inferlab.records.stamp import FORMAT, canonical_json, read_stamp
@@ -107,3 +109,18 @@ def test_the_fingerprint_follows_imports_and_ignores_prose(tmp_path, file, text,
     before = code_fingerprint(tmp_path / "script.py", package=tmp_path / "inferlab")
     (tmp_path / file).write_text(text)
     assert (code_fingerprint(tmp_path / "script.py", package=tmp_path / "inferlab") != before) == changes
+
+
+def test_a_copy_of_a_source_is_not_parsed_again(tmp_path, monkeypatch):
+    monkeypatch.setenv(CACHE_VARIABLE, str(tmp_path / "cache"))
+    for name in ("first.py", "copy.py"):
+        (tmp_path / name).write_text("import inferlab.step\n")
+    first = summarize_source(tmp_path / "first.py")
+    monkeypatch.delattr(fingerprint, "ast")
+    assert summarize_source(tmp_path / "copy.py") == first and first["imports"] == ["inferlab.step"]
+
+
+def test_a_source_is_summarized_where_no_cache_can_be_written(tmp_path, monkeypatch):
+    (script := tmp_path / "script.py").write_text("import inferlab.step\n")
+    monkeypatch.setenv(CACHE_VARIABLE, str(script))
+    assert summarize_source(script)["imports"] == ["inferlab.step"]

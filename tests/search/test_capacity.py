@@ -119,11 +119,16 @@ def test_each_metric_can_have_its_own_percentile():
     assert at_rate["tpot_s"].quantile(0.95) <= 0.02
 
 
+@pytest.fixture(scope="module")
+def truth():
+    """The long-run rate."""
+    return capacity(drawn(300_000, seed=99, rate_per_s=90)).rate_per_s.value
+
+
 @pytest.mark.parametrize(("rate_per_s", "is_a_file"), [(20, True), (150, True), (1, False)])
 @pytest.mark.slow
-def test_the_interval_from_two_thousand_requests_holds_the_long_run_rate(rate_per_s, is_a_file):
+def test_the_interval_from_two_thousand_requests_holds_the_long_run_rate(truth, rate_per_s, is_a_file):
     """Of 20 intervals that each hold 95 times in 100, fewer than 17 do once in 63 tries."""
-    truth = capacity(drawn(300_000, seed=99, rate_per_s=90)).rate_per_s.value
     found = []
     for seed in range(20):
         settings = {"requests": 2000, "output_tokens": 8, "seed": seed, "rate_per_s": rate_per_s}

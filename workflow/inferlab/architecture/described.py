@@ -1,15 +1,10 @@
 """A model's shape and sizes, worked out once for each config: that takes seconds of importing transformers."""
 
-import json
-import os
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, lru_cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
-
-from platformdirs import user_cache_path
 
 from inferlab.architecture.config import read_config, shape_of
 from inferlab.architecture.hub import PinnedModel, pin_model
@@ -18,10 +13,9 @@ from inferlab.architecture.model_files import quantisation_file
 from inferlab.architecture.operators import Role
 from inferlab.architecture.shape import ModelShape
 from inferlab.architecture.sizing import LayerCache, Sizing
-from inferlab.records.files import replacing, sha256
-from inferlab.records.stamp import digest
+from inferlab.records.cache import remembered
+from inferlab.records.files import sha256
 
-CACHE_VARIABLE = "INFERLAB_CACHE"
 Fields = dict[str, Any]
 
 
@@ -34,18 +28,13 @@ def _code() -> list[str]:
 def _remembered(work_out: Callable[[Any], Fields], location: Path) -> Fields:
     config = location if location.is_file() else location / "config.json"
     files = [sha256(file) for file in (config, quantisation_file(config)) if file.is_file()]
-    folder = Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("inferlab"))
-    path = folder / "models" / f"{digest([work_out.__name__, files, _code()])}.json"
-    with suppress(OSError, ValueError, TypeError):
-        checksum, fields = json.loads(path.read_bytes())
-        if checksum == digest(fields):
-            return dict(fields)
-    import inferlab.quick_start  # noqa: F401
 
-    fields = work_out(read_config(location))
-    with suppress(OSError), replacing(path) as scratch:  # a home that is read-only only costs time
-        scratch.write_text(json.dumps([digest(fields), fields]))
-    return dict(fields)
+    def from_the_config() -> Fields:
+        import inferlab.quick_start  # noqa: F401
+
+        return work_out(read_config(location))
+
+    return remembered("models", [work_out.__name__, files, _code()], from_the_config)
 
 
 def _shape(config: Any) -> Fields:

@@ -5,9 +5,13 @@ import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypedDict
+from typing import TypedDict, cast
+
+from inferlab.records.cache import remembered
+from inferlab.records.files import sha256
 
 PACKAGE = Path(__file__).parents[1]
+_METHOD = sha256(__file__)
 
 
 class Summary(TypedDict):
@@ -17,8 +21,14 @@ class Summary(TypedDict):
 
 
 def summarize_source(path: str | Path) -> Summary:
-    """Without comments, docstrings or layout."""
-    tree = ast.parse(Path(path).read_bytes())
+    """Without comments, docstrings or layout. Parsing the whole package takes seconds, so the cache keeps these."""
+    source = Path(path).read_bytes()
+    key = [hashlib.sha256(source).hexdigest(), _METHOD]
+    return cast(Summary, remembered("sources", key, lambda: _summarize(source)))
+
+
+def _summarize(source: bytes) -> Summary:
+    tree = ast.parse(source)
     imports = set[str]()
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):

@@ -7,6 +7,7 @@ bursts grow with the traffic, and chance does not.
 
 import math
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -61,7 +62,9 @@ def _turn_to_be_copied(load: Load) -> Ints:
         users[has_own] = prefixes.hashes[(prefixes.first + prefixes.common)[has_own]]
     if (sessions := load.sessions) is not None:
         users = np.where(sessions.ids == NONE, users, sessions.ids - 2**40)
-    return np.argsort(np.argsort(mixed(users), kind="stable"))
+    turns = np.empty(len(load), np.int64)
+    turns[np.argsort(mixed(users), kind="stable")] = np.arange(len(load))
+    return turns
 
 
 class Shape:
@@ -71,7 +74,10 @@ class Shape:
         self.period_s = len(load) / load.rate_per_s()
         self._times_s = np.append(load.arrival_s, self.period_s) + APART_S * np.arange(len(load) + 1)
         self._bounds = _stretch_bounds(np.diff(self._times_s), load)
-        self._turns = _turn_to_be_copied(self.load)
+
+    @cached_property
+    def _turns(self) -> Ints:
+        return _turn_to_be_copied(self.load)
 
     def redrawn(self, seed: int) -> Load:
         """The same requests in the same stretches, with gaps that are drawn again from each stretch's own.
@@ -122,8 +128,10 @@ class Shape:
             rows, counts = ranges(lows, highs - lows), highs - lows
             copy = np.repeat(rounds * MOST_COPIES + numbers, counts)
             arrival_s = self._times_s[rows] + np.repeat(round_s + moved_s, counts)
-            is_kept = self._turns[rows] < np.round((copies - copy % MOST_COPIES) * len(self.load))
-            parts.append(pd.DataFrame({"row": rows, "copy": copy, "arrival_s": arrival_s})[is_kept])
+            part = pd.DataFrame({"row": rows, "copy": copy, "arrival_s": arrival_s})
+            if copies % 1:  # the last copy is partial
+                part = part[self._turns[rows] < np.round((copies - copy % MOST_COPIES) * len(self.load))]
+            parts.append(part)
         return pd.concat(parts).sort_values("arrival_s", kind="stable")
 
     def with_sessions_in_step(self, part: pd.DataFrame, end_s: float) -> pd.DataFrame:
