@@ -72,6 +72,8 @@ def spelled_as(spellings: dict[Any, str]) -> BeforeValidator:
 AnyCase = Annotated[T, BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)]
 # For a setting that joins others in the key of a measurement, so that stored ones are still found.
 ONLY_IF_STATED = Field(exclude_if=lambda value: value is None)
+# For a setting whose default is not the same as stating it, so that the reference shows none.
+DEFAULT_DEPENDS = Field(json_schema_extra={"default_depends": True})
 Integer = Annotated[int, BeforeValidator(_refuse_boolean)]
 Real = Annotated[float, BeforeValidator(_refuse_boolean)]
 Count = Annotated[Integer, Field(ge=1)]
@@ -97,16 +99,19 @@ class Settings(BaseModel):
 
 
 class Runtime(Settings):
-    """Where and how a model runs. All of it is part of what is measured."""
+    """The device on which models are profiled and run. Changing one of these repeats the measurements."""
 
     device: AnyCase[Annotated[str, StringConstraints(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]] = "auto"
-    """`auto`, `cpu`, `cuda` or `cuda:N`. `auto` is resolved by the job that measures."""
+    """`auto`, `cpu`, `cuda` or `cuda:N`. `auto` is the first GPU if the job that measures has one, and else the
+    CPU."""
     dtype: Annotated[Literal["auto", "float32", "bfloat16", "float16"], spelled_as(_DTYPES)] = "auto"
-    """`auto` is float32 on a CPU and bfloat16 on a GPU that has it, else float16."""
+    """The precision of the weights and activations. `auto` is float32 on a CPU, and on a GPU bfloat16 if it has that
+    and else float16."""
     threads: Annotated[Count, Field(le=1024)] = 1
-    """torch's CPU threads, whatever `--cores` says."""
+    """The number of torch's CPU threads, independent of `--cores`."""
     cpu_kernel: AnyCase[Literal["auto", "onednn", "stock"]] = "auto"
-    """The matrix kernel for float32 on a CPU. `auto` keeps 16-bit checkpoints in 16 bits."""
+    """The GEMM kernel for float32 on a CPU. `auto` is oneDNN where it works, and keeps 16-bit checkpoints in 16 bits.
+    `stock` is torch's usual one."""
 
 
 def describe_mistakes(error: ValidationError) -> str:

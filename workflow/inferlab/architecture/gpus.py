@@ -135,16 +135,21 @@ def listed_gpu(name: str) -> Gpu:
 
 
 class GpuFigures(Settings):
+    """The specifications of a GPU. Memory, bandwidth and 16-bit throughput together describe one that docs/gpus.md
+    does not list. For a listed GPU each is by default as listed there, and the catalog refuses other peaks for one
+    whose kernels it has timed. Imported kernel timings are refused if they are more than 1.5 times as fast as a
+    stated bandwidth or 16-bit peak."""
+
     device_memory_gib: Positive | None = None
-    """With the next two, it describes a GPU that is not listed. It overrides a listed one's memory. Give what
-    CUDA reports, which is less than the nameplate."""
+    """The memory that CUDA reports, which is less than the nameplate."""
     peak_bandwidth_gb_per_s: Positive | None = None
-    """The device's limits. The audit of imported timings reports the share reached, and refuses timings well
-    beyond them."""
+    """The peak memory bandwidth."""
     peak_tflop_per_s: Positive | None = None
+    """The peak dense throughput in 16 bits."""
     peak_fp8_tflop_per_s: Positive | None = None
+    """The peak dense throughput in FP8. Without it, an unlisted GPU has no FP8 cores."""
     peak_fp4_tflop_per_s: Positive | None = None
-    """Left out, a GPU that is not listed lacks that precision."""
+    """The peak dense throughput in FP4. Without it, an unlisted GPU has no FP4 cores."""
 
     def _stated_peaks(self) -> dict[str, Any]:
         peaks = {name: getattr(self, name) for name in GpuFigures.model_fields if name.startswith("peak_")}

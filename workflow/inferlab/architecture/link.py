@@ -9,11 +9,13 @@ from inferlab.settings import Positive, Real, Settings
 
 
 class Link(Settings):
-    """Between the GPUs of one replica. Left out, these are PCIe; NVLink is ten to thirty times as fast."""
+    """An interconnect between GPUs. A key that is left out has PCIe's value. NVLink is ten to thirty times as
+    fast."""
 
     bandwidth_gb_per_s: Positive = 16.0
+    """The bandwidth of each GPU in one direction."""
     latency_us: Annotated[Real, Field(ge=0)] = 20.0
-    """Of one hop."""
+    """The latency of one hop."""
 
     def all_reduce_ms(self, operator: AllReduce, tokens: int) -> float:
         """A ring takes 2 (ranks - 1) hops, and each carries one rank's share of the activations."""

@@ -35,24 +35,29 @@ class Budget(NamedTuple):
 
 class Precisions(Settings):
     weights: Weights = None
+    """The precision of the weights. By default that in the entry of `timings`, or else the checkpoint's. With the
+    catalog it changes speed and memory, and `fp32` is refused. With a measured latency model it changes only
+    memory."""
     kv_cache: KvCache = None
-    """Both are by default the checkpoint's, or those that the entry of `timings` states. With the catalog they
-    change speed and memory, and `fp32` is refused. With measured timings they change memory only."""
+    """The precision of the KV cache. Its default and its effects are as for `weights`."""
 
     def applied_to(self, sizing: "Sizing") -> "Sizing":
         return sizing.stored_as(self.weights, KV_BITS[self.kv_cache] if self.kv_cache else None)
 
 
 class Memory(Precisions):
+    """The precisions and the GPU memory of a deployment, which decide the size of its KV cache."""
+
     device_memory_gib: Positive | None = None
-    """Of each GPU as CUDA reports it, which is less than the nameplate. By default that of the timings' GPU if it
-    is a known one."""
+    """The memory of each GPU as CUDA reports it, which is less than the nameplate. By default that of the latency
+    model's GPU, if it is known."""
     memory_utilization: Annotated[Positive, Field(le=1)] | None = None
-    """The share of it that the engine uses. By default 0.92 from vLLM 0.20, and otherwise 0.9. For SGLang it is
-    `--mem-fraction-static`, and for TensorRT-LLM the share of what is free after loading."""
+    """The share of GPU memory that the engine uses. By default 0.92 from vLLM 0.20, and 0.9 for earlier versions and
+    `inferlab`. For SGLang it is `--mem-fraction-static`, by default computed as SGLang does. For TensorRT-LLM it is
+    the share of what is free after loading, by default 0.9."""
     reserved_gib: Annotated[Real, Field(ge=0)] | None = None
-    """What the engine takes of that share beside the weights and the KV cache. By default vLLM's activations,
-    non-torch memory and CUDA graphs are worked out, and `inferlab` takes 1."""
+    """The memory that the engine needs besides the weights and the KV cache: activations, CUDA graphs and non-torch
+    memory. By default it is estimated for the engine and the model, and is 1 for `inferlab`."""
 
     def memory_gib(self, gpu: "Gpu | None") -> float | None:
         return self.device_memory_gib or (gpu.memory_gib if gpu else None)

@@ -38,34 +38,39 @@ class Server(Settings):
     """An OpenAI-compatible server."""
 
     url: Text = "http://127.0.0.1:{port}/v1"
-    """Up to and including `/v1`. With `launch`, `{port}` stands for a free port. `${NAME}` is that environment
-    variable. Of a path that could hold a key, only a hash is stamped or shown."""
+    """The URL up to and including `/v1`. The default needs `launch`, with which `{port}` is a free port. `${NAME}` is
+    that environment variable. If the path could hold a key, only its hash is saved or shown."""
     model: Text
-    """The name that the server knows the model by."""
+    """The model's name on the server."""
     flavor: AnyCase[Flavor] = "openai"
+    """The server's software, which decides the sampler fields that are sent and the pages that are read."""
     api_key_env: Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
-    """The name of the environment variable that holds the API key."""
+    """The environment variable that holds the API key. By default no key is sent."""
     launch: Annotated[list[Typed], Field(min_length=1)] | None = None
-    """A command, as a list of arguments, that each job starts, waits for and stops."""
+    """A command that starts the server, as a list of arguments. Each job starts it, waits for it and stops it. By
+    default the server must already run."""
     startup_s: Positive = 600.0
+    """How long to wait for a launched server to become ready."""
     stall_s: Positive = 120.0
-    """A request fails when the server is silent for this long."""
+    """A request fails when the server sends nothing for this long."""
     timeout_s: Positive = 1800.0
-    """Or when it takes this long in all."""
+    """A request fails when it takes this long in total."""
     tokenizer: Text | None = None
-    """The model whose tokenizer measures loops in this server's text. By default, the embedded one."""
+    """The model whose tokenizer is used to detect loops in this server's answers. By default `embedded.model`."""
     local: bool | None = None
-    """Whether this machine's energy meters see the server. By default, if its address is loopback."""
+    """Whether the server runs on this machine, so that its energy can be measured. By default true if it is launched
+    or has a loopback address."""
     gpus: list[Text] | None = None
-    """UUIDs of the GPUs that it uses, from `nvidia-smi -L`, or `[]` for none. By default, those on which NVML
-    sees its processes."""
+    """The UUIDs of the server's GPUs, from `nvidia-smi -L`, or `[]` for none. By default those on which NVML sees its
+    processes."""
     extra_body: dict[str, JsonValue] = {}
     """More fields for every request, such as `chat_template_kwargs: {enable_thinking: false}`."""
     headers: dict[HeaderName, Typed] = {}
-    """More headers. `${NAME}` in a value is that environment variable. Values are never stamped or logged."""
+    """More HTTP headers. `${NAME}` in a value is that environment variable. Values are never saved or logged."""
     omit: list[Text] = []
-    """Fields, headers and pages of the client's own to leave out, such as `ignore_eos` or `/metrics`."""
+    """Request fields, headers and pages that the client should not use, such as `ignore_eos` or `/metrics`."""
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    """The request field that limits the length of the answer."""
 
     @model_validator(mode="after")
     def _check_address_and_secrets(self) -> Self:

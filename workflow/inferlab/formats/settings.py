@@ -8,26 +8,32 @@ TimeUnit = AnyCase[Literal["s", "ms", "us", "ns"]]
 
 
 class FileLayout(Settings):
-    """What the file does not say of itself. A known layout needs none of it."""
+    """How to read a file whose columns or units are not recognised. A format that docs/files.md lists needs none of
+    this."""
 
     columns: dict[Text, Text | Annotated[list[Text], Field(min_length=1, max_length=64)] | None] = {}
-    """For each of inferlab's fields, the file's column, or null for none. `a.b` reaches into an object, and
-    `options` also takes a list of columns, as do `prompt_tokens` and `output_tokens`, which are then added up."""
+    """The file's column for each of inferlab's fields, or null for none. `a.b` reaches into an object. `options` also
+    takes a list of columns, as do `prompt_tokens` and `output_tokens`, which are then added up."""
     time_unit: AnyCase[Literal["s", "ms", "us", "ns", "d"]] | None = None
-    """Of arrival times that are numbers. `d` is days, as spreadsheets count dates."""
+    """The unit of arrival times that are numbers. `d` is days, as spreadsheets count dates. By default it is inferred
+    from the column's name, the format or the values, and an ambiguous file is refused."""
     latency_unit: TimeUnit | None = None
-    """Of `ttft`, `e2e` and `think`, where their columns' names do not end in one."""
+    """The unit of `ttft`, `e2e` and `think`. It is needed where a column's name does not end in its unit."""
     date_order: AnyCase[Literal["ymd", "dmy", "mdy"]] | None = None
-    """Of dates such as 24/03/05."""
+    """The order of year, month and day in dates such as 24/03/05. By default it is inferred, and an ambiguous file is
+    refused."""
     hash_block_tokens: Count | None = None
-    """How many tokens each prefix hash stands for."""
+    """The tokens that each prefix hash covers. By default as the file or its format states, or else 512, or the one
+    power of two that fits if there are too many hashes for that."""
     turn_tokens: Annotated[AnyCase[Literal["new", "whole"]] | None, ONLY_IF_STATED] = None
-    """What the prompt's length is in a later turn of a session: only its `new` tokens, or the `whole` prompt with the
-    history."""
+    """What the prompt length counts in a later turn of a session: only the `new` tokens, or the `whole` prompt with
+    its history. By default it is inferred, and an ambiguous file is refused."""
     model: Annotated[Text | None, ONLY_IF_STATED] = None
-    """Of a trace or a log that holds requests to several models, the one whose rows are read."""
+    """Read only the requests to this model. By default a trace replays all rows, and a log of several models needs
+    this or its entry's `model`."""
     label_base: Annotated[Integer, Field(ge=0, le=1)] | None = None
-    """The label of an item's first option."""
+    """The number of a multiple-choice item's first option, 0 or 1. By default it is inferred from the labels or the
+    format, and an ambiguous file is refused."""
     skip_bad_chats: bool = False
-    """Leave out, and count, the chats that cannot be sent, such as those with an image or with no user turn. Their
-    logged answers are still judged."""
+    """Skip, and count, the chats that cannot be sent, such as those with an image or with no user turn. Their logged
+    answers are still checked for loops."""

@@ -62,15 +62,16 @@ class Kubernetes(Settings):
     model_config = ConfigDict(hide_input_in_errors=True)
 
     name: ObjectName = "llm"
-    """Of the Deployment and of the Service that clients call. For a fitted server, name your own Deployment."""
+    """The name of the Deployment, and of the Service that clients call. With a latency model that was fitted to your
+    server, name your own Deployment."""
     namespace: Namespace = "default"
-    """It must exist."""
+    """The namespace of all objects. It must exist."""
     image: Image | None = None
-    """By default the engine's own image, at the version that was simulated."""
+    """The engine's container image. By default its official one, at the version that was simulated."""
     router_image: Image | None = None
-    """By default the router's own image."""
+    """The router's container image. By default its official one."""
     prometheus: Address = "http://prometheus-operated.monitoring.svc:9090"
-    """As KEDA reaches it from inside the cluster, with no login in it."""
+    """The address at which KEDA reaches Prometheus from inside the cluster, with no login in it."""
     monitor_labels: Labels = {}
     """The labels by which your Prometheus selects PodMonitors, such as `{release: kube-prometheus-stack}`."""
     hub_secret: Reference = "hf-token"
@@ -80,6 +81,6 @@ class Kubernetes(Settings):
     node_selector: Labels = {}
     """The labels of the nodes that have the GPU, such as `{nvidia.com/gpu.product: NVIDIA-H100-80GB-HBM3}`."""
     prefill_node_selector: Labels = {}
-    """For a prefill pool. By default `node_selector`, unless that pool has another kind of GPU."""
+    """The node labels of a prefill pool. If empty, it gets `node_selector`, unless it has another kind of GPU."""
     timezone: Timezone = "UTC"
-    """Of the hours in the autoscaler's `schedule`."""
+    """The time zone of the hours in the autoscaler's `schedule`."""

@@ -8,7 +8,8 @@ from inferlab.studies.profile.settings import ProfileSettings
 
 
 class Profile(Runtime, ProfileSettings):
-    """Another model or device to time. What it leaves out is as in `profile` and at the top level."""
+    """Another model or device to profile. Each key that is left out has its value in `profile` or at the top
+    level."""
 
     def runtime(self) -> dict[str, Any]:
         return self.model_dump(include=set(Runtime.model_fields))

@@ -16,20 +16,21 @@ MOST_GPUS = 1024  # of a fleet
 
 
 class Offer(GpuFigures):
-    """A GPU that could be used. Its name is one of the catalog's, or any other if it is described here."""
+    """A GPU that a plan may order. Its name is one from docs/gpus.md, or any other if you give its specifications."""
 
     price_per_gpu_hour: Positive | None = None
-    """In any currency. Without prices, a plan lists its options and recommends none of them."""
+    """The price, in any currency. Without prices, a plan lists its options and recommends none of them."""
     gpus_per_node: Annotated[Count, Field(le=256)] | None = None
-    """By default the GPU's usual number, which is mostly 8."""
+    """The GPUs in one node. By default the usual number for that GPU, which is mostly 8."""
     link: Link | None = None
-    """Overrides the catalog's all-reduces, which belong to the box that NVIDIA timed."""
+    """The interconnect of a replica's GPUs. By default all-reduces take as long as NVIDIA measured, or are estimated
+    from the GPU's usual interconnect where it measured none."""
 
 
 class Plan(Deployments, Traffic):
-    """Which GPUs, how many and which flags serve a model to some traffic. It needs no GPU. For a model with experts,
-    each `tensor_parallel` is also tried as expert and as data parallelism, unless either is stated. `replicas` is
-    searched unless it is stated, and `max_model_len` is by default the longest context that fits."""
+    """Which GPUs, how many and which flags serve a model's traffic within its latency objectives (SLOs). It needs no
+    GPU. `replicas` is searched unless it is stated, and `max_model_len` is by default the longest context that
+    fits."""
 
     usual_sweeps: ClassVar[dict[str, list[int]]] = {
         "tensor_parallel": [1, 2, 4, 8],
@@ -38,28 +39,30 @@ class Plan(Deployments, Traffic):
     }
 
     model: Text | None = None
+    """The model to serve, of which only config.json is read. Give this or `timings`."""
     timings: Name | None = None
-    """In place of `model`: an entry of `timings` with a `server`, a `log` or `prometheus`. The plan then finds
-    how many such servers are needed, with the flags that it was fitted to. If the entry has its `model` and `gpu`,
-    other `gpus`, parallelisms and precisions are extrapolated."""
+    """In place of `model`: an entry of `timings` with a `server`, a `log` or `prometheus`. The plan then finds how
+    many such servers are needed, with the flags that they had. If the entry states its `model` and `gpu`, other
+    `gpus`, parallelisms and precisions are extrapolated."""
     objectives: Objectives = Field(default_factory=Objectives)
     gpus: Named[Offer] = Field(default={}, max_length=32)
-    """By default `a100_sxm`, `l40s`, `h100_sxm`, `h200_sxm` and `b200_sxm`. With `timings`, an entry that names no
-    other GPU gives that server's price."""
+    """The GPUs to compare, with their prices. By default `a100_sxm`, `l40s`, `h100_sxm`, `h200_sxm` and `b200_sxm`,
+    or with `timings` only that server. There, an entry that names no other GPU gives that server's price."""
     max_gpus: Annotated[Count, Field(le=MOST_GPUS)] = 256
-    """Of a fleet."""
+    """The largest fleet to consider, in GPUs."""
     confidence_pct: Annotated[Real, Field(ge=50, le=99)] = 90.0
-    """The least probability with which a fleet must meet the objectives, given the latency model's measured error
-    and the traffic's noise. 50 takes the model at its word."""
+    """The minimum probability that the fleet meets the SLOs, given the latency model's measured error and the
+    randomness of the traffic. 50 adds no safety margin."""
     survive: AnyCase[Literal["replica", "node"]] | None = None
-    """Order enough to meet the objectives in the busiest five minutes with one of these lost."""
+    """Order enough to meet the SLOs in the busiest five minutes after losing one replica or one node. By default no
+    spare is ordered."""
     whole_nodes: bool = False
     """Order whole nodes, and fill them with replicas."""
     frontier: bool | None = None
-    """Also find the fleet for each limit halved, doubled and left out. By default only a study does, since that
-    takes up to three times as long."""
+    """Also size the fleet with each SLO halved, doubled and removed, which takes up to three times as long. By
+    default on in a study, and off in `inferlab plan` and the Python call."""
     compare: bool = True
-    """Also say what a router, separate prefill and decode pools and each other engine would save."""
+    """Also estimate what a router, separate prefill and decode pools, and each other engine would save."""
     kubernetes: Kubernetes = Field(default_factory=Kubernetes)
 
     @model_validator(mode="wrap")
@@ -74,7 +77,9 @@ class Plan(Deployments, Traffic):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if bool(self.model) == bool(self.timings):
-            raise ValueError("give a model, or else the timings of a server or a log, or from Prometheus")
+            raise ValueError(
+                "give a model, or else `timings`: a latency model from a server, a log or Prometheus"
+            )
         has_load = self.rate_per_s or self.concurrency or self.daily or not self.prompt_tokens
         if not (self.states_requests() or self.timings) or not has_load:
             raise ValueError("give a trace, or else prompt_tokens, output_tokens and rate_per_s")

@@ -33,12 +33,15 @@ Hour = Annotated[Natural, Field(lt=DAY_HOURS), BeforeValidator(_whole_hour)]
 
 
 class Pace(Settings):
-    """How fast the fleet may grow or shrink: by the larger of `pods` and `pct` in each period."""
+    """How fast an autoscaler may grow or shrink a fleet: by the larger of `pods` and `pct` in each period. Give one
+    or both."""
 
     pods: Annotated[Natural, Field(le=1024)] = 0
+    """The replicas that may be added or removed in a period."""
     pct: Annotated[Natural, Field(le=10_000)] = 0
-    """Of the replicas at the period's start."""
+    """The same, as a percentage of the replicas at the start of the period."""
     period_s: Interval = 15
+    """The length of a period."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -48,39 +51,44 @@ class Pace(Settings):
 
 
 class Autoscale(Settings):
-    """Kubernetes' autoscaler as KEDA drives it, which docs/autoscaling.md describes. A plan searches `metric`,
-    `target`, the bounds and the windows, unless they are stated. Elsewhere `metric`, `target` and `max_replicas` are
-    needed. With `prefill`, it scales the decode pool."""
+    """Kubernetes' Horizontal Pod Autoscaler as KEDA drives it, which docs/autoscaling.md describes. A plan searches
+    `metric`, `target`, the bounds and the stabilisation windows, unless they are stated. Elsewhere `metric`, `target`
+    and `max_replicas` are required. With `prefill`, it scales the decode pool."""
 
     cold_start_s: Annotated[Real, Field(ge=0, le=86_400)] = 180.0
-    """From asking for a replica until it serves. It costs money from the start."""
+    """The time from requesting a replica until it serves. It is paid for from the start."""
     metric: Metric | None = None
-    """Running requests, waiting requests, or the share of the KV cache in use."""
+    """What to scale on: running requests, waiting requests, or the share of the KV cache in use."""
     target: Positive | None = None
-    """Of the metric, for each replica: KEDA's `threshold`. For `kv_cache` it is a share, such as 0.6."""
+    """The metric's target for each replica, which is KEDA's `threshold`. For `kv_cache` it is a share, such as
+    0.6."""
     min_replicas: Replicas | None = None
-    """By default 1."""
+    """The smallest fleet. Outside a plan, by default 1."""
     max_replicas: Replicas | None = None
+    """The largest fleet."""
     start_replicas: Replicas | None = None
-    """Those that serve when the traffic begins. By default `replicas` if that is stated, and else the minimum."""
+    """The replicas that serve when the traffic begins. By default `replicas`, or the minimum if that is larger."""
     scale_up_window_s: Window | None = None
-    """It grows only to the fewest replicas that it wanted during this time. By default 0."""
+    """The stabilisation window for scaling up: the fleet grows only to the lowest recommendation in this time.
+    Outside a plan, by default 0."""
     scale_down_window_s: Window | None = None
-    """It shrinks only to the most that it wanted during this time. By default 300."""
+    """The stabilisation window for scaling down: the fleet shrinks only to the highest recommendation in this time.
+    Outside a plan, by default 300."""
     scale_up_limit: Pace = Field(default_factory=lambda: Pace(pods=4, pct=100))
-    """By default 4 pods or 100% in 15 s."""
+    """How fast the fleet may grow. By default 4 pods or 100% in 15 s."""
     scale_down_limit: Pace = Field(default_factory=lambda: Pace(pct=100))
-    """By default 100% in 15 s."""
+    """How fast the fleet may shrink. By default 100% in 15 s."""
     tolerance: Annotated[Real, Field(ge=0, lt=1)] = 0.1
     """Nothing changes while the metric is within this share of its target."""
     scrape_s: Interval = 15
-    """How often Prometheus reads the metric."""
+    """The interval at which Prometheus scrapes the metric."""
     sync_s: Interval = 15
-    """How often the autoscaler decides. It is a flag of the cluster's controller manager."""
+    """The interval at which the autoscaler decides: the controller manager's
+    `--horizontal-pod-autoscaler-sync-period`."""
     schedule: dict[Hour, Replicas] = {}
-    """The minimum from each of these hours until the next one, such as `{7: 4, 20: 1}`."""
+    """The minimum replicas from each of these hours until the next one, such as `{7: 4, 20: 1}`."""
     start_hour: Annotated[Real, Field(ge=0, lt=DAY_HOURS)] | None = None
-    """The time of day at which the replayed traffic begins, on the schedule's clock. A schedule needs it."""
+    """The time of day at which the replayed traffic begins, in the schedule's time zone. A `schedule` needs it."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

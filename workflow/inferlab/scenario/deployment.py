@@ -23,7 +23,7 @@ from inferlab.scenario.routing import LlmDWeights, Routing
 from inferlab.scenario.speculation import Speculation
 from inferlab.scenario.traffic import MAX_TOKENS, Tokens
 from inferlab.serving.versions import EngineVersion
-from inferlab.settings import Count, Natural, spelled_as
+from inferlab.settings import DEFAULT_DEPENDS, Count, Natural, spelled_as
 from inferlab.timings.settings import FleetSeen, FrontEnd
 
 MAX_RANKS, MAX_COMBINATIONS = 8192, 512
@@ -33,63 +33,86 @@ PARALLELISM = ("tensor_parallel", "data_parallel", "expert_parallel")
 
 
 class Deployment(Memory):
+    """The engine, its flags and the fleet, in a plan and in every entry of `replay`."""
+
     engine: EngineName | None = None
-    """It sets the scheduler, the memory, the defaults, the flags and the catalog's kernels. By default the one that the
-    timings are of: `inferlab` for a profile, the server itself for one that was fitted, and otherwise `vllm`."""
+    """The inference engine, which sets the scheduler, the memory model, the default flags and the catalog's kernels.
+    By default `inferlab` for a profile of inferlab's, the server itself for a fitted latency model, and otherwise
+    `vllm`."""
     engine_version: EngineVersion | None = None
-    """Any vLLM from 0.8, by default the catalog's 0.24. It sets overheads, memory, defaults and flags. The other
-    engines have one version each."""
-    replicas: Replicas = 1
-    """On timings from a fleet's log or metrics, by default that fleet's, as is `routing`."""
+    """The version of vLLM, from 0.8, which sets its overheads, memory model and flags. By default 0.24. It is refused
+    with another `engine`, since only one version of each is modelled."""
+    replicas: Annotated[Replicas, DEFAULT_DEPENDS] = 1
+    """The number of replicas. A plan searches it. Elsewhere it is by default that of the fleet whose log or metrics
+    were fitted, or else 1."""
     autoscale: Autoscale | None = None
-    routing: Routing = "random"
-    """`random` is what a Kubernetes service does. `least_loaded` and `prefix_aware` are ideal routers, and those after
-    them are real ones, which docs/routers.md describes."""
+    """An autoscaler, in place of a fixed number of replicas."""
+    routing: Annotated[Routing, DEFAULT_DEPENDS] = "random"
+    """How requests are assigned to replicas. By default that of the fleet that was fitted, or else `random`, which is
+    what a Kubernetes Service does. `least_loaded` and `prefix_aware` are ideal routers, and those after them are the
+    real ones in docs/routers.md."""
     llm_d_weights: LlmDWeights = Field(default_factory=LlmDWeights)
     seed: Natural = 0
-    """Of the router's random draws."""
-    tensor_parallel: Ranks = 1
-    data_parallel: Ranks = 1
-    """Ranks of a replica, each with its own sequence cap, token budget and KV cache, and each on
-    `tensor_parallel` GPUs. They share a model's experts, and then step together."""
-    expert_parallel: Ranks = 1
-    """The groups of a replica's GPUs between which the experts are divided. vLLM takes only 1 or all the GPUs."""
+    """The seed of the router's random choices."""
+    tensor_parallel: Annotated[Ranks, DEFAULT_DEPENDS] = 1
+    """The tensor-parallel (TP) size. By default 1, and a plan sweeps it."""
+    data_parallel: Annotated[Ranks, DEFAULT_DEPENDS] = 1
+    """The data-parallel (DP) ranks of a replica. Each has `tensor_parallel` GPUs and its own batch limits and KV
+    cache. The ranks of a mixture of experts share its experts and step together. By default 1. Unless this or
+    `expert_parallel` is stated, a plan also tries each TP size of a mixture of experts as EP, and as DP with EP."""
+    expert_parallel: Annotated[Ranks, DEFAULT_DEPENDS] = 1
+    """The expert-parallel (EP) size. vLLM takes only 1 or all the GPUs of a replica. Its default is as for
+    `data_parallel`."""
     max_num_seqs: Bounded | None = None
+    """The maximum number of requests that run at once. A plan sweeps it. Elsewhere it is by default that of the
+    server that was fitted, or else the engine's: 2,048 for SGLang and TensorRT-LLM, 128 for `inferlab`, and for vLLM
+    as docs/commands.md lists by GPU and version, such as 1,024 on an H100."""
     max_num_batched_tokens: Bounded | None = None
-    """The most requests that run at once, and the token budget of a step. By default those of the server that the
-    timings were fitted to, or else the engine's own. Those of `vllm` depend on the GPU and the version, as
-    docs/commands.md lists them: 1,024 and 8,192 on an H100. Those of `inferlab` are 128 and 2,048."""
+    """The token budget of a step. A plan sweeps it. Elsewhere it is by default that of the server that was fitted, or
+    else the engine's: 8,192 for TensorRT-LLM, 2,048 for `inferlab`, and for vLLM and SGLang by the GPU, such as 8,192
+    on an H100."""
     chunked_prefill: bool | None = None
-    """Only `trtllm` can do without, and by default does. It then rejects a prompt above `max_num_batched_tokens`."""
+    """Split long prompts over several steps. By default on, except for `trtllm`, the only engine that can switch it
+    off. That then rejects a prompt above `max_num_batched_tokens`."""
     max_tokens: Tokens | None = None
-    """The length of answer that clients allow. SGLang and TensorRT-LLM set KV cache aside for it. By default the
+    """The answer length that clients allow, for which SGLang and TensorRT-LLM reserve KV cache. By default the
     longest answer of the traffic."""
     max_model_len: Tokens | None = None
-    """A longer request is rejected. By default that of the server that the timings were fitted to, or else the
-    model's context."""
+    """The maximum tokens of prompt and answer together. A longer request is rejected. By default that of the server
+    that was fitted, or else the model's context length."""
     block_size: Annotated[Count, Field(le=8192)] = 16
+    """The tokens in a block of the KV cache."""
     kv_blocks: Bounded | None = None
-    """Of each data-parallel rank. By default what the device's memory leaves. Where that is not known, give this
-    or `device_memory_gib`."""
+    """The size of each data-parallel rank's KV cache, in blocks. By default that of the server that was fitted, or
+    else what fits in the GPU's memory. Where that is unknown, give this or `device_memory_gib`."""
     prefix_caching: bool | None = None
-    """By default on, except for recurrent layers before vLLM 0.26, and for `inferlab`, which has no prefix cache."""
+    """Reuse the KV cache of shared prefixes. By default on, except for `inferlab`, which has no prefix cache, and for
+    a model with recurrent layers on TensorRT-LLM or on vLLM before 0.26."""
     shared_prefix_tokens: Annotated[Natural, Field(le=MAX_TOKENS)] | None = None
-    """Of each prompt, found in the prefix cache, where the trace has neither `hash_ids` nor `cached_tokens`."""
+    """The tokens of each prompt that hit the prefix cache, where the trace has neither `hash_ids` nor
+    `cached_tokens`. By default as fitted to the log, or else 0."""
     kv_offload: KvOffload | None = None
-    """With `prefill`, it is that pool's."""
+    """CPU memory that extends the prefix cache. With `prefill`, it belongs to that pool. By default there is none."""
     link: Link | None = None
-    """By default that of the timings' GPU if it is a known one, and else PCIe."""
+    """The interconnect of a replica's GPUs. By default that of the latency model's GPU if it is known, and else
+    PCIe."""
     prefill: Prefill | None = None
+    """A separate prefill pool, for disaggregated serving. The other keys then describe the decode pool."""
     kv_link: Link | None = None
-    """Of each GPU, for the keys and values that go from `prefill` to the decode pool. By default the catalog's network
-    between nodes: 50 GB/s on an H100."""
+    """Each GPU's link for KV transfers from `prefill` to the decode pool. By default the GPU's usual network between
+    nodes, such as 50 GB/s for an H100."""
     front_end: FrontEnd | None = None
+    """The API server's overheads. By default the engine's with the catalog, as fitted with a fitted latency model,
+    and none with a profile or imported kernel timings."""
     async_scheduling: bool | None = None
-    """Each step is scheduled while the one before runs, so a new request waits a step longer. By default the
-    catalog's timings have vLLM's front end and this, and measured ones have neither."""
+    """Schedule each step while the one before it runs, so that a new request waits one step longer. With the catalog
+    it is by default on, except for vLLM before 0.14 or with a draft model or n-gram lookup. It is as fitted with a
+    fitted latency model, and otherwise off."""
     speculation: Speculation | None = None
+    """Speculative decoding. By default there is none."""
     run_if_gate_fails: bool = False
-    """Replay on timings that fail the predictor gate, and mark the numbers. Impossible timings never run."""
+    """Simulate even if the latency model failed validation, and flag the results. Physically impossible kernel
+    timings are always refused."""
 
     @model_validator(mode="after")
     def _check_cache(self) -> Self:
@@ -133,6 +156,17 @@ class Deployment(Memory):
         started = own.model_copy(update={"start_replicas": start})
         return self.model_copy(update={"replicas": own.max_replicas, "autoscale": started})
 
+    def _may_be_vllm(self) -> bool:
+        return self.engine in (None, "vllm")
+
+    def require_versioned_engine(self) -> None:
+        """Of what a user states. A plan also tries other engines on a deployment that has a version."""
+        if self.engine_version and not self._may_be_vllm():
+            raise ValueError(
+                "engine_version is a version of vLLM, and `engine` is another, of which only one version is "
+                "modelled: leave engine_version out"
+            )
+
     def require_whole_policy(self) -> None:
         """Only a plan finds what is left out."""
         if self.autoscale and (missing := self.autoscale.missing()):
@@ -157,7 +191,8 @@ class Deployment(Memory):
 
     def stated(self) -> dict[str, Any]:
         """Its keys that the user wrote."""
-        return self.model_dump(mode="json", include=set(Deployment.model_fields), exclude_unset=True)
+        keys = self.model_dump(mode="json", include=set(Deployment.model_fields), exclude_unset=True)
+        return keys | {"engine_version": None} if self.engine_version and not self._may_be_vllm() else keys
 
 
 SWEEPABLE = [
@@ -190,6 +225,7 @@ class Deployments(Deployment):
         own._sweeps = {name: values for name, values in sweeps.items() if len(values) > 1}
         if own.kv_blocks and "tensor_parallel" in own._sweeps:
             raise ValueError("kv_blocks holds for one TP degree: give device_memory_gib instead")
+        own.require_versioned_engine()
         own.deployments()
         return own
 
@@ -197,14 +233,21 @@ class Deployments(Deployment):
     def _with_sweeps(self, serialize: SerializerFunctionWrapHandler) -> Any:
         return {name: self._sweeps.get(name, value) for name, value in serialize(self).items()}
 
+    def _may_be_vllm(self) -> bool:
+        return super()._may_be_vllm() or any(
+            each in (None, "vllm") for each in self._sweeps.get("engine", ())
+        )
+
     def swept(self) -> list[str]:
         return list(self._sweeps)
 
     def deployments(self) -> list[Deployment]:
-        return [
+        every = [
             Deployment.model_validate(self.stated() | dict(zip(self._sweeps, values, strict=True)))
             for values in product(*self._sweeps.values())
         ]
+        # A sweep of vLLM's versions gives each other engine only once.
+        return list({json.dumps(each.stated()): each for each in every}.values())
 
 
 def _sorted_values(name: str, values: list[Any]) -> list[Any]:

@@ -50,6 +50,10 @@ def _unused_parts(scenario: Scenario) -> list[str]:
         unused.append(f"kv_offload needs prefixes, {NO_PREFIXES}, so it changes nothing")
     if scenario.deployment.kv_link and not scenario.prefill:
         unused.append("kv_link is between two pools, and there is no prefill pool, so it changes nothing")
+    if scenario.deployment.engine_version and not scenario.deployment.engine and not scenario.engine.version:
+        unused.append(
+            f"engine_version is vLLM's, and the engine is {scenario.engine.title}, so it changes nothing"
+        )
     if "llm_d_weights" in scenario.deployment.model_fields_set and not routing.startswith("llm_d"):
         unused.append(f"llm_d_weights are llm-d's, and the router is {routing}, so they change nothing")
     if (own := scenario.server.scaling) and own.metric == "running":

@@ -100,14 +100,17 @@ class Goal(NamedTuple):
 
 
 class Objectives(Settings):
-    """Latency objectives (SLOs). Each is a number of seconds, which `attainment_pct` of the requests must meet
-    together, or seconds by statistic, such as `{p99: 3}` or `{mean: 0.5, p95: 1}`. Null is not checked."""
+    """Latency objectives (SLOs). Each is either a number of seconds, which `attainment_pct` of the requests must
+    meet, or seconds by statistic, such as `{p99: 3}` or `{mean: 0.5, p95: 1}`. Null switches one off."""
 
     ttft_s: Limit = 2.0
+    """The limit on the time to first token (TTFT)."""
     tpot_s: Limit = 0.1
+    """The limit on the time per output token (TPOT), after the first."""
     e2e_s: Limit = None
+    """The limit on the end-to-end latency. By default there is none."""
     attainment_pct: Annotated[Positive, Field(le=100)] = 90.0
-    """The share of requests that must be answered, and be within every limit that is a plain number."""
+    """The percentage of requests that must succeed and meet all limits that are plain numbers."""
 
     def __hash__(self) -> int:
         return hash(self.model_dump_json())  # pydantic's own cannot hash a mapping

@@ -37,14 +37,14 @@ Weight = Annotated[Natural, Field(le=1000)]
 
 
 class LlmDWeights(Settings):
-    """Of llm-d's scorers, as in its EndpointPickerConfig."""
+    """The weights of llm-d's scorers, as in its EndpointPickerConfig. Only the `llm_d` routers use them."""
 
     prefix: Weight = 3
-    """Of the share of the prompt that a replica has cached."""
+    """The weight of the share of the prompt that a replica has cached."""
     queue: Weight = 2
-    """Of how short its queue is."""
+    """The weight of a short queue."""
     kv_cache: Weight = 2
-    """Of the share of its KV cache that is free."""
+    """The weight of the share of the KV cache that is free."""
 
     def in_order(self) -> tuple[int, int, int]:
         return self.prefix, self.queue, self.kv_cache

@@ -32,24 +32,26 @@ class Speculation(Settings):
     """Speculative decoding. Give `alpha` or `server`."""
 
     k: Annotated[Count, Field(le=MOST_DRAFTED)]
-    """Tokens drafted in each step."""
+    """The draft tokens in each step."""
     alpha: Annotated[Real | list[Real] | Literal["study"] | None, BeforeValidator(_check_alpha)] = None
-    """The chance that a drafted token is accepted if those before it were: one number, a list by position whose
-    last goes on, or `study` for what the study `speculative` measures on its prompts."""
+    """The acceptance rate: the probability that a draft token is accepted if those before it were. Give one number, a
+    list by position whose last value repeats, or `study` for what the study `speculative` measures on its prompts."""
     server: Name | None = None
-    """An entry of `servers`: a vLLM that speculates, whose counters give the chance at each position."""
+    """An entry of `servers`: a vLLM with speculative decoding, whose counters give the acceptance rate at each
+    position."""
     method: AnyCase[Method] | None = None
-    """By default `draft` with a `draft` or with `alpha: study`, and otherwise `eagle`."""
+    """How tokens are drafted. By default `draft` with a `draft` or with `alpha: study`, and otherwise `eagle`."""
     draft: Text | None = None
-    """The draft model, of which only config.json is read. With `alpha: study`, by default the study's."""
+    """The draft model, of which only config.json is read. With `alpha: study`, by default `speculative.draft`."""
     draft_cost: Annotated[Real, Field(ge=0, le=10)] | None = None
-    """One pass of the drafter, as a share of the target's. By default a draft model is priced from the catalog or
-    by its weights, and a head as one layer and the output head."""
+    """The time of one draft pass, as a share of the target model's. By default it is estimated: for a draft model
+    from the catalog or the size of its weights, and for a head as one layer plus the output head."""
     draft_memory_gib: Annotated[Real, Field(ge=0)] | None = None
-    """Of its weights, on all of a replica's GPUs. By default the draft model's, or one layer's for a head."""
+    """The size of the draft weights, over all of a replica's GPUs. By default the draft model's, or one layer's for a
+    head."""
     drafting_pct: Annotated[Positive, Field(le=100)] | None = None
-    """The share of steps in which a request has a draft, which for `ngram` is below 100. By default as
-    measured, or all."""
+    """The percentage of steps in which a request has a draft. `ngram` with a stated `alpha` needs it. By default as
+    measured, or else 100."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -16,36 +16,43 @@ Moment = Annotated[Real, Field(ge=0)]
 
 
 class Synthetic(Settings):
-    """Seeded arrivals, used where there is no `trace`."""
+    """Random requests with a fixed seed."""
 
     requests: Annotated[Count, Field(le=MOST_DRAWN)] = 200
+    """The number of requests."""
     rate_per_s: Positive = 1.0
+    """The mean arrival rate."""
     burstiness: Annotated[Real, Field(ge=0, le=20)] = 1.0
-    """The gaps' deviation over their mean: 0 is even, 1 is Poisson."""
+    """The coefficient of variation of the time between arrivals: 0 is evenly spaced, and 1 is Poisson."""
     prompt_tokens: Tokens = 96
+    """The mean prompt length."""
     output_tokens: Tokens = 24
+    """The mean answer length."""
     spread: Annotated[Real, Field(ge=0, le=1)] = 0.5
-    """Lengths are uniform within this share of their mean."""
+    """Lengths are uniformly distributed within this share of their mean."""
     seed: Natural = 0
+    """The seed of the arrivals and lengths."""
 
 
 class SessionShape(Settings):
-    """Chats or agents, in place of a trace. The typical lengths are then those of a user's message and of an answer,
-    and every request's prompt also has its session's history. The rate counts all requests."""
+    """Multi-turn chats or agents, in place of a trace. `prompt_tokens` and `output_tokens` are then the lengths of a
+    user's message and of an answer, and each prompt also holds its session's history. The rate counts all
+    requests."""
 
     turns: Annotated[Count, Field(le=1000)] = 5
-    """A user's messages in a session, in the mean. They vary as the lengths do."""
+    """The mean number of user messages in a session. It varies as the lengths do."""
     think_s: Annotated[Moment, Field(le=86_400)] = 15.0
-    """From an answer to the user's next message, in the mean. It is exponential."""
+    """The mean time from an answer to the user's next message, exponentially distributed."""
     system_tokens: Annotated[Natural, Field(le=MAX_TOKENS)] = 0
-    """Of a system prompt that all sessions share."""
+    """The length of a system prompt that all sessions share."""
     tool_calls: Annotated[Moment, Field(le=200)] = 0.0
-    """In each turn, in the mean. Each is one more request, whose answer calls a tool."""
+    """The mean number of tool calls in a turn. Each is one more request."""
     tool_s: Annotated[Moment, Field(le=86_400)] = 1.0
-    """That a tool takes, in the mean."""
+    """The mean time that a tool takes."""
     tool_call_tokens: Tokens = 60
-    """Of an answer that calls a tool."""
+    """The mean length of an answer that calls a tool."""
     tool_result_tokens: Tokens = 500
+    """The mean length of a tool's result, which is added to the next prompt."""
 
     def requests(self) -> float:
         """Of a session, in the mean."""
@@ -53,15 +60,20 @@ class SessionShape(Settings):
 
 
 class Daily(Settings):
-    """A day's rise and fall around the typical lengths, in place of a trace. The rate follows a cosine."""
+    """A daily cycle of traffic, in place of a trace. The rate follows a cosine, and the lengths are `prompt_tokens`
+    and `output_tokens`."""
 
     peak_per_s: Annotated[Positive, Field(le=100_000)]
+    """The highest arrival rate."""
     trough_per_s: Moment
+    """The lowest arrival rate."""
     hours: Annotated[Positive, Field(le=168)] = 24.0
-    """Of the one cycle that is drawn."""
+    """The length of the one cycle that is generated."""
     peak_hour: Moment | None = None
-    """Counted from the start. By default the middle, so that the traffic begins and ends at its trough."""
+    """The time of the peak, in hours from the start. By default the middle, so that the traffic begins and ends at
+    its trough."""
     seed: Natural = 0
+    """The seed of the arrivals and lengths."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -83,33 +95,49 @@ class Daily(Settings):
 
 
 class Traffic(Settings):
+    """The requests of a plan and of every entry of `replay`. Give a `trace`, or `prompt_tokens` and `output_tokens`,
+    or `synthetic`."""
+
     trace: FilePath | None = None
-    """A trace or a request log. On timings from a `log`, that log by default."""
+    """A trace or a request log. With a latency model from a `log` or `prometheus`, by default the traffic that it was
+    fitted to."""
     layout: FileLayout | None = None
+    """How to read `trace`, if its format is not recognised."""
     load: Text | None = None
-    """Which load of a file that holds several."""
+    """The load to read, in a file whose column `load` names several."""
     synthetic: Synthetic = Field(default_factory=Synthetic)
+    """Random requests with more control than typical lengths give. An entry of `replay.cells` or `replay.capacity`
+    that has no other traffic gets its defaults."""
     prompt_tokens: Tokens | None = None
+    """The typical prompt length, in place of a trace. Arrivals are then Poisson, and lengths range from half to one
+    and a half times the typical ones."""
     output_tokens: Tokens | None = None
-    """In place of a trace: Poisson arrivals, with lengths from half to one and a half times these."""
+    """The typical answer length, which goes with `prompt_tokens`."""
     sessions: Annotated[SessionShape | None, ONLY_IF_STATED] = None
+    """Multi-turn chats or agents with the typical lengths."""
     daily: Annotated[Daily | None, ONLY_IF_STATED] = None
+    """A daily cycle of traffic with the typical lengths."""
     window_s: tuple[Moment, Moment] | None = None
-    """Keep the arrivals from the first of these seconds up to the second, counted from the trace's first."""
+    """Keep only the arrivals from the first of these two times up to the second, counted from the trace's first
+    request. By default all."""
     rate_per_s: Annotated[Positive, Field(le=100_000)] | None = None
+    """Sustained traffic at this mean rate. More traffic means more requests in the same time, and a short trace is
+    repeated until the servers reach a steady state. By default the trace's own rate. With typical lengths, a plan
+    needs this, `daily` or `concurrency`, and a simulation run takes 1."""
     traffic_scale: Scale | None = None
-    """Lasting traffic at this mean rate, or at this many times the trace's. More traffic is more requests over the
-    same time, and a short trace is repeated until the servers reach a steady state. Plans and searches always do so."""
+    """Like `rate_per_s`, as a multiple of the trace's rate. With neither, a simulation run replays the trace once as
+    it is, and a plan takes 1."""
     rate_scale: Positive = 1.0
-    """2 sends the same requests twice as fast."""
+    """Speeds the trace up: 2 sends the same requests in half the time."""
     prompt_scale: Scale = 1.0
+    """Multiplies the length of every prompt."""
     output_scale: Scale = 1.0
-    """2 makes every prompt, or every answer, twice as long."""
+    """Multiplies the length of every answer."""
     cap_tokens: Annotated[Tokens, Field(ge=2)] | None = None
-    """A longer request has its prompt and answer shortened in proportion."""
+    """A request with more tokens has its prompt and its answer shortened in proportion. By default none is."""
     concurrency: Annotated[Count, Field(le=1_000_000)] | None = None
-    """A closed loop in place of the arrival times: this many users, each of whom sends the trace's next
-    request as soon as their last has ended. In a session, they first wait for its think time."""
+    """A closed loop in place of the arrival times: this many users, each of whom sends the trace's next request as
+    soon as their last has ended. In a session, they first wait for its think time."""
 
     @model_validator(mode="after")
     def _check_traffic(self) -> Self:

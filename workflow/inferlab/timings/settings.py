@@ -8,14 +8,14 @@ from inferlab.settings import Real, Settings
 
 
 class FrontEnd(Settings):
-    """What a replica's API server spends on a request before its scheduler sees it, and on the answer."""
+    """The time that a replica's API server spends on a request before its scheduler sees it, and on the answer."""
 
     request_ms: Annotated[Real, Field(ge=0, le=1e6)] = 0.0
-    """A delay of every request, such as the network's. Requests do not wait for each other's."""
+    """A fixed delay of every request, such as the network's. Requests do not queue for it."""
     prompt_token_us: Annotated[Real, Field(ge=0, le=1e6)] = 0.0
-    """For each prompt token. Prompts are tokenised one at a time, so a burst queues here."""
+    """The time to tokenize each prompt token. Prompts are tokenized one at a time, so a burst queues here."""
     output_token_us: Annotated[Real, Field(ge=0, le=1e6)] = 0.0
-    """For each token of a step: detokenising and streaming it. An answer's token waits for those of the whole step."""
+    """The time to detokenize and stream each output token. A token waits for all those of its step."""
 
 
 class ServerLimits(NamedTuple):

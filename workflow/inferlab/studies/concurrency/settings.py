@@ -16,38 +16,46 @@ Percent = Annotated[Real, Field(ge=0, le=100)]
 
 
 class Generation(Settings):
-    """Streamed requests of made-up words, each unlike the others from its first token."""
+    """The load test: streamed requests of random words, with no shared prefix."""
 
     levels: list[Level] | None = None
-    """Fixed concurrencies. By default, the readout's."""
+    """The concurrencies of closed-loop loads. By default `concurrency.levels`."""
     rates_per_s: list[Positive] = []
-    """Poisson arrival rates."""
+    """The arrival rates of open-loop (Poisson) loads."""
     trace: FilePath | None = None
     """A trace whose arrival times and lengths are sent as one more load."""
     layout: FileLayout | None = None
+    """How to read `trace`, if its format is not recognised."""
     requests: Annotated[Count, Field(le=5_000_000)] | None = None
-    """For each level and rate, and at least the level. By default as many as the objectives and the limits of
-    `check` need, and at least 50: a p95 needs 100, and a p99 500. A load with fewer is not said to meet them."""
+    """The requests in each load, which has at least as many as its concurrency. By default as many as `objectives`
+    and `check` need, and at least 50: a p95 needs 100, and a p99 500. A load with too few is never reported as
+    meeting them."""
     prompt_tokens: Annotated[Count, Field(le=2**21)] = 64
-    """Aimed at, chat template included. The table has the server's own count."""
+    """The target prompt length, including the chat template. The results have the server's own count."""
     output_tokens: Count = 16
+    """The length of each answer."""
     seed: Natural = 0
+    """The seed of the prompts and the arrivals."""
 
 
 class ConcurrencySettings(Settings):
-    """What concurrency costs and buys, and whether it changes the answers."""
+    """How concurrency changes a server's latency and throughput, and whether it changes the answers to a
+    multiple-choice test."""
 
     server: Name = EMBEDDED
-    """An entry of `servers`, or `embedded`."""
+    """The server to test: an entry of `servers`, or `embedded`."""
     servers: Annotated[list[Name], Field(max_length=16)] = []
-    """Several of them, in place of `server`. Each gets the same requests, and is compared with the first."""
+    """Several servers, in place of `server`. Each gets the same requests, and is compared with the first."""
     items: FilePath = shipped("data/items/computed.jsonl")
+    """The questions of the multiple-choice test."""
     layout: FileLayout | None = None
+    """How to read `items`, if its format is not recognised."""
     max_items: Count | None = None
-    """Use only the first so many."""
+    """Use only the first so many questions. By default all."""
     levels: Sweep[Level] = [1, 4, 8]
-    """Level 1 is always run, first as the reference and last as a control."""
+    """The concurrencies to test. Level 1 always runs, first as the reference and last as a control."""
     top_logprobs: Annotated[Count, Field(le=20)] = 20
+    """The number of logprobs to request for each answer. Lower it for a server that allows fewer."""
     generation: Generation = Field(default_factory=Generation)
     objectives: Objectives = Field(default_factory=Objectives)
 
@@ -98,29 +106,44 @@ def server_folder(servers: list[str], name: str) -> str:
 
 
 class LatencyLimits(Settings):
+    """Limits on a latency, in seconds. Only those that are stated are checked."""
+
     mean: Positive | None = None
+    """The limit on the mean."""
     p50: Positive | None = None
+    """The limit on the median."""
     p90: Positive | None = None
+    """The limit on the 90th percentile."""
     p95: Positive | None = None
+    """The limit on the 95th percentile."""
     p99: Positive | None = None
+    """The limit on the 99th percentile."""
 
 
 class Limits(Settings):
-    """What the target `check` demands of each server of `concurrency`, which it measures afresh."""
+    """What `inferlab run check` requires of each server of `concurrency`, which it measures again. Only the limits
+    that are stated are checked."""
 
     ttft_s: LatencyLimits = Field(default_factory=LatencyLimits)
+    """Limits on the time to first token."""
     tpot_s: LatencyLimits = Field(default_factory=LatencyLimits)
+    """Limits on the time per output token."""
     e2e_s: LatencyLimits = Field(default_factory=LatencyLimits)
+    """Limits on the end-to-end latency."""
     min_attainment_pct: Percent | None = None
-    """Of the requests within the limits of `concurrency.objectives`: plain ones, and each highest percentile's."""
+    """The minimum percentage of requests that meet `concurrency.objectives`. For an SLO with percentiles, the limit
+    of the highest counts."""
     max_failed_pct: Percent | None = None
+    """The maximum percentage of failed requests in a load."""
     min_accuracy_pct: Percent | None = None
+    """The minimum percentage of right answers in the multiple-choice test."""
     max_changed_answers_pct: Percent | None = None
-    """Against the same server's answers at concurrency 1, and against `reference`."""
+    """The maximum percentage of multiple-choice answers that differ from the same server's at concurrency 1, or from
+    `reference`."""
     reference: FilePath | None = None
-    """A copy of `concurrency/decisions.parquet` from a run whose answers are accepted."""
+    """A copy of `concurrency/decisions.parquet` from a run whose answers you accept."""
     loads: list[Text] = []
-    """The generation loads that the limits hold for, such as `level-8` or `rate-2`. By default, all."""
+    """The loads that the limits apply to, such as `level-8` or `rate-2`. If empty, all."""
 
     @model_validator(mode="after")
     def _check_reference(self) -> Self:

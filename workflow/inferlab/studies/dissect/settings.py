@@ -28,13 +28,21 @@ NotNegative = Annotated[Real, Field(ge=0)]
 
 
 class Document(Settings):
+    """A document in a case's prompt."""
+
     name: Text | None = None
+    """A name that the prompt shows with it."""
     text: Text
+    """Its text."""
 
 
 class Message(Settings):
+    """One turn of a chat."""
+
     role: AnyCase[Literal["system", "user", "assistant"]]
+    """Who speaks."""
     content: str
+    """What they say."""
 
 
 def _prompt_of_chat(messages: object) -> object:
@@ -47,23 +55,29 @@ def _prompt_of_chat(messages: object) -> object:
 
 
 class Contract(Settings):
+    """The required form of the answer."""
+
     required_fields: list[Text] = []
-    """The answer must be a JSON object with these, and the prompt asks for them."""
+    """The answer must be a JSON object with these fields, and the prompt asks for them."""
     max_output_tokens: Tokens | None = None
+    """The maximum length of the answer. By default the case's `max_output_tokens`."""
 
 
 class Prompt(Settings):
     system: str | None = None
+    """The system prompt."""
     documents: list[
         Annotated[Document, BeforeValidator(lambda each: {"text": each} if isinstance(each, str) else each)]
     ] = Field([], max_length=1000)
     """Texts, or objects with `name` and `text`. They go before the user's message."""
     user: Text | None = None
+    """The user's message. Give this or `messages`."""
     messages: Annotated[list[Message], BeforeValidator(_prompt_of_chat)] = Field([], max_length=1000)
-    """A whole chat, instead of the three above. An assistant's turn at its end is no part of the prompt."""
+    """A whole chat, in place of `system`, `documents` and `user`. A final assistant turn is not part of the
+    prompt."""
     contract: Contract | None = None
     max_output_tokens: Tokens = 64
-    """Where the contract gives none."""
+    """The maximum length of the answer, unless `contract` gives one."""
 
     @model_validator(mode="after")
     def _check_form(self) -> Self:
@@ -78,66 +92,86 @@ class Prompt(Settings):
 class Drawing(Settings):
     sampler: SamplerSettings = Field(default_factory=SamplerSettings)
     seed: Natural = 0
+    """The seed of the sampled answers."""
     samples: Annotated[Count, Field(le=10_000)] = 8
-    """Answers to draw. A greedy sampler gives one."""
+    """The number of answers to sample. A greedy sampler gives one."""
 
 
 class Speculation(Settings):
+    """Speculative decoding, whose speed-up is estimated for the case. Where the study `speculative` has measured this
+    model and method, its values replace `alpha` and `draft_cost`."""
+
     method: AnyCase[Literal["draft", "ngram"]] = "draft"
+    """`draft` runs a draft model, and `ngram` looks the last few tokens up in the text so far."""
     k: Annotated[Count, Field(le=64)] = 4
+    """The draft tokens in each step."""
     alpha: Share | None = None
-    """Used where the speculative study has not measured this model."""
+    """The acceptance rate of draft tokens."""
     draft_cost: NotNegative | None = None
-    """Of a drafted token, in plain steps. Likewise."""
+    """The time to draft one token, as a share of a plain decode step. By default 0 for `ngram`."""
 
 
 class Hosting(Memory):
+    """Where a case's request will be served."""
+
     context: Tokens | None = None
-    """The server's limit, for which the KV cache is sized. By default the model's limit applies, and the
+    """The server's context length, for which the KV cache is sized. By default the model's limit applies, and the
     cache is sized for this prompt and its answer."""
     batch: Annotated[Count, Field(le=65_536)] = 1
-    """Users at once, each with this request."""
+    """The number of concurrent users, each with this request."""
     tensor_parallel: Count = 1
+    """The tensor-parallel size."""
     max_num_batched_tokens: Count | None = None
-    """A longer prompt is prefilled in chunks. By default as in a cell."""
+    """The token budget of a step. A longer prompt is prefilled in chunks. By default the engine's, as in the
+    deployment keys."""
     link: Link | None = None
-    """By default that of the timings' GPU if it is a known one, and else PCIe."""
+    """The interconnect of the GPUs. By default that of the latency model's GPU if it is known, and else PCIe."""
     timings: Name | None = None
-    """By default the local profile, if it is of this model and no rates are stated."""
+    """The latency model: a profile, or an entry of `timings` with a `gpu` or a `path`. By default `local`, if that is
+    a profile of this model in `studies` and no speeds are stated."""
     prefill_tokens_per_s: Positive | None = None
+    """The prefill speed, in place of a latency model."""
     decode_tokens_per_s: Positive | None = None
-    """For each user. These two stand in where there are no timings."""
+    """The decode speed for each user, in place of a latency model."""
     prompt_tokens: Tokens | None = None
-    """Stands in where there is no tokenizer."""
+    """The prompt's length, for a model whose tokenizer is not available."""
 
     def measured_chunk(self) -> int:
         return self.max_num_batched_tokens or MEASURED_CHUNK
 
 
 class Policy(Settings):
+    """What a case must meet. A limit that is left out is not checked."""
+
     expected_first_token: Text | None = None
-    """The likeliest token after the sampler's stages. Space around it is ignored."""
+    """The token that must be the likeliest after sampling parameters are applied. Whitespace around it is ignored."""
     min_prompt_tokens: Natural | None = None
+    """The minimum length of the prompt."""
     max_prompt_tokens: Count | None = None
+    """The maximum length of the prompt."""
     max_entropy_bits: NotNegative | None = None
-    """Of the first token, after the sampler's stages."""
+    """The maximum entropy of the first token, after sampling parameters are applied."""
     max_ttft_s: Positive | None = None
-    """Of a request alone on the server."""
+    """The maximum time to first token on an otherwise idle server."""
     max_kv_cache_gib: Positive | None = None
+    """The maximum size of the batch's KV cache."""
     fits_context: bool | None = None
-    """Checked by default wherever the prompt's length is known."""
+    """Whether the prompt and the answer must fit in the context. By default they must, wherever the prompt's length
+    is known."""
     fits_memory: bool = True
-    """Whether the batch must fit, where the memory is given or the GPU is a known one."""
+    """Whether the batch must fit in GPU memory, where that is stated or the GPU is known."""
     min_contract_pass_pct: Annotated[NotNegative, Field(le=100)] | None = None
+    """The minimum percentage of sampled answers that meet the `contract`."""
 
 
 class Case(Prompt, Drawing):
-    """One request, where it will run, and what it must meet."""
+    """One request, where it will be served, and what it must meet."""
 
     model: Text
     """A Hub id, or a folder under the working directory or beside the case file."""
     run: bool | None = None
-    """Whether to run the model. By default, if its weights are here or it has at most 2 billion parameters."""
+    """Whether to run the model. By default true if its weights are already here or it has at most 2 billion
+    parameters."""
     speculation: Speculation | None = None
     deployment: Hosting = Field(default_factory=Hosting)
     policy: Policy = Field(default_factory=Policy)
@@ -147,10 +181,10 @@ class Case(Prompt, Drawing):
 
 
 class DissectSettings(Settings):
-    """Single requests, each held against its policy."""
+    """Single requests in detail, each checked against its policy."""
 
     cases: Named[FilePath] = {}
-    """YAML or JSON case files. With none, the two in `data/cases`."""
+    """[Case files](#a-case-file), in YAML or JSON. If empty, the two examples in `data/cases`."""
 
     def files(self) -> dict[str, str]:
         examples = {name: shipped_file(f"data/cases/{name}.yaml") for name in ("invoice", "llama-70b")}

@@ -14,19 +14,19 @@ CANDIDATE_NAMES = get_args(Candidate)
 
 class Ablation(Settings):
     candidates: Sweep[AnyCase[Candidate]] = sorted(CANDIDATE_NAMES)
-    """`structured_single`, which the gate judges, is always among them."""
+    """The predictors to compare. `structured_single`, which simulations use and validation tests, is always added."""
     draws: Count = 5
-    """Random training sets of each size."""
+    """The number of random training sets of each size."""
     curve_points: list[Count] = [12, 24, 96, 384]
-    """Training sizes besides 48, for the plot of error against points."""
+    """The training set sizes of the learning curve, besides 48."""
 
 
 class PredictorSettings(Ablation):
-    """Comparing predictors on each profile and each entry of `timings`."""
+    """Comparing and validating latency predictors on each profile and each entry of `timings` with a `path`."""
 
     gate_mape_pct: Positive = 5.0
-    """The most error of prefills on held-out contexts that passes the gate. Decode and mixed steps may have
-    1.5 times as much, each other operator twice, and whole steps three times."""
+    """The maximum mean absolute percentage error of prefill attention on held-out contexts that passes validation.
+    Decode and mixed steps may have 1.5 times as much, each other operator twice, and whole steps three times."""
 
     def ablation(self) -> dict[str, object]:
         return self.model_dump(include=set(Ablation.model_fields))

@@ -6,20 +6,21 @@ from inferlab.settings import Count, Natural, Positive, Settings, Sweep, Text
 
 
 class Timing(Settings):
-    """How each point is timed."""
+    """How each point of a profile is timed."""
 
     passes: Count = 3
-    """Visits to each point. Every pass takes the points in a new random order."""
+    """The number of passes over all points, each in a new random order."""
     samples: Count = 5
-    """Timed calls per visit, after a warm-up."""
+    """The timed calls of a point in each pass, after a warm-up."""
     visit_s: Positive = 0.15
-    """A visit takes no more samples after this long."""
+    """A point gets no more samples in a pass after this long."""
     disturbed_ratio: ClassVar[float] = 1.15
     """A visit is disturbed when the probe beside it takes this many times its usual time."""
     retimes: Natural = 2
-    """How often a disturbed visit is tried again."""
+    """How many times a point is timed again when other load on the machine disturbed it."""
     memory_gib: Positive | None = None
-    """Count a point as out of memory beyond this, for a container with less than the machine has."""
+    """Treat a point that needs more memory than this as out of memory, as in a container. By default the device's
+    free memory is the limit."""
 
     def visits(self) -> dict[str, object]:
         """With the constant, since a measurement under another would not be comparable."""
@@ -27,47 +28,55 @@ class Timing(Settings):
 
 
 class Grid(Settings):
-    """The steps to time. Each kind is a product of the lists that it uses."""
+    """The steps whose attention is timed: every combination of the lists that apply to a kind of step."""
 
     chunks: Sweep[Count] = [4, 16, 32, 64, 128, 256, 384, 512]
-    """New tokens of a prefill."""
+    """The new tokens of a prefill."""
     contexts: Sweep[Natural] = [0, 32, 64, 128, 256, 384, 512, 768, 1024, 1536, 2048]
-    """Tokens already cached, for prefills and decodes."""
+    """The tokens that are already cached, for prefills and decodes."""
     decode_batches: Sweep[Count] = [1, 2, 4, 8, 16]
+    """The batch sizes of decode steps."""
     prefill_batches: list[Annotated[int, Field(ge=2)]] = [2]
-    """Equal prefills in one step, with nothing cached."""
+    """The numbers of equal prefills in one step, with nothing cached."""
     mixed_points: Natural = 48
-    """Mixed steps, drawn from the lists above with a fixed seed. Half have unequal decodes."""
+    """The number of mixed prefill and decode steps, sampled from the lists above with a fixed seed. In half of them,
+    the decodes have unequal contexts."""
 
 
 class StepGrid(Grid):
-    """The same lists, for steps of the whole model."""
+    """The steps of the whole model that are timed, to validate the latency model."""
 
     chunks: Sweep[Count] = [16, 96]
+    """The new tokens of a prefill."""
     contexts: Sweep[Natural] = [0, 128, 512]
+    """The tokens that are already cached."""
     decode_batches: Sweep[Count] = [1, 4, 16]
+    """The batch sizes of decode steps."""
     prefill_batches: list[Annotated[int, Field(ge=2)]] = []
+    """The numbers of equal prefills in one step."""
     mixed_points: Natural = 4
+    """The number of mixed prefill and decode steps."""
 
 
 class DenseGrid(Settings):
-    """Sizes at which the rest of the model is timed."""
+    """The sizes at which GEMMs and the other operators besides attention are timed."""
 
     tokens: Sweep[Count] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 512]
-    """Tokens in a step, for a layer without its attention."""
+    """The tokens in a step, for a layer's operators."""
     sequences: Sweep[Count] = [1, 2, 4, 6, 8, 16, 32]
-    """Rows of logits, for the output head."""
+    """The rows of logits, for the output head."""
 
 
 class ProfileSettings(Settings):
-    """Timings of this machine, from the model's config.json alone."""
+    """Profiling a model's operators on this machine, which gives the latency model `local`."""
 
     model: Text = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    """The model to profile. Only its config.json is read, and the weights are random."""
     tensor_parallel: Sweep[Count] = [1]
-    """Each degree times one rank's share on one device."""
+    """The tensor-parallel sizes. For each, one rank's share is timed on one device."""
     attention: Grid = Field(default_factory=Grid)
     dense: DenseGrid = Field(default_factory=DenseGrid)
     steps: StepGrid = Field(default_factory=StepGrid)
     timing: Timing = Field(default_factory=Timing)
     budget_s: Positive | None = None
-    """Choose attention points adaptively, for at most this long, instead of timing the whole grid."""
+    """Choose attention points adaptively for at most this long. By default the whole grid is timed."""

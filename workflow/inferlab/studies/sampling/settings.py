@@ -27,46 +27,53 @@ def _default_settings() -> dict[str, SamplerSettings]:
 
 class Generating(Settings):
     max_new_tokens: Count | None = None
-    """By default as long as the longest logged answer to a swept prompt, from 128 to 16,384. Without a log, 512."""
+    """The maximum length of an answer. By default that of the longest logged answer to a prompt in the sweep, plus up
+    to a quarter if it ended by itself, and from 128 to 16,384. Without a log, 512."""
     samples: Annotated[Count, Field(le=10_000)] = 1
-    """The most answers of a setting to each prompt. Every setting gets the same seeds."""
+    """The maximum number of answers to each prompt from each setting. Every setting gets the same seeds."""
     seed: Natural = 0
+    """The seed of the answers, and of the choice of prompts."""
     max_prompts: Count | None = None
-    """Use only this many prompts, taken from each category in turn. Of a chat log, by default 64: those that
-    looped in it, and a quarter that did not."""
+    """Use only this many prompts, taken round-robin from the categories. By default all, or 64 of a chat log: those
+    that looped, and a quarter that did not."""
     layout: FileLayout | None = None
+    """How to read `prompts`, if its format is not recognised."""
     stop_early: bool = True
-    """Give beaten settings no more answers, and stop once one is shown to be better. False runs the full grid,
-    and checks every setting."""
+    """Drop the settings that have lost, and stop once one is significantly better. False runs the full grid, and
+    checks every setting."""
 
 
 class CheckSettings(Settings):
-    """A cure is recommended only if it is shown not to harm JSON, tool calls, language, truncation or right answers."""
+    """Quality checks. A fix for loops is recommended only if it is shown not to harm JSON, tool calls, language,
+    truncation or accuracy."""
 
     margin_pct: Annotated[Real, Field(gt=0, lt=100)] = 10
-    """The most percentage points by which a cure may fail any check more often than the first setting."""
+    """The maximum percentage points by which a setting may fail any check more often than the first setting."""
     max_pairs: Annotated[Count, Field(le=50_000)] | None = None
-    """The most answers of a setting to each pool of prompts. It stops as soon as it can decide. By default 2,000 at a
-    server, and 256 on the embedded engine."""
+    """The maximum number of answers from a setting to each pool of prompts. The checks stop as soon as they can
+    decide. By default 2,000 on a server, and 256 on the built-in engine."""
     items: FilePath | None = None
-    """Multiple-choice items, on which right answers are checked. By default questions are computed."""
+    """Multiple-choice questions for the accuracy check. By default questions are generated."""
     layout: FileLayout | None = None
-    """Of `items`."""
+    """How to read `items`, if its format is not recognised."""
 
 
 class SamplingSettings(Generating):
     """Which sampler settings stop the model from looping, and at what cost."""
 
     server: Name = EMBEDDED
-    """An entry of `servers`, or `embedded`."""
+    """The server that answers: an entry of `servers`, or `embedded`."""
     concurrency: Annotated[Count, Field(le=1024)] = 8
-    """Requests in flight at a server. The embedded engine takes them all at once."""
+    """The requests in flight on a server. The built-in engine takes them all at once."""
     prompts: FilePath = shipped("data/prompts/sampling.jsonl")
-    """Prompts, or a chat log. Answers to prompts of the category `json` must be JSON, as must those logged as JSON."""
+    """A file of prompts, or a chat log. Answers to prompts of the category `json` must be JSON, as must those that
+    were logged as JSON."""
     settings: Annotated[Named[SamplerSettings], Field(min_length=1)] = Field(
         default_factory=_default_settings
     )
-    """The others are compared with the first. So put first the one that you use today."""
+    """The sampling parameters to compare. The others are compared with the first, so put first the one that you use
+    today. By default eight: `t0.7`, `t0.3` and `t1.0` with top-p 0.9, `t0.7-minp`, `t1.0-minp`, and `t0.7` with each
+    of `repetition`, `presence` and `dry`. config.yaml lists five of its own."""
     checks: CheckSettings = Field(default_factory=CheckSettings)
 
     def check_pairs(self) -> int:

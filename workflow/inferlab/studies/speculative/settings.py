@@ -6,6 +6,7 @@ from pydantic import Field, TypeAdapter, ValidationError, model_validator
 from inferlab.errors import InputError
 from inferlab.formats.settings import FileLayout
 from inferlab.settings import (
+    DEFAULT_DEPENDS,
     AnyCase,
     Count,
     FilePath,
@@ -28,16 +29,21 @@ Levels = Sweep[Annotated[Count, Field(le=1024)]]
 
 class Decoding(Settings):
     methods: Sweep[AnyCase[Literal["draft", "ngram"]]] = ["draft", "ngram"]
-    """`draft` runs the draft model. `ngram` looks the last few tokens up in the text so far."""
+    """How tokens are drafted. `draft` runs the draft model, and `ngram` looks the last few tokens up in the text so
+    far."""
     k: Sweep[Annotated[Count, Field(le=MOST_DRAFTED)]] = [1, 2, 4]
-    """Tokens drafted per round."""
+    """The numbers of draft tokens in a step to try."""
     max_new_tokens: Annotated[Count, Field(ge=2)] = 32
+    """The maximum length of an answer."""
     temperature: Annotated[Real, Field(ge=0, le=100)] = 0.0
-    """0 is greedy. Above it, speculation samples exactly the target's distribution."""
+    """The sampling temperature. 0 is greedy. Above that, speculative decoding samples exactly the target model's
+    distribution."""
     seed: Annotated[Natural, Field(lt=2**32)] = 0
+    """The seed of sampled answers."""
     max_prompts: Count | None = None
-    """Use only this many prompts, taken from each category in turn."""
+    """Use only this many prompts, taken round-robin from the categories. By default all."""
     layout: FileLayout | None = None
+    """How to read `prompts`, if its format is not recognised."""
 
     def seed_of(self, prompt_index: int, repeat: int) -> int:
         return (self.seed * 1_000_003 + prompt_index * 2**12 + repeat) % 2**32
@@ -45,11 +51,13 @@ class Decoding(Settings):
 
 class Loads(Settings):
     concurrency: Levels | None = None
-    """The numbers of requests in flight at which each setting is measured. The highest needs as many prompts.
-    By default 8, or as many as there are prompts. One request at a time is always measured."""
+    """The concurrencies at which each setting is measured, besides 1. The highest needs as many prompts. By default
+    8, or the number of prompts if that is lower."""
     max_num_batched_tokens: Count | None = None
-    """The token budget of a step under load. By default 256, or twice what a level's drafts need."""
+    """The token budget of a step under load. By default 256, or twice the tokens that a step verifies if that is
+    more."""
     repeats: Count = 2
+    """How many times each measurement is taken."""
 
     def levels(self, prompts: int, path: str) -> list[int]:
         if self.concurrency and max(self.concurrency) > prompts:
@@ -64,19 +72,21 @@ class Loads(Settings):
 
 
 class SpeculativeSettings(Loads, Decoding):
-    """Speculative decoding against the plain baseline."""
+    """Speculative decoding compared with plain decoding."""
 
     target: Text = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    """The target model."""
     draft: Text = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    """It must have the target's tokenizer."""
-    prompts: FilePath = shipped(FEW_PROMPTS)
-    """Those six prompts give way to the 18 of `speculative_full.jsonl` where `concurrency` needs more."""
+    """The draft model. It must have the target's tokenizer."""
+    prompts: Annotated[FilePath, DEFAULT_DEPENDS] = shipped(FEW_PROMPTS)
+    """A file of prompts. By default the 6 in `data/prompts/speculative.jsonl`, or the 18 in `speculative_full.jsonl`
+    if `concurrency` needs more."""
 
     server: Text | None = None
-    """An entry of `servers` that speculates. The study then runs on it and on `plain_server`, and not on the built-in
-    engine, so `target`, `draft`, `methods`, `k` and `max_num_batched_tokens` are not used."""
+    """An entry of `servers` with speculative decoding. The study then runs on it and on `plain_server` instead of the
+    built-in engine, so `target`, `draft`, `methods`, `k` and `max_num_batched_tokens` are not used."""
     plain_server: Text | None = None
-    """An entry of `servers` with the same model and flags, that does not speculate."""
+    """An entry of `servers` with the same model and flags, without speculative decoding."""
 
     @model_validator(mode="after")
     def _check_servers(self) -> Self:

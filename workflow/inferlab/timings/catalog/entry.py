@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 
 class CatalogSource(GpuFigures, Precisions, Entry):
-    """NVIDIA's timings of each engine's kernels, or an estimate from the peaks of a GPU that has none."""
+    """A latency model from the catalog: NVIDIA's kernel timings of each engine, or an estimate from the peaks of a
+    GPU that has none. It needs no GPU."""
 
     key = "gpu"
     origin = "the catalog"
@@ -29,12 +30,12 @@ class CatalogSource(GpuFigures, Precisions, Entry):
     needs_sizing = True
 
     gpu: Text
-    """One of those in docs/gpus.md, in any usual spelling, or a name for one that is described here."""
+    """A GPU from docs/gpus.md, in any usual spelling, or a name for one whose specifications you give."""
     model: Text
-    """Only its config.json is read."""
+    """The model, of which only config.json is read."""
     step_time_scale: Annotated[Annotated[Real, Field(ge=0.1, le=10)] | None, ONLY_IF_STATED] = None
-    """Every step takes this many times the catalog's. A plan on fitted timings finds it for your server, and writes
-    it into the `config` of each option that it extrapolates."""
+    """Multiplies the time of every step. By default 1. A plan on a fitted latency model finds it for your server, and
+    writes it into the `config` of each option that it extrapolates."""
 
     @model_validator(mode="after")
     def _check_gpu(self) -> Self:

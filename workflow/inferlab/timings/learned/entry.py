@@ -22,13 +22,15 @@ if TYPE_CHECKING:
 
 
 class LearnedSource(Hosting, Gating, Entry):
+    """What you know of the server to which a latency model is fitted."""
+
     priced_from = "costs"
     measured_tables: ClassVar[tuple[str, ...]]
     """Those that the fit reads."""
 
     model: Text | None = None
-    """It gives the context length, and the sizes from which a KV cache is worked out. In a log of several
-    models, it selects the rows of its name."""
+    """The server's model, which gives the context length and the size of a token's KV cache. In a log of several
+    models, it also selects the rows."""
 
     @model_validator(mode="after")
     def _check_model(self) -> Self:
@@ -98,7 +100,7 @@ class ServerSource(Probing, LearnedSource):
     measured_tables = ("probes", "probing")
 
     server: Name
-    """An entry of `servers`, or `embedded`, to probe."""
+    """The server to probe: an entry of `servers`, or `embedded`."""
 
     def probing(self) -> dict[str, object]:
         return {
@@ -115,7 +117,7 @@ class LogSource(LogSelection, LearnedSource, Fitting):
     measured_tables = ("log",)
 
     log: FilePath
-    """Measured requests to fit: a table, a gateway's or a tracer's export, or the results of `vllm bench serve`,
+    """The measured requests: a table, a gateway's or a tracer's export, or the results of `vllm bench serve`,
     GuideLLM or AIPerf."""
 
     def files(self) -> list[str]:

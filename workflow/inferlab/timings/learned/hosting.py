@@ -8,7 +8,7 @@ from inferlab.architecture.gpu_names import why_not_listed
 from inferlab.architecture.gpus import recognised_gpu
 from inferlab.architecture.memory import GIB, Memory, Precisions
 from inferlab.architecture.parallelism import Parallelism
-from inferlab.architecture.precision import KvCache
+from inferlab.architecture.precision import KvCache, Weights
 from inferlab.errors import InputError
 from inferlab.settings import Count, Positive, Text
 
@@ -17,16 +17,21 @@ if TYPE_CHECKING:
 
 
 class Hosting(Precisions):
+    weights: Weights = None
+    """The precision of the server's weights. By default the checkpoint's. It changes only the estimated size of the
+    KV cache."""
     kv_cache: KvCache = None
-    """Both are by default the checkpoint's. They change only the size of a KV cache that is worked out."""
+    """The precision of the server's KV cache. Its default and its effect are as for `weights`."""
     gpu: Text | None = None
+    """The server's GPU. With `model`, it gives the size of the KV cache where the server does not report it and the
+    requests do not show it."""
     device_memory_gib: Positive | None = None
-    """The server's GPU, or the memory of each. With `model`, either gives the size of the KV cache where the server
-    does not report it and the requests do not show it."""
+    """The memory of each GPU, for one that docs/gpus.md does not list. By default that of `gpu`."""
     tensor_parallel: Annotated[Count, Field(le=256)] = 1
-    """The GPUs over which the server splits the model."""
+    """The server's tensor-parallel size."""
     speculates: bool = False
-    """The server uses speculative decoding. A log never shows that, and a server does not always."""
+    """Whether the server uses speculative decoding. A log never shows that, and a server does not always report
+    it."""
 
     @model_validator(mode="after")
     def _check_gpu(self) -> Self:

@@ -19,17 +19,21 @@ Typed = Annotated[str, BeforeValidator(str)]
 
 class MetricsSelection(Settings):
     model: Text | None = None
-    """It selects the label `model_name`, where the metrics are of several models. With `gpu`, its config.json is
-    read too, and the fit starts from the catalog."""
+    """Selects the label `model_name`, where the metrics cover several models. With `gpu`, its config.json is read
+    too, and the fit starts from the catalog."""
     served_model: Text | None = None
-    """The label `model_name`, where that differs from `model`."""
+    """The value of the label `model_name`. By default `model`."""
     selector: Text | dict[str, Typed] | None = None
-    """Labels that the fleet's series have: `{namespace: prod}`, or PromQL's `'pod=~"chat-.*"'`."""
+    """Labels that select the fleet's series: `{namespace: prod}`, or PromQL's `'pod=~"chat-.*"'`. By default all
+    series."""
     range: Annotated[str, StringConstraints(pattern=r"^([1-9]\d{0,5}[smhdw])+$")] | None = None
-    """How much to read, such as `36h` or `14d`. By default the week before `end`, or all of an export."""
+    """How much history to read, such as `36h` or `14d`. Without `start`, by default one week, or all of an export."""
     start: Time | None = None
+    """The start of the time range, such as `2026-03-02T09:00:00Z`, or Unix seconds. It is UTC unless it has an
+    offset. By default `range` before `end`."""
     end: Time | None = None
-    """Such as `2026-03-02T09:00:00Z`, or Unix seconds. UTC unless it has an offset. `end` is by default now."""
+    """The end of the time range. By default `range` after `start` if both are stated, and otherwise now or the end of
+    an export."""
 
     @field_validator("selector")
     @classmethod
@@ -56,7 +60,7 @@ class MetricsSelection(Settings):
 
 
 class PrometheusSource(MetricsSelection, LearnedSource):
-    """A latency model that is fitted to vLLM's or SGLang's metrics. No load is sent."""
+    """A latency model that is fitted to vLLM's or SGLang's metrics in Prometheus. No load is sent."""
 
     key = "prometheus"
     origin = "Prometheus"
@@ -66,10 +70,10 @@ class PrometheusSource(MetricsSelection, LearnedSource):
     """The URL before `/api/v1`, in which `${NAME}` is that environment variable. Or a saved export: a file of
     the API's replies, or a folder of such files."""
     api_key_env: Typed | None = None
-    """The name of the environment variable that holds a bearer token."""
+    """The environment variable that holds a bearer token. By default none is sent."""
     headers: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")], Typed] = {}
-    """More headers, such as `X-Scope-OrgID`. `${NAME}` in a value is that environment variable. Values are never
-    stamped or logged."""
+    """More HTTP headers, such as `X-Scope-OrgID`. `${NAME}` in a value is that environment variable. Values are never
+    saved or logged."""
 
     @field_validator("headers", mode="before")
     @classmethod

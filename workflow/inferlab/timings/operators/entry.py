@@ -27,17 +27,22 @@ def why_not_timed(name: str, tp: int, degrees: list[int]) -> str | None:
 
 class Selection(Settings):
     tp: Sweep[Count] | None = None
-    """This and the next five select rows. A file that mixes any of them but `tp` must be given one."""
+    """Read only the rows of these tensor-parallel sizes. By default all."""
     method: Text | None = None
-    """Such as `cuda_event` or `kernel_only`."""
+    """Read only the rows of this timing method, such as `cuda_event` or `kernel_only`. It is needed if the files mix
+    several."""
     backend: Text | None = None
+    """Read only the rows of this attention backend. It is needed if the files mix several."""
     precision: Text | None = None
+    """Read only the rows of this precision. It is needed if the files mix several."""
     quantisation: Text | None = None
+    """Read only the rows of this quantisation. It is needed if the files mix several."""
     block_size: Count | None = None
+    """Read only the rows of this KV block size. It is needed if the files mix several."""
 
 
 class FileSource(Selection, GpuFigures, Entry):
-    """Operator timings that are imported from files."""
+    """A latency model that is fitted to kernel timings from another profiler."""
 
     key = "path"
     origin = "a path"
@@ -46,11 +51,13 @@ class FileSource(Selection, GpuFigures, Entry):
     path: FilePath
     """A file or a folder, from Vidur, Frontier, LLMServingSim or inferlab."""
     model: Text | None = None
-    """Selects the rows of its shape. Pricing a step needs it. Timings that name another model are refused."""
+    """The model that was profiled, which selects the rows of its shape. Simulation needs it. Files that name another
+    model are refused."""
     gpu: Text | None = None
-    """The GPU on which the files were timed, whose memory and link are then used. By default the one they name."""
+    """The GPU that was profiled, whose memory and interconnect are then used. By default the one that the files
+    name."""
     device_memory_gib: Positive | None = None
-    """Of that device, where it is not a listed GPU or has another size."""
+    """That GPU's memory. By default as the files or docs/gpus.md give it."""
 
     @model_validator(mode="after")
     def _check_gpu(self) -> Self:
