@@ -17,7 +17,7 @@ with job_of(globals()) as job:
             drifted = job.read(f"drifted:{name}")
             cell["machine_slowdown_pct"] = machine_slowdown_pct(measured, job.read(f"profiled:{timings}"))
         cells.append(cell)
-        latencies += compare(name, requests, measured, drifted)
+        latencies += compare(name, requests, measured, drifted, objectives[name])
     for (search, price), path in zip(sorted(job.spec["prices"].items()), job.input.probes, strict=True):
         capacity += capacities(search, read_table(path), price)
     job.write("cells", CELLS, cells)

@@ -11,3 +11,4 @@ replay:
       timings: prod
       objectives: {ttft_s: {p99: 1}, tpot_s: {p95: 0.05}}
       traffic_multiples: [1.5, 3]        # times today's peak
+      price_per_gpu_hour: 2.5            # yours; this one is made up

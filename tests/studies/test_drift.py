@@ -251,7 +251,7 @@ def test_the_built_in_replays_on_a_profile_that_fails_are_shown_and_advise_nothi
     decision = decision_of_a_cell(tmp_path, clean_timings, 3, 1, gate_passed=False)
     said = plain_text(f"{decision.brief.sentence} {decision.answer}")
     assert "this machine's run had a mean TTFT" in said and "expect" not in said and "meet" not in said
-    assert decision.brief.origin == "Measured" and "its replay gave a mean TTFT" in decision.evidence[0]
+    assert decision.brief.origin == "Measured" and "its simulation gave a mean TTFT" in decision.evidence[0]
 
 
 @pytest.mark.parametrize(
@@ -272,5 +272,5 @@ def test_the_report_puts_an_error_on_the_machine_only_when_the_probe_saw_it_drif
 ):
     said = weaknesses_of_a_cell(tmp_path, clean_timings, slowdown, seen)
     assert ("The machine's speed changed after the profile" in said) == is_the_machine
-    assert ("a simulated mean latency erred" in said) != is_the_machine
+    assert ("the worst error in a mean latency" in said) != is_the_machine
     assert f"--forcerun {rules}" in said if rules else "--forcerun" not in said

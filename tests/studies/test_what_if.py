@@ -32,7 +32,7 @@ def test_headroom_is_of_the_peak_and_launch_day_gets_replicas_that_hold(tmp_path
     )
     fleet_log(day, 3).to_csv(tmp_path / "log.csv", index=False)
     timings, _ = fitted(read_log(tmp_path / "log.csv"), **KNOWN)
-    (today, one_lost), scenarios = explore(scenario_of(timings, day, Objectives(**OBJECTIVES)), [4], [])
+    (today, one_lost), scenarios, *_ = explore(scenario_of(timings, day, Objectives(**OBJECTIVES)), [4], [])
     assert (today["replicas"], one_lost["replicas"]) == (3, 2)
     assert today["peak_per_s"] == pytest.approx(12, rel=0.05) and today["peak_at_s"] > 900
     for row in (today, one_lost):

@@ -63,6 +63,9 @@ def test_the_job_ends_with_a_confirmed_peak_near_the_truth(tmp_path):
     assert loads["rate_per_s"][loads["sustained"]].max() >= peak["confirmed_per_s"]
     assert loads["requests"].min() >= 50 and loads["duration_s"].sum() <= 60
     assert "real loads confirm" in plain_report(study) and peak["interval"] in plain_report(study)
+    today = table(study, "replay/what_if/today/headroom").iloc[0]
+    assert today["headroom_times"] == pytest.approx(peak["confirmed_per_s"] / today["peak_per_s"])
+    assert "as real loads confirm" in plain_report(study).partition("\n## ")[0]
     assert inferlab("verify", study.folder / "results")[0] == 0 and not study.pending()
 
 
@@ -71,7 +74,7 @@ def test_probes_that_fail_validation_twice_give_no_prediction(tmp_path):
     assert study.run(REPORT).count("Probing ") == 2
     report = plain_report(study)
     assert table(study, "replay/cells")["skipped"].notna().all() and "probed twice" in report
-    assert "carries up to" not in report and "expect a mean" not in report
+    assert "carries up to" not in report and "expect a" not in report and "### No prediction yet" in report
     assert "would do" in table(study, "replay/capacity/today/peak")["unconfirmed"].item()
 
 

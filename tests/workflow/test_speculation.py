@@ -52,7 +52,7 @@ def test_the_studys_alpha_gives_the_break_even_on_another_gpu(study):
     ]
     report = (study.folder / REPORT).read_text()
     for phrase in (
-        "Does speculation pay for `fast`?",
+        "Does speculative decoding pay off for `fast`?",
         "no verification was timed",
         "models/draft drafts k = 2",
         "prompt_lookup_max",

@@ -113,6 +113,8 @@ rule explore_fleet:
     output:
         headroom="results/replay/what_if/{search}/headroom.parquet",
         scenarios="results/replay/what_if/{search}/scenarios.parquet",
+        doubled="results/replay/what_if/{search}/doubled.parquet",
+        curve="results/replay/what_if/{search}/curve.parquet",
     log:
         "results/logs/explore_fleet/{search}.log",
     conda:

@@ -116,7 +116,7 @@ class Config(Runtime):
         for where, entry in self.replays().items():
             if entry.timings not in (known := [LOCAL, *self.profiles, *self.timings]):
                 raise ValueError(
-                    f"{where}: there is no latency model {entry.timings}. There are: {', '.join(known)}"
+                    f"{where}.timings: there is no latency model {entry.timings}. There are: {', '.join(known)}"
                 )
             if self.is_learned(entry.timings):
                 if entry.device_memory_gib and not self.model_of_timings(entry.timings):
@@ -281,13 +281,26 @@ class Config(Runtime):
         }
         return [name for name in settings if not is_skipped[name]] or list(settings)
 
+    def setting_of(self, kind: Literal["cells", "capacity"], name: str) -> str:
+        """The path that the user wrote, also for a cell or a search that a what-if generates."""
+        return self._generated.get((kind, name), f"replay.{kind}.{name}")
+
+    @cached_property
+    def _generated(self) -> dict[tuple[str, str], str]:
+        settings: dict[tuple[str, str], str] = {}
+        for name, entry in self.what_ifs().items():
+            where = f"replay.what_if.{name}" if self.replay.is_stated() else f"timings.{entry.timings}"
+            settings |= {("cells", cell): where for cell in entry.cells(name)} | {("capacity", name): where}
+        return settings
+
     def replays(self) -> dict[str, Cell | Search]:
-        """Every cell and search, by the path of its setting."""
-        replay = self.replayed
+        """Every cell and search, by the path of its setting. A what-if's search stands for all of it."""
         cells: dict[str, Cell | Search] = {
-            f"replay.cells.{name}": cell for name, cell in replay.cells.items()
+            self.setting_of("cells", name): cell for name, cell in self.replayed.cells.items()
         }
-        return cells | {f"replay.capacity.{name}": search for name, search in replay.capacity.items()}
+        return cells | {
+            self.setting_of("capacity", name): each for name, each in self.replayed.capacity.items()
+        }
 
     def model_of_timings(self, name: str) -> str | None:
         if name in self.all_profiles():

@@ -75,6 +75,7 @@ class Rules:
         self._jobs: dict[Path, PlannedJob] = {}
         self._task_of = cache(self._make_task)
         self._code_of = cache(self._fingerprint)
+        self._check_once = cache(partial(start.make_check, self._config))
         terminal = logging.StreamHandler()
         terminal.setFormatter(logging.Formatter(f"{NOTE}%(message)s"))
         log.handlers, log.propagate = [terminal], False
@@ -105,9 +106,18 @@ class Rules:
                     self._open_the_folder()
                     self._jobs[marker] = self._planned(task_of, named)
                     _mark(marker, self._jobs[marker])
+                    if self._workflow.dryrun:
+                        self._check_without_running(self._jobs[marker])
             return {**self._task_of(task_of, named).tables, DUE: str(marker)}
 
         return named_inputs
+
+    def _check_without_running(self, job: PlannedJob) -> None:
+        """A dry run has no `onstart`. It refuses the same input, but asks nothing of a device or a server."""
+        if job.staleness and not job.lookup:
+            for each in job.task.checks:
+                if not each.is_of_this_machine:
+                    self._check_once(each)
 
     def task(self, task_of: TaskOf) -> Callable[[Any], str]:
         """As JSON, since only a param that is a string triggers a rerun reliably."""

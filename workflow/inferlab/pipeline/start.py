@@ -31,10 +31,17 @@ def _lock_the_folder() -> None:
     atexit.register(lock.release)
 
 
-def _check(config: Config, agenda: Agenda, pending: Sequence[PlannedJob], measures_here: bool) -> None:
-    """A measurement that is stored needs no device, server or weights, so a GPU's results need only a laptop."""
+def make_check(config: Config, check: Check) -> None:
     import inferlab.quick_start  # noqa: F401
 
+    try:
+        check.function(config, *check.arguments)
+    except InputError as error:
+        raise InputError(f"{check.where}: {error}") from error
+
+
+def _check(config: Config, agenda: Agenda, pending: Sequence[PlannedJob], measures_here: bool) -> None:
+    """A measurement that is stored needs no device, server or weights, so a GPU's results need only a laptop."""
     checks: list[Check] = []
     for job in pending:
         measures = agenda.will_measure(job)
@@ -45,10 +52,7 @@ def _check(config: Config, agenda: Agenda, pending: Sequence[PlannedJob], measur
             job.lookup.require_the_same_device()
         checks += [check for check in job.task.checks if needs_this_machine or not check.is_of_this_machine]
     for check in dict.fromkeys(checks):
-        try:
-            check.function(config, *check.arguments)
-        except InputError as error:
-            raise InputError(f"{check.where}: {error}") from error
+        make_check(config, check)
 
 
 def _tables_of_the_report(config: Config) -> set[str]:

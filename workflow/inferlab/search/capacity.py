@@ -37,6 +37,10 @@ class Probe(NamedTuple):
     p90_queued_s: float
     p90_ttft_s: float
     p90_tpot_s: float
+    # The mean or the percentile that the objectives limit.
+    slo_ttft_s: float
+    slo_tpot_s: float
+    slo_e2e_s: float
     beyond_range_pct: float
 
     @classmethod
@@ -56,6 +60,9 @@ class Probe(NamedTuple):
             p90_queued_s=queued_s,
             p90_ttft_s=ttft_s,
             p90_tpot_s=tpot_s,
+            slo_ttft_s=evaluation.objective_statistic_s("ttft_s"),
+            slo_tpot_s=evaluation.objective_statistic_s("tpot_s"),
+            slo_e2e_s=evaluation.objective_statistic_s("e2e_s"),
             beyond_range_pct=evaluation.outcome.beyond_range_pct(),
         )
 

@@ -39,21 +39,21 @@ def fleet_weaknesses(fit: Cited, replicas: Source) -> list[Grave]:
         weaknesses.append(
             Grave(
                 f"Slower than the other replicas: {_named(slow, 'slowdown_times')}",
-                ". The costs are a typical replica's, and a replay of this fleet has the slow ones too.",
+                ". The latency model is a typical replica's, and simulations of this fleet include the slow ones.",
             )
         )
     if busy := [row for row in serving if row["traffic_times"] > NOTABLY_BUSIER]:
         weaknesses.append(
             Grave(
                 f"Sent more requests than the other replicas: {_named(busy, 'traffic_times')}",
-                ". A replay of this fleet routes as unevenly.",
+                ". A simulation of this fleet routes as unevenly.",
             )
         )
     if idle := [row for row in serving if row["traffic_times"] < NOTABLY_IDLE]:
         weaknesses.append(
             Grave(
                 f"Sent far fewer requests than the other replicas: {_named(idle, 'traffic_times')}",
-                ". A replay of this fleet counts each as a replica, and sends it as few.",
+                ". A simulation of this fleet counts each as a replica, and sends it as few.",
             )
         )
     if failing := [row for row in replicas if row["failed_pct"] >= FAILING_PCT]:
@@ -74,10 +74,10 @@ def add_replicas(result: Section, fit: Cited, replicas: Source) -> None:
         "Still serving": lambda row: row.yes_no("is_serving"),
         "Requests served": "requests",
         "Failed": "failed_pct",
-        "Its traffic against a typical one's": "traffic_times",
-        "Its step time against a typical one's": "slowdown_times",
+        "Traffic relative to a typical replica": "traffic_times",
+        "Step time relative to a typical replica": "slowdown_times",
         "Median TTFT": "median_ttft_s",
         "Median TPOT": "median_tpot_s",
     }
-    caption = f"The replicas of {fit.name('timings')}, from the one that gives way first."
+    caption = f"The replicas of {fit.name('timings')}, starting with the first to saturate."
     result.add_table(caption, replicas.rows()[:MOST_LISTED], columns)

@@ -38,7 +38,7 @@ def judge(held_out: pd.DataFrame, limit_pct: float, is_paired: bool = True) -> G
     typical_pct = float(by_stretch.quantile(JUDGED_SHARE, interpolation="nearest"))
     passed = typical_pct <= limit_pct
     reason = (
-        f"the typical held-out request's end-to-end latency is missed by {typical_pct:.1f}%, "
+        f"the median error in end-to-end latency on held-out requests is {typical_pct:.1f}%, "
         f"{'within' if passed else 'above'} the limit of {limit_pct:g}%"
     )
     for metric in ("ttft_s", "tpot_s"):
@@ -47,7 +47,7 @@ def judge(held_out: pd.DataFrame, limit_pct: float, is_paired: bool = True) -> G
         if passed and bias_pct > allowance * limit_pct:
             passed = False
             reason = (
-                f"the typical held-out request's {NAMES[metric]} is missed by {bias_pct:.1f}%, above the limit of "
+                f"the median error in {NAMES[metric]} on held-out requests is {bias_pct:.1f}%, above the limit of "
                 f"{allowance * limit_pct:g}%"
             )
     unseen = HeldOut(held_out, limit_pct, is_paired)
@@ -59,17 +59,17 @@ def judge(held_out: pd.DataFrame, limit_pct: float, is_paired: bool = True) -> G
     if passed and far_off > MOST_FAR_OFF:
         passed = False
         reason = (
-            f"the time to first token of {far_off:.0%} of the held-out requests is missed by a factor of over "
+            f"the time to first token of {far_off:.0%} of the held-out requests is off by a factor of over "
             f"{factor:g}, as when some prompts are cached and no column cached_tokens says which"
         )
     doubts = []
     if passed and typical_pct > LOG_LIMIT_PCT:
         doubts.append(
-            f"they miss held-out requests by {typical_pct:.0f}%, and an answer may be off by as much"
+            f"its error on held-out requests is {typical_pct:.0f}%, and an answer may be off by as much"
         )
     if passed and (missed := int((by_stretch > 2 * limit_pct).sum())):
         doubts.append(
-            f"{missed} of the {len(by_stretch)} held-out stretches are missed by over {2 * limit_pct:g}%, "
+            f"{missed} of the {len(by_stretch)} held-out time windows have an error of over {2 * limit_pct:g}%, "
             "as a stall or other traffic would cause"
         )
     speeds = np.log(_ratios(held_out, "tpot_s")).groupby(stretches).median().abs()

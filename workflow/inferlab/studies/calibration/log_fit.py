@@ -153,7 +153,7 @@ def _named_fleet(
     if routed.is_clumped and not settings.routing:
         doubts.append(
             "requests reach a replica in runs, as with sticky connections, which is worse than the random routing "
-            "that is replayed"
+            "that is simulated"
         )
     if settings.replicas and settings.replicas != len(serving):
         doubts.append(

@@ -18,11 +18,11 @@ from inferlab.studies.calibration.peak_load import PeakLoad
 WIDEST_BRACKET, LEAST_SERVED_PCT = 1.3, 90
 MOST_SHORTFALL = 1.15  # of a load's own rate, against the traffic that it stands for
 INTERVAL = "the bracket between two loads, widened by the traffic's 95% interval"
-TOO_UNLIKE = "the server is too unlike its latency model to tell what the loads mean for lasting traffic"
+TOO_UNLIKE = "the server is too unlike its latency model to tell what the loads mean for sustained traffic"
 HARDER_LOADS = (
     "real loads are harder than this traffic, as when it shares prefixes, so they cannot reach its peak"
 )
-NO_TELLING_LOAD = "no stretch of the traffic begins to miss the objectives near the peak, so none can test it"
+NO_TELLING_LOAD = "no time window of the traffic begins to miss the SLOs near the peak, so none can test it"
 
 
 def bracket(loads: list[Row]) -> tuple[Row | None, Row | None]:
@@ -55,10 +55,10 @@ def _why_untold(loads: list[Row], expected: ExpectedPeak, confirm_s: float) -> s
     ample = f"confirm_s: {ample_confirm_s(load_s)}"
     if any(map(is_of_an_earlier_release, loads)):
         how = "--forcerun confirm_peak" if LEAST_LOADS * load_s <= confirm_s else ample
-        return f"its loads are from an earlier release, and were too short to tell; run again with {how}"
+        return f"its loads are from an earlier release, and were too short to be conclusive; run again with {how}"
     if not loads and LEAST_LOADS * load_s > confirm_s:
         return (
-            f"a load that can tell has {expected.load.counted_requests()} requests and takes {load_s:.0f} s, and "
+            f"a conclusive load has {expected.load.counted_requests()} requests and takes {load_s:.0f} s, and "
             f"at least {LEAST_LOADS} are needed; {ample} would do"
         )
     if not loads:
@@ -79,14 +79,14 @@ def _judged(loads: list[Row], expected: ExpectedPeak, confirm_s: float) -> Row:
     slowest_s = max(each["duration_s"] for each in loads)
     more = f"try confirm_s: {10 * math.ceil(confirm_s / 10) + ample_confirm_s(slowest_s)}"
     if not met:
-        why = f"the server missed the objectives at every rate tried, so its peak is lower; {more}"
+        why = f"the server missed the SLOs at every rate tried, so its peak is lower; {more}"
         return {"unconfirmed": why, "missed_at_per_s": missed}
     if not (least := expected.lasting_per_s(met)):
         return {"unconfirmed": TOO_UNLIKE}
     confirmed = min(met, least.value)
     row = {"met_at_per_s": met, "missed_above_per_s": missed, "at_least_per_s": confirmed}
     if not missed:
-        why = f"the server met the objectives at every rate tried, so its peak is higher; {more}"
+        why = f"the server met the SLOs at every rate tried, so its peak is higher; {more}"
         return row | {"unconfirmed": why}
     if missed > WIDEST_BRACKET * met:
         return row | {"unconfirmed": f"the loads that it did and did not sustain are too far apart; {more}"}

@@ -15,13 +15,13 @@ def _add_peak(result: Section, peak: Cited, loads: Source) -> None:
         "Rate": "rate_per_s",
         "Requests": "requests",
         "Failed": "failed",
-        "Lasted": "duration_s",
+        "Duration": "duration_s",
         "Sustained": lambda row: row.yes_no("sustained"),
         "Its queue grew": lambda row: (
             "yes" if row["queue_grew"] is True else "no" if row.has("queue_grew") else ABSENT
         ),
         "Within the limits": "attainment_pct",
-        "Predicted within": "predicted_attainment_pct",
+        "Predicted share": "predicted_attainment_pct",
         "Mean TTFT": "ttft_s",
         "Predicted TTFT": "predicted_ttft_s",
         "Mean TPOT": "tpot_s",

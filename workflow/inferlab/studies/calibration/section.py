@@ -1,7 +1,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from inferlab.report.decision import Brief, Decision, Origin, files_of, subject_of
+from inferlab.report.decision import Decision, Origin, files_of, subject_of
 from inferlab.report.figures import diagonal, log_axes, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
@@ -10,13 +10,14 @@ from inferlab.report.text import code, escaped, listed
 from inferlab.studies.calibration import peak_section
 from inferlab.studies.calibration.fleet_section import add_replicas, fleet_evidence, fleet_weaknesses
 from inferlab.studies.calibration.metrics import section as metrics_section
+from inferlab.studies.calibration.validation_decision import validation_brief
 from inferlab.timings.learned.held_out import NAMES
 
 METHOD = (
-    "The costs of a step were fitted so that the simulator replays a server's measured requests: short probes, or "
-    "two thirds of a log. The gate replays the other requests, and compares their medians and their tails. "
-    "A cost's range holds the values that fit about as well, and is wide where the requests do not tell that "
-    "cost from the others."
+    "We fitted the coefficients of a step's time so that the simulator reproduces a server's measured requests: short "
+    "probes, or two thirds of a log. Validation simulates the held-out requests, and compares their medians and tail "
+    "latencies with the measured ones. A coefficient's range covers the values that fit about as well, and is wide "
+    "where the data cannot separate it from the others."
 )
 METRICS = [
     Metric("timings/*/fit", ("timings",), "passed", exact=True),
@@ -36,11 +37,11 @@ METRICS = [
 ]
 LEFT_OUT = {
     "failed": "failed",
-    "impossible": "cannot be right",
-    "disturbed": "met other traffic",
+    "impossible": "have impossible values",
+    "disturbed": "overlapped with other traffic",
     "aborted": "were aborted, and count as load",
     "unstreamed": "were not streamed, and count as load",
-    "not_generated": "are no generation of their own, such as embeddings or repeated rows",
+    "not_generated": "are not generation requests, such as embeddings or repeated rows",
 }
 MOST_POINTS = 3000
 
@@ -51,7 +52,7 @@ def _figure(held_out: pd.DataFrame) -> Figure:
     for axes, (metric, name) in zip(all_axes, NAMES.items(), strict=True):
         axes.plot(drawn[metric], drawn[f"predicted_{metric}"], "o", alpha=0.7 if len(drawn) < 200 else 0.2)
         diagonal(axes, drawn[metric])
-        axes.set(title=name.capitalize(), xlabel="Measured (s)", ylabel="Replayed (s)")
+        axes.set(title=name.capitalize(), xlabel="Measured (s)", ylabel="Simulated (s)")
         if drawn[metric].max() > 10 * drawn[metric].min() > 0:
             log_axes(axes)
     return figure
@@ -59,7 +60,7 @@ def _figure(held_out: pd.DataFrame) -> Figure:
 
 def _limits(fit: Cited) -> str:
     sentence = (
-        f"It is replayed with {fit.number('max_num_seqs')} requests at once and "
+        f"It is simulated with at most {fit.number('max_num_seqs')} concurrent requests and "
         f"{fit.number('max_num_batched_tokens')} tokens "
         "per step"
     )
@@ -78,32 +79,23 @@ def _as_measured(fit: Cited) -> str:
     return f"As measured, the requests' TTFT is {ttft}, and their TPOT {tpot}."
 
 
-def _brief(fit: Cited, errors: Source) -> Brief:
-    verdict = "pass the gate" if fit["passed"] else "fail the gate, so do not rely on them"
-    sentence = f"The timings {fit.name('timings')}, learned from {fit.number('requests')} requests, {verdict}"
-    if not fit["passed"]:
-        return Brief(f"{sentence}: {fit.quote('reason')}.", Origin.MEASURED)
-    if ends := [row for row in errors.rows(metric="e2e_s") if row.has("error_pct")]:
-        worst = max(ends, key=lambda row: abs(row["error_pct"]))
-        sentence += f": on unseen requests, their mean latency is off by {worst.number('error_pct')} at worst"
-    return Brief(f"{sentence}.", Origin.MEASURED)
-
-
-def _decision(fit: Cited, errors: Source, replicas: Source, measured: str) -> Decision:
+def _decision(fit: Cited, replicas: Source, measured: str) -> Decision:
     stamp = fit.source.ledger.stamp(measured)
     left_out = [f"{fit.number(column)} that {words}" for column, words in LEFT_OUT.items() if fit[column]]
     evidence = [
         f"From {fit.number('requests')} requests over {fit.number('duration_s')}, of which "
-        f"{fit.number('held_out')} were replayed for the gate and not fitted to."
+        f"{fit.number('held_out')} were held out for validation."
     ]
     if left_out:
         evidence.append(f"Left out of the fit were {listed(left_out)}.")
     evidence += [_as_measured(fit), *fleet_evidence(fit), _limits(fit)]
     weaknesses = [f"Note that {fit.quote('doubts')}."] if fit.has("doubts") else []
     return Decision(
-        question=f"Do the timings {fit.name('timings')} predict the server?",
-        subject=subject_of(fit.source.stamp, files_of(stamp, "probes of made-up words")),
-        brief=_brief(fit, errors),
+        question=f"Does the latency model {fit.name('timings')} predict the server?",
+        subject=subject_of(fit.source.stamp, files_of(stamp, "synthetic probe requests")),
+        brief=validation_brief(fit, f"{fit.number('requests')} requests", Origin.MEASURED)._replace(
+            figure=f"learned-{fit['timings']}"
+        ),
         answer=f"**{'Yes' if fit['passed'] else 'No'}:** {fit.quote('reason')}.",
         evidence=evidence,
         weaknesses=[*fleet_weaknesses(fit, replicas), *weaknesses],
@@ -118,25 +110,30 @@ def _add_timings(result: Section, ledger: Ledger, name: str) -> None:
     errors = ledger.source(f"{folder}/errors", "load", "metric")
     held_out = ledger.source(f"{folder}/held_out")
     replicas = ledger.source(f"{folder}/replicas", "replica")
-    result.decisions.append(_decision(fit, errors, replicas, f"{folder}/{'probes' if is_probed else 'log'}"))
+    result.decisions.append(_decision(fit, replicas, f"{folder}/{'probes' if is_probed else 'log'}"))
     for row in errors:
-        load = f"{row.name('load')} loads" if is_probed else "stretches"
+        load = f"{row.name('load')} loads" if is_probed else "time windows"
         what = f"Mean {NAMES[row['metric']]} of the held-out {load} of {code(name)}"
         result.add_check(what, row, "predicted_s", "measured_s", "error_pct")
     result.add_figure(
-        f"learned-{name}", f"The held-out requests of {code(name)}.", _figure(held_out.frame), held_out
+        f"learned-{name}",
+        f"Simulated latency compared with measured latency, for the held-out requests of {code(name)}.",
+        _figure(held_out.frame),
+        held_out,
     )
     add_replicas(result, fit, replicas)
     columns: dict[str, Column] = {
-        "Cost": name_of("term"),
+        "Coefficient": name_of("term"),
         "For": lambda row: escaped(row["unit"]),
         "Estimate": estimate_of("cost", "_ms"),
     }
-    result.add_table(f"The costs of {code(name)}.", ledger.source(f"{folder}/costs", "term"), columns)
+    result.add_table(
+        f"The fitted coefficients of {code(name)}.", ledger.source(f"{folder}/costs", "term"), columns
+    )
 
 
 def section(ledger: Ledger) -> Section:
-    result = Section("Timings learned from a server", METHOD)
+    result = Section("Latency models fitted to a server", METHOD)
     for name in ledger.names():
         rule, wildcards = ledger.stamp(name)["rule"], ledger.stamp(name)["wildcards"]
         if rule == "fit_requests" and name.endswith("/fit"):

@@ -19,7 +19,7 @@ PROBED_COLUMNS = ("arrival_s", "ttft_s", "e2e_s")
 
 
 def _probed(config: "Config", name: str) -> ServerSource:
-    return entry_of(config.sources(ServerSource), name, "timings with a server")
+    return entry_of(config.sources(ServerSource), name, "`timings` with a server")
 
 
 def probe_server(config: "Config", wildcards: Wildcards) -> Task:
@@ -40,7 +40,7 @@ def _predicted_peak(config: "Config", name: str) -> Task:
         "configurations": search.configurations(),
         "workload": search.workload(),
     }
-    return trace_file(search.trace, f"replay.capacity.{name}") | Task(
+    return trace_file(search.trace, config.setting_of("capacity", name)) | Task(
         spec | {"confirm_s": search.confirm_s},
         scenario_tables(config, search.timings, search) | tables_in(f"replay/capacity/{name}", "probes"),
     )

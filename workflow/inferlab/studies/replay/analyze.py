@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from inferlab.latency import statistics, tpot_s
+from inferlab.latency import QUANTILES, statistics, tpot_s
 from inferlab.records.tables import Row, records
-from inferlab.scenario.attainment import meets, worst_attainment_pct, worst_strain
-from inferlab.scenario.objectives import METRICS, Objectives
+from inferlab.scenario.attainment import are_met, meets, worst_attainment_pct, worst_strain
+from inferlab.scenario.objectives import MEAN, METRICS, Objectives
 from inferlab.serving.scaling import HOUR_S
 
 
@@ -15,8 +15,19 @@ def latencies_of(table: pd.DataFrame, prefix: str) -> pd.DataFrame:
     return own.assign(tpot_s=tpot_s(own))
 
 
+def _statistics(metric: str, samples: pd.Series, objectives: Objectives | None) -> list[Row]:
+    """The usual ones, and the objective's own."""
+    own = objectives.statistic_of(metric) if objectives else MEAN
+    shares = QUANTILES | ({} if own == MEAN else {own: float(own[1:]) / 100})
+    return statistics(metric, samples, dict(sorted(shares.items(), key=lambda each: each[1])))
+
+
 def compare(
-    cell: str, requests: pd.DataFrame, measured: pd.DataFrame, drifted: pd.DataFrame | None = None
+    cell: str,
+    requests: pd.DataFrame,
+    measured: pd.DataFrame,
+    drifted: pd.DataFrame | None = None,
+    objectives: Objectives | None = None,
 ) -> list[Row]:
     """Errors are over the requests that have both a measurement and a prediction."""
     if requests.empty:
@@ -31,7 +42,7 @@ def compare(
         paired = sides["predicted"][metric].notna() & sides["measured"][metric].notna()
         samples = {side: table[metric][paired] for side, table in sides.items()}
         for side, chosen in ({"overall": sides["predicted"][metric]} | samples).items():
-            for found in statistics(metric, chosen):
+            for found in _statistics(metric, chosen, objectives):
                 labels = {"cell": cell} | {name: found[name] for name in ("metric", "statistic")}
                 row = rows.setdefault((metric, found["statistic"]), labels)
                 row |= {f"{side}_s": found["value_s"], "too_few": found["too_few"]}
@@ -47,7 +58,14 @@ def as_measured(trace: pd.DataFrame, objectives: Objectives) -> Row:
     if "measured_e2e_s" not in trace:
         return {}
     own = latencies_of(trace, "measured_").dropna(subset=["ttft_s", "e2e_s"])
-    return {
+    limited = {
+        f"measured_slo_{metric}": found["value_s"]
+        for metric in METRICS
+        for found in _statistics(metric, own[metric], objectives)
+        if found["statistic"] == objectives.statistic_of(metric)
+    }
+    return limited | {
+        "measured_meets_slos": are_met(own, objectives) if len(own) else None,
         "measured_attainment_pct": 100 * meets(own, objectives).mean(),
         "measured_mean_ttft_s": own["ttft_s"].mean(),
         "measured_mean_tpot_s": own["tpot_s"].mean(),

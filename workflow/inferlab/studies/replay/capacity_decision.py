@@ -1,23 +1,26 @@
 """What rate a search finds."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from inferlab.report.basis import attainment, fit_weaknesses
-from inferlab.report.decision import Brief, Decision, Grave, Origin, Weakness
+from inferlab.report.decision import Brief, Decision, Grave, Origin, Rank, Weakness
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.text import code, stated_objectives
 from inferlab.scenario.deployment import Deployment
 from inferlab.serving.engines import ENGINES
 from inferlab.serving.versions import version_of
-from inferlab.studies.replay.confirmed_peak import with_real_loads
+from inferlab.studies.replay.confirmed_peak import missed_column, real_loads_of, with_real_loads
 from inferlab.studies.replay.decisions import (
     Replays,
     configuration_of,
+    counted,
     not_known,
     subject_of_replay,
     with_its_basis,
 )
+from inferlab.studies.replay.slos import Stated, has_shared_limits, slo_latencies
 
 NEAR_SATURATION = 0.99  # the rate is rounded down to three digits
 FAR_BELOW_SATURATION = 0.1
@@ -58,9 +61,14 @@ def _flags(row: Cited) -> str:
     return started(deployment, None) + each
 
 
-def _no_rate(best: Cited, stated: str) -> tuple[str, list[str]]:
+def _latencies(row: Cited, objectives: Stated) -> str:
+    share = f", with {row.number('attainment_pct')} of requests within the limits"
+    return slo_latencies(row, objectives) + (share if has_shared_limits(objectives) else "")
+
+
+def _no_rate(best: Cited, objectives: Stated) -> tuple[str, list[str]]:
     """The answer and its evidence."""
-    answer = f"**None** meets {stated}, even at a very low rate."
+    answer = f"**None** meets {stated_objectives(objectives)}, even at a very low rate."
     if best["rejected_pct"] > 0:
         answer += (
             f" At any rate, {best.number('rejected_pct')} of the requests are rejected: they have no tokens, or "
@@ -69,16 +77,14 @@ def _no_rate(best: Cited, stated: str) -> tuple[str, list[str]]:
     elif best["p90_queued_s"] > best["p90_ttft_s"] / 2:
         answer += (
             " The requests arrive in bursts that stay bursts at any rate, and queue behind each other. If the "
-            "trace's clock is coarse, give it finer arrival times. Otherwise use more replicas, or a cell with "
-            "`concurrency`."
+            "trace's clock is coarse, give it finer arrival times. Otherwise use more replicas, or "
+            "simulate `concurrency`."
         )
     else:
-        answer += " Loosen the objectives, or try more ranks or a faster device."
-    evidence = (
-        f"An estimate. At best, with {configuration_of(best)}, {best.number('attainment_pct')} are within the limits. "
-        f"Nine in ten have a TTFT within {best.number('p90_ttft_s')} and a TPOT within {best.number('p90_tpot_s')}."
-    )
-    return answer, [evidence]
+        answer += " Loosen the objectives, or try more tensor parallelism or a faster GPU."
+    return answer, [
+        f"An estimate. At best, with {configuration_of(best)}, it has {_latencies(best, objectives)}."
+    ]
 
 
 def _rate(rows: list[Cited], objectives: dict[str, Any]) -> tuple[str, list[str]]:
@@ -93,13 +99,13 @@ def _rate(rows: list[Cited], objectives: dict[str, Any]) -> tuple[str, list[str]
         answer += f" A million output tokens cost {best.number('cost_per_million_tokens')}."
     fastest = max((row for row in rows if row["sustained"]), key=lambda row: row["rate_per_s"])
     if fastest["rate_per_s"] > best["rate_per_s"]:
-        answer += " That gets the most from each device; "
+        answer += " That gets the most from each GPU; "
         answer += f"with {configuration_of(fastest)}, it carries {fastest.number('rate_per_s')}."
     evidence = (
-        f"An estimate, confirmed by a replay of {best.number('requests')} requests at that rate on the timings "
-        f"{best.name('timings')}. A cell takes that rate as `rate_per_s`. With a tenth more traffic, "
-        f"{best.number('tenth_above_attainment_pct')} are within the limits. Above {best.number('saturation_per_s')} "
-        "the queue grows without end."
+        f"An estimate, confirmed by a simulation of {best.number('requests')} requests at that rate with the latency "
+        f"model {best.name('timings')}, which gave {slo_latencies(best, objectives)}. With a tenth more traffic, "
+        f"{best.number('tenth_above_attainment_pct')} of requests are within the limits. Above "
+        f"{best.number('saturation_per_s')} the queue grows without bound."
     )
     return answer, [evidence]
 
@@ -111,7 +117,7 @@ def _search_doubts(rows: list[Cited]) -> list[Weakness]:
         doubts.append(Grave("Leave headroom", ": the rate is bounded by throughput, not by the objectives."))
     if best["sustained"] and best["tenth_above_attainment_pct"] >= best["attainment_pct"] - 1:
         doubts.append(
-            "A tenth more still looks good only because the traffic ends before its queue has grown."
+            "A tenth more traffic still looks good only because the traffic ends before its queue has grown."
         )
     if best["sustained"] and best["rate_per_s"] < FAR_BELOW_SATURATION * best["saturation_per_s"]:
         doubts.append(
@@ -132,20 +138,27 @@ def _search_doubts(rows: list[Cited]) -> list[Weakness]:
     return doubts
 
 
-def _capacity_brief(best: Cited, stated: str) -> Brief:
-    if not best["sustained"]:
-        return Brief(
-            f"No request rate meets {stated}: at best, {best.number('attainment_pct')} are within it.",
-            Origin.ESTIMATED,
-        )
-    rate = best.estimate("rate", "_per_s")
+def _capacity_brief(best: Cited, objectives: Stated) -> Brief:
     which = f" (the search {best.name('search')})" if best.source.frame["search"].nunique() > 1 else ""
-    ledger, headroom = best.source.ledger, f"replay/what_if/{best['search']}/headroom"
-    if ledger.has(headroom) and ledger.source(headroom, "replicas").frame["peak_at_s"].notna().any():
-        rate += ", as the mean of traffic with today's peaks,"
+    if not best["sustained"]:
+        sentence = (
+            f"No request rate meets the SLOs{which}: nearly idle, it has {_latencies(best, objectives)}."
+        )
+        return Brief(
+            sentence,
+            Origin.ESTIMATED,
+            verdict="No request rate meets the SLOs: change them or the deployment",
+        )
     fleet = f"A fleet of {best.number('replicas')} replicas" if best["replicas"] > 1 else "It"
+    gpus = f" on {counted(best, 'gpus', 'GPU')}" if best["gpus"] > best["replicas"] else ""
+    sentence = f"{fleet} carries up to {best.estimate('rate', '_per_s')}{gpus} within the SLOs{which}."
+    if best.has("cost_per_million_tokens"):
+        sentence += f" At that rate, a million output tokens cost {best.number('cost_per_million_tokens')}."
     return Brief(
-        f"{fleet} carries up to {rate} within {stated}{which}.", Origin.ESTIMATED, paste=_flags(best)
+        sentence,
+        Origin.ESTIMATED,
+        paste=_flags(best),
+        verdict=f"It carries up to {best.number('rate_per_s')}",
     )
 
 
@@ -156,12 +169,12 @@ def _estimate(replays: Replays, rows: list[Cited], probes: Source) -> Decision:
     if best.has("skipped"):
         why = f"The search was skipped: {best.quote('skipped')}."
         return not_known(best, question, subject, f"The capacity of {best.name('search')}", why)
-    stated = stated_objectives(objectives := probes.stamp["spec"]["configurations"]["objectives"])
-    answer, evidence = _rate(rows, objectives) if best["sustained"] else _no_rate(best, stated)
+    objectives = probes.stamp["spec"]["configurations"]["objectives"]
+    answer, evidence = _rate(rows, objectives) if best["sustained"] else _no_rate(best, objectives)
     decision = Decision(
         question=question,
         subject=subject,
-        brief=_capacity_brief(best, stated),
+        brief=_capacity_brief(best, objectives),
         answer=answer,
         evidence=evidence,
         weaknesses=[*fit_weaknesses(best), *_search_doubts(rows)],
@@ -170,6 +183,55 @@ def _estimate(replays: Replays, rows: list[Cited], probes: Source) -> Decision:
     return with_its_basis(replays, best, decision)
 
 
+def has_own_rate(probes: Source) -> bool:
+    """Synthetic arrivals have a rate even where the user stated none."""
+    workload = probes.stamp["spec"]["workload"]
+    return bool("synthetic" not in workload or workload.get("daily") or workload.get("rate_per_s"))
+
+
+def _carries(row: Cited, peak: Cited | None) -> bool:
+    """The traffic at its own rate. Real loads count over the prediction."""
+    rate = row["trace_rate_per_s"]
+    if peak and peak.has("confirmed_per_s"):
+        return bool(rate <= peak["confirmed_per_s"])
+    if peak and (missed := missed_column(peak)) and peak[missed] <= rate:
+        return False
+    if peak and peak.has("at_least_per_s") and rate <= peak["at_least_per_s"]:
+        return True
+    is_predicted = row["gate_passed"] and not row.has("skipped")
+    return not is_predicted or bool(row["sustained"] and rate <= row["rate_per_s"])
+
+
+def _against_todays_rate(decision: Decision, rows: list[Cited], peak: Cited | None) -> Decision:
+    best, brief = rows[0], decision.brief
+    if _carries(best, peak):
+        return decision
+    lead = f"The traffic's own rate, {best.number('trace_rate_per_s')}, is above"
+    enough = [row for row in rows if row["sustained"] and row["rate_per_s"] >= row["trace_rate_per_s"]]
+    if enough and not peak:
+        lead += f" what the most efficient configuration carries: it takes {configuration_of(enough[0])}."
+        brief = brief._replace(
+            verdict="Today's traffic needs a larger configuration", paste=_flags(enough[0])
+        )
+    else:
+        lead += " the highest that meets the SLOs."
+        verdict = (
+            "Today's traffic is already too much: add replicas"
+            if best["sustained"] or peak
+            else brief.verdict
+        )
+        brief = brief._replace(verdict=verdict, rank=Rank.URGENT)
+    brief = brief._replace(sentence=f"{lead} {brief.sentence}")
+    return replace(decision, brief=brief, answer=f"**{lead}** {decision.answer}")
+
+
 def capacity_decision(replays: Replays, rows: list[Cited], probes: Source) -> Decision:
     """`rows` has the search's configurations, the best first."""
-    return with_real_loads(_estimate(replays, rows, probes), rows, probes)
+    decision = _estimate(replays, rows, probes)
+    if peak := real_loads_of(replays.ledger, rows[0]["search"]):
+        decision = with_real_loads(decision, peak)
+    if has_own_rate(probes):
+        decision = _against_todays_rate(decision, rows, peak)
+    objectives = probes.stamp["spec"]["configurations"]["objectives"]
+    brief = decision.brief._replace(objectives=objectives, figure=f"capacity-{rows[0]['search']}")
+    return replace(decision, brief=brief)

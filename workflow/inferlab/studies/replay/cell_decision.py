@@ -7,18 +7,20 @@ from inferlab.report.decision import Brief, Decision, Origin
 from inferlab.report.ledger import Cited
 from inferlab.report.text import listed
 from inferlab.studies.replay.decisions import (
-    MEANS,
     Replays,
     configuration_of,
+    counted,
     not_known,
     predicted,
     subject_of_replay,
+    tail_of,
     with_its_basis,
 )
+from inferlab.studies.replay.slos import NAMES, has_shared_limits, shown, statistics_of
 
 
 def _attainment(replays: Replays, cell: Cited) -> str:
-    whole = attainment(cell, replays.cells.stamp["spec"]["objectives"][cell["cell"]], cell["sustained"])
+    whole = attainment(cell, replays.objectives(cell), cell["sustained"])
     if not cell.has("autoscale"):
         return whole
     return (
@@ -28,8 +30,10 @@ def _attainment(replays: Replays, cell: Cited) -> str:
 
 
 def _cell_answer(replays: Replays, cell: Cited) -> str:
-    ttft, tpot = (predicted(replays.latencies, cell, metric) for metric in ("ttft_s", "tpot_s"))
-    latencies = f"**TTFT** {ttft}; **TPOT** {tpot} (mean, then p99)."
+    metrics = dict.fromkeys(["ttft_s", "tpot_s", *statistics_of(replays.objectives(cell))])
+    latencies = (
+        "; ".join(f"**{NAMES[metric]}** {predicted(replays, cell, metric)}" for metric in metrics) + "."
+    )
     answer = f"At this load, {_attainment(replays, cell)}."
     if cell["rejected"]:
         answer = (
@@ -46,30 +50,44 @@ def _cell_answer(replays: Replays, cell: Cited) -> str:
 
 def _load(cell: Cited) -> str:
     if cell.has("concurrency"):
-        return f"{cell.number('concurrency')} concurrent users"
+        return counted(cell, "concurrency", "concurrent user")
     return cell.number("offered_per_s") if cell.has("offered_per_s") else "one burst"
 
 
+def _expected(replays: Replays, cell: Cited) -> str:
+    """The latencies that its objectives limit."""
+    objectives, latencies = replays.objectives(cell), []
+    for metric, statistic in statistics_of(objectives).items():
+        for row in replays.latencies.rows(cell=cell["cell"], metric=metric, statistic=statistic):
+            latencies.append(f"a {shown(statistic)} {NAMES[metric]} of {row.number('overall_s')}")
+    clauses = [f"it {'meets' if cell['sustained'] else 'misses'} the SLOs"]
+    if has_shared_limits(objectives):
+        clauses.append(f"{cell.number('attainment_pct')} of requests are within the limits")
+    if cell.has("autoscale"):
+        clauses.append(f"it uses {cell.number('gpu_hours')} GPU-hours")
+    return f"expect {listed(latencies)}; {listed(clauses)}" if latencies else listed(clauses)
+
+
 def _cell_brief(replays: Replays, cell: Cited) -> Brief:
-    lead = f"At {_load(cell)} ({cell.name('cell')}),"
+    load = _load(cell)
     if cell["overloaded"]:
-        return Brief(
-            f"{lead} it is overloaded: its queue grows without end above {cell.number('saturation_per_s')}.",
-            Origin.ESTIMATED,
-        )
-    means = []
-    for metric in ("ttft", "tpot"):
-        for row in replays.latencies.rows(cell=cell["cell"], metric=f"{metric}_s", statistic="mean"):
-            mean = (
-                cell.estimate(f"mean_{metric}", "_s")
-                if cell.has(f"mean_{metric}_s")
-                else row.number("overall_s")
-            )
-            means.append(f"{metric.upper()} {mean}")
+        outcome = f"it is overloaded: its queue grows without bound above {cell.number('saturation_per_s')}"
+        verdict = f"It is overloaded at {load}: add capacity"
+    else:
+        outcome = _expected(replays, cell)
+        verdict = f"It meets the SLOs at {load}" if cell["sustained"] else f"It misses the SLOs at {load}"
+    doubts = [f"It rejects {counted(cell, 'rejected', 'request')}."] if cell["rejected"] else []
+    if any(
+        row and row["too_few"]
+        for row in (tail_of(replays, cell, metric) for metric in statistics_of(replays.objectives(cell)))
+    ):
+        doubts.append("The trace has too few requests for a reliable percentile.")
     return Brief(
-        f"{lead} expect a mean {listed(means)}; {_attainment(replays, cell)}.",
+        f"At {load} ({cell.name('cell')}), {outcome}.",
         Origin.ESTIMATED,
-        f"{cell.number('rejected')} requests are rejected." if cell["rejected"] else "",
+        " ".join(doubts),
+        verdict=verdict,
+        objectives=replays.objectives(cell),
     )
 
 
@@ -79,19 +97,22 @@ def _beside_its_measurement(replays: Replays, cell: Cited, estimate: Decision) -
         row for row in replays.latencies.rows(cell=cell["cell"], statistic="mean") if row.has("measured_s")
     ]
     failed = "the profile failed validation, so nothing is predicted"
+    verdict = "No prediction yet: profile again on a quiet machine"
     if not means:
-        brief = Brief(f"The latency of {cell.name('cell')} is not known: {failed}.", Origin.ESTIMATED)
+        brief = Brief(
+            f"The latency of {cell.name('cell')} is not known: {failed}.", Origin.ESTIMATED, verdict=verdict
+        )
         return replace(
             estimate, brief=brief, answer=f"**Not known:** {failed}.", evidence=["Nothing was measured."]
         )
-    measured = listed(f"{MEANS[row['metric']]} {row.number('measured_s')}" for row in means)
-    replayed = listed(f"{MEANS[row['metric']]} {row.number('predicted_s')}" for row in means)
+    measured = listed(f"{NAMES[row['metric']]} {row.number('measured_s')}" for row in means)
+    replayed = listed(f"{NAMES[row['metric']]} {row.number('predicted_s')}" for row in means)
     sentence = f"At {_load(cell)} ({cell.name('cell')}), this machine's run had a mean {measured}"
     return replace(
         estimate,
-        brief=Brief(f"{sentence}; {failed}.", Origin.MEASURED),
+        brief=Brief(f"{sentence}.", Origin.MEASURED, verdict=verdict),
         answer=f"**Only the measurement counts**, since {failed}. {sentence}.",
-        evidence=[f"For comparison, its replay gave a mean {replayed}."],
+        evidence=[f"For comparison, its simulation gave a mean {replayed}."],
     )
 
 
@@ -105,17 +126,17 @@ def cell_decision(replays: Replays, cell: Cited) -> Decision:
         why = f"Every request was rejected, the first because {cell.quote('first_rejection')}."
         return not_known(cell, question, subject, what, why)
     evidence = [
-        f"An estimate, from a replay of {cell.number('requests')} requests on the timings "
+        f"An estimate, from a simulation of {cell.number('requests')} requests with the latency model "
         f"{cell.name('timings')}, with {configuration_of(cell)}."
     ]
     if cell.has("mean_e2e_low_s"):
         ttft, tpot, e2e = (cell.estimate(f"mean_{name}", "_s") for name in ("ttft", "tpot", "e2e"))
         evidence.append(
-            f"With the range over all costs that fit about as well, the mean TTFT is {ttft}, the mean TPOT {tpot} and "
+            f"Over all the latency models that fit about as well, the mean TTFT is {ttft}, the mean TPOT {tpot} and "
             f"the mean end-to-end latency {e2e}."
         )
     doubts = []
-    if any(row["too_few"] for row in replays.latencies.rows(cell=cell["cell"], statistic="p99")):
+    if any(row and row["too_few"] for row in (tail_of(replays, cell, metric) for metric in NAMES)):
         doubts.append("A † marks a percentile with too few samples.")
     if cell.has("unmeasured"):
         doubts.append(f"It was not measured: {cell.quote('unmeasured')}.")

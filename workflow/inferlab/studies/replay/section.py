@@ -1,27 +1,39 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
 from inferlab.hardware.drift_verdict import is_notable
-from inferlab.report.decision import Decision
+from inferlab.report.decision import Decision, Rank
 from inferlab.report.figures import COLOURS
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, name_of
 from inferlab.report.text import code
-from inferlab.studies.replay.capacity_decision import capacity_decision
+from inferlab.studies.replay.capacity_decision import capacity_decision, has_own_rate
 from inferlab.studies.replay.cell_decision import cell_decision
-from inferlab.studies.replay.decisions import Replays, drift_beside, is_learned, is_machine_error, predicted
+from inferlab.studies.replay.decisions import (
+    Replays,
+    counted,
+    drift_beside,
+    is_learned,
+    is_machine_error,
+    predicted,
+)
 from inferlab.studies.replay.figures import capacity_figure, cell_figure
 from inferlab.studies.replay.logged import with_what_was_logged
 from inferlab.studies.replay.settings import SWEPT
+from inferlab.studies.replay.slos import slo_columns, titled
 from inferlab.studies.replay.speculation import add_break_even
 from inferlab.studies.replay.what_if_section import add_what_if
 
 METHOD = (
-    "The engine's own scheduler ran each trace on a simulated clock, with every step priced by the cost model, "
-    "so all but the measured columns are estimates. Nothing was fitted to these requests, unless they are the "
-    "timings' own log. A ‡ marks numbers from timings that fail their gate, and a † a percentile with too few samples."
+    "We ran each trace through the engine's scheduler on a simulated clock, and took each step's time from the latency "
+    "model. All but the measured columns are therefore estimates. The latency model was not fitted to these requests, "
+    "unless they are its own log. A ‡ marks numbers from a latency model that failed validation, and a † a percentile "
+    "with too few samples."
 )
-NAMES = {"ttft_s": "TTFT", "tpot_s": "TPOT", "e2e_s": "End to end"}
 CONFIGURATION: dict[str, Column] = dict(
-    zip(("Tensor-parallel ranks", "Replicas", "Requests at once", "Tokens per step"), SWEPT, strict=True)
+    zip(("Tensor-parallel ranks", "Replicas", "Concurrent requests", "Tokens per step"), SWEPT, strict=True)
 )
 MOST_CONFIGURATIONS, DOUBLED_ONE = 12, "-twice-on-2-replicas"
 SEARCH_KEY = ("search", *SWEPT, "other_settings")
@@ -76,13 +88,14 @@ def _mark(row: Cited) -> str:
 
 def _load(cell: Cited) -> str:
     if cell.has("concurrency"):
-        return f"{cell.number('concurrency')} users"
+        return counted(cell, "concurrency", "user")
     if not cell.has("offered_per_s"):
         return "one burst"
     return "**overloaded**" if cell["overloaded"] else "below saturation"
 
 
-def _add_cell(result: Section, ledger: Ledger, cell: Cited, latencies: Source) -> None:
+def _add_cell(result: Section, replays: Replays, cell: Cited) -> None:
+    ledger, latencies = replays.ledger, replays.latencies
     name, folder = cell.name("cell") + _mark(cell), f"replay/{cell['cell']}"
     if not (rows := latencies.rows(cell=cell["cell"])):
         return
@@ -93,19 +106,19 @@ def _add_cell(result: Section, ledger: Ledger, cell: Cited, latencies: Source) -
         )
     measured = f"{folder}/measured" if ledger.has(f"{folder}/measured") else f"{folder}/trace"
     sources = [ledger.source(table) for table in (f"{folder}/requests", measured, f"{folder}/timeline")]
-    figure = cell_figure(*(source.frame for source in sources))
+    figure = cell_figure(sources[0].frame, sources[1].frame, sources[2].frame, replays.objectives(cell))
     result.add_figure(f"replay-{cell['cell']}", f"The latencies and the queue of {name}.", figure, *sources)
     for row in rows:
         if row["statistic"] == "mean":
-            what = f"{NAMES[row['metric']]} of {name}, mean"
+            what = f"{titled(row['metric'])} of {name}, mean"
             if ledger.stamp(f"{folder}/trace")["spec"]["log_loads"] is not None:
-                what += ", from a log that timings were fitted to"
+                what += ", from the log that the latency model was fitted to"
             if is_machine_error(cell, row):
                 what += ", measured after the machine's speed had changed"
             result.add_check(what, row, "predicted_s", "measured_s", "error_pct")
     columns: dict[str, Column] = {
         "Latency": lambda row: (
-            f"{NAMES[row['metric']]}, {row.name('statistic')}" + ("†" if row["too_few"] else "")
+            f"{titled(row['metric'])}, {row.name('statistic')}" + ("†" if row["too_few"] else "")
         ),
         "Predicted": "predicted_s",
         "Measured": "measured_s",
@@ -114,9 +127,9 @@ def _add_cell(result: Section, ledger: Ledger, cell: Cited, latencies: Source) -
     if any(row.has("error_without_drift_pct") for row in rows):
         columns["Error without the machine's drift, estimated"] = "error_without_drift_pct"
     if any(row.has("forest_s") for row in rows):
-        columns |= {"With Vidur's forest": "forest_s", "Its error": "forest_error_pct"}
+        columns |= {"With Vidur's random forest": "forest_s", "Its error": "forest_error_pct"}
     result.add_table(
-        f"{name} against its measurement.", [row for row in rows if row.has("measured_s")], columns
+        f"{name} compared with its measurement.", [row for row in rows if row.has("measured_s")], columns
     )
 
 
@@ -128,11 +141,19 @@ def _doubles_too_few(cells: Source, cell: Cited) -> bool:
 
 
 def _cell_decision(replays: Replays, cell: Cited) -> Decision:
-    decision, objectives = (
-        cell_decision(replays, cell),
-        replays.cells.stamp["spec"]["objectives"][cell["cell"]],
-    )
-    return with_what_was_logged(decision, cell, objectives) if is_learned(cell) else decision
+    decision = cell_decision(replays, cell)
+    return with_what_was_logged(decision, cell, replays.objectives(cell)) if is_learned(cell) else decision
+
+
+@contextmanager
+def _details_if(is_generated: bool, result: Section) -> Iterator[None]:
+    """The decisions that are added within stay off the first page, where their what-if's own sums them up."""
+    first = len(result.decisions)
+    yield
+    if is_generated:
+        result.decisions[first:] = [
+            replace(each, brief=each.brief._replace(rank=Rank.DETAIL)) for each in result.decisions[first:]
+        ]
 
 
 def _rank(row: Cited) -> tuple[bool, bool, float]:
@@ -150,10 +171,11 @@ def _add_search(result: Section, replays: Replays, search: str, capacity: Source
         return
     drawn = capacity.frame.loc[[row.index for row in tried[: len(COLOURS)]]]
     caption = (
-        f"Latency against throughput for {code(search)}, estimated. Large dots are capacities, dashed lines the "
-        "objectives, and dotted lines replays of a sample."
+        f"Estimated latency of {code(search)} as the traffic grows. Each large dot is the highest rate that meets the "
+        "SLOs. Dotted curves are simulations of a sample of the traffic."
     )
-    result.add_figure(f"capacity-{search}", caption, capacity_figure(probes.frame, drawn, objectives), probes)
+    figure = capacity_figure(probes.frame, drawn, objectives, has_own_rate(probes))
+    result.add_figure(f"capacity-{search}", caption, figure, probes)
 
     def if_sustained(column: str) -> Column:
         return lambda row: row.number(column) + _mark(row) if row["sustained"] else "none"
@@ -162,11 +184,9 @@ def _add_search(result: Section, replays: Replays, search: str, capacity: Source
         "Highest rate": lambda row: (
             row.estimate("rate", "_per_s") + _mark(row) if row["sustained"] else "none"
         ),
-        "Within the limits": "attainment_pct",
         "Saturation": lambda row: row.estimate("saturation", "_per_s"),
-        "Output per device": if_sustained("gpu_output_tokens_per_s"),
-        "TTFT, p90": "p90_ttft_s",
-        "TPOT, p90": "p90_tpot_s",
+        "Output per GPU": if_sustained("gpu_output_tokens_per_s"),
+        **slo_columns(objectives),
     }
     if tried[0]["other_settings"]:
         columns = {"Settings": name_of("other_settings")} | columns
@@ -176,19 +196,27 @@ def _add_search(result: Section, replays: Replays, search: str, capacity: Source
 
 
 def section(ledger: Ledger) -> Section:
-    result = Section("Replay and capacity", METHOD)
+    what_ifs = {
+        ledger.stamp(name)["wildcards"]["search"]: ledger.stamp(name)["spec"]["cells"]
+        for name in ledger.names()
+        if name.startswith("replay/what_if/") and name.endswith("/headroom")
+    }
+    generated = {cell for own in what_ifs.values() for cell in own}
+    result = Section("Headroom and capacity" if what_ifs else "Replay and capacity", METHOD)
     cells = ledger.source("replay/cells", "cell")
     capacity = ledger.source("replay/capacity", *SEARCH_KEY, unrounded=["rate_per_s"])
     latencies = ledger.source("replay/latencies", "cell", "metric", "statistic")
     replays = Replays(ledger, cells, latencies)
-    for name in ledger.names():
-        if name.startswith("replay/what_if/") and name.endswith("/headroom"):
-            add_what_if(result, replays, ledger.stamp(name)["wildcards"]["search"])
+    for name in what_ifs:
+        add_what_if(result, replays, name, is_one_of_many=len(what_ifs) > 1)
     for search in capacity.frame["search"].unique():
-        _add_search(result, replays, search, capacity)
-    result.decisions += [_cell_decision(replays, cell) for cell in cells if not _doubles_too_few(cells, cell)]
+        with _details_if(search in what_ifs, result):
+            _add_search(result, replays, search, capacity)
+    for cell in cells:
+        with _details_if(cell["cell"] in generated, result):
+            result.decisions += [] if _doubles_too_few(cells, cell) else [_cell_decision(replays, cell)]
     columns: dict[str, Column] = {
-        "Cell": lambda row: row.name("cell") + _mark(row),
+        "Simulation run": lambda row: row.name("cell") + _mark(row),
         "Tensor-parallel ranks": "tensor_parallel",
         "Replicas": "replicas",
         "Requests": "requests",
@@ -198,16 +226,18 @@ def section(ledger: Ledger) -> Section:
         "Rejected": "rejected",
         "Within the limits": "attainment_pct",
         "Sustained": lambda row: row.yes_no("sustained"),
-        "TTFT": lambda row: predicted(latencies, row, "ttft_s"),
-        "TPOT": lambda row: predicted(latencies, row, "tpot_s"),
-        "End to end": lambda row: predicted(latencies, row, "e2e_s"),
+        "TTFT": lambda row: predicted(replays, row, "ttft_s"),
+        "TPOT": lambda row: predicted(replays, row, "tpot_s"),
+        "End to end": lambda row: predicted(replays, row, "e2e_s"),
         "Preemptions": "preemptions",
         "Prefix hits": "prefix_hit_pct",
-        "Steps beyond those timed": "beyond_range_pct",
+        "Steps outside the measured range": "beyond_range_pct",
     }
     replayed = [cell for cell in cells if not cell.has("skipped")]
-    result.add_table("Each cell's predicted latencies: mean, then p99.", replayed, columns, [latencies])
+    result.add_table("The predicted latencies of each simulation run.", replayed, columns, [latencies])
     for cell in cells:
-        _add_cell(result, ledger, cell, latencies)
-        add_break_even(result, replays, cell)
+        _add_cell(result, replays, cell)
+        # Of a what-if's cells, the first is the deployment as the user stated it.
+        with _details_if(any(cell["cell"] in own[1:] for own in what_ifs.values()), result):
+            add_break_even(result, replays, cell)
     return result

@@ -1,6 +1,7 @@
+from contextlib import suppress
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from inferlab.scenario.deployment import Deployment, Deployments
 from inferlab.scenario.objectives import Objectives
@@ -102,6 +103,8 @@ class WhatIf(Deployment, Traffic):
     objectives: Objectives = Field(default_factory=Objectives)
     confirm_s: ConfirmSeconds = CONFIRM_S
     """As in a search."""
+    price_per_gpu_hour: Positive | None = None
+    """In any currency. It gives each fleet's cost an hour."""
     traffic_multiples: Annotated[Sweep[Scale], Field(max_length=MOST_ASKED)] = [2]
     """Of today's peak, such as `[1.5, 3]`. Each is tried on every fleet, and gets the replicas that it needs."""
     fleet_sizes: Annotated[list[Replicas], Field(max_length=MOST_ASKED)] = []
@@ -135,10 +138,14 @@ class WhatIf(Deployment, Traffic):
             "twice-the-prompts": {"prompt_scale": 2 * self.prompt_scale},
             f"twice-on-{largest}-replicas": twice | doubled,
         }
-        shared = self.model_dump(exclude_unset=True, exclude={"confirm_s", *OF_A_WHAT_IF})
-        return {
-            f"{name}-{ending}": Cell.model_validate(shared | change) for ending, change in changes.items()
-        }
+        shared = self.model_dump(
+            exclude_unset=True, exclude={"confirm_s", "price_per_gpu_hour", *OF_A_WHAT_IF}
+        )
+        cells = {}
+        for ending, change in changes.items():
+            with suppress(ValidationError):  # a value that only its doubling puts past a limit is no mistake
+                cells[f"{name}-{ending}"] = Cell.model_validate(shared | change)
+        return cells
 
 
 def _on_this_machine(requests: int, rate_per_s: float) -> Cell:
@@ -165,7 +172,10 @@ class ReplaySettings(Settings):
                     f"what_if.{name}: the name may have at most {LONGEST_WHAT_IF_NAME} characters"
                 )
             if name in self.capacity or not self.cells.keys().isdisjoint(entry.cells(name)):
-                raise ValueError(f"what_if.{name}: a search or a cell has a name that this entry needs")
+                raise ValueError(
+                    f"what_if.{name}: it writes its results as capacity.{name} and as cells whose names start with "
+                    f"{name}-, and one of those names is taken. Rename either entry"
+                )
         return self
 
     def is_stated(self) -> bool:

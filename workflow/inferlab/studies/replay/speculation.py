@@ -27,7 +27,7 @@ def _figure(table: pd.DataFrame) -> Figure:
     )
     axes.plot(levels, table["speedup"], "o-", label="Output tokens per second")
     axes.plot(levels, table["tpot_speedup"], "x:", label="Time per output token")
-    axes.set(xlabel="Concurrent requests on a replica", ylabel="Estimated speed-up (above 1 pays)")
+    axes.set(xlabel="Concurrent requests on a replica", ylabel="Estimated speed-up (above 1 is a gain)")
     log_axes(axes, "x")
     axes.legend()
     return figure
@@ -44,18 +44,28 @@ def _answer(rows: list[Cited], users: int | None) -> list[str]:
             f"**No break-even concurrency is reached** up to {last.number('concurrency')}, a replica's full batch."
         ]
     elif edge is first:
-        sentences = ["**Decode plainly:** it pays at no concurrency."]
+        sentences = ["**It pays off at no concurrency.**"]
     else:
         sentences = [
             f"**It breaks even at about {edge.number('concurrency')} concurrent requests** on a replica."
         ]
     named = [row for row in rows if row is first or row is last or row["concurrency"] == users]
-    sentences.append(f"Against plain decoding, the throughput is {', and '.join(map(_at, named))}.")
+    sentences.append(f"Compared with plain decoding, the throughput is {', and '.join(map(_at, named))}.")
     if unsure := [row for row in rows if row["speedup_low"] <= 1 < row["speedup"]]:
         sentences.append(
             f"From {unsure[0].number('concurrency')} on, the range includes 1, so a gain is not shown."
         )
     return sentences
+
+
+def _verdict(rows: list[Cited], asked: Cited) -> str:
+    if rows[0]["is_break_even"]:
+        return "Leave speculative decoding off"
+    if asked["speedup_low"] <= 1:
+        return f"Leave speculative decoding off at concurrency {asked.number('concurrency')}, or measure it first"
+    if edge := next((row for row in rows if row["is_break_even"]), None):
+        return f"Use speculative decoding below {edge.number('concurrency')} concurrent requests on a replica"
+    return "Use speculative decoding"
 
 
 def _decision(replays: Replays, cell: Cited, table: Source) -> Decision:
@@ -66,15 +76,22 @@ def _decision(replays: Replays, cell: Cited, table: Source) -> Decision:
     words = [] if rows[0]["is_break_even"] else engine.speculation_flags(own.drafting())
     flags = code(shlex.join(words)) if words else ""
     asked = next((row for row in rows if row["concurrency"] == users), rows[0])
-    verdict = answer[0].replace("**", "")
-    brief = Brief(f"Speculation gives {_at(asked)}. {verdict}", Origin.ESTIMATED, " ".join(answer[2:]), flags)
+    sentence = f"Speculative decoding gives {_at(asked)}. {answer[0].replace('**', '')}"
+    brief = Brief(
+        sentence,
+        Origin.ESTIMATED,
+        " ".join(answer[2:]),
+        flags,
+        _verdict(rows, asked),
+        figure=f"break-even-{cell['cell']}",
+    )
     if flags:
         answer.append(f"For {engine.title}, that is {flags}.")
     doubts: list[Weakness] = [
         Grave(
-            "No estimate of speculation has been held against a GPU",
+            "No estimate of speculation has been validated on a GPU",
             f". Its range is for drafting and verifying that add "
-            f"{ADDED_COST_RATIO} times more or less to a step than estimated, and does not cover another α.",
+            f"{ADDED_COST_RATIO} times more or less to a step than estimated, at this acceptance rate.",
         )
     ]
     if crowded := next((row for row in rows if row["preempted_pct"] >= NOTABLE_PREEMPTED_PCT), None):
@@ -82,11 +99,11 @@ def _decision(replays: Replays, cell: Cited, table: Source) -> Decision:
             f"From {crowded.number('concurrency')} on, the KV cache is full and requests are preempted."
         )
     decision = Decision(
-        question=f"Does speculation pay for {cell.name('cell')}?",
+        question=f"Does speculative decoding pay off for {cell.name('cell')}?",
         subject=subject_of_replay(replays, cell, f"replay/{cell['cell']}/trace"),
         brief=brief,
         answer=" ".join(answer),
-        evidence=["An estimate, from replays of its traffic by more and more users."],
+        evidence=["An estimate, from simulations of its traffic at rising concurrency."],
         weaknesses=doubts,
         rests_on=[],
     )
@@ -98,7 +115,7 @@ def add_break_even(result: Section, replays: Replays, cell: Cited) -> None:
     if not replays.ledger.has(name) or (table := replays.ledger.source(name, "concurrency")).frame.empty:
         return
     result.decisions.append(_decision(replays, cell, table))
-    caption = f"Speculation in {cell.name('cell')} against plain decoding, estimated."
+    caption = f"Speculation in {cell.name('cell')} compared with plain decoding, estimated."
     result.add_figure(f"break-even-{cell['cell']}", caption, _figure(table.frame), table)
     columns: dict[str, Column] = {
         "Concurrency": "concurrency",

@@ -13,11 +13,13 @@ from inferlab.tasks.devices import on_device, profiled_model_check
 from inferlab.tasks.paths import model_table, tables_in, timings_tables
 from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of
 from inferlab.tasks.timings import check_draft, scenario_tables, trace_file, why_not_priced
+from inferlab.timings.learned.entry import LogSource
 from inferlab.timings.learned.prometheus import PrometheusSource
 
 if TYPE_CHECKING:
     from inferlab.pipeline.config import Config
     from inferlab.records.job import Job
+    from inferlab.scenario.demand import Demand
 
 
 OFFERED_COLUMNS = ("arrival_s", "prompt_tokens", "output_tokens")
@@ -53,7 +55,7 @@ def _profiled(config: "Config", cell: Cell) -> str:
 
 def prepare_trace(config: "Config", wildcards: Wildcards) -> Task:
     cell = _cell(config, wildcards)
-    return _traffic(config, cell, f"replay.cells.{wildcards['cell']}") | Task(cell.closed_loop())
+    return _traffic(config, cell, config.setting_of("cells", wildcards["cell"])) | Task(cell.closed_loop())
 
 
 def measure_trace(config: "Config", wildcards: Wildcards) -> Task:
@@ -71,7 +73,7 @@ def measure_trace(config: "Config", wildcards: Wildcards) -> Task:
 
 
 def replay_trace(config: "Config", wildcards: Wildcards) -> Task:
-    cell, where = _cell(config, wildcards), f"replay.cells.{wildcards['cell']}"
+    cell, where = _cell(config, wildcards), config.setting_of("cells", wildcards["cell"])
     task = _deployed(config, cell) | Task(checks=[Check(where, _check_replay, (where,))])
     if config.is_catalog(cell.timings) or config.is_learned(cell.timings):
         return task
@@ -90,7 +92,7 @@ def find_break_even(config: "Config", wildcards: Wildcards) -> Task:
 
 def search_capacity(config: "Config", wildcards: Wildcards) -> Task:
     search = entry_of(config.replayed.capacity, name := wildcards["search"], "replay.capacity")
-    return _traffic(config, search, f"replay.capacity.{name}") | Task(
+    return _traffic(config, search, config.setting_of("capacity", name)) | Task(
         {"timings": search.timings, "configurations": search.configurations()},
         scenario_tables(config, search.timings, search),
     )
@@ -99,12 +101,20 @@ def search_capacity(config: "Config", wildcards: Wildcards) -> Task:
 def explore_fleet(config: "Config", wildcards: Wildcards) -> Task:
     entry = entry_of(config.what_ifs(), name := wildcards["search"], "replay.what_if")
     spec = {"timings": entry.timings, "deployment": entry.stated(), "objectives": entry.objectives}
-    asked = {"traffic_multiples": entry.traffic_multiples, "fleet_sizes": entry.fleet_sizes}
+    asked = entry.model_dump(include={"traffic_multiples", "fleet_sizes", "price_per_gpu_hour"})
+    asked |= {
+        "is_launch_stated": "traffic_multiples" in entry.model_fields_set,
+        "cells": list(entry.cells(name)),
+    }
     tables = scenario_tables(config, entry.timings, entry)
-    if isinstance(config.timings[entry.timings], PrometheusSource):
+    if name in config.confirmed_searches():
+        tables |= tables_in(f"replay/capacity/{name}", "peak")
+    if entry.timings in config.sources(PrometheusSource):
         tables |= tables_in(f"timings/{entry.timings}", "scraped", "histograms", "timeline")
     # Its search has the same traffic and deployment, and so the same checks.
-    return _traffic(config, entry, f"replay.capacity.{name}") | Task(spec | asked, tables, usual_s=15)
+    return _traffic(config, entry, config.setting_of("capacity", name)) | Task(
+        spec | asked, tables, usual_s=15
+    )
 
 
 def _require_traffic(config: "Config") -> None:
@@ -141,14 +151,26 @@ def summarize_replay(config: "Config", wildcards: Wildcards) -> Task:
     )
 
 
-def _check_replay(config: "Config", where: str) -> None:
+def _demand(config: "Config", entry: Cell | Search) -> "Demand | None":
+    """None where this run makes the trace, and nothing of it can be checked before."""
     from inferlab.scenario.demand import Demand
     from inferlab.scenario.trace import prepare_trace
 
+    log, loads = config.sources(LogSource).get(entry.timings), config.log_loads(entry)
+    if log and entry.trace == log.traffic(entry.timings):
+        if not (entry.window_s or entry.is_lasting()):  # the check of the log itself covers the rest
+            return None
+        as_logged = entry.model_copy(update={"layout": log.layout})
+        return Demand.of(prepare_trace(log.log, as_logged, loads, log_model=log.model), entry, log.log)
+    if entry.trace and not Path(entry.trace).exists():
+        return None
+    return Demand.of(prepare_trace(entry.trace, entry, loads), entry, entry.trace)
+
+
+def _check_replay(config: "Config", where: str) -> None:
     warn_once_if_uncompiled()
     entry = config.replays()[where]
-    if entry.trace is None or Path(entry.trace).exists():  # or else this run makes it
-        demand = Demand.of(prepare_trace(entry.trace, entry, config.log_loads(entry)), entry, entry.trace)
+    if demand := _demand(config, entry):
         demand.stated()
         sessions = demand.load.sessions
         if isinstance(entry, Cell) and entry.measure and sessions and sessions.waits(bool(entry.concurrency)):
@@ -166,7 +188,7 @@ def _check_replay(config: "Config", where: str) -> None:
 def _reported_tables(config: "Config") -> list[str]:
     reported = paths_of(summarize_replay(config, {}).tables)
     for name in config.what_ifs():
-        reported += tables_in(f"replay/what_if/{name}", "headroom", "scenarios").values()
+        reported += tables_in(f"replay/what_if/{name}", "headroom", "scenarios", "doubled", "curve").values()
     for name, cell in sorted(config.replayed.cells.items()):
         reported.append(f"results/replay/{name}/timeline.parquet")
         if cell.speculation:
@@ -175,9 +197,15 @@ def _reported_tables(config: "Config") -> list[str]:
 
 
 def _gated(config: "Config") -> Task:
-    cells = {f"cell:{name}": f"results/replay/{name}/run.parquet" for name in sorted(config.replayed.cells)}
+    """A what-if's search stands for its cells too."""
+    what_ifs = config.what_ifs()
+    generated = {cell for name, entry in what_ifs.items() for cell in entry.cells(name)}
+    cells = {
+        f"cell:{name}": f"results/replay/{name}/run.parquet"
+        for name in sorted(config.replayed.cells.keys() - generated)
+    }
     searches = {
-        f"search:{name}": f"results/replay/capacity/{name}/probes.parquet"
+        f"{'what_if' if name in what_ifs else 'search'}:{name}": f"results/replay/capacity/{name}/probes.parquet"
         for name in sorted(config.replayed.capacity)
     }
     return Task(tables=cells | searches)
@@ -185,10 +213,10 @@ def _gated(config: "Config") -> Task:
 
 def _failures(job: "Job") -> Iterator[str]:
     # A sweep may well hold configurations that do not fit. It is skipped when none was replayed.
-    for kind in ("cell", "search"):
+    for kind, words in (("cell", "simulation run"), ("search", "search"), ("what_if", "what-if")):
         for name, replays in job.read_each(kind).items():
             if replays["skipped"].notna().all():
-                yield f"{kind} {name} was skipped: {replays['skipped'].iloc[-1]}"
+                yield f"{words} {name} was skipped: {replays['skipped'].iloc[-1]}"
 
 
 def _reporting() -> Reporting:

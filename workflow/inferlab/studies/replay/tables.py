@@ -3,6 +3,9 @@ from inferlab.records.schema import BOOL, FLOAT, INT, TEXT, columns, estimate, n
 from inferlab.scenario.tables import BASIS, CONFIGURATION
 
 _SECONDS = nullable(FLOAT)
+# The mean or the percentile that each metric's objective limits.
+SLO_LATENCIES = columns(slo_ttft_s=_SECONDS, slo_tpot_s=_SECONDS, slo_e2e_s=_SECONDS)
+FLEET = columns(gpus=INT, cost_per_hour=nullable(FLOAT))
 
 MEASURED = columns(
     TIMED_REQUESTS,
@@ -27,7 +30,7 @@ REQUESTS = columns(
     prefix_hit_tokens=INT,
     rejected=nullable(TEXT),
     gate_passed=BOOL,
-    forest_ttft_s=_SECONDS,  # only where there is a measurement to hold it against
+    forest_ttft_s=_SECONDS,  # only where there is a measurement to compare it with
     forest_e2e_s=_SECONDS,
 )
 # A row for each second in which a step began: the state at the first of them, and the work of them all.
@@ -50,7 +53,11 @@ RUN = columns(
 )
 # Of the trace's own requests that have latencies.
 AS_MEASURED = columns(
-    measured_attainment_pct=nullable(FLOAT), measured_mean_ttft_s=_SECONDS, measured_mean_tpot_s=_SECONDS
+    measured_attainment_pct=nullable(FLOAT),
+    measured_mean_ttft_s=_SECONDS,
+    measured_mean_tpot_s=_SECONDS,
+    measured_meets_slos=nullable(BOOL),
+    **{f"measured_{name}": _SECONDS for name in SLO_LATENCIES.names},
 )
 CELLS = columns(
     RUN,
@@ -86,6 +93,8 @@ LATENCIES = columns(
 PROBES = columns(
     CONFIGURATION,
     BASIS,
+    SLO_LATENCIES,
+    gpus=nullable(INT),
     other_settings=TEXT,  # JSON of the swept keys that have no column of their own, or empty
     is_whole_trace=nullable(BOOL),  # or else its sample
     requests=nullable(INT),
@@ -106,6 +115,11 @@ HEADROOM = columns(
     CONFIGURATION,
     BASIS,
     AS_MEASURED,
+    FLEET,
+    gpus_are_known=BOOL,  # or else a replica counts as one
+    is_confirmed=nullable(
+        BOOL
+    ),  # by real loads; false where they only give an upper bound, which is then the rate
     # From a fleet's metrics, over their whole range.
     measured_mean_replicas=nullable(FLOAT),
     measured_most_replicas=nullable(FLOAT),
@@ -119,6 +133,8 @@ HEADROOM = columns(
     **estimate("headroom", "_times"),  # that over today's peak
 )
 SCENARIOS = columns(
+    SLO_LATENCIES,  # null where it is overloaded
+    FLEET,
     traffic_times=FLOAT,  # today's peak
     replicas=INT,
     rate_per_s=FLOAT,
@@ -128,5 +144,12 @@ SCENARIOS = columns(
     p90_ttft_s=_SECONDS,  # null where it is overloaded
     p90_tpot_s=_SECONDS,
     replicas_needed=nullable(INT),  # for that traffic; null where no number will do
+    gpus_needed=nullable(INT),
+    cost_per_hour_needed=nullable(FLOAT),
+    replicas_to_add=nullable(INT),  # to today's fleet
+    gpus_to_add=nullable(INT),
+    cost_per_hour_to_add=nullable(FLOAT),
     confidence_pct=FLOAT,
 )
+DOUBLED = columns(SCENARIOS, prompt_times=FLOAT)
+CURVE = columns(columns(replicas=INT, rate_per_s=FLOAT), SLO_LATENCIES)

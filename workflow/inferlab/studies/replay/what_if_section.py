@@ -1,102 +1,217 @@
 """How much headroom a fleet has, and what happens on launch day."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 from inferlab.report.basis import fit_weaknesses
-from inferlab.report.decision import Brief, Decision, Origin
+from inferlab.report.decision import Brief, Decision, Origin, Rank, Table
 from inferlab.report.ledger import Cited, Source
-from inferlab.report.section import Column, Section
-from inferlab.report.text import code, stated_objectives
+from inferlab.report.section import Column, Section, estimate_of, table_of
+from inferlab.report.text import code
+from inferlab.studies.replay.confirmed_peak import real_load_weaknesses, real_loads_of
 from inferlab.studies.replay.decisions import Replays, not_known, subject_of_replay, with_its_basis
+from inferlab.studies.replay.figures import headroom_figure
 from inferlab.studies.replay.logged import with_what_was_logged, with_what_was_metered
+from inferlab.studies.replay.slos import Stated, slo_columns
+from inferlab.studies.replay.what_if_decision import Fleet, verdict_of
+
+MOST_MULTIPLES, MOST_SIZES = 4, 3  # on the first page
 
 
-def _fleet(row: Cited) -> str:
-    return f"{row.number('replicas')} replicas" if row["replicas"] > 1 else "the deployment"
+class _Tables(NamedTuple):
+    name: str
+    headroom: Source
+    scenarios: Source
+    doubled: Source
+    curve: Source
+
+    @property
+    def objectives(self) -> Stated:
+        stated: Stated = self.headroom.stamp["spec"]["objectives"]
+        return stated
+
+    @property
+    def figure(self) -> str:
+        return f"headroom-{self.name}"
 
 
-def _headroom(rows: list[Cited], stated: str) -> str:
-    today, peak = rows[0], f"today's peak of {rows[0].number('peak_per_s')}"
-    if not today.has("headroom_times"):
-        return f"No load on {_fleet(today)} meets {stated}, so there is no headroom."
-    times = today.estimate("headroom", "_times")
-    if today["headroom_times"] < 1:
-        return f"There is no headroom: {_fleet(today)} can carry only {times} {peak} within {stated}."
-    sentence = f"Within {stated}, {_fleet(today)} can carry {times} {peak}"
-    lost = next((row for row in rows if row["replicas"] == today["replicas"] - 1), None)
-    if lost and lost.has("headroom_times"):
-        sentence += f", and {lost.estimate('headroom', '_times')} with one replica lost"
-    return f"{sentence}."
-
-
-def _launch_day(row: Cited) -> str:
-    lead = f"At {row.number('traffic_times')} the peak"
-    needed = row["replicas_needed"] if row.has("replicas_needed") else None
-    if row["sustained"] and needed and needed <= row["replicas"]:
-        return f"{lead}, the objectives hold."
-    outcome = "hold only if the estimate is right" if row["sustained"] else "fail"
-    if not needed:
-        return f"{lead}, the objectives {outcome}."
-    unit = "replicas" if row["replicas"] > 1 else "such deployments"
-    return f"{lead}, the objectives {outcome}: run {row.number('replicas_needed')} {unit}."
-
-
-def _decision(replays: Replays, name: str, headroom: Source, scenarios: Source) -> Decision:
-    today = (rows := headroom.rows())[0]
-    question, subject = (
-        f"How much headroom has {code(name)}?",
-        subject_of_replay(replays, today, headroom.name),
+def _fleet(tables: _Tables) -> Fleet:
+    sizes, spec, ledger = tables.headroom.rows(), tables.headroom.stamp["spec"], tables.headroom.ledger
+    fit = f"timings/{spec['timings']}/fit"
+    is_as_logged = (
+        ledger.has(fit)
+        and ledger.has(f"timings/{spec['timings']}/log")
+        and not ledger.source(fit).row().has("replicas")
     )
-    stated = stated_objectives(objectives := headroom.stamp["spec"]["objectives"])
-    if today.has("skipped"):
-        why = f"It was skipped: {today.quote('skipped')}."
-        unknown = not_known(today, question, subject, f"The headroom of {code(name)}", why)
-        return with_what_was_logged(unknown, today, objectives)
-    own = scenarios.rows(replicas=today["replicas"])
-    asked = [_launch_day(row) for row in own if row["traffic_times"] != 1 or not row["sustained"]]
-    peak = "The peak is the traffic as it was given."
+    return Fleet(
+        sizes,
+        tables.scenarios.rows(replicas=sizes[0]["replicas"]),
+        spec["traffic_multiples"] if spec["is_launch_stated"] else [],
+        "such deployment" if is_as_logged else "replica",
+    )
+
+
+def _outcome(row: Cited) -> str:
+    return row.yes_no("sustained") + (", overloaded" if row["overloaded"] else "")
+
+
+def _outcomes(tables: _Tables) -> dict[str, Column]:
+    columns: dict[str, Column] = {
+        **slo_columns(tables.objectives),
+        "Meets the SLOs": _outcome,
+        "Replicas needed": "replicas_needed",
+    }
+    is_priced = tables.headroom.rows()[0].has("cost_per_hour")
+    return columns | ({"Their hourly cost": "cost_per_hour_needed"} if is_priced else {})
+
+
+def _scenario_table(tables: _Tables, fleet: Fleet) -> Table:
+    """Those that a reader would ask about first."""
+    own, asked = fleet.today["replicas"], tables.headroom.stamp["spec"]["fleet_sizes"]
+    others = [row for row in fleet.scenarios if row["traffic_times"] != 1][-MOST_MULTIPLES:]
+    resized = [
+        row
+        for size in sorted(set(asked) - {own, own - 1})[-MOST_SIZES:]
+        for row in tables.scenarios.rows(replicas=size, traffic_times=fleet.launch_times())
+    ]
+    by_case = {
+        (row.values.get("prompt_times", 1), row["traffic_times"], row["replicas"]): row
+        for row in [
+            *tables.doubled,
+            *tables.scenarios.rows(traffic_times=1, replicas=own - 1),
+            *others,
+            *resized,
+        ]
+    }
+    rows = [
+        *tables.scenarios.rows(traffic_times=1, replicas=own),
+        *(by_case[case] for case in sorted(by_case)),
+    ]
+
+    def label(row: Cited) -> str:
+        if row.values.get("prompt_times", 1) > 1:
+            return "Prompts twice as long"
+        traffic = "Today's peak" if row["traffic_times"] == 1 else f"{row.number('traffic_times')} the peak"
+        if row["traffic_times"] == 1 and row["replicas"] == own - 1:
+            return "One replica lost"
+        return (
+            traffic
+            if row["replicas"] == own
+            else f"{traffic}, {'more' if row['replicas'] > own else 'fewer'} replicas"
+        )
+
+    columns: dict[str, Column] = {"Scenario": label, "Traffic": "rate_per_s", "Replicas": "replicas"}
+    return table_of(rows, columns | _outcomes(tables))
+
+
+def _doubt(tables: _Tables, fleet: Fleet) -> str:
+    sentences = []
+    if needs := [row for row in fleet.scenarios if row.has("replicas_needed")]:
+        sentences.append(
+            f"The replicas needed meet the SLOs with a probability of {needs[0].number('confidence_pct')}."
+        )
+    buys = [
+        row for row in (fleet.peak(), fleet.launch()) if row and row.has("gpus_to_add") and row["gpus_to_add"]
+    ]
+    if not fleet.today["gpus_are_known"] and (buys or fleet.today.has("cost_per_hour")):
+        sentences.append(f"Each {fleet.unit} is counted as one GPU.")
+    if tables.headroom.stamp["spec"]["deployment"].get("autoscale"):
+        sentences.append("The autoscaler is taken to be at its maximum.")
+    # An upper bound on the capacity is no ground for a probability.
+    return " ".join(sentences[bool(needs and fleet.is_upper_bound()) :])
+
+
+def _evidence(today: Cited) -> list[str]:
+    peak = "The peak is the traffic as it was given"
     if today.has("peak_at_s"):
-        peak = f"The peak is the traffic's busiest five minutes or more, from {today.number('peak_at_s')} on."
-    is_scaled = headroom.stamp["spec"]["deployment"].get("autoscale")
-    doubt = "That is once the autoscaler has reached its maximum." if is_scaled else ""
+        peak = f"The peak is the traffic's busiest five minutes or more, from {today.number('peak_at_s')} on"
+    if today.has("skipped"):
+        return [f"The capacity was measured with real loads. {peak}."]
+    sentences = [
+        f"An estimate, from the latency model {today.name('timings')}. {peak}, simulated as if it lasted."
+    ]
+    if today.has("is_confirmed"):
+        sentences.append(
+            "Each scenario's traffic was scaled by the predicted capacity over the measured one."
+        )
+    return sentences
+
+
+def _decision(replays: Replays, tables: _Tables, is_one_of_many: bool) -> Decision:
+    fleet, name = _fleet(tables), code(tables.name)
+    today, question = fleet.today, f"How much headroom does {name} have?"
+    subject = subject_of_replay(replays, today, tables.headroom.name)
+    real_loads = real_loads_of(replays.ledger, tables.name)
+    tested = real_load_weaknesses(real_loads) if real_loads else []
+    if today.has("skipped") and not today.has("headroom_times"):
+        what = f"The headroom of {name}" if is_one_of_many else "The headroom"
+        unknown = not_known(today, question, subject, what, f"It was skipped: {today.quote('skipped')}.")
+        brief = unknown.brief._replace(rank=Rank.ORDER, objectives=tables.objectives)
+        return replace(unknown, brief=brief, weaknesses=[*unknown.weaknesses, *tested])
+    verdict, origin = verdict_of(fleet), Origin.BOTH if today.has("is_confirmed") else Origin.ESTIMATED
+    sentence = " ".join(verdict.sentences)
+    brief = Brief(
+        f"{name}: {sentence}" if is_one_of_many else sentence,
+        origin,
+        _doubt(tables, fleet),
+        verdict=verdict.headline,
+        rank=verdict.rank,
+        objectives=tables.objectives,
+    )
     decision = Decision(
         question=question,
         subject=subject,
-        brief=Brief(" ".join([_headroom(rows, stated), *asked[-2:]]), Origin.ESTIMATED, doubt),
-        answer=" ".join([f"**{_headroom(rows, stated)}**", *asked, doubt]).strip(),
-        evidence=[
-            f"An estimate, on the timings {today.name('timings')}. {peak} It is replayed as if it lasted.",
-            f"The replicas that are needed hold with a probability of {own[0].number('confidence_pct')}, as in a plan.",
-        ],
-        weaknesses=fit_weaknesses(today),
-        rests_on=[],
+        brief=brief,
+        answer=f"**{verdict.headline}.** {sentence}" if today["gate_passed"] else sentence,
+        evidence=[*_evidence(today), *filter(None, [brief.doubt])],
+        weaknesses=[*tested, *fit_weaknesses(today)],
+        rests_on=[real_loads.source.name] if real_loads else [],
     )
-    return with_what_was_logged(with_its_basis(replays, today, decision), today, objectives)
+    if today.has("skipped"):
+        return replace(decision, brief=brief._replace(origin=Origin.MEASURED))
+    brief = brief._replace(table=_scenario_table(tables, fleet), figure=tables.figure)
+    return with_its_basis(replays, today, replace(decision, brief=brief))
 
 
-def add_what_if(result: Section, replays: Replays, name: str) -> None:
-    headroom = replays.ledger.source(f"replay/what_if/{name}/headroom", "replicas")
-    scenarios = replays.ledger.source(f"replay/what_if/{name}/scenarios", "traffic_times", "replicas")
-    decision = _decision(replays, name, headroom, scenarios)
-    result.decisions.append(with_what_was_metered(decision, headroom.rows()[0]))
+def _add_exhibits(result: Section, tables: _Tables) -> None:
+    name, sizes = code(tables.name), [row for row in tables.headroom if not row.has("skipped")]
+    if not sizes:
+        return
+    multiples = tables.headroom.stamp["spec"]["traffic_multiples"]
+    result.add_figure(
+        tables.figure,
+        "Estimated latency as the traffic grows. In the shaded range, today's fleet misses the SLOs.",
+        headroom_figure(tables.curve.frame, tables.headroom.frame, multiples, tables.objectives),
+        tables.curve,
+        tables.headroom,
+    )
     by_size: dict[str, Column] = {
         "Replicas": "replicas",
-        "Highest rate": lambda row: row.estimate("rate", "_per_s"),
-        "Against today's peak": lambda row: row.estimate("headroom", "_times"),
+        "Highest rate": estimate_of("rate", "_per_s"),
+        "Times today's peak": estimate_of("headroom", "_times"),
     }
+    result.add_table(f"The headroom of {name}.", sizes, by_size)
+    measures = _outcomes(tables)
+    if sizes[0].has("cost_per_hour"):
+        measures = {"Hourly cost": "cost_per_hour"} | measures
+        del measures["Their hourly cost"]
+    columns: dict[str, Column] = {"Traffic": "traffic_times", "Replicas": "replicas"}
     result.add_table(
-        f"The headroom of {code(name)}.", [row for row in headroom if not row.has("skipped")], by_size
+        f"What other traffic would do to {name}, estimated.", tables.scenarios, columns | measures
     )
-    columns: dict[str, Column] = {
-        "Traffic, against today's peak": "traffic_times",
-        "Rate": "rate_per_s",
-        "Replicas": "replicas",
-        "Objectives hold": lambda row: (
-            row.yes_no("sustained") + (", overloaded" if row["overloaded"] else "")
-        ),
-        "Within the limits": "attainment_pct",
-        "TTFT, p90": "p90_ttft_s",
-        "TPOT, p90": "p90_tpot_s",
-        "Replicas needed": "replicas_needed",
-    }
-    result.add_table(
-        f"What other traffic and other fleets would do to {code(name)}, estimated.", scenarios, columns
+
+
+def add_what_if(result: Section, replays: Replays, name: str, is_one_of_many: bool) -> None:
+    folder, source = f"replay/what_if/{name}", replays.ledger.source
+    tables = _Tables(
+        name,
+        source(f"{folder}/headroom", "replicas"),
+        source(f"{folder}/scenarios", "traffic_times", "replicas"),
+        source(f"{folder}/doubled", "traffic_times", "prompt_times", "replicas"),
+        source(f"{folder}/curve"),
     )
+    today = tables.headroom.rows()[0]
+    decision = with_what_was_metered(_decision(replays, tables, is_one_of_many), today)
+    is_own_log = tables.headroom.stamp["spec"]["log_loads"] is not None
+    result.decisions.append(with_what_was_logged(decision, today, tables.objectives, is_own_log))
+    _add_exhibits(result, tables)

@@ -39,5 +39,7 @@ def starting_point(
         return StartingPoint(limits, catalog_shares(pricer, context), [])
     except InputError:
         return StartingPoint(
-            limits, None, ["the catalog cannot price this model on this GPU, and was not used"]
+            limits,
+            None,
+            ["the catalog cannot estimate step times for this model on this GPU, and was not used"],
         )

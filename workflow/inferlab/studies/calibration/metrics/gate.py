@@ -113,14 +113,14 @@ def validate(
     typical_pct = _typical_error_pct(measured, replays[1])
     passed = typical_pct <= limit_pct
     reason = (
-        f"the time per output token of a typical held-out window is missed by {typical_pct:.1f}%, "
+        f"the median error in time per output token over the held-out windows is {typical_pct:.1f}%, "
         f"{'within' if passed else 'above'} the limit of {limit_pct:g}%"
     )
     worst = max(errors, key=lambda row: abs(row["miss_pct"]) / row["limit_pct"])
     if passed and abs(worst["miss_pct"]) > worst["limit_pct"]:
         passed, which = False, "" if worst["load"] == "all" else f"{worst['load']} "
         reason = (
-            f"the {worst['statistic']} {NAMES[worst['metric']]} of the {which}held-out windows is missed by "
+            f"the {worst['statistic']} {NAMES[worst['metric']]} of the {which}held-out windows is off by "
             f"{abs(worst['miss_pct']):.0f}%, above the limit of {worst['limit_pct']:g}%"
         )
     compared = measured.join(replays[1][list(NAMES)].add_prefix("predicted_"))

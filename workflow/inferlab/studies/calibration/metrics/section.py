@@ -3,13 +3,14 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from inferlab.report.decision import Brief, Decision, Grave, Origin, Subject, Weakness, subject_of
+from inferlab.report.decision import Decision, Grave, Origin, Subject, Weakness, subject_of
 from inferlab.report.figures import diagonal, log_axes, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, estimate_of, name_of
 from inferlab.report.text import LATENCY_NAMES, code, escaped
 from inferlab.studies.calibration.metrics.gate import NAMES
+from inferlab.studies.calibration.validation_decision import validation_brief
 
 METRICS = [
     Metric(
@@ -26,7 +27,7 @@ METRICS = [
 ]
 HOURS_FROM_S = 3 * 3600
 HIDDEN = (
-    "Histograms hide bursts within a step and which prompt had which answer, so the requests are rebuilt, and an "
+    "Histograms hide bursts within a step and which prompt had which answer, so the requests are reconstructed, and an "
     "answer is less certain than one from a request log."
 )
 
@@ -50,7 +51,7 @@ def _windows_figure(windows: pd.DataFrame) -> Figure:
     for axes, (metric, name) in zip(all_axes, NAMES.items(), strict=True):
         axes.plot(windows[metric], windows[f"predicted_{metric}"], "o", alpha=0.6)
         diagonal(axes, windows[metric])
-        axes.set(title=f"Mean {name}", xlabel="Measured (s)", ylabel="Replayed (s)")
+        axes.set(title=f"Mean {name}", xlabel="Measured (s)", ylabel="Simulated (s)")
         if windows[metric].max() > 10 * windows[metric].min() > 0:
             log_axes(axes)
     return figure
@@ -72,9 +73,9 @@ def _evidence(fit: Cited, fleet: Cited) -> list[str]:
         f"Replicas: {fleet.number('replicas')} at the end, {fleet.number('most_replicas')} at most, and "
         f"{fleet.number('replicas_seen')} in all. Counter resets: {fleet.number('resets')}. Gaps in the scrapes: "
         f"{fleet.number('gaps')}. Windows with either count as traffic, and are not fitted.",
-        f"A replica is replayed with {fit.number('max_num_seqs')} requests at once and "
+        f"A replica is simulated with at most {fit.number('max_num_seqs')} concurrent requests and "
         f"{fit.number('max_num_batched_tokens')} tokens per step{cache}. Windows with {fit.number('held_out')} "
-        "requests were replayed for validation, and not fitted.",
+        "requests were held out for validation.",
     ]
     if fit["routing"] == "round_robin":
         evidence.append(
@@ -82,7 +83,7 @@ def _evidence(fit: Cited, fleet: Cited) -> list[str]:
         )
     if not fleet["is_traffic_whole"]:
         evidence.append(
-            f"The range has too many requests for a trace, so questions replay its busiest "
+            f"The range has too many requests for a trace, so the simulations use its busiest "
             f"{fleet.number('traffic_duration_s')}, from {fleet.quote('traffic_start')}."
         )
     return evidence
@@ -90,22 +91,18 @@ def _evidence(fit: Cited, fleet: Cited) -> list[str]:
 
 def _decision(fit: Cited, fleet: Cited) -> Decision:
     name = fit.name("timings")
-    verdict = "passed validation" if fit["passed"] else "failed validation, so it gives no prediction"
+    brief = validation_brief(fit, f"the metrics of {fleet.number('requests')} requests", Origin.BOTH)
     weaknesses: list[Weakness] = [HIDDEN]
     if fleet.has("unusual_replicas"):
         weaknesses.append(Grave("Not all replicas are alike", f": {fleet.quote('unusual_replicas')}."))
     if fit.has("doubts"):
         weaknesses.append(f"Note that {fit.quote('doubts')}.")
     hardware = subject_of(fit.source.stamp, "").hardware
-    model = fleet.name("served_model") if fleet["served_model"] else "The fleet's model"
+    model = fleet.name("served_model") if fleet["served_model"] else "the fleet's model"
     return Decision(
         question=f"Does the latency model {name} predict the fleet?",
-        subject=Subject(model, hardware, "traffic that is rebuilt from its metrics"),
-        brief=Brief(
-            f"The latency model {name}, fitted to the metrics of {fleet.number('requests')} requests, {verdict}: "
-            f"{fit.quote('reason')}.",
-            Origin.BOTH,
-        ),
+        subject=Subject(model, hardware, "traffic reconstructed from its metrics"),
+        brief=brief._replace(figure=f"learned-{fit['timings']}"),
         answer=f"**{'Yes' if fit['passed'] else 'No'}:** {fit.quote('reason')}.",
         evidence=_evidence(fit, fleet),
         weaknesses=weaknesses,
@@ -122,13 +119,13 @@ def _add_errors(result: Section, errors: Source, name: str) -> None:
         "Windows": name_of("load"),
         "Latency": lambda row: f"{row['statistic']} {LATENCY_NAMES[row['metric']]}",
         "Measured": "measured_s",
-        "Replayed": "predicted_s",
-        "Miss": "miss_pct",
+        "Simulated": "predicted_s",
+        "Error": "miss_pct",
         "Limit": "limit_pct",
     }
     caption = (
-        f"The validation of {code(name)}. A miss is what remains beyond a percentile's bucket, and beyond replays "
-        "that are slightly quicker or slower."
+        f"The validation of {code(name)}. An error counts only what lies outside the percentile's histogram bucket, "
+        "and outside simulations that are slightly faster or slower."
     )
     result.add_table(caption, errors, columns)
 
@@ -145,8 +142,10 @@ def add_metrics(result: Section, ledger: Ledger, name: str) -> None:
     result.add_figure(f"learned-{name}", caption, _windows_figure(windows.frame), windows)
     _add_errors(result, ledger.source(f"{folder}/window_errors", "load", "metric", "statistic"), name)
     columns: dict[str, Column] = {
-        "Cost": name_of("term"),
+        "Coefficient": name_of("term"),
         "For": lambda row: escaped(row["unit"]),
         "Estimate": estimate_of("cost", "_ms"),
     }
-    result.add_table(f"The costs of {code(name)}.", ledger.source(f"{folder}/costs", "term"), columns)
+    result.add_table(
+        f"The fitted coefficients of {code(name)}.", ledger.source(f"{folder}/costs", "term"), columns
+    )
