@@ -29,8 +29,12 @@ def served(step_s):
     return {"url": None, "model": "m", "launch": launch, "local": False}
 
 
+ONE_CANDIDATE = {"tensor_parallel": 1, "max_num_seqs": 256, "max_num_batched_tokens": 1024}
 STAND_INS = {
     "fleet": {"plan": {"mine": {"tensor_parallel": [1], "window_s": [0, 20], "gpus": {"h100_sxm": None}}}},
+    "architecture": {"plan": {"mine": ONE_CANDIDATE | {"rate_per_s": 6}}},
+    "autoscaling": {"plan": {"mine": ONE_CANDIDATE | {"daily": {"hours": 2.1, "peak_per_s": 4}}}},
+    "headroom": {"replay": {"what_if": {"launch": {"traffic_multiples": [3]}}}},
     "server": {
         "servers": {"mine": served(0.02)},
         "timings": {"live": {"probe_s": 10, "max_concurrency": 20, "gate_error_pct": 100}},
@@ -50,17 +54,20 @@ STAND_INS = {
     },
 }
 ANSWERS = {
-    "fleet": ["× `h200_sxm`", "vllm serve"],
-    "server": ["Note: Probing", "carries up to", "(`today-twice-the-traffic`)"],
+    "fleet": ["Order", "H200", "p99 TTFT", "p95 TPOT", "vllm serve"],
+    "architecture": ["Order", "router", "pools"],
+    "autoscaling": ["fixed fleet", "manifests are in", "kind: ScaledObject"],
+    "headroom": ["Launch day fails: add", "6 replicas"],
+    "server": ["Probing", "carries up to"],
     "loops": [
         "It will measure:",
         "generate_answers (more-repetition, today)",
         "not measured yet",
-        "left",
+        "jobs done",
         "logged answers",
     ],
     "speculation": ["At concurrency 16"],
-    "compare": ["Of `new` against `old`", "The check fails", "check.min_accuracy_pct"],
+    "compare": ["compared with", "Validation failed", "min_accuracy_pct"],
 }
 
 
@@ -78,7 +85,7 @@ def without_nulls(value):
 
 @pytest.mark.parametrize("job", Question)
 def test_a_walk_through_ends_in_an_answer(tmp_path, job, request):
-    if job == "fleet":
+    if "plan" in STAND_INS[job]:
         request.getfixturevalue("catalog")
     save_tiny_model(tmp_path / "target")
     save_tiny_model(tmp_path / "draft", seed=1)
