@@ -7,7 +7,7 @@ from inferlab.scenario.scenario import Scenario
 from inferlab.scenario.sources import drafter_of, timings_of
 from inferlab.scenario.trace import prepare_trace, resized
 from inferlab.scenario.traffic import Traffic
-from inferlab.studies.replay.analyze import as_measured
+from inferlab.studies.replay.analyze import as_measured, reading_of
 from inferlab.studies.replay.metered import as_metered
 from inferlab.studies.replay.tables import CURVE, DOUBLED, HEADROOM, SCENARIOS
 from inferlab.studies.replay.what_if import explore
@@ -33,7 +33,7 @@ with job_of(globals()) as job:
         long_prompts,
         records(job.read("peak"))[0] if "peak" in job.input else None,
     )
-    answers.headroom[0] |= as_measured(trace, objectives)
+    answers.headroom[0] |= as_measured(trace, objectives) | reading_of(trace)
     if "histograms" in job.input:
         metrics = job.read("scraped"), job.read("histograms"), job.read("timeline")
         answers.headroom[0] |= as_metered(*metrics, objectives)

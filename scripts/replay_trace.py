@@ -1,4 +1,5 @@
 from inferlab.records.job import job_of
+from inferlab.records.stamp import read_stamp
 from inferlab.scenario.sources import scenario_of_cell
 from inferlab.studies.replay.cell import replay_cell
 from inferlab.studies.replay.tables import REQUESTS, RUN, TIMELINE
@@ -12,4 +13,5 @@ with job_of(globals()) as job:
     tables = replay_cell(scenario, attention)
     job.write("requests", REQUESTS, tables.requests)
     job.write("timeline", TIMELINE, tables.timeline)
-    job.write("run", RUN, [tables.run | {"cell": job.wildcards.cell}])
+    reading = (read_stamp(job.input.trace) or {}).get("reading", {})
+    job.write("run", RUN, [tables.run | reading | {"cell": job.wildcards.cell}])

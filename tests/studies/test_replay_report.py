@@ -12,10 +12,12 @@ from inferlab.report.first_page import first_page
 from inferlab.report.ledger import Ledger
 from inferlab.report.text import plain_text
 from inferlab.scenario.objectives import Objectives
+from inferlab.scenario.trace import prepare_trace
+from inferlab.scenario.traffic import Traffic
 from inferlab.search.evaluate import evaluate
 from inferlab.studies.calibration.tables import PEAK
 from inferlab.studies.replay import tables
-from inferlab.studies.replay.analyze import as_measured, capacities, compare
+from inferlab.studies.replay.analyze import as_measured, capacities, compare, reading_of
 from inferlab.studies.replay.capacity import probe_rates
 from inferlab.studies.replay.section import section
 from inferlab.studies.replay.what_if import explore
@@ -198,3 +200,12 @@ def test_a_server_that_is_split_over_several_gpus_pays_for_them_all():
         for timings in (LINEAR, split)
     ]
     assert costs[1] == pytest.approx(4 * costs[0])
+
+
+def test_what_was_left_out_of_a_trace_is_kept_for_the_report(tmp_path):
+    rows = traffic(2, 200)
+    rows.loc[199, "arrival_s"] = 1e8
+    rows.to_csv(path := tmp_path / "trace.csv", index=False)
+    trace = prepare_trace(str(path), Traffic(window_s=(5, 50), prompt_scale=2, cap_tokens=900, rate_scale=2))
+    assert "left out: 1 " in reading_of(trace)["trace_notes"]
+    assert reading_of(prepare_trace(None, Traffic())) == {"trace_notes": None}

@@ -11,7 +11,6 @@ from inferlab.scenario.drafter import Counted, Drafter, DraftModel
 from inferlab.scenario.objectives import Objectives
 from inferlab.scenario.scenario import Scenario
 from inferlab.scenario.speculation import Speculation
-from inferlab.scenario.trace import prepare_trace
 from inferlab.scenario.traffic import Traffic
 from inferlab.timings.kinds import KINDS
 from inferlab.timings.source import Timings
@@ -19,12 +18,6 @@ from inferlab.timings.source import Timings
 
 def timings_of(job: Job, name: str) -> Timings:
     return next(kind for kind in KINDS if job.input.get(kind.priced_from)).open(job, name)
-
-
-def demand_of(job: Job) -> Demand:
-    """From the user's own file, or drawn."""
-    traffic, source = job.setting("workload", Traffic), job.input.get("file")
-    return Demand.of(prepare_trace(source, traffic, job.spec.get("log_loads")), traffic, source)
 
 
 def traffic_of_cell(job: Job) -> Traffic:

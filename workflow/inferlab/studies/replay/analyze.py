@@ -10,6 +10,11 @@ from inferlab.scenario.objectives import MEAN, METRICS, Objectives
 from inferlab.serving.scaling import HOUR_S
 
 
+def reading_of(trace: pd.DataFrame) -> Row:
+    """Of a trace that was just read: a table keeps no `attrs`."""
+    return {"trace_notes": " ".join(trace.attrs.get("notes", ())) or None}
+
+
 def latencies_of(table: pd.DataFrame, prefix: str) -> pd.DataFrame:
     own = table[["output_tokens"]].assign(ttft_s=table[f"{prefix}ttft_s"], e2e_s=table[f"{prefix}e2e_s"])
     return own.assign(tpot_s=tpot_s(own))

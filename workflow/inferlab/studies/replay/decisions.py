@@ -166,7 +166,12 @@ def with_its_basis(replays: Replays, row: Cited, decision: Decision) -> Decision
     return replace(
         decision,
         brief=_before_its_validation(brief, row),
-        evidence=[*decision.evidence, *assumptions(row), *agreeing],
+        evidence=[
+            *decision.evidence,
+            *assumptions(row),
+            *filter(None, [row.quote("trace_notes")]),
+            *agreeing,
+        ],
         weaknesses=[*decision.weaknesses, *basis_weaknesses(row), *disagreeing],
         rests_on=[*decision.rests_on, _cost_model(row), *measured],
     )

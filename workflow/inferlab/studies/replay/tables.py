@@ -6,6 +6,7 @@ _SECONDS = nullable(FLOAT)
 # The mean or the percentile that each metric's objective limits.
 SLO_LATENCIES = columns(slo_ttft_s=_SECONDS, slo_tpot_s=_SECONDS, slo_e2e_s=_SECONDS)
 FLEET = columns(gpus=INT, cost_per_hour=nullable(FLOAT))
+READING = columns(trace_notes=nullable(TEXT))  # what reading the trace left out or assumed
 
 MEASURED = columns(
     TIMED_REQUESTS,
@@ -41,6 +42,7 @@ RUN = columns(
     columns(cell=TEXT),
     CONFIGURATION,
     BASIS,
+    READING,
     concurrency=nullable(INT),
     steps=nullable(INT),
     gpu_hours=nullable(FLOAT),
@@ -93,6 +95,7 @@ LATENCIES = columns(
 PROBES = columns(
     CONFIGURATION,
     BASIS,
+    READING,
     SLO_LATENCIES,
     gpus=nullable(INT),
     other_settings=TEXT,  # JSON of the swept keys that have no column of their own, or empty
@@ -114,6 +117,7 @@ CAPACITY = columns(columns(search=TEXT), PROBES, cost_per_million_tokens=nullabl
 HEADROOM = columns(
     CONFIGURATION,
     BASIS,
+    READING,
     AS_MEASURED,
     FLEET,
     gpus_are_known=BOOL,  # or else a replica counts as one
