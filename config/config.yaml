@@ -17,19 +17,19 @@ profile:
   model: HuggingFaceTB/SmolLM2-135M-Instruct
   tensor_parallel: [1]
 
-# More models or devices, each timed like `profile` and set beside it in the report:
+# More models or devices, each profiled like `profile` and compared with it in the report:
 # profiles:
 #   larger: {model: HuggingFaceTB/SmolLM2-360M-Instruct}
 
-# Timings from the catalog, or from Vidur, Frontier, LLMServingSim or another inferlab study:
+# Latency models from the catalog, or from the profiles of Vidur, Frontier, LLMServingSim or another inferlab study:
 # timings:
 #   h200: {gpu: h200_sxm, model: Qwen/Qwen3-32B, weights: fp8}
 #   a100: {path: profiling/a100/llama-2-7b, model: meta-llama/Llama-2-7b-hf}
-# Or learned from an entry of `servers` or from a request log:
+# Or fitted to an entry of `servers` or to a request log:
 #   live: {server: mine}
 #   prod: {log: traces/monday.csv, max_num_seqs: 128, max_num_batched_tokens: 2048}
 
-# Left out, replay runs a light and a heavy trace on this machine, and searches its capacity.
+# Left out, replay simulates a light and a heavy trace on this machine, and finds its highest rate.
 # replay:
 #   cells:
 #     monday: {timings: a100, trace: traces/monday.csv, device_memory_gib: 80}
@@ -41,7 +41,7 @@ speculative:
   target: HuggingFaceTB/SmolLM2-360M-Instruct
   draft: HuggingFaceTB/SmolLM2-135M-Instruct
   # prompts: data/prompts/speculative.jsonl
-  # concurrency: [1, 4, 16]  # by default up to 8, beside one at a time; each request in flight needs a prompt of its own
+  # concurrency: [1, 4, 16]  # by default 1 and up to 8; each request in flight needs a prompt of its own
   k: [1, 2, 4]
   max_new_tokens: 24
   repeats: 1
@@ -59,7 +59,7 @@ sampling:
   server: embedded
   prompts: data/chats/smollm2.jsonl  # a chat log, or plain prompts such as data/prompts/sampling.jsonl
   samples: 4  # the most for each prompt; the sweep stops as soon as it can decide
-  checks: {max_pairs: 4}  # keeps this tour short; remove it for enough answers to show that a cure does no harm
+  checks: {max_pairs: 4}  # keeps this tour short; remove it for enough answers to show that a fix does no harm
   settings:  # the others are compared with the first, which is the one that made the log
     t0.3: {temperature: 0.3, top_p: 0.9}
     t0.7: {temperature: 0.7, top_p: 0.9}

@@ -19,7 +19,7 @@ profile:
 predictor: {draws: 10}
 
 replay:
-  cells:  # seeded arrivals; give a cell a `trace` instead of `synthetic` to replay your own
+  cells:  # seeded arrivals; give an entry a `trace` instead of `synthetic` to replay your own
     tp1-light: &cell
       synthetic: &traffic {requests: 2000, prompt_tokens: 1024, output_tokens: 256, spread: 0.9}
       device_memory_gib: 24

@@ -54,3 +54,28 @@ def test_a_mistake_is_named(keys, said):
     with pytest.raises(ValidationError) as raised:
         Search(**keys)
     assert re.search(said, describe_mistakes(raised.value))
+
+
+@pytest.mark.parametrize(
+    ("kind", "keys"),
+    [
+        (Cell, {"engine": "sglang"}),
+        (WhatIf, {"engine": "trtllm", "timings": "local"}),
+        (Search, {"engine": ["sglang", "trtllm"]}),
+        (Plan, {"engine": "sglang", "model": "m", "trace": "t.csv"}),
+    ],
+)
+def test_a_version_of_vllm_is_refused_where_no_engine_is_vllm(kind, keys):
+    with pytest.raises(ValidationError, match="engine_version is a version of vLLM"):
+        kind(engine_version="0.11", **keys)
+
+
+def test_in_a_sweep_of_engines_only_vllm_gets_the_versions():
+    search = Search(engine=["vllm", "sglang"], engine_version=["0.11", "0.24"])
+    stated = [each.stated() for each in Configurations(**search.configurations()).deployments()]
+    assert [(each["engine"], each["engine_version"]) for each in stated] == [
+        ("sglang", None),
+        ("vllm", "0.11"),
+        ("vllm", "0.24"),
+    ]
+    assert Cell(**stated[0]).engine == "sglang"  # as a plan's option is replayed

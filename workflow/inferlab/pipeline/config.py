@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -14,7 +14,7 @@ from inferlab.errors import InputError
 from inferlab.pipeline.profiles import Profile, merged
 from inferlab.planning.settings import Plan, example_plan
 from inferlab.scenario.speculation import Speculation
-from inferlab.settings import LOCAL, AnyCase, Named, Runtime, Sweep, describe_mistakes
+from inferlab.settings import DEFAULT_DEPENDS, LOCAL, AnyCase, Named, Runtime, Sweep, describe_mistakes
 from inferlab.studies.calibration.study import CALIBRATION
 from inferlab.studies.concurrency.settings import ConcurrencySettings, Limits
 from inferlab.studies.concurrency.study import CONCURRENCY
@@ -53,24 +53,27 @@ Question = TypeVar("Question", Cell, Search, WhatIf, Plan)
 
 
 class Config(Runtime):
-    """Where to measure, and what."""
+    """Which studies to run, and on what."""
 
-    studies: Sweep[AnyCase[StudyName]] = [name for name, study in STUDIES.items() if study.is_default]
-    """What the report holds. Left out, it is all of these, and `plan` if that has an entry. `calibration`, the fit of
-    timings from a `server`, a `log` or `prometheus`, comes with `predictor` or `replay`. Any study's
-    tables can still be asked for by name."""
+    studies: Annotated[Sweep[AnyCase[StudyName]], DEFAULT_DEPENDS] = [
+        name for name, study in STUDIES.items() if study.is_default
+    ]
+    """The studies in the report. By default all but `plan` and `calibration`, plus `plan` if it has an entry.
+    `calibration`, which fits a latency model to a `server`, a `log` or `prometheus`, comes with `predictor` or
+    `replay`. The tables of any study can still be requested by name."""
     quote_user_text: bool = False
-    """Let the report quote your prompts, chats and items, their ids, and the answers to them. Without it, the
-    report refers to them by row number, and can be forwarded."""
+    """Let the report quote your prompts, chats and test items, their ids, and the answers. Otherwise it refers to
+    them by row number, so that it can be forwarded."""
     profiles: Named[Profile] = {}
-    """More models or devices to time, beside `profile`. Each name can be used like one of `timings`."""
+    """More models or devices to profile, next to `profile`. Each name is a latency model, like an entry of
+    `timings`."""
     timings: Named[StatedSource] = {}
-    """Each has a `path`, a `server`, a `log` or `prometheus`, or else a `gpu` of the catalog. This machine's
-    own profile is called `local`."""
+    """Latency models, which predict the time of an engine step. Each entry has one source: a `gpu` of the catalog, a
+    `log`, `prometheus`, a `server` or a `path`. This machine's own profile is called `local`."""
     plan: Named[Plan] = {}
-    """With no entry, the study `plan` makes an example."""
+    """Fleets to size: which GPUs, how many and with which flags. With no entry, the study `plan` sizes an example."""
     servers: Named[Server] = {}
-    """`embedded` is built in."""
+    """OpenAI-compatible servers to measure. The name `embedded` is taken by the built-in engine."""
     profile: ProfileSettings = Field(default_factory=ProfileSettings)
     predictor: PredictorSettings = Field(default_factory=PredictorSettings)
     replay: ReplaySettings = Field(default_factory=ReplaySettings)

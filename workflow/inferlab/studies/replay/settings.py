@@ -15,21 +15,23 @@ SWEPT = ("tensor_parallel", "replicas", "max_num_seqs", "max_num_batched_tokens"
 """The keys that have a column of their own in a search's tables."""
 ConfirmSeconds = Annotated[Real, Field(ge=0, le=86_400)]
 MOST_ASKED, OF_A_WHAT_IF = 16, {"traffic_multiples", "fleet_sizes"}
-NO_RATE = "a search finds a rate, and a closed loop has none: give concurrency to a cell or a plan"
+NO_RATE = "a search finds a rate, and a closed loop has none: give concurrency in `replay.cells` or in a plan"
 
 
 class Cell(Deployment, Traffic):
-    """One trace on one deployment."""
+    """One simulation run: one trace on one deployment."""
 
     timings: Name = "local"
-    """An entry of `timings` or `profiles`, or `local`."""
+    """The latency model: an entry of `timings` or `profiles`, or `local`."""
     objectives: Objectives = Field(default_factory=Objectives)
     measure: bool = False
-    """Also run the trace on the embedded engine, with random weights of the profiled model."""
+    """Also run the trace on the built-in engine, with random weights of the profiled model, to validate the
+    simulation."""
 
     @model_validator(mode="after")
     def _check_load(self) -> Self:
         self.require_whole_policy()
+        self.require_versioned_engine()
         if self.measure and self.autoscale:
             raise ValueError("measure runs one engine, so it takes no autoscale")
         if self.measure and (self.gpu_count(), self.block_size, self.device_memory_gib) != (1, 16, None):
@@ -68,18 +70,21 @@ class Cell(Deployment, Traffic):
 class Configurations(Deployments):
     objectives: Objectives = Field(default_factory=Objectives)
     requests: Annotated[Count, Field(ge=20, le=1_000_000)] = 2000
-    """For each replica, in the sample that is searched first. The answer is confirmed on the whole trace."""
+    """The requests for each replica in the sample that is searched first. The result is confirmed on the whole
+    trace."""
 
 
 class Search(Configurations, Traffic):
-    """The highest rate that each configuration sustains, with the trace's lengths and its shape over time."""
+    """A capacity search: the highest rate at which each configuration meets the SLOs, with the trace's lengths and
+    its shape over time."""
 
     timings: Name = "local"
-    """An entry of `timings` or `profiles`, or `local`."""
+    """The latency model: an entry of `timings` or `profiles`, or `local`."""
     price_per_gpu_hour: Positive | None = None
-    """In any currency. It gives the cost of a million output tokens."""
+    """The price, in any currency. It gives the cost of a million output tokens."""
     confirm_s: ConfirmSeconds = CONFIRM_S
-    """On timings from a `server`: the most time for the real loads that confirm the peak. 0 sends none."""
+    """With a latency model from a `server`, the maximum duration of the load test that confirms the peak rate. 0
+    sends no load."""
 
     @model_validator(mode="after")
     def _check_load(self) -> Self:
@@ -94,27 +99,30 @@ class Search(Configurations, Traffic):
 
 
 class WhatIf(Deployment, Traffic):
-    """A fleet's headroom at the peak of its traffic, also with one replica lost, and what more traffic would do. It
-    also has a search, and cells for this traffic, twice as much, prompts twice as long, and twice as much on twice the
-    replicas."""
+    """A fleet's headroom at the peak of its traffic, also with one replica lost, and the effect of more traffic. It
+    includes a capacity search, and simulation runs of this traffic, twice as much, prompts twice as long, and twice
+    as much on twice the replicas."""
 
     timings: Name
-    """An entry of `timings` or `profiles`, or `local`."""
+    """The latency model: an entry of `timings` or `profiles`, or `local`."""
     objectives: Objectives = Field(default_factory=Objectives)
     confirm_s: ConfirmSeconds = CONFIRM_S
-    """As in a search."""
+    """With a latency model from a `server`, the maximum duration of the load test that confirms the peak rate. 0
+    sends no load."""
     price_per_gpu_hour: Positive | None = None
-    """In any currency. It gives each fleet's cost an hour."""
+    """The price, in any currency. It gives each fleet's hourly cost."""
     traffic_multiples: Annotated[Sweep[Scale], Field(max_length=MOST_ASKED)] = [2]
-    """Of today's peak, such as `[1.5, 3]`. Each is tried on every fleet, and gets the replicas that it needs."""
+    """Multiples of today's peak traffic, such as `[1.5, 3]`. Each is tried on every fleet size, and gets the number
+    of replicas that it needs."""
     fleet_sizes: Annotated[list[Replicas], Field(max_length=MOST_ASKED)] = []
-    """Numbers of replicas to try, beside today's and one fewer."""
+    """Numbers of replicas to try, besides today's and one fewer."""
 
     @model_validator(mode="after")
     def _check_load(self) -> Self:
         if self.concurrency:
             raise ValueError(NO_RATE)
         self.require_whole_policy()
+        self.require_versioned_engine()
         return self
 
     def search(self) -> Search:
@@ -157,8 +165,9 @@ def _on_this_machine(requests: int, rate_per_s: float) -> Cell:
 
 
 class ReplaySettings(Settings):
-    """Traces on a simulated clock. With no entry, a `what_if` for each of the timings that are fitted to a server,
-    a log or Prometheus, and if there are none, this machine at light and heavy load."""
+    """Simulating a deployment under traffic: headroom, latency and capacity. With no entry, each latency model from a
+    `server`, a `log` or `prometheus` gets a `what_if`. If there is none, this machine is simulated at a light and a
+    heavy load."""
 
     cells: Named[Cell] = {}
     capacity: Named[Search] = {}
@@ -173,7 +182,7 @@ class ReplaySettings(Settings):
                 )
             if name in self.capacity or not self.cells.keys().isdisjoint(entry.cells(name)):
                 raise ValueError(
-                    f"what_if.{name}: it writes its results as capacity.{name} and as cells whose names start with "
+                    f"what_if.{name}: it writes its results as capacity.{name} and as `cells` whose names start with "
                     f"{name}-, and one of those names is taken. Rename either entry"
                 )
         return self
