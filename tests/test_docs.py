@@ -1,6 +1,8 @@
 """The manual's pages lead somewhere."""
 
 import re
+from functools import cache
+from itertools import pairwise
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -13,6 +15,7 @@ PAGES = ["README.md", "CHANGELOG.md", "config/README.md"] + [
 ]
 
 
+@cache
 def tokens_of(page):
     return MarkdownIt().enable("table").parse(page.read_text())
 
@@ -27,7 +30,7 @@ def links_of(page):
 def anchors_of(page):
     """As GitHub names them: a repeated heading gets a number."""
     tokens, anchors = tokens_of(page), []
-    for opening, heading in zip(tokens, tokens[1:], strict=False):
+    for opening, heading in pairwise(tokens):
         if opening.type == "heading_open":
             text = "".join(child.content for child in heading.children)
             anchors.append(re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-"))
