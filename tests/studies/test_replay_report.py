@@ -207,5 +207,5 @@ def test_what_was_left_out_of_a_trace_is_kept_for_the_report(tmp_path):
     rows.loc[199, "arrival_s"] = 1e8
     rows.to_csv(path := tmp_path / "trace.csv", index=False)
     trace = prepare_trace(str(path), Traffic(window_s=(5, 50), prompt_scale=2, cap_tokens=900, rate_scale=2))
-    assert "left out: 1 " in reading_of(trace)["trace_notes"]
+    assert "1 whose time lies far from all the others" in reading_of(trace)["trace_notes"]
     assert reading_of(prepare_trace(None, Traffic())) == {"trace_notes": None}
