@@ -7,6 +7,7 @@ the stated size. Only the GPU, its kernels and the other ranks are stand-ins.
 """
 
 # ruff: noqa: E402
+import gc
 import json
 import shlex
 import sys
@@ -136,5 +137,6 @@ def answer(case):
 
 
 if __name__ == "__main__":
+    gc.freeze()  # or collections would walk all of vLLM's imports, again and again
     cases = json.loads(Path(sys.argv[1]).read_text())
     Path(sys.argv[2]).write_text(json.dumps({name: answer(case) for name, case in cases.items()}))

@@ -35,7 +35,8 @@ Journal.record = _record_then_fail
 
 
 def on_cluster(study, profile):
-    return study.run(REPORT, "--profile", f"profiles/{profile}", python=("-m", "snakemake"))
+    polling = ["--seconds-between-status-checks", "1"]  # by default, each job would wait up to ten
+    return study.run(REPORT, "--profile", f"profiles/{profile}", *polling, python=("-m", "snakemake"))
 
 
 def test_the_generic_profile_asks_for_a_gpu_and_a_node_only_to_time(study, tmp_path, monkeypatch):
