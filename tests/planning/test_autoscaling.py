@@ -156,6 +156,7 @@ def test_the_command_writes_the_policy_that_it_prints(tmp_path):
     printed = " ".join(result.output.split())
     objects = [each for path in tmp_path.rglob("*.yaml") for each in yaml.safe_load_all(path.read_text())]
     (spec,) = [each["spec"] for each in objects if each.get("kind") == "ScaledObject"]
-    assert printed.count("Scale up to") == 1 and "doubles at once" in printed
+    assert printed.count("Autoscale between") == 1 and "--manifests" not in printed
+    assert "doubles at once" in printed
     assert f"keeps {spec['minReplicaCount']} to {spec['maxReplicaCount']} replicas" in printed
     assert spec["scaleTargetRef"]["name"] == "chat"

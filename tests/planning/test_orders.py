@@ -122,8 +122,10 @@ def test_without_prices_there_are_options_and_no_winner():
     gpus = ["--gpu", "h100_sxm", "--gpu", "b200_sxm"]
     assert not any(each["is_recommended"] for each in json.loads(printed(*QUICK, *gpus, "--json")[1]))
     _, text, _ = printed(*QUICK, *gpus)
-    assert "None is recommended" in text and "Order" not in text
-    assert printed(*QUICK, "--gpu", "h100_sxm=2", "--gpu", "b200_sxm=3")[1].startswith("Order 1 × h100_sxm")
+    assert "is recommended over another" in text and " or " in text.splitlines()[0]
+    assert printed(*QUICK, "--gpu", "h100_sxm=2", "--gpu", "b200_sxm=3")[1].startswith(
+        "Order 1 H100 SXM GPU\n"
+    )
 
 
 def test_too_many_prompts_beyond_the_context_are_named_at_once_and_only_once(tmp_path, monkeypatch):

@@ -31,7 +31,7 @@ def test_a_number_of_every_table_traces_and_a_wrong_id_gets_suggestions(finished
     for identifier in numbers.groupby("table")["id"].last():
         status, output = inferlab("trace", identifier, "--results", finished.folder)
         assert status == 0 and "rule " in output and "[CHANGED" not in output
-    with pytest.raises(ValueError, match=r"Like it: speculative\."):
+    with pytest.raises(ValueError, match=r"Similar ids: speculative\."):
         inferlab("trace", "measured_speedup", "--results", finished.folder)
 
 
@@ -160,15 +160,20 @@ def scaled(factor, widen=1):
     ("change", "options", "status", "said"),
     [
         (scaled(1), [], 0, "0 worse, 0 better"),
-        (scaled(0.5), [], 1, "worse: concurrency/levels load=level-1 decisions_per_s"),
+        (scaled(0.5), [], 1, "concurrency/levels load=level-1 decisions_per_s .* worse"),
         (scaled(2), [], 1, "2 better"),
         (scaled(2), ["--only-worse"], 0, "2 better"),
         (scaled(0.9), [], 0, "0 worse"),
         (scaled(0.9), ["--tolerance-pct", 5], 1, "2 worse"),
         (scaled(0.5, widen=3), [], 0, "0 worse"),
-        (lambda levels: scaled(1)(levels)[:1], ["--only-worse"], 1, "lost: concurrency/levels"),
+        (lambda levels: scaled(1)(levels)[:1], ["--only-worse"], 1, "concurrency/levels.* missing from B"),
         (lambda levels: scaled(1)(levels).assign(failed=1), [], 1, "failed: 0 -> 1"),
-        (lambda levels: scaled(2)(levels).assign(n_differs=16), ["--only-worse"], 1, "n_differs: 0 -> 16"),
+        (
+            lambda levels: scaled(2)(levels).assign(n_differs=16),
+            ["--only-worse"],
+            1,
+            "n_differs +0 +16 +worse",
+        ),
     ],
 )
 def test_compare_tells_a_move_from_noise(study, tmp_path, change, options, status, said):
@@ -176,8 +181,8 @@ def test_compare_tells_a_move_from_noise(study, tmp_path, change, options, statu
     other = shutil.copytree(study.folder / "results", tmp_path / "other")
     rewrite(other / "concurrency/levels.parquet", change)
     found = inferlab("compare", study.folder / "results", other, *options)
-    assert found[0] == status and said in found[1] and "machine are the same" in found[1]
-    assert "--only-worse" not in options or "better: " not in found[1]
+    assert found[0] == status and re.search(said, found[1]) and "machine are the same" in found[1]
+    assert "--only-worse" not in options or " better\n" not in found[1]
 
 
 def test_compare_names_what_differs_in_settings_and_machine(finished, study):

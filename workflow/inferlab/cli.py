@@ -23,22 +23,29 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 @app.callback()
 def _describe() -> None:
-    """Measure, predict and prove how an LLM runs on your hardware."""
+    """Plan, simulate and benchmark LLM inference.
+
+    To size a GPU fleet, start with `plan`. For anything else, make a study folder with `init`, and `run` it.
+    """
 
 
 @app.command()
 def init(
-    folder: Annotated[Path, typer.Argument(help="A new folder.")],
+    folder: Annotated[Path, typer.Argument(help="The folder to create.")],
     job: Annotated[
         Question | None,
         typer.Option(
             case_sensitive=False,
-            help="Start a short config for one job: size a fleet, find a running server's peak, cure loops, decide "
-            "on speculation, or compare two servers. By default the config runs every study.",
+            help="Write a short config for one question. fleet: how many GPUs to order. architecture: whether a "
+            "router or disaggregated prefill is cheaper. autoscaling: a policy and its KEDA manifest. headroom: a "
+            "fleet's spare capacity, from its request log. server: a live server's peak rate. loops: sampling "
+            "settings that stop repetition. speculation: whether speculative decoding pays. compare: two servers. "
+            "Without it, the config runs the default studies.",
+            metavar="JOB",
         ),
     ] = None,
 ) -> None:
-    """Make a study folder with its own config and example files."""
+    """Create a study folder with a config and example data."""
     create_study_folder(folder, job)
     print(f"Put your own models, servers and files into {folder / 'config/config.yaml'}, and then run:")
     print(f"  cd {shlex.quote(str(folder))}\n  inferlab run")
@@ -49,12 +56,17 @@ def run(
     arguments: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[STUDY | check | FILE]... [SNAKEMAKE FLAGS]",
-            help="By default the whole report. Flags such as --configfile FILE, --cores 4 or -n go to Snakemake.",
+            metavar="TARGET",
+            help="By default, the whole report. A study, such as plan or sampling, gives a report of that study alone. "
+            "check validates the latency models and your limits, and exits with 1 if one fails. A file under results/ "
+            "is built and printed.",
         ),
     ] = None,
 ) -> None:
-    """Build the report of this study folder, or of one study, and print its first page."""
+    """Run the studies in this folder, and print the answer. Finished work is not repeated.
+
+    Flags after the targets go to Snakemake, such as --configfile FILE, --cores 4, or -n for a dry run.
+    """
     from inferlab.pipeline.run import run
 
     raise typer.Exit(run(arguments or []))
@@ -62,10 +74,16 @@ def run(
 
 @app.command()
 def trace(
-    identifier: Annotated[str, typer.Argument(metavar="ID", help="Point at a number in the report for it.")],
+    identifier: Annotated[
+        str,
+        typer.Argument(metavar="ID", help="A number's id. Hover over the number in report.html to see it."),
+    ],
     results: Annotated[Path, typer.Option(help="The results folder.")] = Path("results"),
 ) -> None:
-    """Follow a number of the report down to its measurements and input files, and exit with 1 if one has changed."""
+    """Show the measurements and input files that a number in the report came from.
+
+    Exits with 1 if any of them has changed since.
+    """
     from inferlab.audit.folder import ResultsFolder
     from inferlab.audit.trace import trace
 
@@ -80,7 +98,10 @@ def trace(
 
 @app.command()
 def verify(results: Annotated[Path, typer.Argument(help="The results folder.")] = Path("results")) -> None:
-    """Name whatever is edited, missing or stale, and exit with 1 if anything is."""
+    """Check that the report still matches its tables and input files.
+
+    Lists each file that is edited, missing or stale, and exits with 1 if there is one.
+    """
     from inferlab.audit.folder import ResultsFolder
     from inferlab.audit.verify import NOTE, verify
 
@@ -89,26 +110,34 @@ def verify(results: Annotated[Path, typer.Argument(help="The results folder.")] 
     if any(finding.state != NOTE for finding in findings):
         raise typer.Exit(1)
     print(
-        f"The chain of {len(folder.stamps)} tables holds. For settings edited since, ask `inferlab run -n`."
+        f"All {len(folder.stamps)} tables are verified. `inferlab run -n` shows whether the config has changed."
     )
 
 
 @app.command()
 def compare(
-    first: Annotated[Path, typer.Argument(metavar="A", help="The earlier results.")],
-    second: Annotated[Path, typer.Argument(metavar="B", help="The later results.")],
-    tolerance_pct: Annotated[float, typer.Option(min=0, help="A smaller change is never a move.")] = 15,
+    first: Annotated[Path, typer.Argument(metavar="A", help="The baseline results folder.")],
+    second: Annotated[Path, typer.Argument(metavar="B", help="The new results folder.")],
+    tolerance_pct: Annotated[
+        float, typer.Option(min=0, help="Ignore changes smaller than this percentage.")
+    ] = 15,
     only_worse: Annotated[
-        bool, typer.Option("--only-worse", help="List only what got worse, and let improvements pass.")
+        bool,
+        typer.Option(
+            "--only-worse", help="List only regressions, and exit with 0 if there are only improvements."
+        ),
     ] = False,
 ) -> None:
-    """Set two results folders side by side, and exit with 1 if a metric moved beyond its noise or B lacks it."""
+    """Compare the metrics of two results folders.
+
+    Exits with 1 if a metric changed by more than its noise and the tolerance, or is missing from B.
+    """
     from inferlab.audit.compare import changes, describe, differences
     from inferlab.audit.folder import ResultsFolder
 
     folders = ResultsFolder(first), ResultsFolder(second)
     lines = list(differences(*folders))
-    print("From A to B:" if lines else "Settings, inputs, code and machine are the same.")
+    print("What differs from A to B:" if lines else "Settings, inputs, code and machine are the same.")
     print_lines(f"  {line}" for line in lines)
     found = changes(*folders, tolerance_pct)
     verdicts = {change.verdict for change in found}
@@ -134,7 +163,7 @@ def _list_by_default(context: typer.Context, results: Results = Path("results"))
 
 @measurements.command("list")
 def list_measurements(context: typer.Context) -> None:
-    """Each stored measurement, the newest first, with what sets it apart from the others of its rule."""
+    """List the stored measurements, newest first, with the settings in which they differ."""
     from inferlab.audit.folder import ResultsFolder
     from inferlab.audit.measurements import listing
 
@@ -144,9 +173,11 @@ def list_measurements(context: typer.Context) -> None:
 @measurements.command("remove")
 def remove_measurements(
     context: typer.Context,
-    identifiers: Annotated[list[str], typer.Argument(metavar="ID...", help="As the list shows them.")],
+    identifiers: Annotated[
+        list[str], typer.Argument(metavar="ID...", help="Ids from `inferlab measurements list`.")
+    ],
 ) -> None:
-    """Delete stored measurements for good."""
+    """Delete stored measurements permanently."""
     from inferlab.audit.folder import ResultsFolder
     from inferlab.audit.measurements import remove
 
@@ -155,38 +186,43 @@ def remove_measurements(
 
 @app.command()
 def serve(
-    model: Annotated[str, typer.Argument(help="A Hub id or a folder.")] = _ENGINE.model,
+    model: Annotated[str, typer.Argument(help="A Hugging Face model id, or a local folder.")] = _ENGINE.model,
     host: Annotated[
-        str, typer.Option(help="There is no authentication: think before you widen it.")
+        str, typer.Option(help="The address to listen on. The server has no authentication.")
     ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port to listen on. 0 picks a free one.")
+    ] = 8000,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     dtype: Annotated[str, typer.Option(help="auto, float32, bfloat16 or float16.")] = "auto",
-    threads: Annotated[int, typer.Option(help="CPU threads.")] = 1,
+    threads: Annotated[int, typer.Option(help="The number of CPU threads.")] = 1,
     max_num_seqs: Annotated[
-        int, typer.Option(help="The most requests that run at once.")
+        int, typer.Option(help="The maximum number of requests in a batch.")
     ] = _ENGINE.max_num_seqs,
     max_num_batched_tokens: Annotated[
-        int, typer.Option(help="The most tokens per step.")
+        int, typer.Option(help="The maximum number of tokens in an engine step.")
     ] = _ENGINE.max_num_batched_tokens,
     max_model_len: Annotated[
-        int, typer.Option(help="The most tokens of a prompt and its answer.")
+        int, typer.Option(help="The context length: prompt plus output tokens.")
     ] = _ENGINE.max_model_len,
     max_queue: Annotated[
-        int, typer.Option(min=0, help="Waiting requests, past which it answers 503.")
+        int, typer.Option(min=0, help="The maximum number of queued requests. Further ones get HTTP 503.")
     ] = MAX_QUEUE,
     speculate: Annotated[
         int,
         typer.Option(
-            min=0, max=MOST_DRAFTED, metavar="K", help="Draft this many tokens in each step. 0 is off."
+            min=0,
+            max=MOST_DRAFTED,
+            metavar="K",
+            help="Speculative decoding: draft K tokens in each step. 0 turns it off.",
         ),
     ] = 0,
     draft: Annotated[
         str | None,
-        typer.Option(help="The model that drafts. Without one, drafts are looked up in the text so far."),
+        typer.Option(help="The draft model. Without one, drafts come from prompt lookup (n-grams)."),
     ] = None,
 ) -> None:
-    """Serve a model behind OpenAI's chat, completion and model routes."""
+    """Serve a model on inferlab's own engine, with an OpenAI-compatible API."""
     if draft and not speculate:
         raise InputError("--draft needs --speculate K, the number of tokens to draft in each step.")
     runtime = Runtime.model_validate({"device": device, "dtype": dtype, "threads": threads})

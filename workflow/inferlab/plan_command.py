@@ -2,8 +2,9 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,6 +16,17 @@ from inferlab.report.text import listed, print_lines
 from inferlab.scenario.objectives import limit_of
 from inferlab.scenario.routing import ROUTED
 from inferlab.size_command import KV_CACHE_HELP, WEIGHTS_HELP
+
+if TYPE_CHECKING:
+    from inferlab.planning.fleets import Planned
+    from inferlab.report.decision import Brief
+
+# The groups of --help.
+_traffic = partial(typer.Option, rich_help_panel="Traffic")
+_slo = partial(typer.Option, rich_help_panel="Latency objectives (SLOs)")
+_fleet = partial(typer.Option, rich_help_panel="Fleet")
+_engine = partial(typer.Option, rich_help_panel="Engine")
+_output = partial(typer.Option, rich_help_panel="Output")
 
 
 def _offer(text: str) -> tuple[str, dict[str, str]]:
@@ -36,144 +48,180 @@ def _autoscale(text: str | None, cold_start_s: float | None) -> object:
     return (stated or {}) | {"cold_start_s": cold_start_s}
 
 
+def _brief(settings: Plan, planned: "Planned") -> "Brief":
+    """What a report of this plan would lead with."""
+    from inferlab.report.ledger import Ledger, Source
+    from inferlab.studies.plan.brief_decision import brief_of
+
+    ledger = Ledger(Path(), [])
+    options = Source(ledger, "options", ["gpu"], planned.options.to_pandas(), {})
+    architectures = Source(ledger, "architectures", ["gpu", "change"], planned.architectures.to_pandas(), {})
+    return brief_of("", settings, options.rows(), architectures)
+
+
 def plan(
-    model: Annotated[str, typer.Argument(help="A Hub id, a folder or its config.json.")],
-    trace: Annotated[str | None, typer.Option(help="A file of requests, as a replay takes.")] = None,
+    model: Annotated[str, typer.Argument(help="A Hugging Face model id, a local folder or a config.json.")],
+    trace: Annotated[
+        str | None, _traffic(help="A request trace or log, with arrival times and token counts.")
+    ] = None,
     layout: Annotated[
         str | None,
-        typer.Option(help="What the trace does not say of itself, as in a config: '{time_unit: s}'."),
+        _traffic(help="The trace's column names or units, where they are not recognised: '{time_unit: s}'."),
     ] = None,
     window: Annotated[
         tuple[float, float] | None,
-        typer.Option(metavar="FROM TO", help="Read only these seconds of the trace."),
+        _traffic(metavar="FROM TO", help="Use only this part of the trace, in seconds from its start."),
     ] = None,
     prompt_tokens: Annotated[
-        int | None, typer.Option(help="A typical prompt's length, ±50%, in place of a trace.")
+        int | None, _traffic(help="The mean prompt length, without a trace. Lengths vary by ±50%.")
     ] = None,
-    output_tokens: Annotated[int | None, typer.Option(help="A typical answer's length, ±50%.")] = None,
+    output_tokens: Annotated[
+        int | None, _traffic(help="The mean output length, without a trace. Lengths vary by ±50%.")
+    ] = None,
     rate: Annotated[
         float | None,
-        typer.Option(help="Requests per second, added over the same time. By default the trace's."),
+        _traffic(
+            help="Requests per second. By default the trace's. A higher rate adds requests over the same duration."
+        ),
     ] = None,
     daily: Annotated[
         tuple[float, float] | None,
-        typer.Option(
+        _traffic(
             metavar="TROUGH PEAK",
-            help="Draw a day between these requests per second, around the typical lengths.",
+            help="Generate a day of traffic that varies between these requests per second.",
         ),
     ] = None,
+    sessions: Annotated[
+        str | None,
+        _traffic(
+            help="Generate multi-turn chats or agent sessions: '{turns: 8, think_s: 20, system_tokens: 2000}'."
+        ),
+    ] = None,
+    max_tokens: Annotated[
+        int | None,
+        _traffic(help="The max_tokens that clients send. By default the traffic's longest output."),
+    ] = None,
+    cap_tokens: Annotated[int | None, _traffic(help="Truncate longer requests to this many tokens.")] = None,
     ttft: Annotated[
         list[str] | None,
-        typer.Option(
+        _slo(
             metavar="LIMIT",
-            help="On time to first token: seconds, or a percentile as in p99=3. By default 2.",
+            help="The limit on time to first token (TTFT) in seconds: 3, or p99=3 for a percentile. By default 2.",
         ),
     ] = None,
     tpot: Annotated[
         list[str] | None,
-        typer.Option(metavar="LIMIT", help="The same on time per output token. By default 0.1."),
+        _slo(
+            metavar="LIMIT",
+            help="The limit on time per output token (TPOT), in the same form. By default 0.1.",
+        ),
     ] = None,
     e2e: Annotated[
-        list[str] | None, typer.Option(metavar="LIMIT", help="The same on end-to-end latency.")
+        list[str] | None, _slo(metavar="LIMIT", help="The limit on end-to-end latency, in the same form.")
     ] = None,
     attainment: Annotated[
         float,
-        typer.Option(help="The percentage of requests that must meet the limits that name no percentile."),
+        _slo(help="The percentage of requests that must meet the limits that name no percentile."),
     ] = 90,
+    confidence: Annotated[
+        float | None,
+        _slo(help="The required probability of meeting the SLOs, from 50 to 99 percent. By default 90."),
+    ] = None,
+    gpu: Annotated[
+        list[str] | None,
+        _fleet(
+            help=f"A GPU to consider, as NAME or NAME=PRICE per GPU-hour. Repeat it for several: {', '.join(GPUS)}."
+        ),
+    ] = None,
+    max_gpus: Annotated[int | None, _fleet(help="The largest fleet to try, in GPUs. By default 256.")] = None,
+    survive: Annotated[
+        str | None,
+        _fleet(help="replica or node: add spares, so that the fleet serves its peak after losing one."),
+    ] = None,
+    whole_nodes: Annotated[bool, _fleet("--whole-nodes", help="Round the order up to whole nodes.")] = False,
     routing: Annotated[
         list[str] | None,
-        typer.Option(help=f"{', '.join(ROUTED)}. By default random. Repeat it to try several."),
+        _fleet(
+            help=f"The load balancing policy: {', '.join(ROUTED)}. By default random. Repeat it to try several."
+        ),
     ] = None,
-    engine: Annotated[
-        list[str] | None,
-        typer.Option(help="vllm, sglang or trtllm. By default vllm. Repeat it to try several."),
-    ] = None,
-    pools: Annotated[bool, typer.Option("--pools", help="Plan separate prefill and decode pools.")] = False,
+    pools: Annotated[
+        bool, _fleet("--pools", help="Plan disaggregated serving, with separate prefill and decode pools.")
+    ] = False,
     prefill: Annotated[
         str | None,
-        typer.Option(help="The same, with the prefill pool as in a config: '{tensor_parallel: [1, 2]}'."),
+        _fleet(help="Like --pools, with settings for the prefill pool: '{tensor_parallel: [1, 2]}'."),
     ] = None,
     kv_link: Annotated[
         float | None,
-        typer.Option(help="GB/s of each GPU between the pools. By default the catalog's network."),
-    ] = None,
-    kv_offload: Annotated[
-        float | None, typer.Option(help="GiB of host memory in which each replica keeps prefixes.")
-    ] = None,
-    sessions: Annotated[
-        str | None,
-        typer.Option(
-            help="Draw chats or agents around the typical lengths: '{turns: 8, think_s: 20, system_tokens: 2000}'."
+        _fleet(
+            help="KV transfer bandwidth between the pools, in GB/s per GPU. By default that of the GPU's usual network."
         ),
     ] = None,
     cold_start: Annotated[
         float | None,
-        typer.Option(
-            metavar="SECONDS", help="Tune an autoscaler, for replicas that take this long to start."
-        ),
+        _fleet(metavar="SECONDS", help="Tune an autoscaler for replicas that take this long to start."),
     ] = None,
     autoscale: Annotated[
         str | None,
-        typer.Option(
-            help="The same, with any of its keys as in a config: '{min_replicas: 2, schedule: {7: 4, 20: 2}}'."
+        _fleet(help="Settings for the autoscaler: '{min_replicas: 2, schedule: {7: 4, 20: 2}}'."),
+    ] = None,
+    engine: Annotated[
+        list[str] | None,
+        _engine(help="vllm, sglang or trtllm. By default vllm. Repeat it to try several."),
+    ] = None,
+    engine_version: Annotated[
+        str | None, _engine(help="The vLLM version, 0.8 or later. By default 0.24.")
+    ] = None,
+    weights: Annotated[str | None, _engine(help=WEIGHTS_HELP.format(""))] = None,
+    kv_cache: Annotated[str | None, _engine(help=KV_CACHE_HELP.format(""))] = None,
+    tensor_parallel: Annotated[
+        list[int] | None,
+        _engine(
+            "--tensor-parallel",
+            "--tp",
+            help="A tensor-parallel size to try. Repeat it for several. By default 1, 2, 4 and 8.",
         ),
     ] = None,
+    max_model_len: Annotated[
+        int | None,
+        _engine(help="The context length. By default the longest that fits."),
+    ] = None,
+    kv_offload: Annotated[
+        float | None, _engine(help="Host memory for offloaded KV cache, in GiB per replica.")
+    ] = None,
+    speculate: Annotated[
+        int | None,
+        _engine(metavar="K", help="Speculative decoding: draft K tokens in each step. It needs --alpha."),
+    ] = None,
+    alpha: Annotated[
+        float | None, _engine(help="The acceptance rate of drafted tokens, from 0 to 1.")
+    ] = None,
+    draft: Annotated[str | None, _engine(help="The draft model. By default an EAGLE head.")] = None,
+    compare: Annotated[
+        bool,
+        _output(help="Also estimate what a cache-aware router, disaggregation or another engine would save."),
+    ] = True,
+    frontier: Annotated[
+        bool,
+        _output("--frontier", help="Also show the fleet needed with each SLO halved, doubled or removed."),
+    ] = False,
     manifests: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Write each option's Kubernetes manifests there.")
+        Path | None,
+        _output(metavar="FOLDER", help="Write each option's Kubernetes manifests to this folder."),
     ] = None,
     kubernetes: Annotated[
         str | None,
-        typer.Option(help="The cluster that they are for, as in a config: '{name: chat, namespace: prod}'."),
+        _output(help="Settings for the manifests: '{name: chat, namespace: prod}'."),
     ] = None,
-    max_tokens: Annotated[
-        int | None, typer.Option(help="The answers that clients allow. By default the longest one.")
-    ] = None,
-    compare: Annotated[
-        bool, typer.Option(help="Also say what a router, pools and the other engines would save.")
-    ] = True,
-    gpu: Annotated[
-        list[str] | None,
-        typer.Option(help=f"NAME or NAME=PRICE per hour, once for each: {', '.join(GPUS)}."),
-    ] = None,
-    weights: Annotated[str | None, typer.Option(help=WEIGHTS_HELP)] = None,
-    kv_cache: Annotated[str | None, typer.Option(help=KV_CACHE_HELP)] = None,
-    tensor_parallel: Annotated[
-        list[int] | None,
-        typer.Option("--tensor-parallel", "--tp", help="Degrees to try. By default 1, 2, 4 and 8."),
-    ] = None,
-    cap_tokens: Annotated[int | None, typer.Option(help="Shorten longer requests to this.")] = None,
-    max_gpus: Annotated[int | None, typer.Option(help="The largest fleet to try. By default 256.")] = None,
-    confidence: Annotated[
-        float | None,
-        typer.Option(
-            help="The least probability of meeting the objectives, from 50 to 99 percent. By default 90."
-        ),
-    ] = None,
-    survive: Annotated[
-        str | None, typer.Option(help="replica or node: order enough to serve the peak with one lost.")
-    ] = None,
-    whole_nodes: Annotated[
-        bool, typer.Option("--whole-nodes", help="Order whole nodes, and fill them.")
-    ] = False,
-    frontier: Annotated[
-        bool,
-        typer.Option("--frontier", help="Also show the fleet for each limit halved, doubled and left out."),
-    ] = False,
-    engine_version: Annotated[str | None, typer.Option(help="Of vLLM, from 0.8. By default 0.24.")] = None,
-    max_model_len: Annotated[
-        int | None,
-        typer.Option(help="The most tokens of a request. By default the longest context that fits."),
-    ] = None,
-    speculate: Annotated[
-        int | None, typer.Option(metavar="K", help="Draft this many tokens in each step.")
-    ] = None,
-    alpha: Annotated[float | None, typer.Option(help="The chance that a drafted token is accepted.")] = None,
-    draft: Annotated[
-        str | None, typer.Option(help="The model that drafts. By default an EAGLE head.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for a program.")] = False,
+    as_json: Annotated[bool, _output("--json", help="Print the options as JSON.")] = False,
 ) -> None:
-    """Which GPUs, how many, which flags, and at what cost. It needs no GPU, and exits with 1 if none will do."""
+    """Size a GPU fleet for your traffic and latency objectives (SLOs): which GPUs, how many, and the cost.
+
+    Give the traffic as --trace, or as --prompt-tokens, --output-tokens and --rate.
+
+    It simulates the fleet, so it needs no GPU. Exits with 1 if no fleet meets the SLOs.
+    """
     offers = dict(map(_offer, gpu or []))
     if len(offers) < len(gpu or []):
         raise InputError("A GPU is given twice. Give each one --gpu, with one price.")
@@ -236,7 +284,9 @@ def plan(
         ]
         print(json.dumps(options, indent=2))
     elif planned.options.num_rows:
-        print_lines(describe_plan(settings, planned))
+        print_lines(
+            describe_plan(settings, planned, _brief(settings, planned), writes_manifests=bool(manifests))
+        )
     if not planned.options.num_rows:
         raise typer.Exit(1)
     if manifests:

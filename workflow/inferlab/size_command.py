@@ -2,6 +2,7 @@
 
 import gc
 import json
+import re
 from typing import Annotated
 
 import typer
@@ -9,12 +10,16 @@ import typer
 from inferlab.architecture.gpu_names import card_taken
 from inferlab.architecture.gpus import GPUS, listed_gpu
 from inferlab.architecture.memory import Budget
-from inferlab.report.text import format_number, one_line, unit_of
+from inferlab.errors import InputError
+from inferlab.report.terminal import table
+from inferlab.report.text import format_number, print_lines, unit_of
 from inferlab.scenario.deployment import Deployment
 from inferlab.serving.versions import CATALOG_VLLM, in_text, version_of
 
-WEIGHTS_HELP = "bf16, fp8, fp8_block, nvfp4, mxfp4, int8 or int4. By default the checkpoint's."
-KV_CACHE_HELP = "bf16 or fp8. By default the checkpoint's."
+WEIGHTS_HELP = (
+    "The weights' precision: {}bf16, fp8, fp8_block, nvfp4, mxfp4, int8 or int4. By default the checkpoint's."
+)
+KV_CACHE_HELP = "The KV cache's precision: {}bf16 or fp8. By default the checkpoint's."
 
 
 def _breakdown(budget: Budget) -> dict[str, float]:
@@ -27,42 +32,61 @@ def _breakdown(budget: Budget) -> dict[str, float]:
 
 
 def _print(sizes: dict[str, float | str | None]) -> None:
-    for name, value in sizes.items():
-        if value is not None:
-            shown = one_line(value) if isinstance(value, str) else format_number(value, unit_of(name))
-            print(f"{name.removesuffix('_bytes').removesuffix('_pct').removesuffix('_gib'):22} {shown}")
+    rows = [
+        [
+            re.sub("_(bytes|pct|gib)$", "", name),
+            value if isinstance(value, str) else format_number(value, unit_of(name)),
+        ]
+        for name, value in sizes.items()
+        if value is not None
+    ]
+    print_lines(table(["Quantity", "Value"], rows))
 
 
 def size(
-    model: Annotated[str, typer.Argument(help="A Hub id, a folder or its config.json.")],
-    context: Annotated[int, typer.Option(min=1, max=2**40, help="Tokens of each request.")] = 4096,
-    batch: Annotated[int, typer.Option(min=1, max=2**40, help="Requests at once.")] = 1,
+    model: Annotated[str, typer.Argument(help="A Hugging Face model id, a local folder or a config.json.")],
+    context: Annotated[
+        int, typer.Option(min=1, max=2**40, help="Tokens per request, prompt plus output.")
+    ] = 4096,
+    batch: Annotated[int, typer.Option(min=1, max=2**40, help="The number of concurrent requests.")] = 1,
     tensor_parallel: Annotated[
-        int, typer.Option("--tensor-parallel", "--tp", min=1, help="GPUs that share the model.")
+        int, typer.Option("--tensor-parallel", "--tp", min=1, help="The tensor-parallel size.")
     ] = 1,
-    data_parallel: Annotated[int, typer.Option(help="Ranks that share only the experts.")] = 1,
-    expert_parallel: Annotated[int, typer.Option(help="Groups between which the experts are divided.")] = 1,
-    weights: Annotated[str | None, typer.Option(help=f"fp32, {WEIGHTS_HELP}")] = None,
-    kv_cache: Annotated[str | None, typer.Option(help=f"fp32, {KV_CACHE_HELP}")] = None,
+    data_parallel: Annotated[
+        int, typer.Option(help="The data-parallel attention size, for a mixture of experts.")
+    ] = 1,
+    expert_parallel: Annotated[int, typer.Option(help="The expert-parallel size.")] = 1,
+    weights: Annotated[str | None, typer.Option(help=WEIGHTS_HELP.format("fp32, "))] = None,
+    kv_cache: Annotated[str | None, typer.Option(help=KV_CACHE_HELP.format("fp32, "))] = None,
     gpu: Annotated[
-        str | None, typer.Option(help=f"Also show how the engine divides its memory: {', '.join(GPUS)}.")
+        str | None, typer.Option(help=f"Also show the engine's memory budget on this GPU: {', '.join(GPUS)}.")
     ] = None,
     device_memory_gib: Annotated[
-        float | None, typer.Option(help="The same for any GPU, by the memory that CUDA reports.")
+        float | None, typer.Option(help="Like --gpu, for any other GPU: its memory as CUDA reports it.")
     ] = None,
     engine: Annotated[str, typer.Option(help="vllm, sglang or trtllm.")] = "vllm",
-    engine_version: Annotated[str, typer.Option(help="Of vLLM, from 0.8.")] = in_text(CATALOG_VLLM),
+    engine_version: Annotated[
+        str | None, typer.Option(help=f"The vLLM version, 0.8 or later. By default {in_text(CATALOG_VLLM)}.")
+    ] = None,
     memory_utilization: Annotated[
         float | None,
-        typer.Option("--memory-utilization", "--gpu-memory-utilization", help="By default the engine's."),
+        typer.Option(
+            "--memory-utilization",
+            "--gpu-memory-utilization",
+            help="The share of GPU memory to use. By default the engine's.",
+        ),
     ] = None,
-    max_num_seqs: Annotated[int | None, typer.Option(help="By default the engine's on that GPU.")] = None,
+    max_num_seqs: Annotated[
+        int | None,
+        typer.Option(help="The maximum number of requests in a batch. By default the engine's on that GPU."),
+    ] = None,
     max_num_batched_tokens: Annotated[
-        int | None, typer.Option(help="By default the engine's on that GPU.")
+        int | None,
+        typer.Option(help="The maximum number of tokens in a step. By default the engine's on that GPU."),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for a program.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with sizes in bytes.")] = False,
 ) -> None:
-    """Parameters, weights and KV cache, from config.json alone. With a GPU, how the engine divides its memory."""
+    """Estimate a model's memory from its config.json: weights, KV cache, and the requests that fit on a GPU."""
     stated = Deployment.model_validate(
         {
             "weights": weights,
@@ -78,6 +102,11 @@ def size(
             "max_num_batched_tokens": max_num_batched_tokens,
         }
     )
+    try:
+        stated.require_versioned_engine()
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    version = stated.engine_version or in_text(CATALOG_VLLM)
     device = listed_gpu(gpu) if gpu else None
     from inferlab.architecture.described import shape_at, sizing_at
     from inferlab.architecture.hub import model_folder
@@ -90,7 +119,7 @@ def size(
     memory_gib = stated.memory_gib(device)
     sizes |= {"device_memory_gib": memory_gib, "requests_that_fit": None}
     if memory_gib:
-        server = ENGINES[str(stated.engine)].at(version_of(engine_version))
+        server = ENGINES[str(stated.engine)].at(version_of(version))
         launch = default_launch(
             server, stated, sizing, parallelism, device, memory_gib, max_num_seqs, max_num_batched_tokens
         )
@@ -102,7 +131,7 @@ def size(
             "requests_that_fit": paging.requests(budget.cache_bytes(), context),
             "gpu": device and device.name,
             "engine": server.name,
-            "engine_version": stated.engine_version if server.name == VLLM.name else None,
+            "engine_version": version if server.name == VLLM.name else None,
             "max_num_seqs": launch.max_num_seqs,
             "max_num_batched_tokens": launch.max_num_batched_tokens,
             **_breakdown(budget),

@@ -14,6 +14,7 @@ from inferlab.intervals import Estimate
 from inferlab.pipeline.config import STUDIES
 from inferlab.records.stamp import Stamp, is_intact
 from inferlab.records.tables import read_table, records
+from inferlab.report import terminal
 from inferlab.report.metric import Metric
 from inferlab.report.text import format_number, shown_unit
 
@@ -47,7 +48,7 @@ def _stamps_in_use(results: ResultsFolder) -> dict[str, Stamp]:
     stamps = {}
     for name in sorted(name for name in used if name.startswith(RESULTS)):
         if not (stamp := results.stamps.get(name)) or not is_intact(results.path(name), stamp):
-            raise InputError(f"{results.path(name)} is missing or edited. `inferlab verify` says more.")
+            raise InputError(f"{results.path(name)} is missing or edited. Run `inferlab verify` for details.")
         stamps[name] = stamp
     return stamps
 
@@ -127,14 +128,16 @@ def changes(first: ResultsFolder, second: ResultsFolder, tolerance_pct: float) -
 
 
 def describe(found: list[Change], only_worse: bool) -> Iterator[str]:
-    for verdict in ("worse",) if only_worse else ("worse", "better"):
-        yield from (
-            f"{verdict}: {each.name}: {each.first} -> {each.second}"
-            for each in found
-            if each.verdict == verdict
-        )
+    rows = [
+        [each.name, str(each.first), str(each.second), verdict]
+        for verdict in (("worse",) if only_worse else ("worse", "better"))
+        for each in found
+        if each.verdict == verdict
+    ]
     lost = Counter(each.name.split()[0] for each in found if each.verdict == "lost")
-    yield from (f"lost: {table}: B lacks {count} of its metrics" for table, count in lost.items())
+    rows += [[f"{name}: {count} of its metrics", "-", "-", "missing from B"] for name, count in lost.items()]
+    if rows:
+        yield from ("", *terminal.table(["Metric", "A", "B", "Change"], rows), "")
     counts = Counter(each.verdict for each in found)
     yield (
         f"Metrics: {counts['worse']} worse, {counts['better']} better, {counts['steady']} within their noise, "

@@ -19,7 +19,7 @@ class ResultsFolder:
     def __init__(self, folder: Path) -> None:
         self.folder = folder / RESULTS if (folder / RESULTS).is_dir() else folder
         if not (self.folder / "logs").is_dir() and not any(map(read_stamp, self.folder.glob("*/*.parquet"))):
-            raise InputError(f"{folder} is not a folder of inferlab's results.")
+            raise InputError(f"{folder} is not an inferlab results folder.")
         # A link to another disk lies in the study, and its target does not.
         beside = Path(os.path.abspath(self.folder)).parent
         self._study = beside if (beside / "Snakefile").is_file() else self.folder.resolve().parent

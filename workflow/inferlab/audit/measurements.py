@@ -7,6 +7,7 @@ from inferlab.audit.folder import ResultsFolder, flattened
 from inferlab.errors import InputError
 from inferlab.records.stamp import read_stamp
 from inferlab.records.store import Measurement, Store
+from inferlab.report.terminal import table, unbroken
 
 MOST_DIFFERENCES = 6
 
@@ -38,18 +39,18 @@ def listing(results: ResultsFolder) -> Iterator[str]:
     damaged = {folder: files for folder in store.folders() if (files := store.damaged_files(folder))}
     whole = [each for each in store.recorded() if each.folder not in damaged]
     if not whole and not damaged:
-        yield "No measurement is stored. Those of an earlier release are taken in by the next `inferlab run -n`."
+        yield "No measurement is stored. To import those of an earlier release, run `inferlab run -n`."
+    rows = []
     for rule in sorted({each.rule for each in whole}):
-        yield rule
         measurements = [each for each in whole if each.rule == rule]
         circumstances = list(map(_circumstances, measurements))
-        for measurement, own in zip(measurements, circumstances, strict=True):
-            device = f"  on {measurement.device['name']}" if measurement.device else ""
-            yield f"  {measurement.folder.name}  {measurement.taken[:19].replace('T', ' ')} UTC{device}"
-            if differences := _differences(own, circumstances):
-                yield f"    with {differences}"
-            if shown := _shown_at(results, measurement):
-                yield f"    shown at {', '.join(shown)}"
+        for each, own in zip(measurements, circumstances, strict=True):
+            device, shown = each.device and each.device["name"], ", ".join(_shown_at(results, each))
+            details = {"on": device, "with": _differences(own, circumstances), "in use at": shown}
+            stated = "; ".join(f"{lead} {detail}" for lead, detail in details.items() if detail)
+            rows.append([each.folder.name, rule, unbroken(each.taken[:19].replace("T", " ")), stated])
+    if rows:
+        yield from table(["Id", "Rule", "Taken (UTC)", "Details"], rows)
     for folder, files in damaged.items():
         yield f"{folder.name} is not used, since {', '.join(map(str, files))} is damaged or missing."
 

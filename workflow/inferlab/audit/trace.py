@@ -51,7 +51,7 @@ def _rows(results: ResultsFolder, table: str, key: Row) -> str:
 def _making(stamp: Stamp) -> Iterator[str]:
     yield f"rule {stamp['rule']} {_pairs(stamp['wildcards'])}".strip() + f", run at {stamp['created']}"
     if measurement := stamp.get("measurement"):
-        yield f"stored measurement, by method {measurement['method']}"
+        yield f"stored measurement, method version {measurement['method']}"
     if stamp["spec"]:
         yield f"settings: {_pairs(flattened(stamp['spec']))}"
 
@@ -120,7 +120,7 @@ def _number(results: ResultsFolder, stamp: Stamp, identifier: str) -> Row:
         return number
     alike = [each for each in numbers.index if identifier in each][:10]
     alike = alike or get_close_matches(identifier, numbers.index)
-    suggestion = f" Like it: {', '.join(alike)}" if alike else ""
+    suggestion = f" Similar ids: {', '.join(alike)}" if alike else ""
     raise InputError(f"The report has no number {identifier}.{suggestion}")
 
 

@@ -21,7 +21,7 @@ def _edited_tables(results: ResultsFolder, used: set[str]) -> list[Finding]:
     findings = []
     for name, stamp in results.stamps.items():
         if stamp is None or not is_intact(results.path(name), stamp):
-            detail = "its rows are not what its rule wrote" if stamp else "its stamp is gone"
+            detail = "its rows are not what its rule wrote" if stamp else "its provenance metadata is missing"
             if name in used:
                 findings.append(Finding("edited", name, detail))
             else:  # no rerun would make it again
@@ -48,12 +48,12 @@ def _against_stamp(results: ResultsFolder, table: str, stamp: Stamp) -> list[Fin
     for entry in [*stamp["inputs"], *stamp.get("outputs", [])]:
         name, now = entry["path"], results.sha256(entry["path"])
         if now is None and results.should_hold(name):
-            findings.append(Finding("missing", name, f"{table} records it"))
+            findings.append(Finding("missing", name, f"{table} refers to it"))
         elif now is None:
             findings.append(Finding(NOTE, name, "this input is not here, so it was not checked"))
         elif now != entry["sha256"]:
             if name not in results.stamps:  # a table's own stamp tells an edit from a rerun
-                findings.append(Finding("edited", name, f"it is not what {table} records"))
+                findings.append(Finding("edited", name, f"its hash differs from the one in {table}"))
             if entry in stamp["inputs"]:
                 findings.append(Finding("stale", table, f"{name} has changed since it was made"))
     return findings
@@ -66,7 +66,7 @@ def _downstream(stamps: dict[str, Stamp], faults: list[Finding]) -> list[Finding
         name = pending.pop()
         for table, stamp in stamps.items():
             if table not in faulty and any(entry["path"] == name for entry in stamp["inputs"]):
-                findings.append(Finding("stale", table, f"it rests on {name}"))
+                findings.append(Finding("stale", table, f"it depends on {name}"))
                 faulty.add(table)
                 pending.append(table)
     return findings

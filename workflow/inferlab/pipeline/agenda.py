@@ -107,7 +107,9 @@ class Agenda:
         if not (lookup := job.lookup) or not self.will_run(job):
             return None
         if job.afresh:
-            return WillMeasure("`check` measures afresh" if job.afresh is Afresh.CHECK else "asked for")
+            return WillMeasure(
+                "`check` always measures again" if job.afresh is Afresh.CHECK else "it was forced"
+            )
         if job.measured_nothing() and not job.standing:
             return WillMeasure("an input will change", is_certain=False)
         earlier = lookup.store.recorded(job.rule)
@@ -120,9 +122,13 @@ class Agenda:
         if job.standing:
             return None
         if not (stored := lookup.store.find(job.rule, lookup.key())):
-            return WillMeasure("no whole measurement of these inputs is stored")
+            return WillMeasure("no complete measurement of these inputs is stored")
         if all(each.method != lookup.measuring.method for each in stored):
-            return WillMeasure("this version of inferlab measures it in another way")
+            return WillMeasure("this version of inferlab uses another method")
         if lookup.server and lookup.server.launch:
             return WillMeasure("a file of the server's launch command changed")
-        return WillMeasure("the server shows another identity" if lookup.server else "this is another device")
+        return WillMeasure(
+            "the server's model, version or flags changed"
+            if lookup.server
+            else "it was measured on another device"
+        )
