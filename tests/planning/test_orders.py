@@ -124,7 +124,7 @@ def test_without_prices_there_are_options_and_no_winner():
     _, text, _ = printed(*QUICK, *gpus)
     assert "is recommended over another" in text and " or " in text.splitlines()[0]
     assert printed(*QUICK, "--gpu", "h100_sxm=2", "--gpu", "b200_sxm=3")[1].startswith(
-        "Order 1 H100 SXM GPU\n"
+        "Order 1 H100 SXM GPU "
     )
 
 

@@ -135,7 +135,7 @@ def test_no_limit_of_a_check_holds_on_too_few_requests(tmp_path, limits):
         loads, latencies = analysed(tmp_path, count=count)
         return next(generation_findings(loads.frame, latencies.frame, Limits(**limits)))
 
-    assert not finding(4).holds() and "takes 100 requests, and the load had 4" in str(finding(4))
+    assert not finding(4).holds() and "takes 100 requests, and the load had 4" in finding(4).checked("a").why
     assert not finding(99).holds() and finding(100).holds()
 
 

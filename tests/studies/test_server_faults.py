@@ -114,7 +114,7 @@ def test_short_answers_do_not_pass_a_limit_on_end_to_end_latency():
     requests, loads = generate(Streamer(gap_s=0.02, tokens=3), output_tokens=16)
     latencies = as_frame(analyze_generation.latencies(requests), tables.LATENCIES)
     (finding,) = generation_findings(loads, latencies, Limits(e2e_s={"mean": 100}))
-    assert not finding.holds() and "ended its answers early" in str(finding)
+    assert not finding.holds() and "ended its answers early" in finding.checked("a").why
 
 
 def test_a_level_that_fails_below_one_that_holds_is_in_the_answer(tmp_path):

@@ -94,7 +94,8 @@ def test_a_decision_says_what_it_assumed_and_what_weakens_it(built, asked, said)
 
 def test_a_skipped_search_fails_the_check(built):
     output = built.run("check", succeeds=False)
-    assert "search cramped was skipped" in output and "search plain" not in output
+    assert re.search("search cramped: .* FAIL +it was skipped", output)
+    assert re.search("search plain: .* pass", output)
 
 
 def test_the_first_page_stays_one_page_however_many_decisions_there_are(built):

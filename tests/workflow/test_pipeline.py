@@ -181,7 +181,7 @@ def test_rerunning_one_table_sets_the_last_good_report_aside(study):
 
 def test_check_fails_with_either_gate(study):
     study.configure(studies=["profile", "dissect"])
-    assert "Every gate passes" in study.run("check")
+    assert "Validation passed" in study.run("check")
     study.append("case.yaml", "policy: {max_prompt_tokens: 3}\n")
     assert "case hello: max_prompt_tokens" in study.run("check", succeeds=False)
     study.configure(studies=["predictor"], predictor={"gate_mape_pct": 1e-9})

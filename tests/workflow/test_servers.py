@@ -33,11 +33,12 @@ def test_a_log_alone_answers_the_peak_and_the_what_ifs(tmp_path, catalog):
         "2 that cannot be right" in report and "beyond the loads that the timings were learned from" in report
     )
     assert inferlab("verify", study.folder / "results")[0] == 0 and not study.pending()
-    assert "Every gate passes" in study.run("check")
+    assert "Validation passed" in study.run("check")
 
     study_of(study.folder, studies=["replay"], timings={"prod": {"log": "log.csv", "gate_error_pct": 0.001}})
     output = study.run("check", succeeds=False)
-    assert "latency model prod: the typical held-out request" in output and "rule import_log" not in output
+    assert re.search(r"latency model prod: held-out error +[\d.]+% +≤ 0.001% +FAIL", output)
+    assert "rule import_log" not in output
 
 
 def test_a_logs_model_and_gpu_size_its_cache(tmp_path, catalog):
@@ -103,9 +104,9 @@ def test_two_servers_stand_side_by_side_and_the_check_names_the_one_that_breaks_
     output = study_of(study.folder, **config, check=limits | {"reference": "accepted.parquet"}).run(
         "check", succeeds=False
     )
-    broken = output.partition("The check fails:")[2].split("\n")[1:4]
-    assert "server slow, level-1: check.tpot_s.p50 is 0.12" in broken[0]
-    assert "server slow, against the reference" in broken[1] and "server" not in broken[2]
+    slow, changed = (line for line in output.splitlines() if "FAIL" in line)
+    assert re.match(r"server slow, level-1: tpot_s.p50 +[\d.]+ s +≤ 0.12 s", slow)
+    assert changed.startswith("server slow, compared with the reference") and " pass\n" in output
 
 
 def test_a_server_that_dies_fails_the_job_and_a_check_sees_other_flags(tmp_path):
@@ -128,5 +129,5 @@ def test_a_server_that_dies_fails_the_job_and_a_check_sees_other_flags(tmp_path)
         assert "Resuming after" in study.run(requests)
     assert table(study, "concurrency/requests")["failure"].isna().all()
     with running(port, 0.02):
-        assert "Holds: server mine, level-1" in study.run("check")
+        assert re.search(r"^server mine, level-1: .* pass$", study.run("check"), re.MULTILINE)
     assert read_stamp(study.folder / requests)["measured_on"][0]["identity"]["version"] == "step 0.02"

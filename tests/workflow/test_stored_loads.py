@@ -66,7 +66,9 @@ def test_a_server_is_measured_again_only_under_an_identity_that_is_new(tmp_path,
     with running(port, 0.002):
         assert "Nothing to be done" in study.run(REQUESTS) and not tokens_generated(port)
     with running(port, 0.003):
-        assert "shows another identity" in study.run(REQUESTS, "--dry-run") and not tokens_generated(port)
+        assert "model, version or flags changed" in study.run(REQUESTS, "--dry-run") and not tokens_generated(
+            port
+        )
         study.run(REQUESTS)
         assert version_shown(study) == "step 0.003"
     with running(port, 0.002):
@@ -245,8 +247,8 @@ def test_what_is_stored_has_timings_and_only_what_is_named_is_removed(tmp_path, 
     of_five, repeat, oldest = (each.folder.name for each in study.stored())
     command = ("measurements", "--results", study.folder)
     lines = inferlab(*command)[1].splitlines()
-    assert lines[0] == "measure_generation" and of_five in lines[1] and "loads.requests=5" in lines[2]
-    assert repeat in lines[3] and "shown at results/concurrency/" in lines[5]
+    assert lines[2].split()[:2] == [of_five, "measure_generation"] and "loads.requests=5" in lines[2]
+    assert repeat in lines[3] and "in use at results/concurrency/" in lines[3]
 
     with pytest.raises(ValueError, match=r"No stored measurement has the id \.\."):
         inferlab(*command, "remove", repeat, "..")

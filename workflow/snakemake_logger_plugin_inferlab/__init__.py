@@ -3,7 +3,6 @@
 Every Snakemake on this Python imports it at its start, so it imports nothing of inferlab until it is used.
 """
 
-import sys
 from logging import LogRecord
 
 from snakemake_interface_logger_plugins.base import LogHandlerBase
@@ -21,22 +20,18 @@ class LogHandler(LogHandlerBase):
         end_with_parent()
 
     def emit(self, record: LogRecord) -> None:
-        from inferlab.pipeline.progress import event_line
+        from inferlab.records.events import announce
 
         fields = vars(record)
         match fields.get("event"):
             case _ if self.common_settings.dryrun:
                 return
             case LogEvent.WORKFLOW_STARTED:
-                line = event_line("began")
+                announce("began")
             case LogEvent.RUN_INFO if "stats" in fields:
-                line = event_line("counted", fields["stats"]["total"])
+                announce("counted", fields["stats"]["total"])
             case LogEvent.JOB_INFO:
                 names = [value for _, value in sorted(fields["wildcards"].items())]
-                line = event_line("started", [fields["jobid"], fields["rule_name"], names])
+                announce("started", [fields["jobid"], fields["rule_name"], names])
             case LogEvent.JOB_FINISHED:
-                line = event_line("finished", fields["job_id"])
-            case _:
-                return
-        sys.stderr.write(f"{line}\n")
-        sys.stderr.flush()
+                announce("finished", fields["job_id"])

@@ -8,6 +8,7 @@ import os
 import re
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property, partial
@@ -22,6 +23,7 @@ from inferlab.pipeline.forcing import STATE, Afresh
 from inferlab.pipeline.lookup import Lookup
 from inferlab.pipeline.upgrade import upgrade
 from inferlab.pipeline.whole_study import check, gates
+from inferlab.records.events import announce, is_followed
 from inferlab.records.files import DUE, paths_of
 from inferlab.records.fingerprint import code_fingerprint, summarize_source
 from inferlab.records.memo import FileMemo
@@ -45,6 +47,11 @@ def one_message() -> Iterator[None]:
         yield
     except InputError as error:
         print(f"\ninferlab: {error}", file=sys.stderr, flush=True)
+        os._exit(1)
+    except (
+        Exception
+    ):  # where the job's outputs exist, Snakemake would drop the job and use them, stale or not
+        traceback.print_exc()
         os._exit(1)
 
 
@@ -71,6 +78,8 @@ class Rules:
         self._workflow, self._rules = workflow, rules
         with one_message():
             self._config = load_config(config)
+        if is_followed() and workflow.is_main_process:
+            announce("quoting", self._config.quote_user_text)
         self._memo = FileMemo(STATE / "files.json")
         self._jobs: dict[Path, PlannedJob] = {}
         self._task_of = cache(self._make_task)

@@ -4,31 +4,46 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
 from inferlab.errors import NOTE, InputError
+from inferlab.pipeline.checking import check_table, closing_line
 from inferlab.pipeline.config import STUDIES
-from inferlab.pipeline.progress import ANNOUNCE, Announced, Progress, describe_jobs, split_event
+from inferlab.pipeline.progress import Announced, Progress, describe_jobs
 from inferlab.pipeline.stopping import handle_signals
+from inferlab.records.events import FOLLOWED, split_event
 from inferlab.records.outdated_report import FOLDER
-from inferlab.report.text import one_line, plain_text, print_lines
+from inferlab.report.text import one_line, print_lines
+from inferlab.tasks.task import Checked
 
 REPORT, CHECK = "results/report.md", "check"
-TIMES, LOG = Path(".snakemake/inferlab-times.json"), Path(".snakemake/inferlab-run.log")
-NUMBERS = "results/report/numbers.parquet"
-MESSAGE, CHECKED = "inferlab: ", ("Holds: ", "Every gate passes")
+LOG = Path(".snakemake/inferlab-run.log")
+MESSAGE = "inferlab: "
 LAST_LINES = 25
+# A run that has been silent for a fifth of its time so far says how far it is, within these bounds.
+SHORTEST_SILENCE_S, LONGEST_SILENCE_S = 10, 60
+STOPPING_SHORT = ("--until", "-U", "--omit-from", "-O")
+
+
+def _names(arguments: Sequence[str]) -> list[str]:
+    """Studies and targets come first, and Snakemake's flags after them."""
+    return list(takewhile(lambda word: not word.startswith("-"), arguments))
+
+
+def _targets(arguments: Sequence[str]) -> list[str]:
+    return [name for name in _names(arguments) if name.lower() not in STUDIES] or [REPORT]
 
 
 def snakemake_command(arguments: Sequence[str]) -> list[str]:
-    """Studies and targets come first, and Snakemake's flags after them."""
-    names = list(takewhile(lambda word: not word.startswith("-"), arguments))
+    names, targets = _names(arguments), _targets(arguments)
     flags = list(arguments[len(names) :])
     studies = [name.lower() for name in names if name.lower() in STUDIES]
-    targets = [name for name in names if name.lower() not in STUDIES]
     for target in targets:
         if target != CHECK and not target.startswith("results/"):
             raise InputError(
@@ -47,20 +62,10 @@ def snakemake_command(arguments: Sequence[str]) -> list[str]:
         sys.executable,
         "-m",
         "snakemake",
-        *(targets or [REPORT]),
+        *targets,
         *([] if is_placed else ["--cores", "1"]),
         *flags,
     ]
-
-
-def _say(text: str) -> None:
-    print(one_line(text), flush=True)  # a terminal would obey the control characters in a name
-
-
-def _earlier_times() -> dict[str, float]:
-    with suppress(OSError, ValueError):
-        return dict(json.loads(TIMES.read_bytes()))
-    return {}
 
 
 class _Follower:
@@ -70,29 +75,70 @@ class _Follower:
         self.lines: list[str] = []
         self.has_begun = False
         """Not with a flag such as --dry-run or --summary, which asks for Snakemake's own output."""
+        self.quotes_user_text = False
+        self.checked: list[Checked] = []
         self.progress: Progress | None = None
         self._total: int | None = None
+        self._spoke_at_s = time.monotonic()
+
+    def _say(self, text: str) -> None:
+        print(one_line(text), flush=True)  # a terminal would obey the control characters in a name
+        self._spoke_at_s = time.monotonic()
+
+    def break_a_long_silence(self) -> None:
+        if self.progress:
+            allowed_s = min(LONGEST_SILENCE_S, max(SHORTEST_SILENCE_S, self.progress.elapsed_s() / 5))
+            if time.monotonic() - self._spoke_at_s >= allowed_s:
+                self._say(self.progress.status())
+        elif self._total and time.monotonic() - self._spoke_at_s >= SHORTEST_SILENCE_S:
+            self._say("Checking the config's models, files and servers.")
 
     def read(self, line: str) -> None:
         text, kind, content = split_event(line.rstrip())
         if text or kind is None:
             self.lines.append(text)
         if text.startswith(NOTE) and self.lines.count(text) == 1:
-            _say(text)
-        if kind == "began":
-            self.has_begun = True
-        elif kind == "counted":
-            self._total = content
-        elif kind == "plan":
-            jobs = [Announced(*job) for job in content]
-            self.progress = Progress(jobs, _earlier_times())
-            self.progress.total = self._total or len(jobs)
-            for each in [*describe_jobs(jobs), f"{self.progress.status()}, as a rough estimate."]:
-                _say(each)
-        elif kind == "started" and self.progress and self.progress.start(*content):
-            _say(f"{self.progress.status()}: {content[1]}")
-        elif kind == "finished" and self.progress:
-            self.progress.finish(content)
+            self._say(text)
+        match kind:
+            case "began":
+                self.has_begun = True
+            case "quoting":
+                self.quotes_user_text = content
+            case "counted":
+                self._total = content
+            case "plan":
+                jobs = [Announced(*job) for job in content]
+                self.progress = Progress(jobs, self._total)
+                for each in describe_jobs(jobs):
+                    self._say(each)
+            case "started" if self.progress and self.progress.start(*content):
+                self._say(self.progress.status())
+            case "advanced" if self.progress:
+                self.progress.advance(*content)
+            case "phase ended" if self.progress:
+                self.progress.end_phase(*content)
+            case "finished" if self.progress:
+                self.progress.finish(content)
+            case "checked":
+                self.checked = [Checked(*each) for each in content]
+
+
+def _read_all(output: Iterable[str], follower: _Follower) -> None:
+    """Through a thread, so that a job which prints nothing still shows that it is alive."""
+    lines = SimpleQueue[str]()
+
+    def pass_lines_on() -> None:
+        for line in output:
+            lines.put(line)
+        lines.put("")
+
+    threading.Thread(target=pass_lines_on, daemon=True).start()
+    while True:
+        with suppress(Empty):
+            if not (line := lines.get(timeout=1)):
+                return
+            follower.read(line)
+        follower.break_a_long_silence()
 
 
 def _follow(command: Sequence[str], follower: _Follower) -> tuple[int, int | None]:
@@ -100,7 +146,7 @@ def _follow(command: Sequence[str], follower: _Follower) -> tuple[int, int | Non
     received: list[int] = []
     with subprocess.Popen(
         [*command, "--logger", "inferlab"],
-        env=os.environ | {ANNOUNCE: "1"},
+        env=os.environ | {FOLLOWED: "1"},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -112,8 +158,7 @@ def _follow(command: Sequence[str], follower: _Follower) -> tuple[int, int | Non
             process.terminate()
 
         handle_signals(pass_on)
-        for line in process.stdout or ():
-            follower.read(line)
+        _read_all(process.stdout or (), follower)
     return process.returncode, next(iter(received), None)
 
 
@@ -125,20 +170,19 @@ def _cause(lines: list[str]) -> list[str]:
     return [lines[start], *takewhile(lambda line: line.startswith("  "), lines[start + 1 :])]
 
 
-def first_page_text(report: Path) -> list[str]:
-    page = report.read_text(encoding="utf-8").partition("\n## ")[0].partition("\n![")[0]
-    return plain_text(page, mark_code="`").split("\n")[1:]
+def _print_results(arguments: Sequence[str], follower: _Follower) -> int:
+    """1 if a plan of the report has no fleet."""
+    # With pandas, which a run's start need not wait for.
+    from inferlab.pipeline.targets import has_a_plan_without_a_fleet, target_lines
 
-
-def _has_a_plan_without_a_fleet() -> bool:
-    import pyarrow.parquet as pq
-
-    from inferlab.records.stamp import read_stamp
-
-    reported = (Path(each["path"]) for each in (read_stamp(NUMBERS) or {}).get("inputs", ()))
-    return any(
-        not pq.read_metadata(path).num_rows for path in reported if path.match("plan/*/options.parquet")
-    )
+    if any(word.startswith(STOPPING_SHORT) for word in arguments):  # the targets may still be stale
+        print("The jobs that were asked for are done.")
+        return 0
+    for place, target in enumerate(dict.fromkeys(filter(os.path.exists, _targets(arguments)))):
+        if place or follower.progress:
+            print()
+        print_lines(target_lines(target, follower.quotes_user_text))
+    return int(REPORT in _targets(arguments) and has_a_plan_without_a_fleet())
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -146,37 +190,26 @@ def run(arguments: Sequence[str]) -> int:
     command = snakemake_command(arguments)
     if not Path("Snakefile").is_file():
         raise InputError(
-            "This is no study folder. Make one with `inferlab init FOLDER`, and run this inside it."
+            "This is not a study folder. Make one with `inferlab init FOLDER`, and run this command inside it."
         )
     follower = _Follower()
     status, stopped_by = _follow(command, follower)
-    lines, progress = follower.lines, follower.progress
+    lines, checked = follower.lines, follower.checked
     with suppress(OSError):
         LOG.write_text("\n".join(lines), encoding="utf-8")
-        if progress:
-            TIMES.write_text(json.dumps(progress.seconds_by_rule()))
     if stopped_by:
-        print(
-            "inferlab: The run was stopped. The same command goes on from what is finished.", file=sys.stderr
-        )
+        print("inferlab: The run was stopped. Run the same command to resume it.", file=sys.stderr)
         return 128 + stopped_by
-    is_idle = follower.has_begun and not progress
-    shown = (
-        lines if not (status or follower.has_begun) else [line for line in lines if line.startswith(CHECKED)]
-    )
-    print_lines(shown)
-    if status:
+    if not status and not follower.has_begun:
+        print_lines(lines)
+        return 0
+    if not status:
+        status = _print_results(arguments, follower)
+    elif all(each.passed for each in checked):  # so it is not the check that failed
         print_lines(_cause(lines), sys.stderr)
         print(f"Snakemake's whole output is in {LOG}.", file=sys.stderr)
         if Path("results", FOLDER, "report.html").exists():
             print(f"The last good report is results/{FOLDER}/report.html.", file=sys.stderr)
-    elif (progress or is_idle) and REPORT in command and Path(REPORT).exists():
-        for line in first_page_text(Path(REPORT)):
-            if not line.startswith("- "):
-                print()
-            _say(line)
-        print("\nThe whole report is results/report.html, or results/report.md.")
-        return int(_has_a_plan_without_a_fleet())
-    elif is_idle:
-        print("It is up to date.")
+    if checked:
+        print_lines(["", *check_table(checked), "", closing_line(checked)])
     return status

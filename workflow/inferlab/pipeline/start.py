@@ -2,7 +2,6 @@
 
 import atexit
 import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,8 +9,9 @@ from inferlab.errors import InputError
 from inferlab.pipeline.agenda import Agenda, PlannedJob
 from inferlab.pipeline.config import Config
 from inferlab.pipeline.forcing import order_afresh
-from inferlab.pipeline.progress import ANNOUNCE, Announced, describe_jobs, event_line
+from inferlab.pipeline.progress import Announced, describe_jobs
 from inferlab.pipeline.stopping import end_jobs_on_signals
+from inferlab.records.events import JOBS_FOLLOWED, announce, is_followed
 from inferlab.records.outdated_report import set_report_aside
 from inferlab.records.stamp import read_stamp
 from inferlab.tasks.task import Check
@@ -71,7 +71,6 @@ def _announced(agenda: Agenda, pending: Sequence[PlannedJob]) -> list[Announced]
     announced = []
     for job in sorted(pending, key=lambda job: (job.rule, list(job.wildcards.values()))):
         measures = agenda.will_measure(job) if job.purpose else None
-        is_looked_up = job.lookup and not measures
         announced.append(
             Announced(
                 job.rule,
@@ -79,7 +78,6 @@ def _announced(agenda: Agenda, pending: Sequence[PlannedJob]) -> list[Announced]
                 job.purpose,
                 why=measures.why if measures else None,
                 is_certain=bool(measures and measures.is_certain),
-                usual_s=None if is_looked_up else job.task.usual_s,
             )
         )
     return announced
@@ -100,5 +98,7 @@ def start_run(config: Config, agenda: Agenda, pending: Sequence[PlannedJob], mea
     changing = {path for job in pending for path in job.outputs}
     if Path("results").is_dir() and changing & _tables_of_the_report(config):
         set_report_aside(Path("results"))
-    if os.environ.get(ANNOUNCE):
-        print(event_line("plan", _announced(agenda, pending)), file=sys.stderr, flush=True)
+    if is_followed():
+        announce("plan", _announced(agenda, pending))
+        if measures_here:
+            os.environ[JOBS_FOLLOWED] = "1"

@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 
 from tqdm import tqdm
 
+from inferlab.records.events import JOBS_FOLLOWED, announce
+
 T = TypeVar("T")
 Rows = list[dict[str, Any]]
 
@@ -81,8 +83,18 @@ class Journal:
         return self[cell]
 
 
+class _AnnouncedBar(tqdm):  # type: ignore[type-arg]  # it is generic only in its stubs
+    def display(self, msg: str | None = None, pos: int | None = None) -> None:
+        if msg == "":  # how tqdm clears a bar that is closed
+            announce("phase ended", [os.getpid(), self.desc])
+        else:
+            announce("advanced", [os.getpid(), self.desc, self.n, self.total])
+
+
 def progress_bar(label: str | None, total: int | None, items: Iterable[Any] | None = None) -> "tqdm[Any]":
-    """A bar on a terminal, and a line now and then in a cluster's log."""
+    """A bar on a terminal, a line now and then in a cluster's log, and events for `inferlab run`."""
+    if label and JOBS_FOLLOWED in os.environ:
+        return _AnnouncedBar(items, desc=label, total=total, mininterval=2, miniters=1, leave=False)
     return tqdm(items, desc=label, total=total, mininterval=1 if os.isatty(2) else 20, disable=label is None)
 
 

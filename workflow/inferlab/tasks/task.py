@@ -104,11 +104,24 @@ class Reporting(Protocol):
     def section(self, ledger: "Ledger") -> "Section": ...
 
 
+class Checked(NamedTuple):
+    """A row of the table that `check` prints."""
+
+    name: str
+    passed: bool
+    value: float | None = None
+    limit: float | None = None
+    unit: str = ""
+    is_minimum: bool = False
+    why: str = ""
+    """It failed, where the value and the limit do not say."""
+
+
 class Gate(NamedTuple):
-    """A study's part of the target `check`."""
+    """A study's validation: its part of the target `check`."""
 
     task: Callable[["Config"], Task]
-    failures: Callable[["Job"], Iterable[str]]
+    results: Callable[["Job"], Iterable[Checked]]
     afresh: Callable[["Config"], Sequence[str]] = lambda config: ()
     """The rules whose stored measurements it does not take."""
     needs_study: bool = True

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from inferlab.studies.calibration.server_tasks import peak_tables
 from inferlab.tasks.paths import timings_tables
-from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of, users_file
+from inferlab.tasks.task import Check, Checked, Gate, Reporting, Study, Task, Wildcards, entry_of, users_file
 from inferlab.tasks.timings import entry_check, shape_table, sizing_table
 from inferlab.timings.learned.entry import LearnedSource, LogSource
 
@@ -53,10 +53,13 @@ def _gated(config: "Config") -> Task:
     )
 
 
-def _failures(job: "Job") -> Iterator[str]:
+def _validation(job: "Job") -> Iterator[Checked]:
     for name, fit in job.read_each("fit").items():
-        if not fit["passed"].item():
-            yield f"latency model {name}: {fit['reason'].item()}"
+        (row,) = fit.to_dict("records")
+        check = f"latency model {name}: held-out error"
+        yield Checked(
+            check, row["passed"], row["typical_error_pct"], row["limit_pct"], "%", why=row["reason"]
+        )
 
 
 def _reporting() -> Reporting:
@@ -65,4 +68,4 @@ def _reporting() -> Reporting:
     return section
 
 
-CALIBRATION = Study("calibration", _reported_tables, _reporting, Gate(_gated, _failures), is_default=False)
+CALIBRATION = Study("calibration", _reported_tables, _reporting, Gate(_gated, _validation), is_default=False)

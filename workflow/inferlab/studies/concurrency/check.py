@@ -1,4 +1,4 @@
-"""A server's fresh measurements against the config's limits. What is not known breaks its limit."""
+"""A server's fresh measurements compared with the config's limits. A value that is not known fails."""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +10,9 @@ from inferlab.client.sample_size import requests_for
 from inferlab.errors import InputError
 from inferlab.formats.rows import read_rows
 from inferlab.records.tables import Row, records
+from inferlab.report.text import unit_of
 from inferlab.studies.concurrency.settings import Limits, level_name, share_pct
+from inferlab.tasks.task import Checked
 
 LEAST_ANSWER_SHARE, LEAST_TIMED_SHARE = 0.9, 0.9
 CUT_PROMPTS = "the server cut the prompts"
@@ -26,9 +28,16 @@ class Finding(NamedTuple):
     def holds(self) -> bool:
         return self.value >= self.limit if self.setting.startswith("min_") else self.value <= self.limit
 
-    def __str__(self) -> str:
-        value = f"not known, since {self.why_unknown}" if math.isnan(self.value) else f"{self.value:.4g}"
-        return f"{self.where}: check.{self.setting} is {self.limit:g}, and the measured value is {value}"
+    def checked(self, server: str) -> Checked:
+        return Checked(
+            f"server {server}, {self.where}: {self.setting}",
+            self.holds(),
+            self.value,
+            self.limit,
+            unit_of(self.setting.partition(".")[0]),
+            is_minimum=self.setting.startswith("min_"),
+            why=f"not known, since {self.why_unknown}" if math.isnan(self.value) else "",
+        )
 
 
 def _why_misleading(load: Row, metric: str) -> str | None:
@@ -38,7 +47,7 @@ def _why_misleading(load: Row, metric: str) -> str | None:
     if load["truncated"] > 0:
         return CUT_PROMPTS
     if metric != "e2e_s" and load["held_back"] > 0:
-        return "answers were held back"
+        return "the server buffered its streamed answers"
     return None
 
 
@@ -63,7 +72,7 @@ def generation_findings(loads: pd.DataFrame, latencies: pd.DataFrame, limits: Li
         for metric, statistic, limit in limits.latencies():
             why, key = _why_misleading(row, metric), (load, metric, statistic)
             value = math.nan if why else measured["value_s"].get(key, math.nan)
-            finding = Finding(f"{metric}.{statistic}", load, value, limit, why or "no request revealed it")
+            finding = Finding(f"{metric}.{statistic}", load, value, limit, why or "no request could be timed")
             yield _with_enough(
                 finding, row, measured["samples"].get(key, 0), requests_for(share_pct(statistic))
             )
@@ -99,7 +108,7 @@ def readout_findings(
 ) -> Iterator[Finding]:
     unanswered = "no item was answered with a letter"
     for row in records(levels):
-        where = f"the readout at {row['load']}"
+        where = f"multiple-choice test at {row['load']}"
         if limits.min_accuracy_pct is not None:
             answered = 1 - row["failed"] / row["requests"]  # an item that failed was not answered rightly
             yield Finding(
@@ -118,7 +127,7 @@ def readout_findings(
         ):
             is_compared = row["n_compared"] and row["concurrency"] > 1
             changed = 100 * row["n_differs"] / row["n_compared"] if is_compared else math.nan
-            why = "no answer could be compared; it takes a level above 1 or a reference"
+            why = "no answer could be compared; add a concurrency level above 1, or check.reference"
             yield Finding("max_changed_answers_pct", where, changed, limits.max_changed_answers_pct, why)
     if reference is not None and limits.max_changed_answers_pct is not None:
         pairs = reference.merge(
@@ -128,5 +137,9 @@ def readout_findings(
         changed = 100 * (pairs["choice"].fillna("") != pairs["accepted"]).mean() if is_known else math.nan
         why = "none of the reference's items was answered"
         yield Finding(
-            "max_changed_answers_pct", "against the reference", changed, limits.max_changed_answers_pct, why
+            "max_changed_answers_pct",
+            "compared with the reference",
+            changed,
+            limits.max_changed_answers_pct,
+            why,
         )

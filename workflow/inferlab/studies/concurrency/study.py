@@ -10,6 +10,7 @@ from inferlab.tasks.devices import on_server
 from inferlab.tasks.paths import name_in, tables_in
 from inferlab.tasks.task import (
     Check,
+    Checked,
     Gate,
     Reporting,
     Study,
@@ -119,8 +120,7 @@ def _measured_afresh(config: "Config") -> list[str]:
     return [rule for rule, is_needed in needed.items() if is_needed]
 
 
-def _failures(job: "Job") -> Iterator[str]:
-    from inferlab.report.text import one_line
+def _validation(job: "Job") -> Iterator[Checked]:
     from inferlab.studies.concurrency.check import generation_findings, read_reference, readout_findings
 
     limits = job.setting("limits", Limits)
@@ -135,11 +135,7 @@ def _failures(job: "Job") -> Iterator[str]:
             findings += readout_findings(
                 job.read(f"levels:{server}"), job.read(f"decisions:{server}"), reference, limits
             )
-        for finding in findings:
-            if finding.holds():
-                print(one_line(f"Holds: server {server}, {finding}"))
-            else:
-                yield f"server {server}, {finding}"
+        yield from (finding.checked(server) for finding in findings)
 
 
 def _reporting() -> Reporting:
@@ -149,5 +145,8 @@ def _reporting() -> Reporting:
 
 
 CONCURRENCY = Study(
-    "concurrency", _reported_tables, _reporting, Gate(_gated, _failures, _measured_afresh, needs_study=False)
+    "concurrency",
+    _reported_tables,
+    _reporting,
+    Gate(_gated, _validation, _measured_afresh, needs_study=False),
 )

@@ -9,7 +9,7 @@ from inferlab.records.key import Measuring
 from inferlab.studies.dissect.settings import Case, Drawing, Prompt
 from inferlab.tasks.devices import on_device
 from inferlab.tasks.paths import model_table, tables_in
-from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of, users_files
+from inferlab.tasks.task import Check, Checked, Gate, Reporting, Study, Task, Wildcards, entry_of, users_files
 from inferlab.tasks.timings import priced_tables
 
 if TYPE_CHECKING:
@@ -100,14 +100,24 @@ def _reported_tables(config: "Config") -> list[str]:
 
 def _gated(config: "Config") -> Task:
     return Task(
-        tables={f"case:{name}": f"results/dissect/{name}.parquet" for name in sorted(config.dissect.files())}
+        tables={
+            f"case:{name}": f"results/dissect/{name}/rules.parquet" for name in sorted(config.dissect.files())
+        }
     )
 
 
-def _failures(job: "Job") -> Iterator[str]:
-    for name, summary in job.read_each("case").items():
-        for issue in summary["issues"].iloc[0]:
-            yield f"case {name}: {issue}"
+def _validation(job: "Job") -> Iterator[Checked]:
+    from inferlab.report.text import unit_of
+
+    for name, rules in job.read_each("case").items():
+        if rules.empty:
+            yield Checked(f"case {name}: it has no policy", True)
+        for rule, passed, value, limit, issue in rules[
+            ["rule", "passed", "value", "limit", "issue"]
+        ].to_numpy():
+            yield Checked(
+                f"case {name}: {rule}", passed, value, limit, unit_of(rule), rule.startswith("min_"), issue
+            )
 
 
 def _reporting() -> Reporting:
@@ -116,4 +126,4 @@ def _reporting() -> Reporting:
     return section
 
 
-DISSECT = Study("dissect", _reported_tables, _reporting, Gate(_gated, _failures))
+DISSECT = Study("dissect", _reported_tables, _reporting, Gate(_gated, _validation))

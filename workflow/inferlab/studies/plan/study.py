@@ -8,7 +8,7 @@ from inferlab.architecture.gpus import recognised_gpu
 from inferlab.compiled import warn_once_if_uncompiled
 from inferlab.errors import InputError
 from inferlab.tasks.paths import model_table, tables_in
-from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of
+from inferlab.tasks.task import Check, Checked, Gate, Reporting, Study, Task, Wildcards, entry_of
 from inferlab.tasks.timings import (
     catalog_release,
     check_draft,
@@ -102,10 +102,11 @@ def _gated(config: "Config") -> Task:
     )
 
 
-def _failures(job: "Job") -> Iterator[str]:
+def _validation(job: "Job") -> Iterator[Checked]:
     for name, options in job.read_each("plan").items():
-        if options.empty:
-            yield f"plan {name} has no option"
+        why = f"results/plan/{name}/dropped.parquet has the reason for each GPU"
+        check = f"plan {name}: fleets that meet the SLOs"
+        yield Checked(check, not options.empty, len(options), 1, is_minimum=True, why=why)
 
 
 def _reporting() -> Reporting:
@@ -114,4 +115,4 @@ def _reporting() -> Reporting:
     return section
 
 
-PLAN = Study("plan", _reported_tables, _reporting, Gate(_gated, _failures), is_default=False)
+PLAN = Study("plan", _reported_tables, _reporting, Gate(_gated, _validation), is_default=False)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from inferlab.formats.timing_files import WHOLE_STEPS
 from inferlab.settings import LOCAL
 from inferlab.tasks.paths import name_in, tables_in, timings_tables
-from inferlab.tasks.task import Gate, Reporting, Study, Task, Wildcards, entry_of, users_files
+from inferlab.tasks.task import Checked, Gate, Reporting, Study, Task, Wildcards, entry_of, users_files
 from inferlab.tasks.timings import entry_check, shape_table
 from inferlab.timings.operators.entry import FileSource
 
@@ -109,13 +109,15 @@ def _reported_tables(config: "Config") -> list[str]:
 
 
 def _gated(config: "Config") -> Task:
-    return Task(tables=tables_in("predictor", "gate"))
+    return Task(tables=tables_in("predictor", "gate_parts"))
 
 
-def _failures(job: "Job") -> Iterator[str]:
-    for row in job.read("gate").to_dict("records"):
-        if not row["passed"]:
-            yield f"latency model {row['timings']} at TP {row['tp']}: {row['reason']}"
+def _validation(job: "Job") -> Iterator[Checked]:
+    for row in job.read("gate_parts").to_dict("records"):
+        check = f"latency model {row['timings']} at TP {row['tp']}: {row['part']}"
+        is_plain = row["error_pct"] > row["limit_pct"] and row["failed_by_drift"] is not True
+        why = "" if is_plain else row["failure"]
+        yield Checked(check, row["passed"], row["error_pct"], row["limit_pct"], "%", why=why)
 
 
 def _reporting() -> Reporting:
@@ -124,4 +126,4 @@ def _reporting() -> Reporting:
     return section
 
 
-PREDICTOR = Study("predictor", _reported_tables, _reporting, Gate(_gated, _failures))
+PREDICTOR = Study("predictor", _reported_tables, _reporting, Gate(_gated, _validation))

@@ -11,7 +11,7 @@ from inferlab.records.key import Measuring
 from inferlab.studies.replay.settings import Cell, Search, WhatIf
 from inferlab.tasks.devices import on_device, profiled_model_check
 from inferlab.tasks.paths import model_table, tables_in, timings_tables
-from inferlab.tasks.task import Check, Gate, Reporting, Study, Task, Wildcards, entry_of
+from inferlab.tasks.task import Check, Checked, Gate, Reporting, Study, Task, Wildcards, entry_of
 from inferlab.tasks.timings import check_draft, scenario_tables, trace_file, why_not_priced
 from inferlab.timings.learned.entry import LogSource
 from inferlab.timings.learned.prometheus import PrometheusSource
@@ -211,12 +211,13 @@ def _gated(config: "Config") -> Task:
     return Task(tables=cells | searches)
 
 
-def _failures(job: "Job") -> Iterator[str]:
-    # A sweep may well hold configurations that do not fit. It is skipped when none was replayed.
-    for kind, words in (("cell", "simulation run"), ("search", "search"), ("what_if", "what-if")):
+def _validation(job: "Job") -> Iterator[Checked]:
+    # A sweep may well hold configurations that do not fit. It fails only when none was simulated.
+    for kind, words in (("cell", "simulation"), ("search", "search"), ("what_if", "what-if")):
         for name, replays in job.read_each(kind).items():
-            if replays["skipped"].notna().all():
-                yield f"{words} {name} was skipped: {replays['skipped'].iloc[-1]}"
+            count = int(replays["skipped"].isna().sum())
+            why = f"it was skipped: {replays['skipped'].iloc[-1]}"
+            yield Checked(f"{words} {name}: runs completed", count > 0, count, 1, is_minimum=True, why=why)
 
 
 def _reporting() -> Reporting:
@@ -225,4 +226,4 @@ def _reporting() -> Reporting:
     return section
 
 
-REPLAY = Study("replay", _reported_tables, _reporting, Gate(_gated, _failures))
+REPLAY = Study("replay", _reported_tables, _reporting, Gate(_gated, _validation))
