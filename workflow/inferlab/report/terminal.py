@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from markdown_it.tree import SyntaxTreeNode
 
 UNLIMITED = sys.maxsize
-WIDEST_PARAGRAPH, WIDEST_INNER_COLUMN, NARROWEST_PROSE, GAP = 120, 60, 16, 2
+WIDEST_PARAGRAPH, WIDEST_INNER_COLUMN, NARROWEST_PROSE, GAP = 120, 100, 16, 2
 _GLUE = "\ufdd0"  # a space at which no line ends; Unicode reserves it for a program's own use
 _UNITS = "|".join(map(re.escape, [*UNITS.values(), "requests/s", "items/s", "B", "KiB", "MiB", "TiB", "min"]))
 _SPACE_IN_A_NUMBER = re.compile(rf"(?<=\d) (?=(?:{_UNITS})(?!\w))|(?<=[≤≥]) ")
