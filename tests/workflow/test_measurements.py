@@ -48,8 +48,8 @@ def test_another_machine_analyses_the_results_and_measures_only_when_forced(stud
     study.configure(studies=["profile"])
     study.edit(
         f"{LIBRARY}/studies/profile/study.py",
-        "method=1),\n        usual_s=80",
-        "method=2),\n        usual_s=80",
+        "(name,))],\n        measuring=Measuring(method=1)",
+        "(name,))],\n        measuring=Measuring(method=2)",
     )
     shutil.rmtree(study.folder / "results/profile")
     study.run(REPORT)

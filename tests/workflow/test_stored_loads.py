@@ -201,7 +201,9 @@ def test_only_a_raised_method_has_a_server_loaded_again_after_an_upgrade(tmp_pat
         assert tokens_generated(port) == generated
 
     study.edit(
-        f"{LIBRARY}/studies/concurrency/study.py", "Measuring(method=1), usual_s=50", "Measuring(method=2)"
+        f"{LIBRARY}/studies/concurrency/study.py",
+        "check)}, measuring=Measuring(method=1)",
+        "check)}, measuring=Measuring(method=2)",
     )
     study.run(REPORT)
     assert "An older version of inferlab took its measurements" in study.report()

@@ -30,7 +30,7 @@ def probe_server(config: "Config", wildcards: Wildcards) -> Task:
         source.probing() | {"fitting": source.fitting()},
         Measuring(method=1, ignored=["fitting"]),
     )
-    return on_server(config, source.server) | Task(spec, measuring=measuring, usual_s=130)
+    return on_server(config, source.server) | Task(spec, measuring=measuring)
 
 
 def _predicted_peak(config: "Config", name: str) -> Task:
@@ -62,7 +62,6 @@ def confirm_peak(config: "Config", wildcards: Wildcards) -> Task:
         measuring=Measuring(
             method=1, columns={"probed": PROBED_COLUMNS}, ignored=["timings", "configurations"]
         ),
-        usual_s=180,
     )
     task = predicted | on_server(config, source.server) | own
     # Only the job knows whether there is a peak to confirm. Where there was none, the server need not answer.

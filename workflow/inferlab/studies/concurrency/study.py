@@ -49,14 +49,14 @@ def _of_all_servers(config: "Config", *tables: str) -> dict[str, str]:
 def measure_readout(config: "Config", wildcards: Wildcards) -> Task:
     """The answer to each multiple-choice item, at each concurrency."""
     items = users_file("item_file", config.concurrency.items, "concurrency.items")
-    own = Task(config.concurrency.readout(), measuring=Measuring(method=1), usual_s=70)
+    own = Task(config.concurrency.readout(), measuring=Measuring(method=1))
     return _loaded_server(config, wildcards) | items | own
 
 
 def measure_generation(config: "Config", wildcards: Wildcards) -> Task:
     """Streamed requests at each concurrency, rate and trace."""
     trace = trace_file(config.concurrency.generation.trace, "concurrency.generation")
-    own = Task({"loads": config.concurrency.loads(config.check)}, measuring=Measuring(method=1), usual_s=50)
+    own = Task({"loads": config.concurrency.loads(config.check)}, measuring=Measuring(method=1))
     return _loaded_server(config, wildcards) | trace | own
 
 

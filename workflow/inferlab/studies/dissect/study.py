@@ -61,7 +61,6 @@ def measure_case(config: "Config", wildcards: Wildcards) -> Task:
         {"drawing": case.part(Drawing), "sizes": sizes},
         tables_in(f"dissect/{wildcards['case']}", "tokens"),
         measuring=Measuring(method=1, columns={"tokens": ["token_id"]}),
-        usual_s=25,
     )
     return on_device(config) | _with_model(case, "weights") | own
 

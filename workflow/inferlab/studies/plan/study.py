@@ -53,7 +53,7 @@ def search_plan(config: "Config", wildcards: Wildcards) -> Task:
     return (
         trace_file(plan.trace, f"plan.{name}")
         | priced
-        | Task({"plan": plan.without_prices()}, checks=[check], usual_s=120 if plan.autoscalers() else 30)
+        | Task({"plan": plan.without_prices()}, checks=[check])
     )
 
 

@@ -38,7 +38,6 @@ def measure_attention(config: "Config", wildcards: Wildcards) -> Task:
         checks=[profiled_model_check(name)],
         # An adaptive profile stops at the gate's limit, but another limit makes none of its times wrong.
         measuring=Measuring(method=1, ignored=["gate_mape_pct"]),
-        usual_s=50,
     )
 
 
@@ -50,7 +49,6 @@ def measure_dense(config: "Config", wildcards: Wildcards) -> Task:
         {"model": model_table(profile.model, "config")},
         checks=[profiled_model_check(name), Check(profile_setting(name), _check_ranks, (name,))],
         measuring=Measuring(method=1),
-        usual_s=80,
     )
 
 
@@ -62,7 +60,6 @@ def measure_steps(config: "Config", wildcards: Wildcards) -> Task:
         {"model": model_table(profile.model, "config")},
         checks=[profiled_model_check(name)],
         measuring=Measuring(method=1),
-        usual_s=50,
     )
 
 

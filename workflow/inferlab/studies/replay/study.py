@@ -68,7 +68,6 @@ def measure_trace(config: "Config", wildcards: Wildcards) -> Task:
         | {"model": model_table(profile.model, "config"), "profiled": _profiled(config, cell)},
         checks=[profiled_model_check(cell.timings)],
         measuring=Measuring(method=1, columns={"trace": OFFERED_COLUMNS}),
-        usual_s=35,
     )
 
 
@@ -112,9 +111,7 @@ def explore_fleet(config: "Config", wildcards: Wildcards) -> Task:
     if entry.timings in config.sources(PrometheusSource):
         tables |= tables_in(f"timings/{entry.timings}", "scraped", "histograms", "timeline")
     # Its search has the same traffic and deployment, and so the same checks.
-    return _traffic(config, entry, config.setting_of("capacity", name)) | Task(
-        spec | asked, tables, usual_s=15
-    )
+    return _traffic(config, entry, config.setting_of("capacity", name)) | Task(spec | asked, tables)
 
 
 def _require_traffic(config: "Config") -> None:

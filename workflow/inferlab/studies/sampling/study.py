@@ -51,7 +51,7 @@ def generate_answers(config: "Config", wildcards: Wildcards) -> Task:
     return (
         own
         | _answering(config)
-        | Task(checks=[Check("sampling", _check_prompts)], measuring=Measuring(method=1), usual_s=20)
+        | Task(checks=[Check("sampling", _check_prompts)], measuring=Measuring(method=1))
     )
 
 
@@ -61,7 +61,6 @@ def continue_sweep(config: "Config", wildcards: Wildcards) -> Task:
         {"samplers": _ordered_samplers(config)},
         {"answers": _first_answers(config)},
         measuring=Measuring(method=1, columns={"answers": ANSWERED_COLUMNS}),
-        usual_s=90,
     )
     return replace(task, checks=[])  # where the first round settled it, neither model nor server is needed
 
@@ -74,7 +73,6 @@ def check_cures(config: "Config", wildcards: Wildcards) -> Task:
         {"samplers": _ordered_samplers(config), "checks": own},
         tables_in("sampling", "swept"),
         measuring=Measuring(method=1, columns={"swept": ANSWERED_COLUMNS}),
-        usual_s=90,
     )
     if checks.items is None:
         return replace(task, checks=[])  # where nothing cures, neither model nor server is needed

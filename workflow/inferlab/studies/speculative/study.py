@@ -24,16 +24,14 @@ def _bench(config: "Config") -> Task:
 
 def measure_speculation(config: "Config", wildcards: Wildcards) -> Task:
     """Each speculative decoding setting compared with plain decoding, for one request at a time."""
-    return _bench(config) | Task(
-        {"repeats": config.speculative.repeats}, measuring=Measuring(method=1), usual_s=100
-    )
+    return _bench(config) | Task({"repeats": config.speculative.repeats}, measuring=Measuring(method=1))
 
 
 def measure_agreement(config: "Config", wildcards: Wildcards) -> Task:
     """How often the drafts agree with the target's plain answers, and the memory's bandwidth."""
     # `alpha: study` alone needs no timed runs, and then the job generates the same answers itself.
     answers = tables_in("speculative", "runs") if "speculative" in config.studies else {}
-    return _bench(config) | Task(tables=answers, measuring=Measuring(method=1), usual_s=15)
+    return _bench(config) | Task(tables=answers, measuring=Measuring(method=1))
 
 
 def measure_under_load(config: "Config", wildcards: Wildcards) -> Task:
@@ -42,7 +40,6 @@ def measure_under_load(config: "Config", wildcards: Wildcards) -> Task:
         {"loads": config.speculative.loads()},
         checks=[Check("speculative.concurrency", _check_levels)],
         measuring=Measuring(method=1),
-        usual_s=120,
     )
     return own | _bench(config)
 
