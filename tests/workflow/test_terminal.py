@@ -21,3 +21,10 @@ def test_a_logs_loop_rates_are_printed_also_when_they_are_up_to_date(tmp_path):
     again = study.run(RATES, LOGGED, "--config", "quote_user_text=true", python=RUN)
     assert again.startswith(RATES) and wilson in again and "sorry" in again
     assert wilson not in study.run(RATES, "-n", python=RUN)
+
+    # Left to itself, Snakemake would drop the job whose task fails, and report on its old tables.
+    study.copy_the_source()
+    study.edit(
+        "source/workflow/inferlab/studies/sampling/study.py", '{"layout": config.sampling.layout}', "1 / 0"
+    )
+    assert "ZeroDivisionError" in study.run("-n", python=RUN, succeeds=False)
