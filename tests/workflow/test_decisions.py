@@ -81,7 +81,7 @@ def test_a_closed_loop_keeps_its_users_in_flight_on_both_clocks(built, table, e2
     ("asked", "said"),
     [
         ("What latency will `flood`", ["**It is overloaded:**", "requests are rejected**"]),
-        ("What request rate can `plain`", ["**Up to", "confirmed by a replay of", "[24 GiB]"]),
+        ("What request rate can `plain`", ["**Up to", "confirmed by a simulation of", "[24 GiB]"]),
         ("What request rate can `unknown`", ["**Not known.**", "give device_memory_gib or kv_blocks"]),
         ("What request rate can `split`", ["[24 GiB]", "It assumes a link of"]),
         ("What request rate can `cramped`", ["**Not known.**", "leaves no room for the KV cache"]),

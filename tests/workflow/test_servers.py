@@ -30,7 +30,8 @@ def test_a_log_alone_answers_the_peak_and_the_what_ifs(tmp_path, catalog):
     assert cells["requests"].tolist() == [400, 2 * 4 * 400, 400, 2 * 4 * 400]
     assert table(study, "replay/capacity")["rate_per_s"].item() > 8
     assert (
-        "2 that cannot be right" in report and "beyond the loads that the timings were learned from" in report
+        "2 that have impossible values" in report
+        and "beyond the loads that the latency model was fitted to" in report
     )
     assert inferlab("verify", study.folder / "results")[0] == 0 and not study.pending()
     assert "Validation passed" in study.run("check")

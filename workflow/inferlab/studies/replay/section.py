@@ -142,6 +142,7 @@ def _doubles_too_few(cells: Source, cell: Cited) -> bool:
 
 def _cell_decision(replays: Replays, cell: Cited) -> Decision:
     decision = cell_decision(replays, cell)
+    decision = replace(decision, brief=decision.brief._replace(figure=f"replay-{cell['cell']}"))
     return with_what_was_logged(decision, cell, replays.objectives(cell)) if is_learned(cell) else decision
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from inferlab.report.basis import fit_weaknesses
 from inferlab.report.decision import Brief, Decision, Origin, Rank, Table
 from inferlab.report.ledger import Cited, Source
-from inferlab.report.section import Column, Section, estimate_of, table_of
+from inferlab.report.section import Column, Exhibit, Section, estimate_of, table_of
 from inferlab.report.text import code
 from inferlab.studies.replay.confirmed_peak import real_load_weaknesses, real_loads_of
 from inferlab.studies.replay.decisions import Replays, not_known, subject_of_replay, with_its_basis
@@ -146,7 +146,7 @@ def _decision(replays: Replays, tables: _Tables, is_one_of_many: bool) -> Decisi
     if today.has("skipped") and not today.has("headroom_times"):
         what = f"The headroom of {name}" if is_one_of_many else "The headroom"
         unknown = not_known(today, question, subject, what, f"It was skipped: {today.quote('skipped')}.")
-        brief = unknown.brief._replace(rank=Rank.ORDER, objectives=tables.objectives)
+        brief = unknown.brief._replace(rank=Rank.ORDER, objectives=tables.objectives, figure=tables.figure)
         return replace(unknown, brief=brief, weaknesses=[*unknown.weaknesses, *tested])
     verdict, origin = verdict_of(fleet), Origin.BOTH if today.has("is_confirmed") else Origin.ESTIMATED
     sentence = " ".join(verdict.sentences)
@@ -157,6 +157,7 @@ def _decision(replays: Replays, tables: _Tables, is_one_of_many: bool) -> Decisi
         verdict=verdict.headline,
         rank=verdict.rank,
         objectives=tables.objectives,
+        figure=tables.figure,
     )
     decision = Decision(
         question=question,
@@ -169,7 +170,7 @@ def _decision(replays: Replays, tables: _Tables, is_one_of_many: bool) -> Decisi
     )
     if today.has("skipped"):
         return replace(decision, brief=brief._replace(origin=Origin.MEASURED))
-    brief = brief._replace(table=_scenario_table(tables, fleet), figure=tables.figure)
+    brief = brief._replace(table=_scenario_table(tables, fleet))
     return with_its_basis(replays, today, replace(decision, brief=brief))
 
 
@@ -191,6 +192,8 @@ def _add_exhibits(result: Section, tables: _Tables) -> None:
         "Times today's peak": estimate_of("headroom", "_times"),
     }
     result.add_table(f"The headroom of {name}.", sizes, by_size)
+    caption, sources = f"The main scenarios of {name}, estimated.", [tables.scenarios, tables.doubled]
+    result.exhibits.append(Exhibit(caption, sources, *_scenario_table(tables, _fleet(tables))))
     measures = _outcomes(tables)
     if sizes[0].has("cost_per_hour"):
         measures = {"Hourly cost": "cost_per_hour"} | measures

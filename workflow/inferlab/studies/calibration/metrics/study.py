@@ -21,7 +21,7 @@ def names_pattern(config: "Config") -> str:
 
 
 def _source(config: "Config", name: str) -> PrometheusSource:
-    return entry_of(config.sources(PrometheusSource), name, "timings with prometheus")
+    return entry_of(config.sources(PrometheusSource), name, "`timings` with prometheus")
 
 
 def fetch_metrics(config: "Config", wildcards: Wildcards) -> Task:
