@@ -120,4 +120,5 @@ dependencies:
       - urllib3==2.8.1
       - wrapt==2.5.2
       - yarl==1.25.1
+      - youplot==1.0.0
       - yte==1.9.4

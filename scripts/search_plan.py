@@ -3,7 +3,7 @@ from inferlab.architecture.hub import PinnedModel
 from inferlab.planning.fleets import compare_architectures, demand_of, search_fleets
 from inferlab.planning.hardware import Catalog, Fitted
 from inferlab.planning.settings import Plan
-from inferlab.planning.tables import ALTERNATIVES, DROPPED, OVER_TIME, SIZES, TRIALS, WINNERS
+from inferlab.planning.tables import ALTERNATIVES, DROPPED, OVER_TIME, RATE_SIZES, SIZES, TRIALS, WINNERS
 from inferlab.records.job import job_of
 from inferlab.scenario.sources import drafter_of
 from inferlab.timings.learned.entry import LearnedSource
@@ -26,4 +26,5 @@ with job_of(globals()) as job:
     job.write("trials", TRIALS, found.trials)
     job.write("over_time", OVER_TIME, found.over_time)
     job.write("sizes", SIZES, found.sizes)
+    job.write("rate_sizes", RATE_SIZES, found.rates)
     job.write("alternatives", ALTERNATIVES, alternatives)

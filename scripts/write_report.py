@@ -22,7 +22,7 @@ with job_of(globals()) as job:
     for part in assembled.parts:
         (pages / f"{part.name}.md").write_text(linked_page(part, ledger), encoding="utf-8")
     with replacing(job.output.page) as page:
-        page.write_text(render_html(assembled, ledger), encoding="utf-8")
+        page.write_text(render_html(assembled, sections, ledger), encoding="utf-8")
     with replacing(job.output.report) as report:  # it comes into place last, so it is never there alone
         report.write_text(main_page(assembled, ledger), encoding="utf-8")
         others = [job.output.page, *sorted(figures.glob("*.png")), *sorted(pages.glob("*.md"))]

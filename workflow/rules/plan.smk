@@ -26,6 +26,7 @@ rule search_plan:
         dropped="results/plan/{plan}/dropped.parquet",
         trials="results/plan/{plan}/trials.parquet",
         sizes="results/plan/{plan}/sizes.parquet",
+        rate_sizes="results/plan/{plan}/rate_sizes.parquet",
         alternatives="results/plan/{plan}/alternatives.parquet",
         over_time="results/plan/{plan}/over_time.parquet",
     log:
@@ -45,10 +46,12 @@ rule rank_plan:
         unpack(RULES.inputs(plan.rank_plan)),
         winners="results/plan/{plan}/winners.parquet",
         sizes="results/plan/{plan}/sizes.parquet",
+        rate_sizes="results/plan/{plan}/rate_sizes.parquet",
         alternatives="results/plan/{plan}/alternatives.parquet",
     output:
         options="results/plan/{plan}/options.parquet",
         frontier="results/plan/{plan}/frontier.parquet",
+        rates="results/plan/{plan}/rates.parquet",
         architectures="results/plan/{plan}/architectures.parquet",
     log:
         "results/logs/rank_plan/{plan}.log",

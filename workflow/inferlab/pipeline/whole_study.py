@@ -9,8 +9,13 @@ from inferlab.tasks.task import Gate, Task, Wildcards
 
 
 def _template_hash() -> str:
-    text = "".join(file.read_text(encoding="utf-8") for file in sorted(PACKAGE.glob("report/templates/*.j2")))
-    return hashlib.sha256(re.sub(r"{#.*?#}\n?", "", text, flags=re.DOTALL).encode()).hexdigest()
+    digest = hashlib.sha256()
+    for file in sorted(PACKAGE.glob("report/templates/[!.]*")):
+        text = file.read_text(encoding="utf-8")
+        if file.suffix == ".j2":  # a comment changes no report
+            text = re.sub(r"{#.*?#}\n?", "", text, flags=re.DOTALL)
+        digest.update(text.encode())
+    return digest.hexdigest()
 
 
 def write_report(config: Config, wildcards: Wildcards) -> Task:

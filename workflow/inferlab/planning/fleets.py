@@ -9,7 +9,7 @@ from joblib import Parallel, cpu_count, delayed
 
 from inferlab.architecture.described import describe_model
 from inferlab.planning.alternatives import Option, alternative, changes_to
-from inferlab.planning.frontier import frontier_rows
+from inferlab.planning.frontier import Frontier
 from inferlab.planning.hardware import Catalog, Fitted
 from inferlab.planning.latencies import day_with_latencies
 from inferlab.planning.options import FleetSearch
@@ -37,6 +37,8 @@ class Found(NamedTuple):
     trials: list[Row]
     sizes: list[Row]
     """The frontier, before its prices."""
+    rates: list[Row]
+    """The fleets for other rates, which only a study shows."""
     devices: list[Row]
     """For the stamp."""
     options: list[Option]
@@ -67,7 +69,7 @@ def _sized_for(plan: Plan, demand: Demand) -> Demand:
 def _search(
     plan: Plan, source: Catalog | Fitted, demand: Demand, drafter: Drafter | None, name: str, is_study: bool
 ) -> Found:
-    found, gpu = Found([], [], [], [], [], [], []), plan.name_of(name)
+    found, gpu = Found([], [], [], [], [], [], [], []), plan.name_of(name)
     if isinstance(hardware := source.hardware(plan, name, _sized_for(plan, demand), drafter), str):
         return found._replace(shortfalls=[(cannot_start(gpu, hardware), gpu)])
     found.devices.extend(hardware.devices())
@@ -93,8 +95,10 @@ def _search(
     if is_study:
         found.trials.extend(search.trials(replay))
     if (is_study if plan.frontier is None else plan.frontier) and not plan.states_replicas():
-        rows = frontier_rows(plan, hardware.node_gpus, winner, hardware.candidates, search.odds)
-        found.sizes.extend({"gpu": gpu} | each for each in rows)
+        frontier = Frontier(plan, hardware.node_gpus, winner, search.odds, replay)
+        found.sizes.extend({"gpu": gpu} | each for each in frontier.limit_rows(hardware.candidates))
+        if is_study:
+            found.rates.extend({"gpu": gpu} | each for each in frontier.rate_rows())
     return found
 
 
@@ -128,7 +132,7 @@ def search_fleets(
     processes: int = 1,
     is_study: bool = False,
 ) -> Found:
-    found, offers = Found([], [], [], [], [], [], []), plan.offers()
+    found, offers = Found([], [], [], [], [], [], [], []), plan.offers()
     if shortfall := why_no_gpu_can(plan, source.context(), demand):
         return found._replace(shortfalls=[(shortfall, plan.name_of(name)) for name in offers])
     names = list(offers)

@@ -96,18 +96,16 @@ OPTIONS = columns(
 )
 # The one that came nearest first. The gist is the reason for a reader who has not seen the config.
 DROPPED = columns(gpu=TEXT, reason=TEXT, gist=TEXT)
-SIZES = columns(
-    gpu=TEXT,
-    metric=TEXT,
-    statistic=TEXT,
-    change=TEXT,  # halved, as asked, doubled or left out
-    limit_s=nullable(FLOAT),
-    gpus=nullable(INT),  # null where no fleet will do
-    prefill_gpus=nullable(INT),
-    prefill_gpu=nullable(TEXT),
+# All null where no fleet will do.
+_FLEET = columns(
+    columns(gpus=_COUNT, prefill_gpus=_COUNT, prefill_gpu=nullable(TEXT), replicas=_COUNT), LIMITED
 )
+# The change is halved, as asked, doubled or left out.
+SIZES = columns(columns(gpu=TEXT, metric=TEXT, statistic=TEXT, change=TEXT, limit_s=_NUMBER), _FLEET)
+# A closed loop has a concurrency in place of a rate.
+RATE_SIZES = columns(columns(gpu=TEXT, traffic_times=FLOAT, rate_per_s=_NUMBER, concurrency=_COUNT), _FLEET)
 _COSTS = columns(cost_per_hour=nullable(FLOAT), cost_per_month=nullable(FLOAT))
-FRONTIER = columns(SIZES, _COSTS)
+FRONTIER, RATES = columns(SIZES, _COSTS), columns(RATE_SIZES, _COSTS)
 # One change at a time to an option's architecture.
 ALTERNATIVES = columns(
     gpu=TEXT,

@@ -6,18 +6,20 @@ from typing import NamedTuple
 from inferlab.report.decision import Table
 from inferlab.report.ledger import Cited, Source
 
-Wording = Callable[[Cited], str]
-
 
 class Value(NamedTuple):
     text: str
     """Markdown, with its citations."""
     number: float | None = None
-    """The length of its bar."""
+    """The length of a measure's bar, or a choice's place among the others."""
+
+
+Reading = str | Callable[[Cited], str | Value]
+"""The name of a numeric column, or a function of the row."""
 
 
 class Point(NamedTuple):
-    choices: Sequence[str]
+    choices: Sequence[Value]
     """One for each control. Those that read the same are one choice."""
     values: Sequence[Value]
 
@@ -28,35 +30,39 @@ class Explorer(NamedTuple):
     controls: Sequence[str]
     measures: Sequence[str]
     points: Sequence[Point]
-    """Not every combination of choices need have one. Each control lists its choices in their order."""
+    """Not every combination of choices need have one. Choices without a number keep their order."""
     start: int
     """The point that is shown first."""
 
     def table(self) -> Table:
-        rows = [[*point.choices, *(value.text for value in point.values)] for point in self.points]
+        rows = [[each.text for each in (*point.choices, *point.values)] for point in self.points]
         return Table([*self.controls, *self.measures], rows)
 
 
-def _value(row: Cited, measure: str | Wording) -> Value:
-    if not isinstance(measure, str):
-        return Value(measure(row))
-    return Value(row.number(measure), float(row[measure]) if row.has(measure) else None)
+def value_of(row: Cited, reading: Reading) -> Value:
+    if isinstance(reading, str):
+        return Value(row.number(reading), float(row[reading]) if row.has(reading) else None)
+    value = reading(row)
+    return value if isinstance(value, Value) else Value(value)
 
 
 def explorer_of(
     caption: str,
     rows: Iterable[Cited],
-    controls: Mapping[str, Wording],
-    measures: Mapping[str, str | Wording],
+    controls: Mapping[str, Reading],
+    measures: Mapping[str, Reading],
     starts_at: Callable[[Cited], bool] = lambda _: True,
 ) -> Explorer:
-    """A point for each row. A measure that names a numeric column gets a chart, and a function only its words.
+    """A point for each row. Each measure that has numbers gets a chart.
 
     The charts first compare the choices of the first control.
     """
     rows = list(rows)
     points = [
-        Point([each(row) for each in controls.values()], [_value(row, each) for each in measures.values()])
+        Point(
+            [value_of(row, each) for each in controls.values()],
+            [value_of(row, each) for each in measures.values()],
+        )
         for row in rows
     ]
     sources = list({row.source.name: row.source for row in rows}.values())

@@ -127,13 +127,14 @@ class Odds:
             drawn = with_error(scenario, self._deviations + rung * RUNG)
             drawn = replace(drawn, offered=self._traffic[draw]).with_server(seed=drawn.server.seed + draw)
             evaluation = evaluate(drawn, most_strain=1)
-            self._known[key] = evaluation.strain <= 1 and self._keeps_up(key[0], evaluation, rung)
+            self._known[key] = evaluation.strain <= 1 and self._keeps_up(evaluation, rung)
         return self._known[key]
 
-    def _keeps_up(self, deployment: str, evaluation: Evaluation, rung: int) -> bool:
-        """Far from saturation, one estimate of it serves for every draw, since it goes with the steps' time."""
+    def _keeps_up(self, evaluation: Evaluation, rung: int) -> bool:
+        """Far from saturation, one estimate serves for any draw and objectives, since it goes with the steps' time."""
         if evaluation.has_time_to_spare():
             return True
+        deployment = evaluation.scenario.deployment.model_dump_json()
         factor = step_error(evaluation.scenario).factor(self._deviations + rung * RUNG)
         if self._utilisations.get(deployment, math.inf) * factor < FAR_FROM_SATURATION:
             return True

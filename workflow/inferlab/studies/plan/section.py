@@ -1,13 +1,12 @@
-from functools import partial
-
 from inferlab.planning.settings import Plan
 from inferlab.report.basis import basis_weaknesses
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section
-from inferlab.report.text import LATENCY_NAMES, code, escaped
+from inferlab.report.text import code, escaped
 from inferlab.scenario.objectives import Objectives
 from inferlab.studies.plan.decision import comparison, distinct_reasons, plan_decision
+from inferlab.studies.plan.explorer_section import plan_explorer
 from inferlab.studies.plan.figures import day_figure, frontier_figure, plan_figure
 from inferlab.studies.plan.fleet_words import card_of, latency_columns, starting
 
@@ -99,18 +98,6 @@ def _add_architectures(result: Section, label: str, architectures: Source) -> No
     result.add_table(caption, architectures, columns)
 
 
-def _limit(row: Cited) -> str:
-    change: str = row["change"]
-    return f"{row.number('limit_s')}, {change}" if row.has("limit_s") else change
-
-
-def _fleet_for(frontier: Source, gpu: str, limit: Cited) -> str:
-    own = frontier.row(gpu=gpu, **{name: limit[name] for name in ("metric", "statistic", "change")})
-    if not own.has("gpus"):
-        return "none"
-    return own.number("gpus") + (f", at {own.number('cost_per_hour')}" if own.has("cost_per_hour") else "")
-
-
 def _add_frontier(result: Section, name: str, options: Source, frontier: Source) -> None:
     caption = (
         f"What each SLO of {code(name)} costs, estimated. Large dots are the limits that were asked for, and "
@@ -119,13 +106,6 @@ def _add_frontier(result: Section, name: str, options: Source, frontier: Source)
     result.add_figure(
         f"frontier-{name}", caption, frontier_figure(options.frame, frontier.frame), frontier, options
     )
-    columns: dict[str, Column] = {
-        "Objective": lambda row: f"{code(row['statistic'])} {LATENCY_NAMES[row['metric']]}",
-        "Limit": _limit,
-    }
-    columns |= {code(gpu): partial(_fleet_for, frontier, gpu) for gpu in options.frame["gpu"]}
-    caption = f"The plan {code(name)}: the GPUs, and any cost per hour, if one objective were changed."
-    result.add_table(caption, frontier.rows(gpu=options.frame["gpu"][0]), columns)
 
 
 def _add_scaling(
@@ -171,6 +151,8 @@ def _add_plan(result: Section, ledger: Ledger, name: str) -> None:
     frontier = ledger.source(f"plan/{name}/frontier", "gpu", "metric", "statistic", "change")
     if len(frontier.frame):
         _add_frontier(result, name, options, frontier)
+    if len((rates := ledger.source(f"plan/{name}/rates", "gpu", "traffic_times")).frame):
+        result.add_explorer(plan_explorer(name, plan.objectives, options, frontier, rates))
     _add_commands(result, label, options, ledger.source(f"plan/{name}/manifests/folders", "gpu"))
     if len(architectures.frame):
         _add_architectures(result, label, architectures)

@@ -91,8 +91,8 @@ def _check_plan(config: "Config", name: str) -> None:
 
 
 def _reported_tables(config: "Config") -> list[str]:
-    searched = ("winners", "dropped", "trials", "sizes", "alternatives", "over_time")
-    tables = (*searched, "options", "frontier", "architectures", "manifests/folders")
+    searched = ("winners", "dropped", "trials", "sizes", "rate_sizes", "alternatives", "over_time")
+    tables = (*searched, "options", "frontier", "rates", "architectures", "manifests/folders")
     return [path for name in sorted(config.plans()) for path in tables_in(f"plan/{name}", *tables).values()]
 
 
