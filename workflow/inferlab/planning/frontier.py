@@ -128,9 +128,5 @@ class Frontier:
                 )
             except InputError:  # more traffic than can be simulated, which the user did not ask for
                 continue
-            load = (
-                {"concurrency": loaded.concurrency}
-                if loaded.concurrency
-                else {"rate_per_s": loaded.offered.rate_per_s}
-            )
-            yield {"traffic_times": times} | load | columns
+            rate = None if users else loaded.offered.rate_per_s
+            yield {"traffic_times": times, "rate_per_s": rate, "concurrency": loaded.concurrency} | columns

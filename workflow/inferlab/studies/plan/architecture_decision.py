@@ -12,7 +12,7 @@ from inferlab.studies.plan.fleet_words import fleet_of
 NOUNS = {ROUTER: "a cache- and load-aware router", POOLS: "separate prefill and decode pools"}
 
 
-def _noun(change: str) -> str:
+def noun_of(change: str) -> str:
     return NOUNS.get(change) or title_of({"change": change})
 
 
@@ -36,7 +36,7 @@ def _one_change_at_a_time(options: list[Cited], architectures: Source) -> Iterat
         if cheaper := _cheaper(options, architectures.rows(change=change)):
             is_costed = cheaper[0].has("cost_per_month") and not when
             cost = f", for {cheaper[0].number('cost_per_month')} per month" if is_costed else ""
-            yield f"With {_noun(change)}, {' or '.join(map(fleet_of, cheaper))} would do{when}{cost}."
+            yield f"With {noun_of(change)}, {' or '.join(map(fleet_of, cheaper))} would do{when}{cost}."
         elif change in NOUNS:
             is_untried = architectures.row(gpu=best["gpu"], change=change).has("reason")
             (untried if is_untried else no_saving).append(NOUNS[change])

@@ -6,7 +6,7 @@ from inferlab.report.ledger import Cited, Source
 from inferlab.report.section import Column, table_of
 from inferlab.report.text import listed
 from inferlab.studies.plan.architecture_decision import architecture_answer
-from inferlab.studies.plan.fleet_words import card_of, counted, fleet_of, latency_columns
+from inferlab.studies.plan.fleet_words import card_of, counted, fleet_of, has_two_kinds, latency_columns
 
 
 def might_just_do(option: Cited) -> str:
@@ -38,13 +38,21 @@ def _layout(best: Cited) -> str:
     return "" if is_one_each else f", as {counted(best, 'replicas', 'replica')},"
 
 
+def _at_its_price(best: Cited) -> str:
+    return (
+        "At the prices given"
+        if has_two_kinds(best)
+        else f"At {best.number('price_per_gpu_hour')} per GPU-hour"
+    )
+
+
 def _cost(best: Cited) -> str:
     return f"{best.number('cost_per_hour')} per hour, or {best.number('cost_per_month')} per month"
 
 
 def _fixed_fleet(best: Cited) -> str:
     if best.has("cost_per_hour"):
-        sentence = f"At the prices given, a fleet of {fleet_of(best)}{_layout(best)} costs {_cost(best)}."
+        sentence = f"{_at_its_price(best)}, a fleet of {fleet_of(best)}{_layout(best)} costs {_cost(best)}."
     else:
         sentence = f"No price was given, so the cost of {fleet_of(best)}{_layout(best)} is not known."
     return sentence + " Autoscaling is not worth it for this traffic." * best.has("why_fixed")
@@ -57,7 +65,7 @@ def _scaled_fleet(best: Cited) -> str:
     )
     if not best.has("cost_per_hour"):
         return f"{uses} No price was given, so the cost is not known."
-    return f"{uses} At the prices given, that costs {_cost(best)}."
+    return f"{uses} {_at_its_price(best)}, that costs {_cost(best)}."
 
 
 def _sentence(options: list[Cited]) -> str:

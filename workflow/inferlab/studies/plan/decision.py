@@ -14,6 +14,7 @@ from inferlab.report.basis import assumptions, attainment, basis_weaknesses, fit
 from inferlab.report.decision import Decision, Grave, Subject, Weakness, subject_of, traffic_of
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.text import code, listed, model_name
+from inferlab.studies.plan.architecture_decision import noun_of
 from inferlab.studies.plan.brief_decision import brief_of, brief_without_a_fleet, might_just_do
 from inferlab.studies.plan.fleet_words import card_of, fleet_of, starting
 from inferlab.timings.catalog.errors import EXTRAPOLATED
@@ -25,6 +26,17 @@ def comparison(row: Cited) -> str:
     if row.has("reason"):
         return f"{title_of(row.values)}: it was not tried. {row.quote('reason')}"
     return f"{title_of(row.values)}: {saving_of(row.values, row.number)}."
+
+
+def _comparisons(rows: list[Cited]) -> list[str]:
+    """Those that save nothing share one sentence."""
+    told = [comparison(row) for row in rows if row.has("reason") or row.has("saved_gpus")]
+    others = [noun_of(row["change"]) for row in rows if not (row.has("reason") or row.has("saved_gpus"))]
+    return (
+        [*told, f"No saving beyond the simulation's error was found with {listed(others)}."]
+        if others
+        else told
+    )
 
 
 def distinct_reasons(dropped: Source) -> list[str]:
@@ -119,10 +131,11 @@ def _weaknesses(options: list[Cited], is_fitted: bool) -> list[Weakness]:
     return [*weaknesses, *fit_weaknesses(best), *basis_weaknesses(best)]
 
 
-def _subject(options: list[Cited], stamp: Stamp, traffic: str) -> Subject:
+def _subject(plan: Plan, options: list[Cited], stamp: Stamp, traffic: str) -> Subject:
     best = options[0]
+    load = code(f"{plan.concurrency} concurrent users") if plan.concurrency else _rate(best)
     workload = (
-        f"{_rate(best)} of {traffic}, averaging {best.number('mean_prompt_tokens')} prompt tokens and "
+        f"{load} of {traffic}, averaging {best.number('mean_prompt_tokens')} prompt tokens and "
         f"{best.number('mean_output_tokens')} output tokens"
     )
     meant = options[:1] if best["is_recommended"] else options
@@ -152,10 +165,10 @@ def plan_decision(
     best = rows[0]
     return Decision(
         question=question,
-        subject=_subject(rows, search.stamp, traffic),
+        subject=_subject(plan, rows, search.stamp, traffic),
         brief=brief_of(name, plan, rows, architectures),
         answer=_recommendation(best) if best["is_recommended"] else _choice(rows),
-        evidence=[*_evidence(best, plan), *map(comparison, architectures.rows(gpu=best["gpu"]))],
+        evidence=[*_evidence(best, plan), *_comparisons(architectures.rows(gpu=best["gpu"]))],
         weaknesses=_weaknesses(rows, bool(plan.timings)),
         rests_on=[options.name],
     )

@@ -141,7 +141,7 @@ def _add_plan(result: Section, ledger: Ledger, name: str) -> None:
     if is_scaled := options.frame["fixed_gpus"].notna().any():
         _add_scaling(result, name, options, ledger.source(f"plan/{name}/over_time"), plan.objectives)
     caption = (
-        f"Latency against the size of {'a fixed fleet in the busiest hour' if is_scaled else 'the fleet'}, "
+        f"Latency for several sizes of {'a fixed fleet in the busiest hour' if is_scaled else 'the fleet'}, "
         "estimated. Large dots are the options, hollow dots are other sizes, and crosses are fleets that fall short. "
         "Dashed lines are the SLOs."
     )
