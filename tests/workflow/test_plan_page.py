@@ -96,7 +96,7 @@ def test_without_a_fleet_the_page_has_the_cause_and_the_remedy(briefs):
 
 def test_a_sweep_of_routers_says_what_the_plain_fleet_would_take(briefs):
     plain = inferlab.plan(**PLANS["routers"] | {"routing": "random"})["gpus"][0]
-    assert f"router least_loaded, without which it would take {plain} GPUs" in plain_text(
+    assert f"least-loaded routing, without which it would take {plain} GPUs" in plain_text(
         briefs["routers"].sentence
     )
 

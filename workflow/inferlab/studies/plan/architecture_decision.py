@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from inferlab.planning.alike import BLIND_ROUTERS
 from inferlab.planning.settings import Plan
-from inferlab.planning.wording import POOLS, ROUTER, title_of
+from inferlab.planning.wording import POOLS, ROUTER, ROUTER_TITLES, title_of
 from inferlab.report.ledger import Cited, Source
-from inferlab.report.text import code
 from inferlab.studies.plan.fleet_words import fleet_of
 
 NOUNS = {ROUTER: "a cache- and load-aware router", POOLS: "separate prefill and decode pools"}
@@ -57,7 +56,7 @@ def _searched_both_ways(best: Cited, plan: Plan) -> Iterator[str]:
     for change, noun in NOUNS.items():
         without = f"without_{change}_gpus"
         if change == ROUTER and has_it[change]:
-            noun = f"the router {code(best['routing'])}"
+            noun = ROUTER_TITLES.get(best["routing"]) or best["routing"].replace("_", "-") + " routing"
         if not has_it[change]:
             if True in searched[change]:
                 yield f"The search also tried {noun}, which would not be cheaper."
