@@ -21,8 +21,8 @@ def might_just_do(option: Cited) -> str:
 def _verdict(options: list[Cited]) -> str:
     best = options[0]
     if not best["is_recommended"]:
-        *others, last = map(fleet_of, options)
-        return f"Order {', '.join(others)} or {last}"
+        fleets = " or ".join(map(fleet_of, options)) if len(options) == 2 else "the cheapest of these fleets"
+        return f"Order {fleets}"
     if not best.has("autoscale"):
         return f"{'Order' if best.has('command') else 'Run'} {fleet_of(best)}"
     replicas = f"Autoscale between {best.number('min_replicas')} and {best.number('max_replicas')} replicas"
@@ -72,8 +72,8 @@ def _sentence(options: list[Cited]) -> str:
     best = options[0]
     if not best["is_recommended"]:
         sentence = (
-            f"No prices were given, so the costs are not known, and none of the fleets of "
-            f"{listed(map(card_of, options))} GPUs is recommended over another."
+            f"No prices were given, so the costs of {listed(map(fleet_of, options))} are not known, and none of these "
+            "fleets is recommended over another."
         )
         return sentence + " With autoscaling, each count is the peak." * any(
             each.has("autoscale") for each in options
