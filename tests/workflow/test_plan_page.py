@@ -11,11 +11,10 @@ from playwright.sync_api import expect, sync_playwright
 
 import inferlab
 from inferlab.architecture.model_files import installed_catalog
-from inferlab.report.explorer import Explorer, Point, Value
+from inferlab.report.explorer import ExplorableSection, Explorer, Point, Value
 from inferlab.report.html import render_html
 from inferlab.report.ledger import Ledger
 from inferlab.report.render import Part, Report
-from inferlab.report.section import Section
 from inferlab.report.text import code, format_number, plain_text
 from inferlab.studies.plan.section import section
 from plans import MODEL, ONE_WAY, replayed
@@ -236,7 +235,7 @@ def page_of(folder, explorers):
     report = Report(f"# {code(HOSTILE)}", [Part("plan", "Plan", "", "Details", "")])
     path = folder / "report.html"
     path.write_text(
-        render_html(report, {"plan": Section("Plan", "", explorers=explorers)}, Ledger(folder, []))
+        render_html(report, {"plan": ExplorableSection("Plan", "", explorers=explorers)}, Ledger(folder, []))
     )
     return path
 

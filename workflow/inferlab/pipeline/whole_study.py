@@ -25,7 +25,7 @@ def write_report(config: Config, wildcards: Wildcards) -> Task:
         "template": _template_hash(),
         "quote_user_text": config.quote_user_text,
     }
-    return Task(spec, {"tables": [table for study in studies for table in study.tables(config)]}, usual_s=12)
+    return Task(spec, {"tables": [table for study in studies for table in study.tables(config)]})
 
 
 def gates(config: Config) -> dict[str, Gate]:

@@ -18,7 +18,7 @@ from inferlab.timings.learned.timings import LearnedTimings
 LEAST_SCALE, MOST_SCALE = 0.5, 3.0
 NEEDS_MODEL_AND_GPU = (
     "a fitted latency model is for one type of GPU, so gpus takes one entry. To extrapolate to others, give its entry "
-    "of timings a model and a gpu of the catalog."
+    "of `timings` a model and a gpu of the catalog."
 )
 
 
@@ -81,5 +81,5 @@ def why_not_carried_over(scale: float, timings: LearnedTimings) -> str | None:
         return None
     return (
         f"the server's steps take {scale:g} times the catalog's for that model on {timings.hosting.gpu}, which is too "
-        "different to extrapolate from; check model, gpu, tensor_parallel and weights in its entry of timings"
+        "different to extrapolate from; check model, gpu, tensor_parallel and weights in its entry of `timings`"
     )

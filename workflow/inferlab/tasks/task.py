@@ -47,8 +47,6 @@ class Task:
     """The entry of `servers` that the job talks to."""
     measuring: Measuring | None = None
     """Of a job whose tables are kept in the store of measurements."""
-    usual_s: float | None = None
-    """How long a slow job takes in the default study on a laptop."""
     second_server: str | None = None
     """Of a job that compares `server` with another. Its stamps name this one first."""
 
@@ -60,7 +58,6 @@ class Task:
             [*self.checks, *other.checks],
             other.server or self.server,
             other.measuring or self.measuring,
-            other.usual_s or self.usual_s,
             other.second_server or self.second_server,
         )
 

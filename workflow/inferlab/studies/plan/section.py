@@ -1,5 +1,6 @@
 from inferlab.planning.settings import Plan
 from inferlab.report.basis import basis_weaknesses
+from inferlab.report.explorer import ExplorableSection
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section
@@ -11,7 +12,7 @@ from inferlab.studies.plan.figures import day_figure, frontier_figure, plan_figu
 from inferlab.studies.plan.fleet_words import card_of, latency_columns, starting
 
 METHOD = (
-    "Every number here is an estimate. The latency model comes from NVIDIA's timings of each engine's kernels, or is "
+    "Every number here is an estimate. The latency model comes from NVIDIA's kernel timings of each engine, or is "
     "fitted to your server, and the traffic is simulated on it. For each type of GPU, the search finds the fewest that "
     "meet the SLOs with the plan's confidence, given the latency model's measured error and random variation in the "
     "traffic. Latencies and headroom assume that the latency model is exact. A month is 730 hours. Run each command "
@@ -129,7 +130,7 @@ def _add_scaling(
     result.add_table(f"The plan {code(name)}: what an autoscaler saves.", options, columns)
 
 
-def _add_plan(result: Section, ledger: Ledger, name: str) -> None:
+def _add_plan(result: ExplorableSection, ledger: Ledger, name: str) -> None:
     options, dropped = (ledger.source(f"plan/{name}/{table}", "gpu") for table in ("options", "dropped"))
     trials, label = ledger.source(f"plan/{name}/trials"), f"The plan {code(name)}"
     architectures = ledger.source(f"plan/{name}/architectures", "gpu", "change")
@@ -159,7 +160,7 @@ def _add_plan(result: Section, ledger: Ledger, name: str) -> None:
 
 
 def section(ledger: Ledger) -> Section:
-    result = Section("Fleet plan", METHOD)
+    result = ExplorableSection("Fleet plan", METHOD)
     for table in ledger.names():
         if table.startswith("plan/") and table.endswith("/options"):
             _add_plan(result, ledger, table.split("/")[1])
