@@ -27,7 +27,9 @@ PAGE = f"""# Plan: `Qwen3-32B` on `H100`
 
 {markdown_table(["GPU", "p99 TTFT"], [[code("a|b"), "[1.20 s][2]"], [escaped(HOSTILE), "[0.5 s][3]"]])}
 
-![The figure's caption](report/figures/a.png)
+![Figure](report/figures/a.png)
+
+Its caption.
 
 **Caveat A.** After the figure.
 """
@@ -72,7 +74,7 @@ def test_a_page_keeps_its_order_its_table_and_its_command(width):
     assert [line for line in lines if cell_len(line) > width] in ([], [f"  `{COMMAND}`."])
     assert any(COMMAND in line for line in lines)
     assert any(re.fullmatch(r"a\|b +1\.20 s", line) for line in lines)
-    assert lines[-2] == "Caveat A. After the figure." and "caption" not in "".join(lines)
+    assert lines[-2] == "Caveat A. After the figure." and not re.search("Figure|caption", "".join(lines))
 
 
 def test_a_users_text_is_neither_markup_nor_a_control_sequence(width):

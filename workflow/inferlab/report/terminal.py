@@ -122,7 +122,7 @@ def _inline(node: "SyntaxTreeNode", mark_code: str = "`") -> str:
             parts.append(f"{mark_code}{unbroken(each.content)}{mark_code}")
         elif each.type == "softbreak":
             parts.append(" ")
-        elif each.type == "text" and not (each.parent and each.parent.type == "image"):
+        elif each.type == "text":
             parts.append(each.content)
     return "".join(parts)
 
@@ -141,6 +141,10 @@ def _block(node: "SyntaxTreeNode") -> list[str]:
     return paragraph(_inline(node))
 
 
+def _is_figure(node: "SyntaxTreeNode | None") -> bool:
+    return node is not None and any(each.type == "image" for each in node.walk())
+
+
 def markdown_lines(markdown: str) -> Iterator[str]:
     """A page of the report without its figures and its citations. A blank line follows each block."""
     from markdown_it import MarkdownIt
@@ -150,5 +154,6 @@ def markdown_lines(markdown: str) -> Iterator[str]:
     citations = "".join(f"\n[{label}]: #" for label in re.findall(r"\]\[(\d+)\]", markdown))
     tokens = MarkdownIt("commonmark", {"html": False}).enable("table").parse(f"{markdown}\n{citations}")
     for node in SyntaxTreeNode(tokens).children:
-        if lines := _block(node):
+        is_figure_or_caption = _is_figure(node) or _is_figure(node.previous_sibling)
+        if not is_figure_or_caption and (lines := _block(node)):
             yield from (*lines, "")
