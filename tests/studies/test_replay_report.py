@@ -91,6 +91,9 @@ def test_launch_day_gets_an_order_with_its_cost_and_the_generated_search_stays_o
     assert verdict(result) == (f"Launch day fails: add {needed - 2} replicas", Rank.ORDER) and needed > 3
     assert f"{needed - 2} more GPUs" in page(result) and f"cost from 5 to {2.5 * needed:g}" in page(result)
     assert page(result).count("carries up to") == 1 and result.decisions[1].brief.rank is Rank.DETAIL
+    (explorer,) = result.explorers
+    choices = [tuple(each.number for each in point.choices) for point in explorer.points]
+    assert sorted(choices) == [(1, 1), (1, 2), (4, 1), (4, 2)] and choices[explorer.start] == (1, 2)
     labels = [plain_text(row[0]) for row in result.decisions[0].brief.table.rows]
     assert labels[:3] == ["Today's peak", "One replica lost", "2.00× the peak"] and "4.00× the peak" in labels
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from inferlab.report.basis import fit_weaknesses
 from inferlab.report.decision import Brief, Decision, Origin, Rank, Table
+from inferlab.report.explorer import ExplorableSection, Explorer, explorer_of
 from inferlab.report.ledger import Cited, Source
-from inferlab.report.section import Column, Exhibit, Section, estimate_of, table_of
+from inferlab.report.section import Column, Exhibit, estimate_of, table_of
 from inferlab.report.text import code
 from inferlab.studies.replay.confirmed_peak import real_load_weaknesses, real_loads_of
 from inferlab.studies.replay.decisions import Replays, not_known, subject_of_replay, with_its_basis
@@ -174,7 +175,26 @@ def _decision(replays: Replays, tables: _Tables, is_one_of_many: bool) -> Decisi
     return with_its_basis(replays, today, replace(decision, brief=brief))
 
 
-def _add_exhibits(result: Section, tables: _Tables) -> None:
+def _explorer(tables: _Tables, today: Cited) -> Explorer:
+    measures: dict[str, Column] = {
+        "Meets the SLOs": _outcome,
+        "Request rate": lambda row: row.number("rate_per_s"),
+        "Replicas needed": lambda row: row.number("replicas_needed"),
+        **slo_columns(tables.objectives),
+    }
+    if today.has("cost_per_hour"):
+        measures["Hourly cost"] = "cost_per_hour"
+    return explorer_of(
+        f"What other traffic and other fleet sizes would do to {code(tables.name)}, estimated. An overloaded fleet "
+        "has no steady latency.",
+        tables.scenarios,
+        {"Traffic, times today's peak": "traffic_times", "Replicas": "replicas"},
+        measures,
+        lambda row: row["traffic_times"] == 1 and row["replicas"] == today["replicas"],
+    )
+
+
+def _add_exhibits(result: ExplorableSection, tables: _Tables) -> None:
     name, sizes = code(tables.name), [row for row in tables.headroom if not row.has("skipped")]
     if not sizes:
         return
@@ -194,17 +214,10 @@ def _add_exhibits(result: Section, tables: _Tables) -> None:
     result.add_table(f"The headroom of {name}.", sizes, by_size)
     caption, sources = f"The main scenarios of {name}, estimated.", [tables.scenarios, tables.doubled]
     result.exhibits.append(Exhibit(caption, sources, *_scenario_table(tables, _fleet(tables))))
-    measures = _outcomes(tables)
-    if sizes[0].has("cost_per_hour"):
-        measures = {"Hourly cost": "cost_per_hour"} | measures
-        del measures["Their hourly cost"]
-    columns: dict[str, Column] = {"Traffic": "traffic_times", "Replicas": "replicas"}
-    result.add_table(
-        f"What other traffic would do to {name}, estimated.", tables.scenarios, columns | measures
-    )
+    result.add_explorer(_explorer(tables, sizes[0]))
 
 
-def add_what_if(result: Section, replays: Replays, name: str, is_one_of_many: bool) -> None:
+def add_what_if(result: ExplorableSection, replays: Replays, name: str, is_one_of_many: bool) -> None:
     folder, source = f"replay/what_if/{name}", replays.ledger.source
     tables = _Tables(
         name,
