@@ -73,7 +73,7 @@ def _limits(fit: Cited) -> str:
 
 def _as_measured(fit: Cited) -> str:
     ttft, tpot = (
-        listed(fit.number(f"measured_p{share}_{name}_s") + f" at p{share}" for share in (50, 90, 99))
+        listed(fit.number(f"measured_p{share}_{name}_s") + f" at `p{share}`" for share in (50, 90, 99))
         for name in ("ttft", "tpot")
     )
     return f"As measured, the requests' TTFT is {ttft}, and their TPOT {tpot}."
