@@ -98,7 +98,7 @@ def test_the_report_shows_what_each_objective_costs(built):
     frontier = pd.read_parquet(built.folder / "results/plan/chat/frontier.parquet")
     as_asked = frontier[frontier["change"] == "as asked"].groupby("gpu")["gpus"].max()
     assert as_asked.to_dict() == dict(zip(built.options["gpu"], built.options["gpus"], strict=True))
-    assert "frontier-chat.png" in built.report() and "if one objective were changed" in built.report()
+    assert "frontier-chat.png" in built.report() and "or one SLO were changed" in built.report()
 
 
 def test_a_run_fails_with_the_cause_first_when_no_fleet_can_work(built, tmp_path):

@@ -68,7 +68,8 @@ def _why_rejected(
     if served_pct > 50:
         ways.append(f"ask for under {math.floor(10 * served_pct) / 10:g}% of the requests")
     lead = f"No fleet can serve {asked_pct:g}% of this traffic, because {cause} and would be rejected"
-    gist = f"{lead.replace(limit, 'the context limit')}."
+    advice = "Shorten them, or allow a longer context" if too_long >= empty else "Take them out of the trace"
+    gist = f"{lead.replace(limit, 'the context limit')}. {advice}."
     return Shortfall(Obstacle.START, 0, f"{lead}: {', or '.join(ways)}.", gist)
 
 
