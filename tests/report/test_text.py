@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from inferlab.report.text import code, escaped, format_number, format_within, table_cell, unit_of
+from inferlab.report.text import code, escaped, format_number, format_within, plain_text, table_cell, unit_of
 
 PIECES = [
     "<script>",
@@ -63,3 +63,7 @@ def test_a_columns_name_gives_its_unit(column, value, shown):
 )
 def test_digits_go_only_as_far_as_the_interval_supports(value, unit, width, shown):
     assert format_within(value, unit, width) == shown
+
+
+def test_brackets_in_a_name_are_not_taken_for_a_citation():
+    assert plain_text(f"{escaped('[2J')} {code('a[1][2]')} takes [0.5 s][3].") == "[2J a[1][2] takes 0.5 s."

@@ -25,7 +25,7 @@ WORD_WITH_A_DIGIT = r"\w*\d(?:[\w.]*\w)?%?"
 TAGS = (
     "html head meta title style body nav a h1 h2 p table thead tbody tr th td code em strong img blockquote"
 )
-TAGS += " main h3 ul li details summary"
+TAGS += " main h3 ul li details summary footer"
 
 
 def uncited(markdown):

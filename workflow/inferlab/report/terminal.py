@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
-from inferlab.report.text import UNITS, one_line
+from inferlab.report.text import UNITS, one_line, parsed
 
 if TYPE_CHECKING:
     from markdown_it.tree import SyntaxTreeNode
@@ -147,13 +147,9 @@ def _is_figure(node: "SyntaxTreeNode | None") -> bool:
 
 def markdown_lines(markdown: str) -> Iterator[str]:
     """A page of the report without its figures and its citations. A blank line follows each block."""
-    from markdown_it import MarkdownIt
     from markdown_it.tree import SyntaxTreeNode
 
-    # As links, so that the parser tells a citation from the brackets in a name or a command.
-    citations = "".join(f"\n[{label}]: #" for label in re.findall(r"\]\[(\d+)\]", markdown))
-    tokens = MarkdownIt("commonmark", {"html": False}).enable("table").parse(f"{markdown}\n{citations}")
-    for node in SyntaxTreeNode(tokens).children:
+    for node in SyntaxTreeNode(parsed(markdown)).children:
         is_figure_or_caption = _is_figure(node) or _is_figure(node.previous_sibling)
         if not is_figure_or_caption and (lines := _block(node)):
             yield from (*lines, "")

@@ -4,9 +4,12 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import PurePath
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from inferlab.workflow_root import WORKFLOW_ROOT
+
+if TYPE_CHECKING:
+    from markdown_it.token import Token
 
 # Control characters, line separators, and the marks that reverse the text around them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -149,16 +152,22 @@ def format_within(value: float, unit: str, width: float, rounding: Callable[[flo
     return f"{rounded:,.{decimals}f}{usual[digits.end() :]}"
 
 
-def plain_text(markdown: str, mark_code: str = "") -> str:
-    """As a reader sees it, one line for each paragraph or item."""
+def parsed(markdown: str) -> list["Token"]:
+    """Citations become links, so that the parser tells them from the brackets in a name or a command."""
     from markdown_it import MarkdownIt  # every command imports this module
 
+    citations = "".join(f"\n[{label}]: #" for label in re.findall(r"\]\[(\d+)\]", markdown))
+    return MarkdownIt("commonmark", {"html": False}).enable("table").parse(f"{markdown}\n{citations}")
+
+
+def plain_text(markdown: str) -> str:
+    """As a reader sees it, one line for each paragraph, item or cell."""
     lines, prefix = [], ""
-    for token in MarkdownIt("commonmark", {"html": False}).parse(CITATION.sub(r"\1", markdown)):
+    for token in parsed(markdown):
         if token.type == "list_item_open":
             prefix = "- "
         elif token.type == "inline":
-            words = {"text": "{}", "code_inline": f"{mark_code}{{}}{mark_code}", "softbreak": " "}
+            words = {"text": "{}", "code_inline": "{}", "softbreak": " "}
             line = "".join(words.get(each.type, "").format(each.content) for each in token.children or [])
             lines.append(prefix + line)
             prefix = ""

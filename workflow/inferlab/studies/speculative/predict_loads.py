@@ -58,9 +58,7 @@ class Times(NamedTuple):
     decoding_s: float
 
 
-def _times(
-    trace: pd.DataFrame, load: Row, pricer: StepPricer, acceptances: Sequence[Acceptance | None]
-) -> Times:
+def _times(trace: Load, load: Row, pricer: StepPricer, acceptances: Sequence[Acceptance | None]) -> Times:
     """The means over its replays."""
     times = []
     for acceptance in acceptances:
@@ -70,9 +68,9 @@ def _times(
             prefix_caching=False,
             acceptance=acceptance,
         )
-        requests = simulate(Load.of(trace), server, pricer.timer, load["concurrency"]).requests
+        requests = simulate(trace, server, pricer.timer, load["concurrency"]).counted
         ended_s = requests["arrival_s"] + requests["e2e_s"]
-        times.append((ended_s.max(), (requests["e2e_s"] - requests["ttft_s"]).sum()))
+        times.append((np.nanmax(ended_s), np.nansum(requests["e2e_s"] - requests["ttft_s"])))
     return Times(*np.mean(times, axis=0))
 
 
@@ -104,7 +102,7 @@ def predict_loads(
     for load in [*_work_alone(lengths, by_request), *batched]:
         ids = list(load["prompt_ids"])
         tokens = {"prompt_tokens": load["prompt_tokens"], "output_tokens": answer_tokens[ids].to_numpy()}
-        trace = as_frame(pd.DataFrame(tokens).assign(arrival_s=0.0), TRACE)
+        trace = Load.of(as_frame(pd.DataFrame(tokens).assign(arrival_s=0.0), TRACE))
         counts = by_request[(by_request["method"] == load["method"]) & (by_request["k"] == load["k"])]
         acceptance = Acceptance.counted(counts.set_index("prompt_id").loc[ids], load["k"])
         seeded = [acceptance._replace(seed=seed) for seed in range(-(-SIMULATED_REQUESTS // len(ids)))]
