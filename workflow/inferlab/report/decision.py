@@ -22,6 +22,10 @@ class Subject(NamedTuple):
     hardware: str
     workload: str
 
+    def system(self) -> str:
+        """A log need not say which model it is of."""
+        return " on ".join(filter(None, [self.model, self.hardware])) or "an unnamed model and device"
+
 
 class Origin(StrEnum):
     MEASURED = "Measured"
@@ -99,6 +103,8 @@ class Decision:
 def _device(device: Stamp) -> str:
     if device["device"] == "server":
         return f"a {code(device['name'].partition(' serving ')[0])} server"
+    if device["device"] == "log":
+        return f"the deployment behind {code(device['name'].partition(' behind ')[2])}"
     return code(device["name"])
 
 
@@ -108,12 +114,7 @@ def subject_of(stamp: Stamp, workload: str) -> Subject:
     # Beside a server, the stamp's models only lent their tokenizer.
     served = [each["name"].partition(" serving ")[2] for each in devices if each["device"] == "server"]
     models = listed(code(model_name(name)) for name in served or stamp["models"])
-    is_logged = any(each["device"] == "log" for each in devices)
-    return Subject(
-        model=models or ("the served model" if is_logged else "an unnamed model"),
-        hardware=listed(map(_device, devices)) or "an unnamed device",
-        workload=workload,
-    )
+    return Subject(models, listed(map(_device, devices)), workload)
 
 
 def files_of(stamp: Stamp, otherwise: str) -> str:

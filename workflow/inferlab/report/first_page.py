@@ -57,6 +57,8 @@ def _terms(page: str, sections: Mapping[str, Section]) -> str:
     if percentile := re.search(r"\bp(\d+(?:\.\d+)?)\b", text):
         terms.append(f"`{percentile[0]}` is the latency that `{percentile[1]}%` of requests stay within")
     sentences = [f"Here {listed(terms)}."] if terms else []
+    if re.search(r"\b[Cc]osts? (\d|per|from)", text):
+        sentences.append("Costs are in the currency of the GPU prices that were given.")
     if re.search(r"\([^()]*\d[^()]* to [^()]*\d[^()]*\)", text):
         fitted = ", or the range of estimates that fit a server about as well" * ("calibration" in sections)
         sentences.append(f"Brackets hold 95% intervals{fitted}.")
@@ -110,16 +112,20 @@ class _Page:
             sentences.append(f"Use {brief.paste}.")
         return f"- {' '.join(sentences)} {self.how_sure(decision)}"
 
+    def heading(self, system: str, decisions: Sequence[Decision]) -> str:
+        lead = self.shown[0].decision.subject
+        which = "" if system == lead.system() else f", for {system}"
+        workloads = listed(each.subject.workload for each in decisions if each.subject.workload)
+        is_new = workloads and workloads != lead.workload and workloads not in system
+        return f"**Other answers{which}**" + (f", with {workloads}:" if is_new else ":")
+
     def other_answers(self) -> list[str]:
-        groups: dict[tuple[str, str], list[Decision]] = {}
+        groups: dict[str, list[Decision]] = {}
         for _, decision in self.shown[1:]:
-            groups.setdefault(decision.subject[:2], []).append(decision)
+            groups.setdefault(decision.subject.system(), []).append(decision)
         paragraphs, stated = [], self.shown[0].decision.brief.objectives if self.shown else None
-        for (model, hardware), decisions in groups.items():
-            workloads = listed(each.subject.workload for each in decisions if each.subject.workload)
-            paragraphs.append(
-                f"**Also, {model} on {hardware}**" + (f", with {workloads}:" if workloads else ":")
-            )
+        for system, decisions in groups.items():
+            paragraphs.append(self.heading(system, decisions))
             items = []
             for decision in decisions:
                 items.append(self.item(decision, stated))
@@ -140,7 +146,7 @@ class _Page:
     def markdown(self, with_table: bool = True) -> str:
         if self.shown:
             section, decision = self.shown[0]
-            title = f"{section.title}: {decision.subject.model} on {decision.subject.hardware}"
+            title = f"{section.title}: {decision.subject.system()}"
             table = decision.brief.table if with_table else None
             top = [*self.verdict(), markdown_table(*table) if table else ""]
         else:

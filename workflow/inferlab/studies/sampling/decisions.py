@@ -119,7 +119,7 @@ def log_decision(rates: Source, file: Cited) -> Decision:
             )
     return Decision(
         question="How often do the logged answers loop?",
-        subject=Subject("the logged model", "its server", files_of(rates.stamp, "the log")),
+        subject=Subject("the logged model", "", files_of(rates.stamp, "the log")),
         brief=Brief(sentence, Origin.MEASURED, verdict=sentence.removesuffix(".")),
         answer=answer,
         evidence=evidence,
