@@ -167,7 +167,7 @@ def scaled(factor, widen=1):
         (scaled(0.9), ["--tolerance-pct", 5], 1, "2 worse"),
         (scaled(0.5, widen=3), [], 0, "0 worse"),
         (lambda levels: scaled(1)(levels)[:1], ["--only-worse"], 1, "concurrency/levels.* missing from B"),
-        (lambda levels: scaled(1)(levels).assign(failed=1), [], 1, "failed: 0 -> 1"),
+        (lambda levels: scaled(1)(levels).assign(failed=1), [], 1, "failed +0 +1 +worse"),
         (
             lambda levels: scaled(2)(levels).assign(n_differs=16),
             ["--only-worse"],

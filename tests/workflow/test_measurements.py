@@ -54,7 +54,7 @@ def test_another_machine_analyses_the_results_and_measures_only_when_forced(stud
     shutil.rmtree(study.folder / "results/profile")
     study.run(REPORT)
     assert study.stored() == before and inferlab("verify", study.folder / "results")[0] == 0
-    assert "An older version of inferlab took its measurements:** `measure_dense`" in study.report()
+    assert "An older version of inferlab took its measurements**: `measure_dense`" in study.report()
 
     study.configure(studies=["profile"], profile={"dense": {"tokens": [1, 4]}})
     results = study.results()
