@@ -10,7 +10,11 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import inferlab
+from inferlab.architecture.described import describe_model
 from inferlab.architecture.model_files import installed_catalog
+from inferlab.planning.fleets import demand_of, search_fleets
+from inferlab.planning.hardware import Catalog
+from inferlab.planning.settings import Plan
 from inferlab.report.explorer import ExplorableSection, Explorer, Point, Value
 from inferlab.report.html import render_html
 from inferlab.report.ledger import Ledger
@@ -123,6 +127,15 @@ def test_another_rate_has_the_fleet_that_its_own_plan_would_order(results, times
     own = inferlab.plan(**PLANS["chat"] | keys).iloc[0]
     columns = ["gpus", "cost_per_month", "objective_ttft_s", "objective_e2e_s"]
     assert row[columns].tolist() == pytest.approx(own[columns].tolist())
+
+
+def test_at_another_rate_each_pool_is_sized_by_itself():
+    keys = QUICK | {"prompt_tokens": 3000, "rate_per_s": 30, "objectives": {"tpot_s": 0.015}, "prefill": {}}
+    plan = Plan(**keys | {"frontier": True})
+    found = search_fleets(plan, Catalog(*describe_model(MODEL)), demand_of(plan), None, is_study=True)
+    gpus = {row["rate_per_s"]: row["gpus"] for row in found.rates}
+    for rate in (15, 45):
+        assert gpus[rate] == inferlab.plan(**keys | {"rate_per_s": rate})["gpus"][0]
 
 
 @pytest.fixture(scope="module")

@@ -43,6 +43,19 @@ def _identity(fleet: Scenario) -> tuple[str, float]:
     return fleet.deployment.model_dump_json(), fleet.concurrency or fleet.offered.rate_per_s
 
 
+def _trimmed(fleet: Scenario, odds: Odds) -> Scenario:
+    """Two pools that grow in proportion grow in large steps, which may leave either with replicas to spare."""
+    if not fleet.prefill:
+        return fleet
+    prefilling, decoding = fleet.prefill.deployment.replicas, fleet.deployment.replicas
+    least = fewest(
+        lambda count: odds.is_confident(fleet.with_prefill_replicas(count)), prefilling, prefilling
+    )
+    own = fleet.with_prefill_replicas(least or prefilling)
+    least = fewest(lambda count: odds.is_confident(own.with_replicas(count)), decoding, decoding)
+    return own.with_replicas(least or decoding)
+
+
 class Frontier:
     """Each fleet is ordered as the plan's own is: with its confidence, its spares and its whole nodes."""
 
@@ -114,7 +127,7 @@ class Frontier:
         found = least and edge(
             lambda negative: odds.is_confident(loaded.resized(-negative)), -least, -most, -least
         )
-        return self._columns(loaded.resized(-found) if found else None, odds)
+        return self._columns(_trimmed(loaded.resized(-found), odds) if found else None, odds)
 
     def rate_rows(self) -> Iterator[Row]:
         """The winner's own replicas, in the number that each multiple of the traffic needs."""

@@ -71,7 +71,8 @@ def _own(name: str) -> str:
 
 
 def _of_uplot(name: str) -> str:
-    return distribution("youplot").locate_file(f"youplot/vendor/{name}").read_text(encoding="utf-8")
+    path = distribution("youplot").locate_file(f"youplot/vendor/{name}")
+    return Path(str(path)).read_text(encoding="utf-8")
 
 
 def _allowed(texts: list[str]) -> str:

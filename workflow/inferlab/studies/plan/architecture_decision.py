@@ -29,7 +29,7 @@ def _cheaper(options: list[Cited], compared: list[Cited]) -> list[Cited]:
 
 
 def _one_change_at_a_time(options: list[Cited], architectures: Source) -> Iterator[str]:
-    best, no_saving, untried = options[0], [], []
+    best, no_saving, untried = options[0], list[str](), list[str]()
     when = " in the busiest hour" * best.has("fixed_gpus")
     for change in dict.fromkeys(architectures.frame["change"]):
         if cheaper := _cheaper(options, architectures.rows(change=change)):

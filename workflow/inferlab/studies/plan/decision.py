@@ -133,9 +133,9 @@ def _weaknesses(options: list[Cited], is_fitted: bool) -> list[Weakness]:
 
 def _subject(plan: Plan, options: list[Cited], stamp: Stamp, traffic: str) -> Subject:
     best = options[0]
-    load = code(f"{plan.concurrency} concurrent users") if plan.concurrency else _rate(best)
+    load = "from " + code(f"{plan.concurrency} concurrent users") if plan.concurrency else f"at {_rate(best)}"
     workload = (
-        f"{load} of {traffic}, averaging {best.number('mean_prompt_tokens')} prompt tokens and "
+        f"{traffic} {load}, with a mean of {best.number('mean_prompt_tokens')} prompt tokens and "
         f"{best.number('mean_output_tokens')} output tokens"
     )
     meant = options[:1] if best["is_recommended"] else options
