@@ -66,7 +66,7 @@ def test_a_named_profile_is_timed_and_gated_apart_and_shown_beside_the_local_one
     assert set(gate["timings"]) == {"local", "wide", "gpu"}
     lines = built.report().splitlines()
     assert any(line.startswith("|") and "`local`" in line and "`wide`" in line for line in lines)
-    assert "`models/wide`" in decision(built, "What latency will `users`")
+    assert "*It holds for:* `wide` on" in decision(built, "What latency will `users`")
 
 
 @pytest.mark.parametrize(("table", "e2e_s"), [("requests", "e2e_s"), ("measured", "measured_e2e_s")])

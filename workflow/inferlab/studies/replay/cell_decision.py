@@ -111,7 +111,7 @@ def _beside_its_measurement(replays: Replays, cell: Cited, estimate: Decision) -
     return replace(
         estimate,
         brief=Brief(f"{sentence}.", Origin.MEASURED, verdict=verdict),
-        answer=f"**Only the measurement counts**, since {failed}. {sentence}.",
+        answer=f"**Only the measurement counts:** {failed}. {sentence}.",
         evidence=[f"For comparison, its simulation gave a mean {replayed}."],
     )
 
