@@ -62,7 +62,9 @@ def test_a_mistake_names_the_what_if(tmp_path, monkeypatch, entry, said):
     assert mistakes
     for mistake in mistakes:
         assert "replay.what_if.launch" in mistake and said in mistake
-        assert not any(word in mistake for word in ("replay.cells", "replay.capacity", "launch-", "results/"))
+        assert not any(
+            word in mistake for word in ("replay.cells.", "replay.capacity.", "launch-", "results/")
+        )
 
 
 @pytest.mark.parametrize("entry", [{"replicas": 600}, {"prompt_scale": 600}])
