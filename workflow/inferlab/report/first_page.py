@@ -54,8 +54,9 @@ def _terms(page: str, sections: Mapping[str, Section]) -> str:
     terms = [meaning for term, meaning in TERMS.items() if re.search(rf"\b{term}\b", text)]
     if "SLO" in text and "(SLOs)" not in text:
         terms.insert(0, "SLOs are latency objectives")
-    if percentile := re.search(r"\bp(\d+(?:\.\d+)?)\b", text):
-        terms.append(f"`{percentile[0]}` is the latency that `{percentile[1]}%` of requests stay within")
+    if found := re.search(r"\bp(\d+(?:\.\d+)?)\b", text):
+        percentile, share = found.group(0, 1)
+        terms.append(f"`{percentile}` is the latency that `{share}%` of requests stay within")
     sentences = [f"Here {listed(terms)}."] if terms else []
     if re.search(r"\b[Cc]osts? (\d|per|from)", text):
         sentences.append("Costs are in the currency of the GPU prices that were given.")
