@@ -128,6 +128,14 @@ def test_without_prices_there_are_options_and_no_winner():
     )
 
 
+@pytest.mark.slow
+def test_the_verdict_names_a_cheaper_architecture():
+    chats = f"plan {MODEL} --prompt-tokens 600 --output-tokens 20 --rate 60 --tp 1 --gpu h100_sxm=2".split()
+    text = printed(*chats, "--sessions", "{turns: 12, think_s: 2}")[1]
+    found = re.match(r"Order (\d+) H100 SXM GPUs, or (\d+) H100 SXM GPUs? with a cache- and load-aware", text)
+    assert int(found[2]) < int(found[1]) and "no shared prefixes" not in text
+
+
 def test_too_many_prompts_beyond_the_context_are_named_at_once_and_only_once(tmp_path, monkeypatch):
     monkeypatch.delattr(hardware, "candidates_or_reason")
     prompts = np.where(np.arange(1000) % 100 < 3, 50_000, 500)

@@ -75,6 +75,8 @@ def test_the_first_page_says_what_to_order_what_it_costs_and_how_sure_that_is(re
     assert page.count("Nothing was measured on these GPUs") == 1
     assert "router" in page and "separate prefill and decode pools" in page
     assert not re.search(r"\w_\w|--\w|results/", page)
+    assert "no shared prefixes for a router" in page
+    assert ("with a replica lost takes" in page) == (best["replica_loss_gpus"] > best["gpus"])
 
 
 def test_without_prices_the_page_says_so_and_recommends_nothing(results, briefs):

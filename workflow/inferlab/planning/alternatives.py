@@ -77,10 +77,15 @@ def _bases(plan: Plan, own: Deployment) -> list[Deployment]:
     return [own, own.model_copy(update=halved)]
 
 
+def _shares_prefixes(demand: Demand) -> bool:
+    return bool(demand.load.prefixes and demand.load.prefixes.are_shared())
+
+
 def _updates(plan: Plan, change: str, own: Deployment, demand: Demand) -> Iterator[dict[str, Any]]:
     if change == ROUTER:
-        has_prefixes = demand.load.prefixes and demand.load.prefixes.are_shared()
-        yield from ({"routing": name} for name in (PREFIX_ROUTERS if has_prefixes else LOAD_ROUTERS))
+        yield from (
+            {"routing": name} for name in (PREFIX_ROUTERS if _shares_prefixes(demand) else LOAD_ROUTERS)
+        )
         return
     is_open = {name: name in plan.swept() for name in ("max_num_seqs", "max_num_batched_tokens")}
     budget = LARGE_BUDGET if is_open["max_num_batched_tokens"] else own.max_num_batched_tokens
@@ -117,6 +122,7 @@ def alternative(
         "change": change,
         "option_gpus": option.ordered_gpus,
         "margin_pct": round(100 * margin),
+        "shares_prefixes": _shares_prefixes(demand),
     }
     least_replicas = 2 if change == POOLS else 1
     changed = [

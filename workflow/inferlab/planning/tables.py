@@ -112,6 +112,7 @@ ALTERNATIVES = columns(
     change=TEXT,  # router, pools, or an engine's name
     option_gpus=INT,
     margin_pct=FLOAT,  # the models' error: a saving is shown only if fewer GPUs also carry that much more load
+    shares_prefixes=BOOL,  # without that, a router can only balance the load
     reason=nullable(TEXT),  # why it could not be tried
     # All the rest is null where no saving is shown.
     gpus=nullable(INT),

@@ -21,11 +21,18 @@ def _cheaper(options: list[Cited], compared: list[Cited]) -> list[Cited]:
     if not best["is_recommended"]:
         return saving
     if best.has("fixed_gpus") or not best.has("cost_per_hour"):
-        return [row for row in saving if row["gpu"] == best["gpu"]]
+        return sorted((row for row in saving if row["gpu"] == best["gpu"]), key=lambda row: row["gpus"])
     cheaper = [
         row for row in saving if row.has("cost_per_hour") and row["cost_per_hour"] < best["cost_per_hour"]
     ]
     return sorted(cheaper, key=lambda row: row["cost_per_hour"])[:1]
+
+
+def cheaper_change(options: list[Cited], architectures: Source) -> str:
+    """For the verdict, which must not name a fleet as if none were cheaper."""
+    if not (cheaper := _cheaper(options, architectures.rows())):
+        return ""
+    return f", or {fleet_of(cheaper[0])} with {noun_of(cheaper[0]['change'])}"
 
 
 def _one_change_at_a_time(options: list[Cited], architectures: Source) -> Iterator[str]:
@@ -35,12 +42,20 @@ def _one_change_at_a_time(options: list[Cited], architectures: Source) -> Iterat
         if cheaper := _cheaper(options, architectures.rows(change=change)):
             is_costed = cheaper[0].has("cost_per_month") and not when
             cost = f", for {cheaper[0].number('cost_per_month')} per month" if is_costed else ""
-            yield f"With {noun_of(change)}, {' or '.join(map(fleet_of, cheaper))} would do{when}{cost}."
+            fleets = " or ".join(map(fleet_of, cheaper))
+            yield f"With {noun_of(change)}, {fleets} would do{when}{cost}."
         elif change in NOUNS:
             is_untried = architectures.row(gpu=best["gpu"], change=change).has("reason")
             (untried if is_untried else no_saving).append(NOUNS[change])
+    if saving := _cheaper(options, architectures.rows()):
+        yield (
+            f"That holds with a probability of at least {best.number('confidence_pct')}. Only the one change was "
+            f"tried, so a full search may find fewer than {saving[0].number('gpus')} GPUs."
+        )
     if no_saving:
         yield f"Adding {' or '.join(no_saving)} would not be cheaper, within the simulation's error."
+    if NOUNS[ROUTER] in no_saving and not architectures.frame["shares_prefixes"].any():
+        yield "The traffic as it was given has no shared prefixes for a router to use."
     if untried:
         yield f"This fleet could not be simulated with {' or '.join(untried)}."
 

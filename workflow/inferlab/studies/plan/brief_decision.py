@@ -1,11 +1,12 @@
 """A plan on the first page: what to order, what that costs and how sure it is."""
 
 from inferlab.planning.settings import Plan
+from inferlab.planning.wording import doubling
 from inferlab.report.decision import Brief, Origin, Rank, Table
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.section import Column, table_of
 from inferlab.report.text import listed
-from inferlab.studies.plan.architecture_decision import architecture_answer
+from inferlab.studies.plan.architecture_decision import architecture_answer, cheaper_change
 from inferlab.studies.plan.fleet_words import card_of, counted, fleet_of, has_two_kinds, latency_columns
 
 
@@ -15,16 +16,16 @@ def might_just_do(option: Cited) -> str:
     smaller = counted(
         option, *(("lean_gpus", "GPU") if option.has("command") else ("lean_replicas", "replica"))
     )
-    return f"With {smaller}, the probability would be {option.number('lean_probability_pct')}."
+    return f"With {smaller} and no other change, the probability would be {option.number('lean_probability_pct')}."
 
 
-def _verdict(options: list[Cited]) -> str:
+def _verdict(options: list[Cited], architectures: Source) -> str:
     best = options[0]
     if not best["is_recommended"]:
         fleets = " or ".join(map(fleet_of, options)) if len(options) == 2 else "the cheapest of these fleets"
         return f"Order {fleets}"
     if not best.has("autoscale"):
-        return f"{'Order' if best.has('command') else 'Run'} {fleet_of(best)}"
+        return f"{'Order' if best.has('command') else 'Run'} {fleet_of(best)}{cheaper_change(options, architectures)}"
     replicas = f"Autoscale between {best.number('min_replicas')} and {best.number('max_replicas')} replicas"
     return f"{replicas}, on up to {fleet_of(best)}" if best.has("command") else replicas
 
@@ -55,6 +56,8 @@ def _fixed_fleet(best: Cited) -> str:
         sentence = f"{_at_its_price(best)}, a fleet of {fleet_of(best)}{_layout(best)} costs {_cost(best)}."
     else:
         sentence = f"No price was given, so the cost of {fleet_of(best)}{_layout(best)} is not known."
+    if best.has("command") and best.has("replica_loss_gpus") and best["replica_loss_gpus"] > best["gpus"]:
+        sentence += f" To serve the peak with a replica lost takes {best.number('replica_loss_gpus')} GPUs."
     return sentence + " Autoscaling is not worth it for this traffic." * best.has("why_fixed")
 
 
@@ -89,7 +92,8 @@ def _doubt(options: list[Cited]) -> str:
     if not best["is_recommended"]:
         return f"Each fleet meets the SLOs with a probability of at least {best.number('confidence_pct')}."
     if best.has("autoscale"):
-        return f"It is tuned to meet the SLOs in every hour with a probability of {best.number('probability_pct')}."
+        sure = f"It is tuned to meet the SLOs in every hour with a probability of {best.number('probability_pct')}."
+        return f"{sure} {doubling(best.values, best.number)}".strip()
     sure = f"The fleet meets the SLOs with a probability of {best.number('probability_pct')}."
     return f"{sure} {might_just_do(best)}".strip()
 
@@ -110,7 +114,7 @@ def brief_of(name: str, plan: Plan, options: list[Cited], architectures: Source)
         f"{_sentence(options)} {architecture_answer(plan, options, architectures)}".strip(),
         Origin.ESTIMATED,
         _doubt(options),
-        verdict=_verdict(options),
+        verdict=_verdict(options, architectures),
         rank=Rank.ORDER,
         objectives=plan.objectives.model_dump(),
         table=_table(plan, options),

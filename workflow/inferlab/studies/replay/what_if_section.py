@@ -17,6 +17,7 @@ from inferlab.studies.replay.slos import Stated, slo_columns
 from inferlab.studies.replay.what_if_decision import Fleet, verdict_of
 
 MOST_MULTIPLES, MOST_SIZES = 4, 3  # on the first page
+A_DAY_S = 23 * 3600  # a day's log ends a little early
 
 
 class _Tables(NamedTuple):
@@ -63,7 +64,7 @@ def _outcomes(tables: _Tables) -> dict[str, Column]:
         "Replicas needed": "replicas_needed",
     }
     is_priced = tables.headroom.rows()[0].has("cost_per_hour")
-    return columns | ({"Their hourly cost": "cost_per_hour_needed"} if is_priced else {})
+    return columns | ({"Hourly cost of those needed": "cost_per_hour_needed"} if is_priced else {})
 
 
 def _scenario_table(tables: _Tables, fleet: Fleet) -> Table:
@@ -109,13 +110,18 @@ def _doubt(tables: _Tables, fleet: Fleet) -> str:
     sentences = []
     if needs := [row for row in fleet.scenarios if row.has("replicas_needed")]:
         sentences.append(
-            f"The replicas needed meet the SLOs with a probability of {needs[0].number('confidence_pct')}."
+            "The replicas needed include no spare. As far as the latency model holds, they meet the SLOs with a "
+            f"probability of {needs[0].number('confidence_pct')}."
         )
     buys = [
         row for row in (fleet.peak(), fleet.launch()) if row and row.has("gpus_to_add") and row["gpus_to_add"]
     ]
     if not fleet.today["gpus_are_known"] and (buys or fleet.today.has("cost_per_hour")):
         sentences.append(f"Each {fleet.unit} is counted as one GPU.")
+    if fleet.today.has("trace_duration_s") and fleet.today["trace_duration_s"] < A_DAY_S:
+        sentences.append(
+            f"Today's peak is taken from only {fleet.today.number('trace_duration_s')} of traffic."
+        )
     if tables.headroom.stamp["spec"]["deployment"].get("autoscale"):
         sentences.append("The autoscaler is taken to be at its maximum.")
     # An upper bound on the capacity is no ground for a probability.

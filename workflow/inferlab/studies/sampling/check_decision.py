@@ -34,22 +34,25 @@ def worst(rows: Sequence[Cited], outcome: Outcome) -> Cited | None:
     return max(own, key=lambda row: row["harm_pct"], default=None)
 
 
+def checked_for(rows: Sequence[Cited]) -> str:
+    return listed(words for check, words in NAMES.items() if any(row["check"] == check for row in rows))
+
+
 def evidence_of(rows: Sequence[Cited]) -> list[str]:
     nearest = max(rows, key=lambda row: row["harm_high_pct"])
-    checked = listed(words for check, words in NAMES.items() if any(row["check"] == check for row in rows))
     return [
-        f"It was checked for {checked}. The nearest to the margin is {harm_in_words(nearest)}, so at most "
+        f"It was checked for {checked_for(rows)}. The nearest to the margin is {harm_in_words(nearest)}, so at most "
         f"{nearest.number('harm_high_pct')} more fail."
     ]
 
 
 def weaknesses_of(rows: Sequence[Cited]) -> list[Weakness]:
     weaknesses: list[Weakness] = []
-    if blind := [check_name(row) for row in rows if row["first_passed_pct"] < SELDOM_PASSED_PCT]:
+    if blind := [row for row in rows if row["first_passed_pct"] < SELDOM_PASSED_PCT]:
         weaknesses.append(
             Grave(
-                "Some checks say little",
-                f", since the setting in use fails most of their prompts: {listed(blind)}.",
+                f"Today's setting already fails most checks of {checked_for(blind)}, so harm there may not show",
+                f": {listed(map(check_name, blind))}.",
             )
         )
     if narrow := list(dict.fromkeys(escaped(row["pool"]) for row in rows if row["prompts"] < FEW_PROMPTS)):

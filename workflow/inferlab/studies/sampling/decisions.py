@@ -22,6 +22,7 @@ from inferlab.report.section import Column, estimate_of, table_of
 from inferlab.report.text import code, escaped, listed
 from inferlab.studies.sampling.check_decision import (
     SELDOM_PASSED_PCT,
+    checked_for,
     evidence_of,
     harm_in_words,
     weaknesses_of,
@@ -106,7 +107,11 @@ def log_decision(rates: Source, file: Cited) -> Decision:
     for by in ("language", "category"):
         if groups := [row for row in rates.rows(by=by) if row["looping"] and row["group"] not in UNSTATED]:
             worst = max(groups, key=lambda row: row["loop_low_pct"])
-            group = f"of {worst.place()}" if worst.withholds("group") else worst.name("group")
+            group = (
+                f"of {worst.place()}, whose name is withheld"
+                if worst.withholds("group")
+                else worst.name("group")
+            )
             answer += f" In the {by} {group}, {worst.estimate('loop', '_pct')} do."
     weaknesses = ["Where the log gives no finish reason, a loop is told from a refrain by its text alone."]
     evidence = [
@@ -210,17 +215,18 @@ def _cured(sweep: Sweep, cost: Cited, population: str) -> Finding:
     if outcome["answers"] < outcome["grid_answers"]:
         weaknesses.append("A sweep that stops at its first clear result flatters the winner's rate a little.")
     margin = outcome.number("margin_pct")
-    fields = cost.name("request_fields")
+    fields, checks = cost.name("request_fields"), checked_for(sweep.checks.rows(setting=cost["setting"]))
     answer = (
         f"**Sample with {sweep.named(cost)}**, the mildest setting that is shown to help and to pass the checks: "
         f"against {sweep.named(sweep.first())}, {change}. Send the request fields {fields}."
     )
     return Finding(
         Brief(
-            f"In place of {sweep.named(sweep.first())}, sample with {fields}: {change}. On each check of quality, "
-            f"less than a further {margin} of the answers fail.",
+            f"With {sweep.named(cost)} in place of {sweep.named(sweep.first())}, {change}. Less than a further "
+            f"{margin} of the answers fail each of these checks: {checks}.",
             Origin.MEASURED,
-            verdict=f"Sample with {sweep.named(cost)}",
+            paste=fields,
+            verdict=f"To cure the loops, sample with {sweep.named(cost)}",
         ),
         " ".join([answer, *_rejected(sweep), _more_checks(sweep)]).strip(),
         evidence,
@@ -347,7 +353,7 @@ def _settings_table(sweep: Sweep) -> Table:
 
 
 def sampler_decision(sweep: Sweep, file: Cited) -> Decision:
-    population = " to the log's chosen prompts" if len(sweep.populations.frame) else ""
+    population = " to a sample that favours prompts which looped" if len(sweep.populations.frame) else ""
     winner = next(iter(sweep.costs.rows(recommended=True)), None)
     found = _cured(sweep, winner, population) if winner else _not_cured(sweep, population)
     if population:

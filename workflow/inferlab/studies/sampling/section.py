@@ -38,11 +38,13 @@ METRICS = [
 
 def _figure(sweep: Sweep) -> Figure:
     table = sweep.rates.frame[sweep.rates.frame["language"] == ALL].merge(sweep.costs.frame, on="setting")
-    figure, all_axes = panels(2, height=1.1 + 0.42 * len(table))
     measures = [
         ("loop", "_pct", "Answers that loop (%)"),
         ("logprob", "_nats", "Log-probability per token (nats)"),
     ]
+    if table["logprob_nats"].isna().all():  # the server sent none
+        measures.pop()
+    figure, all_axes = panels(len(measures), height=1.1 + 0.42 * len(table))
     for axes, (stem, unit, label) in zip(all_axes, measures, strict=True):
         for is_chosen, rows in table.groupby("recommended"):
             colour = COLOURS[3 if is_chosen else 0]
