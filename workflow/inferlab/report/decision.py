@@ -56,12 +56,12 @@ class Brief(NamedTuple):
     sentence: str
     """With its number and that number's interval. It stands alone, and under the verdict."""
     origin: Origin
+    verdict: str
+    """What to do, in a few words and with no full stop: "Order 24 H100 SXM GPUs"."""
     doubt: str = ""
     """One short sentence, beside the grave weaknesses."""
     paste: str = ""
     """The flags or fields to use."""
-    verdict: str = ""
-    """What to do, in a few words and with no full stop: "Order 24 H100 SXM GPUs"."""
     rank: Rank = Rank.USUAL
     objectives: Mapping[str, Any] | None = None
     """Dumped `Objectives`. The page states them once, so the sentence need only say "the SLOs"."""

@@ -99,7 +99,7 @@ class _Page:
             "Use": brief.paste and f"{brief.paste}.",
         }
         return [
-            f"### {brief.verdict or decision.question}",
+            f"### {brief.verdict}",
             brief.sentence,
             "\n".join(f"- **{label}:** {fact}" for label, fact in facts.items() if fact),
         ]

@@ -112,7 +112,7 @@ def _decision(differences: Source, server: str, loads: dict[str, Source]) -> Dec
         brief=Brief(
             f"For {code(server)} compared with {code(baseline)}: {gist}.",
             Origin.MEASURED,
-            "They ran one after the other.",
+            doubt="They ran one after the other.",
             verdict=_verdict(rows, code(server), code(baseline)),
             rank=Rank.ORDER,
             table=table_of([row for row in rows if row["metric"] in HEADLINES], _columns(loads, server)),

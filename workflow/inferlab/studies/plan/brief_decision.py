@@ -113,8 +113,8 @@ def brief_of(name: str, plan: Plan, options: list[Cited], architectures: Source)
     return Brief(
         f"{_sentence(options)} {architecture_answer(plan, options, architectures)}".strip(),
         Origin.ESTIMATED,
-        _doubt(options),
         verdict=_verdict(options, architectures),
+        doubt=_doubt(options),
         rank=Rank.ORDER,
         objectives=plan.objectives.model_dump(),
         table=_table(plan, options),

@@ -85,7 +85,7 @@ def _cell_brief(replays: Replays, cell: Cited) -> Brief:
     return Brief(
         f"At {load} ({cell.name('cell')}), {outcome}.",
         Origin.ESTIMATED,
-        " ".join(doubts),
+        doubt=" ".join(doubts),
         verdict=verdict,
         objectives=replays.objectives(cell),
     )

@@ -160,7 +160,7 @@ def _decision(replays: Replays, tables: _Tables, is_one_of_many: bool) -> Decisi
     brief = Brief(
         f"{name}: {sentence}" if is_one_of_many else sentence,
         origin,
-        _doubt(tables, fleet),
+        doubt=_doubt(tables, fleet),
         verdict=verdict.headline,
         rank=verdict.rank,
         objectives=tables.objectives,
