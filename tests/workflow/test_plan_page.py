@@ -15,10 +15,11 @@ from inferlab.architecture.model_files import installed_catalog
 from inferlab.planning.fleets import demand_of, search_fleets
 from inferlab.planning.hardware import Catalog
 from inferlab.planning.settings import Plan
-from inferlab.report.explorer import ExplorableSection, Explorer, Point, Value
+from inferlab.report.explorer import Explorer, Point, Value
 from inferlab.report.html import render_html
 from inferlab.report.ledger import Ledger
 from inferlab.report.render import Part, Report
+from inferlab.report.section import Section
 from inferlab.report.text import code, format_number, plain_text
 from inferlab.studies.plan.section import section
 from plans import MODEL, ONE_WAY, replayed
@@ -250,7 +251,7 @@ def page_of(folder, explorers):
     report = Report(f"# {code(HOSTILE)}", [Part("plan", "Plan", "", "Details", "")])
     path = folder / "report.html"
     path.write_text(
-        render_html(report, {"plan": ExplorableSection("Plan", "", explorers=explorers)}, Ledger(folder, []))
+        render_html(report, {"plan": Section("Plan", "", explorers=explorers)}, Ledger(folder, []))
     )
     return path
 

@@ -1,12 +1,10 @@
 """Computed alternatives that a reader of the HTML picks between. Anywhere else they are a table."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from inferlab.report.decision import Table
 from inferlab.report.ledger import Cited, Source
-from inferlab.report.section import Exhibit, Section
 
 
 class Value(NamedTuple):
@@ -39,16 +37,6 @@ class Explorer(NamedTuple):
     def table(self) -> Table:
         rows = [[each.text for each in (*point.choices, *point.values)] for point in self.points]
         return Table([*self.controls, *self.measures], rows)
-
-
-@dataclass
-class ExplorableSection(Section):
-    explorers: list[Explorer] = field(default_factory=list)
-
-    def add_explorer(self, explorer: Explorer) -> None:
-        """The Markdown has it as a table, which also enters its numbers in numbers.parquet."""
-        self.explorers.append(explorer)
-        self.exhibits.append(Exhibit(explorer.caption, explorer.sources, *explorer.table()))
 
 
 def value_of(row: Cited, reading: Reading) -> Value:

@@ -15,7 +15,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup
 
-from inferlab.report.explorer import ExplorableSection, Explorer
+from inferlab.report.explorer import Explorer
 from inferlab.report.ledger import Ledger
 from inferlab.report.render import Report, with_links
 from inferlab.report.section import Section
@@ -82,9 +82,7 @@ def _allowed(texts: list[str]) -> str:
 
 
 def render_html(report: Report, sections: Mapping[str, Section], ledger: Ledger) -> str:
-    explorers = {
-        study: each.explorers for study, each in sections.items() if isinstance(each, ExplorableSection)
-    }
+    explorers = {study: each.explorers for study, each in sections.items()}
     styles, scripts = [_own("report.css")], []
     if any(explorers.values()):
         styles += [_of_uplot("uplot.min.css"), _own("explorer.css")]

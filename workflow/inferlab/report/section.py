@@ -7,6 +7,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from inferlab.report.decision import Decision, Table
+from inferlab.report.explorer import Explorer
 from inferlab.report.ledger import Cited, Source
 
 Column = str | Callable[[Cited], str]
@@ -45,6 +46,7 @@ class Section:
     caveats: list[str] = field(default_factory=list)
     exhibits: list[Exhibit] = field(default_factory=list)
     """The first figure is shown with the findings."""
+    explorers: list[Explorer] = field(default_factory=list)
 
     def figure(self, name: str = "") -> Exhibit | None:
         """By default the first."""
@@ -67,6 +69,11 @@ class Section:
 
     def add_figure(self, name: str, caption: str, figure: Figure, *sources: Source) -> None:
         self.exhibits.append(Exhibit(caption, sources, figure=figure, figure_name=name))
+
+    def add_explorer(self, explorer: Explorer) -> None:
+        """The Markdown has it as a table, which also enters its numbers in numbers.parquet."""
+        self.explorers.append(explorer)
+        self.exhibits.append(Exhibit(explorer.caption, explorer.sources, *explorer.table()))
 
 
 def table_of(rows: Iterable[Cited], columns: Mapping[str, Column]) -> Table:

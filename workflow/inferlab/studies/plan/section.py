@@ -1,6 +1,5 @@
 from inferlab.planning.settings import Plan
 from inferlab.report.basis import basis_weaknesses
-from inferlab.report.explorer import ExplorableSection
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section
@@ -130,7 +129,7 @@ def _add_scaling(
     result.add_table(f"The plan {code(name)}: what an autoscaler saves.", options, columns)
 
 
-def _add_plan(result: ExplorableSection, ledger: Ledger, name: str) -> None:
+def _add_plan(result: Section, ledger: Ledger, name: str) -> None:
     options, dropped = (ledger.source(f"plan/{name}/{table}", "gpu") for table in ("options", "dropped"))
     trials, label = ledger.source(f"plan/{name}/trials"), f"The plan {code(name)}"
     architectures = ledger.source(f"plan/{name}/architectures", "gpu", "change")
@@ -160,7 +159,7 @@ def _add_plan(result: ExplorableSection, ledger: Ledger, name: str) -> None:
 
 
 def section(ledger: Ledger) -> Section:
-    result = ExplorableSection("Fleet plan", METHOD)
+    result = Section("Fleet plan", METHOD)
     for table in ledger.names():
         if table.startswith("plan/") and table.endswith("/options"):
             _add_plan(result, ledger, table.split("/")[1])

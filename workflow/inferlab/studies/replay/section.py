@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from inferlab.hardware.drift_verdict import is_notable
 from inferlab.report.decision import Decision, Rank
-from inferlab.report.explorer import ExplorableSection
 from inferlab.report.figures import COLOURS
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
@@ -204,7 +203,7 @@ def section(ledger: Ledger) -> Section:
         if name.startswith("replay/what_if/") and name.endswith("/headroom")
     }
     generated = {cell for own in what_ifs.values() for cell in own}
-    result = ExplorableSection("Headroom and capacity" if what_ifs else "Replay and capacity", METHOD)
+    result = Section("Headroom and capacity" if what_ifs else "Replay and capacity", METHOD)
     cells = ledger.source("replay/cells", "cell")
     capacity = ledger.source("replay/capacity", *SEARCH_KEY, unrounded=["rate_per_s"])
     latencies = ledger.source("replay/latencies", "cell", "metric", "statistic")

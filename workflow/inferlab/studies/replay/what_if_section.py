@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from inferlab.report.basis import fit_weaknesses
 from inferlab.report.decision import Brief, Decision, Origin, Rank, Table
-from inferlab.report.explorer import ExplorableSection, Explorer, explorer_of
+from inferlab.report.explorer import Explorer, explorer_of
 from inferlab.report.ledger import Cited, Source
-from inferlab.report.section import Column, Exhibit, estimate_of, table_of
+from inferlab.report.section import Column, Exhibit, Section, estimate_of, table_of
 from inferlab.report.text import code
 from inferlab.studies.replay.confirmed_peak import real_load_weaknesses, real_loads_of
 from inferlab.studies.replay.decisions import Replays, not_known, subject_of_replay, with_its_basis
@@ -200,7 +200,7 @@ def _explorer(tables: _Tables, today: Cited) -> Explorer:
     )
 
 
-def _add_exhibits(result: ExplorableSection, tables: _Tables) -> None:
+def _add_exhibits(result: Section, tables: _Tables) -> None:
     name, sizes = code(tables.name), [row for row in tables.headroom if not row.has("skipped")]
     if not sizes:
         return
@@ -223,7 +223,7 @@ def _add_exhibits(result: ExplorableSection, tables: _Tables) -> None:
     result.add_explorer(_explorer(tables, sizes[0]))
 
 
-def add_what_if(result: ExplorableSection, replays: Replays, name: str, is_one_of_many: bool) -> None:
+def add_what_if(result: Section, replays: Replays, name: str, is_one_of_many: bool) -> None:
     folder, source = f"replay/what_if/{name}", replays.ledger.source
     tables = _Tables(
         name,
