@@ -1,10 +1,10 @@
 """What `inferlab run` prints of a target, whether it was just made or was up to date."""
 
 import csv
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -12,9 +12,16 @@ from inferlab.planning.printing import command_lines
 from inferlab.planning.wording import card_name
 from inferlab.records.stamp import read_stamp
 from inferlab.records.tables import Row
-from inferlab.report.ledger import ABSENT, Cited, Ledger, Source
+from inferlab.report.ledger import ABSENT
 from inferlab.report.terminal import markdown_lines, paragraph, table, unbroken
-from inferlab.report.text import CITATION, UNITS, format_number, listed, unit_of
+from inferlab.report.text import (
+    counted,
+    format_column,
+    format_number,
+    listed,
+    unit_of,
+    unit_suffix,
+)
 from inferlab.report.user_text import is_user_text
 from inferlab.studies.dissect.redaction import redacted_issue, unnamed_part
 
@@ -33,7 +40,7 @@ def _interval_ends(columns: Sequence[str]) -> dict[str, tuple[str, str]]:
     """By the column of the estimate."""
     found = {}
     for column in columns:
-        suffix = next((each for each in UNITS if column.endswith(each)), "")
+        suffix = unit_suffix(column)
         low, high = (f"{column.removesuffix(suffix)}{end}{suffix}" for end in ("_low", "_high"))
         if low in columns and high in columns:
             found[column] = low, high
@@ -42,8 +49,7 @@ def _interval_ends(columns: Sequence[str]) -> dict[str, tuple[str, str]]:
 
 def _number(row: Row, column: str) -> str:
     """With the report's own units and rounding."""
-    source = Source(Ledger(Path(), []), "", (), pd.DataFrame(), {}, TRIED_RATES)
-    return CITATION.sub(r"\1", Cited(source, 0, row).number(column))
+    return ABSENT if math.isnan(row[column]) else format_column(row, column, TRIED_RATES)
 
 
 def _text(column: str, text: str, quotes_user_text: bool) -> str:
@@ -75,10 +81,6 @@ def _cell(row: Row, column: str, ends: Sequence[str], quotes_user_text: bool) ->
     return _text(column, str(value), quotes_user_text)
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _chosen(columns: list[str], schema: pa.Schema, estimates: Sequence[str], most: int) -> list[str]:
     """The first few, which tell the rows apart, then the estimates, and then the others in their order."""
     labels = [name for name in columns[: most // 4] if not pa.types.is_list(schema.field(name).type)]
@@ -89,7 +91,7 @@ def _chosen(columns: list[str], schema: pa.Schema, estimates: Sequence[str], mos
 def parquet_lines(path: Path, quotes_user_text: bool) -> Iterator[str]:
     file = pq.ParquetFile(path)
     total, schema = file.metadata.num_rows, file.schema_arrow
-    yield f"{path} has {_counted(total, 'row')}."
+    yield f"{path} has {counted(total, 'row')}."
     if not total:
         return
     rows: list[Row] = next(file.iter_batches(MOST_ROWS)).to_pylist()
@@ -114,7 +116,7 @@ def parquet_lines(path: Path, quotes_user_text: bool) -> Iterator[str]:
     if left_out := [name for name in filled if name not in shown]:
         notes.append(f"Not shown: {listed(left_out)}.")
     if empty := len(named) - len(filled):
-        notes.append(f"Left out as empty in these rows: {_counted(empty, 'column')}.")
+        notes.append(f"Left out as empty in these rows: {counted(empty, 'column')}.")
     if any(row[ends[name][0]] is not None for name in shown if name in ends for row in rows):
         notes.append("Round brackets hold the interval, from the columns with _low and _high in their names.")
     if any(pa.types.is_list(schema.field(name).type) for name in shown):
@@ -129,7 +131,7 @@ def parquet_lines(path: Path, quotes_user_text: bool) -> Iterator[str]:
 
 def _folder_lines(folder: Path) -> Iterator[str]:
     files = sorted(each for each in folder.rglob("[!.]*") if each.is_file())
-    yield f"{folder} has {_counted(len(files), 'file')}{':' if files else '.'}"
+    yield f"{folder} has {counted(len(files), 'file')}{':' if files else '.'}"
     yield from (f"  {file}" for file in files[:MOST_FILES])
     if len(files) > MOST_FILES:
         yield f"  and {len(files) - MOST_FILES:,} more"
@@ -139,7 +141,7 @@ def _csv_line(path: Path) -> str:
     with path.open(encoding="utf-8", newline="") as file:
         reader = csv.reader(file)
         columns = len(next(reader, []))
-        return f"{path} has {_counted(sum(1 for _ in reader), 'row')} of {_counted(columns, 'column')}."
+        return f"{path} has {counted(sum(1 for _ in reader), 'row')} of {counted(columns, 'column')}."
 
 
 def _reported_plans() -> list[Path]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,12 @@ import pandas as pd
 from inferlab.records.schema import FLOAT, INT, TEXT, columns, nullable
 from inferlab.records.stamp import Stamp, read_stamp
 from inferlab.records.tables import Row, read_table, records
-from inferlab.report.text import UNITS, code, escaped, format_number, format_within, shown_unit, unit_of
+from inferlab.report.text import (
+    code,
+    escaped,
+    format_column,
+    unit_of,
+)
 from inferlab.report.user_text import LEFT_OUT, is_user_text
 
 NUMBERS = columns(
@@ -171,20 +175,11 @@ class Cited:
     def number(self, column: str) -> str:
         if not self.has(column):
             return ABSENT
-        return self._enter(column, float(self[column]), unit_of(column), self._shown(column))
+        shown = format_column(self.values, column, self.source.unrounded)
+        return self._enter(column, float(self[column]), unit_of(column), shown)
 
-    def _shown(self, column: str) -> str:
-        value, unit = float(self[column]), shown_unit(column)
-        suffix = next((each for each in UNITS if column.endswith(each)), "")
-        stem, end = re.findall("(.*?)(_low|_high|)$", column.removesuffix(suffix))[0]
-        low, high = (self.values.get(f"{stem}{each}{suffix}") for each in ("_low", "_high"))
-        if low is None or high is None or column in self.source.unrounded:
-            return format_number(value, unit)
-        if not end:
-            return format_within(value, unit, high - low)
-        # The value before the brackets has the unit, unless that is only a sign.
-        unit = unit if unit in ("%", "×", "bytes") else ""
-        return format_within(value, unit, high - low, math.floor if end == "_low" else math.ceil)
+    def counted(self, column: str, noun: str) -> str:
+        return f"{self.number(column)} {noun}{'s' * (self[column] != 1)}"
 
     def estimate(self, stem: str, unit: str = "") -> str:
         value = self.number(stem + unit)

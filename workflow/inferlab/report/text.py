@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 # Control characters, line separators, and the marks that reverse the text around them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-CITATION = re.compile(r"\[((?:\\.|[^\]\\])*)\]\[\d+\]")
 
 LATENCY_NAMES = {"ttft_s": "TTFT", "tpot_s": "TPOT", "e2e_s": "latency"}
 UNITS = {
@@ -70,6 +69,10 @@ def listed(items: Iterable[str]) -> str:
     """Each once."""
     *others, last = dict.fromkeys(items) or [""]
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def limits_by_statistic(limit: Mapping[str, float]) -> list[tuple[str, float]]:
@@ -150,6 +153,24 @@ def format_within(value: float, unit: str, width: float, rounding: Callable[[flo
     if not digits or digits[2] or decimals >= len(digits[1] or "") or is_misleading:
         return usual
     return f"{rounded:,.{decimals}f}{usual[digits.end() :]}"
+
+
+def unit_suffix(column: str) -> str:
+    return next((suffix for suffix in UNITS if column.endswith(suffix)), "")
+
+
+def format_column(row: Mapping[str, Any], column: str, unrounded: Sequence[str] = ()) -> str:
+    """Rounded to its interval, if the row has one. An interval's ends are rounded outwards."""
+    value, unit, suffix = float(row[column]), shown_unit(column), unit_suffix(column)
+    stem, end = re.findall("(.*?)(_low|_high|)$", column.removesuffix(suffix))[0]
+    low, high = (row.get(f"{stem}{each}{suffix}") for each in ("_low", "_high"))
+    if low is None or high is None or column in unrounded:
+        return format_number(value, unit)
+    if not end:
+        return format_within(value, unit, high - low)
+    # The value before the brackets has the unit, unless that is only a sign.
+    unit = unit if unit in ("%", "×", "bytes") else ""
+    return format_within(value, unit, high - low, math.floor if end == "_low" else math.ceil)
 
 
 def parsed(markdown: str) -> list["Token"]:

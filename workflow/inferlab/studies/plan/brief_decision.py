@@ -7,14 +7,14 @@ from inferlab.report.ledger import Cited, Source
 from inferlab.report.section import Column, table_of
 from inferlab.report.text import listed
 from inferlab.studies.plan.architecture_decision import architecture_answer, cheaper_change
-from inferlab.studies.plan.fleet_words import card_of, counted, fleet_of, has_two_kinds, latency_columns
+from inferlab.studies.plan.fleet_words import card_of, fleet_of, has_two_kinds, latency_columns
 
 
 def might_just_do(option: Cited) -> str:
     if not option.has("lean_gpus"):
         return ""
-    smaller = counted(
-        option, *(("lean_gpus", "GPU") if option.has("command") else ("lean_replicas", "replica"))
+    smaller = option.counted(
+        *(("lean_gpus", "GPU") if option.has("command") else ("lean_replicas", "replica"))
     )
     return f"With {smaller} and no other change, the probability would be {option.number('lean_probability_pct')}."
 
@@ -36,7 +36,7 @@ def _layout(best: Cited) -> str:
             f", as {best.number('prefill_replicas')} prefill and {best.number('replicas')} decode replicas,"
         )
     is_one_each = best["replicas"] == best["gpus"] or not best.has("command")
-    return "" if is_one_each else f", as {counted(best, 'replicas', 'replica')},"
+    return "" if is_one_each else f", as {best.counted('replicas', 'replica')},"
 
 
 def _at_its_price(best: Cited) -> str:

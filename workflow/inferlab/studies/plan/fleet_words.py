@@ -14,20 +14,16 @@ def has_two_kinds(row: Cited) -> bool:
     return row.has("prefill_gpu") and bool(row["prefill_gpu"] != row["gpu"])
 
 
-def counted(row: Cited, column: str, noun: str) -> str:
-    return f"{row.number(column)} {noun}{'s' * (row[column] != 1)}"
-
-
 def fleet_of(row: Cited) -> str:
     """Of an option or an alternative."""
     if not row.has("command"):
-        return f"{counted(row, 'replicas', 'replica')} of the fitted server"
+        return f"{row.counted('replicas', 'replica')} of the fitted server"
     if has_two_kinds(row):
         return (
             f"{row.number('gpus')} GPUs ({row.number('prefill_gpus')} {card_of(row, 'prefill_gpu')} for prefill, and "
             f"the rest {card_of(row)})"
         )
-    return counted(row, "gpus", f"{card_of(row)} GPU")
+    return row.counted("gpus", f"{card_of(row)} GPU")
 
 
 def starting(row: Cited) -> str:

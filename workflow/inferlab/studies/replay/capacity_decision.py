@@ -15,7 +15,6 @@ from inferlab.studies.replay.confirmed_peak import missed_column, real_loads_of,
 from inferlab.studies.replay.decisions import (
     Replays,
     configuration_of,
-    counted,
     not_known,
     subject_of_replay,
     with_its_basis,
@@ -150,7 +149,7 @@ def _capacity_brief(best: Cited, objectives: Stated) -> Brief:
             verdict="No request rate meets the SLOs: change them or the deployment",
         )
     fleet = f"A fleet of {best.number('replicas')} replicas" if best["replicas"] > 1 else "It"
-    gpus = f" on {counted(best, 'gpus', 'GPU')}" if best["gpus"] > best["replicas"] else ""
+    gpus = f" on {best.counted('gpus', 'GPU')}" if best["gpus"] > best["replicas"] else ""
     sentence = f"{fleet} carries up to {best.estimate('rate', '_per_s')}{gpus} within the SLOs{which}."
     if best.has("cost_per_million_tokens"):
         sentence += f" At that rate, a million output tokens cost {best.number('cost_per_million_tokens')}."

@@ -9,7 +9,6 @@ from inferlab.report.text import listed
 from inferlab.studies.replay.decisions import (
     Replays,
     configuration_of,
-    counted,
     not_known,
     predicted,
     subject_of_replay,
@@ -50,7 +49,7 @@ def _cell_answer(replays: Replays, cell: Cited) -> str:
 
 def _load(cell: Cited) -> str:
     if cell.has("concurrency"):
-        return counted(cell, "concurrency", "concurrent user")
+        return cell.counted("concurrency", "concurrent user")
     return cell.number("offered_per_s") if cell.has("offered_per_s") else "one burst"
 
 
@@ -76,7 +75,7 @@ def _cell_brief(replays: Replays, cell: Cited) -> Brief:
     else:
         outcome = _expected(replays, cell)
         verdict = f"It meets the SLOs at {load}" if cell["sustained"] else f"It misses the SLOs at {load}"
-    doubts = [f"It rejects {counted(cell, 'rejected', 'request')}."] if cell["rejected"] else []
+    doubts = [f"It rejects {cell.counted('rejected', 'request')}."] if cell["rejected"] else []
     if any(
         row and row["too_few"]
         for row in (tail_of(replays, cell, metric) for metric in statistics_of(replays.objectives(cell)))

@@ -30,10 +30,6 @@ class Replays(NamedTuple):
         return stated
 
 
-def counted(row: Cited, column: str, noun: str) -> str:
-    return f"{row.number(column)} {noun}{'s' * (row[column] != 1)}"
-
-
 def tail_of(replays: Replays, cell: Cited, metric: str) -> Cited | None:
     """At the objective's own percentile, or at the usual one where it has none."""
     statistic = statistics_of(replays.objectives(cell)).get(metric, MEAN)
@@ -53,7 +49,7 @@ def predicted(replays: Replays, cell: Cited, metric: str) -> str:
 
 def configuration_of(row: Cited) -> str:
     parts = [
-        f"at most {counted(row, 'max_num_seqs', 'concurrent request')}",
+        f"at most {row.counted('max_num_seqs', 'concurrent request')}",
         f"{row.number('max_num_batched_tokens')} tokens per step",
     ]
     for name, words in PARALLELISMS.items():

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from inferlab.report.figures import COLOURS, log_axes, panels
+from inferlab.report.text import counted
 from inferlab.scenario.objectives import MEAN
 from inferlab.studies.replay.analyze import latencies_of
 from inferlab.studies.replay.settings import SWEPT
@@ -81,10 +82,6 @@ def _finish(figure: Figure, all_axes: dict[str, Any], drawn: pd.DataFrame, colum
     return figure
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
 def capacity_figure(
     probes: pd.DataFrame, chosen: pd.DataFrame, objectives: Stated, has_own_rate: bool
 ) -> Figure:
@@ -98,7 +95,7 @@ def capacity_figure(
         rows = probes[(probes[key] == [best[name] for name in key]).all(axis=1)]
         # The sample's curve would zigzag with the whole trace's, and only the second is an answer.
         curves = [(rows[rows["is_whole_trace"].eq(False)], ":"), (rows[rows["is_whole_trace"].eq(True)], "-")]
-        labels = [_counted(best[name], UNITS[name]) + " per step" * (name == SWEPT[-1]) for name in varied]
+        labels = [counted(best[name], UNITS[name]) + " per step" * (name == SWEPT[-1]) for name in varied]
         label = ", ".join(filter(None, [*labels, best["other_settings"]]))
         for metric, axes in all_axes.items():
             for curve, style in curves:
@@ -124,7 +121,7 @@ def headroom_figure(
     end = 1.06 * np.nanmax([max(marked) * today["peak_per_s"], *curve["rate_per_s"], today["rate_per_s"]])
     for metric, axes in all_axes.items():
         for colour, size in zip(COLOURS, sizes, strict=False):
-            own, label = curve[curve["replicas"] == size], _counted(size, "replica")
+            own, label = curve[curve["replicas"] == size], counted(size, "replica")
             label += " (today)" if size == today["replicas"] else ""
             axes.plot(own["rate_per_s"], own[f"slo_{metric}"], "o-", ms=3, color=colour, label=label)
         axes.axvspan(np.nan_to_num(today["rate_per_s"]), end, color=COLOURS[0], alpha=0.08, linewidth=0)

@@ -13,7 +13,6 @@ from inferlab.studies.replay.capacity_decision import capacity_decision, has_own
 from inferlab.studies.replay.cell_decision import cell_decision
 from inferlab.studies.replay.decisions import (
     Replays,
-    counted,
     drift_beside,
     is_learned,
     is_machine_error,
@@ -88,7 +87,7 @@ def _mark(row: Cited) -> str:
 
 def _load(cell: Cited) -> str:
     if cell.has("concurrency"):
-        return counted(cell, "concurrency", "user")
+        return cell.counted("concurrency", "user")
     if not cell.has("offered_per_s"):
         return "one burst"
     return "**overloaded**" if cell["overloaded"] else "below saturation"

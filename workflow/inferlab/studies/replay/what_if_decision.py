@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from inferlab.report.decision import Rank
 from inferlab.report.ledger import Cited
-from inferlab.studies.replay.decisions import counted
 
 
 class Verdict(NamedTuple):
@@ -55,7 +54,7 @@ def _needs_more(row: Cited | None) -> bool:
 def _action(fleet: Fleet, row: Cited | None) -> str:
     """It follows a headline."""
     if row and _needs_more(row):
-        return f": add {'at least ' * fleet.is_upper_bound()}{counted(row, 'replicas_to_add', fleet.unit)}"
+        return f": add {'at least ' * fleet.is_upper_bound()}{row.counted('replicas_to_add', fleet.unit)}"
     if row and not row.has("replicas_needed"):
         return f", even with more {fleet.unit}s"
     return f": add {fleet.unit}s"
@@ -71,8 +70,8 @@ def _order(fleet: Fleet, row: Cited) -> str:
     if not _needs_more(row):
         return f"{traffic} {'meets' if row['sustained'] else 'only just misses'} the SLOs on today's fleet."
     margin = " to allow for the estimate's error" if row["sustained"] else ""
-    sentence = f"{traffic} needs {counted(row, 'replicas_needed', fleet.unit)}{margin}. "
-    sentence += f"That takes {counted(row, 'gpus_to_add', 'more GPU')}"
+    sentence = f"{traffic} needs {row.counted('replicas_needed', fleet.unit)}{margin}. "
+    sentence += f"That takes {row.counted('gpus_to_add', 'more GPU')}"
     if row.has("cost_per_hour"):
         costs = row.number("cost_per_hour"), row.number("cost_per_hour_needed")
         sentence += f", and at your GPU price raises the hourly cost from {' to '.join(costs)}"
