@@ -155,7 +155,7 @@ def test_a_bad_flag_is_named(texts):
         (only(ttft_s={"p99": 3}, tpot_s={"p95": 0.04}), "p99 TTFT ≤ 3 s, p95 TPOT ≤ 0.04 s"),
         (
             only(e2e_s={"p100": 9, "p50": 2, "mean": 3}),
-            "mean latency ≤ 3 s, p50 latency ≤ 2 s, p100 latency ≤ 9 s",
+            "mean end-to-end latency ≤ 3 s, p50 end-to-end latency ≤ 2 s, p100 end-to-end latency ≤ 9 s",
         ),
         (Objectives(ttft_s={"p99": 3}), "p99 TTFT ≤ 3 s, TPOT ≤ 0.1 s for 90% of requests"),
     ],

@@ -103,7 +103,7 @@ def test_the_figure_draws_the_statistic_that_is_limited(tmp_path):
         1, [0], ["concurrency", *(f"decisions{end}_per_s" for end in ("", "_low", "_high"))]
     )
     _, ttft, tpot = load_figure(levels, loads.frame, latencies.frame, loads.stamp["spec"]["objectives"]).axes
-    assert (ttft.get_ylabel(), tpot.get_ylabel()) == ("p98 (s)", "p90 (s)")
+    assert (ttft.get_ylabel(), tpot.get_ylabel()) == ("p98 TTFT (s)", "p90 TPOT (s)")
     assert list(ttft.lines[0].get_ydata()) == pytest.approx([0.884, 5], abs=1e-3)
 
 

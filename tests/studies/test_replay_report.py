@@ -187,7 +187,7 @@ def test_figures_and_tables_have_the_objectives_own_statistic(tmp_path, stated, 
         text.get_text() for text in result.figure("capacity-a").figure.legends[0].texts
     ]
     headers = plain_text(" ".join(header for each in result.exhibits for header in each.headers))
-    assert f", {label.split()[0]}" in headers and "p90" not in headers
+    assert label in headers and "p90" not in headers
 
     requests = replay.requests.assign(forest_ttft_s=np.nan, forest_e2e_s=np.nan)
     unmeasured = requests.assign(measured_ttft_s=np.nan, measured_e2e_s=np.nan)

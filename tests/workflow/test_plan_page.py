@@ -111,7 +111,10 @@ def test_the_table_and_the_figure_have_the_very_statistics_of_the_objectives(res
     best = table(results, "chat/options").iloc[0]
     requests = replayed(best).requests
     counted = requests[requests["counted"]] if "counted" in requests else requests
-    truth = {"p99.9 TTFT": np.percentile(counted["ttft_s"], 99.9), "mean latency": counted["e2e_s"].mean()}
+    truth = {
+        "p99.9 TTFT": np.percentile(counted["ttft_s"], 99.9),
+        "mean end-to-end latency": counted["e2e_s"].mean(),
+    }
     shown = dict(
         zip(map(plain_text, briefs["chat"].table.headers), briefs["chat"].table.rows[0], strict=True)
     )
@@ -198,7 +201,7 @@ def test_each_choice_shows_its_row_of_the_tables(browser, results, width):
                 choose(page, "Traffic", f"{row['rate_per_s']:g} requests/s")
                 assert_shows(page, row)
                 assert bars(page) == (own["gpus"].tolist(), place)
-        choose(page, "Limit on mean latency", "0.400 s")
+        choose(page, "Limit on mean end-to-end latency", "0.400 s")
         limits = frontier[(frontier["gpu"] == "h200_sxm") & (frontier["statistic"] == "mean")]
         assert_shows(page, limits.iloc[0])
         assert bars(page) == (limits["gpus"].tolist(), 0)

@@ -10,6 +10,11 @@ from scipy import special
 from inferlab.intervals import Estimate
 from inferlab.records.tables import Row
 
+SPELLED_OUT = {
+    "ttft_s": "time to first token",
+    "tpot_s": "time per output token",
+    "e2e_s": "end-to-end latency",
+}
 QUANTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
 LEAST_IN_TAIL = 5
 

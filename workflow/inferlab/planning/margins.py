@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from inferlab.latency import SPELLED_OUT
 from inferlab.scenario.attainment import strain
 from inferlab.scenario.scenario import Scenario
 from inferlab.search.edge import edge
@@ -14,7 +15,6 @@ from inferlab.search.fleet_size import SCREENED_REQUESTS
 RATE_STEP, MOST_RATE_STEPS = 1.05, 48  # about tenfold
 NO_LIMIT = "something that ten times the rate did not reach"
 NOTABLE_PREEMPTED_PCT = 1
-LIMITS = {"ttft_s": "time to first token", "tpot_s": "time per output token", "e2e_s": "end-to-end latency"}
 
 
 def _what_gives_way(failed: Evaluation) -> str:
@@ -24,7 +24,7 @@ def _what_gives_way(failed: Evaluation) -> str:
     if 100 * (requests["preemptions"] > 0).mean() >= NOTABLE_PREEMPTED_PCT:
         return "memory for the KV cache"
     strains = [
-        (strain(requests, goal._replace(limits_s={metric: limit})), LIMITS[metric])
+        (strain(requests, goal._replace(limits_s={metric: limit})), SPELLED_OUT[metric])
         for goal in failed.scenario.objectives.goals()
         for metric, limit in goal.limits_s.items()
     ]

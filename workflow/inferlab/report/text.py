@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 # Control characters, line separators, and the marks that reverse the text around them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
-LATENCY_NAMES = {"ttft_s": "TTFT", "tpot_s": "TPOT", "e2e_s": "latency"}
+LATENCY_NAMES = {"ttft_s": "TTFT", "tpot_s": "TPOT", "e2e_s": "end-to-end latency"}
 UNITS = {
     "_gb_per_s": "GB/s",
     "_gflop_per_s": "GFLOP/s",

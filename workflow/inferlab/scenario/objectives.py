@@ -137,6 +137,16 @@ class Objectives(Settings):
             return f"p{self.attainment_pct:g}"
         return str(max(limit, key=lambda name: 0 if name == MEAN else float(name[1:])))
 
+    def shown_statistics(self) -> dict[str, str]:
+        """By each metric that has a limit, such as `{"ttft_s": "p99"}`. If none has, the two that usually do."""
+        limited = [metric for metric in METRICS if getattr(self, metric)]
+        return {metric: self.statistic_of(metric) for metric in limited or ("ttft_s", "tpot_s")}
+
+    def shown_limit_s(self, metric: str) -> float | None:
+        """The limit on `statistic_of` that metric."""
+        limit: float | dict[str, float] | None = getattr(self, metric)
+        return limit[self.statistic_of(metric)] if isinstance(limit, dict) else limit
+
     def request_limits_s(self) -> dict[str, float]:
         """What attainment and goodput hold each request to: a plain limit, or that of the highest percentile."""
         limits: dict[str, float] = {}

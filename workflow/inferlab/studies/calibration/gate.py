@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from inferlab.latency import SPELLED_OUT
 from inferlab.records.tables import Row
 from inferlab.scenario.objectives import METRICS
-from inferlab.timings.learned.held_out import ALLOWANCES, NAMES, HeldOut
+from inferlab.timings.learned.held_out import ALLOWANCES, HeldOut
 
 # The stretch by which the fit is judged is worse than this share of them. A stall may spoil the few that are worse.
 JUDGED_SHARE = 0.7
@@ -47,8 +48,8 @@ def judge(held_out: pd.DataFrame, limit_pct: float, is_paired: bool = True) -> G
         if passed and bias_pct > allowance * limit_pct:
             passed = False
             reason = (
-                f"the median error in {NAMES[metric]} on held-out requests is {bias_pct:.1f}%, above the limit of "
-                f"{allowance * limit_pct:g}%"
+                f"the median error in {SPELLED_OUT[metric]} on held-out requests is {bias_pct:.1f}%, above the "
+                f"limit of {allowance * limit_pct:g}%"
             )
     unseen = HeldOut(held_out, limit_pct, is_paired)
     tails = (unseen.missed_percentile(metric, share) for share in TAILS for metric in METRICS)

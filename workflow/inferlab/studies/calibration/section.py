@@ -1,6 +1,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
+from inferlab.latency import SPELLED_OUT
 from inferlab.report.decision import Decision, Origin, files_of, subject_of
 from inferlab.report.figures import diagonal, log_axes, panels
 from inferlab.report.ledger import Cited, Ledger, Source
@@ -11,7 +12,6 @@ from inferlab.studies.calibration import peak_section
 from inferlab.studies.calibration.fleet_section import add_replicas, fleet_evidence, fleet_weaknesses
 from inferlab.studies.calibration.metrics import section as metrics_section
 from inferlab.studies.calibration.validation_decision import validation_brief
-from inferlab.timings.learned.held_out import NAMES
 
 METHOD = (
     "We fitted the coefficients of a step's time so that the simulator reproduces a server's measured requests: short "
@@ -49,7 +49,7 @@ MOST_POINTS = 3000
 def _figure(held_out: pd.DataFrame) -> Figure:
     figure, all_axes = panels(3)
     drawn = held_out.iloc[:: 1 + len(held_out) // MOST_POINTS]
-    for axes, (metric, name) in zip(all_axes, NAMES.items(), strict=True):
+    for axes, (metric, name) in zip(all_axes, SPELLED_OUT.items(), strict=True):
         axes.plot(drawn[metric], drawn[f"predicted_{metric}"], "o", alpha=0.7 if len(drawn) < 200 else 0.2)
         diagonal(axes, drawn[metric])
         axes.set(title=name.capitalize(), xlabel="Measured (s)", ylabel="Simulated (s)")
@@ -113,7 +113,7 @@ def _add_timings(result: Section, ledger: Ledger, name: str) -> None:
     result.decisions.append(_decision(fit, replicas, f"{folder}/{'probes' if is_probed else 'log'}"))
     for row in errors:
         load = f"{row.name('load')} loads" if is_probed else "time windows"
-        what = f"Mean {NAMES[row['metric']]} of the held-out {load} of {code(name)}"
+        what = f"Mean {SPELLED_OUT[row['metric']]} of the held-out {load} of {code(name)}"
         result.add_check(what, row, "predicted_s", "measured_s", "error_pct")
     result.add_figure(
         f"learned-{name}",

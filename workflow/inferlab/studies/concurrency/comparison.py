@@ -3,6 +3,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
+from inferlab.latency import SPELLED_OUT
 from inferlab.report.decision import Brief, Decision, Grave, Origin, Rank, Weakness, subject_of
 from inferlab.report.figures import error_bars, panels
 from inferlab.report.ledger import Cited, Source
@@ -13,9 +14,7 @@ from inferlab.studies.concurrency.figures import load_label
 from inferlab.studies.concurrency.load_names import load_in
 
 NAMES = {
-    "ttft_s": "mean time to first token (s)",
-    "tpot_s": "mean time per output token (s)",
-    "e2e_s": "mean end-to-end latency (s)",
+    **{metric: f"mean {name} (s)" for metric, name in SPELLED_OUT.items()},
     "output_tokens_per_s": "output tokens per second",
     "attainment_pct": "requests within the latency limits (%)",
     "failed_pct": "requests that failed (%)",

@@ -13,9 +13,10 @@ from inferlab.report.decision import (
     files_of,
     subject_of,
 )
+from inferlab.report.latencies import latency_name
 from inferlab.report.ledger import ABSENT, Cited, Source
 from inferlab.report.section import Column, table_of
-from inferlab.report.text import LATENCY_NAMES, code, listed, stated_objectives
+from inferlab.report.text import listed, stated_objectives
 from inferlab.scenario.objectives import Goal, Objectives
 from inferlab.studies.concurrency.load_names import load_of
 
@@ -186,7 +187,7 @@ def _missed(load: Cited) -> str:
     """From settings such as `ttft_s.p99` and `attainment_pct`."""
     settings = (each.partition(".") for each in load["missed_objectives"].split(", "))
     return listed(
-        f"the limit on {code(statistic)} {LATENCY_NAMES[metric]}" if statistic else "the share of requests"
+        f"the limit on {latency_name(metric, statistic)}" if statistic else "the share of requests"
         for metric, _, statistic in settings
     )
 
@@ -223,7 +224,7 @@ def _limited(load: Cited, goals: list[Goal], latencies: Source | None) -> list[t
 
 def _measured(load: Cited, limited: list[tuple[Cited, float]]) -> str:
     values = listed(
-        f"the {code(row['statistic'])} {LATENCY_NAMES[row['metric']]} was {row.estimate('value', '_s')}"
+        f"the {latency_name(row['metric'], row['statistic'])} was {row.estimate('value', '_s')}"
         for row, _ in limited
     )
     return f" At {load_of(load)}, {values}." if values else ""
@@ -248,7 +249,7 @@ def _too_few(load: Cited, share: Goal, limited: list[tuple[Cited, float]]) -> It
     if tells and load["attainment_low_pct"] < share.share_pct:
         yield Grave("The requests are too few to be sure", " that the share which meets them is on target.")
     if unsure := [
-        f"the {code(row['statistic'])} {LATENCY_NAMES[row['metric']]}"
+        f"the {latency_name(row['metric'], row['statistic'])}"
         for row, limit in limited
         if not row.has("value_high_s") or row["value_high_s"] > limit
     ]:
@@ -270,10 +271,8 @@ def _loads_table(loads: Source, objectives: Objectives, latencies: Source | None
         return cell
 
     columns: dict[str, Column] = {"Load": load_of, "Throughput": "output_tokens_per_s"}
-    for metric, name in LATENCY_NAMES.items():
-        if getattr(objectives, metric):
-            statistic = objectives.statistic_of(metric)
-            columns[f"{code(statistic)} {name}"] = latency(metric, statistic)
+    for metric, statistic in objectives.shown_statistics().items():
+        columns[latency_name(metric, statistic)] = latency(metric, statistic)
     return table_of(loads, columns | {"SLOs met": objectives_met})
 
 

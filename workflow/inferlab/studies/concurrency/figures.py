@@ -5,10 +5,10 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from inferlab.latency import SPELLED_OUT
 from inferlab.report.figures import error_bars, objective_line, panels
+from inferlab.report.latencies import latency_label
 from inferlab.scenario.objectives import Objectives
-
-TITLES = {"ttft_s": "time to first token", "tpot_s": "time per output token"}
 
 
 def load_label(name: str) -> str:
@@ -30,9 +30,9 @@ def load_figure(
     )
     readout.set_xticks(levels["concurrency"])
     measured = latencies.merge(loads, on="load")
-    for axes, (metric, title) in zip(generation, TITLES.items(), strict=False):
-        statistic, limit = Objectives(**objectives).statistic_of(metric), objectives[metric]
-        seconds = limit[statistic] if isinstance(limit, dict) else limit
+    stated = Objectives(**objectives)
+    for axes, metric in zip(generation, ("ttft_s", "tpot_s"), strict=False):
+        statistic, seconds = stated.statistic_of(metric), stated.shown_limit_s(metric)
         drawn = measured[(measured["metric"] == metric) & (measured["statistic"] == statistic)]
         for _, rows in drawn.groupby("kind"):
             bars = error_bars(rows, "value", "_s")
@@ -45,8 +45,11 @@ def load_figure(
         # A limit far above every load would flatten the curve.
         if seconds and seconds < 4 * drawn["value_s"].max():
             objective_line(axes, {statistic: seconds})
-        label = {"p50": "Median", "mean": "Mean"}.get(statistic, statistic)
         axes.set(
-            title=f"Generation: {title}", xlabel="Requests per second", ylabel=f"{label} (s)", xlim=0, ylim=0
+            title=f"Generation: {SPELLED_OUT[metric]}",
+            xlabel="Requests per second",
+            ylabel=latency_label(metric, statistic),
+            xlim=0,
+            ylim=0,
         )
     return figure

@@ -3,11 +3,12 @@
 from inferlab.planning.settings import Plan
 from inferlab.planning.wording import doubling
 from inferlab.report.decision import Brief, Origin, Rank, Table
+from inferlab.report.latencies import latency_columns
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.section import Column, table_of
 from inferlab.report.text import listed
 from inferlab.studies.plan.architecture_decision import architecture_answer, cheaper_change
-from inferlab.studies.plan.fleet_words import card_of, fleet_of, has_two_kinds, latency_columns
+from inferlab.studies.plan.fleet_words import card_of, fleet_of, has_two_kinds
 
 
 def might_just_do(option: Cited) -> str:
@@ -105,7 +106,7 @@ def _table(plan: Plan, options: list[Cited]) -> Table:
         columns["Mean GPUs"] = "mean_gpus"
     if options[0].has("cost_per_hour"):
         columns |= {"Cost per hour": "cost_per_hour", "Cost per month": "cost_per_month"}
-    columns |= latency_columns(plan.objectives)
+    columns |= latency_columns(plan.objectives, "objective_")
     return table_of(options, columns | {"Probability": "probability_pct"})
 
 

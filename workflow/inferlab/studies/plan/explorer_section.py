@@ -5,10 +5,11 @@ from functools import partial
 
 from inferlab.planning.tables import AS_ASKED
 from inferlab.report.explorer import Explorer, Reading, Value, explorer_of, value_of
+from inferlab.report.latencies import latency_columns, latency_name
 from inferlab.report.ledger import Cited, Source
-from inferlab.report.text import LATENCY_NAMES, code
+from inferlab.report.text import code
 from inferlab.scenario.objectives import Objectives
-from inferlab.studies.plan.fleet_words import card_of, latency_columns
+from inferlab.studies.plan.fleet_words import card_of
 
 
 def _traffic(rates: Source, row: Cited) -> Value:
@@ -40,9 +41,7 @@ def plan_explorer(
     ]
     controls: dict[str, Reading] = {"Traffic": partial(_traffic, rates), "GPU": card_of}
     for metric, statistic in dict.fromkeys((row["metric"], row["statistic"]) for row in frontier):
-        controls[f"Limit on {code(statistic)} {LATENCY_NAMES[metric]}"] = partial(
-            _limit, frontier, metric, statistic
-        )
+        controls[f"Limit on {latency_name(metric, statistic)}"] = partial(_limit, frontier, metric, statistic)
     measures: dict[str, Reading] = {"GPUs": _gpus, "Replicas": lambda row: row.number("replicas")}
     if any(row.has("prefill_gpus") for row in rows):
         measures = {
@@ -64,6 +63,6 @@ def plan_explorer(
         caption,
         rows,
         controls,
-        measures | latency_columns(objectives),
+        measures | latency_columns(objectives, "objective_"),
         starts_at=lambda row: row.values.get("traffic_times") == 1,
     )

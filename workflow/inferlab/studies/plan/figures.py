@@ -10,21 +10,19 @@ from matplotlib.ticker import MaxNLocator
 from inferlab.planning.tables import AS_ASKED
 from inferlab.planning.wording import card_name
 from inferlab.report.figures import COLOURS, log_axes, objective_line, panels
-from inferlab.report.text import LATENCY_NAMES
+from inferlab.report.latencies import latency_label
 from inferlab.scenario.objectives import Objectives
-from inferlab.studies.plan.fleet_words import limited_metrics
 
 
 def _label_with_objective(axes: Any, objectives: Objectives, metric: str) -> None:
     """The line is the limit on the statistic that is plotted, and no other."""
-    statistic, limit = objectives.statistic_of(metric), getattr(objectives, metric)
-    objective_line(axes, limit[statistic] if isinstance(limit, dict) else limit)
-    axes.set_ylabel(f"{statistic} {LATENCY_NAMES[metric]} (s)")
+    objective_line(axes, objectives.shown_limit_s(metric))
+    axes.set_ylabel(latency_label(metric, objectives.statistic_of(metric)))
 
 
 def plan_figure(options: pd.DataFrame, trials: pd.DataFrame, objectives: Objectives) -> Figure:
     """Each option, and the same flags on fewer and more replicas."""
-    metrics = limited_metrics(objectives)
+    metrics = list(objectives.shown_statistics())
     figure, all_axes = panels(len(metrics), height=3)
     is_priced = options["cost_per_hour"].notna().all()
     for axes, metric in zip(all_axes, metrics, strict=True):
@@ -47,7 +45,7 @@ def plan_figure(options: pd.DataFrame, trials: pd.DataFrame, objectives: Objecti
 
 def day_figure(option: Mapping[str, Any], over_time: pd.DataFrame, objectives: Objectives) -> Figure:
     """The traffic, the replicas and each latency that is limited, on one clock."""
-    metrics = limited_metrics(objectives)
+    metrics = list(objectives.shown_statistics())
     figure, all_axes = panels(2, math.ceil(1 + len(metrics) / 2), height=1.9)
     traffic, replicas, *latencies = all_axes
     bounds_h = np.append(over_time["time_s"], option["trace_duration_s"]) / 3600
@@ -97,7 +95,7 @@ def frontier_figure(options: pd.DataFrame, frontier: pd.DataFrame) -> Figure:
         axes.set(
             xscale="log", xlim=(min(limits) / 1.15, max(limits) * 1.15), ylim=(0, 1.1 * rows[size].max())
         )
-        axes.set(xlabel=f"Limit on {statistic} {LATENCY_NAMES[str(metric)]} (s)")
+        axes.set(xlabel=f"Limit on {latency_label(str(metric), str(statistic))}")
         axes.set_ylabel("Cost per hour" if is_priced else "GPUs")
         axes.set_xticks(limits, [f"{each:g}" for each in limits])
         axes.set_xticks([], minor=True)

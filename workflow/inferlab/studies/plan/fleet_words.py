@@ -1,9 +1,8 @@
-"""A fleet and its columns in words, for the plan's answer, tables and explorer alike."""
+"""A fleet in words, for the plan's answer, tables and explorer alike."""
 
 from inferlab.planning.wording import card_name
 from inferlab.report.ledger import Cited
-from inferlab.report.text import LATENCY_NAMES, code, listed
-from inferlab.scenario.objectives import METRICS, Objectives
+from inferlab.report.text import code, listed
 
 
 def card_of(row: Cited, column: str = "gpu") -> str:
@@ -45,16 +44,3 @@ def starting(row: Cited) -> str:
     return listed(
         [*parts, *([f"{row.name('router_command')} in front"] if row.has("router_command") else [])]
     )
-
-
-def limited_metrics(objectives: Objectives) -> list[str]:
-    """Where none is limited, the two that usually are."""
-    return [metric for metric in METRICS if getattr(objectives, metric)] or ["ttft_s", "tpot_s"]
-
-
-def latency_columns(objectives: Objectives) -> dict[str, str]:
-    """By their headers."""
-    return {
-        f"{code(objectives.statistic_of(metric))} {LATENCY_NAMES[metric]}": f"objective_{metric}"
-        for metric in limited_metrics(objectives)
-    }

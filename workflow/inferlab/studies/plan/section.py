@@ -1,5 +1,6 @@
 from inferlab.planning.settings import Plan
 from inferlab.report.basis import basis_weaknesses
+from inferlab.report.latencies import latency_columns
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section
@@ -8,7 +9,7 @@ from inferlab.scenario.objectives import Objectives
 from inferlab.studies.plan.decision import comparison, distinct_reasons, plan_decision
 from inferlab.studies.plan.explorer_section import plan_explorer
 from inferlab.studies.plan.figures import day_figure, frontier_figure, plan_figure
-from inferlab.studies.plan.fleet_words import card_of, latency_columns, starting
+from inferlab.studies.plan.fleet_words import card_of, starting
 
 METHOD = (
     "Every number here is an estimate. The latency model comes from NVIDIA's kernel timings of each engine, or is "
@@ -45,7 +46,7 @@ def _add_options(result: Section, label: str, options: Source, objectives: Objec
         "GPU": card_of,
         "GPUs": "gpus",
         "Probability": "probability_pct",
-        **latency_columns(objectives),
+        **latency_columns(objectives, "objective_"),
         "Median TTFT": "p50_ttft_s",
         "Median TPOT": "p50_tpot_s",
         "Headroom": "headroom_pct",

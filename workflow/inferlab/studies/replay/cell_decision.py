@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from inferlab.report.basis import attainment
 from inferlab.report.decision import Brief, Decision, Origin
+from inferlab.report.latencies import latency_name
 from inferlab.report.ledger import Cited
-from inferlab.report.text import listed
+from inferlab.report.text import LATENCY_NAMES, listed
 from inferlab.studies.replay.decisions import (
     Replays,
     configuration_of,
@@ -15,7 +16,7 @@ from inferlab.studies.replay.decisions import (
     tail_of,
     with_its_basis,
 )
-from inferlab.studies.replay.slos import NAMES, has_shared_limits, shown, statistics_of
+from inferlab.studies.replay.slos import has_shared_limits, statistics_of
 
 
 def _attainment(replays: Replays, cell: Cited) -> str:
@@ -31,7 +32,8 @@ def _attainment(replays: Replays, cell: Cited) -> str:
 def _cell_answer(replays: Replays, cell: Cited) -> str:
     metrics = dict.fromkeys(["ttft_s", "tpot_s", *statistics_of(replays.objectives(cell))])
     latencies = (
-        "; ".join(f"**{NAMES[metric]}** {predicted(replays, cell, metric)}" for metric in metrics) + "."
+        "; ".join(f"**{LATENCY_NAMES[metric]}** {predicted(replays, cell, metric)}" for metric in metrics)
+        + "."
     )
     answer = f"At this load, {_attainment(replays, cell)}."
     if cell["rejected"]:
@@ -58,7 +60,7 @@ def _expected(replays: Replays, cell: Cited) -> str:
     objectives, latencies = replays.objectives(cell), []
     for metric, statistic in statistics_of(objectives).items():
         for row in replays.latencies.rows(cell=cell["cell"], metric=metric, statistic=statistic):
-            latencies.append(f"a {shown(statistic)} {NAMES[metric]} of {row.number('overall_s')}")
+            latencies.append(f"a {latency_name(metric, statistic)} of {row.number('overall_s')}")
     clauses = [f"it {'meets' if cell['sustained'] else 'misses'} the SLOs"]
     if has_shared_limits(objectives):
         clauses.append(f"{cell.number('attainment_pct')} of requests are within the limits")
@@ -104,8 +106,8 @@ def _beside_its_measurement(replays: Replays, cell: Cited, estimate: Decision) -
         return replace(
             estimate, brief=brief, answer=f"**Not known:** {failed}.", evidence=["Nothing was measured."]
         )
-    measured = listed(f"{NAMES[row['metric']]} {row.number('measured_s')}" for row in means)
-    replayed = listed(f"{NAMES[row['metric']]} {row.number('predicted_s')}" for row in means)
+    measured = listed(f"{LATENCY_NAMES[row['metric']]} {row.number('measured_s')}" for row in means)
+    replayed = listed(f"{LATENCY_NAMES[row['metric']]} {row.number('predicted_s')}" for row in means)
     sentence = f"At {_load(cell)} ({cell.name('cell')}), this machine's run had a mean {measured}"
     return replace(
         estimate,
@@ -135,7 +137,7 @@ def cell_decision(replays: Replays, cell: Cited) -> Decision:
             f"the mean end-to-end latency {e2e}."
         )
     doubts = []
-    if any(row and row["too_few"] for row in (tail_of(replays, cell, metric) for metric in NAMES)):
+    if any(row and row["too_few"] for row in (tail_of(replays, cell, metric) for metric in LATENCY_NAMES)):
         doubts.append("A † marks a percentile with too few samples.")
     if cell.has("unmeasured"):
         doubts.append(f"It was not measured: {cell.quote('unmeasured')}.")

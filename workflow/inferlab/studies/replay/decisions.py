@@ -7,9 +7,9 @@ from inferlab.hardware.drift_verdict import NOTABLE_ERROR_PCT, explains_error, i
 from inferlab.report.basis import assumptions, basis_weaknesses
 from inferlab.report.decision import Brief, Decision, Grave, Origin, Rank, Subject, subject_of, traffic_of
 from inferlab.report.ledger import ABSENT, Cited, Ledger, Source
-from inferlab.report.text import code, listed
+from inferlab.report.text import LATENCY_NAMES, code, listed
 from inferlab.scenario.objectives import MEAN
-from inferlab.studies.replay.slos import NAMES, Stated, statistics_of
+from inferlab.studies.replay.slos import Stated, statistics_of
 
 UNVALIDATED = "Do not act on this estimate yet"
 PARALLELISMS = {
@@ -83,7 +83,7 @@ def drift_beside(cell: Cited, means: list[Cited]) -> str:
         if mean.has("error_without_drift_pct"):
             sentence += (
                 f" With every step scaled by as much, the error of {mean.number('error_pct')} in mean "
-                f"{NAMES[mean['metric']]} would be about {mean.number('error_without_drift_pct')}."
+                f"{LATENCY_NAMES[mean['metric']]} would be about {mean.number('error_without_drift_pct')}."
             )
     return f"{sentence} To compare them at one speed, {remedy(cell['machine_slowdown_pct'], 'measure_trace', code)}."
 

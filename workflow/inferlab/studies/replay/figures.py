@@ -1,20 +1,21 @@
 """Replayed latencies, and the trade between latency and throughput."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from inferlab.latency import SPELLED_OUT
 from inferlab.report.figures import COLOURS, log_axes, panels
+from inferlab.report.latencies import latency_label
 from inferlab.report.text import counted
-from inferlab.scenario.objectives import MEAN
+from inferlab.scenario.objectives import MEAN, Objectives
 from inferlab.studies.replay.analyze import latencies_of
 from inferlab.studies.replay.settings import SWEPT
-from inferlab.studies.replay.slos import NAMES, Stated, statistics_of
+from inferlab.studies.replay.slos import Stated, statistics_of
 
-TITLES = {"ttft_s": "Time to first token", "tpot_s": "Time per output token", "e2e_s": "End-to-end latency"}
 UNITS = dict(zip(SWEPT, ("tensor-parallel rank", "replica", "concurrent request", "token"), strict=True))
 RATE, MOST_MARKED = "Requests per second", 3
 
@@ -29,7 +30,8 @@ def cell_figure(
         ("With Vidur's random forest", latencies_of(requests, "forest_"), COLOURS[1], ":"),
     ]
     shares = np.linspace(0, 1, 201)
-    for axes, (metric, title) in zip(latencies, TITLES.items(), strict=True):
+    for axes, (metric, name) in zip(latencies, SPELLED_OUT.items(), strict=True):
+        title = name.capitalize()
         for label, table, colour, style in sides:
             if table[metric].notna().any():
                 axes.plot(table[metric].quantile(shares), 100 * shares, style, color=colour, label=label)
@@ -47,19 +49,15 @@ def cell_figure(
     return figure
 
 
-def _limit_s(objectives: Stated, metric: str) -> float | None:
-    """On the statistic that is drawn."""
-    limit = objectives.get(metric)
-    return limit[statistics_of(objectives)[metric]] if isinstance(limit, Mapping) else limit
-
-
 def _slo_panels(objectives: Stated, xlabel: str) -> tuple[Figure, dict[str, Any]]:
     """One for each metric that is limited, with its limit."""
     statistics = statistics_of(objectives)
     figure, all_axes = panels(len(statistics), height=3.6)
     for axes, (metric, statistic) in zip(all_axes, statistics.items(), strict=True):
-        axes.set(title=TITLES[metric], xlabel=xlabel, ylabel=f"{statistic} {NAMES[metric]} (s)")
-        if limit_s := _limit_s(objectives, metric):
+        axes.set(
+            title=SPELLED_OUT[metric].capitalize(), xlabel=xlabel, ylabel=latency_label(metric, statistic)
+        )
+        if limit_s := Objectives.model_validate(objectives).shown_limit_s(metric):
             axes.axhline(limit_s, color="black", linewidth=0.9, linestyle="--", label="SLO limit")
     return figure, dict(zip(statistics, all_axes, strict=True))
 

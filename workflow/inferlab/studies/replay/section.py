@@ -5,10 +5,11 @@ from dataclasses import replace
 from inferlab.hardware.drift_verdict import is_notable
 from inferlab.report.decision import Decision, Rank
 from inferlab.report.figures import COLOURS
+from inferlab.report.latencies import latency_name
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, name_of
-from inferlab.report.text import code
+from inferlab.report.text import LATENCY_NAMES, code
 from inferlab.studies.replay.capacity_decision import capacity_decision, has_own_rate
 from inferlab.studies.replay.cell_decision import cell_decision
 from inferlab.studies.replay.decisions import (
@@ -21,7 +22,7 @@ from inferlab.studies.replay.decisions import (
 from inferlab.studies.replay.figures import capacity_figure, cell_figure
 from inferlab.studies.replay.logged import with_what_was_logged
 from inferlab.studies.replay.settings import SWEPT
-from inferlab.studies.replay.slos import slo_columns, titled
+from inferlab.studies.replay.slos import slo_columns
 from inferlab.studies.replay.speculation import add_break_even
 from inferlab.studies.replay.what_if_section import add_what_if
 
@@ -109,7 +110,7 @@ def _add_cell(result: Section, replays: Replays, cell: Cited) -> None:
     result.add_figure(f"replay-{cell['cell']}", f"The latencies and the queue of {name}.", figure, *sources)
     for row in rows:
         if row["statistic"] == "mean":
-            what = f"{titled(row['metric'])} of {name}, mean"
+            what = f"Mean {LATENCY_NAMES[row['metric']]} of {name}"
             if ledger.stamp(f"{folder}/trace")["spec"]["log_loads"] is not None:
                 what += ", from the log that the latency model was fitted to"
             if is_machine_error(cell, row):
@@ -117,7 +118,7 @@ def _add_cell(result: Section, replays: Replays, cell: Cited) -> None:
             result.add_check(what, row, "predicted_s", "measured_s", "error_pct")
     columns: dict[str, Column] = {
         "Latency": lambda row: (
-            f"{titled(row['metric'])}, {row.name('statistic')}" + ("†" if row["too_few"] else "")
+            latency_name(row["metric"], row["statistic"]) + ("†" if row["too_few"] else "")
         ),
         "Predicted": "predicted_s",
         "Measured": "measured_s",

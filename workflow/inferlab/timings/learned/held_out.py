@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-NAMES = {"ttft_s": "time to first token", "tpot_s": "time per output token", "e2e_s": "end-to-end latency"}
+from inferlab.latency import LEAST_IN_TAIL, SPELLED_OUT
+
 # Times the limit on the typical end-to-end latency's error.
 ALLOWANCES = {"ttft_s": 3.0, "tpot_s": 1.5, "e2e_s": 1.5}
-LEAST_IN_TAIL = 5
 # An error this small against an objective's limit decides nothing.
 SMALL_AGAINST_LIMIT = 0.1
 
@@ -40,7 +40,7 @@ class HeldOut(NamedTuple):
         if min(low / factor, low - slack_s) <= replayed <= max(high * factor, high + slack_s):
             return None
         return (
-            f"the held-out requests' p{100 * share:g} {NAMES[metric]} is {own:.3g} s and is replayed as "
+            f"the held-out requests' p{100 * share:g} {SPELLED_OUT[metric]} is {own:.3g} s and is replayed as "
             f"{replayed:.3g} s, an error above the limit of {allowed_pct:g}%"
         )
 
@@ -68,9 +68,7 @@ class HeldOut(NamedTuple):
             allowed_s = max(
                 ALLOWANCES[metric] * self.limit_pct / 100 * measured, SMALL_AGAINST_LIMIT * limit_s
             )
-            clause = (
-                f"the held-out requests' mean {NAMES[metric]} is {measured:.3g} s, and not {predicted:.3g} s"
-            )
+            clause = f"the held-out requests' mean {SPELLED_OUT[metric]} is {measured:.3g} s, and not {predicted:.3g} s"
             return clause if abs(predicted - measured) > allowed_s else None
         share = share_pct / 100
         tails = (

@@ -5,20 +5,20 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from inferlab.latency import LEAST_IN_TAIL, SPELLED_OUT
 from inferlab.records.tables import Row
 from inferlab.serving.arrays import Floats
 from inferlab.studies.calibration.metrics.replays import Sample
 from inferlab.studies.calibration.metrics.windows import Windows
 from inferlab.studies.calibration.replays import Serving
 
-NAMES = {"ttft_s": "time to first token", "tpot_s": "time per output token", "e2e_s": "end-to-end latency"}
 # A few requests scatter by more, and so does a machine's speed over a few seconds.
 LIMIT_PCT, LIMIT_OF_FEW_PCT, FEW_REQUESTS = 10.0, 20.0, 2000
 ALLOWANCES = {"ttft_s": 3.0, "tpot_s": 1.0, "e2e_s": 1.5}
 JUDGED_SHARE, LEAST_JUDGED = 0.7, 25  # of the windows, and the requests of one
 # Near saturation, a change of speed that no fit could see moves a queue by far more than any limit.
 UNSEEN_SPEED = 1.03
-QUANTILES, LEAST_IN_TAIL = {"p90": 0.9, "p99": 0.99}, 5
+QUANTILES = {"p90": 0.9, "p99": 0.99}
 LOADS, LEAST_OF_A_LOAD = ("light", "middle", "busy"), 4
 
 
@@ -120,8 +120,8 @@ def validate(
     if passed and abs(worst["miss_pct"]) > worst["limit_pct"]:
         passed, which = False, "" if worst["load"] == "all" else f"{worst['load']} "
         reason = (
-            f"the {worst['statistic']} {NAMES[worst['metric']]} of the {which}held-out windows is off by "
+            f"the {worst['statistic']} {SPELLED_OUT[worst['metric']]} of the {which}held-out windows is off by "
             f"{abs(worst['miss_pct']):.0f}%, above the limit of {worst['limit_pct']:g}%"
         )
-    compared = measured.join(replays[1][list(NAMES)].add_prefix("predicted_"))
+    compared = measured.join(replays[1][list(SPELLED_OUT)].add_prefix("predicted_"))
     return Validation(passed, reason, typical_pct, compared, errors)

@@ -3,13 +3,13 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
+from inferlab.latency import SPELLED_OUT
 from inferlab.report.decision import Decision, Grave, Origin, Subject, Weakness, subject_of
 from inferlab.report.figures import diagonal, log_axes, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, estimate_of, name_of
 from inferlab.report.text import LATENCY_NAMES, code, escaped
-from inferlab.studies.calibration.metrics.gate import NAMES
 from inferlab.studies.calibration.validation_decision import validation_brief
 
 METRICS = [
@@ -48,7 +48,7 @@ def _traffic_figure(timeline: pd.DataFrame) -> Figure:
 
 def _windows_figure(windows: pd.DataFrame) -> Figure:
     figure, all_axes = panels(3)
-    for axes, (metric, name) in zip(all_axes, NAMES.items(), strict=True):
+    for axes, (metric, name) in zip(all_axes, SPELLED_OUT.items(), strict=True):
         axes.plot(windows[metric], windows[f"predicted_{metric}"], "o", alpha=0.6)
         diagonal(axes, windows[metric])
         axes.set(title=f"Mean {name}", xlabel="Measured (s)", ylabel="Simulated (s)")
@@ -113,7 +113,7 @@ def _decision(fit: Cited, fleet: Cited) -> Decision:
 def _add_errors(result: Section, errors: Source, name: str) -> None:
     for row in errors.rows(statistic="mean"):
         which = "" if row["load"] == "all" else f"{row['load']} "
-        what = f"Mean {NAMES[row['metric']]} of the {which}held-out windows of {code(name)}"
+        what = f"Mean {SPELLED_OUT[row['metric']]} of the {which}held-out windows of {code(name)}"
         result.add_check(what, row, "predicted_s", "measured_s", "error_pct")
     columns: dict[str, Column] = {
         "Windows": name_of("load"),
