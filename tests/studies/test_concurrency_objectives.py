@@ -12,8 +12,8 @@ from inferlab.report.text import plain_text
 from inferlab.scenario.objectives import Objectives
 from inferlab.studies.concurrency import analyze_generation, tables
 from inferlab.studies.concurrency.check import generation_findings
-from inferlab.studies.concurrency.decisions import load_decisions
 from inferlab.studies.concurrency.figures import load_figure
+from inferlab.studies.concurrency.load_decisions import load_decisions
 from inferlab.studies.concurrency.settings import ConcurrencySettings, Limits
 
 # The heavier load has the same median, and a slow tail of one request in twenty-five.

@@ -15,9 +15,10 @@ from inferlab.report.text import plain_text
 from inferlab.scenario.objectives import Objectives
 from inferlab.studies.concurrency import analyze_generation, analyze_readout, tables
 from inferlab.studies.concurrency.check import generation_findings, readout_findings
-from inferlab.studies.concurrency.decisions import load_decisions, sameness_decision
+from inferlab.studies.concurrency.load_decisions import load_decisions
 from inferlab.studies.concurrency.measure_generation import measure_generation, sweep_plans, trace_plan
 from inferlab.studies.concurrency.measure_readout import measure_readout
+from inferlab.studies.concurrency.sameness_decision import sameness_decision
 from inferlab.studies.concurrency.settings import Generation, Limits
 from scripted_server import Script, Streamer, against
 

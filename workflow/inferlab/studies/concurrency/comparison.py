@@ -9,9 +9,9 @@ from inferlab.report.figures import error_bars, panels
 from inferlab.report.ledger import Cited, Source
 from inferlab.report.section import Column, Section, estimate_of, name_of, table_of
 from inferlab.report.text import code, listed
-from inferlab.studies.concurrency.decisions import health_weaknesses, length_weaknesses
 from inferlab.studies.concurrency.figures import load_label
 from inferlab.studies.concurrency.load_names import load_in
+from inferlab.studies.concurrency.weaknesses import health_weaknesses, length_weaknesses
 
 NAMES = {
     **{metric: f"mean {name} (s)" for metric, name in SPELLED_OUT.items()},

@@ -4,9 +4,10 @@ from inferlab.report.section import Column, Section, estimate_of, name_of
 from inferlab.report.text import code, stated_objectives
 from inferlab.scenario.objectives import Objectives
 from inferlab.studies.concurrency.comparison import add_comparison
-from inferlab.studies.concurrency.decisions import load_decisions, objectives_met, sameness_decision
 from inferlab.studies.concurrency.figures import load_figure
+from inferlab.studies.concurrency.load_decisions import load_decisions, objectives_met
 from inferlab.studies.concurrency.load_names import load_in
+from inferlab.studies.concurrency.sameness_decision import sameness_decision
 from inferlab.studies.concurrency.settings import CONTROL, server_folder
 
 METHOD = (

@@ -1,7 +1,6 @@
-"""Which load a server sustains and whether batching changes its answers, each with all that weakens it."""
+"""Which load a server sustains within its SLOs."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from inferlab.report.decision import (
     Brief,
@@ -10,7 +9,6 @@ from inferlab.report.decision import (
     Origin,
     Table,
     Weakness,
-    files_of,
     subject_of,
 )
 from inferlab.report.latencies import latency_name
@@ -19,149 +17,10 @@ from inferlab.report.section import Column, table_of
 from inferlab.report.text import listed, stated_objectives
 from inferlab.scenario.objectives import Goal, Objectives
 from inferlab.studies.concurrency.load_names import load_of
+from inferlab.studies.concurrency.verdict import Verdict
+from inferlab.studies.concurrency.weaknesses import health_weaknesses, length_weaknesses
 
-NOT_COMPARED, NOT_KNOWN = "The effect of batching is not known", "The load that meets the SLOs is not known"
-BUSY_CLIENT_PCT = 70
-# Where no stream shows whether a server batches, this much more throughput than at concurrency 1 does.
-BATCHING_GAIN = 1.3
-
-
-def _worst(rows: list[Cited], column: str) -> Cited | None:
-    return max(
-        (row for row in rows if row.has(column) and row[column]), key=lambda row: row[column], default=None
-    )
-
-
-def health_weaknesses(rows: list[Cited]) -> Iterator[Weakness]:
-    if hit := _worst(rows, "cache_hits"):
-        yield (
-            Grave(
-                "The server reported prefix-cache hits",
-                f" ({hit.number('cache_hits')} requests at {load_of(hit)}), which flatter its speed.",
-            )
-        )
-    if (busy := _worst(rows, "client_cpu_pct")) and busy["client_cpu_pct"] > BUSY_CLIENT_PCT:
-        yield (
-            Grave(
-                "The client may have been the limit",
-                f": it used {busy.number('client_cpu_pct')} of a core at {load_of(busy)}.",
-            )
-        )
-    if failing := _worst(rows, "failed"):
-        yield Grave(
-            f"{failing.number('failed')} of {failing.number('requests')} requests failed",
-            f" at {load_of(failing)}.",
-        )
-    for row in rows:
-        level = row.values.get("concurrency") or (row["kind"] == "level" and row["offered"])
-        if level and row["most_in_flight"] < level:
-            yield (
-                Grave(
-                    f"It never reached {load_of(row)}",
-                    f": with {row.number('requests')} requests, at "
-                    f"most {row.number('most_in_flight')} were in flight.",
-                )
-            )
-
-
-def length_weaknesses(rows: list[Cited]) -> Iterator[Weakness]:
-    if cut := _worst(rows, "truncated"):
-        yield (
-            Grave(
-                f"The server truncated {cut.number('truncated')} prompts",
-                f" at {load_of(cut)}: it counted "
-                f"{cut.number('mean_prompt_tokens')} of {cut.number('asked_prompt_tokens')} tokens on average, so the "
-                "times are of shorter prompts. Raise its context length.",
-            )
-        )
-    if short := _worst(rows, "short"):
-        yield Grave(
-            f"{short.number('short')} answers were short",
-            f" at {load_of(short)}, with "
-            f"{short.number('mean_output_tokens')} of {short.number('asked_output_tokens')} tokens on average, so "
-            "the load was lighter than asked.",
-        )
-    if held := _worst(rows, "held_back"):
-        yield Grave(
-            f"{held.number('held_back')} answers came at once",
-            f" at {load_of(held)}, as from a buffering proxy, "
-            "a server that does not stream or a busy client. Their TTFT and TPOT are unknown, and meet no objective.",
-        )
-    if trace := _worst(rows, "left_out"):
-        yield f"{trace.number('left_out')} rows of the trace have no prompt or no answer, and were left out."
-
-
-def _was_batched(levels: list[Cited], windows: Source) -> bool:
-    if "batches" in windows.frame and windows.frame["batches"].notna().any():
-        return bool(windows.frame["batches"].any())
-    return any(row["decisions_per_s"] > BATCHING_GAIN * levels[0]["decisions_per_s"] for row in levels[1:])
-
-
-class Verdict(NamedTuple):
-    headline: str
-    answer: str
-    """A full sentence."""
-    evidence: str
-
-
-def _sameness(levels: list[Cited], control: Cited, windows: Source, on_server: str) -> Verdict:
-    not_known = f"It is not known whether batching changes answers{on_server}"
-    compared = [row for row in levels[1:] if row["n_compared"] and row["most_in_flight"] > 1]
-    if not compared:
-        return Verdict(NOT_COMPARED, f"{not_known}.", "No answers could be compared across concurrency.")
-    worst = max(compared, key=lambda row: row["n_differs"])
-    if worst["n_differs"]:
-        return Verdict(
-            "Batching changes answers",
-            f"Answers differ under batching{on_server}: {worst.number('n_differs')} of {worst.number('n_compared')} "
-            f"at {worst.number('most_in_flight')} at a time.",
-            f"In the control, with no batching, {control.number('n_differs')} differ.",
-        )
-    if not _was_batched(levels, windows):
-        return Verdict(
-            NOT_COMPARED,
-            f"{not_known}: nothing was batched, as far as could be seen.",
-            "The server answered concurrent requests one after another, as Ollama does by default.",
-        )
-    drift = max(compared, key=lambda row: row["largest_drift_nats"]).number("largest_drift_nats")
-    fewest = min(compared, key=lambda row: row["n_compared"])
-    return Verdict(
-        "Batching changed no answer",
-        f"Batching changed none of {fewest.number('n_compared')} multiple-choice answers{on_server}.",
-        f"Their log-probabilities drifted by {drift} at most.",
-    )
-
-
-def sameness_decision(levels: Source, control: Source, windows: Source, on_server: str) -> Decision:
-    headline, answer, evidence = _sameness(levels.rows(), control.row(), windows, on_server)
-    first, weaknesses = levels.rows()[0], list(health_weaknesses([*levels, *control]))
-    if not windows.frame["cache_defeated"].all():
-        weaknesses.append(
-            "The server's prefix cache was not switched off, so the later levels of the multiple-choice test "
-            "may gain from it."
-        )
-    if first["with_floored_letters"]:
-        weaknesses.append(
-            f"{first.number('with_floored_letters')} items had an option whose letter was not among the "
-            "likeliest tokens."
-        )
-    if first["unanswered"]:
-        weaknesses.append(
-            Grave(
-                f"{first.number('unanswered')} items were unanswered",
-                ": their first token was almost never a letter. "
-                "For a thinking model, switch thinking off in the server's `extra_body`.",
-            )
-        )
-    return Decision(
-        question=f"Does batching change answers{on_server}?",
-        subject=subject_of(windows.stamp, files_of(windows.stamp, "the items")),
-        brief=Brief(answer, Origin.MEASURED, verdict=headline),
-        answer=f"**{answer}**",
-        evidence=[evidence],
-        weaknesses=weaknesses,
-        rests_on=[levels.name],
-    )
+NOT_KNOWN = "The load that meets the SLOs is not known"
 
 
 def is_untold(load: Cited) -> bool:
