@@ -10,7 +10,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from inferlab.manifests.commands import OPTIONS_FILE
-from inferlab.manifests.files import files_of, notes_of
+from inferlab.manifests.files import files_of
+from inferlab.manifests.notes import notes_on
+from inferlab.manifests.option import Option
 from inferlab.manifests.settings import Kubernetes
 from inferlab.pipeline.config import load_config
 from manifests.written import POLICY, USUAL, changed, container_of, fitted, objects_of, option_of, pod_of
@@ -37,7 +39,7 @@ def scaling(option):
 
 
 def said(option, kubernetes=USUAL):
-    notes = notes_of(option, kubernetes)
+    notes = notes_on(Option.of(option, kubernetes))
     assert all(note in files_of(option, kubernetes)["README.md"] for note in notes)
     return " ".join(notes)
 

@@ -9,7 +9,6 @@ from inferlab.manifests.check_config import check_config
 from inferlab.manifests.dynamo import graph_deployment
 from inferlab.manifests.folder import rewrite
 from inferlab.manifests.metrics import pod_monitor
-from inferlab.manifests.notes import notes_on
 from inferlab.manifests.objects import Object, service_of
 from inferlab.manifests.option import Option
 from inferlab.manifests.readme import APPLY, CHECK, readme
@@ -53,11 +52,6 @@ def files_of(option: Row, kubernetes: Kubernetes) -> dict[str, str]:
     kinds = {each["kind"] for documents in objects.values() for each in documents}
     files = {f"{APPLY}/{stem}.yaml": yaml_text(documents) for stem, documents in objects.items()}
     return files | {CHECK: yaml_text([check_config(read)]), "README.md": readme(read, kinds)}
-
-
-def notes_of(option: Row, kubernetes: Kubernetes) -> list[str]:
-    """What its README asks of the user before the files are applied."""
-    return notes_on(Option.of(option, kubernetes))
 
 
 def write_manifests(folder: Path, options: Sequence[Row], kubernetes: Kubernetes) -> list[Path]:

@@ -1,13 +1,11 @@
 """A replay's latencies by the very statistics that its objectives limit."""
 
-import math
-
 import numpy as np
 import pandas as pd
 
 from inferlab.records.tables import Row
-from inferlab.scenario.objectives import MEAN, METRICS
-from inferlab.search.evaluate import Evaluation
+from inferlab.scenario.objectives import METRICS
+from inferlab.search.evaluate import Evaluation, statistic_s
 from inferlab.search.over_time import over_time
 from inferlab.serving.scaling import HOUR_S
 
@@ -25,11 +23,5 @@ def day_with_latencies(day: Evaluation) -> pd.DataFrame:
     bounds = np.searchsorted(requests["arrival_s"][order], np.column_stack([starts_s, starts_s + HOUR_S]))
     for metric in METRICS:
         seconds, statistic = requests[metric][order], day.scenario.objectives.statistic_of(metric)
-        parts[f"objective_{metric}"] = [_statistic(seconds[first:end], statistic) for first, end in bounds]
+        parts[f"objective_{metric}"] = [statistic_s(seconds[first:end], statistic) for first, end in bounds]
     return parts
-
-
-def _statistic(seconds: np.ndarray, statistic: str) -> float:
-    if not len(known := seconds[~np.isnan(seconds)]):
-        return math.nan
-    return float(known.mean() if statistic == MEAN else np.percentile(known, float(statistic[1:])))

@@ -19,6 +19,13 @@ from inferlab.serving.outcomes import Allowance
 MOST_BUSY, MOST_BACKLOG = 0.8, 0.01  # of the traffic's length
 
 
+def statistic_s(seconds: np.ndarray, statistic: str) -> float:
+    """The mean, or a percentile such as `p99`, of the requests that have that latency."""
+    if not len(known := seconds[~np.isnan(seconds)]):
+        return math.nan
+    return float(known.mean() if statistic == MEAN else np.quantile(known, float(statistic[1:]) / 100))
+
+
 @dataclass(frozen=True)
 class Evaluation:
     scenario: Scenario
@@ -94,11 +101,7 @@ class Evaluation:
 
     def objective_statistic_s(self, metric: str) -> float:
         """The mean or the percentile that the objectives limit."""
-        statistic = self.scenario.objectives.statistic_of(metric)
-        if statistic != MEAN:
-            return self.percentiles_s(metric, [float(statistic[1:]) / 100])[0]
-        known = (values := self.outcome.counted[metric])[~np.isnan(values)]
-        return float(known.mean()) if len(known) else math.nan
+        return statistic_s(self.outcome.counted[metric], self.scenario.objectives.statistic_of(metric))
 
     def completed_per_s(self) -> float:
         """From the first arrival to the last answer."""

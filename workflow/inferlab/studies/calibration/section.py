@@ -6,9 +6,10 @@ from inferlab.report.decision import Decision, Origin, files_of, subject_of
 from inferlab.report.figures import diagonal, log_axes, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
-from inferlab.report.section import Column, Section, estimate_of, name_of
-from inferlab.report.text import code, escaped, listed
+from inferlab.report.section import Section
+from inferlab.report.text import code, listed
 from inferlab.studies.calibration import peak_section
+from inferlab.studies.calibration.coefficients import add_coefficients
 from inferlab.studies.calibration.fleet_section import add_replicas, fleet_evidence, fleet_weaknesses
 from inferlab.studies.calibration.metrics import section as metrics_section
 from inferlab.studies.calibration.validation_decision import validation_brief
@@ -122,14 +123,7 @@ def _add_timings(result: Section, ledger: Ledger, name: str) -> None:
         held_out,
     )
     add_replicas(result, fit, replicas)
-    columns: dict[str, Column] = {
-        "Coefficient": name_of("term"),
-        "For": lambda row: escaped(row["unit"]),
-        "Estimate": estimate_of("cost", "_ms"),
-    }
-    result.add_table(
-        f"The fitted coefficients of {code(name)}.", ledger.source(f"{folder}/costs", "term"), columns
-    )
+    add_coefficients(result, ledger, name)
 
 
 def section(ledger: Ledger) -> Section:

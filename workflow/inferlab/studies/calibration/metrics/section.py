@@ -8,8 +8,9 @@ from inferlab.report.decision import Decision, Grave, Origin, Subject, Weakness,
 from inferlab.report.figures import diagonal, log_axes, panels
 from inferlab.report.ledger import Cited, Ledger, Source
 from inferlab.report.metric import Metric
-from inferlab.report.section import Column, Section, estimate_of, name_of
-from inferlab.report.text import LATENCY_NAMES, code, escaped
+from inferlab.report.section import Column, Section, name_of
+from inferlab.report.text import LATENCY_NAMES, code
+from inferlab.studies.calibration.coefficients import add_coefficients
 from inferlab.studies.calibration.validation_decision import validation_brief
 
 METRICS = [
@@ -141,11 +142,4 @@ def add_metrics(result: Section, ledger: Ledger, name: str) -> None:
     caption = f"The held-out windows of {code(name)}, each of one replica."
     result.add_figure(f"learned-{name}", caption, _windows_figure(windows.frame), windows)
     _add_errors(result, ledger.source(f"{folder}/window_errors", "load", "metric", "statistic"), name)
-    columns: dict[str, Column] = {
-        "Coefficient": name_of("term"),
-        "For": lambda row: escaped(row["unit"]),
-        "Estimate": estimate_of("cost", "_ms"),
-    }
-    result.add_table(
-        f"The fitted coefficients of {code(name)}.", ledger.source(f"{folder}/costs", "term"), columns
-    )
+    add_coefficients(result, ledger, name)
