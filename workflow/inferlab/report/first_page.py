@@ -15,10 +15,11 @@ from inferlab.report.text import listed, markdown_table, plain_text, stated_obje
 
 MOST_WORDS = 450
 """Beside the table."""
-TERMS = {
+TERMS = {  # by pattern
     "TTFT": "TTFT is the time to first token",
     "TPOT": "TPOT is the time per output token",
     "KV": "the KV cache holds each request's context",
+    "replicas?": "a replica is one running copy of the model",
 }
 LETTERS = [*ascii_uppercase, *map("".join, product(ascii_uppercase, repeat=2))]
 
