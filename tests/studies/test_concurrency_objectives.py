@@ -105,6 +105,10 @@ def test_the_figure_draws_the_statistic_that_is_limited(tmp_path):
     _, ttft, tpot = load_figure(levels, loads.frame, latencies.frame, loads.stamp["spec"]["objectives"]).axes
     assert (ttft.get_ylabel(), tpot.get_ylabel()) == ("p98 TTFT (s)", "p90 TPOT (s)")
     assert list(ttft.lines[0].get_ydata()) == pytest.approx([0.884, 5], abs=1e-3)
+    end_to_end = load_figure(levels, loads.frame, latencies.frame, {"e2e_s": {"p99": 9}}).axes[-1]
+    assert (
+        end_to_end.get_ylabel() == "p99 end-to-end latency (s)" and len(end_to_end.lines[0].get_ydata()) == 2
+    )
 
 
 def test_check_limits_the_90th_percentile(tmp_path):

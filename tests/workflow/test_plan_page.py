@@ -131,7 +131,7 @@ def test_another_rate_has_the_fleet_that_its_own_plan_would_order(results, times
     row = table(results, "chat/rates").set_index(["gpu", "traffic_times"]).loc["h100_sxm", times]
     keys = {"rate_per_s": 40 * times, "gpus": {"h100_sxm": {"price_per_gpu_hour": 2.5}}, "compare": False}
     own = inferlab.plan(**PLANS["chat"] | keys).iloc[0]
-    columns = ["gpus", "cost_per_month", "objective_ttft_s", "objective_e2e_s"]
+    columns = ["gpus", "cost_per_month", "slo_ttft_s", "slo_e2e_s"]
     assert row[columns].tolist() == pytest.approx(own[columns].tolist())
 
 
@@ -184,7 +184,7 @@ def bars(page):
 def assert_shows(page, row):
     shown = figures(page)
     assert (shown["GPUs"], shown["Cost per month"]) == (f"{row['gpus']:.0f}", f"{row['cost_per_month']:,.0f}")
-    assert float(shown["p99.9 TTFT"].removesuffix(" s")) == pytest.approx(row["objective_ttft_s"], rel=0.005)
+    assert float(shown["p99.9 TTFT"].removesuffix(" s")) == pytest.approx(row["slo_ttft_s"], rel=0.005)
 
 
 @pytest.mark.parametrize("width", WIDTHS)

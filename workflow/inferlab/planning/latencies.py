@@ -11,7 +11,7 @@ from inferlab.serving.scaling import HOUR_S
 
 
 def limited_statistics(evaluation: Evaluation) -> Row:
-    return {f"objective_{metric}": evaluation.objective_statistic_s(metric) for metric in METRICS}
+    return {f"slo_{metric}": evaluation.objective_statistic_s(metric) for metric in METRICS}
 
 
 def day_with_latencies(day: Evaluation) -> pd.DataFrame:
@@ -23,5 +23,5 @@ def day_with_latencies(day: Evaluation) -> pd.DataFrame:
     bounds = np.searchsorted(requests["arrival_s"][order], np.column_stack([starts_s, starts_s + HOUR_S]))
     for metric in METRICS:
         seconds, statistic = requests[metric][order], day.scenario.objectives.statistic_of(metric)
-        parts[f"objective_{metric}"] = [statistic_s(seconds[first:end], statistic) for first, end in bounds]
+        parts[f"slo_{metric}"] = [statistic_s(seconds[first:end], statistic) for first, end in bounds]
     return parts

@@ -5,7 +5,7 @@ AS_ASKED = "as asked"
 SHARES = {"p50": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99}
 PERCENTILES = [f"{share}_{metric}_s" for metric in ("ttft", "tpot", "e2e") for share in SHARES]
 # The mean or the percentile that each latency's objective limits.
-LIMITED = columns(**{f"objective_{metric}_s": nullable(FLOAT) for metric in ("ttft", "tpot", "e2e")})
+LIMITED = columns(**{f"slo_{metric}_s": nullable(FLOAT) for metric in ("ttft", "tpot", "e2e")})
 _REPLAY = columns(
     columns(gpu=TEXT, gpus=INT),
     CONFIGURATION,

@@ -14,9 +14,9 @@ def latency_label(metric: str, statistic: str) -> str:
     return f"{statistic} {LATENCY_NAMES[metric]} (s)"
 
 
-def latency_columns(objectives: Objectives, prefix: str) -> dict[str, str]:
+def latency_columns(objectives: Objectives) -> dict[str, str]:
     """By their headers, the columns with the statistics that the objectives limit."""
     return {
-        latency_name(metric, statistic): f"{prefix}{metric}"
+        latency_name(metric, statistic): f"slo_{metric}"
         for metric, statistic in objectives.shown_statistics().items()
     }

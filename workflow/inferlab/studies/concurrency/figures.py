@@ -19,7 +19,9 @@ def load_label(name: str) -> str:
 def load_figure(
     levels: pd.DataFrame, loads: pd.DataFrame, latencies: pd.DataFrame, objectives: dict[str, Any]
 ) -> Figure:
-    figure, (readout, *generation) = panels(3 if len(loads) else 1)
+    stated = Objectives(**objectives)
+    metrics = ["ttft_s", "tpot_s", *(["e2e_s"] if stated.e2e_s else [])] if len(loads) else []
+    figure, (readout, *generation) = panels(1 + len(metrics))
     bars = error_bars(levels, "decisions", "_per_s")
     readout.errorbar(levels["concurrency"], levels["decisions_per_s"], bars, fmt="o-", capsize=3)
     readout.set(
@@ -30,8 +32,7 @@ def load_figure(
     )
     readout.set_xticks(levels["concurrency"])
     measured = latencies.merge(loads, on="load")
-    stated = Objectives(**objectives)
-    for axes, metric in zip(generation, ("ttft_s", "tpot_s"), strict=False):
+    for axes, metric in zip(generation, metrics, strict=True):
         statistic, seconds = stated.statistic_of(metric), stated.shown_limit_s(metric)
         drawn = measured[(measured["metric"] == metric) & (measured["statistic"] == statistic)]
         for _, rows in drawn.groupby("kind"):

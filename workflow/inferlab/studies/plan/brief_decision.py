@@ -106,7 +106,7 @@ def _table(plan: Plan, options: list[Cited]) -> Table:
         columns["Mean GPUs"] = "mean_gpus"
     if options[0].has("cost_per_hour"):
         columns |= {"Cost per hour": "cost_per_hour", "Cost per month": "cost_per_month"}
-    columns |= latency_columns(plan.objectives, "objective_")
+    columns |= latency_columns(plan.objectives)
     return table_of(options, columns | {"Probability": "probability_pct"})
 
 

@@ -63,6 +63,6 @@ def plan_explorer(
         caption,
         rows,
         controls,
-        measures | latency_columns(objectives, "objective_"),
+        measures | latency_columns(objectives),
         starts_at=lambda row: row.values.get("traffic_times") == 1,
     )

@@ -26,7 +26,7 @@ def plan_figure(options: pd.DataFrame, trials: pd.DataFrame, objectives: Objecti
     figure, all_axes = panels(len(metrics), height=3)
     is_priced = options["cost_per_hour"].notna().all()
     for axes, metric in zip(all_axes, metrics, strict=True):
-        column = f"objective_{metric}"
+        column = f"slo_{metric}"
         for place, option in enumerate(options.to_dict("records")):
             colour, unit = COLOURS[place % len(COLOURS)], option["price_per_gpu_hour"] if is_priced else 1
             line = trials[trials["gpu"] == option["gpu"]].sort_values("gpus")
@@ -60,9 +60,7 @@ def day_figure(option: Mapping[str, Any], over_time: pd.DataFrame, objectives: O
     replicas.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     replicas.legend(ncols=3, loc="upper left", borderaxespad=0, columnspacing=1, handlelength=1.2)
     for axes, metric in zip(latencies, metrics, strict=False):
-        axes.stairs(
-            over_time[f"objective_{metric}"], bounds_h, baseline=None, color=COLOURS[3], linewidth=1.5
-        )
+        axes.stairs(over_time[f"slo_{metric}"], bounds_h, baseline=None, color=COLOURS[3], linewidth=1.5)
         _label_with_objective(axes, objectives, metric)
         axes.set_xlabel("Hours from the start of the traffic")
         axes.set_ylim(0, 1.1 * axes.get_ylim()[1])

@@ -46,7 +46,7 @@ def _add_options(result: Section, label: str, options: Source, objectives: Objec
         "GPU": card_of,
         "GPUs": "gpus",
         "Probability": "probability_pct",
-        **latency_columns(objectives, "objective_"),
+        **latency_columns(objectives),
         "Median TTFT": "p50_ttft_s",
         "Median TPOT": "p50_tpot_s",
         "Headroom": "headroom_pct",

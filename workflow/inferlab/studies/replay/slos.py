@@ -23,7 +23,7 @@ def has_shared_limits(objectives: Stated) -> bool:
 
 
 def slo_columns(objectives: Stated) -> dict[str, Column]:
-    columns: dict[str, Column] = {**latency_columns(Objectives.model_validate(objectives), "slo_")}
+    columns: dict[str, Column] = {**latency_columns(Objectives.model_validate(objectives))}
     return columns | ({"Within the limits": "attainment_pct"} if has_shared_limits(objectives) else {})
 
 
