@@ -180,6 +180,14 @@ def test_a_folder_may_hold_replies_of_any_kind(tmp_path):
     assert_is_the_traffic(fetched(str(tmp_path)))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_burst_does_not_take_the_lengths_of_its_first_short_answers(seed):
+    every = requests([0.3], 1200, output=200, spread=1, burst=8, seed=seed)
+    series = scraped(served_by(every, [Machine()]), 1400, scrape_s=5)
+    trace = rebuilt_traffic(Windows(exported(series))).trace
+    assert trace["output_tokens"].mean() == pytest.approx(every["output"].mean(), rel=0.01)
+
+
 def test_too_many_requests_leave_the_busiest_stretch(monkeypatch):
     monkeypatch.setattr(metrics_traffic, "MOST_REQUESTS", 1500)
     trace = rebuilt_traffic(Windows(exported(fleet()))).trace

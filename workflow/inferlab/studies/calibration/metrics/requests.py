@@ -12,6 +12,7 @@ from inferlab.records.tables import Row
 from inferlab.serving.arrays import Floats, Ints
 from inferlab.studies.calibration.metrics.windows import Windows
 
+LENGTHS = ("prompt", "output")
 FARTHEST_Z, NEIGHBOURS = 4.0, 9
 # The first bucket and the last have only one edge.
 BELOW_FIRST, ABOVE_LAST = 0.25, 1.6
@@ -49,13 +50,21 @@ def _lengths(count: int, mean: float, counts: Floats, edges: Floats, random: np.
     return np.asarray(np.floor(drawn * mean / drawn.mean() + random.random(count)).clip(1), np.int64)
 
 
-def lengths_of(count: int, window: Row, windows: Windows, random: np.random.Generator) -> dict[str, Ints]:
+def mean_length(name: str, window: Row, windows: Windows) -> float:
+    """Of the prompts or the outputs that finished in the window, or else in the whole range."""
+    own = np.nan_to_num(window[f"mean_{name}_tokens"]) if window["finished"] >= 1 else 0
+    return float(own or windows.whole[f"mean_{name}_tokens"])
+
+
+def lengths_of(
+    count: int, window: Row, windows: Windows, random: np.random.Generator, scales: Sequence[float] = (1, 1)
+) -> dict[str, Ints]:
     """As columns of a trace. They are those of the whole range if no request finished in that window."""
     own = window if window["finished"] >= 1 else windows.whole
     lengths = {}
-    for name in ("prompt", "output"):
+    for name, scale in zip(LENGTHS, scales, strict=True):
         counts = own[f"{name}_counts"] if own[f"{name}_counts"].any() else windows.whole[f"{name}_counts"]
-        mean = np.nan_to_num(own[f"mean_{name}_tokens"]) or windows.whole[f"mean_{name}_tokens"]
+        mean = scale * mean_length(name, window, windows)
         lengths[f"{name}_tokens"] = _lengths(count, mean, counts, windows.edges(name), random)
     cached = np.minimum((own["hit_share"] * lengths["prompt_tokens"]).round(), lengths["prompt_tokens"] - 1)
     return lengths | {"cached_tokens": cached.astype(np.int64)}

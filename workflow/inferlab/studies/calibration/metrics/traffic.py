@@ -1,16 +1,23 @@
 """The fleet's traffic as a trace, and how evenly it arrives and is spread."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from inferlab.prometheus.history import History
-from inferlab.records.tables import records
+from inferlab.records.tables import Row, records
 from inferlab.scenario.traffic import MOST_DRAWN
 from inferlab.scenario.whole_demand import DAY_S
 from inferlab.serving.arrays import Floats
-from inferlab.studies.calibration.metrics.requests import arrivals_s, end_to_end, lengths_of
+from inferlab.studies.calibration.metrics.requests import (
+    LENGTHS,
+    arrivals_s,
+    end_to_end,
+    lengths_of,
+    mean_length,
+)
 from inferlab.studies.calibration.metrics.windows import Windows
 
 MOST_REQUESTS = 1_000_000
@@ -56,6 +63,17 @@ def _busiest(counts: Floats, work: Floats, most: float) -> tuple[int, int]:
     return int(np.argmax(done[length:] - done[:-length])), length
 
 
+def _length_scale(name: str, own: Mapping[int, Row], arrived: Mapping[int, int], windows: Windows) -> float:
+    """Lengths are known by the window in which a request finished. In a burst, its many arrivals would take those of
+    the few short requests that finished first, so the means are scaled to that of all that finished."""
+    means = [mean_length(name, window, windows) for window in own.values()]
+    finished = np.nan_to_num([window["finished"] for window in own.values()])
+    if not finished.sum():
+        return 1
+    taken = np.average(means, weights=[arrived.get(place, 0) for place in own])
+    return float(np.average(means, weights=finished) / taken)
+
+
 def rebuilt_traffic(windows: Windows, burstiness: float = 1, least_s: float = 0) -> Rebuilt:
     """It lasts `least_s` even if that takes more requests than usual, as far as any replay can hold them."""
     columns = ["arrivals", "prompt_tokens", "output_tokens"]
@@ -71,10 +89,11 @@ def rebuilt_traffic(windows: Windows, burstiness: float = 1, least_s: float = 0)
     times_s = arrivals_s(kept * counts, kept * windows.step_s, burstiness, random)
     places = (first + (times_s / (kept * windows.step_s)).astype(int).clip(max=length - 1)) // windows.width
     by_window = {row["window"]: row for row in records(windows.of_fleet)}
-    parts = [
-        lengths_of(count, by_window[place], windows, random)
-        for place, count in zip(*np.unique(places, return_counts=True), strict=True)
-    ]
+    arrived = dict(zip(*np.unique(places, return_counts=True), strict=True))
+    spanned = range(first // windows.width, (first + length - 1) // windows.width + 1)
+    own = {place: by_window[place] for place in spanned if place in by_window}
+    scales = [_length_scale(name, own, arrived, windows) for name in LENGTHS]
+    parts = [lengths_of(count, by_window[place], windows, random, scales) for place, count in arrived.items()]
     return Rebuilt(end_to_end(parts).assign(arrival_s=times_s - times_s[0]), first, length, burstiness)
 
 
