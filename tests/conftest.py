@@ -2,6 +2,8 @@ import os
 from pathlib import Path
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# pytest imports readline, which sets this behind os.environ's back. Output to a pipe would then be wrapped.
+os.environ["COLUMNS"] = ""
 
 import pytest
 from hypothesis import settings

@@ -120,7 +120,8 @@ def test_trace_fails_on_a_changed_table_and_finds_cells_that_are_not_cited(study
 NO_EVIDENCE = re.compile(
     r"(tp|k|concurrency|offered(_per_s)?|requests|generations|n_compared|most_in_flight|max_num_\w+|rate_scale|steps"
     r"|(mean|asked)_(prompt|output)_tokens|trace_\w+|answers|judged|prompts|longest_tokens|not_known|with_floored_letters"
-    r"|beyond_range_pct|machine_slowdown_pct|error_without_drift_pct|tenth_above_attainment_pct)"
+    r"|beyond_range_pct|machine_slowdown_pct|error_without_drift_pct|tenth_above_attainment_pct"
+    r"|slo_\w+)"  # at the highest rate, so they rise when a server carries more
 )
 
 
