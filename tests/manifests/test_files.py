@@ -64,6 +64,13 @@ def test_the_core_objects_meet_kubernetes_schemas_and_the_check_is_a_valid_confi
         assert (replay.what_if or replay.cells)["as-planned"].objectives.ttft_s == 2
 
 
+def test_the_readme_names_the_prometheus_that_the_autoscaler_depends_on():
+    files = files_of(scaling(option_of()), USUAL)
+    trigger = yaml.safe_load(files["apply/scaled-object.yaml"])["spec"]["triggers"][0]
+    address = trigger["metadata"]["serverAddress"]
+    assert f"KEDA queries Prometheus at `{address}`" in files["README.md"]
+
+
 def test_the_schemas_refuse_a_misspelled_field():
     (deployment,) = objects_of(option_of())["Deployment"]
     deployment["spec"]["template"]["spec"]["gracePeriod"] = 1

@@ -30,6 +30,10 @@ def _applying(option: Option, kinds: Collection[str]) -> list[str]:
     if option.autoscale and option.scales_itself():
         parts.append(f"It scales itself: {option.autoscale.in_words()}.")
         parts.append(
+            f"KEDA queries Prometheus at `{option.kubernetes.prometheus}`. If yours is elsewhere, set `prometheus` "
+            "under `kubernetes` and plan again, or the fleet will never scale."
+        )
+        parts.append(
             "The Deployment states no `replicas`, so it starts with one. Before it takes traffic at a busy hour, scale "
             "it up with `kubectl scale`. If it replaces one that stated `replicas`, first remove that field with "
             "`kubectl apply edit-last-applied`, or the fleet shrinks to one."
