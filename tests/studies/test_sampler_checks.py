@@ -109,6 +109,11 @@ def test_too_few_answers_decide_nothing_and_those_that_are_asked_for_do(tmp_path
     assert estimate <= decided["check_answers"] < estimate + 2 * rows["pool"].nunique() * FIRST_ROUND
 
 
+def test_a_limit_that_no_setting_could_pass_ends_the_sweep_at_the_first_cure(tmp_path):
+    recommended, rows, outcome = swept(tmp_path, ["harmless", "rambles"], max_pairs=4)
+    assert (recommended, outcome["unproven"], set(rows["setting"])) == ([], "harmless", {"harmless"})
+
+
 @pytest.mark.parametrize(("broken", "mended"), [(0.1, 0), (0.25, 0.15)])
 def test_a_harm_at_the_margin_seldom_passes_however_often_one_looks(broken, mended):
     draws = np.random.default_rng(0).random((300, 400))

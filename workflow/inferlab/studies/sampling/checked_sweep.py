@@ -44,6 +44,8 @@ class CheckedSweep:
             return orders
         scored = (row for rows in self._answers.values() for row in rows)
         checks = checks_of(scored, self.sizes, self._samplers, self._margin)
+        if checks.is_limit_too_low() and not self._checks_all:
+            return []
         race = race_of(self._sweep.scores, self._samplers, len(self._sweep.cells), checks.objections)
         due = race.others if self._checks_all else filter(None, [race.winner()])
         return self._sweep.up_to(race.next_round()) or self._orders(checks, due)

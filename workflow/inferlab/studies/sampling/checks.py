@@ -100,6 +100,13 @@ class Checks:
         is_hopeless = any(self._is_hopeless(each) for each in self.with_outcome(name, Outcome.OPEN))
         return Standing.UNPROVEN if is_hopeless else None
 
+    def is_limit_too_low(self) -> bool:
+        """It stopped one setting, and would stop even a setting that changes no answer."""
+        unchanged = Harm(max(size.cells for size in self.sizes.values()), 0, 0)
+        return Standing.UNPROVEN in self.objections.values() and not unchanged.is_below(
+            self.margin, self.chance
+        )
+
     def is_harmless(self, name: str) -> bool:
         return not self.with_outcome(name, Outcome.HARMS) and not self.with_outcome(name, Outcome.OPEN)
 
