@@ -97,6 +97,12 @@ def test_known_gains_give_the_speedups_the_acceptance_and_the_break_even(reporte
     assert "break-even concurrency lies between 2 and 8" in words and "Every greedy answer" in words
 
 
+def test_a_gain_that_sets_the_break_even_is_stated_even_if_it_is_not_recommended(reported):
+    _, words = reported(*made_up({1: 1.03, 8: 0.8}))
+    assert "break-even concurrency lies between 1 and 8" in words
+    assert "a gain that may be too small to pay" in words and "no clear gain" not in words
+
+
 def test_a_machine_that_gets_faster_fakes_no_gain(reported):
     speeds = iter(np.geomspace(3, 1, 44))
     table, _ = reported(*made_up({1: 1, 8: 1}, lambda: next(speeds)))

@@ -30,6 +30,10 @@ def _loses(rows: list[Cited]) -> bool:
     return all(row["measured_speedup_high"] < 1 for row in rows)
 
 
+def _gaining(rows: list[Cited]) -> list[Cited]:
+    return [row for row in rows if row["measured_speedup_low"] > 1]
+
+
 def _choice(rows: list[Cited]) -> Cited:
     """Of one level: the setting to use, or else the one that came nearest."""
     return max(rows, key=lambda row: (row["recommended"], row["best"]))
@@ -47,6 +51,12 @@ class Advice:
         level, speedup = f"At concurrency {row.number('concurrency')}", row.estimate("measured_speedup")
         if row["recommended"]:
             return f"{level}, **use {self._setting_of(row)}**, which gives {speedup} the throughput."
+        if gaining := _gaining(rows):  # which need not be the fastest setting, whose interval may be wider
+            surest = max(gaining, key=lambda row: row["measured_speedup_low"])
+            return (
+                f"{level}, **decode plainly**: {self._setting_of(surest)} gives "
+                f"{surest.estimate('measured_speedup')} the throughput, a gain that may be too small to pay."
+            )
         why = "speculation loses" if _loses(rows) else "no clear gain is shown"
         if not row.has("measured_speedup_low"):
             why = "there are too few requests to tell"
@@ -55,11 +65,7 @@ class Advice:
 
     def _break_even(self) -> str:
         """Between the last level with a gain, however small, and the first with a loss."""
-        gaining = [
-            index
-            for index, rows in enumerate(self._levels)
-            if any(row["measured_speedup_low"] > 1 for row in rows)
-        ]
+        gaining = [index for index, rows in enumerate(self._levels) if _gaining(rows)]
         if not gaining:
             return "No break-even concurrency was found, since no level shows a gain."
         last, above = self.choices[gaining[-1]].number("concurrency"), self._levels[gaining[-1] + 1 :]
