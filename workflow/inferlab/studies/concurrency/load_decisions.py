@@ -205,7 +205,7 @@ def load_decisions(
         else:
             holds = f"{met(row)} are within the SLOs' limits"
             evidence = f" At this one, {row.number('goodput_per_s')} met every objective."
-        answer = f"It sustains {reach}{load_of(row)}{on_server}: {holds}."
+        answer = f"The deployment sustains {reach}{load_of(row)}{on_server}: {holds}."
         if untold:
             evidence += f" {_untold(untold)} {_more_requests(untold)}"
         verdict = Verdict(f"It meets the SLOs at {reach}{load_of(row)}", answer, tried + evidence)

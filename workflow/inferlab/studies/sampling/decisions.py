@@ -271,7 +271,7 @@ def _not_cured(sweep: Sweep, population: str) -> Finding:
     elif not first["loop_pct"]:
         verdict = f"Keep {name}"
         found = (
-            f"No loop was seen in {first.number('judged')} answers{population} with {name}, so at most "
+            f"With {name}, no loop was seen in {first.number('judged')} answers{population}, so at most "
             f"{first.number('loop_high_pct')} loop."
         )
     else:
@@ -279,7 +279,8 @@ def _not_cured(sweep: Sweep, population: str) -> Finding:
         verdict = "No setting is shown to cure the loops" + " without harm" * bool(rejected)
         is_unproven = rejected and outcome.has("unproven")
         lacking, advice = ("", _more_checks(sweep)) if is_unproven else _lacking(sweep)
-        looping = f"{first.estimate('loop', '_pct')} of the answers{population} loop with {name}, and no cure is shown."
+        share = first.estimate("loop", "_pct")
+        looping = f"With {name}, {share} of the answers loop{population}, and no cure is shown."
         found = " ".join([looping, *rejected, lacking]).strip()
     evidence = f"Measured on {outcome.number('answers')} answers to {outcome.number('prompts')} prompts."
     return Finding(
@@ -353,7 +354,7 @@ def _settings_table(sweep: Sweep) -> Table:
 
 
 def sampler_decision(sweep: Sweep, file: Cited) -> Decision:
-    population = " to a sample that favours prompts which looped" if len(sweep.populations.frame) else ""
+    population = ", in a sample that favours prompts which looped" if len(sweep.populations.frame) else ""
     winner = next(iter(sweep.costs.rows(recommended=True)), None)
     found = _cured(sweep, winner, population) if winner else _not_cured(sweep, population)
     if population:
