@@ -115,7 +115,7 @@ def test_a_plan_carries_the_fits_correction_over_to_other_gpus_and_says_so(tmp_p
     with pytest.raises(InputError, match="give its entry of `timings` a model and a gpu"):
         inferlab.plan(gpus=gpus, **asked)
     unlike = inferlab.plan(model=LLAMA, gpu="l4", gpus={"h200_sxm": {}}, **asked)
-    assert unlike.empty and "too unlike to carry over" in unlike.attrs["dropped"]["h200_sxm"]
+    assert unlike.empty and "too different to extrapolate from" in unlike.attrs["dropped"]["h200_sxm"]
 
 
 @pytest.mark.slow
