@@ -1,9 +1,8 @@
-"""How often a log loops, and which sampler to deploy, each with all that weakens it."""
+"""Which sampler to deploy, with all that weakens the advice."""
 
 from typing import NamedTuple
 
 from inferlab.engine.settings import SamplerSettings
-from inferlab.formats.prompts import NO_CATEGORY, NO_LANGUAGE
 from inferlab.records.stamp import Stamp
 from inferlab.report.decision import (
     Brief,
@@ -11,7 +10,6 @@ from inferlab.report.decision import (
     Grave,
     Origin,
     Rank,
-    Subject,
     Table,
     Weakness,
     files_of,
@@ -34,14 +32,6 @@ from inferlab.studies.sampling.tables import ALL, HEALTHY
 
 SHORT_ANSWER_TOKENS, FEW_PROMPTS = 300, 5
 NOTABLE_LIKELIHOOD_NATS = 1
-UNSTATED = (NO_LANGUAGE, NO_CATEGORY)
-WHY_NOT_JUDGED = {
-    "empty": "empty",
-    "too_short": "cut off too early to tell",
-    "failed": "from a request that failed",
-    "not_text": "not text",
-    "unreadable": "in a format that inferlab does not know",
-}
 
 
 class Sweep(NamedTuple):
@@ -77,60 +67,6 @@ class Finding(NamedTuple):
     answer: str
     evidence: list[str]
     weaknesses: list[Weakness]
-
-
-def _left_out(overall: Cited, file: Cited) -> list[Weakness]:
-    weaknesses: list[Weakness] = []
-    if overall["not_known"]:
-        causes = listed(
-            f"{overall.number(column)} {why}" for column, why in WHY_NOT_JUDGED.items() if overall[column]
-        )
-        weaknesses.append(
-            Grave(
-                f"{overall.number('not_known')} of the log's {overall.number('answers')} answers could not be judged",
-                f", and are not in the rate: {causes}.",
-            )
-        )
-    if file["unanswered"]:
-        weaknesses.append(f"{file.number('unanswered')} chats have no logged answer.")
-    if file["other_rows"]:
-        weaknesses.append(f"{file.number('other_rows')} spans hold no chat.")
-    return weaknesses
-
-
-def log_decision(rates: Source, file: Cited) -> Decision:
-    overall = rates.row(by=ALL)
-    sentence = "No logged answer can be judged for loops."
-    if overall.has("loop_pct"):
-        sentence = f"Of {overall.number('judged')} logged answers, {overall.estimate('loop', '_pct')} loop."
-    answer = f"**{sentence}**"
-    for by in ("language", "category"):
-        if groups := [row for row in rates.rows(by=by) if row["looping"] and row["group"] not in UNSTATED]:
-            worst = max(groups, key=lambda row: row["loop_low_pct"])
-            group = (
-                f"of {worst.place()}, whose name is withheld"
-                if worst.withholds("group")
-                else worst.name("group")
-            )
-            answer += f" In the {by} {group}, {worst.estimate('loop', '_pct')} do."
-    weaknesses = ["Where the log gives no finish reason, a loop is told from a refrain by its text alone."]
-    evidence = [
-        f"It is read off all {overall.number('answers')} answers in the log, and nothing was generated."
-    ]
-    for column, place in (("looping_in_reasoning", "the reasoning"), ("looping_in_tool_calls", "tool calls")):
-        if overall[column]:
-            evidence.append(
-                f"Of the {overall.number('looping')} loops, {overall.number(column)} are in {place}."
-            )
-    return Decision(
-        question="How often do the logged answers loop?",
-        subject=Subject("the logged model", "", files_of(rates.stamp, "the log")),
-        brief=Brief(sentence, Origin.MEASURED, verdict=sentence.removesuffix(".")),
-        answer=answer,
-        evidence=evidence,
-        weaknesses=[*_left_out(overall, file), *weaknesses],
-        rests_on=[rates.name],
-    )
 
 
 def _costs_of(sweep: Sweep, cost: Cited) -> tuple[list[str], list[Weakness]]:

@@ -9,7 +9,8 @@ from inferlab.report.metric import Metric
 from inferlab.report.section import Column, Section, estimate_of, name_of
 from inferlab.report.text import code, escaped
 from inferlab.studies.sampling.check_decision import check_name
-from inferlab.studies.sampling.decisions import Sweep, log_decision, sampler_decision
+from inferlab.studies.sampling.decisions import Sweep, sampler_decision
+from inferlab.studies.sampling.log_decision import log_decision
 from inferlab.studies.sampling.tables import ALL
 
 METHOD = (
