@@ -120,9 +120,13 @@ def test_trace_fails_on_a_changed_table_and_finds_cells_that_are_not_cited(study
 NO_EVIDENCE = re.compile(
     r"(tp|k|concurrency|offered(_per_s)?|requests|generations|n_compared|most_in_flight|max_num_\w+|rate_scale|steps"
     r"|(mean|asked)_(prompt|output)_tokens|trace_\w+|answers|judged|prompts|longest_tokens|not_known|with_floored_letters"
-    r"|beyond_range_pct|machine_slowdown_pct|error_without_drift_pct|tenth_above_attainment_pct"
-    r"|slo_\w+)"  # at the highest rate, so they rise when a server carries more
+    r"|beyond_range_pct|machine_slowdown_pct|error_without_drift_pct|tenth_above_attainment_pct)"
 )
+
+
+def is_latency_at_capacity(table, column):
+    """It is taken at the highest rate, which is compared, so it rises when a server carries more."""
+    return table.startswith("replay/capacity") and column in ("slo_ttft_s", "slo_tpot_s", "slo_e2e_s")
 
 
 def test_compare_covers_the_evidence_of_every_decision(finished):
@@ -139,6 +143,7 @@ def test_compare_covers_the_evidence_of_every_decision(finished):
             cited["table"], cited["column"].str.replace("_low|_high", "", regex=True), strict=True
         )
         if not NO_EVIDENCE.fullmatch(column)
+        and not is_latency_at_capacity(table.removeprefix("results/"), column)
         and not any(
             PurePosixPath("/", table).match(f"/{each.table}.parquet") and each.stem + each.unit == column
             for each in METRICS
